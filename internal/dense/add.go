@@ -1,0 +1,16 @@
+package dense
+
+import (
+	"unsafe"
+
+	"gonum.org/v1/gonum/blas/gonum"
+)
+
+// add does dst[i] += src[i].
+func add[T Float](dst, src []T) {
+	if unsafe.Sizeof(T(0)) == 4 {
+		gonum.Implementation{}.Saxpy(len(src), 1, cast[float32](src), 1, cast[float32](dst), 1)
+	} else {
+		gonum.Implementation{}.Daxpy(len(src), 1, cast[float64](src), 1, cast[float64](dst), 1)
+	}
+}

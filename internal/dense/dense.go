@@ -1,0 +1,115 @@
+// Package dense gives checked access to the elements of Gorgonia's tensors.
+//
+// No test or copy in package tensor is right for every layout, so this package
+// goes by shape, strides and backing length alone. Errors have no prefix, and
+// read as the continuation of an operand's name: "x " + err.Error().
+package dense
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"runtime"
+	"unsafe"
+
+	"gorgonia.org/tensor"
+)
+
+// Float is the element type of a tensor that can be rotated.
+type Float interface{ float32 | float64 }
+
+// Dtype returns the dtype of T.
+func Dtype[T Float]() tensor.Dtype {
+	if unsafe.Sizeof(T(0)) == 4 {
+		return tensor.Float32
+	}
+	return tensor.Float64
+}
+
+// Size returns the number of elements of a shape. It is an error for an axis
+// to be empty or for the number to overflow.
+func Size(shape []int) (int, error) {
+	size := uint(1)
+	for _, n := range shape {
+		var overflow uint
+		if overflow, size = bits.Mul(size, uint(n)); n <= 0 {
+			return 0, fmt.Errorf("has shape %s, every axis must be positive", Format(shape))
+		} else if overflow != 0 || size > math.MaxInt/8 {
+			return 0, fmt.Errorf("has shape %s, its size must fit in memory", Format(shape))
+		}
+	}
+	return int(size), nil
+}
+
+// Format prints a shape without making it escape to the heap.
+func Format(shape []int) string { return fmt.Sprint(append([]int{}, shape...)) }
+
+// New returns a row-major tensor backed by data, which must fit the shape.
+func New[T Float](shape []int, data []T) *tensor.Dense {
+	t := tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
+	runtime.KeepAlive(data) // package tensor briefly holds it as a uintptr
+	return t
+}
+
+// Floats returns the elements of t in row-major order. They are t's own
+// storage if shared is true, and a copy that the caller may keep otherwise.
+func Floats[T Float](t *tensor.Dense) (data []T, shared bool, err error) {
+	v, err := floatView[T](t)
+	if err != nil {
+		return nil, false, err
+	}
+	data, shared = rowMajor[T](v)
+	return data, shared, nil
+}
+
+// Store writes row-major data into t, whatever its layout.
+func Store[T Float](t *tensor.Dense, data []T) error {
+	return update(t, data, func(dst, src []T) { copy(dst, src) })
+}
+
+// Add adds row-major data into t, whatever its layout.
+func Add[T Float](t *tensor.Dense, data []T) error {
+	return update(t, data, add[T])
+}
+
+func update[T Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error {
+	v, err := floatView[T](t)
+	if err != nil {
+		return err
+	}
+	if v.size != len(data) {
+		return fmt.Errorf("has shape %v, must hold %d elements", v.shape, len(data))
+	}
+	storage := cast[T](v.raw)
+	v.eachRun(func(index, offset, n, stride int) {
+		if stride == 1 {
+			apply(storage[offset:offset+n], data[index:index+n])
+			return
+		}
+		for i := range n {
+			apply(storage[offset+i*stride:][:1], data[index+i:][:1])
+		}
+	})
+	return nil
+}
+
+func floatView[T Float](t *tensor.Dense) (view, error) {
+	v, err := newView(t)
+	if err == nil && t.Dtype() != Dtype[T]() {
+		err = fmt.Errorf("has dtype %v, must be %v", t.Dtype(), Dtype[T]())
+	}
+	return v, err
+}
+
+var errNil = errors.New("is nil, must be a tensor")
+
+// cast reinterprets a slice as one of another pointer-free element type.
+func cast[To, From any](s []From) []To {
+	var (
+		to   To
+		from From
+	)
+	n := uintptr(len(s)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), n)
+}

@@ -1,0 +1,135 @@
+package dense
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"gorgonia.org/tensor"
+)
+
+// MaxPosition is the largest magnitude of a position. Beyond it, the rounding
+// of a float64 angle would show in a float32 result.
+const MaxPosition = 1 << 32
+
+type number interface {
+	int | int8 | int16 | int32 | int64 | uint | uint8 | uint16 | uint32 | uint64 | float32 | float64
+}
+
+// Numbers is a list of integers or floats of any one type, such as positions.
+// It borrows its storage, and compares lists without converting them.
+type Numbers struct {
+	kind reflect.Kind
+	n    int
+	raw  []byte
+}
+
+// Ints returns s as Numbers.
+func Ints(s []int) Numbers { return Numbers{reflect.Int, len(s), cast[byte](s)} }
+
+// Float64s returns s as Numbers.
+func Float64s(s []float64) Numbers { return Numbers{reflect.Float64, len(s), cast[byte](s)} }
+
+// CheckNumeric returns an error unless dtype is an integer or float type.
+func CheckNumeric(dtype tensor.Dtype) error {
+	if dtype.Type != nil {
+		if k := dtype.Kind(); reflect.Int <= k && k <= reflect.Float64 && k != reflect.Uintptr {
+			return nil
+		}
+	}
+	return fmt.Errorf("has dtype %v, must be an integer or float type", dtype)
+}
+
+// NumbersOf returns the elements of t in row-major order.
+func NumbersOf(t *tensor.Dense) (Numbers, error) {
+	v, err := newView(t)
+	if err != nil {
+		return Numbers{}, err
+	}
+	if err := CheckNumeric(t.Dtype()); err != nil {
+		return Numbers{}, err
+	}
+	list := Numbers{kind: t.Dtype().Kind(), n: v.size}
+	switch t.Dtype().Size() {
+	case 1:
+		list.raw = rowMajorBytes[uint8](v)
+	case 2:
+		list.raw = rowMajorBytes[uint16](v)
+	case 4:
+		list.raw = rowMajorBytes[uint32](v)
+	default:
+		list.raw = rowMajorBytes[uint64](v)
+	}
+	return list, nil
+}
+
+func rowMajorBytes[E number](v view) []byte {
+	data, _ := rowMajor[E](v)
+	return cast[byte](data)
+}
+
+// Copy returns a row-major copy of a tensor of integers or floats.
+func Copy(t *tensor.Dense) (*tensor.Dense, error) {
+	list, err := NumbersOf(t)
+	if err != nil {
+		return nil, err
+	}
+	c := tensor.New(tensor.Of(t.Dtype()), tensor.WithShape(t.Shape()...))
+	copy(c.Raw, list.raw)
+	return c, nil
+}
+
+// Len returns the length of the list.
+func (l Numbers) Len() int { return l.n }
+
+// Equal reports whether two lists have the same type and the same bits.
+func (l Numbers) Equal(m Numbers) bool { return l.kind == m.kind && bytes.Equal(l.raw, m.raw) }
+
+// Set makes l a copy of m, in the storage that l already has if it suffices.
+func (l *Numbers) Set(m Numbers) {
+	l.kind, l.n, l.raw = m.kind, m.n, append(l.raw[:0], m.raw...)
+}
+
+// Positions converts the list to float64, in the storage of buf if it
+// suffices. It is an error for an entry to be NaN or beyond ±MaxPosition.
+func (l Numbers) Positions(buf []float64) ([]float64, error) {
+	buf = slices.Grow(buf[:0], l.n)[:l.n]
+	switch l.kind {
+	case reflect.Int:
+		return buf, convert[int](buf, l.raw)
+	case reflect.Int8:
+		return buf, convert[int8](buf, l.raw)
+	case reflect.Int16:
+		return buf, convert[int16](buf, l.raw)
+	case reflect.Int32:
+		return buf, convert[int32](buf, l.raw)
+	case reflect.Int64:
+		return buf, convert[int64](buf, l.raw)
+	case reflect.Uint:
+		return buf, convert[uint](buf, l.raw)
+	case reflect.Uint8:
+		return buf, convert[uint8](buf, l.raw)
+	case reflect.Uint16:
+		return buf, convert[uint16](buf, l.raw)
+	case reflect.Uint32:
+		return buf, convert[uint32](buf, l.raw)
+	case reflect.Uint64:
+		return buf, convert[uint64](buf, l.raw)
+	case reflect.Float32:
+		return buf, convert[float32](buf, l.raw)
+	default:
+		return buf, convert[float64](buf, l.raw)
+	}
+}
+
+func convert[E number](dst []float64, raw []byte) error {
+	for i, e := range cast[E](raw) {
+		p := float64(e)
+		if !(-MaxPosition <= p && p <= MaxPosition) {
+			return fmt.Errorf("has %v at index %d, must be finite and within ±2^32", e, i)
+		}
+		dst[i] = p
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+// Package parallel spreads jobs as short as a few microseconds over threads.
+//
+// Waking a thread takes longer than such a job, so a helper goroutine that has
+// finished one polls briefly for the next, and then exits. A caller always
+// works on its own job and never waits for a helper to start: when the machine
+// is busy, a job simply runs on the goroutine that brought it.
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxWorkers = 64
+
+	// minShare is the least work that repays handing it to a polling helper.
+	minShare = 2 * time.Microsecond
+	// wakeCost is the least work that repays starting a helper for one job.
+	wakeCost = 30 * time.Microsecond
+	// cacheLine covers the pairs of 64-byte lines that some CPUs fetch together.
+	cacheLine = 128
+)
+
+// A Task is a job made of independent items.
+type Task interface {
+	Run(item int)
+}
+
+// Func adapts a function to a Task.
+type Func func(item int)
+
+// Run calls f.
+func (f Func) Run(item int) { f(item) }
+
+// callers counts the goroutines that are inside Do with a job worth sharing.
+var callers atomic.Int32
+
+// Do runs items 0 to items-1 of task, each once, on at most GOMAXPROCS threads,
+// and returns when all have finished. The cost is a rough estimate of the
+// whole job's time on one thread. Do allocates nothing once warm, and may be
+// called from many goroutines and from within a task.
+func Do(task Task, items int, cost time.Duration) {
+	workers := min(items, int(min(cost/minShare, maxWorkers)))
+	if workers > 1 {
+		others := int(callers.Add(1)) - 1
+		defer callers.Add(-1)
+		workers = min(workers, runtime.GOMAXPROCS(0)-others)
+	}
+	if workers <= 1 {
+		for item := range items {
+			task.Run(item)
+		}
+		return
+	}
+
+	j := jobs.Get().(*job)
+	j.divide(task, items, workers)
+	offered := offer(j, cost)
+	j.work(0)
+	withdraw(j, offered)
+	j.task = nil
+	jobs.Put(j)
+}
+
+var jobs = sync.Pool{New: func() any { return new(job) }}
+
+// A job gives each worker a fixed share of the items, so that a repeated job
+// finds its data in the same core's cache.
+type job struct {
+	task     Task
+	workers  int
+	finished atomic.Int32 // helpers that have left the job
+	_        [cacheLine - 32]byte
+	shares   [maxWorkers]share
+}
+
+type share struct {
+	next atomic.Int64
+	end  int64
+	_    [cacheLine - 16]byte
+}
+
+func (j *job) divide(task Task, items, workers int) {
+	j.task, j.workers = task, workers
+	j.finished.Store(0)
+	for w := range workers {
+		j.shares[w].next.Store(int64(items) * int64(w) / int64(workers))
+		j.shares[w].end = int64(items) * int64(w+1) / int64(workers)
+	}
+}
+
+// work runs the worker's own share, and then what is left of the others.
+func (j *job) work(worker int) {
+	for i := range j.workers {
+		s := &j.shares[(worker+i)%j.workers]
+		for s.next.Load() < s.end {
+			if item := s.next.Add(1) - 1; item < s.end {
+				j.task.Run(int(item))
+			}
+		}
+	}
+}
