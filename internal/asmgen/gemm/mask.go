@@ -1,0 +1,79 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
+	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
+)
+
+// maskTable emits a vector of set lanes and then one of clear lanes, so that
+// AVX2 can load any prefix mask. It returns the boundary between the two.
+func maskTable() Mem {
+	table := GLOBL("masks", RODATA|NOPTR)
+	for offset := 0; offset < simd.AVX2.Bytes; offset += 8 {
+		DATA(offset, I64(-1))
+	}
+	for offset := 0; offset < simd.AVX2.Bytes; offset += 8 {
+		DATA(simd.AVX2.Bytes+offset, U64(0))
+	}
+	return table.Offset(simd.AVX2.Bytes)
+}
+
+// An access moves whole vectors or, with a mask, only their first lanes.
+type access struct {
+	target
+	mask reg.Register
+}
+
+func (t target) whole() access { return access{target: t} }
+
+// first returns an access to the first n lanes, from none to all.
+func (t target) first(n Op) access {
+	if t.ISA == simd.AVX512 {
+		bits, mask := GP64(), K()
+		XORQ(bits, bits)
+		BTSQ(clone(n), bits)
+		DECQ(bits)
+		KMOVW(bits.As32(), mask)
+		return access{t, mask}
+	}
+	table, back, mask := GP64(), clone(n), t.Vector()
+	LEAQ(t.masks, table)
+	NEGQ(back)
+	VMOVUPS(Mem{Base: table, Index: back, Scale: floatBytes}, mask)
+	return access{t, mask}
+}
+
+// load reads a vector, with zeros in the lanes that are left out.
+func (a access) load(from Mem) reg.VecVirtual {
+	v := a.Vector()
+	switch {
+	case a.mask == nil:
+		VMOVUPS(from, v)
+	case a.ISA == simd.AVX512:
+		VMOVUPS_Z(from, a.mask, v)
+	default:
+		VMASKMOVPS(from, a.mask, v)
+	}
+	return v
+}
+
+func (a access) store(v reg.Register, to Mem) {
+	switch {
+	case a.mask == nil:
+		VMOVUPS(v, to)
+	case a.ISA == simd.AVX512:
+		VMOVUPS(v, a.mask, to)
+	default:
+		VMASKMOVPS(v, a.mask, to)
+	}
+}
+
+// along emits body for each vector of a row of n floats, the last one partial.
+// It leaves advancing the pointers to body.
+func (t target) along(n reg.Register, body func(access)) {
+	while("vector", n, t.lanes(), func() { body(t.whole()) })
+	unlessZero("noTail", n, func() { body(t.first(n)) })
+}

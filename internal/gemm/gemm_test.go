@@ -1,0 +1,134 @@
+package gemm
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorgonia-rope/rope/internal/isa"
+)
+
+func eachKernel(t *testing.T, test func(*testing.T, *rand.Rand)) {
+	defer func(set kernelSet) { active = set }(active)
+	for _, set := range isa.Available() {
+		active = kernelsFor(set)
+		t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
+	}
+}
+
+// random returns a matrix of small integers, whose products are exact in any
+// order. It starts unaligned, with NaN before it and after each row.
+func random(rng *rand.Rand, rows, cols int) (m Matrix[float32], storage []float32) {
+	const margin = 33
+	stride := cols + 1 + rng.IntN(3)
+	storage = slices.Repeat([]float32{float32(math.NaN())}, 2*margin+rows*stride)
+	m = Matrix[float32]{storage[margin:][:(rows-1)*stride+cols], rows, cols, stride}
+	for i := range rows {
+		for j := range cols {
+			m.Row(i)[j] = float32(rng.IntN(9) - 4)
+		}
+	}
+	return m, storage
+}
+
+func transposed(rng *rand.Rand, m Matrix[float32]) Matrix[float32] {
+	t, _ := random(rng, m.Cols, m.Rows)
+	for i := range m.Rows {
+		for j, x := range m.Row(i) {
+			t.Row(j)[i] = x
+		}
+	}
+	return t
+}
+
+// expect checks that write turns each element of a random matrix into
+// want(i, j, old), and touches nothing around them.
+func expect(t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[float32]), want func(i, j int, old float32) float32) {
+	t.Helper()
+	m, storage := random(rng, rows, cols)
+	const marker = 12345
+	for i, x := range storage {
+		if math.IsNaN(float64(x)) {
+			storage[i] = marker
+		}
+	}
+	old := Matrix[float32]{slices.Clone(m.Data), rows, cols, m.Stride}
+	write(m)
+	for i := range rows {
+		for j, got := range m.Row(i) {
+			if want := want(i, j, old.Row(i)[j]); got != want {
+				t.Fatalf("element (%d, %d) of %d×%d is %v, want %v", i, j, rows, cols, got, want)
+			}
+			m.Row(i)[j] = marker
+		}
+	}
+	if slices.ContainsFunc(storage, func(x float32) bool { return x != marker }) {
+		t.Fatalf("wrote outside a matrix of %d×%d", rows, cols)
+	}
+}
+
+func TestProducts(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		sizes := [][3]int{{maxRows + 3, maxCols + 5, 3}, {5, 37, 2*maxDepth + 1}, {2, 5, maxDot + 9}}
+		for m := 1; m <= 17; m++ {
+			for n := 1; n <= 67; n++ {
+				sizes = append(sizes, [3]int{m, n, 1 + rng.IntN(1+150/m)})
+			}
+		}
+		for _, size := range sizes {
+			m, n, k, mode := size[0], size[1], size[2], Mode(rng.IntN(2) == 0)
+			a, _ := random(rng, m, k)
+			b, _ := random(rng, k, n)
+			want := func(i, j int, sum float32) float32 {
+				if mode == Set {
+					sum = 0
+				}
+				for l, x := range a.Row(i) {
+					sum += -0.5 * x * b.Data[l*b.Stride+j]
+				}
+				return sum
+			}
+			expect(t, rng, m, n, func(c Matrix[float32]) { Mul(c, a, b, -0.5, mode) }, want)
+			expect(t, rng, m, n, func(c Matrix[float32]) { MulTransA(c, transposed(rng, a), b, -0.5, mode) }, want)
+			expect(t, rng, m, n, func(c Matrix[float32]) { MulTransB(c, a, transposed(rng, b), -0.5, mode) }, want)
+		}
+	})
+}
+
+func TestCopies(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		for _, rows := range []int{1, 7, 8, 9, 24, maxRows + 11} {
+			for _, cols := range []int{1, 7, 8, 9, 15, 16, 17, 32, 47, maxCols + 11} {
+				src, _ := random(rng, rows, cols)
+				expect(t, rng, rows, cols, func(dst Matrix[float32]) { Copy(dst, src) },
+					func(i, j int, _ float32) float32 { return src.Row(i)[j] })
+				expect(t, rng, cols, rows, func(dst Matrix[float32]) { Transpose(dst, src) },
+					func(i, j int, _ float32) float32 { return src.Row(j)[i] })
+			}
+		}
+	})
+}
+
+func TestMisfitsPanicBeforeAKernelRuns(t *testing.T) {
+	data := make([]float32, 64)
+	good := Dense(data, 8, 8)
+	for _, bad := range []Matrix[float32]{
+		{data[1:], 8, 8, 8}, {data, 8, 8, 7}, {data, 8, 8, -8}, {data, 8, 8, math.MaxInt/2 + 1},
+		{data, 7, 8, 8}, {data, 8, 7, 8}, {data, 0, 0, 8}, {},
+	} {
+		for _, product := range []func(c, a, b Matrix[float32], alpha float32, mode Mode){
+			Mul[float32], MulTransA[float32], MulTransB[float32],
+		} {
+			assert.Panics(t, func() { product(bad, good, good, 1, Set) })
+			assert.Panics(t, func() { product(good, bad, good, 1, Set) })
+			assert.Panics(t, func() { product(good, good, bad, 1, Set) })
+		}
+		for _, move := range []func(dst, src Matrix[float32]){Copy[float32], Transpose[float32]} {
+			assert.Panics(t, func() { move(bad, good) })
+			assert.Panics(t, func() { move(good, bad) })
+		}
+	}
+}
