@@ -1,0 +1,168 @@
+package vecmath
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorgonia-rope/rope/internal/isa"
+)
+
+const epsilon = 0x1p-23
+
+var inf, nan = float32(math.Inf(1)), float32(math.NaN())
+
+func eachKernel(t *testing.T, test func(*testing.T, *rand.Rand)) {
+	defer func(set isa.Set) { active = set }(active)
+	for _, active = range isa.Available() {
+		t.Run(string(active), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
+	}
+}
+
+// guarded returns n unaligned random values, and checks at the end of the test
+// that their neighbours are unchanged.
+func guarded(t *testing.T, rng *rand.Rand, n int, spread float64) []float32 {
+	const margin, marker = Columns + 1, 12345
+	all := slices.Repeat([]float32{marker}, n+2*margin)
+	t.Cleanup(func() {
+		want := slices.Repeat([]float32{marker}, 2*margin)
+		assert.Equal(t, want, slices.Concat(all[:margin], all[margin+n:]))
+	})
+	x := all[margin : margin+n]
+	for i := range x {
+		x[i] = float32(spread * rng.NormFloat64())
+	}
+	return x
+}
+
+func near(t *testing.T, want float64, got float32, bound float64) {
+	if !(math.Abs(float64(got)-want) <= bound) {
+		t.Helper()
+		t.Fatalf("got %v, want %v within %v", got, want, bound)
+	}
+}
+
+func TestExpIsAccurate(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		src := make([]float32, 200_003)
+		for i := range src {
+			src[i] = -86.8 + (86.8+88.72)*rng.Float32()
+		}
+		dst := make([]float32, len(src))
+		Exp(dst, src)
+		for i, x := range src {
+			want := math.Exp(float64(x))
+			near(t, want, dst[i], epsilon*want)
+		}
+	})
+}
+
+func TestExpOfExtremes(t *testing.T) {
+	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+		x := []float32{nan, 0, -inf, -1e30, -105, 88.73, 89.5, 1e30, inf}
+		Exp(x, x)
+		assert.True(t, math.IsNaN(float64(x[0])))
+		assert.Equal(t, []float32{1, 0, 0, 0, inf, inf, inf, inf}, x[1:])
+	})
+}
+
+func TestExpAtEveryLength(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		for n := range 3*Columns + 2 {
+			src, dst := guarded(t, rng, n, 1), guarded(t, rng, n, 1)
+			Exp(dst, src)
+			for i, x := range src {
+				near(t, math.Exp(float64(x)), dst[i], epsilon*float64(dst[i]))
+			}
+			Exp(src, src)
+			require.Equal(t, dst, src)
+		}
+	})
+}
+
+// softmax is the definition, for elements that float64 can exponentiate.
+func softmax(x []float32) []float64 {
+	p, sum := make([]float64, len(x)), math.SmallestNonzeroFloat64
+	for i := range x {
+		p[i] = math.Exp(float64(x[i]))
+		sum += p[i]
+	}
+	for i := range p {
+		p[i] /= sum
+	}
+	return p
+}
+
+func TestSoftmax(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		for _, n := range []int{0, 1, 2, 31, 32, 33, 96, 1000, maxRows*Columns + 70} {
+			for _, spread := range []float64{1, 100} {
+				x := guarded(t, rng, n, spread)
+				want := softmax(x)
+				Softmax(x)
+				for i := range x {
+					near(t, want[i], x[i], 2*epsilon)
+				}
+			}
+		}
+		x := []float32{-inf, -inf}
+		Softmax(x)
+		assert.Equal(t, []float32{0, 0}, x)
+	})
+}
+
+func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		for _, rows := range []int{0, 1, 2, 9, maxRows, 2*maxRows + 3} {
+			for _, spread := range []float64{1, 100} {
+				x, grad := guarded(t, rng, rows*Columns, spread), guarded(t, rng, rows*Columns, 1)
+				visible := make([]uint32, rows)
+				var columns [Columns][]float32
+				for i := range visible {
+					visible[i] = []uint32{math.MaxUint32, rng.Uint32(), 0}[(i+rows)%3]
+					for j := range columns {
+						columns[j] = append(columns[j], x[i*Columns+j])
+						if visible[i]>>j&1 == 0 {
+							columns[j][i], x[i*Columns+j] = -inf, []float32{nan, inf, 1e30}[j%3]
+						}
+					}
+				}
+				given := slices.Clone(grad)
+				SoftmaxColumns(x, visible)
+				SoftmaxColumnsGrad(grad, x)
+				for j, column := range columns {
+					p, mean := softmax(column), 0.0
+					for i := range p {
+						mean += p[i] * float64(given[i*Columns+j])
+					}
+					for i := range p {
+						at := i*Columns + j
+						near(t, p[i], x[at], 2*epsilon)
+						near(t, p[i]*(float64(given[at])-mean), grad[at], 8*epsilon)
+						if column[i] == -inf && (x[at] != 0 || grad[at] != 0) {
+							t.Fatalf("hidden element (%d, %d) is %v, with gradient %v", i, j, x[at], grad[at])
+						}
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestShortSlicesPanicBeforeAKernelRuns(t *testing.T) {
+	x := make([]float32, 2*Columns)
+	assert.Panics(t, func() { Exp(x[:Columns], x) })
+	assert.Panics(t, func() { SoftmaxColumns(x[:Columns], make([]uint32, 2)) })
+	assert.Panics(t, func() { SoftmaxColumnsGrad(x[:Columns], x) })
+}
+
+func BenchmarkExp(b *testing.B) {
+	dst, src := make([]float32, 4096), make([]float32, 4096)
+	for b.Loop() {
+		Exp(dst, src)
+	}
+}
