@@ -91,45 +91,63 @@ func (l *Numbers) Set(m Numbers) {
 	l.kind, l.n, l.raw = m.kind, m.n, append(l.raw[:0], m.raw...)
 }
 
+// Size returns the bytes of storage that the list holds on to.
+func (l Numbers) Size() int { return cap(l.raw) }
+
 // Positions converts the list to float64, in the storage of buf if it
 // suffices. It is an error for an entry to be NaN or beyond ±MaxPosition.
 func (l Numbers) Positions(buf []float64) ([]float64, error) {
 	buf = slices.Grow(buf[:0], l.n)[:l.n]
+	_, err := l.scan(buf)
+	return buf, err
+}
+
+// Largest returns the largest entry, or the error that Positions would.
+func (l Numbers) Largest() (float64, error) { return l.scan(nil) }
+
+func (l Numbers) scan(dst []float64) (largest float64, err error) {
 	switch l.kind {
 	case reflect.Int:
-		return buf, convert[int](buf, l.raw)
+		return scan[int](dst, l.raw)
 	case reflect.Int8:
-		return buf, convert[int8](buf, l.raw)
+		return scan[int8](dst, l.raw)
 	case reflect.Int16:
-		return buf, convert[int16](buf, l.raw)
+		return scan[int16](dst, l.raw)
 	case reflect.Int32:
-		return buf, convert[int32](buf, l.raw)
+		return scan[int32](dst, l.raw)
 	case reflect.Int64:
-		return buf, convert[int64](buf, l.raw)
+		return scan[int64](dst, l.raw)
 	case reflect.Uint:
-		return buf, convert[uint](buf, l.raw)
+		return scan[uint](dst, l.raw)
 	case reflect.Uint8:
-		return buf, convert[uint8](buf, l.raw)
+		return scan[uint8](dst, l.raw)
 	case reflect.Uint16:
-		return buf, convert[uint16](buf, l.raw)
+		return scan[uint16](dst, l.raw)
 	case reflect.Uint32:
-		return buf, convert[uint32](buf, l.raw)
+		return scan[uint32](dst, l.raw)
 	case reflect.Uint64:
-		return buf, convert[uint64](buf, l.raw)
+		return scan[uint64](dst, l.raw)
 	case reflect.Float32:
-		return buf, convert[float32](buf, l.raw)
+		return scan[float32](dst, l.raw)
 	default:
-		return buf, convert[float64](buf, l.raw)
+		return scan[float64](dst, l.raw)
 	}
 }
 
-func convert[E number](dst []float64, raw []byte) error {
+// scan checks every entry, and stores as many as dst holds.
+func scan[E number](dst []float64, raw []byte) (largest float64, err error) {
+	largest = -MaxPosition
 	for i, e := range cast[E](raw) {
 		p := float64(e)
 		if !(-MaxPosition <= p && p <= MaxPosition) {
-			return fmt.Errorf("has %v at index %d, must be finite and within ±2^32", e, i)
+			return 0, fmt.Errorf("has %v at index %d, must be finite and within ±2^32", e, i)
 		}
-		dst[i] = p
+		if p > largest {
+			largest = p
+		}
+		if i < len(dst) {
+			dst[i] = p
+		}
 	}
-	return nil
+	return largest, nil
 }

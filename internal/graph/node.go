@@ -62,7 +62,7 @@ func Of(nodes ...*gorgonia.Node) (*gorgonia.ExprGraph, error) {
 	return g, nil
 }
 
-// IsConstant reports whether n is a constant, Gorgonia's or one of Operand's.
+// IsConstant reports whether n is a constant, Gorgonia's or one of an Input's.
 func IsConstant(n *gorgonia.Node) bool {
 	switch n.Op().(type) {
 	case *literal, gorgonia.Valuer:
@@ -71,45 +71,48 @@ func IsConstant(n *gorgonia.Node) bool {
 	return false
 }
 
-// Operand returns the node of g that an op should read for an input. A node
-// stands for itself. A slice or a constant is copied into a node of its own,
-// because Gorgonia merges constants that differ only in the middle.
-func Operand[P *gorgonia.Node | []int](g *gorgonia.ExprGraph, input P) (*gorgonia.Node, error) {
-	switch input := any(input).(type) {
-	case []int:
-		if len(input) == 0 {
-			return nil, errors.New("is empty, must have an entry for each token")
-		}
-		t := tensor.New(tensor.Of(tensor.Int), tensor.WithShape(len(input)))
-		copy(t.Ints(), input)
-		return newLiteral(g, t), nil
-	case *gorgonia.Node:
-		_, shape, err := Inspect(input)
-		if err != nil {
-			return nil, err
-		}
-		if _, ok := input.Op().(gorgonia.Valuer); !ok {
-			return input, nil
-		}
-		t, err := Tensor(input.Value(), shape)
-		if err != nil {
-			return nil, err
-		}
-		if t, err = dense.Copy(t); err != nil {
-			return nil, err
-		}
-		return newLiteral(g, t), nil
-	}
-	panic("unreachable")
+// An Input is an operand that has been checked but not yet added to a graph, so
+// that a call which fails can leave the graph as it was.
+type Input struct {
+	Dtype tensor.Dtype
+	Shape []int
+	// Fixed is a copy of the value of a slice or a constant, and otherwise nil.
+	Fixed *tensor.Dense
+
+	node *gorgonia.Node
 }
 
-// Known returns the value of a node that Operand made from a slice or a
-// constant, so that it can be checked before the graph runs.
-func Known(n *gorgonia.Node) (gorgonia.Value, bool) {
-	if op, ok := n.Op().(*literal); ok {
-		return op.value, true
+// NewInput checks an operand, and copies its value if that is fixed.
+func NewInput[P *gorgonia.Node | []int](operand P) (Input, error) {
+	if list, ok := any(operand).([]int); ok {
+		if len(list) == 0 {
+			return Input{}, errors.New("is empty, must have an entry for each token")
+		}
+		t := tensor.New(tensor.Of(tensor.Int), tensor.WithShape(len(list)))
+		copy(t.Ints(), list)
+		return Input{Dtype: tensor.Int, Shape: []int{len(list)}, Fixed: t}, nil
 	}
-	return nil, false
+	n := any(operand).(*gorgonia.Node)
+	dtype, shape, err := Inspect(n)
+	if err != nil {
+		return Input{}, err
+	}
+	in := Input{Dtype: dtype, Shape: shape, node: n}
+	if _, constant := n.Op().(gorgonia.Valuer); constant {
+		if in.Fixed, err = Tensor(n.Value(), shape); err == nil {
+			in.Fixed, err = dense.Copy(in.Fixed)
+		}
+	}
+	return in, err
+}
+
+// Node returns the node of g that an op should read. A fixed value gets a node
+// of its own, because Gorgonia merges constants that differ only in the middle.
+func (in Input) Node(g *gorgonia.ExprGraph) *gorgonia.Node {
+	if in.Fixed == nil {
+		return in.node
+	}
+	return newLiteral(g, in.Fixed)
 }
 
 // A literal is a constant that never merges with another.

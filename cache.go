@@ -1,0 +1,148 @@
+package rope
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+)
+
+const (
+	// The bounds on the shared tables of one element type.
+	maxSharedTables = 16
+	maxSharedBytes  = 32 << 20
+
+	// maxUnproven bounds the shared tables that have been used only once, so
+	// that positions which never recur cycle through a few warm buffers and do
+	// not push out those that do.
+	maxUnproven = 4
+
+	// maxSmallEntries bounds the tables that are quicker to build again than to
+	// share between cores.
+	maxSmallEntries = 512
+)
+
+// A tableCache lets queries, keys, layers and gradients use one table. Tables
+// too small or too large to share are kept in pools, which remember about one
+// for each thread until the garbage collector finds it unused.
+type tableCache[T dense.Float] struct {
+	small, large pool[table[T]]
+
+	mu     sync.RWMutex
+	shared []*table[T]
+	clock  atomic.Uint64
+}
+
+// acquire returns the table for some positions, which stays valid until release.
+func (c *tableCache[T]) acquire(k *kernels[T], s *spectrum, positions dense.Numbers) (*table[T], error) {
+	switch entries := entriesFor(s, positions); {
+	case entries <= maxSmallEntries:
+		return acquirePooled(&c.small, k, s, positions)
+	case entries > maxSharedBytes/2/bytesIn[T](2):
+		return acquirePooled(&c.large, k, s, positions)
+	}
+	if t := c.find(s, positions); t != nil {
+		return t, nil
+	}
+	t := c.recycle()
+	if err := t.build(k, s, positions); err != nil {
+		return nil, err
+	}
+	c.insert(t)
+	return t, nil
+}
+
+func (c *tableCache[T]) release(t *table[T]) {
+	if t.home != nil {
+		t.home.put(t)
+	} else {
+		t.users.Add(-1)
+	}
+}
+
+func acquirePooled[T dense.Float](home *pool[table[T]], k *kernels[T], s *spectrum, positions dense.Numbers) (*table[T], error) {
+	t := home.get()
+	if !t.matches(s, positions) {
+		t.home = home
+		if err := t.build(k, s, positions); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+func (c *tableCache[T]) find(s *spectrum, positions dense.Numbers) *table[T] {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, t := range c.shared {
+		if t.matches(s, positions) {
+			t.users.Add(1)
+			t.lastUsed.Store(c.clock.Add(1))
+			t.reused.Store(true)
+			return t
+		}
+	}
+	return nil
+}
+
+// recycle returns a table that nobody else has: an old one if room must be made.
+func (c *tableCache[T]) recycle() *table[T] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	unproven := 0
+	for _, t := range c.shared {
+		if !t.reused.Load() {
+			unproven++
+		}
+	}
+	crowded := unproven >= maxUnproven
+	if crowded || c.isFull() {
+		if t := c.evict(crowded); t.users.Load() == 0 {
+			return t
+		}
+	}
+	return new(table[T])
+}
+
+// isFull reports whether another table like the largest would pass the bounds.
+func (c *tableCache[T]) isFull() bool {
+	largest := 0
+	for _, t := range c.shared {
+		largest = max(largest, t.size())
+	}
+	return len(c.shared) >= maxSharedTables || len(c.shared) > 1 && c.size()+largest > maxSharedBytes
+}
+
+func (c *tableCache[T]) size() (bytes int) {
+	for _, t := range c.shared {
+		bytes += t.size()
+	}
+	return bytes
+}
+
+// insert shares a table that the caller is using.
+func (c *tableCache[T]) insert(t *table[T]) {
+	t.users.Store(1)
+	t.lastUsed.Store(c.clock.Add(1))
+	t.reused.Store(false)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shared = append(c.shared, t)
+	for len(c.shared) > maxSharedTables || c.size() > maxSharedBytes {
+		c.evict(false)
+	}
+}
+
+// evict removes and returns the table that has gone unused longest.
+func (c *tableCache[T]) evict(onlyUnproven bool) *table[T] {
+	oldest := -1
+	for i, t := range c.shared {
+		if !(onlyUnproven && t.reused.Load()) && (oldest < 0 || t.lastUsed.Load() < c.shared[oldest].lastUsed.Load()) {
+			oldest = i
+		}
+	}
+	t := c.shared[oldest]
+	c.shared = slices.Delete(c.shared, oldest, oldest+1)
+	return t
+}

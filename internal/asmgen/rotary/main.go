@@ -1,0 +1,71 @@
+// Command rotary generates the amd64 kernels of package rope. Their Go
+// declarations are in kernel_amd64.go, and kernel_generic.go says what they do.
+package main
+
+import (
+	"fmt"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/pass"
+
+	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
+)
+
+func main() {
+	build.ConstraintExpr(simd.BuildTag)
+	pass.Compile = pass.Concat(pass.Compile, pass.Func(func(f *ir.File) error {
+		f.Includes = append(f.Includes, "go_asm.h") // for the offsets of fields
+		return nil
+	}))
+
+	for _, isa := range []simd.ISA{simd.AVX2, simd.AVX512} {
+		for _, size := range []int{4, 8} {
+			t := target{isa, size}
+			t.rows("rotateNear", &nearRotation{near{target: t}})
+			t.rows("rotateFar", &farRotation{far{target: t}})
+			t.rows("correlateNear", &nearCorrelation{near{target: t}})
+			t.rows("correlateFar", &farCorrelation{far{target: t}})
+			t.sincos()
+		}
+	}
+	build.Generate()
+}
+
+// A target is an instruction set and the bytes in an element.
+type target struct {
+	isa  simd.ISA
+	size int
+}
+
+// declare starts a function. In the signature, %[1]s is the element type.
+func (t target) declare(name, signature string) {
+	build.TEXT(fmt.Sprintf("%sF%d%s", name, 8*t.size, t.isa.Name), build.NOSPLIT,
+		fmt.Sprintf(signature, fmt.Sprintf("float%d", 8*t.size)))
+}
+
+func choose[V any](t target, single, double V) V {
+	if t.size == 4 {
+		return single
+	}
+	return double
+}
+
+func (t target) add(ops ...operand.Op) { choose(t, build.VADDPS, build.VADDPD)(ops...) }
+func (t target) mul(ops ...operand.Op) { choose(t, build.VMULPS, build.VMULPD)(ops...) }
+
+// addProduct does sum += a·b.
+func (t target) addProduct(a, b, sum operand.Op) {
+	choose(t, build.VFMADD231PS, build.VFMADD231PD)(a, b, sum)
+}
+
+// subProduct does sum −= a·b.
+func (t target) subProduct(a, b, sum operand.Op) {
+	choose(t, build.VFNMADD231PS, build.VFNMADD231PD)(a, b, sum)
+}
+
+// productMinus does v = a·b − v.
+func (t target) productMinus(a, b, v operand.Op) {
+	choose(t, build.VFMSUB231PS, build.VFMSUB231PD)(a, b, v)
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
+)
+
+// near operations hold both members of a pair in one register, and move them
+// with the shuffles of the geometry's lanes.
+type near struct {
+	target
+	partner reg.VecVirtual
+	table   reg.VecVirtual // between a head's order and a table's
+	sign    reg.VecVirtual
+}
+
+func (n *near) pairsPerVector() int { return n.isa.Bytes / n.size / 2 }
+func (n *near) bytes(s strip) int   { return 2 * s.pairs * n.size }
+
+func (n *near) loadLanes(geometry reg.Register, table string) {
+	lanes := build.GP64()
+	build.MOVQ(field("geometry_lanes", geometry), lanes)
+	n.partner = simd.Load(n.isa.Bytes, field("lanes_partner", lanes))
+	n.table = simd.Load(n.isa.Bytes, field(table, lanes))
+	n.sign = simd.Load(n.isa.Bytes, field("lanes_first", lanes))
+}
+
+// shuffle returns a new register with the 32-bit lanes of v in the given order.
+func shuffle(bytes int, order, v reg.VecVirtual) reg.VecVirtual {
+	result := simd.Register(bytes)
+	if bytes > 16 {
+		build.VPERMPS(v, simd.Narrow(order, bytes), result)
+	} else {
+		build.VPERMILPS(order.AsX(), v, result)
+	}
+	return result
+}
+
+type nearRotation struct{ near }
+
+func (*nearRotation) streams() bool    { return true }
+func (*nearRotation) end(strip, state) {}
+
+func (n *nearRotation) setup(geometry reg.Register) {
+	n.loadLanes(geometry, "lanes_spread")
+	build.VXORPS(n.direction(geometry), n.sign, n.sign)
+}
+
+func (n *nearRotation) begin(s strip) state {
+	bytes := n.bytes(s)
+	st := state{n.spread(bytes, s.at(s.cos, 1)), n.spread(bytes, s.at(s.sin, 1))}
+	build.VXORPS(simd.Narrow(n.sign, bytes), st.sin, st.sin)
+	return st
+}
+
+// spread reads half as many bytes as it returns, and puts each table entry under
+// both members of its pair. A broadcast costs no more than a load, and defines
+// the whole register.
+func (n *nearRotation) spread(bytes int, from operand.Mem) reg.VecVirtual {
+	v := simd.Register(bytes)
+	switch bytes {
+	case 64:
+		build.VBROADCASTF32X8(from, v)
+	case 32:
+		if n.isa == simd.AVX512 {
+			build.VBROADCASTF32X4(from, v) // can reach all 32 registers
+		} else {
+			build.VBROADCASTF128(from, v)
+		}
+	case 16:
+		build.VMOVDDUP(from, v)
+	default:
+		build.VBROADCASTSS(from, v)
+	}
+	return shuffle(bytes, n.table, v)
+}
+
+func (n *nearRotation) head(s strip, st state) {
+	bytes := n.bytes(s)
+	x := s.load(bytes, s.at(s.in, 2))
+	y := shuffle(bytes, n.partner, x)
+	n.mul(st.sin, y, y)
+	n.addProduct(x, st.cos, y)
+	s.store(bytes, y, s.at(s.out, 2))
+}
+
+type nearCorrelation struct{ near }
+
+func (n *nearCorrelation) setup(geometry reg.Register) { n.loadLanes(geometry, "lanes_collect") }
+func (*nearCorrelation) streams() bool                 { return false }
+func (n *nearCorrelation) begin(s strip) state         { return zeros(n.bytes(s)) }
+
+func (n *nearCorrelation) head(s strip, st state) {
+	bytes := n.bytes(s)
+	x, dy := s.load(bytes, s.at(s.in, 2)), s.load(bytes, s.at(s.out, 2))
+	n.addProduct(x, dy, st.cos)
+	n.addProduct(shuffle(bytes, n.partner, x), dy, st.sin)
+}
+
+func (n *nearCorrelation) end(s strip, st state) {
+	bytes := n.bytes(s)
+	fold := func(v reg.VecVirtual, to operand.Mem) {
+		n.add(shuffle(bytes, n.partner, v), v, v)
+		n.accumulate(bytes/2, shuffle(bytes, n.table, v), to)
+	}
+	build.VXORPS(simd.Narrow(n.sign, bytes), st.sin, st.sin)
+	fold(st.cos, s.at(s.cos, 1))
+	fold(st.sin, s.at(s.sin, 1))
+}

@@ -1,0 +1,29 @@
+// Package guard gives tests memory that faults when a kernel strays outside it.
+package guard
+
+import (
+	"testing"
+	"unsafe"
+)
+
+// An Edge is the end of a slice that touches an unreadable page.
+type Edge int
+
+// The edges.
+const (
+	Start Edge = iota
+	End
+)
+
+// Clone returns a copy of s that lasts until the test ends. On systems without
+// page protection it is ordinary memory.
+func Clone[T float32 | float64](t testing.TB, s []T, edge Edge) []T {
+	size := len(s) * int(unsafe.Sizeof(T(0)))
+	memory := fenced(t, size)
+	if edge == End {
+		memory = memory[len(memory)-size:]
+	}
+	clone := unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(s))
+	copy(clone, s)
+	return clone
+}

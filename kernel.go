@@ -1,0 +1,90 @@
+package rope
+
+import (
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/isa"
+)
+
+// Kernel returns the instruction set that the rotation runs on: "avx512",
+// "avx2", "neon" or "generic". The build tags purego and noasm select the last.
+func Kernel() string { return string(isa.Best()) }
+
+// kernels are the inner loops for one instruction set and element type.
+type kernels[T dense.Float] struct {
+	rotate, correlate rowKernels[T]
+	sincos            sincosKernel[T]
+
+	// vectorBytes is the size of a vector if the kernels take spans other than 1
+	// as near and can stream, and 0 otherwise.
+	vectorBytes int
+}
+
+// rowKernels do one job for different spans. A near kernel finds both members of
+// a pair in one vector: it takes a span of 1, or a power of two that fits twice
+// in vectorBytes. A far kernel takes any other span, with as many pairs.
+type rowKernels[T dense.Float] struct{ near, far rowKernel[T] }
+
+// A rowKernel visits [repeats, tokens, heads] heads in out and in, with the table
+// row of each token. See rotateGeneric and correlateGeneric for what it does
+// with them. Every count is positive, and assembly checks no length.
+type rowKernel[T dense.Float] func(out, in, cos, sin []T, geo *geometry, repeats, tokens, heads, pairs int)
+
+// A sincosKernel does what sincosGeneric does. The length of the angles is a
+// positive multiple of 8, and none exceeds maxVectorAngle in magnitude.
+type sincosKernel[T dense.Float] func(cos, sin []T, angles []float64, factor float64)
+
+const maxVectorAngle = 1 << 42
+
+// A direction is the sign of the sine, as bits to flip in each 32-bit lane.
+type direction uint32
+
+const (
+	forward  direction = 0
+	backward direction = 1 << 31
+)
+
+func (d direction) transposed() direction { return d ^ backward }
+
+// A geometry is what stays the same between the kernel calls of one sweep.
+// Distances count elements. Assembly reads the fields by name.
+type geometry struct {
+	span        int // between partners
+	headStride  int
+	tableStride int
+	lanes       *lanes // for near kernels
+	dir         direction
+	// stream asks a rotation to bypass the cache. The rotated channels of out
+	// must then be whole, aligned vectors.
+	stream bool
+}
+
+// lanes are the shuffles that a near kernel needs for one span and element type,
+// as indices of 32-bit lanes. A narrower vector uses the leading entries.
+type lanes struct {
+	partner [16]uint32 // swaps the members of each pair
+	spread  [16]uint32 // puts a table entry under both members
+	collect [16]uint32 // packs the first members into the low half
+	first   [16]uint32 // not an index: the sign bit of each first member
+}
+
+// nearLanes is indexed by the 32-bit lanes in an element, less 1, and log2(span).
+var nearLanes = func() (all [2][4]lanes) {
+	for words := 1; words <= 2; words++ {
+		for shift := range all[words-1] {
+			l, span := &all[words-1][shift], 1<<shift
+			for lane := range l.partner {
+				channel, word := lane/words, lane%words
+				pair := channel/(2*span)*span + channel%span
+				l.partner[lane] = uint32((channel^span)*words + word)
+				l.spread[lane] = uint32(pair*words + word)
+				if channel&span == 0 {
+					l.collect[pair*words+word] = uint32(lane)
+					if word == words-1 {
+						l.first[lane] = 1 << 31
+					}
+				}
+			}
+		}
+	}
+	return all
+}()

@@ -1,0 +1,172 @@
+package rope
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/guard"
+	"github.com/gorgonia-rope/rope/internal/isa"
+)
+
+// TestKernelChoice lets CI check that an emulated CPU gets the kernel it should.
+func TestKernelChoice(t *testing.T) {
+	require.Contains(t, []string{"generic", "avx2", "avx512", "neon"}, Kernel())
+	if want := os.Getenv("ROPE_WANT_KERNEL"); want != "" {
+		require.Equal(t, want, Kernel())
+	}
+}
+
+// eachKernel runs a test for every instruction set that the CPU has.
+func eachKernel(t *testing.T, single func(*testing.T, *kernels[float32]), double func(*testing.T, *kernels[float64])) {
+	for _, set := range isa.Available() {
+		k32, k64 := kernelsFor[float32](set), kernelsFor[float64](set)
+		t.Run(string(set)+"/float32", func(t *testing.T) { single(t, &k32) })
+		t.Run(string(set)+"/float64", func(t *testing.T) { double(t, &k64) })
+	}
+}
+
+func epsilon[T dense.Float]() float64 {
+	if bytesIn[T](1) == 4 {
+		return 0x1p-23
+	}
+	return 0x1p-52
+}
+
+// uniform returns values in (−1, 1).
+func uniform[T dense.Float](rng *rand.Rand, n int) []T {
+	s := make([]T, n)
+	for i := range s {
+		s[i] = T(2*rng.Float64() - 1)
+	}
+	return s
+}
+
+func requireAlike[T dense.Float](t *testing.T, want, got []T, bound float64, what string) {
+	t.Helper()
+	for i, w := range want {
+		if g := got[i]; w != g && (w == w || g == g) && !(math.Abs(float64(w-g)) <= bound) { //nolint:gocritic,staticcheck // NaN ≠ NaN
+			require.Failf(t, "kernels differ", "%s: element %d is %v, want %v", what, i, g, w)
+		}
+	}
+}
+
+// eachHead visits every number of pairs through several vectors, in each
+// pairing, rotated wholly and in part.
+func eachHead(t *testing.T, visit func(t *testing.T, h *head, l layout, what string)) {
+	layouts := []layout{{1, 1, 1, 1}, {1, 1, 5, 1}, {1, 2, 3, 1}, {2, 2, 2, 3}}
+	for _, pairing := range []Pairing{Adjacent, Halves, Quarters} {
+		t.Run(pairing.String(), func(t *testing.T) {
+			for pairs := 1; pairs <= 130; pairs++ {
+				if pairing == Quarters && pairs%2 != 0 || pairs > 68 && pairs%16 > 1 {
+					continue
+				}
+				for i, l := range layouts {
+					margin := (pairs + i) % 2 * 3
+					h, err := newHead(&settings{pairing: pairing, rotaryOffset: margin, rotaryDim: some(2 * pairs)}, 2*pairs+2*margin)
+					require.NoError(t, err)
+					visit(t, &h, l, fmt.Sprintf("%+v %+v", h, l))
+				}
+			}
+		})
+	}
+}
+
+func (l layout) size(h *head) int { return l.rows() * l.repeats * l.heads * h.width }
+
+func TestKernelRotate(t *testing.T) { eachKernel(t, testRotate[float32], testRotate[float64]) }
+
+func testRotate[T dense.Float](t *testing.T, k *kernels[T]) {
+	rng, generic := rand.New(rand.NewPCG(1, 0)), genericKernels[T]()
+	specials := []float64{0, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.NaN()}
+	eachHead(t, func(t *testing.T, h *head, l layout, what string) {
+		n := l.size(h)
+		src, cos, sin := uniform[T](rng, n), uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
+		src[rng.IntN(n)] = T(specials[rng.IntN(len(specials))])
+		for i, dir := range []direction{forward, backward} {
+			// Markers surround a destination that starts at any alignment.
+			start := 1 + rng.IntN(16)
+			want := slices.Repeat([]T{-777}, start+n+16)
+			got := slices.Clone(want)
+			new(sweep[T]).rotate(&generic, want[start:][:n], src, cos, sin, h, l, dir)
+
+			edge := guard.Edge(i)
+			src, cos, sin := guard.Clone(t, src, edge), guard.Clone(t, cos, edge), guard.Clone(t, sin, edge)
+			new(sweep[T]).rotate(k, got[start:][:n], src, cos, sin, h, l, dir)
+			requireAlike(t, want, got, 2*epsilon[T](), what)
+			new(sweep[T]).rotate(k, src, src, cos, sin, h, l, dir)
+			requireAlike(t, got[start:][:n], src, 0, what+" in place")
+		}
+	})
+}
+
+func TestKernelCorrelate(t *testing.T) { eachKernel(t, testCorrelate[float32], testCorrelate[float64]) }
+
+func testCorrelate[T dense.Float](t *testing.T, k *kernels[T]) {
+	rng, generic := rand.New(rand.NewPCG(2, 0)), genericKernels[T]()
+	eachHead(t, func(t *testing.T, h *head, l layout, what string) {
+		x, dy := uniform[T](rng, l.size(h)), uniform[T](rng, l.size(h))
+		wantCos, wantSin := uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
+		edge := guard.Edge(rng.IntN(2))
+		dcos, dsin := guard.Clone(t, wantCos, edge), guard.Clone(t, wantSin, edge)
+		new(sweep[T]).correlate(&generic, dy, x, wantCos, wantSin, h, l)
+		new(sweep[T]).correlate(k, guard.Clone(t, dy, edge), guard.Clone(t, x, edge), dcos, dsin, h, l)
+		terms := float64(2*l.repeats*l.heads + 1)
+		requireAlike(t, wantCos, dcos, terms*terms*epsilon[T](), what)
+		requireAlike(t, wantSin, dsin, terms*terms*epsilon[T](), what)
+	})
+}
+
+func TestKernelStream(t *testing.T) { eachKernel(t, testStream[float32], testStream[float64]) }
+
+func testStream[T dense.Float](t *testing.T, k *kernels[T]) {
+	if k.vectorBytes == 0 {
+		t.Skip("these kernels do not stream")
+	}
+	rng := rand.New(rand.NewPCG(3, 0))
+	for _, pairing := range []Pairing{Adjacent, Halves, Quarters} {
+		for _, width := range []int{24, 128} { // the first is not whole vectors, and must not fault
+			h, err := newHead(&settings{pairing: pairing}, width)
+			require.NoError(t, err)
+			l := layout{1, streamBytes/bytesIn[T](6*width) + 1, 3, 2}
+			src := slices.Repeat(uniform[T](rng, 6*width), l.repeats)
+			cos, sin := uniform[T](rng, 3*h.pairs), uniform[T](rng, 3*h.pairs)
+			var s sweep[T]
+			got := guard.Clone(t, src, guard.Start)
+			s.rotate(k, got, src, cos, sin, &h, l, backward)
+			require.True(t, s.geometry.stream || width == 24)
+			s.rotate(k, src, src, cos, sin, &h, l, backward)
+			require.True(t, slices.Equal(src, got), "%v, width %d", pairing, width)
+		}
+	}
+}
+
+func TestKernelSincos(t *testing.T) { eachKernel(t, testSincos[float32], testSincos[float64]) }
+
+func testSincos[T dense.Float](t *testing.T, k *kernels[T]) {
+	rng := rand.New(rand.NewPCG(4, 0))
+	angles := []float64{0, maxVectorAngle, -maxVectorAngle, math.SmallestNonzeroFloat64}
+	for i := -50; i < 50; i++ {
+		angles = append(angles, float64(i)*math.Pi/4)
+	}
+	for len(angles) < 40000 {
+		angles = append(angles, math.Ldexp(2*rng.Float64()-1, rng.IntN(53)-10))
+	}
+	for edge, factor := range []float64{1, 1.25} {
+		wantCos, wantSin := make([]T, len(angles)), make([]T, len(angles))
+		cos, sin := guard.Clone(t, wantCos, guard.Edge(edge)), guard.Clone(t, wantSin, guard.Edge(edge))
+		sincosGeneric(wantCos, wantSin, angles, factor)
+		k.sincos(cos, sin, guard.Clone(t, angles, guard.Edge(edge)), factor)
+		// Each is within one rounding of the truth, or in float64 within a few.
+		bound := factor * max(epsilon[T](), 3*epsilon[float64]())
+		requireAlike(t, wantCos, cos, bound, "cos")
+		requireAlike(t, wantSin, sin, bound, "sin")
+		require.Equal(t, []T{T(factor), 0}, []T{cos[0], sin[0]})
+	}
+}

@@ -1,0 +1,169 @@
+package rope
+
+import (
+	"fmt"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// Positions are either fixed when the graph is built, as a slice, or held by a
+// node. The node may have any integer or float dtype, may be a scalar when the
+// sequence has one token, and may change between runs.
+type Positions interface{ *gorgonia.Node | []int }
+
+// Apply returns a node that holds x rotated by the positions. It has the shape
+// and dtype of x, float32 or float64, and is differentiable with respect to x on
+// both the TapeMachine and the LispMachine.
+//
+// A slice or a constant node is copied and checked at once. The value of any
+// other node is checked on each run, and the machine reports the error.
+func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgonia.Node, error) {
+	r, s, width, err := newRotation(x, opts)
+	if err != nil {
+		return nil, err
+	}
+	if r.plan, err = newTunedPlan(s, width); err != nil {
+		return nil, err
+	}
+	f, err := r.plan.frame(r.shape)
+	if err != nil {
+		return nil, err
+	}
+
+	node, _ := any(positions).(*gorgonia.Node)
+	g, err := graph.Of(x, node)
+	if err != nil {
+		return nil, fmt.Errorf("rope: %w", err)
+	}
+	at, err := graph.NewInput(positions)
+	if err == nil {
+		err = dense.CheckNumeric(at.Dtype)
+	}
+	if err == nil && at.Fixed != nil {
+		err = checkPositions(at.Fixed)
+	}
+	if err != nil {
+		return nil, blame("positions", err)
+	}
+	r.angleShape = at.Shape
+	if r.layout, err = f.fitShape("positions", at.Shape, r.plan.tuning.axes.count); err != nil {
+		return nil, err
+	}
+	return r.node(g, at)
+}
+
+func checkPositions(t *tensor.Dense) error {
+	positions, err := dense.NumbersOf(t)
+	if err == nil {
+		_, err = positions.Largest()
+	}
+	return err
+}
+
+// A rotation is what a node and its gradient nodes have in common. Their inputs
+// are x or its gradient, and then the angles: positions, or cos and sin.
+type rotation struct {
+	x             graph.Input
+	shape         []int
+	angleShape    []int
+	plan          *plan
+	layout        layout
+	learnedTables bool // whether cos and sin need gradients
+	reuseOutput   bool
+}
+
+func newRotation(x *gorgonia.Node, opts []Option) (r *rotation, s *settings, width int, err error) {
+	in, err := graph.NewInput(x)
+	if err != nil {
+		return nil, nil, 0, blame("x", err)
+	}
+	if err := checkFloat(in.Dtype); err != nil {
+		return nil, nil, 0, err
+	}
+	if s, width, err = settingsForShape(in.Shape, opts); err != nil {
+		return nil, nil, 0, err
+	}
+	return &rotation{x: in, shape: in.Shape, reuseOutput: s.reuseOutput}, s, width, nil
+}
+
+// node adds the forward node to g. Nothing is added before, so that a call which
+// fails leaves the graph as it was.
+func (r *rotation) node(g *gorgonia.ExprGraph, angles ...graph.Input) (*gorgonia.Node, error) {
+	inputs := gorgonia.Nodes{r.x.Node(g)}
+	for _, in := range angles {
+		inputs = append(inputs, in.Node(g))
+	}
+	if r.x.Dtype == tensor.Float64 {
+		return newRotateOp[float64](r, forward, inputs)
+	}
+	return newRotateOp[float32](r, forward, inputs)
+}
+
+// A rotateOp is the op of one node. It changes only when it reuses its output.
+type rotateOp[T dense.Float] struct {
+	graph.Op
+	*rotation
+	dir direction
+
+	kept     *tensor.Dense
+	keptData []T
+}
+
+var (
+	_ gorgonia.SDOp = (*rotateOp[float32])(nil)
+	_ gorgonia.ADOp = (*rotateOp[float32])(nil)
+)
+
+func newRotateOp[T dense.Float](r *rotation, dir direction, inputs gorgonia.Nodes) (*gorgonia.Node, error) {
+	name := "RoPE"
+	if dir == backward {
+		name = "RoPEᵀ"
+	}
+	op := &rotateOp[T]{Op: graph.NewOp(name, len(inputs), dense.Dtype[T](), r.shape), rotation: r, dir: dir}
+	return gorgonia.ApplyOp(op, inputs...)
+}
+
+// Do implements gorgonia.Op.
+func (op *rotateOp[T]) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
+	if err := op.CheckArity(values); err != nil {
+		return nil, blame("op", err)
+	}
+	x, err := graph.Floats[T](values[0], op.Shape())
+	if err != nil {
+		return nil, blame("x", err)
+	}
+	y, data := op.output(x)
+	if err := op.rotate(data, x, values[1:], op.dir); err != nil {
+		return nil, err
+	}
+	return y, nil
+}
+
+// output returns a tensor for the result of rotating x, and its storage.
+func (op *rotateOp[T]) output(x []T) (*tensor.Dense, []T) {
+	// The last result may have been fed back as x, which must not be written.
+	if op.kept == nil || overlap(op.keptData, x) {
+		data := make([]T, len(x))
+		t := dense.New(op.Shape(), data)
+		if !op.reuseOutput {
+			return t, data
+		}
+		op.kept, op.keptData = t, data
+	}
+	return op.kept.ShallowClone(), op.keptData // machines recycle the header
+}
+
+func (op *rotateOp[T]) rotate(dst, src []T, angles []gorgonia.Value, dir direction) error {
+	if op.plan.tuning == nil {
+		return op.rotateByTables(dst, src, angles[0], angles[1], dir)
+	}
+	positions, err := graph.Numbers(angles[0], op.angleShape)
+	if err != nil {
+		return blame("positions", err)
+	}
+	return engineOf[T]().rotate(dst, src, op.plan, op.layout, positions, dir)
+}
