@@ -24,16 +24,20 @@ func Tiny(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda in
 		product(&c[0], ldc, &a[0], lda, 1, &b[0], ldb, m, n, k, alpha, add)
 	case transA && plainB:
 		product(&c[0], ldc, &a[0], 1, lda, &b[0], ldb, m, n, k, alpha, add)
-	case plainA && transB:
+	case plainA && transB && m*n*k > tinySide/2:
 		for i := range m {
 			dots(&c[i*ldc], &a[i*lda], &b[0], ldb, n, k, alpha, add)
 		}
-	case transA && transB && m*n*k <= 4*tinySide:
+	case (plainA || transA) && transB && m*n*k <= 4*tinySide:
+		aRow, aCol := lda, 1
+		if transA {
+			aRow, aCol = aCol, aRow
+		}
 		for i := range m {
 			for j := range n {
 				var sum float32
 				for l, x := range b[j*ldb:][:k] {
-					sum += a[l*lda+i] * x
+					sum += a[i*aRow+l*aCol] * x
 				}
 				if sum *= alpha; add {
 					sum += c[i*ldc+j]

@@ -1,0 +1,205 @@
+package attention_test
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/attention"
+)
+
+// cut returns tokens from to to-1 of each of the lists, of n tokens, in x.
+func cut[E any](x []E, lists, n, from, to int) (part []E) {
+	width := len(x) / lists / n
+	for list := range lists {
+		part = append(part, x[(list*n+from)*width:(list*n+to)*width]...)
+	}
+	return part
+}
+
+// part returns the problem for tokens from to to-1.
+func (p problem) part(from, to int) *problem {
+	for i, x := range p.qkv {
+		p.qkv[i] = cut(x, p.batch, p.tokens, from, to)
+	}
+	p.ids = cut(p.ids, p.batch, p.tokens, from, to)
+	p.positions = cut(p.positions, p.axes*p.batch, p.tokens, from, to)
+	p.tokens = to - from
+	return &p
+}
+
+// A generator feeds a problem to a cache, with one graph for each step size.
+type generator struct {
+	*testing.T
+	p      *problem
+	dtype  tensor.Dtype
+	cache  *attention.Cache
+	models map[int]model
+}
+
+func newGenerator(t *testing.T, p *problem, dtype tensor.Dtype, capacity int) generator {
+	cache, err := attention.NewCache(capacity)
+	require.NoError(t, err)
+	return generator{t, p, dtype, cache, map[int]model{}}
+}
+
+// run runs the graph for p's number of tokens on its values.
+func (g generator) run(p *problem) ([]float64, error) {
+	m, ok := g.models[p.tokens]
+	if !ok {
+		m = p.build(g, g.dtype, attention.WithCache(g.cache))
+		g.models[p.tokens] = m
+	}
+	for i, n := range append(m.qkv, m.positions) {
+		require.NoError(g, gorgonia.Let(n, newTensor(n.Dtype(), append(p.qkv[:], p.positions)[i], n.Shape()...)))
+	}
+	if m.ids != nil {
+		require.NoError(g, gorgonia.Let(m.ids, ints(p.ids, p.batch, p.tokens)))
+	}
+	if err := runTape(m.g); err != nil {
+		return nil, err
+	}
+	return floats(m.out.Value()), nil
+}
+
+// step feeds the next n tokens, and holds the result to the op without a cache.
+func (g generator) step(n int) {
+	from := g.cache.Len()
+	got, err := g.run(g.p.part(from, from+n))
+	require.NoError(g, err)
+	require.Equal(g, from+n, g.cache.Len())
+	whole := g.p.part(0, from+n).build(g, g.dtype)
+	require.NoError(g, runTape(whole.g))
+	want := cut(floats(whole.out.Value()), g.p.batch, from+n, from, from+n)
+	requireClose(g, want, got, tolerances[g.dtype], fmt.Sprint(g.p, " from token ", from))
+}
+
+func TestCacheMatchesTheOpWithoutOne(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for range 60 {
+		p := randomProblem(rng)
+		p.full = false
+		capacity := p.tokens
+		if p.window > 0 {
+			capacity = min(capacity, p.window)
+		}
+		g := newGenerator(t, p, pick(rng, dtypes...), capacity)
+		for g.cache.Len() < p.tokens {
+			g.step(min(pick(rng, 1, 1, 1, 1, 1, 2, 5, 35), p.tokens-g.cache.Len()))
+		}
+	}
+}
+
+func TestCacheWithEveryVariantOfRoPE(t *testing.T) {
+	eachVariant(t, func(t *testing.T, p *problem) {
+		for _, p.window = range []int{0, 6} {
+			g := newGenerator(t, p, tensor.Float32, p.tokens)
+			// After a Reset, a length-dependent scaling is short again.
+			for _, length := range []int{p.tokens, 18} {
+				for g.step(15); g.cache.Len() < length; {
+					g.step(1)
+				}
+				g.cache.Reset()
+			}
+		}
+	})
+}
+
+func TestScalarPositionForDecoding(t *testing.T) {
+	p := newProblem(2, 4, 2, 1, 4)
+	p.setPositions(1, func(_, _, s int) float64 { return float64(s) })
+	cache, err := attention.NewCache(p.tokens)
+	require.NoError(t, err)
+	m, want := p.part(0, 1).build(t, tensor.Float64), p.want(t)[0]
+	position := gorgonia.NewScalar(m.g, tensor.Int, gorgonia.WithName("position"))
+	out := must(attention.Causal(m.qkv[0], m.qkv[1], m.qkv[2], position, p.heads, attention.WithCache(cache)))
+	for s := range p.tokens {
+		for i, n := range m.qkv {
+			copy(n.Value().(*tensor.Dense).Float64s(), p.part(s, s+1).qkv[i])
+		}
+		require.NoError(t, gorgonia.Let(position, cache.Len()))
+		require.NoError(t, gorgonia.NewLispMachine(m.g, gorgonia.ExecuteFwdOnly()).RunAll())
+		requireClose(t, cut(want, p.batch, p.tokens, s, s+1), floats(out.Value()), tolerances[tensor.Float64], s)
+	}
+}
+
+// limited is a scaling that fails beyond a length.
+type limited float64
+
+func (l limited) Scale(_ []float64, _, length float64) (float64, error) {
+	if length > float64(l) {
+		return 0, errors.New("too long")
+	}
+	return 1 + length/100, nil
+}
+
+func TestFailedRunLeavesTheCacheUnchanged(t *testing.T) {
+	p := newProblem(1, 9, 2, 1, 4)
+	p.rope = []rope.Option{rope.WithScaling(limited(50))}
+	for _, p.window = range []int{0, 7} {
+		g := newGenerator(t, p, tensor.Float64, 6)
+		g.step(4)
+		_, err := g.run(p.part(4, 8))
+		assert.ErrorContains(t, err, "attention: cache is full")
+		for want, position := range map[string]float64{"positions has NaN": math.NaN(), "too long": 99} {
+			bad := p.part(4, 5)
+			bad.positions[0] = position
+			_, err = g.run(bad)
+			assert.ErrorContains(t, err, want)
+		}
+		g.step(1)
+		g.step(1)
+		_, err = g.run(p.part(6, 7))
+		assert.ErrorContains(t, err, "attention: cache is full")
+		assert.Equal(t, 6, g.cache.Len())
+	}
+}
+
+func TestMisuseOfACacheIsAnError(t *testing.T) {
+	_, err := attention.NewCache(0)
+	require.EqualError(t, err, "attention: capacity is 0, must be positive")
+
+	cache, err := attention.NewCache(4)
+	require.NoError(t, err)
+	cached := attention.WithCache(cache)
+	first := newCall()
+	first.opts = []attention.Option{cached}
+	out := must(first.apply())
+
+	_, err = first.apply()
+	assert.ErrorContains(t, err, "each layer must have its own")
+	_, err = attention.Full(first.q, first.k, first.v, first.positions, first.heads, cached)
+	assert.ErrorContains(t, err, "must be given to Causal")
+	_, err = gorgonia.Grad(must(gorgonia.Sum(must(gorgonia.Add(out, first.q)))), first.q)
+	assert.ErrorContains(t, err, "has no gradient")
+
+	for _, c := range []struct {
+		want  string
+		spoil func(*call)
+	}{
+		{"cache is full", func(c *call) { c.positions = c.floats(6) }},
+		{"op has 3 sequences", func(c *call) { c.positions = c.floats(2) }},
+		{"4 key heads of 4", func(c *call) { c.k, c.v = c.q, c.q }},
+		{"float64", func(c *call) { c.q, c.k = c.zeros(tensor.Float64, 6, 16), c.zeros(tensor.Float64, 6, 8); c.v = c.k }},
+		{"window 2", with(attention.WithWindow(2))},
+		{"segments true", with(attention.WithSegments([]int{0, 0, 0}))},
+		{"other RoPE options", with(attention.WithRoPE(rope.WithClockwise()))},
+		{"other RoPE options", with(attention.WithRoPE(rope.WithPairing(rope.Halves)))},
+		{"other RoPE options", with(attention.WithRoPE(rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 1 << 22})))},
+	} {
+		other := newCall()
+		c.spoil(other)
+		other.opts = append(slices.Clone(other.opts), cached)
+		_, err := other.apply()
+		assert.ErrorContains(t, err, c.want)
+	}
+}

@@ -1,0 +1,287 @@
+package attention_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/attention"
+)
+
+var must = gorgonia.Must
+
+// residual builds a loss through two layers, in which q and v fan out, one node
+// serves as both k and v, and a later node may overwrite a result.
+func residual(t *testing.T, p *problem) (m model, loss *gorgonia.Node) {
+	m = p.build(t, tensor.Float64)
+	h := must(gorgonia.Add(m.out, m.qkv[0]))
+	h = must(gorgonia.Add(must(attention.Full(h, m.qkv[2], m.qkv[2], m.positions, p.heads)), h))
+	return m, must(gorgonia.Sum(must(gorgonia.HadamardProd(h, input(m.g, "weights", tensor.Float64, p.grad, h.Shape()...)))))
+}
+
+func TestGradientsMatchCentralDifferences(t *testing.T) {
+	p := newProblem(2, 5, 2, 1, 4)
+	p.window, p.rope = 3, []rope.Option{rope.WithScaling(rope.YaRN{Factor: 8, OriginalLength: 16})}
+	p.setIDs(func(b, s int) int { return (s+b)/2 - 1 + s/4 })
+
+	const step = 1e-5
+	var want [3][]float64
+	for i, x := range p.qkv {
+		for j, centre := range x {
+			var difference float64
+			for _, sign := range []float64{1, -1} {
+				x[j] = centre + sign*step
+				m, loss := residual(t, p)
+				require.NoError(t, runTape(m.g))
+				difference += sign * loss.Value().Data().(float64)
+			}
+			x[j], want[i] = centre, append(want[i], difference/(2*step))
+		}
+	}
+
+	for name, machine := range map[string]func(model, *gorgonia.Node) gorgonia.VM{
+		"tape": func(m model, loss *gorgonia.Node) gorgonia.VM {
+			_, err := gorgonia.Grad(loss, m.qkv...)
+			require.NoError(t, err)
+			return gorgonia.NewTapeMachine(m.g, gorgonia.BindDualValues(m.qkv...))
+		},
+		"lisp": func(m model, _ *gorgonia.Node) gorgonia.VM { return gorgonia.NewLispMachine(m.g) },
+	} {
+		m, loss := residual(t, p)
+		vm := machine(m, loss)
+		require.NoError(t, vm.RunAll(), name)
+		for i, n := range m.qkv {
+			grad, err := n.Grad()
+			require.NoError(t, err)
+			requireClose(t, want[i], floats(grad), 100*step*step, name+" "+resultNames[i+1])
+			assert.Equal(t, p.qkv[i], floats(n.Value()), "inputs stay as they were")
+		}
+		require.NoError(t, vm.Close())
+	}
+}
+
+func TestConstantKeysAndValues(t *testing.T) {
+	p := newProblem(1, 5, 1, 1, 4)
+	for _, lisp := range []bool{false, true} {
+		g := gorgonia.NewGraph()
+		constant := func(x []float64) *gorgonia.Node { return gorgonia.NewConstant(newTensor(tensor.Float64, x, 5, 4)) }
+		q := input(g, "q", tensor.Float64, p.qkv[0], 5, 4)
+		out := must(attention.Causal(q, constant(p.qkv[1]), constant(p.qkv[2]), []int{0, 1, 2, 3, 4}, 1))
+		loss := must(gorgonia.Sum(must(gorgonia.HadamardProd(out, input(g, "weights", tensor.Float64, p.grad, 5, 4)))))
+		if lisp {
+			require.NoError(t, gorgonia.NewLispMachine(g).RunAll())
+		} else {
+			_, err := gorgonia.Grad(loss, q)
+			require.NoError(t, err)
+			require.NoError(t, runTape(g))
+		}
+		grad, err := q.Grad()
+		require.NoError(t, err)
+		requireClose(t, p.want(t)[1], floats(grad), tolerances[tensor.Float64], lisp)
+	}
+}
+
+func TestBackwardPassIsOneNode(t *testing.T) {
+	p := newProblem(1, 3, 1, 1, 2)
+	m := p.build(t, tensor.Float32)
+	m.differentiate(t, p.grad)
+	others := func(n *gorgonia.Node) bool { return !strings.HasPrefix(fmt.Sprint(n.Op()), "AttentionGrad") }
+	assert.Len(t, slices.DeleteFunc(slices.Clone(m.g.AllNodes()), others), 1)
+}
+
+func TestRunsAreIndependent(t *testing.T) {
+	p := newProblem(2, 9, 2, 2, 4)
+	p.setIDs(func(int, int) int { return 0 })
+	m := p.build(t, tensor.Float64)
+	nodes := append(gorgonia.Nodes{m.out}, m.differentiate(t, p.grad)...)
+	vm := gorgonia.NewTapeMachine(m.g)
+	defer vm.Close()
+
+	var wants []results
+	var values []gorgonia.Value
+	for run := range 3 {
+		p.setPositions(1, func(_, b, s int) float64 { return float64(b + s*(run+1)) })
+		p.setIDs(func(_, s int) int { return s/(run+2) - 1 })
+		require.NoError(t, gorgonia.Let(m.positions, newTensor(tensor.Float64, p.positions, 2, 9)))
+		require.NoError(t, gorgonia.Let(m.ids, ints(p.ids, 2, 9)))
+		require.NoError(t, vm.RunAll())
+		vm.Reset()
+		wants = append(wants, p.want(t))
+		for _, n := range nodes {
+			values = append(values, n.Value())
+		}
+	}
+	for i, v := range values {
+		requireClose(t, wants[i/4][i%4], floats(v), tolerances[tensor.Float64], i)
+	}
+}
+
+func TestClonesRunConcurrently(t *testing.T) {
+	p := newProblem(2, 40, 2, 2, 8)
+	m := p.build(t, tensor.Float32)
+	gorgonia.WithName("out")(m.out)
+	want := p.got(t, tensor.Float32)[0]
+	var wg sync.WaitGroup
+	for range 4 {
+		g := m.g.Clone().(*gorgonia.ExprGraph)
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
+			if assert.NoError(t, runTape(g)) {
+				assert.Equal(t, want, floats(g.ByName("out")[0].Value()))
+			}
+		}()
+	}
+	wg.Wait()
+}
+
+func TestOpsNeverMerge(t *testing.T) {
+	g := gorgonia.NewGraph()
+	x := input(g, "x", tensor.Float64, newProblem(1, 10, 1, 1, 4).grad, 10, 4)
+	straight, bent := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, []int{0, 1, 2, 3, 4, 4, 6, 7, 8, 9}
+	nodes := gorgonia.Nodes{
+		must(attention.Causal(x, x, x, gorgonia.NewConstant(ints(straight, 10)), 1)),
+		must(attention.Causal(x, x, x, gorgonia.NewConstant(ints(bent, 10)), 1)),
+		must(attention.Causal(x, x, x, straight, 2)),
+		must(attention.Full(x, x, x, straight, 1)),
+	}
+	for _, opt := range []attention.Option{
+		attention.WithWindow(2), attention.WithScale(3), attention.WithRoPE(rope.WithBase(7)),
+		attention.WithSegments(straight), attention.WithSegments(bent),
+	} {
+		nodes = append(nodes, must(attention.Causal(x, x, x, straight, 1, opt)))
+	}
+	require.NoError(t, runTape(g))
+	distinct := map[string]bool{}
+	for _, n := range nodes {
+		distinct[fmt.Sprint(floats(n.Value()))] = true
+	}
+	assert.Len(t, distinct, len(nodes))
+}
+
+func TestTransposedValuesMatchTheirCopies(t *testing.T) {
+	p := newProblem(2, 3, 2, 1, 4)
+	m := p.build(t, tensor.Float32)
+	for _, n := range append(m.qkv, m.positions) {
+		stored, err := tensor.Transpose(n.Value().(*tensor.Dense))
+		require.NoError(t, err)
+		view := newTensor(n.Dtype(), floats(stored), stored.Shape()...)
+		require.NoError(t, view.T())
+		require.NoError(t, gorgonia.Let(n, view))
+	}
+	require.NoError(t, runTape(m.g))
+	assert.Equal(t, p.got(t, tensor.Float32)[0], floats(m.out.Value()))
+}
+
+// A call is a valid call of Causal for a test to spoil.
+type call struct {
+	g                  *gorgonia.ExprGraph
+	q, k, v, positions *gorgonia.Node
+	heads              int
+	opts               []attention.Option
+}
+
+func (c *call) zeros(dtype tensor.Dtype, shape ...int) *gorgonia.Node {
+	value := tensor.New(tensor.Of(dtype), tensor.WithShape(shape...))
+	return gorgonia.NodeFromAny(c.g, value, gorgonia.WithName(fmt.Sprint("n", len(c.g.AllNodes()))))
+}
+
+func (c *call) floats(shape ...int) *gorgonia.Node { return c.zeros(tensor.Float32, shape...) }
+
+func newCall() *call {
+	c := &call{g: gorgonia.NewGraph(), heads: 4}
+	c.q, c.k, c.v, c.positions = c.floats(6, 16), c.floats(6, 8), c.floats(6, 8), c.floats(3)
+	return c
+}
+
+func (c *call) apply() (*gorgonia.Node, error) {
+	return attention.Causal(c.q, c.k, c.v, c.positions, c.heads, c.opts...)
+}
+
+func with(opts ...attention.Option) func(*call) { return func(c *call) { c.opts = opts } }
+
+func TestBadCallsAreErrors(t *testing.T) {
+	constant := func(data ...int) *gorgonia.Node { return gorgonia.NewConstant(ints(data, len(data))) }
+	for want, spoil := range map[string]func(*call){
+		"q is nil":                      func(c *call) { c.q = nil },
+		"v is nil":                      func(c *call) { c.v = nil },
+		"positions is nil":              func(c *call) { c.positions = nil },
+		"q has dtype int":               func(c *call) { c.q = c.zeros(tensor.Int, 6, 16) },
+		"k has dtype float64":           func(c *call) { c.k = c.zeros(tensor.Float64, 6, 8) },
+		"positions has dtype bool":      func(c *call) { c.positions = c.zeros(tensor.Bool, 3) },
+		"q has shape [2 3 4 4]":         func(c *call) { c.q = c.floats(2, 3, 4, 4) },
+		"k has shape [3 8]":             func(c *call) { c.k = c.floats(3, 8) },
+		"k has shape [2 3 8]":           func(c *call) { c.k = c.floats(2, 3, 8) },
+		"v has shape [6 16]":            func(c *call) { c.v = c.q },
+		"k has width 12":                func(c *call) { c.k = c.floats(6, 12); c.v = c.k },
+		"k has width 2":                 func(c *call) { c.k = c.floats(6, 2); c.v = c.k },
+		"k has width 32":                func(c *call) { c.k = c.floats(6, 32); c.v = c.k },
+		"heads is 0":                    func(c *call) { c.heads = 0 },
+		"heads is 3":                    func(c *call) { c.heads = 3 },
+		"must be even":                  func(c *call) { c.heads = 16 },
+		"positions has shape [4]":       func(c *call) { c.positions = c.floats(4) },
+		"positions has shape [12]":      func(c *call) { c.positions = c.floats(12) },
+		"positions has shape [3 3]":     func(c *call) { c.positions = c.floats(3, 3) },
+		"positions has shape [1 2 3]":   func(c *call) { c.positions = c.floats(1, 2, 3) },
+		"positions steps backwards":     func(c *call) { c.positions = constant(0, 1, 2, 0, 1, 2) },
+		"positions has 1e+10":           func(c *call) { c.positions = gorgonia.NewConstant(newTensor(tensor.Float64, []float64{0, 1e10}, 2)) },
+		"outside the graph":             func(c *call) { c.k = newCall().k },
+		"for the A = 2 axes":            with(attention.WithRoPE(rope.WithAxial(rope.SharedFrequencies))),
+		"base is -1":                    with(attention.WithRoPE(rope.WithBase(-1))),
+		"option 0 is nil":               with(nil),
+		"scale is 0":                    with(attention.WithScale(0)),
+		"scale is NaN":                  with(attention.WithScale(math.NaN())),
+		"scale is 1e+39":                with(attention.WithScale(1e39)),
+		"window is 0":                   with(attention.WithWindow(0)),
+		"segments has shape [2]":        with(attention.WithSegments([]int{0, 1})),
+		"segments is empty":             with(attention.WithSegments([]int{})),
+		"segments is nil":               with(attention.WithSegments[*gorgonia.Node](nil)),
+		"cache is nil":                  with(attention.WithCache(nil)),
+		"zero, must come from NewCache": with(attention.WithCache(new(attention.Cache))),
+	} {
+		c := newCall()
+		spoil(c)
+		nodes := len(c.g.AllNodes())
+		_, err := c.apply()
+		if assert.ErrorContains(t, err, want) {
+			assert.True(t, strings.HasPrefix(err.Error(), "attention: "), err)
+		}
+		assert.Len(t, c.g.AllNodes(), nodes, "%s: the graph stays as it was", want)
+	}
+}
+
+func TestBadValuesAreErrors(t *testing.T) {
+	list := func(c *call, data ...float64) *gorgonia.Node {
+		return input(c.g, "list", tensor.Float64, data, len(data))
+	}
+	for want, spoil := range map[string]func(*call){
+		"positions has NaN":         func(c *call) { c.positions = list(c, 0, math.NaN()) },
+		"positions steps backwards": func(c *call) { c.positions = list(c, 0, 1, 2, 0, 1, 2) },
+		"segments has +Inf":         func(c *call) { with(attention.WithSegments(list(c, 0, 0, math.Inf(1))))(c) },
+		"v holds a":                 func(c *call) { require.NoError(t, gorgonia.Let(c.v, float32(1))) },
+	} {
+		c := newCall()
+		spoil(c)
+		_, err := c.apply()
+		require.NoError(t, err, want)
+		assert.ErrorContains(t, runTape(c.g), "attention: "+want)
+	}
+}
+
+func TestImagePositionsAreOneSequence(t *testing.T) {
+	c := newCall()
+	axial := attention.WithRoPE(rope.WithAxial(rope.SharedFrequencies))
+	_, err := attention.Full(c.q, c.k, c.v, []int{0, 0, 0, 1, 1, 1, 0, 1, 2, 0, 1, 2}, c.heads, axial)
+	require.NoError(t, err, "one image of 2×3")
+	_, err = attention.Full(c.q, c.k, c.v, []int{0, 0, 0, 0, 0, 0, 0, 1, 2, 0, 1, 2}, c.heads, axial)
+	assert.ErrorContains(t, err, "steps backwards at row 3", "two images of 1×3")
+}

@@ -1,0 +1,146 @@
+package attention
+
+import (
+	"fmt"
+	"math"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// A layer is one call of Causal or Full, checked. It is immutable, and shared
+// by the op and its gradient.
+type layer[T dense.Float] struct {
+	layout
+	band
+	scale   T
+	shapes  [][]int // of the inputs
+	rope    []rope.Option
+	rotator *rope.Rotator[T]
+
+	lengthDependent bool
+}
+
+func newLayer[T dense.Float](inputs []graph.Input, heads int, s settings) (*layer[T], error) {
+	l := &layer[T]{band: s.band, rope: s.rope}
+	for i, input := range inputs {
+		var err error
+		if i >= inputPositions {
+			err = dense.CheckNumeric(input.Dtype)
+		} else if input.Dtype != dense.Dtype[T]() {
+			err = fmt.Errorf("has dtype %v, must match that of q, %v", input.Dtype, dense.Dtype[T]())
+		}
+		if err != nil {
+			return nil, inputError(i, err)
+		}
+		l.shapes = append(l.shapes, input.Shape)
+	}
+	if err := l.setHeads(l.shapes[inputQ], l.shapes[inputK], l.shapes[inputV], heads); err != nil {
+		return nil, err
+	}
+	if l.scale = T(s.scale); s.scale == 0 {
+		l.scale = T(1 / math.Sqrt(float64(l.dim)))
+	}
+
+	rotation, err := rope.Describe(l.dim, l.rope...)
+	if err != nil {
+		return nil, err
+	}
+	if l.rotator, err = rope.NewRotator[T](l.dim, l.rope...); err != nil {
+		return nil, err
+	}
+	l.axes, l.lengthDependent = rotation.Axes, rotation.LengthDependent
+	if err := l.setTokens(l.shapes[inputQ], l.shapes[inputPositions]); err != nil {
+		return nil, err
+	}
+	if l.segmented() && !l.perToken(l.shapes[inputSegments]) {
+		return nil, fmt.Errorf("segments has shape %v, must be [S] or [B, S] with B = %d and S = %d",
+			l.shapes[inputSegments], l.batch, l.tokens)
+	}
+
+	for i := inputPositions; i < len(inputs); i++ {
+		if value := inputs[i].Fixed; value != nil {
+			if _, err := l.readList(nil, i, value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return l, nil
+}
+
+func (l *layer[T]) segmented() bool { return len(l.shapes) > inputSegments }
+
+// newOp describes an op from the inputs of the layer to its result.
+func (l *layer[T]) newOp(name string) graph.Op {
+	return graph.NewOp(name, len(l.shapes), dense.Dtype[T](), l.shapes[inputQ])
+}
+
+// A run holds the checked inputs of one execution.
+type run[T dense.Float] struct {
+	q, k, v        []T // for reading only
+	positions, ids []float64
+}
+
+// read checks the values of the inputs. The run borrows lists from the job.
+func (l *layer[T]) read(j *job[T], values []gorgonia.Value) (r run[T], err error) {
+	for i, data := range []*[]T{inputQ: &r.q, inputK: &r.k, inputV: &r.v} {
+		if *data, err = graph.Floats[T](values[i], l.shapes[i]); err != nil {
+			return r, inputError(i, err)
+		}
+	}
+	if j.positions, err = l.readList(j.positions, inputPositions, values[inputPositions]); err != nil {
+		return r, err
+	}
+	r.positions = j.positions
+	if l.segmented() {
+		j.ids, err = l.readList(j.ids, inputSegments, values[inputSegments])
+		r.ids = j.ids
+	}
+	return r, err
+}
+
+// readList converts positions or segment ids, in buffer if it suffices.
+func (l *layer[T]) readList(buffer []float64, input int, value gorgonia.Value) ([]float64, error) {
+	numbers, err := graph.Numbers(value, l.shapes[input])
+	if err == nil {
+		buffer, err = numbers.Positions(buffer)
+	}
+	if err == nil && input == inputPositions && l.guessed && !l.segmented() {
+		err = l.checkOneSequence(buffer)
+	}
+	if err != nil {
+		return nil, inputError(input, err)
+	}
+	return buffer, nil
+}
+
+// checkOneSequence refuses positions that start again. Within an image, one
+// axis steps backwards only when another steps forwards.
+func (l *layer[T]) checkOneSequence(positions []float64) error {
+	for i := 1; i < l.tokens; i++ {
+		var backwards, forwards bool
+		for at := i; at < len(positions); at += l.tokens {
+			backwards = backwards || positions[at] < positions[at-1]
+			forwards = forwards || positions[at] > positions[at-1]
+		}
+		if backwards && !forwards {
+			return fmt.Errorf("steps backwards at row %d, as a batch would, but a flat list for all rows means one sequence: "+
+				"pass the S positions of one sequence, a [B, S] node, a [B, S, H*D] q, or WithSegments", i)
+		}
+	}
+	return nil
+}
+
+// A rotation is the ForwardAt or BackwardAt of a rope.Rotator.
+type rotation[T dense.Float] func(dst, src []T, shape []int, positions []float64) error
+
+// rotate applies a rotation to a pair of tensors that have the shapes of q and k.
+func (l *layer[T]) rotate(by rotation[T], dstQ, dstK, q, k []T, positions []float64) error {
+	if err := by(dstQ, q, []int{l.batch, l.tokens, l.heads, l.dim}, positions); err != nil {
+		return err
+	}
+	return by(dstK, k, []int{l.batch, l.tokens, l.keyHeads, l.dim}, positions)
+}

@@ -1,0 +1,124 @@
+package attention
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// An op is attention without a cache. It keeps nothing for the backward pass,
+// which needs only the inputs: later nodes may overwrite the result, and clones
+// of a graph share the op.
+type op[T dense.Float] struct {
+	graph.Op
+	*layer[T]
+}
+
+// Do implements gorgonia.Op.
+func (o *op[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error) {
+	defer prefix(&err)
+	if err := o.CheckArity(values); err != nil {
+		return nil, err
+	}
+	j := newJob(o.layer)
+	defer j.release()
+	if _, err := j.load(values); err != nil {
+		return nil, err
+	}
+	return dense.New(o.Shape(), j.forward()), nil
+}
+
+// DiffWRT implements gorgonia.SDOp.
+func (o *op[T]) DiffWRT(inputs int) []bool { return differentiable(inputs) }
+
+func differentiable(inputs int) []bool {
+	wrt := make([]bool, inputs)
+	copy(wrt, []bool{inputQ: true, inputK: true, inputV: true})
+	return wrt
+}
+
+// SymDiff implements gorgonia.SDOp.
+func (o *op[T]) SymDiff(inputs gorgonia.Nodes, _, grad *gorgonia.Node) (_ gorgonia.Nodes, err error) {
+	defer prefix(&err)
+	shape := []int{o.size(o.heads + 2*o.keyHeads)}
+	gradient := &gradientOp[T]{graph.NewOp("AttentionGrad", o.Arity()+1, dense.Dtype[T](), shape), o.layer}
+	packed, err := gorgonia.ApplyOp(gradient, append(slices.Clone(inputs), grad)...)
+	if err != nil {
+		return nil, err
+	}
+	grads, err := graph.Split[T](packed, o.shapes[:inputPositions]...)
+	return append(grads, make(gorgonia.Nodes, o.Arity()-inputPositions)...), err
+}
+
+// DoDiff implements gorgonia.ADOp.
+func (o *op[T]) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes, output *gorgonia.Node) (err error) {
+	defer prefix(&err)
+	values := graph.Values(inputs)
+	if err := o.CheckArity(values); err != nil {
+		return err
+	}
+	grad, err := graph.Grad[T](output)
+	if err != nil {
+		return fmt.Errorf("result %w", err)
+	}
+	packed, err := o.gradients(values, grad)
+	if err != nil {
+		return err
+	}
+	for i, data := range o.unpack(packed) {
+		if graph.IsConstant(inputs[i]) {
+			continue
+		}
+		if err := graph.AddGrad(inputs[i], data); err != nil {
+			return inputError(i, err)
+		}
+	}
+	return nil
+}
+
+// A gradientOp takes the inputs of an op and the gradient of its result, and
+// returns the gradients of q, k and v end to end.
+type gradientOp[T dense.Float] struct {
+	graph.Op
+	*layer[T]
+}
+
+// Do implements gorgonia.Op.
+func (o *gradientOp[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error) {
+	defer prefix(&err)
+	if err := o.CheckArity(values); err != nil {
+		return nil, err
+	}
+	grad, err := graph.Floats[T](values[len(values)-1], o.shapes[inputQ])
+	if err != nil {
+		return nil, fmt.Errorf("gradient %w", err)
+	}
+	packed, err := o.gradients(values, grad)
+	if err != nil {
+		return nil, err
+	}
+	return dense.New(o.Shape(), packed), nil
+}
+
+// gradients returns the gradients of q, k and v end to end.
+func (l *layer[T]) gradients(values []gorgonia.Value, grad []T) ([]T, error) {
+	j := newJob(l)
+	defer j.release()
+	r, err := j.load(values)
+	if err != nil {
+		return nil, err
+	}
+	packed := make([]T, l.size(l.heads+2*l.keyHeads))
+	j.backward(packed, grad)
+	d := l.unpack(packed)
+	return packed, l.rotate(l.rotator.BackwardAt, d[inputQ], d[inputK], d[inputQ], d[inputK], r.positions)
+}
+
+func (l *layer[T]) unpack(packed []T) [3][]T {
+	q, k := l.size(l.heads), l.size(l.keyHeads)
+	return [3][]T{inputQ: packed[:q], inputK: packed[q : q+k], inputV: packed[q+k:]}
+}
