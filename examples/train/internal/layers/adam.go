@@ -1,0 +1,58 @@
+package layers
+
+import (
+	"fmt"
+	"math"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// The defaults of Kingma and Ba, "Adam: A Method for Stochastic Optimization".
+const beta1, beta2, adamEpsilon = 0.9, 0.999, 1e-8
+
+// Adam makes the updates of gorgonia.AdamSolver, in one pass over each weight
+// where that takes a dozen.
+type Adam struct {
+	weights, grads gorgonia.Nodes
+	mean, variance [][]float32 // of the gradients of each weight
+	rate, steps    float64
+}
+
+// NewAdam returns a solver for weights, whose gradients are the values of
+// grads, as gorgonia.Grad returns them.
+func NewAdam(weights, grads gorgonia.Nodes, rate float64) *Adam {
+	a := &Adam{weights: weights, grads: grads, rate: rate}
+	for _, w := range weights {
+		a.mean = append(a.mean, make([]float32, w.DataSize()))
+		a.variance = append(a.variance, make([]float32, w.DataSize()))
+	}
+	return a
+}
+
+// Step updates the weights in place, from the latest run of their graph.
+func (a *Adam) Step() error {
+	a.steps++
+	// The averages start at zero. Their corrections fold into two constants.
+	root := math.Sqrt(1 - math.Pow(beta2, a.steps))
+	size, epsilon := float32(a.rate*root/(1-math.Pow(beta1, a.steps))), float32(adamEpsilon*root)
+
+	for n, node := range a.weights {
+		grad, err := graph.Floats[float32](a.grads[n].Value(), node.Shape())
+		if err != nil {
+			return fmt.Errorf("layers: gradient of %s %w", node.Name(), err)
+		}
+		weight := node.Value().Data().([]float32)
+		g := grid{node.Shape()[0], len(weight) / node.Shape()[0]}
+		g.eachRow(func(i int) {
+			w, grad, mean, variance := g.row(weight, i), g.row(grad, i), g.row(a.mean[n], i), g.row(a.variance[n], i)
+			for j, d := range grad {
+				m, v := beta1*mean[j]+(1-beta1)*d, beta2*variance[j]+(1-beta2)*d*d
+				mean[j], variance[j] = m, v
+				w[j] -= size * m / (float32(math.Sqrt(float64(v))) + epsilon)
+			}
+		})
+	}
+	return nil
+}
