@@ -94,7 +94,7 @@ func build[T dense.Float](in inputs, heads int, s settings) (*gorgonia.Node, err
 	if s.cache != nil {
 		return applyCached(l, in, s.cache)
 	}
-	return in.apply(&op[T]{l.newOp("Attention"), l})
+	return in.apply(&op[T]{l.newBase("Attention", len(l.shapes), l.shapes[inputQ])})
 }
 
 // A source is an input as the caller gave it: a node or a list.

@@ -8,17 +8,17 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// backward fills packed, which must be zero, with the gradients of the rotated
-// q and k and of v, given that of the result.
-func (j *job[T]) backward(packed, grad []T) {
-	queries := j.size(j.heads)
-	j.grad, j.dQ, j.dKV = grad, packed[:queries], packed[queries:]
+// backward fills packed with the gradients of q, k and v, given that of the result.
+func (j *job[T]) backward(packed, grad []T, positions []float64) error {
+	d := j.unpack(packed)
+	j.grad, j.dQ, j.dKV = grad, d[inputQ], packed[len(grad):]
 	items := j.cutTiles()
 	resize(&j.partial, (j.parts-1)*len(j.dKV))
 	parallel.Do(parallel.Func(j.backwardTiles), items, j.cost(5))
 	if j.parts > 1 {
 		parallel.Do(parallel.Func(j.addParts), minItems, time.Duration(len(j.partial)/4))
 	}
+	return j.rotate(j.rotator.BackwardAt, d[inputQ], d[inputK], d[inputQ], d[inputK], positions)
 }
 
 // gradientsOf returns where a part leaves its share of the gradients of k and v.
@@ -63,11 +63,11 @@ func (w *worker[T]) backwardBy(size int, dK, dV gemm.Matrix[T]) {
 	clear(dK.Data)
 	clear(dV.Data)
 	grad, dQ := viewOf(&w.layout, w.grad, w.heads), viewOf(&w.layout, w.dQ, w.heads)
-	for head, tile := range w.tiles() {
+	for head, tile := range w.tiles {
 		for first := tile.from; first < tile.to; first += size {
 			queries := span{first, min(first+size, tile.to)}
 			if !w.see(queries) {
-				clear(w.rowsOf(&dQ, head, queries).Row(0)) // a tile may have left NaN
+				zero(w.rowsOf(&dQ, head, queries))
 				continue
 			}
 			q, dOut := compact(&w.rows, w.rowsOf(&w.q, head, queries)), compact(&w.gradRows, w.rowsOf(&grad, head, queries))

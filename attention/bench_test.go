@@ -35,14 +35,14 @@ func stepOf(b *testing.B, g *gorgonia.ExprGraph) func() {
 }
 
 // trainingStep returns a function that does the forward and backward passes.
-func (p *problem) trainingStep(b *testing.B) func() {
-	m := p.build(b, tensor.Float32)
+func (p *problem) trainingStep(b *testing.B, opts ...attention.Option) func() {
+	m := p.build(b, tensor.Float32, opts...)
 	m.differentiate(b, p.grad)
 	return stepOf(b, m.g)
 }
 
-func (p *problem) benchmark(b *testing.B) {
-	step := p.trainingStep(b)
+func (p *problem) benchmark(b *testing.B, opts ...attention.Option) {
+	step := p.trainingStep(b, opts...)
 	step()
 	b.ReportAllocs()
 	for b.Loop() {
@@ -51,13 +51,18 @@ func (p *problem) benchmark(b *testing.B) {
 }
 
 // BenchmarkAttention times both passes of causal attention, by B,S,H,D.
-func BenchmarkAttention(b *testing.B) {
+func BenchmarkAttention(b *testing.B) { benchmarkShapes(b) }
+
+// BenchmarkOutputReuse is BenchmarkAttention with WithOutputReuse.
+func BenchmarkOutputReuse(b *testing.B) { benchmarkShapes(b, attention.WithOutputReuse()) }
+
+func benchmarkShapes(b *testing.B, opts ...attention.Option) {
 	for _, s := range [][4]int{
 		{16, 128, 4, 32}, {4, 512, 8, 64}, {16, 37, 4, 32}, {1, 2048, 8, 64},
 		{16, 128, 4, 24}, {4, 256, 4, 128}, {1, 128, 4, 32}, {1, 2048, 1, 64},
 	} {
 		b.Run(fmt.Sprintf("%d,%d,%d,%d", s[0], s[1], s[2], s[3]), func(b *testing.B) {
-			llama(s[0], s[1], s[2], s[2], s[3]).benchmark(b)
+			llama(s[0], s[1], s[2], s[2], s[3]).benchmark(b, opts...)
 		})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
 // A Cache keeps the keys and values of one layer from run to run, so that
@@ -110,7 +109,7 @@ func applyCached[T dense.Float](l *layer[T], in inputs, c *Cache) (*gorgonia.Nod
 	case t.rotation != c.traits.rotation:
 		return nil, errors.New("op has other RoPE options than the first with this cache, must have the same")
 	}
-	return in.apply(&cachedOp[T]{l.newOp("CachedAttention"), l, c, c.store.(*store[T])})
+	return in.apply(&cachedOp[T]{l.newBase("CachedAttention", len(l.shapes), l.shapes[inputQ]), c, c.store.(*store[T])})
 }
 
 // checkRoom returns an error unless the cache serves sequences of that length.
@@ -124,8 +123,7 @@ func (c *Cache) checkRoom(length, window int) error {
 
 // A cachedOp is causal attention to the tokens of all its cache's runs.
 type cachedOp[T dense.Float] struct {
-	graph.Op
-	*layer[T]
+	base[T]
 	cache *Cache
 	store *store[T]
 }
@@ -151,7 +149,7 @@ func (o *cachedOp[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error)
 		return nil, err
 	}
 	o.cache.length += o.tokens
-	return dense.New(o.Shape(), j.forward()), nil
+	return dense.New(o.Shape(), j.forward(o.output(r.q, r.k, r.v))), nil
 }
 
 var errCachedGradient = errors.New("attention: an op with a cache has no gradient, train without one")

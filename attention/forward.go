@@ -9,16 +9,16 @@ import (
 // fewTokens is the most for which a tile would leave too many lanes empty.
 const fewTokens = 2
 
-// forward returns the result of the job, in new storage.
-func (j *job[T]) forward() []T {
-	j.out = make([]T, j.size(j.heads))
+// forward fills out with the result, and returns it.
+func (j *job[T]) forward(out []T) []T {
+	j.out = out
 	if j.tokens <= fewTokens {
 		const slowdown = 8 // as each key is fetched for a single use
 		parallel.Do(parallel.Func(j.forwardTokens), j.cut(ceilDiv(j.group(), 4)), slowdown*j.cost(2))
 	} else {
 		parallel.Do(parallel.Func(j.forwardTiles), j.cutTiles(), j.cost(2))
 	}
-	return j.out
+	return out
 }
 
 func (j *job[T]) forwardTiles(item int) {
@@ -26,13 +26,16 @@ func (j *job[T]) forwardTiles(item int) {
 	defer w.release()
 	w.compactHead()
 	out, tiled := viewOf(&j.layout, j.out, j.heads), finite(w.values)
-	for head, queries := range w.tiles() {
-		if !tiled {
+	for head, queries := range w.tiles {
+		switch result := w.rowsOf(&out, head, queries); {
+		case !tiled:
 			for token := queries.from; token < queries.to; token++ {
 				w.forwardToken(token, span{head, head + 1})
 			}
-		} else if w.see(queries) {
-			w.mix(w.rowsOf(&out, head, queries), w.attend(w.rowsOf(&j.q, head, queries)), w.values, 1)
+		case w.see(queries):
+			w.mix(result, w.attend(w.rowsOf(&j.q, head, queries)), w.values, 1)
+		default:
+			zero(result)
 		}
 	}
 }
@@ -50,11 +53,12 @@ func (j *job[T]) forwardTokens(item int) {
 
 // forwardToken computes some heads of one token, with a row of scores for each.
 func (w *worker[T]) forwardToken(token int, heads span) {
-	if !w.see(span{token, token + 1}) {
-		return
-	}
 	out, n := viewOf(&w.layout, w.out, w.heads), heads.len()
 	q, result := w.q.token(w.sequence, token, heads.from, n), out.token(w.sequence, token, heads.from, n)
+	if !w.see(span{token, token + 1}) {
+		zero(result)
+		return
+	}
 	weights := matrixIn(&w.weights, n, len(w.visible))
 	for at, keys := range w.each {
 		gemm.MulTransB(weights.Block(0, at, n, keys.len()), q, w.keys.Band(keys.from, keys.len()), w.scale, gemm.Set)
@@ -63,6 +67,6 @@ func (w *worker[T]) forwardToken(token int, heads span) {
 		vecmath.Softmax(weights.Row(i))
 	}
 	for at, keys := range w.each {
-		gemm.Mul(result, weights.Block(0, at, n, keys.len()), w.values.Band(keys.from, keys.len()), 1, gemm.Add)
+		gemm.Mul(result, weights.Block(0, at, n, keys.len()), w.values.Band(keys.from, keys.len()), 1, at > 0)
 	}
 }

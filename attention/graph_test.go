@@ -98,31 +98,55 @@ func TestBackwardPassIsOneNode(t *testing.T) {
 	assert.Len(t, slices.DeleteFunc(slices.Clone(m.g.AllNodes()), others), 1)
 }
 
-func TestRunsAreIndependent(t *testing.T) {
-	p := newProblem(2, 9, 2, 2, 4)
+// rerun runs one graph at other positions and with more padding each time. It
+// checks each run's results, and returns them with what they should be.
+func rerun(t *testing.T, tokens int, opts ...attention.Option) (values []*tensor.Dense, wants [][]float64) {
+	p := newProblem(2, tokens, 2, 1, 4)
 	p.setIDs(func(int, int) int { return 0 })
-	m := p.build(t, tensor.Float64)
+	m := p.build(t, tensor.Float64, opts...)
 	nodes := append(gorgonia.Nodes{m.out}, m.differentiate(t, p.grad)...)
 	vm := gorgonia.NewTapeMachine(m.g)
 	defer vm.Close()
-
-	var wants []results
-	var values []gorgonia.Value
 	for run := range 3 {
 		p.setPositions(1, func(_, b, s int) float64 { return float64(b + s*(run+1)) })
-		p.setIDs(func(_, s int) int { return s/(run+2) - 1 })
-		require.NoError(t, gorgonia.Let(m.positions, newTensor(tensor.Float64, p.positions, 2, 9)))
-		require.NoError(t, gorgonia.Let(m.ids, ints(p.ids, 2, 9)))
+		p.setIDs(func(b, s int) int { return min(0, s-b*run*tokens/2) })
+		require.NoError(t, gorgonia.Let(m.positions, newTensor(tensor.Float64, p.positions, p.batch, tokens)))
+		require.NoError(t, gorgonia.Let(m.ids, ints(p.ids, p.batch, tokens)))
 		require.NoError(t, vm.RunAll())
 		vm.Reset()
-		wants = append(wants, p.want(t))
-		for _, n := range nodes {
-			values = append(values, n.Value())
+		for i, want := range p.want(t) {
+			requireClose(t, want, floats(nodes[i].Value()), tolerances[tensor.Float64], resultNames[i])
+			values, wants = append(values, nodes[i].Value().(*tensor.Dense)), append(wants, want)
 		}
 	}
+	return values, wants
+}
+
+func TestEarlierResultsSurvive(t *testing.T) {
+	values, wants := rerun(t, 9)
 	for i, v := range values {
-		requireClose(t, wants[i/4][i%4], floats(v), tolerances[tensor.Float64], i)
+		requireClose(t, wants[i], floats(v), tolerances[tensor.Float64], i)
 	}
+}
+
+func TestOutputReuse(t *testing.T) {
+	for _, tokens := range []int{2, 40} {
+		values, _ := rerun(t, tokens, attention.WithOutputReuse())
+		for i, later := range values[len(resultNames):] {
+			assert.Same(t, &values[i].Float64s()[0], &later.Float64s()[0])
+		}
+	}
+}
+
+func TestReusedOutputMayBeFedBack(t *testing.T) {
+	p := newProblem(1, 5, 1, 1, 4)
+	m := p.build(t, tensor.Float64, attention.WithOutputReuse())
+	require.NoError(t, runTape(m.g))
+	p.qkv[2] = floats(m.out.Value())
+	require.NoError(t, gorgonia.Let(m.qkv[2], m.out.Value()))
+	require.NoError(t, runTape(m.g))
+	assert.Equal(t, p.qkv[2], floats(m.qkv[2].Value()))
+	requireClose(t, p.want(t)[0], floats(m.out.Value()), tolerances[tensor.Float64], "second result")
 }
 
 func TestClonesRunConcurrently(t *testing.T) {

@@ -27,9 +27,11 @@ type job[T dense.Float] struct {
 	pass[T]
 
 	// Storage that is kept for the next job.
-	rotatedQ, rotatedK, partial []T
-	positions, ids              []float64
-	segments                    []span // of each key of each sequence, if there are ids
+	rotatedQ, rotatedK []T
+	partial            []T // gradients of k and v from all parts but the first
+	packed             []T // gradients on their way into a LispMachine's
+	positions, ids     []float64
+	segments           []span // of each key of each sequence, if there are ids
 }
 
 // A pass holds what a job borrows. With a cache, k and v have more tokens than

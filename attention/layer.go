@@ -21,11 +21,11 @@ type layer[T dense.Float] struct {
 	rope    []rope.Option
 	rotator *rope.Rotator[T]
 
-	lengthDependent bool
+	lengthDependent, reuseOutput bool
 }
 
 func newLayer[T dense.Float](inputs []graph.Input, heads int, s settings) (*layer[T], error) {
-	l := &layer[T]{band: s.band, rope: s.rope}
+	l := &layer[T]{band: s.band, rope: s.rope, reuseOutput: s.reuseOutput}
 	for i, input := range inputs {
 		var err error
 		if i >= inputPositions {
@@ -72,11 +72,6 @@ func newLayer[T dense.Float](inputs []graph.Input, heads int, s settings) (*laye
 }
 
 func (l *layer[T]) segmented() bool { return len(l.shapes) > inputSegments }
-
-// newOp describes an op from the inputs of the layer to its result.
-func (l *layer[T]) newOp(name string) graph.Op {
-	return graph.NewOp(name, len(l.shapes), dense.Dtype[T](), l.shapes[inputQ])
-}
 
 // A run holds the checked inputs of one execution.
 type run[T dense.Float] struct {
@@ -132,6 +127,15 @@ func (l *layer[T]) checkOneSequence(positions []float64) error {
 		}
 	}
 	return nil
+}
+
+// packedSize returns the number of elements of q, k and v together.
+func (l *layer[T]) packedSize() int { return l.size(l.heads + 2*l.keyHeads) }
+
+// unpack cuts storage of that size into parts for q, k and v.
+func (l *layer[T]) unpack(packed []T) [3][]T {
+	q, k := l.size(l.heads), l.size(l.keyHeads)
+	return [3][]T{inputQ: packed[:q], inputK: packed[q : q+k], inputV: packed[q+k:]}
 }
 
 // A rotation is the ForwardAt or BackwardAt of a rope.Rotator.

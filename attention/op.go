@@ -13,10 +13,7 @@ import (
 // An op is attention without a cache. It keeps nothing for the backward pass,
 // which needs only the inputs: later nodes may overwrite the result, and clones
 // of a graph share the op.
-type op[T dense.Float] struct {
-	graph.Op
-	*layer[T]
-}
+type op[T dense.Float] struct{ base[T] }
 
 // Do implements gorgonia.Op.
 func (o *op[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error) {
@@ -26,10 +23,11 @@ func (o *op[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error) {
 	}
 	j := newJob(o.layer)
 	defer j.release()
-	if _, err := j.load(values); err != nil {
+	r, err := j.load(values)
+	if err != nil {
 		return nil, err
 	}
-	return dense.New(o.Shape(), j.forward()), nil
+	return dense.New(o.Shape(), j.forward(o.output(r.q, r.k, r.v))), nil
 }
 
 // DiffWRT implements gorgonia.SDOp.
@@ -44,8 +42,7 @@ func differentiable(inputs int) []bool {
 // SymDiff implements gorgonia.SDOp.
 func (o *op[T]) SymDiff(inputs gorgonia.Nodes, _, grad *gorgonia.Node) (_ gorgonia.Nodes, err error) {
 	defer prefix(&err)
-	shape := []int{o.size(o.heads + 2*o.keyHeads)}
-	gradient := &gradientOp[T]{graph.NewOp("AttentionGrad", o.Arity()+1, dense.Dtype[T](), shape), o.layer}
+	gradient := &gradientOp[T]{o.newBase("AttentionGrad", o.Arity()+1, []int{o.packedSize()})}
 	packed, err := gorgonia.ApplyOp(gradient, append(slices.Clone(inputs), grad)...)
 	if err != nil {
 		return nil, err
@@ -65,8 +62,14 @@ func (o *op[T]) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes, outpu
 	if err != nil {
 		return fmt.Errorf("result %w", err)
 	}
-	packed, err := o.gradients(values, grad)
+	j := newJob(o.layer)
+	defer j.release()
+	r, err := j.load(values)
 	if err != nil {
+		return err
+	}
+	packed := resize(&j.packed, o.packedSize())
+	if err := j.backward(packed, grad, r.positions); err != nil {
 		return err
 	}
 	for i, data := range o.unpack(packed) {
@@ -82,10 +85,7 @@ func (o *op[T]) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes, outpu
 
 // A gradientOp takes the inputs of an op and the gradient of its result, and
 // returns the gradients of q, k and v end to end.
-type gradientOp[T dense.Float] struct {
-	graph.Op
-	*layer[T]
-}
+type gradientOp[T dense.Float] struct{ base[T] }
 
 // Do implements gorgonia.Op.
 func (o *gradientOp[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error) {
@@ -97,28 +97,15 @@ func (o *gradientOp[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err erro
 	if err != nil {
 		return nil, fmt.Errorf("gradient %w", err)
 	}
-	packed, err := o.gradients(values, grad)
-	if err != nil {
-		return nil, err
-	}
-	return dense.New(o.Shape(), packed), nil
-}
-
-// gradients returns the gradients of q, k and v end to end.
-func (l *layer[T]) gradients(values []gorgonia.Value, grad []T) ([]T, error) {
-	j := newJob(l)
+	j := newJob(o.layer)
 	defer j.release()
 	r, err := j.load(values)
 	if err != nil {
 		return nil, err
 	}
-	packed := make([]T, l.size(l.heads+2*l.keyHeads))
-	j.backward(packed, grad)
-	d := l.unpack(packed)
-	return packed, l.rotate(l.rotator.BackwardAt, d[inputQ], d[inputK], d[inputQ], d[inputK], r.positions)
-}
-
-func (l *layer[T]) unpack(packed []T) [3][]T {
-	q, k := l.size(l.heads), l.size(l.keyHeads)
-	return [3][]T{inputQ: packed[:q], inputK: packed[q : q+k], inputV: packed[q+k:]}
+	packed := o.output(r.q, r.k, r.v, grad)
+	if err := j.backward(packed, grad, r.positions); err != nil {
+		return nil, err
+	}
+	return dense.New(o.Shape(), packed), nil
 }

@@ -19,6 +19,8 @@ type settings struct {
 	scale    float64 // 0: the default
 	segments *source
 	cache    *Cache
+
+	reuseOutput bool
 }
 
 func newSettings(causal bool, opts []Option) (settings, error) {
@@ -38,7 +40,8 @@ func newSettings(causal bool, opts []Option) (settings, error) {
 
 // WithRoPE configures the rotation of q and k, which by default is that of
 // [rope.Apply] without options. [rope.WithSeqAxis], [rope.WithHeads] and
-// [rope.WithOutputReuse] have no effect, since attention sets the layout.
+// [rope.WithOutputReuse] have no effect, since attention sets the layout and
+// has its own [WithOutputReuse].
 func WithRoPE(opts ...rope.Option) Option {
 	opts = slices.Clone(opts)
 	return func(s *settings) error {
@@ -81,6 +84,17 @@ func WithSegments[P rope.Positions](ids P) Option {
 	segments := sourceOf(ids)
 	return func(s *settings) error {
 		s.segments = &segments
+		return nil
+	}
+}
+
+// WithOutputReuse makes the node, and its gradient node, write to the same
+// buffer on every run instead of allocating one. Each run then overwrites the
+// results of the last, and clones of the graph share the buffers, so they must
+// take turns.
+func WithOutputReuse() Option {
+	return func(s *settings) error {
+		s.reuseOutput = true
 		return nil
 	}
 }

@@ -1,7 +1,6 @@
 package attention
 
 import (
-	"iter"
 	"math"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
@@ -62,21 +61,25 @@ func matrixIn[T dense.Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
 	return gemm.Dense(resize(buffer, rows*cols), rows, cols)
 }
 
+func zero[T dense.Float](m gemm.Matrix[T]) {
+	for i := range m.Rows {
+		clear(m.Row(i))
+	}
+}
+
 // tileIn returns a matrix with a column for each query, in rows of tileSize.
 func tileIn[T dense.Float](buffer *[]T, rows int, queries span) gemm.Matrix[T] {
 	return matrixIn(buffer, rows, tileSize).Block(0, 0, rows, queries.len())
 }
 
-// tiles yields the head and the queries of each of the worker's tiles. Parts
-// take tiles in turn, since later ones see more keys.
-func (w *worker[T]) tiles() iter.Seq2[int, span] {
-	return func(yield func(int, span) bool) {
-		group := w.group()
-		for tile := w.part; tile/group*tileSize < w.tokens; tile += w.parts {
-			first := tile / group * tileSize
-			if !yield(w.keyHead*group+tile%group, span{first, min(first+tileSize, w.tokens)}) {
-				return
-			}
+// tiles yields the head and the queries of each of the worker's tiles. Later
+// tiles see more keys, so parts take them in turn, and the short one is first.
+func (w *worker[T]) tiles(yield func(head int, queries span) bool) {
+	group, perHead := w.group(), ceilDiv(w.tokens, tileSize)
+	for tile := w.part; tile < perHead*group; tile += w.parts {
+		end := w.tokens - (perHead-1-tile/group)*tileSize
+		if !yield(w.keyHead*group+tile%group, span{max(0, end-tileSize), end}) {
+			return
 		}
 	}
 }
