@@ -1,0 +1,135 @@
+package hfconfig_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/hfconfig"
+)
+
+// Each file gives 128 as the quotient of the sizes, or 96 where the class has a
+// head width of its own that must win.
+func TestClassDefaults(t *testing.T) {
+	const (
+		wide   = `"hidden_size": 1024`
+		narrow = `"hidden_size": 768`
+	)
+	ministral := rope.YaRN{Factor: 16, OriginalLength: 16384, MScale: 1, MScaleAllDim: 1}
+	classes := []struct {
+		types, keys, layerType string
+		want                   selection
+	}{
+		{"llama mistral ministral qwen2 qwen2_moe qwen3_moe olmo olmo2 olmoe falcon falcon_h1 starcoder2 phi3 phi4_multimodal " +
+			"granite granitemoe granitemoeshared arcee dots1 eurobert hunyuan_v1_dense hunyuan_v1_moe", wide, "", head(128)},
+		{"apertus", wide, "", head(128, base(12e6), scaling(rope.Llama3{Factor: 8, LowFreqFactor: 1, HighFreqFactor: 4, OriginalLength: 8192}))},
+		{"bitnet flex_olmo olmo3", wide, "", head(128, base(5e5))},
+		{"cohere ernie4_5_moe", wide, "", head(128, adjacent, base(5e5))},
+		{"cohere2", wide, sliding, head(128, adjacent)},
+		{"deepseek_v2 deepseek_v3 glm4_moe_lite", wide, "", head(64, adjacent)},
+		{"ernie4_5 llama4", narrow, "", head(128, adjacent, base(5e5))},
+		{"ernie4_5_vl_moe", wide, "", head(128, adjacent, base(5e5), mrope(rope.Alternating, 22, 22, 20))},
+		{"gemma gemma2 vaultgemma", narrow, "", head(256)},
+		{"gemma3 gemma3n", narrow, full, head(256, base(1e6))},
+		{"gemma3 gemma3n gemma4", narrow, sliding, head(256)},
+		{"gemma4", narrow, full, head(512, base(1e6), scaling(rope.Proportional{Fraction: 0.25, Factor: 1}))},
+		{"glm glm4", narrow, "", head(128, adjacent, rotated(64))},
+		{"glm4v", "", "", head(64, adjacent, mrope(rope.Sectioned, 8, 12, 12))},
+		{"glm4v_moe", wide, "", head(128, rotated(64), mrope(rope.Sectioned, 8, 12, 12))},
+		{"gpt_neox stablelm", wide, "", head(128, rotated(32))},
+		{"gpt_oss", narrow, "", head(64, base(1.5e5), scaling(rope.YaRN{Factor: 32, OriginalLength: 4096, NoTruncate: true}))},
+		{"gptj codegen", `"n_embd": 1024, "n_head": 4`, "", head(256, adjacent, rotated(64))},
+		{"helium", narrow, "", head(128, adjacent, base(1e5))},
+		{"minimax_m2", narrow, "", head(128, base(5e6))},
+		{"ministral3", narrow, "", head(128, base(1e6), scaling(ministral))},
+		{"mixtral phimoe", wide, "", head(128, base(1e6))},
+		{"modernbert", wide, full, head(128, base(1.6e5))},
+		{"modernbert", wide, sliding, head(128)},
+		{"nanochat", wide, "", head(128, rope.WithClockwise())},
+		{"phi glm4_moe persimmon nemotron", wide, "", head(128, rotated(64))},
+		{"qwen2_vl qwen2_5_vl", wide, "", head(128, base(1e6), mrope(rope.Sectioned, 16, 24, 24))},
+		{"qwen3 seed_oss", narrow, "", head(128)},
+		{"qwen3_5 qwen3_5_moe", narrow, "", head(256, rotated(64), mrope(rope.Interleaved, 11, 11, 10))},
+		{"qwen3_next", narrow, "", head(256, rotated(64))},
+		{"qwen3_vl", narrow, "", head(128, base(5e5), mrope(rope.Interleaved, 24, 20, 20))},
+		{"qwen3_vl_moe", wide, "", head(128, base(5e5), mrope(rope.Interleaved, 24, 20, 20))},
+		{"smollm3", wide, "", head(128, base(2e6))},
+		{"solar_open", narrow, "", head(128, base(1e6))},
+	}
+	tested := make(map[string]bool)
+	for _, class := range classes {
+		for _, modelType := range strings.Fields(class.types) {
+			tested[modelType] = true
+			t.Run(modelType+"/"+class.layerType, func(t *testing.T) {
+				r := parse(t, file(modelType, class.keys), class.layerType)
+				class.want.check(t, r)
+				assert.Equal(t, modelType, r.ModelType)
+				assert.Equal(t, 1.0, r.SoftmaxMultiplier)
+			})
+		}
+	}
+	for _, modelType := range hfconfig.ModelTypes() {
+		assert.True(t, tested[modelType], "%s has no test", modelType)
+	}
+}
+
+func TestPortingGuideListsEveryModelType(t *testing.T) {
+	guide, err := os.ReadFile("../docs/porting.md")
+	require.NoError(t, err)
+	for _, modelType := range hfconfig.ModelTypes() {
+		assert.True(t, strings.Contains(string(guide), "`"+modelType+"`"), modelType)
+	}
+}
+
+// GLM's files omit partial_rotary_factor (ml-explore/mlx-lm, pull 1698).
+func TestGLMRotatesHalfOfEachHead(t *testing.T) {
+	r := parse(t, `{"model_type": "glm", "head_dim": 128, "rope_theta": 10000.0}`, "")
+	assert.Equal(t, 128, r.HeadDim)
+	assert.Equal(t, 64, describe(t, r.HeadDim, r.Options...).RotaryDim)
+}
+
+func TestUnknownModelType(t *testing.T) {
+	config := file("novel", `"rope_theta": 5e5`)
+	_, err := hfconfig.Parse([]byte(config), "")
+	require.ErrorContains(t, err, `model_type is "novel"`)
+	require.ErrorContains(t, err, "ParseWithPairing")
+	require.ErrorIs(t, err, hfconfig.ErrUnknownModel)
+
+	for _, r := range []rule{
+		{"plain", config, "", head(64, adjacent, base(5e5))},
+		{"no type at all", `{"head_dim": 8, "rope_theta": 100}`, "", head(8, adjacent, base(100))},
+		{"fraction", file("novel", `"rope_theta": 1e4, "partial_rotary_factor": 0.5`), "", head(64, adjacent, rotated(32))},
+		{"rotary_dim", file("novel", `"rope_theta": 1e4, "rotary_dim": 16`), "", head(64, adjacent, rotated(16))},
+		{"latent", file("novel", `"rope_theta": 1e4, "qk_rope_head_dim": 32, "qk_nope_head_dim": 96`), "", head(32, adjacent)},
+		{"mapping", file("novel", `"rope_parameters": {"sliding_attention": {"rope_theta": 50}}`), sliding, head(64, adjacent, base(50))},
+		{"known type, permuted weights", file("mixtral", ""), "", head(64, adjacent, base(1e6))},
+	} {
+		t.Run(r.name, func(t *testing.T) {
+			got, err := hfconfig.ParseWithPairing([]byte(r.config), r.layerType, rope.Adjacent)
+			require.NoError(t, err)
+			r.want.check(t, got)
+		})
+	}
+}
+
+func TestUnknownModelTypeHasNoDefaults(t *testing.T) {
+	for want, config := range map[string]string{
+		"rope_theta is missing":              file("novel", ""),
+		"hidden_size is missing":             `{"model_type": "novel", "text_config": {"rope_theta": 1e4}}`,
+		"max_position_embeddings is missing": file("novel", `"rope_theta": 1e4, "rope_scaling": {"type": "dynamic", "factor": 2}`),
+		"rotary_pct is 0.5":                  file("novel", `"rope_theta": 1e4, "rotary_pct": 0.5`),
+		"mrope_section is [8, 12, 12]":       file("novel", `"rope_parameters": {"rope_theta": 1e4, "mrope_section": [8, 12, 12]}`),
+		"partial_rotary_factor is 0.5":       file("novel", `"rope_theta": 1e4, "qk_rope_head_dim": 64, "qk_nope_head_dim": 64, "partial_rotary_factor": 0.5`),
+		"alibi is true":                      file("novel", `"rope_theta": 1e4, "alibi": true`),
+		`model_type is "gpt2"`:               file("gpt2", `"rope_theta": 1e4`),
+	} {
+		_, err := hfconfig.ParseWithPairing([]byte(config), "", rope.Halves)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := hfconfig.ParseWithPairing([]byte(file("llama", "")), "", rope.Pairing(9))
+	assert.ErrorContains(t, err, "pairing")
+}

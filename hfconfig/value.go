@@ -1,0 +1,171 @@
+package hfconfig
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// An object is a JSON object whose values are decoded only when they are read,
+// so that a key of no concern here can hold anything.
+type object struct {
+	doc    *document
+	prefix string // such as "text_config.rope_scaling."
+	fields map[string]json.RawMessage
+}
+
+// A value is what a key holds. A null counts as missing.
+type value struct {
+	doc *document
+	key string // the whole path
+	raw []byte // nil when missing
+}
+
+// get returns the value under key. The empty key, which the table of models
+// uses for a key that a class does not read, is always missing.
+func (o object) get(key string) value {
+	if key == "" {
+		return value{doc: o.doc}
+	}
+	return newValue(o.doc, o.prefix+key, o.fields[key])
+}
+
+// has reports whether key is written, if only as null.
+func (o object) has(key string) bool {
+	_, ok := o.fields[key]
+	return ok
+}
+
+// name returns the path of the object, for a message.
+func (o object) name() string { return strings.TrimSuffix(o.prefix, ".") }
+
+// empty returns an object in the same place with no keys.
+func (o object) empty() object { return object{doc: o.doc, prefix: o.prefix} }
+
+func newValue(doc *document, key string, raw []byte) value {
+	if string(raw) == "null" {
+		raw = nil
+	}
+	return value{doc, key, raw}
+}
+
+func (v value) present() bool { return v.raw != nil }
+
+// or returns v, or w where only w is present.
+func (v value) or(w value) value {
+	if !v.present() && w.present() {
+		return w
+	}
+	return v
+}
+
+// orNumber gives a missing value the default x, unless x is 0.
+func (v value) orNumber(x float64) value {
+	if !v.present() && x != 0 {
+		v.raw = strconv.AppendFloat(nil, x, 'g', -1, 64)
+	}
+	return v
+}
+
+func (v value) String() string {
+	if !v.present() {
+		return "missing"
+	}
+	return excerpt(v.raw)
+}
+
+// must records that v breaks a rule, such as "be even".
+func (v value) must(rule string) {
+	if v.doc.err == nil {
+		v.doc.fail(fmt.Errorf("%s is %s, must %s", v.key, v, rule))
+	}
+}
+
+// number returns v if it is a finite number that ok accepts, and otherwise 1.
+func (v value) number(rule string, ok func(float64) bool) float64 {
+	x, err := strconv.ParseFloat(string(v.raw), 64)
+	if err != nil || !ok(x) {
+		v.must(rule)
+		return 1
+	}
+	return x
+}
+
+func (v value) positive() float64 {
+	return v.number("be a number above 0", func(x float64) bool { return x > 0 })
+}
+
+// share returns a part of a whole.
+func (v value) share() float64 {
+	return v.number("be a number above 0 and at most 1", func(x float64) bool { return 0 < x && x <= 1 })
+}
+
+// optional returns a number for which missing and 0 both mean unset.
+func (v value) optional() float64 {
+	if !v.present() {
+		return 0
+	}
+	return v.number("be a number, 0 or above", func(x float64) bool { return x >= 0 })
+}
+
+// integer returns a whole number from lo to hi, however it is spelled.
+func (v value) integer(lo, hi int) int {
+	rule := fmt.Sprintf("be a whole number from %d to %d", lo, hi)
+	return int(v.number(rule, func(x float64) bool {
+		return x == math.Trunc(x) && float64(lo) <= x && x <= float64(hi)
+	}))
+}
+
+// count returns a positive whole number that fits an int on every platform.
+func (v value) count() int { return v.integer(1, math.MaxInt32) }
+
+// flag returns a truth value, which Python may also write as 0 or 1.
+func (v value) flag(missing bool) bool {
+	switch string(v.raw) {
+	case "":
+		return missing
+	case "true":
+		return true
+	case "false":
+		return false
+	}
+	return v.number("be true, false, 1 or 0", func(x float64) bool { return x == 0 || x == 1 }) == 1
+}
+
+func (v value) text() string {
+	var s string
+	if json.Unmarshal(v.raw, &s) != nil || s == "" {
+		v.must("be a name")
+	}
+	return s
+}
+
+// object returns an object without fields for a missing value.
+func (v value) object() object {
+	o := object{doc: v.doc, prefix: v.key + "."}
+	if v.present() && json.Unmarshal(v.raw, &o.fields) != nil {
+		v.must("be an object")
+	}
+	return o
+}
+
+// list reads each item of v. A missing value has none.
+func list[T any](v value, read func(value) T) []T {
+	if !v.present() {
+		return nil
+	}
+	// Counting commas refuses a long list before its items take up memory.
+	var raws []json.RawMessage
+	if bytes.Count(v.raw, []byte(",")) >= maxLayers || json.Unmarshal(v.raw, &raws) != nil {
+		v.must(fmt.Sprintf("be a list of at most %d items", maxLayers))
+		return nil
+	}
+	items := make([]T, len(raws))
+	for i, raw := range raws {
+		items[i] = read(newValue(v.doc, fmt.Sprintf("%s[%d]", v.key, i), raw))
+	}
+	return items
+}
