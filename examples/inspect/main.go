@@ -1,0 +1,173 @@
+// Inspect prints the rotation that a Hugging Face config.json selects.
+//
+//	go run ./examples/inspect [-layer TYPE] [-length N] [-pairing halves|adjacent] config.json
+//
+// Where a model's layer types differ, it prints each of them.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/hfconfig"
+)
+
+type settings struct {
+	layerType string // "" for all of them
+	length    int    // that a length-dependent scaling sees
+	pairing   string // "" for the model's own
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.layerType, "layer", "", "print this layer `type` alone, such as sliding_attention")
+	flag.IntVar(&s.length, "length", 1, "the sequence length, for a scaling that depends on it")
+	flag.StringVar(&s.pairing, "pairing", "", "halves or adjacent, for a model type that is not known")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: inspect [flags] config.json")
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+	if flag.NArg() != 1 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if err := s.inspect(os.Stdout, flag.Arg(0)); err != nil {
+		fmt.Fprintln(os.Stderr, "inspect:", err)
+		os.Exit(1)
+	}
+}
+
+func (s settings) inspect(w io.Writer, path string) error {
+	if s.length < 1 {
+		return fmt.Errorf("-length is %d, must be positive", s.length)
+	}
+	config, err := read(path)
+	if err != nil {
+		return err
+	}
+	r, err := s.parse(config, s.layerType)
+	if err == nil {
+		return s.report(w, r)
+	}
+	var differ *hfconfig.LayerTypeError
+	if s.layerType != "" || !errors.As(err, &differ) {
+		return err
+	}
+
+	for i, layerType := range differ.Choices {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		line(w, "layer type", layerType)
+		switch r, err = s.parse(config, layerType); {
+		case errors.Is(err, hfconfig.ErrNoRotation):
+			line(w, "rotation", "none")
+		case err != nil:
+			return err
+		default:
+			if err := s.report(w, r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// read stops just past the limit, in case the path is that of the weights.
+func read(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, hfconfig.MaxFileSize+1))
+}
+
+func (s settings) parse(config []byte, layerType string) (hfconfig.Rotary, error) {
+	if s.pairing == "" {
+		r, err := hfconfig.Parse(config, layerType)
+		if errors.Is(err, hfconfig.ErrUnknownModel) {
+			err = fmt.Errorf("%w (here, -pairing halves or -pairing adjacent)", err)
+		}
+		return r, err
+	}
+	for _, p := range []rope.Pairing{rope.Halves, rope.Adjacent} {
+		if s.pairing == p.String() {
+			return hfconfig.ParseWithPairing(config, layerType, p)
+		}
+	}
+	return hfconfig.Rotary{}, fmt.Errorf("-pairing is %q, must be halves or adjacent", s.pairing)
+}
+
+func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
+	free, err := rope.Describe(r.HeadDim, r.Options...)
+	if err != nil {
+		return err
+	}
+	d, err := rope.Describe(r.HeadDim, append(r.Options, rope.WithLength(float64(s.length)))...)
+	if err != nil {
+		return err
+	}
+
+	line(w, "model type", r.ModelType)
+	line(w, "pairing", d.Pairing)
+	if d.Frequencies[0] < 0 {
+		line(w, "direction", "clockwise")
+	}
+	line(w, "head width", d.HeadDim)
+	line(w, "rotary width", d.RotaryDim)
+	if r.QueryOffset != 0 {
+		line(w, "query offset", r.QueryOffset)
+	}
+	line(w, "base", strconv.FormatFloat(d.Base, 'f', -1, 64))
+	line(w, "scaling", scalingText(d.Scaling))
+	if free.LengthDependent {
+		line(w, "at length", fmt.Sprint(s.length, " (set it with -length)"))
+	}
+	line(w, "attention factor", fmt.Sprintf("%.6g", d.AttentionFactor))
+	line(w, "softmax multiplier", fmt.Sprintf("%.6g", r.SoftmaxMultiplier))
+	if q := r.QueryScale; q.Beta != 0 {
+		line(w, "query scale", fmt.Sprintf("1 + %g ln(1 + floor(position/%d))", q.Beta, q.Length))
+	}
+	if r.UnrotatedLayers != nil {
+		line(w, "unrotated layers", r.UnrotatedLayers)
+	}
+
+	// A wavelength is the number of positions in which a pair makes a full turn.
+	fmt.Fprintf(w, "\n%4s %13s %13s\n", "pair", "frequency", "wavelength")
+	for i, f := range d.Frequencies {
+		fmt.Fprintf(w, "%4d %13.6g %13.6g", i, f, 2*math.Pi/math.Abs(f))
+		if d.Axes > 1 {
+			fmt.Fprint(w, "  ", [...]string{"time", "height", "width"}[d.AxisOfPair[i]])
+		}
+		fmt.Fprintln(w)
+	}
+	return nil
+}
+
+// scalingText names a scaling and the fields that are not left at their defaults.
+func scalingText(s rope.Scaling) string {
+	if s == nil {
+		return "none"
+	}
+	v := reflect.ValueOf(s)
+	words := []string{v.Type().Name()}
+	for i := range v.NumField() {
+		// LongRoPE's lists show in the table of pairs.
+		if field := v.Field(i); !field.IsZero() && field.Kind() != reflect.Slice {
+			words = append(words, fmt.Sprintf("%s=%v", v.Type().Field(i).Name, field))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func line(w io.Writer, name string, value any) { fmt.Fprintf(w, "%-19s %v\n", name, value) }
