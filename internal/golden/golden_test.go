@@ -1,0 +1,116 @@
+package golden
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+)
+
+// eachCase runs test on every ONNX case, or on every other one. It fails if
+// there are fewer than it expects.
+func eachCase[Case any](t *testing.T, onnx bool, expected int, test func(*testing.T, Case)) {
+	dir := os.Getenv("ROPE_GOLDEN_DIR")
+	if dir == "" {
+		t.Skip("ROPE_GOLDEN_DIR is not set")
+	}
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	found := 0
+	for _, entry := range entries {
+		name, isJSON := strings.CutSuffix(entry.Name(), ".json")
+		if !isJSON || strings.HasPrefix(name, "onnx_") != onnx {
+			continue
+		}
+		found++
+		t.Run(name, func(t *testing.T) {
+			text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+			require.NoError(t, err)
+			var c Case
+			require.NoError(t, json.Unmarshal(text, &c))
+			test(t, c)
+		})
+	}
+	require.GreaterOrEqual(t, found, expected, "cases in %s", dir)
+}
+
+// An array is a recorded tensor. Its values are exact in float32.
+type array struct {
+	Shape []int
+	Data  []float32
+}
+
+func convert[T dense.Float](values []float32) []T {
+	out := make([]T, len(values))
+	for i, v := range values {
+		out[i] = T(v)
+	}
+	return out
+}
+
+func tensorOf[T dense.Float](a array) *tensor.Dense {
+	return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(convert[T](a.Data)))
+}
+
+func requireClose[T dense.Float](t *testing.T, name string, want []float32, got []T, tolerance float64) {
+	t.Helper()
+	require.NotEmpty(t, want, name)
+	require.Len(t, got, len(want), name)
+	require.InDeltaSlice(t, want, got, tolerance, name)
+}
+
+// A graphCase is an op with its inputs, its output, and the gradient of each
+// input when that of the output is dy.
+type graphCase struct {
+	apply     func(inputs gorgonia.Nodes) (*gorgonia.Node, error)
+	inputs    []array
+	y, dy     []float32
+	grads     [][]float32
+	tolerance float64
+}
+
+func checkGraph[T dense.Float](t *testing.T, c graphCase) {
+	for _, machine := range []string{"tape", "lisp"} {
+		t.Run(machine, func(t *testing.T) {
+			g := gorgonia.NewGraph()
+			leaf := func(name string, a array) *gorgonia.Node {
+				return gorgonia.NodeFromAny(g, tensorOf[T](a), gorgonia.WithName(name))
+			}
+			var inputs gorgonia.Nodes
+			for i, a := range c.inputs {
+				inputs = append(inputs, leaf(fmt.Sprint("input", i), a))
+			}
+			y, err := c.apply(inputs)
+			require.NoError(t, err)
+
+			// Gorgonia may write a product over its first operand, so y comes second.
+			dy := leaf("dy", array{c.inputs[0].Shape, c.dy})
+			cost := gorgonia.Must(gorgonia.Sum(gorgonia.Must(gorgonia.HadamardProd(dy, y))))
+			var vm gorgonia.VM
+			if machine == "tape" {
+				_, err = gorgonia.Grad(cost, inputs...)
+				require.NoError(t, err)
+				vm = gorgonia.NewTapeMachine(g, gorgonia.BindDualValues(inputs...))
+			} else {
+				vm = gorgonia.NewLispMachine(g)
+			}
+			defer vm.Close()
+			require.NoError(t, vm.RunAll())
+
+			requireClose(t, "y", c.y, y.Value().Data().([]T), c.tolerance)
+			for i, input := range inputs {
+				grad, err := input.Grad()
+				require.NoError(t, err)
+				requireClose(t, "gradient of "+input.Name(), c.grads[i], grad.Data().([]T), c.tolerance)
+			}
+		})
+	}
+}
