@@ -23,53 +23,60 @@ const (
 	maxSmallEntries = 512
 )
 
-// A tableCache lets queries, keys, layers and gradients use one table. Tables
-// too small or too large to share are kept in pools, which remember about one
-// for each thread until the garbage collector finds it unused.
+// A tableCache lets queries, keys, layers and gradients use one table.
 type tableCache[T dense.Float] struct {
-	small, large pool[table[T]]
-
 	mu     sync.RWMutex
 	shared []*table[T]
 	clock  atomic.Uint64
+
+	// Tables too large to share last until the garbage collector finds them idle.
+	oversize pool[table[T]]
 }
 
-// acquire returns the table for some positions, which stays valid until release.
-func (c *tableCache[T]) acquire(k *kernels[T], s *spectrum, positions dense.Numbers) (*table[T], error) {
-	switch entries := entriesFor(s, positions); {
+// A lease says where a table goes after use.
+type lease uint8
+
+const (
+	private lease = iota
+	shared
+	oversize
+)
+
+// acquire returns the table of so many entries for some positions, which stays
+// valid until release. A small one is built in the caller's own.
+func (c *tableCache[T]) acquire(own *table[T], k *kernels[T], s *spectrum, positions dense.Numbers, entries int) (*table[T], error) {
+	t := own
+	switch {
 	case entries <= maxSmallEntries:
-		return acquirePooled(&c.small, k, s, positions)
 	case entries > maxSharedBytes/2/bytesIn[T](2):
-		return acquirePooled(&c.large, k, s, positions)
+		t = c.oversize.get()
+		t.lease = oversize
+	default:
+		if t = c.find(s, positions); t != nil {
+			return t, nil
+		}
+		t = c.recycle()
+		t.lease = shared
 	}
-	if t := c.find(s, positions); t != nil {
-		return t, nil
-	}
-	t := c.recycle()
-	if err := t.build(k, s, positions); err != nil {
-		return nil, err
-	}
-	c.insert(t)
-	return t, nil
-}
-
-func (c *tableCache[T]) release(t *table[T]) {
-	if t.home != nil {
-		t.home.put(t)
-	} else {
-		t.users.Add(-1)
-	}
-}
-
-func acquirePooled[T dense.Float](home *pool[table[T]], k *kernels[T], s *spectrum, positions dense.Numbers) (*table[T], error) {
-	t := home.get()
 	if !t.matches(s, positions) {
-		t.home = home
 		if err := t.build(k, s, positions); err != nil {
 			return nil, err
 		}
 	}
+	if t.lease == shared {
+		c.insert(t)
+	}
 	return t, nil
+}
+
+func (c *tableCache[T]) release(t *table[T]) {
+	switch t.lease {
+	case shared:
+		t.users.Add(-1)
+	case oversize:
+		c.oversize.put(t)
+	case private:
+	}
 }
 
 func (c *tableCache[T]) find(s *spectrum, positions dense.Numbers) *table[T] {

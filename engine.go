@@ -35,6 +35,7 @@ func ofType[V, A, B any](a A, b B) V {
 // A workspace is the memory that one call needs, kept for the next.
 type workspace[T dense.Float] struct {
 	sweep sweep[T]
+	table table[T] // for calls too small to share one
 
 	// The last spectrum that depended on the length.
 	spectrum spectrum

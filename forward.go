@@ -27,16 +27,21 @@ func (r *Rotator[T]) ForwardAt(dst, src []T, shape []int, positions []float64) e
 // rotate turns src by the positions into dst.
 func (e *engine[T]) rotate(dst, src []T, p *plan, l layout, positions dense.Numbers, dir direction) error {
 	w := e.workspaces.get()
-	defer e.workspaces.put(w)
 	s, err := w.spectrumFor(p.tuning, positions)
+	if err == nil {
+		err = blame("positions", e.turn(w, dst, src, &p.head, l, s, positions, dir))
+	}
+	e.workspaces.put(w)
+	return err
+}
+
+// turn is rotate for a known spectrum. It fails only on a position out of range.
+func (e *engine[T]) turn(w *workspace[T], dst, src []T, h *head, l layout, s *spectrum, positions dense.Numbers, dir direction) error {
+	t, err := e.tables.acquire(&w.table, &e.kernels, s, positions, l.rows()*h.pairs)
 	if err != nil {
 		return err
 	}
-	t, err := e.tables.acquire(&e.kernels, s, positions)
-	if err != nil {
-		return blame("positions", err)
-	}
-	w.sweep.rotate(&e.kernels, dst, src, t.cos, t.sin, &p.head, l, dir)
+	w.sweep.rotate(&e.kernels, dst, src, t.cos, t.sin, h, l, dir)
 	e.tables.release(t)
 	return nil
 }

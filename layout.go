@@ -8,15 +8,12 @@ import (
 )
 
 // A frame is a tensor of any rank seen as [batch, outer, seq, inner, head].
-type frame struct {
-	batch, outer, seq, inner int
-	size                     int  // elements in all
-	flat                     bool // a matrix, whose rows may be a whole batch
-}
+type frame struct{ batch, outer, seq, inner int }
+
+func (f frame) heads() int { return f.batch * f.outer * f.seq * f.inner }
 
 func (p *plan) frame(shape []int) (frame, error) {
-	size, err := sizeOf(shape)
-	if err != nil {
+	if err := checkShape(shape); err != nil {
 		return frame{}, err
 	}
 	last := len(shape) - 1
@@ -26,7 +23,7 @@ func (p *plan) frame(shape []int) (frame, error) {
 	if p.seqAxis.given && p.seqAxis.value >= last {
 		return frame{}, fmt.Errorf("rope: sequence axis is %d, must come before the last axis of shape %s", p.seqAxis.value, dense.Format(shape))
 	}
-	f := frame{batch: 1, outer: 1, seq: 1, inner: p.heads, size: size, flat: last == 1}
+	f := frame{batch: 1, outer: 1, seq: 1, inner: p.heads}
 	seqAxis := p.seqAxis.or(last - 1)
 	for axis, n := range shape[:last] {
 		switch {
@@ -82,8 +79,12 @@ func (f frame) fitCount(name string, count, axes int) (layout, error) {
 	return layout{}, fmt.Errorf("rope: %s has %d entries, must have %s", name, count, rule)
 }
 
-// fitShape returns the layout for positions of the given shape.
-func (f frame) fitShape(name string, shape []int, axes int) (layout, error) {
+// fitShape returns the layout for positions of the given shape, on x.
+func (p *plan) fitShape(x []int, name string, shape []int, axes int) (layout, error) {
+	f, err := p.frame(x)
+	if err != nil {
+		return layout{}, err
+	}
 	count, err := dense.Size(shape)
 	if err != nil {
 		return layout{}, blame(name, err)
@@ -101,7 +102,8 @@ func (f frame) fitShape(name string, shape []int, axes int) (layout, error) {
 	case slices.Equal(shape, shared), slices.Equal(shape, slices.Concat(lead, []int{1, f.seq})):
 		return f.layout(false), nil
 	case slices.Equal(shape, perBatch),
-		f.flat && slices.Equal(shape[:len(lead)], lead) && len(rows) == 2 && rows[0]*rows[1] == f.seq:
+		// The rows of a matrix may be a whole batch.
+		len(x) == 2 && slices.Equal(shape[:len(lead)], lead) && len(rows) == 2 && rows[0]*rows[1] == f.seq:
 		return f.layout(true), nil
 	}
 	return layout{}, fmt.Errorf("rope: %s has shape %v, must have %v or %v", name, shape, shared, perBatch)

@@ -29,10 +29,6 @@ func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgoni
 	if r.plan, err = newTunedPlan(s, width); err != nil {
 		return nil, err
 	}
-	f, err := r.plan.frame(r.shape)
-	if err != nil {
-		return nil, err
-	}
 
 	node, _ := any(positions).(*gorgonia.Node)
 	g, err := graph.Of(x, node)
@@ -50,7 +46,7 @@ func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgoni
 		return nil, blame("positions", err)
 	}
 	r.angleShape = at.Shape
-	if r.layout, err = f.fitShape("positions", at.Shape, r.plan.tuning.axes.count); err != nil {
+	if r.layout, err = r.plan.fitShape(r.shape, "positions", at.Shape, r.plan.tuning.axes.count); err != nil {
 		return nil, err
 	}
 	return r.node(g, at)

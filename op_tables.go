@@ -29,10 +29,6 @@ func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, er
 	if r.plan, err = newPlan(s, width); err != nil {
 		return nil, err
 	}
-	f, err := r.plan.frame(r.shape)
-	if err != nil {
-		return nil, err
-	}
 
 	cosines, err := r.tableInput("cos", cos)
 	if err != nil {
@@ -46,7 +42,7 @@ func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, er
 		return nil, fmt.Errorf("rope: sin has shape %v, must have the shape of cos, %v", sines.Shape, cosines.Shape)
 	}
 	r.angleShape, r.learnedTables = cosines.Shape, cosines.Fixed == nil || sines.Fixed == nil
-	if r.layout, err = f.fitShape("cos, before its last axis,", r.angleShape[:len(r.angleShape)-1], 1); err != nil {
+	if r.layout, err = r.plan.fitShape(r.shape, "cos, before its last axis,", r.angleShape[:len(r.angleShape)-1], 1); err != nil {
 		return nil, err
 	}
 	g, err := graph.Of(x, cos, sin)

@@ -1,6 +1,7 @@
 package rope
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
@@ -89,7 +90,7 @@ func settingsForShape(shape []int, opts []Option) (s *settings, width int, err e
 	if s, err = newSettings(opts); err != nil {
 		return nil, 0, err
 	}
-	if _, err := sizeOf(shape); err != nil {
+	if err := checkShape(shape); err != nil {
 		return nil, 0, err
 	}
 	last, heads := shape[len(shape)-1], s.heads.or(1)
@@ -99,12 +100,12 @@ func settingsForShape(shape []int, opts []Option) (s *settings, width int, err e
 	return s, last / heads, nil
 }
 
-func sizeOf(shape []int) (int, error) {
+func checkShape(shape []int) error {
 	if len(shape) == 0 {
-		return 0, fmt.Errorf("rope: x has shape [], must have at least one axis")
+		return errors.New("rope: x has shape [], must have at least one axis")
 	}
-	size, err := dense.Size(shape)
-	return size, blame("x", err)
+	_, err := dense.Size(shape)
+	return blame("x", err)
 }
 
 // blame completes an error from package dense or graph, if there is one.

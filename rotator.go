@@ -42,12 +42,12 @@ func (r *Rotator[T]) frame(dst, src []T, shape []int) (frame, error) {
 		return frame{}, errors.New("rope: Rotator is nil or zero, must come from NewRotator")
 	}
 	f, err := r.plan.frame(shape)
-	switch {
+	switch size := f.heads() * r.plan.width; {
 	case err != nil:
-	case len(src) != f.size:
-		err = fmt.Errorf("rope: src has %d elements, must have %d for shape %s", len(src), f.size, dense.Format(shape))
-	case len(dst) != f.size:
-		err = fmt.Errorf("rope: dst has %d elements, must have %d for shape %s", len(dst), f.size, dense.Format(shape))
+	case len(src) != size:
+		err = fmt.Errorf("rope: src has %d elements, must have %d for shape %s", len(src), size, dense.Format(shape))
+	case len(dst) != size:
+		err = fmt.Errorf("rope: dst has %d elements, must have %d for shape %s", len(dst), size, dense.Format(shape))
 	case &dst[0] != &src[0] && overlap(dst, src):
 		err = errors.New("rope: dst and src partly overlap, must be the same slice or apart")
 	}

@@ -46,17 +46,14 @@ func (r *Rotator[T]) Shift(k []T, shape, deltas []int) error {
 	s.factor = 1
 	if len(deltas) == 1 {
 		s.axes, s.axisOf = 1, nil
-		f = frame{batch: 1, outer: 1, seq: 1, inner: f.size / r.plan.width}
+		f = frame{batch: 1, outer: 1, seq: 1, inner: f.heads()}
 	}
 	l, err := f.fitCount("deltas", len(deltas), s.axes)
 	if err != nil {
 		return err
 	}
-	t, err := r.engine.tables.acquire(&r.engine.kernels, &s, dense.Ints(deltas))
-	if err != nil {
-		return blame("deltas", err)
-	}
-	r.engine.rotateBy(k, k, t.cos, t.sin, &r.plan.head, l, forward)
-	r.engine.tables.release(t)
-	return nil
+	w := r.engine.workspaces.get()
+	err = r.engine.turn(w, k, k, &r.plan.head, l, &s, dense.Ints(deltas), forward)
+	r.engine.workspaces.put(w)
+	return blame("deltas", err)
 }

@@ -32,7 +32,7 @@ type table[T dense.Float] struct {
 	sincos sincosKernel[T]
 
 	// For the cache.
-	home     *pool[table[T]] // nil for a shared table
+	lease    lease
 	users    atomic.Int32
 	lastUsed atomic.Uint64
 	reused   atomic.Bool
@@ -62,7 +62,7 @@ func (t *table[T]) build(k *kernels[T], s *spectrum, positions dense.Numbers) (e
 	freq, axisOf := append(t.spectrum.freq[:0], s.freq...), append(t.spectrum.axisOf[:0], s.axisOf...)
 	t.spectrum = spectrum{freq, s.fastest, s.factor, s.axes, axisOf}
 
-	n := (entriesFor(s, positions) + tablePadding - 1) &^ (tablePadding - 1)
+	n := (len(t.at)/s.axes*len(s.freq) + tablePadding - 1) &^ (tablePadding - 1)
 	if cap(t.storage) < 2*n {
 		t.storage = make([]T, 2*n)
 	}
@@ -72,10 +72,6 @@ func (t *table[T]) build(k *kernels[T], s *spectrum, positions dense.Numbers) (e
 	}
 	parallel.Do(t, ceilDiv(n, anglesPerItem), time.Duration(n))
 	return nil
-}
-
-func entriesFor(s *spectrum, positions dense.Numbers) int {
-	return positions.Len() / s.axes * len(s.freq)
 }
 
 var angleBuffers pool[[anglesPerItem]float64]

@@ -3,6 +3,7 @@ package dense
 import (
 	"bytes"
 	"fmt"
+	"math/bits"
 	"reflect"
 	"slices"
 
@@ -20,16 +21,17 @@ type number interface {
 // Numbers is a list of integers or floats of any one type, such as positions.
 // It borrows its storage, and compares lists without converting them.
 type Numbers struct {
-	kind reflect.Kind
-	n    int
-	raw  []byte
+	// Four words at most, which the compiler keeps in registers.
+	raw   []byte
+	kind  uint8 // a reflect.Kind
+	shift uint8 // log2 of the bytes in an entry
 }
 
 // Ints returns s as Numbers.
-func Ints(s []int) Numbers { return Numbers{reflect.Int, len(s), cast[byte](s)} }
+func Ints(s []int) Numbers { return Numbers{cast[byte](s), uint8(reflect.Int), 1 + bits.UintSize/32} }
 
 // Float64s returns s as Numbers.
-func Float64s(s []float64) Numbers { return Numbers{reflect.Float64, len(s), cast[byte](s)} }
+func Float64s(s []float64) Numbers { return Numbers{cast[byte](s), uint8(reflect.Float64), 3} }
 
 // CheckNumeric returns an error unless dtype is an integer or float type.
 func CheckNumeric(dtype tensor.Dtype) error {
@@ -50,7 +52,7 @@ func NumbersOf(t *tensor.Dense) (Numbers, error) {
 	if err := CheckNumeric(t.Dtype()); err != nil {
 		return Numbers{}, err
 	}
-	list := Numbers{kind: t.Dtype().Kind(), n: v.size}
+	list := Numbers{kind: uint8(t.Dtype().Kind()), shift: uint8(bits.TrailingZeros(uint(t.Dtype().Size())))}
 	switch t.Dtype().Size() {
 	case 1:
 		list.raw = rowMajorBytes[uint8](v)
@@ -81,14 +83,14 @@ func Copy(t *tensor.Dense) (*tensor.Dense, error) {
 }
 
 // Len returns the length of the list.
-func (l Numbers) Len() int { return l.n }
+func (l Numbers) Len() int { return len(l.raw) >> l.shift }
 
 // Equal reports whether two lists have the same type and the same bits.
 func (l Numbers) Equal(m Numbers) bool { return l.kind == m.kind && bytes.Equal(l.raw, m.raw) }
 
 // Set makes l a copy of m, in the storage that l already has if it suffices.
 func (l *Numbers) Set(m Numbers) {
-	l.kind, l.n, l.raw = m.kind, m.n, append(l.raw[:0], m.raw...)
+	l.kind, l.shift, l.raw = m.kind, m.shift, append(l.raw[:0], m.raw...)
 }
 
 // Size returns the bytes of storage that the list holds on to.
@@ -97,7 +99,7 @@ func (l Numbers) Size() int { return cap(l.raw) }
 // Positions converts the list to float64, in the storage of buf if it
 // suffices. It is an error for an entry to be NaN or beyond ±MaxPosition.
 func (l Numbers) Positions(buf []float64) ([]float64, error) {
-	buf = slices.Grow(buf[:0], l.n)[:l.n]
+	buf = slices.Grow(buf[:0], l.Len())[:l.Len()]
 	_, err := l.scan(buf)
 	return buf, err
 }
@@ -106,7 +108,7 @@ func (l Numbers) Positions(buf []float64) ([]float64, error) {
 func (l Numbers) Largest() (float64, error) { return l.scan(nil) }
 
 func (l Numbers) scan(dst []float64) (largest float64, err error) {
-	switch l.kind {
+	switch reflect.Kind(l.kind) {
 	case reflect.Int:
 		return scan[int](dst, l.raw)
 	case reflect.Int8:

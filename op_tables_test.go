@@ -1,0 +1,87 @@
+package rope_test
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope"
+)
+
+func tablesFor(positions []int, freq []float64) (cos, sin []float64) {
+	for _, p := range positions {
+		for _, f := range freq {
+			cos, sin = append(cos, math.Cos(float64(p)*f)), append(sin, math.Sin(float64(p)*f))
+		}
+	}
+	return cos, sin
+}
+
+func TestTablesOnTheCircleAreApply(t *testing.T) {
+	shape := []int{2, 3, 20, 12}
+	x := normal[float64](seeded(1), size(shape))
+	opts := []rope.Option{rope.WithPairing(rope.Halves), rope.WithRotaryDim(8), rope.WithRotaryOffset(2)}
+	for _, layout := range [][]int{{20, 4}, {1, 20, 4}, {2, 20, 4}} {
+		g := gorgonia.NewGraph()
+		node, positions := input(g, "x", dense(x, shape...)), count(0, size(layout)/4)
+		want := map[*gorgonia.Node][]float64{}
+		for range 2 { // constants that differ only in the middle
+			cos, sin := tablesFor(positions, ladder(10000, 8))
+			y := must(rope.ApplyTables(node, gorgonia.NewConstant(dense(cos, layout...)), gorgonia.NewConstant(dense(sin, layout...)), opts...))
+			want[y] = rotated(x, shape, positions, opts...)
+			positions[10] = 99
+		}
+		for y, values := range want {
+			requireClose(t, values, evaluate[float64](t, y), 1e-14)
+		}
+	}
+}
+
+func TestTableGradients(t *testing.T) {
+	for _, pairing := range []rope.Pairing{rope.Adjacent, rope.Halves, rope.Quarters} {
+		for _, table := range [][]int{{3, 2}, {2, 3, 2}} {
+			t.Run(fmt.Sprint(pairing, table), func(t *testing.T) {
+				checkGradients(t, [][]int{{2, 3, 12}, table, table}, func(in gorgonia.Nodes) *gorgonia.Node {
+					opts := []rope.Option{rope.WithPairing(pairing), rope.WithHeads(2), rope.WithRotaryDim(4), rope.WithRotaryOffset(1)}
+					return must(rope.ApplyTables(must(rope.ApplyTables(in[0], in[1], in[2], opts...)), in[1], in[2], opts...))
+				})
+			})
+		}
+	}
+	t.Run("one table twice", func(t *testing.T) {
+		checkGradients(t, [][]int{{3, 4}, {3, 2}}, func(in gorgonia.Nodes) *gorgonia.Node {
+			return must(rope.ApplyTables(in[0], in[1], in[1]))
+		})
+	})
+	t.Run("one table constant", func(t *testing.T) {
+		checkGradients(t, [][]int{{3, 4}, {3, 2}}, func(in gorgonia.Nodes) *gorgonia.Node {
+			return must(rope.ApplyTables(in[0], gorgonia.NewConstant(dense(normal[float64](seeded(7), 6), 3, 2)), in[1]))
+		})
+	})
+}
+
+// TestLargeTableGradients uses that the result is linear in the tables.
+func TestLargeTableGradients(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	shape, table := []int{2, 3, 700, 32}, []int{2, 700, 16}
+	random := func(seed uint64, shape []int) []float64 { return normal[float64](seeded(seed), size(shape)) }
+	var first []float64
+	for _, threads := range []int{1, 4} {
+		runtime.GOMAXPROCS(threads)
+		g := gorgonia.NewGraph()
+		cos, sin := input(g, "cos", dense(random(1, table), table...)), input(g, "sin", dense(random(2, table), table...))
+		cost := project(must(rope.ApplyTables(input(g, "x", dense(random(3, shape), shape...)), cos, sin)), dense(random(4, shape), shape...))
+		grads := machines["tape"](t, cost, cos, sin)
+		got := slices.Concat(grads[0].Data().([]float64), grads[1].Data().([]float64))
+		require.InDelta(t, cost.Value().Data(), dot(got, slices.Concat(random(1, table), random(2, table))), 1e-9)
+		if first == nil {
+			first = got
+		}
+		require.True(t, slices.Equal(first, got))
+	}
+}

@@ -1,0 +1,236 @@
+package rope_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope"
+)
+
+// checkGradients compares both machines' gradients with central differences.
+func checkGradients(t *testing.T, shapes [][]int, build func(in gorgonia.Nodes) *gorgonia.Node) {
+	t.Helper()
+	var values [][]float64
+	for i, shape := range shapes {
+		values = append(values, normal[float64](seeded(uint64(i)), size(shape)))
+	}
+	newCost := func() (cost *gorgonia.Node, in gorgonia.Nodes) {
+		g := gorgonia.NewGraph()
+		for i, shape := range shapes {
+			in = append(in, input(g, fmt.Sprint("in", i), dense(values[i], shape...)))
+		}
+		y := build(in)
+		return project(y, dense(normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in
+	}
+
+	const step = 1e-5
+	cost, in := newCost()
+	vm := gorgonia.NewTapeMachine(cost.Graph())
+	defer vm.Close()
+	costAt := func(i, j int, delta float64) float64 {
+		for k, n := range in {
+			copy(n.Value().Data().([]float64), values[k])
+		}
+		in[i].Value().Data().([]float64)[j] += delta
+		vm.Reset()
+		require.NoError(t, vm.RunAll())
+		return cost.Value().Data().(float64)
+	}
+	want := make([][]float64, len(values))
+	for i := range values {
+		for j := range values[i] {
+			want[i] = append(want[i], (costAt(i, j, step)-costAt(i, j, -step))/(2*step))
+		}
+		require.Positive(t, dot(want[i], want[i]))
+	}
+
+	for name, run := range machines {
+		t.Run(name, func(t *testing.T) {
+			cost, in := newCost()
+			for i, grad := range run(t, cost, in...) {
+				requireClose(t, want[i], elements[float64](grad), 1e-7)
+				require.Equal(t, values[i], in[i].Value().Data(), "an input changed")
+			}
+		})
+	}
+}
+
+func TestGradient(t *testing.T) {
+	positions := []int{5, -1, 300}
+	for name, opts := range map[string][]rope.Option{
+		"default": nil,
+		"halves":  {rope.WithPairing(rope.Halves), rope.WithRotaryDim(4)},
+		"yarn":    {rope.WithScaling(rope.YaRN{Factor: 16, OriginalLength: 64})},
+		"reuse":   {rope.WithOutputReuse(), rope.WithHeads(2)},
+	} {
+		apply := func(x *gorgonia.Node) *gorgonia.Node { return must(rope.Apply(x, positions, opts...)) }
+		t.Run(name+"/alone", func(t *testing.T) {
+			checkGradients(t, [][]int{{2, 3, 8}}, func(in gorgonia.Nodes) *gorgonia.Node { return apply(in[0]) })
+		})
+		t.Run(name+"/fan-out", func(t *testing.T) {
+			checkGradients(t, [][]int{{3, 8}, {8, 8}}, func(in gorgonia.Nodes) *gorgonia.Node {
+				h := must(gorgonia.Mul(in[0], in[1]))
+				y := apply(h)
+				return must(gorgonia.Add(must(gorgonia.HadamardProd(y, apply(y))), must(gorgonia.Add(apply(h), h))))
+			})
+		})
+	}
+}
+
+func TestGradientThroughAttention(t *testing.T) {
+	checkGradients(t, [][]int{{4, 6}, {6, 8}, {6, 8}, {6, 8}}, func(in gorgonia.Nodes) *gorgonia.Node {
+		heads := func(w *gorgonia.Node) *gorgonia.Node { // [H,S,D]
+			split := must(gorgonia.Reshape(must(gorgonia.Mul(in[0], w)), tensor.Shape{4, 2, 4}))
+			return must(gorgonia.Transpose(split, 1, 0, 2))
+		}
+		q, k := must(rope.Apply(heads(in[1]), count(0, 4))), must(rope.Apply(heads(in[2]), count(0, 4)))
+		scores := must(gorgonia.BatchedMatMul(q, must(gorgonia.Transpose(k, 0, 2, 1))))
+		return must(gorgonia.BatchedMatMul(must(gorgonia.SoftMax(scores)), heads(in[3])))
+	})
+}
+
+func TestPositionNodeTypes(t *testing.T) {
+	x, shape := normal[float32](seeded(1), 24), []int{3, 8}
+	want := rotated(rotated(x, shape, []int{7, 0, 100}), shape, []int{7, 0, 100})
+	for _, positions := range []*tensor.Dense{
+		dense([]int{7, 0, 100}, 3), dense([]int8{7, 0, 100}, 3), dense([]int16{7, 0, 100}, 3), dense([]int32{7, 0, 100}, 3),
+		dense([]int64{7, 0, 100}, 1, 3), dense([]uint{7, 0, 100}, 3), dense([]uint8{7, 0, 100}, 3), dense([]uint16{7, 0, 100}, 3),
+		dense([]uint32{7, 0, 100}, 3), dense([]uint64{7, 0, 100}, 3), dense([]float32{7, 0, 100}, 3, 1), dense([]float64{7, 0, 100}, 3),
+	} {
+		for name, run := range machines {
+			g := gorgonia.NewGraph()
+			node := input(g, "x", dense(x, shape...))
+			y := must(rope.Apply(must(rope.Apply(node, input(g, "p", positions))), gorgonia.NewConstant(positions)))
+			run(t, must(gorgonia.Sum(y)), node)
+			require.Equal(t, want, y.Value().Data(), "%v on %s", positions.Dtype(), name)
+		}
+	}
+}
+
+func TestScalarPositions(t *testing.T) {
+	x, shape := normal[float64](seeded(1), 16), []int{2, 1, 8}
+	for position, newNode := range map[float64]func(*gorgonia.ExprGraph) *gorgonia.Node{
+		1: func(*gorgonia.ExprGraph) *gorgonia.Node { return gorgonia.NewConstant(1) }, // named like Grad's seed
+		9: func(g *gorgonia.ExprGraph) *gorgonia.Node {
+			return gorgonia.NewScalar(g, tensor.Int, gorgonia.WithName("p"), gorgonia.WithValue(9))
+		},
+		2.5: func(g *gorgonia.ExprGraph) *gorgonia.Node {
+			return gorgonia.NewScalar(g, tensor.Float32, gorgonia.WithName("p"), gorgonia.WithValue(float32(2.5)))
+		},
+	} {
+		for _, run := range machines {
+			g := gorgonia.NewGraph()
+			node := input(g, "x", dense(x, shape...))
+			dx := run(t, project(must(rope.Apply(node, newNode(g))), dense(x, shape...)), node)[0]
+			requireClose(t, plain(8, 1, rope.Adjacent).apply(x, shape, []float64{position}, -1), elements[float64](dx), 1e-14)
+		}
+	}
+}
+
+func TestPositionsChangeBetweenRuns(t *testing.T) {
+	for _, seq := range []int{2, 300} { // the tables of the two sizes are kept differently
+		g, shape := gorgonia.NewGraph(), []int{2, seq, 8}
+		x, positions := normal[float32](seeded(1), size(shape)), dense(count(0, 2*seq), 2, seq)
+		node := input(g, "p", positions)
+		y := must(rope.Apply(input(g, "x", dense(x, shape...)), node))
+		vm := gorgonia.NewTapeMachine(g)
+		var got, want [][]float32
+		run := func(positions []int) {
+			vm.Reset()
+			require.NoError(t, vm.RunAll())
+			got, want = append(got, y.Value().Data().([]float32)), append(want, rotated(x, shape, positions))
+		}
+		run(positions.Ints())
+		positions.Ints()[seq] = -5
+		run(positions.Ints())
+		require.NoError(t, gorgonia.Let(node, dense(count(77, 2*seq), 2, seq)))
+		run(count(77, 2*seq))
+		require.Equal(t, want, got, "earlier results must stay as they were")
+		require.NoError(t, vm.Close())
+	}
+}
+
+func TestOpsNeverMerge(t *testing.T) {
+	g, shape := gorgonia.NewGraph(), []int{20, 20, 8}
+	x := normal[float32](seeded(1), size(shape))
+	node, first, second := input(g, "x", dense(x, shape...)), count(0, 20), count(0, 20)
+	second[10] = 500
+	want := map[*gorgonia.Node][]float32{}
+	for _, positions := range [][]int{first, second} {
+		for _, opt := range []rope.Option{
+			rope.WithBase(10000), rope.WithBase(10001), rope.WithPairing(rope.Halves), rope.WithRotaryDim(4), rope.WithRotaryOffset(4),
+			rope.WithSeqAxis(0), rope.WithHeads(2), rope.WithClockwise(), rope.WithScaling(byLength), rope.WithScaling(rope.Linear{Factor: 2}),
+		} {
+			y, list := rotated(x, shape, positions, opt), slices.Clone(positions)
+			constant := dense(positions, 20)
+			want[must(rope.Apply(node, list, opt))] = y
+			want[must(rope.Apply(node, gorgonia.NewConstant(constant), opt))] = y
+			clear(list)
+			constant.Zero()
+		}
+	}
+	require.Len(t, want, 40)
+	require.NoError(t, runTape(g))
+	for n, y := range want {
+		require.Equal(t, y, n.Value().Data())
+	}
+	require.Len(t, g.Inputs(), 1, "positions must not show up as inputs to train")
+}
+
+func TestOutputReuse(t *testing.T) {
+	g, shape, positions := gorgonia.NewGraph(), []int{3, 8}, count(1, 3)
+	x := normal[float32](seeded(1), 24)
+	node := input(g, "x", dense(x, shape...))
+	y := must(rope.Apply(node, positions, rope.WithOutputReuse()))
+	first := evaluate[float32](t, y)
+	g.UnbindAllNonInputs() // recycles the result's header
+	bystander := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(shape...))
+	second := evaluate[float32](t, y)
+	require.Same(t, &first[0], &second[0])
+	require.Equal(t, rotated(x, shape, positions), second)
+	require.Equal(t, make([]float32, 24), bystander.Data())
+
+	require.NoError(t, gorgonia.Let(node, y.Value()))
+	third := evaluate[float32](t, y)
+	require.Equal(t, rotated(x, shape, positions), second, "a result fed back is an input")
+	require.Equal(t, rotated(second, shape, positions), third)
+}
+
+func TestClonedGraph(t *testing.T) {
+	g, x := gorgonia.NewGraph(), normal[float32](seeded(1), 24)
+	gorgonia.WithName("y")(must(rope.Apply(input(g, "x", dense(x, 3, 8)), count(1, 3))))
+	clone := g.Clone().(*gorgonia.ExprGraph)
+	require.Equal(t, rotated(x, []int{3, 8}, count(1, 3)), evaluate[float32](t, clone.ByName("y")[0]))
+	require.Contains(t, g.ToDot(), "RoPE")
+}
+
+func TestRunRejectsBadValues(t *testing.T) {
+	good := func() *tensor.Dense { return dense(make([]float32, 24), 3, 8) }
+	for message, c := range map[string]struct{ x, positions *tensor.Dense }{
+		"x holds a value of shape [2 4], must match":       {dense(make([]float32, 8), 2, 4), dense([]float64{0, 1, 2}, 3)},
+		"x holds a value of shape [8 3], must match":       {dense(make([]float32, 24), 8, 3), dense([]float64{0, 1, 2}, 3)},
+		"positions holds a value of shape [2], must match": {good(), dense([]float64{0, 1}, 2)},
+		"positions has NaN at index 1":                     {good(), dense([]float64{0, math.NaN(), 2}, 3)},
+		"positions has -Inf at index 2":                    {good(), dense([]float64{0, 1, math.Inf(-1)}, 3)},
+		"positions has 4.294967297e+09 at index 0":         {good(), dense([]float64{1<<32 + 1, 1, 2}, 3)},
+	} {
+		g := gorgonia.NewGraph()
+		x := gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithName("x"), gorgonia.WithShape(3, 8), gorgonia.WithValue(c.x))
+		p := gorgonia.NewVector(g, tensor.Float64, gorgonia.WithName("p"), gorgonia.WithShape(3), gorgonia.WithValue(c.positions))
+		op := must(rope.Apply(x, p)).Op()
+		require.ErrorContains(t, runTape(g), message)
+
+		_, err := op.Do(dense(make([]float64, 24), 3, 8), c.positions)
+		require.ErrorContains(t, err, "x has dtype float64, must be float32")
+		_, err = op.Do(nil, nil)
+		require.ErrorContains(t, err, "must hold a dense tensor")
+		_, err = op.Do(c.x)
+		require.ErrorContains(t, err, "must have 2")
+	}
+}
