@@ -83,11 +83,11 @@ func (m *model) logits(n *network, caches []*attention.Cache) *gorgonia.Node {
 		h := layers.RMSNorm(x, weight(layer+"attention_norm"))
 		q, k, v := linear(h, layer+"q"), linear(h, layer+"k"), linear(h, layer+"v")
 		h = gorgonia.Must(attention.Causal(q, k, v, n.positions, heads, opts...)) // rotates q and k
-		x = layers.Add(x, linear(h, layer+"out"))
+		x = gorgonia.Must(gorgonia.Add(linear(h, layer+"out"), x))
 
 		h = layers.RMSNorm(x, weight(layer+"mlp_norm"))
 		h = layers.SwiGLU(linear(h, layer+"gate"), linear(h, layer+"up")) // [B*S, hidden]
-		x = layers.Add(x, linear(h, layer+"down"))
+		x = gorgonia.Must(gorgonia.Add(linear(h, layer+"down"), x))
 	}
 	return linear(layers.RMSNorm(x, weight("norm")), "head")
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/examples/train/internal/layers"
 )
 
 // A network is a graph for B sequences of S tokens, and the inputs that change
@@ -39,7 +41,7 @@ func (n *network) weight(name string, value *tensor.Dense) *gorgonia.Node {
 // graph must be complete by the first call.
 func (n *network) run(tokens []int, start int) error {
 	if n.machine == nil {
-		n.machine = gorgonia.NewTapeMachine(n.graph)
+		n.machine = gorgonia.NewTapeMachine(n.graph, gorgonia.WithEngine(layers.Engine{}))
 	}
 	fill(n.tokens, tokens)
 	positions := values(n.positions)

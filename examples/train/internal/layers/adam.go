@@ -38,19 +38,21 @@ func (a *Adam) Step() error {
 	root := math.Sqrt(1 - math.Pow(beta2, a.steps))
 	size, epsilon := float32(a.rate*root/(1-math.Pow(beta1, a.steps))), float32(adamEpsilon*root)
 
-	for n, node := range a.weights {
-		grad, err := graph.Floats[float32](a.grads[n].Value(), node.Shape())
+	for k, node := range a.weights {
+		grad, err := graph.Floats[float32](a.grads[k].Value(), node.Shape())
 		if err != nil {
 			return fmt.Errorf("layers: gradient of %s %w", node.Name(), err)
 		}
-		weight := node.Value().Data().([]float32)
-		g := grid{node.Shape()[0], len(weight) / node.Shape()[0]}
+		weight, cols := node.Value().Data().([]float32), node.Shape()[node.Dims()-1]
+		g := grid{len(weight) / cols, cols}
 		g.eachRow(func(i int) {
-			w, grad, mean, variance := g.row(weight, i), g.row(grad, i), g.row(a.mean[n], i), g.row(a.variance[n], i)
-			for j, d := range grad {
-				m, v := beta1*mean[j]+(1-beta1)*d, beta2*variance[j]+(1-beta2)*d*d
-				mean[j], variance[j] = m, v
-				w[j] -= size * m / (float32(math.Sqrt(float64(v))) + epsilon)
+			w, grad, n := g.row(weight, i), g.row(grad, i), g.vectorCols()
+			mean, variance := g.row(a.mean[k], i), g.row(a.variance[k], i)
+			adamVector(n, w, mean, variance, grad, 1-beta1, 1-beta2, size, epsilon)
+			for j := n; j < len(w); j++ {
+				mean[j] += (1 - beta1) * (grad[j] - mean[j])
+				variance[j] += (1 - beta2) * (grad[j]*grad[j] - variance[j])
+				w[j] -= size * mean[j] / (sqrt(variance[j]) + epsilon)
 			}
 		})
 	}

@@ -13,24 +13,27 @@ import (
 func CrossEntropy(logits, targets *gorgonia.Node) *gorgonia.Node {
 	g := gridOf(logits)
 	mustHave(targets, g.rows)
-	k := crossEntropy{g, make([]float32, g.rows*g.cols), make([]float64, g.rows)}
+	k := crossEntropy{g, make([]float32, g.bands()*g.cols), make([]float64, g.rows)}
 	return apply("CrossEntropy", k, logits, targets)
 }
 
 type crossEntropy struct {
 	grid
-	softmax []float32
-	losses  []float64
+	scratch []float32 // a row for each band
+	losses  []float64 // of each row
 }
 
 func (k crossEntropy) forward(y, logits, targets []float32) {
 	k.eachRow(func(i int) {
-		p, logits := k.row(k.softmax, i), k.row(logits, i)
+		p, logits := k.row(k.scratch, i/bandRows), k.row(logits, i)
 		copy(p, logits)
 		vecmath.Softmax(p)
-		// The target's probability may round to 0, but the largest cannot.
-		top := vec.Isamax(k.cols, p, 1)
-		k.losses[i] = float64(logits[top]-logits[int(targets[i])]) - math.Log(float64(p[top]))
+		// If the target's probability is near underflow, go by the largest one.
+		target, known := int(targets[i]), int(targets[i])
+		if p[target] < 1e-30 {
+			known = vec.Isamax(k.cols, p, 1)
+		}
+		k.losses[i] = float64(logits[known]-logits[target]) - math.Log(float64(p[known]))
 	})
 	var sum float64
 	for _, loss := range k.losses {
@@ -39,12 +42,12 @@ func (k crossEntropy) forward(y, logits, targets []float32) {
 	y[0] = float32(sum / float64(k.rows))
 }
 
-func (k crossEntropy) backward(dlogits, _, dy, _, targets []float32) {
-	weight := dy[0] / float32(k.rows)
+func (k crossEntropy) backward(dlogits, _, dy, logits, targets []float32) {
 	k.eachRow(func(i int) {
 		d := k.row(dlogits, i)
-		clear(d)
-		vec.Saxpy(k.cols, weight, k.row(k.softmax, i), 1, d, 1)
-		d[int(targets[i])] -= weight
+		copy(d, k.row(logits, i))
+		vecmath.Softmax(d)
+		d[int(targets[i])]--
+		vec.Sscal(k.cols, dy[0]/float32(k.rows), d, 1)
 	})
 }

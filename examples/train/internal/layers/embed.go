@@ -1,12 +1,6 @@
 package layers
 
-import (
-	"gonum.org/v1/gonum/blas/gonum"
-	"gorgonia.org/gorgonia"
-)
-
-// vec has vector loops in assembly.
-var vec gonum.Implementation
+import "gorgonia.org/gorgonia"
 
 // Embed picks a row of table, [vocab, width], for each of the tokens, which are
 // whole numbers below vocab.

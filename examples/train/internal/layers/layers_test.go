@@ -10,9 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// The sizes leave a partial band, and a partial vector in each row.
+// The sizes leave a partial band, and part of each row for the Go loops.
 const rows, cols = bandRows + 3, 37
 
 // An operand is a matrix or a vector, in float64 for the reference formulas.
@@ -91,6 +93,11 @@ func crossEntropyFormula(logits, targets []float64, _, _ int) (mean float64) {
 	return mean
 }
 
+// residual has an addition in each direction, for Engine.
+func residual(a, b *gorgonia.Node) *gorgonia.Node {
+	return gorgonia.Must(gorgonia.Add(SwiGLU(a, b), a))
+}
+
 func TestValuesAndGradients(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	matrix := func() operand { return normal(random, rows, cols) }
@@ -109,7 +116,8 @@ func TestValuesAndGradients(t *testing.T) {
 		tokens  bool // b has no gradient
 		formula formula
 	}{
-		{"Add", Add, matrix(), matrix(), false, func(a, b []float64, i, j int) float64 { return a[i*cols+j] + b[i*cols+j] }},
+		{"residual", residual, matrix(), matrix(), false,
+			func(a, b []float64, i, j int) float64 { return swiGLUFormula(a, b, i, j) + a[i*cols+j] }},
 		{"Linear", Linear, normal(random, rows, 5), normal(random, 5, cols), false, linearFormula},
 		{"RMSNorm", RMSNorm, matrix(), normal(random, cols), false, rmsNormFormula},
 		{"SwiGLU", SwiGLU, matrix(), matrix(), false, swiGLUFormula},
@@ -129,7 +137,7 @@ func TestValuesAndGradients(t *testing.T) {
 			dy := normal(random, y.Shape()...)
 			grads, err := gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{dy.node(g, "dy")}, inputs)
 			require.NoError(t, err)
-			machine := gorgonia.NewTapeMachine(g)
+			machine := gorgonia.NewTapeMachine(g, gorgonia.WithEngine(Engine{}))
 			for range 2 { // the second run finds used buffers
 				machine.Reset()
 				require.NoError(t, machine.RunAll())
@@ -193,13 +201,28 @@ func TestAdamMatchesGorgonia(t *testing.T) {
 	assert.InDeltaSlice(t, minimize(true), minimize(false), 1e-5)
 }
 
+func TestEngineLeavesOtherSumsToGorgonia(t *testing.T) {
+	matrix := func() *tensor.Dense { return dense.New([]int{2, 2}, []float32{1, 2, 3, 4}) }
+	a, transposed := matrix(), matrix()
+	require.NoError(t, transposed.T())
+
+	sum, err := Engine{}.Add(a, matrix())
+	require.NoError(t, err)
+	assert.Equal(t, []float32{2, 4, 6, 8}, sum.Data())
+	assert.Equal(t, []float32{1, 2, 3, 4}, a.Data())
+
+	sum, err = Engine{}.Add(a, transposed, tensor.WithReuse(matrix()))
+	require.NoError(t, err)
+	assert.Equal(t, []float32{2, 5, 5, 8}, sum.Data())
+}
+
 func TestOperandsMustFit(t *testing.T) {
 	random, g := rand.New(rand.NewPCG(1, 2)), gorgonia.NewGraph()
 	a, b := normal(random, 4, 6).node(g, "a"), normal(random, 4, 5).node(g, "b")
-	for _, layer := range []func(a, b *gorgonia.Node) *gorgonia.Node{Add, Linear, RMSNorm, SwiGLU, CrossEntropy} {
+	for _, layer := range []func(a, b *gorgonia.Node) *gorgonia.Node{Linear, RMSNorm, SwiGLU, CrossEntropy} {
 		assert.Panics(t, func() { layer(a, b) })
 	}
 
-	Add(a, gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithShape(4, 6), gorgonia.WithValue(b.Value())))
-	assert.ErrorContains(t, gorgonia.NewTapeMachine(g).RunAll(), "input 1 of Add holds a value of shape [4 5]")
+	SwiGLU(a, gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithShape(4, 6), gorgonia.WithValue(b.Value())))
+	assert.ErrorContains(t, gorgonia.NewTapeMachine(g).RunAll(), "input 1 of SwiGLU holds a value of shape [4 5]")
 }

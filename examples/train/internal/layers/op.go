@@ -24,29 +24,26 @@ import (
 // A kernel is the arithmetic of y = f(a, b), on row-major slices.
 type kernel interface {
 	forward(y, a, b []float32)
-}
-
-// A backwardKernel sets the gradients of a and b, given dy, the gradient of y.
-// It may use what forward kept. Without one, both gradients are dy itself.
-type backwardKernel interface {
+	// backward sets the gradients of a and b, given dy, the gradient of y.
 	backward(da, db, dy, a, b []float32)
 }
 
 // apply adds a node with the given shape to the graph of a and b.
 func apply(name string, k kernel, a, b *gorgonia.Node, shape ...int) *gorgonia.Node {
-	return gorgonia.Must(gorgonia.ApplyOp(&forwardOp{newOp(name, gorgonia.Nodes{a, b}, shape), k}, a, b))
+	return gorgonia.Must(gorgonia.ApplyOp(&forwardOp{newOp(name, k, gorgonia.Nodes{a, b}, shape)}, a, b))
 }
 
 // An op is what both directions share.
 type op struct {
 	graph.Op
+	kernel
 	inputs gorgonia.Nodes
 	result []float32
 }
 
-func newOp(name string, inputs gorgonia.Nodes, shape []int) op {
+func newOp(name string, k kernel, inputs gorgonia.Nodes, shape []int) op {
 	size := max(1, tensor.Shape(shape).TotalSize())
-	return op{graph.NewOp(name, len(inputs), tensor.Float32, shape), inputs, make([]float32, size)}
+	return op{graph.NewOp(name, len(inputs), tensor.Float32, shape), k, inputs, make([]float32, size)}
 }
 
 // read returns the elements of each value.
@@ -62,10 +59,7 @@ func (o *op) read(values []gorgonia.Value) ([][]float32, error) {
 	return in, errors.Join(errs...)
 }
 
-type forwardOp struct {
-	op
-	kernel
-}
+type forwardOp struct{ op }
 
 func (o *forwardOp) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
 	in, err := o.read(values)
@@ -81,16 +75,11 @@ func (o *forwardOp) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
 
 func (*forwardOp) DiffWRT(int) []bool { return []bool{true, true} }
 
-// SymDiff makes y an input of the backward op, so that it runs after this one.
-func (o *forwardOp) SymDiff(inputs gorgonia.Nodes, y, dy *gorgonia.Node) (gorgonia.Nodes, error) {
-	k, ok := o.kernel.(backwardKernel)
-	if !ok {
-		return gorgonia.Nodes{dy, dy}, nil
-	}
+func (o *forwardOp) SymDiff(inputs gorgonia.Nodes, _, dy *gorgonia.Node) (gorgonia.Nodes, error) {
 	a, b := inputs[0], inputs[1]
-	inputs = gorgonia.Nodes{a, b, dy, y}
+	inputs = gorgonia.Nodes{a, b, dy}
 	both := []int{a.DataSize() + b.DataSize()}
-	packed, err := gorgonia.ApplyOp(&backwardOp{newOp(o.String()+" gradient", inputs, both), k}, inputs...)
+	packed, err := gorgonia.ApplyOp(&backwardOp{newOp(o.String()+" gradient", o.kernel, inputs, both)}, inputs...)
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +87,7 @@ func (o *forwardOp) SymDiff(inputs gorgonia.Nodes, y, dy *gorgonia.Node) (gorgon
 }
 
 // A backwardOp gives both gradients, end to end.
-type backwardOp struct {
-	op
-	backwardKernel
-}
+type backwardOp struct{ op }
 
 func (o *backwardOp) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
 	in, err := o.read(values)

@@ -13,37 +13,41 @@ const normEpsilon = 1e-5
 func RMSNorm(x, gain *gorgonia.Node) *gorgonia.Node {
 	g := gridOf(x)
 	mustHave(gain, g.cols)
-	k := rmsNorm{g, make([]float32, g.rows), make([]float32, g.bands()*g.cols)}
-	return apply("RMSNorm", k, x, gain, g.rows, g.cols)
+	return apply("RMSNorm", rmsNorm{g, make([]float32, g.bands()*g.cols)}, x, gain, g.rows, g.cols)
 }
 
 type rmsNorm struct {
 	grid
-	scale  []float32 // 1/rms of each row
 	shares []float32 // a row for each band: its part of the gradient of gain
 }
 
+// scale returns 1 over the root mean square of a row.
+func (k rmsNorm) scale(x []float32) float32 {
+	return 1 / sqrt(vec.Sdot(k.cols, x, 1, x, 1)/float32(k.cols)+normEpsilon)
+}
+
+func sqrt(x float32) float32 { return float32(math.Sqrt(float64(x))) }
+
 func (k rmsNorm) forward(y, x, gain []float32) {
 	k.eachRow(func(i int) {
-		y, x, gain := k.row(y, i), k.row(x, i), k.row(gain, 0)
-		meanSquare := vec.Sdot(k.cols, x, 1, x, 1) / float32(k.cols)
-		scale := 1 / float32(math.Sqrt(float64(meanSquare+normEpsilon)))
-		for j := range y {
+		y, x, n := k.row(y, i), k.row(x, i), k.vectorCols()
+		scale := k.scale(x)
+		normVector(n, y, x, gain, scale)
+		for j := n; j < len(y); j++ {
 			y[j] = x[j] * scale * gain[j]
 		}
-		k.scale[i] = scale
 	})
 }
 
 func (k rmsNorm) backward(dx, dgain, dy, x, gain []float32) {
 	clear(k.shares)
 	k.eachRow(func(i int) {
-		dx, dy, x, gain := k.row(dx, i), k.row(dy, i), k.row(x, i), k.row(gain, 0)
-		share, scale := k.row(k.shares, i/bandRows), k.scale[i]
-		for j := range dx {
-			d := dy[j] * scale
-			dx[j] = d * gain[j]
-			share[j] += d * x[j]
+		dx, dy, x, n := k.row(dx, i), k.row(dy, i), k.row(x, i), k.vectorCols()
+		share, scale := k.row(k.shares, i/bandRows), k.scale(x)
+		normGradVector(n, dx, share, dy, x, gain, scale)
+		for j := n; j < len(dx); j++ {
+			dx[j] = dy[j] * scale * gain[j]
+			share[j] += dy[j] * scale * x[j]
 		}
 		// The length of a row has no effect on y, so take out the part along x.
 		along := vec.Sdot(k.cols, dx, 1, x, 1) * scale * scale / float32(k.cols)

@@ -17,29 +17,28 @@ type swiGLU struct{ grid }
 
 func (k swiGLU) forward(y, gate, up []float32) {
 	k.eachRow(func(i int) {
-		y, gate, up := k.row(y, i), k.row(gate, i), k.row(up, i)
-		expOfNegative(y, gate)
-		for j, e := range y {
-			y[j] = gate[j] * up[j] / (1 + e)
+		y, gate, up, n := k.row(y, i), k.row(gate, i), k.row(up, i), k.vectorCols()
+		vecmath.Exp(y, gate)
+		swiGLUVector(n, y, gate, up, 1)
+		for j := n; j < len(y); j++ {
+			y[j] = gate[j] * sigmoid(y[j]) * up[j]
 		}
 	})
 }
 
 func (k swiGLU) backward(dgate, dup, dy, gate, up []float32) {
 	k.eachRow(func(i int) {
-		dgate, dup, dy, gate, up := k.row(dgate, i), k.row(dup, i), k.row(dy, i), k.row(gate, i), k.row(up, i)
-		expOfNegative(dgate, gate) // faster than fetching it from memory
-		for j, e := range dgate {
-			sigmoid := 1 / (1 + e)
-			d, g := dy[j]*sigmoid, gate[j]
-			dup[j] = d * g
-			dgate[j] = d * up[j] * (1 + g - g*sigmoid)
+		dgate, dup, dy := k.row(dgate, i), k.row(dup, i), k.row(dy, i)
+		gate, up, n := k.row(gate, i), k.row(up, i), k.vectorCols()
+		vecmath.Exp(dgate, gate)
+		swiGLUGradVector(n, dgate, dup, dy, gate, up, 1)
+		for j := n; j < len(dy); j++ {
+			s := sigmoid(dgate[j])
+			dup[j] = dy[j] * s * gate[j]
+			dgate[j] = dy[j] * s * up[j] * (1 + gate[j]*(1-s))
 		}
 	})
 }
 
-func expOfNegative(dst, x []float32) {
-	clear(dst)
-	vec.Saxpy(len(x), -1, x, 1, dst, 1)
-	vecmath.Exp(dst, dst)
-}
+// sigmoid takes the exponential of its argument, which may be 0 or infinite.
+func sigmoid(exp float32) float32 { return 1 / (1 + 1/exp) }
