@@ -47,7 +47,7 @@ func (j *job[T]) backwardTiles(item int) {
 	w.compactHead()
 	dK, dV := matrixIn(&w.keyGrads, j.tokens, j.dim), matrixIn(&w.valueGrads, j.tokens, j.dim)
 	// Whatever is not finite in the other inputs reaches the gradient of a key.
-	if w.backwardBy(tileSize, dK, dV); !finite(w.keys) || !finite(dK) {
+	if w.backwardBy(tileSize, dK, dV); !w.finite(w.keys) || !w.finite(dK) {
 		w.backwardBy(1, dK, dV)
 	}
 	share := j.gradientsOf(w.part)
@@ -60,21 +60,21 @@ func (j *job[T]) backwardTiles(item int) {
 // backwardBy sets the gradients of the worker's queries, and its share of those
 // of the keys and values, taking size queries at a time.
 func (w *worker[T]) backwardBy(size int, dK, dV gemm.Matrix[T]) {
-	clear(dK.Data)
-	clear(dV.Data)
+	clear(dK.Data())
+	clear(dV.Data())
 	grad, dQ := viewOf(&w.layout, w.grad, w.heads), viewOf(&w.layout, w.dQ, w.heads)
 	for head, tile := range w.tiles {
 		for first := tile.from; first < tile.to; first += size {
 			queries := span{first, min(first+size, tile.to)}
 			if !w.see(queries) {
-				zero(w.rowsOf(&dQ, head, queries))
+				gemm.Scale(w.rowsOf(&dQ, head, queries), 0)
 				continue
 			}
 			q, dOut := compact(&w.rows, w.rowsOf(&w.q, head, queries)), compact(&w.gradRows, w.rowsOf(&grad, head, queries))
 			weights := w.attend(q)
 			w.spread(dV, weights, dOut, 1)
 			dScores := w.project(&w.weightGrads, w.values, dOut, 1)
-			vecmath.SoftmaxColumnsGrad(dScores.Data, weights.Data)
+			vecmath.SoftmaxColumnsGrad(w.weightGrads, w.weights)
 			w.spread(dK, dScores, q, w.scale)
 			w.mix(w.rowsOf(&dQ, head, queries), dScores, w.keys, w.scale)
 		}

@@ -25,7 +25,7 @@ func (j *job[T]) forwardTiles(item int) {
 	w := newWorker(j, item)
 	defer w.release()
 	w.compactHead()
-	out, tiled := viewOf(&j.layout, j.out, j.heads), finite(w.values)
+	out, tiled := viewOf(&j.layout, j.out, j.heads), w.finite(w.values)
 	for head, queries := range w.tiles {
 		switch result := w.rowsOf(&out, head, queries); {
 		case !tiled:
@@ -35,7 +35,7 @@ func (j *job[T]) forwardTiles(item int) {
 		case w.see(queries):
 			w.mix(result, w.attend(w.rowsOf(&j.q, head, queries)), w.values, 1)
 		default:
-			zero(result)
+			gemm.Scale(result, 0)
 		}
 	}
 }
@@ -56,7 +56,7 @@ func (w *worker[T]) forwardToken(token int, heads span) {
 	out, n := viewOf(&w.layout, w.out, w.heads), heads.len()
 	q, result := w.q.token(w.sequence, token, heads.from, n), out.token(w.sequence, token, heads.from, n)
 	if !w.see(span{token, token + 1}) {
-		zero(result)
+		gemm.Scale(result, 0)
 		return
 	}
 	weights := matrixIn(&w.weights, n, len(w.visible))

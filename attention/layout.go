@@ -104,10 +104,10 @@ func viewOf[T dense.Float](l *layout, data []T, heads int) view[T] {
 
 // head returns head h of sequence b, with a row for each token.
 func (v *view[T]) head(b, h int) gemm.Matrix[T] {
-	return gemm.Matrix[T]{Data: v.data[b*v.batchStride+h*v.headStride:], Rows: v.tokens, Cols: v.dim, Stride: v.tokenStride}
+	return gemm.Strided(v.data[b*v.batchStride+h*v.headStride:], v.tokens, v.dim, v.tokenStride)
 }
 
 // token returns n heads of one token from head h on, with a row for each head.
 func (v *view[T]) token(b, token, h, n int) gemm.Matrix[T] {
-	return gemm.Matrix[T]{Data: v.head(b, h).Data[token*v.tokenStride:], Rows: n, Cols: v.dim, Stride: v.headStride}
+	return gemm.Strided(v.data[b*v.batchStride+h*v.headStride+token*v.tokenStride:], n, v.dim, v.headStride)
 }

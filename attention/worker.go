@@ -49,10 +49,10 @@ func (w *worker[T]) compactHead() {
 // compact returns m without gaps, in buffer if need be. Rows that lie a power
 // of two apart would compete for a few sets of the CPU's caches.
 func compact[T dense.Float](buffer *[]T, m gemm.Matrix[T]) gemm.Matrix[T] {
-	if m.Stride == m.Cols {
+	if m.Compact() {
 		return m
 	}
-	c := matrixIn(buffer, m.Rows, m.Cols)
+	c := matrixIn(buffer, m.Rows(), m.Cols())
 	gemm.Copy(c, m)
 	return c
 }
@@ -61,15 +61,9 @@ func matrixIn[T dense.Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
 	return gemm.Dense(resize(buffer, rows*cols), rows, cols)
 }
 
-func zero[T dense.Float](m gemm.Matrix[T]) {
-	for i := range m.Rows {
-		clear(m.Row(i))
-	}
-}
-
 // tileIn returns a matrix with a column for each query, in rows of tileSize.
 func tileIn[T dense.Float](buffer *[]T, rows int, queries span) gemm.Matrix[T] {
-	return matrixIn(buffer, rows, tileSize).Block(0, 0, rows, queries.len())
+	return gemm.Strided(resize(buffer, rows*tileSize), rows, queries.len(), tileSize)
 }
 
 // tiles yields the head and the queries of each of the worker's tiles. Later
@@ -86,7 +80,7 @@ func (w *worker[T]) tiles(yield func(head int, queries span) bool) {
 
 // see sets the mask for some queries, and reports whether they see any key.
 func (w *worker[T]) see(queries span) bool {
-	n := w.keys.Rows
+	n := w.keys.Rows()
 	var segments []span
 	if w.segmented() {
 		segments = w.segments[w.sequence*n:][:n]
@@ -98,7 +92,7 @@ func (w *worker[T]) see(queries span) bool {
 
 // project returns scale·m·xᵀ in buffer, for the rows of m that the mask lists.
 func (w *worker[T]) project(buffer *[]T, m, x gemm.Matrix[T], scale T) gemm.Matrix[T] {
-	queries := span{0, x.Rows}
+	queries := span{0, x.Rows()}
 	columns, product := tileIn(&w.columns, w.dim, queries), tileIn(buffer, len(w.visible), queries)
 	gemm.Transpose(columns, x)
 	for at, keys := range w.each {
@@ -110,13 +104,13 @@ func (w *worker[T]) project(buffer *[]T, m, x gemm.Matrix[T], scale T) gemm.Matr
 // attend returns the weight that each of the queries q gives to each key.
 func (w *worker[T]) attend(q gemm.Matrix[T]) gemm.Matrix[T] {
 	weights := w.project(&w.weights, w.keys, q, w.scale)
-	vecmath.SoftmaxColumns(weights.Data, w.visible)
+	vecmath.SoftmaxColumns(w.weights, w.visible)
 	return weights
 }
 
 // mix sets dst to scale·weightsᵀ·m, for the rows of m that the mask lists.
 func (w *worker[T]) mix(dst, weights, m gemm.Matrix[T], scale T) {
-	columns := tileIn(&w.columns, w.dim, span{0, dst.Rows})
+	columns := tileIn(&w.columns, w.dim, span{0, dst.Rows()})
 	for at, keys := range w.each {
 		gemm.MulTransA(columns, m.Band(keys.from, keys.len()), weights.Band(at, keys.len()), scale, at > 0)
 	}
@@ -128,11 +122,10 @@ func (w *worker[T]) mix(dst, weights, m gemm.Matrix[T], scale T) {
 // A tile gives a hidden key the weight 0, which does not hide a NaN or an
 // infinity: the product is NaN. Work that meets one is done a query at a time,
 // for then the mask lists exactly the visible keys.
-func finite[T dense.Float](m gemm.Matrix[T]) bool {
-	var sum [1]T
-	row := gemm.Dense(m.Data, 1, m.Rows*m.Cols)
-	gemm.MulTransB(gemm.Dense(sum[:], 1, 1), row, row, 1, gemm.Set)
-	return float64(sum[0]) <= math.MaxFloat64
+func (w *worker[T]) finite(m gemm.Matrix[T]) bool {
+	row := gemm.Dense(m.Data(), 1, len(m.Data()))
+	gemm.MulTransB(matrixIn(&w.columns, 1, 1), row, row, 1, gemm.Set)
+	return float64(w.columns[0]) <= math.MaxFloat64
 }
 
 // rowsOf returns the rows of x for some queries of one head.

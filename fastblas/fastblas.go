@@ -32,19 +32,17 @@ func (impl Implementation) Sgemm(tA, tB blas.Transpose, m, n, k int, alpha float
 		return
 	}
 	var p product
-	p.c = matrix{Data: c, Rows: m, Cols: n, Stride: ldc}
 	valid := p.a.set(tA, a, m, k, lda) && p.b.set(tB, b, k, n, ldb) && gemm.Fits(len(c), m, n, ldc)
-	if !valid || !gemm.Vectorized[float32]() {
+	if !valid || alpha != 0 && !gemm.Vectorized[float32]() {
 		// Empty matrices go this way too.
 		impl.Implementation.Sgemm(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
 		return
 	}
-	if alpha == 0 || beta != 0 && beta != 1 {
-		// A product of depth 0 scales C and reads nothing else.
-		impl.Implementation.Sgemm(blas.NoTrans, blas.NoTrans, m, n, 0, 0, a, 1, c, n, beta, c, ldc)
+	p.c, p.k, p.alpha, p.mode = gemm.Strided(c, m, n, ldc), k, alpha, beta != 0
+	if beta != 1 && (beta != 0 || alpha == 0) {
+		gemm.Scale(p.c, beta)
 	}
 	if alpha != 0 {
-		p.k, p.alpha, p.mode = k, alpha, beta != 0
 		p.compute()
 	}
 }
@@ -63,9 +61,18 @@ func (o *operand) set(t blas.Transpose, data []float32, rows, cols, stride int) 
 	if o.transposed = t == blas.Trans || t == blas.ConjTrans; o.transposed {
 		rows, cols = cols, rows
 	}
-	o.Data, o.Rows, o.Cols, o.Stride = data, rows, cols, stride
-	return (o.transposed || t == blas.NoTrans) && gemm.Fits(len(data), rows, cols, stride)
+	if !o.transposed && t != blas.NoTrans || !gemm.Fits(len(data), rows, cols, stride) {
+		return false
+	}
+	o.matrix = gemm.Strided(data, rows, cols, stride)
+	return true
 }
+
+// isColumn reports whether m is a single column with no gaps.
+func isColumn(m matrix) bool { return m.Cols() == 1 && m.Rows() > 1 && m.Compact() }
+
+// asRow returns such a column as a row, which fills a vector's lanes.
+func asRow(column matrix) matrix { return gemm.Dense(column.Data(), 1, column.Rows()) }
 
 // block returns the stored form of a block of the operand.
 func (o *operand) block(i, j, rows, cols int) matrix {

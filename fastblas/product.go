@@ -43,20 +43,22 @@ var (
 	strips   = sync.Pool{New: func() any { return new([stripDepth * stripWidth]float32) }}
 )
 
-func (p *product) compute() {
-	if p.c.Cols == 1 && p.c.Stride == 1 && p.c.Rows > 1 {
-		// A column would use one lane of each vector, so compute the row Bᵀ·Aᵀ.
-		p.a, p.b = operand{p.b.matrix, !p.b.transposed}, operand{p.a.matrix, !p.a.transposed}
-		p.c = gemm.Dense(p.c.Data, 1, p.c.Rows)
+// turnColumns restates the product so that it has no single columns.
+func (p *product) turnColumns() {
+	if isColumn(p.c) { // Cᵀ = Bᵀ·Aᵀ
+		p.a, p.b, p.c = operand{p.b.matrix, !p.b.transposed}, operand{p.a.matrix, !p.a.transposed}, asRow(p.c)
 	}
-	m, n := p.c.Rows, p.c.Cols
-	if p.a.transposed && m == 1 && p.a.Stride == 1 {
-		p.a = operand{matrix: gemm.Dense(p.a.Data, 1, p.k)}
+	if p.a.transposed && isColumn(p.a.matrix) {
+		p.a = operand{asRow(p.a.matrix), false}
 	}
-	if p.b.transposed && p.k == 1 && p.b.Stride == 1 || !p.b.transposed && n == 1 && p.b.Stride == 1 && p.k > 1 {
-		p.b = operand{gemm.Dense(p.b.Data, p.b.Cols, p.b.Rows), !p.b.transposed}
+	if isColumn(p.b.matrix) {
+		p.b = operand{asRow(p.b.matrix), !p.b.transposed}
 	}
+}
 
+func (p *product) compute() {
+	p.turnColumns()
+	m, n := p.c.Rows(), p.c.Cols()
 	work := int64(m) * int64(n) * int64(p.k)
 	if work <= small {
 		if p.b.transposed {
@@ -80,31 +82,38 @@ func (p *product) compute() {
 	products.Put(shared)
 }
 
-func (p *product) blocks() int { return parts(p.c.Rows, p.rows) * parts(p.c.Cols, p.cols) }
+func (p *product) blocks() int { return parts(p.c.Rows(), p.rows) * parts(p.c.Cols(), p.cols) }
 
 func parts(n, size int) int { return (n + size - 1) / size }
 
 // Run implements parallel.Task.
 func (p *product) Run(item int) {
-	across := parts(p.c.Cols, p.cols)
+	across := parts(p.c.Cols(), p.cols)
 	i, j := item/across*p.rows, item%across*p.cols
-	p.block(i, j, min(p.rows, p.c.Rows-i), min(p.cols, p.c.Cols-j))
+	p.block(i, j, min(p.rows, p.c.Rows()-i), min(p.cols, p.c.Cols()-j))
 }
 
 // block computes the part of C that has the given size and starts at (i, j).
 func (p *product) block(i, j, rows, cols int) {
 	c := p.c.Block(i, j, rows, cols)
-	switch fewRows := p.c.Rows <= few; {
-	case !p.b.transposed && fewRows:
+	switch {
+	case !p.b.transposed && p.c.Rows() <= few:
 		for l := 0; l < p.k; l += fewDepth {
 			depth := min(fewDepth, p.k-l)
 			p.multiply(c, p.a.block(i, l, rows, depth), p.b.block(l, j, depth, cols), p.mode || l > 0)
 		}
-	case p.b.transposed && !p.a.transposed && (fewRows || p.c.Cols <= few && p.k >= stripWidth):
+	case p.b.transposed && !p.a.transposed && p.dotsWin():
 		gemm.MulTransB(c, p.a.Band(i, rows), p.b.Band(j, cols), p.alpha, p.mode)
 	default:
 		p.byStrips(c, i, j)
 	}
+}
+
+// dotsWin reports whether dot products beat transposing B, as they do when B is
+// used by few rows, or when deep sums would fill few of a tile's lanes.
+func (p *product) dotsWin() bool {
+	m, n := p.c.Rows(), p.c.Cols()
+	return m <= few || p.k >= stripWidth && (n < 2*few || m*n <= few*stripWidth)
 }
 
 // byStrips computes the block c, which starts at (i, j), from compact copies of
@@ -113,16 +122,16 @@ func (p *product) byStrips(c matrix, i, j int) {
 	buffer := strips.Get().(*[stripDepth * stripWidth]float32)
 	for l := 0; l < p.k; l += stripDepth {
 		depth := min(stripDepth, p.k-l)
-		a := p.a.block(i, l, c.Rows, depth)
-		for s := 0; s < c.Cols; s += stripWidth {
-			width := min(stripWidth, c.Cols-s)
-			strip := matrix{Data: buffer[:], Rows: depth, Cols: width, Stride: stripWidth}
+		a := p.a.block(i, l, c.Rows(), depth)
+		for s := 0; s < c.Cols(); s += stripWidth {
+			width := min(stripWidth, c.Cols()-s)
+			strip := gemm.Strided(buffer[:], depth, width, stripWidth)
 			if b := p.b.block(l, j+s, depth, width); p.b.transposed {
 				gemm.Transpose(strip, b)
 			} else {
 				gemm.Copy(strip, b)
 			}
-			p.multiply(c.Block(0, s, c.Rows, width), a, strip, p.mode || l > 0)
+			p.multiply(c.Block(0, s, c.Rows(), width), a, strip, p.mode || l > 0)
 		}
 	}
 	strips.Put(buffer)

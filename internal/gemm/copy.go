@@ -2,9 +2,8 @@ package gemm
 
 // Copy copies src into dst, which has the same size.
 func Copy[T Float](dst, src Matrix[T]) {
-	rows, cols := src.Rows, src.Cols
-	src.check(rows, cols)
-	dst.check(rows, cols)
+	rows, cols := src.rows, src.cols
+	require(dst.rows == rows && dst.cols == cols)
 	// Long rows repay a call to the built-in.
 	if !Vectorized[T]() || cols > maxCols {
 		for i := range rows {
@@ -13,33 +12,50 @@ func Copy[T Float](dst, src Matrix[T]) {
 		return
 	}
 	for i := 0; i < rows; i += maxRows {
-		copyRows(dst.at(i, 0), dst.Stride, src.at(i, 0), src.Stride, min(maxRows, rows-i), cols)
+		copyRows(dst.at(i, 0), dst.stride, src.at(i, 0), src.stride, min(maxRows, rows-i), cols)
 	}
 }
 
 // Transpose copies the rows of src into the columns of dst.
 func Transpose[T Float](dst, src Matrix[T]) {
-	src.check(dst.Cols, dst.Rows)
-	dst.check(src.Cols, src.Rows)
+	require(dst.rows == src.cols && dst.cols == src.rows)
 	var rows, cols int // the part that the kernel covers
 	if Vectorized[T]() {
 		const side = 8
-		rows, cols = src.Rows/side*side, src.Cols/side*side
+		rows, cols = src.rows/side*side, src.cols/side*side
 		for i := 0; i < rows; i += maxRows {
 			for j := 0; j < cols; j += maxCols {
-				transpose(dst.at(j, i), dst.Stride, src.at(i, j), src.Stride, min(maxRows, rows-i), min(maxCols, cols-j))
+				transpose(dst.at(j, i), dst.stride, src.at(i, j), src.stride, min(maxRows, rows-i), min(maxCols, cols-j))
 			}
 		}
 	}
-	for j := cols; j < src.Cols; j++ {
+	if rows == src.rows && cols == src.cols {
+		return
+	}
+	from, to := src.Data(), dst.Data()
+	for j := cols; j < src.cols; j++ {
 		column := dst.Row(j)[:rows]
 		for i := range column {
-			column[i] = src.Data[i*src.Stride+j]
+			column[i] = from[i*src.stride+j]
 		}
 	}
-	for i := rows; i < src.Rows; i++ {
+	for i := rows; i < src.rows; i++ {
 		for j, x := range src.Row(i) {
-			dst.Data[j*dst.Stride+i] = x
+			to[j*dst.stride+i] = x
+		}
+	}
+}
+
+// Scale multiplies m by a factor. A factor of 0 clears even NaN.
+func Scale[T Float](m Matrix[T], factor T) {
+	for i := range m.rows {
+		row := m.Row(i)
+		if factor == 0 {
+			clear(row)
+			continue
+		}
+		for j := range row {
+			row[j] *= factor
 		}
 	}
 }

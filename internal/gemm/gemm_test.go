@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
@@ -25,7 +26,7 @@ func random(rng *rand.Rand, rows, cols int) (m Matrix[float32], storage []float3
 	const margin = 33
 	stride := cols + 1 + rng.IntN(3)
 	storage = slices.Repeat([]float32{float32(math.NaN())}, 2*margin+rows*stride)
-	m = Matrix[float32]{storage[margin:][:(rows-1)*stride+cols], rows, cols, stride}
+	m = Strided(storage[margin:], rows, cols, stride)
 	for i := range rows {
 		for j := range cols {
 			m.Row(i)[j] = float32(rng.IntN(9) - 4)
@@ -35,8 +36,8 @@ func random(rng *rand.Rand, rows, cols int) (m Matrix[float32], storage []float3
 }
 
 func transposed(rng *rand.Rand, m Matrix[float32]) Matrix[float32] {
-	t, _ := random(rng, m.Cols, m.Rows)
-	for i := range m.Rows {
+	t, _ := random(rng, m.cols, m.rows)
+	for i := range m.rows {
 		for j, x := range m.Row(i) {
 			t.Row(j)[i] = x
 		}
@@ -55,7 +56,7 @@ func expect(t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[floa
 			storage[i] = marker
 		}
 	}
-	old := Matrix[float32]{slices.Clone(m.Data), rows, cols, m.Stride}
+	old := Strided(slices.Clone(m.Data()), rows, cols, m.stride)
 	write(m)
 	for i := range rows {
 		for j, got := range m.Row(i) {
@@ -87,7 +88,7 @@ func TestProducts(t *testing.T) {
 					sum = 0
 				}
 				for l, x := range a.Row(i) {
-					sum += -0.5 * x * b.Data[l*b.Stride+j]
+					sum += -0.5 * x * b.Data()[l*b.stride+j]
 				}
 				return sum
 			}
@@ -115,10 +116,14 @@ func TestCopies(t *testing.T) {
 func TestMisfitsPanicBeforeAKernelRuns(t *testing.T) {
 	data := make([]float32, 64)
 	good := Dense(data, 8, 8)
-	for _, bad := range []Matrix[float32]{
-		{data[1:], 8, 8, 8}, {data, 8, 8, 7}, {data, 8, 8, -8}, {data, 8, 8, math.MaxInt/2 + 1},
-		{data, 7, 8, 8}, {data, 8, 7, 8}, {data, 0, 0, 8}, {},
-	} {
+	for _, s := range [][3]int{{8, 8, 9}, {8, 8, 7}, {8, 8, -8}, {5, 8, math.MaxInt/2 + 1}, {0, 8, 8}, {8, 0, 8}, {1, 65, 65}} {
+		assert.Panics(t, func() { Strided(data, s[0], s[1], s[2]) }, s)
+	}
+	for _, s := range [][4]int{{1, 0, 8, 8}, {0, 1, 8, 8}, {-1, 0, 2, 2}, {0, -1, 2, 2}, {0, 0, 0, 1}, {1, 1, math.MaxInt, 1}} {
+		assert.Panics(t, func() { good.Block(s[0], s[1], s[2], s[3]) }, s)
+	}
+	assert.Panics(t, func() { good.Row(8) })
+	for _, bad := range []Matrix[float32]{Dense(data, 7, 8), Dense(data, 8, 7), {}} {
 		for _, product := range []func(c, a, b Matrix[float32], alpha float32, mode Mode){
 			Mul[float32], MulTransA[float32], MulTransB[float32],
 		} {
@@ -131,4 +136,27 @@ func TestMisfitsPanicBeforeAKernelRuns(t *testing.T) {
 			assert.Panics(t, func() { move(good, bad) })
 		}
 	}
+}
+
+// A kernel that strays from its operands faults, which ends the test.
+// Skip it under QEMU, whose VMASKMOVPS, unlike a CPU's, reads masked-out lanes.
+func TestKernelsStayOffGuardPages(t *testing.T) {
+	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+		for _, edge := range []guard.Edge{guard.Start, guard.End} {
+			ones := func(rows, cols int) Matrix[float32] {
+				return Dense(guard.Clone(t, slices.Repeat([]float32{1}, rows*cols), edge), rows, cols)
+			}
+			for _, m := range []int{1, 8, 15} {
+				for _, n := range []int{1, 7, 8, 17, 32, 71} {
+					c, k := ones(m, n), n+2
+					Copy(c, ones(m, n))
+					Transpose(c, ones(n, m))
+					Mul(c, ones(m, k), ones(k, n), 1, Add)
+					MulTransA(c, ones(k, m), ones(k, n), 1, Add)
+					MulTransB(c, ones(m, k), ones(n, k), 1, Add)
+					assert.Equal(t, slices.Repeat([]float32{float32(1 + 3*k)}, m*n), c.Data())
+				}
+			}
+		}
+	})
 }

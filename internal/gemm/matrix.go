@@ -1,8 +1,8 @@
 // Package gemm multiplies and copies strided matrices on the calling goroutine.
 // For float32 it has AVX2 and AVX-512 kernels, and otherwise gonum serves.
 //
-// Operands must not be empty, and a result must not overlap an operand. Sizes
-// that do not agree are a bug in the caller, and panic before any kernel runs.
+// A result must not overlap an operand. Sizes that do not agree are a bug in
+// the caller, and panic before any kernel runs.
 package gemm
 
 import (
@@ -13,38 +13,12 @@ import (
 // Float is the element type of a matrix.
 type Float interface{ float32 | float64 }
 
-// A Matrix is a view of Rows rows of Cols elements, which start Stride apart.
+// A Matrix is a row-major view of one or more elements. It is checked when it is
+// made, so a kernel may trust it. It holds a pointer and not a slice because the
+// compiler keeps only four words in registers, which small products notice.
 type Matrix[T Float] struct {
-	Data               []T
-	Rows, Cols, Stride int
-}
-
-// Dense returns the start of data as a matrix without gaps.
-func Dense[T Float](data []T, rows, cols int) Matrix[T] {
-	return Matrix[T]{data[:rows*cols], rows, cols, cols}
-}
-
-// Row returns row i.
-func (m Matrix[T]) Row(i int) []T { return m.Data[i*m.Stride:][:m.Cols] }
-
-// Block returns the part of m that has the given size and starts at (i, j).
-func (m Matrix[T]) Block(i, j, rows, cols int) Matrix[T] {
-	return Matrix[T]{m.Data[i*m.Stride+j:], rows, cols, m.Stride}
-}
-
-// Band returns the given number of rows, from row i on.
-func (m Matrix[T]) Band(i, rows int) Matrix[T] { return m.Block(i, 0, rows, m.Cols) }
-
-// check panics unless m has the given size and lies within its data.
-func (m *Matrix[T]) check(rows, cols int) {
-	if m.Rows != rows || m.Cols != cols || !Fits(len(m.Data), rows, cols, m.Stride) {
-		panic("gemm: matrix does not fit")
-	}
-}
-
-// at returns the address of element (i, j) for a kernel. T must be float32.
-func (m *Matrix[T]) at(i, j int) *float32 {
-	return (*float32)(unsafe.Pointer(&m.Data[i*m.Stride+j]))
+	first              *T
+	rows, cols, stride int
 }
 
 // Fits reports whether n elements hold a matrix, which must not be empty.
@@ -52,3 +26,52 @@ func Fits(n, rows, cols, stride int) bool {
 	overflow, last := bits.Mul(uint(rows-1), uint(stride))
 	return 0 < rows && 0 < cols && cols <= stride && cols <= n && overflow == 0 && last <= uint(n-cols)
 }
+
+func require(fits bool) {
+	if !fits {
+		panic("gemm: matrix does not fit")
+	}
+}
+
+// Strided returns the start of data as a matrix whose rows start stride apart.
+func Strided[T Float](data []T, rows, cols, stride int) Matrix[T] {
+	require(Fits(len(data), rows, cols, stride))
+	return Matrix[T]{&data[0], rows, cols, stride}
+}
+
+// Dense returns the start of data as a matrix without gaps.
+func Dense[T Float](data []T, rows, cols int) Matrix[T] { return Strided(data, rows, cols, cols) }
+
+// Rows returns the number of rows.
+func (m Matrix[T]) Rows() int { return m.rows }
+
+// Cols returns the number of columns.
+func (m Matrix[T]) Cols() int { return m.cols }
+
+// Compact reports whether there are no gaps between the rows.
+func (m Matrix[T]) Compact() bool { return m.stride == m.cols }
+
+// Data returns the storage from the first element to the last.
+func (m Matrix[T]) Data() []T { return unsafe.Slice(m.first, (m.rows-1)*m.stride+m.cols) }
+
+// Row returns row i.
+func (m Matrix[T]) Row(i int) []T { return unsafe.Slice(m.Band(i, 1).first, m.cols) }
+
+// Band returns the given number of rows, from row i on.
+func (m Matrix[T]) Band(i, rows int) Matrix[T] {
+	require(0 <= i && 0 < rows && rows <= m.rows-i)
+	return Matrix[T]{(*T)(m.address(i, 0)), rows, m.cols, m.stride}
+}
+
+// Block returns the part of m that has the given size and starts at (i, j).
+func (m Matrix[T]) Block(i, j, rows, cols int) Matrix[T] {
+	require(0 <= i && 0 < rows && rows <= m.rows-i && 0 <= j && 0 < cols && cols <= m.cols-j)
+	return Matrix[T]{(*T)(m.address(i, j)), rows, cols, m.stride}
+}
+
+func (m Matrix[T]) address(i, j int) unsafe.Pointer {
+	return unsafe.Add(unsafe.Pointer(m.first), (i*m.stride+j)*int(unsafe.Sizeof(*m.first)))
+}
+
+// at returns the address of element (i, j) for a kernel. T must be float32.
+func (m Matrix[T]) at(i, j int) *float32 { return (*float32)(m.address(i, j)) }

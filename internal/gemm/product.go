@@ -27,32 +27,31 @@ const (
 // Mul computes alpha·A·B into C. The bits of an element do not depend on how
 // many rows and columns are computed along with it.
 func Mul[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
-	a.check(c.Rows, b.Rows)
-	mul(&c, &a, &b, blas.NoTrans, alpha, mode)
+	require(a.rows == c.rows && a.cols == b.rows)
+	mul(c, a, b, blas.NoTrans, alpha, mode)
 }
 
 // MulTransA computes alpha·Aᵀ·B into C, as Mul does.
 func MulTransA[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
-	a.check(b.Rows, c.Rows)
-	mul(&c, &a, &b, blas.Trans, alpha, mode)
+	require(a.cols == c.rows && a.rows == b.rows)
+	mul(c, a, b, blas.Trans, alpha, mode)
 }
 
-func mul[T Float](c, a, b *Matrix[T], tA blas.Transpose, alpha T, mode Mode) {
-	m, n, k := c.Rows, c.Cols, b.Rows
-	b.check(k, n)
-	c.check(m, n)
+func mul[T Float](c, a, b Matrix[T], tA blas.Transpose, alpha T, mode Mode) {
+	m, n, k := c.rows, c.cols, b.rows
+	require(b.cols == n)
 	if !Vectorized[T]() {
 		portable(c, a, b, tA, blas.NoTrans, k, alpha, mode)
 		return
 	}
-	aRow, aCol := a.Stride, 1
+	aRow, aCol := a.stride, 1
 	if tA == blas.Trans {
 		aRow, aCol = aCol, aRow
 	}
 	for l := 0; l < k; l += maxDepth {
 		for i := 0; i < m; i += maxRows {
 			for j := 0; j < n; j += maxCols {
-				product(c.at(i, j), c.Stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.Stride,
+				product(c.at(i, j), c.stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.stride,
 					min(maxRows, m-i), min(maxCols, n-j), min(maxDepth, k-l), float32(alpha), mode == Add || l > 0)
 			}
 		}
@@ -62,35 +61,33 @@ func mul[T Float](c, a, b *Matrix[T], tA blas.Transpose, alpha T, mode Mode) {
 // MulTransB computes alpha·A·Bᵀ into C as dot products. With more than a few
 // rows and columns in C, Transpose followed by Mul is faster.
 func MulTransB[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
-	m, n, k := c.Rows, c.Cols, a.Cols
-	a.check(m, k)
-	b.check(n, k)
-	c.check(m, n)
+	m, n, k := c.rows, c.cols, a.cols
+	require(a.rows == m && b.rows == n && b.cols == k)
 	if !Vectorized[T]() {
-		portable(&c, &a, &b, blas.NoTrans, blas.Trans, k, alpha, mode)
+		portable(c, a, b, blas.NoTrans, blas.Trans, k, alpha, mode)
 		return
 	}
 	const band = 32 // rows of B that stay cached for the next row of A
 	for l := 0; l < k; l += maxDot {
 		for j := 0; j < n; j += band {
 			for i := range m {
-				dots(c.at(i, j), a.at(i, l), b.at(j, l), b.Stride,
+				dots(c.at(i, j), a.at(i, l), b.at(j, l), b.stride,
 					min(band, n-j), min(maxDot, k-l), float32(alpha), mode == Add || l > 0)
 			}
 		}
 	}
 }
 
-func portable[T Float](c, a, b *Matrix[T], tA, tB blas.Transpose, k int, alpha T, mode Mode) {
+func portable[T Float](c, a, b Matrix[T], tA, tB blas.Transpose, k int, alpha T, mode Mode) {
 	var beta T
 	if mode == Add {
 		beta = 1
 	}
 	if is32[T]() {
-		gonum.Implementation{}.Sgemm(tA, tB, c.Rows, c.Cols, k, float32(alpha), as[float32](a.Data), a.Stride,
-			as[float32](b.Data), b.Stride, float32(beta), as[float32](c.Data), c.Stride)
+		gonum.Implementation{}.Sgemm(tA, tB, c.rows, c.cols, k, float32(alpha), as[float32](a.Data()), a.stride,
+			as[float32](b.Data()), b.stride, float32(beta), as[float32](c.Data()), c.stride)
 	} else {
-		gonum.Implementation{}.Dgemm(tA, tB, c.Rows, c.Cols, k, float64(alpha), as[float64](a.Data), a.Stride,
-			as[float64](b.Data), b.Stride, float64(beta), as[float64](c.Data), c.Stride)
+		gonum.Implementation{}.Dgemm(tA, tB, c.rows, c.cols, k, float64(alpha), as[float64](a.Data()), a.stride,
+			as[float64](b.Data()), b.stride, float64(beta), as[float64](c.Data()), c.stride)
 	}
 }

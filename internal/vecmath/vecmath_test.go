@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
@@ -149,6 +150,22 @@ func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
 					}
 				}
 			}
+		}
+	})
+}
+
+// A kernel that strays from its operands faults, which ends the test.
+func TestKernelsStayOffGuardPages(t *testing.T) {
+	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+		for _, edge := range []guard.Edge{guard.Start, guard.End} {
+			const n = 2 * Columns
+			x, y := guard.Clone(t, make([]float32, n), edge), guard.Clone(t, make([]float32, n), edge)
+			Exp(y, x)
+			Softmax(x)
+			SoftmaxColumns(x, allVisible[:2])
+			SoftmaxColumnsGrad(y, x)
+			assert.Equal(t, slices.Repeat([]float32{0.5}, n), x)
+			assert.Equal(t, make([]float32, n), y)
 		}
 	})
 }

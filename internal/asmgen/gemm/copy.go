@@ -1,8 +1,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -16,12 +16,12 @@ func (t target) copyRows() {
 	simd.Repeat("row", load("rows"), func() {
 		dst, src := clone(dstTop), clone(srcTop)
 		t.along(load("cols"), func(a access) {
-			a.store(a.load(Mem{Base: src}), Mem{Base: dst})
-			ADDQ(U8(t.Bytes), src)
-			ADDQ(U8(t.Bytes), dst)
+			a.store(a.load(operand.Mem{Base: src}), operand.Mem{Base: dst})
+			build.ADDQ(operand.U8(t.Bytes), src)
+			build.ADDQ(operand.U8(t.Bytes), dst)
 		})
-		ADDQ(argument("srcRow"), srcTop)
-		ADDQ(argument("dstRow"), dstTop)
+		build.ADDQ(argument("srcRow"), srcTop)
+		build.ADDQ(argument("dstRow"), dstTop)
 	})
 	ret()
 }
@@ -38,35 +38,35 @@ func transpose() {
 				// Rows i and i+4 share a register, so no shuffle crosses its middle.
 				var in [half]reg.VecVirtual
 				for i := range in {
-					in[i] = YMM()
-					VMOVUPS(src.at(i), in[i].AsX())
-					VINSERTF128(U8(1), src.at(i+half), in[i], in[i])
+					in[i] = build.YMM()
+					build.VMOVUPS(src.at(i), in[i].AsX())
+					build.VINSERTF128(operand.U8(1), src.at(i+half), in[i], in[i])
 				}
 				for i, column := range transposeHalves(in) {
-					VMOVUPS(column, dst.at(i))
+					build.VMOVUPS(column, dst.at(i))
 				}
-				src.advance(U8(half * floatBytes))
-				LEAQ(Mem{Base: dst.bases[0], Index: dstRow, Scale: half}, dst.bases[0])
+				src.advance(operand.U8(half * floatBytes))
+				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: half}, dst.bases[0])
 			}
 		})
 		skipRows(argument("src"), srcRow, side)
-		ADDQ(U8(side*floatBytes), argument("dst"))
+		build.ADDQ(operand.U8(side*floatBytes), argument("dst"))
 	})
 	ret()
 }
 
 // transposeHalves transposes the 4×4 block in each half of four registers.
 func transposeHalves(in [4]reg.VecVirtual) [4]reg.VecVirtual {
-	interleave := func(low, high func(...Op), a, b Op) (l, h reg.VecVirtual) {
-		l, h = YMM(), YMM()
+	interleave := func(low, high func(...operand.Op), a, b operand.Op) (l, h reg.VecVirtual) {
+		l, h = build.YMM(), build.YMM()
 		low(b, a, l)
 		high(b, a, h)
 		return l, h
 	}
 	var out [4]reg.VecVirtual
-	low01, high01 := interleave(VUNPCKLPS, VUNPCKHPS, in[0], in[1])
-	low23, high23 := interleave(VUNPCKLPS, VUNPCKHPS, in[2], in[3])
-	out[0], out[1] = interleave(VUNPCKLPD, VUNPCKHPD, low01, low23)
-	out[2], out[3] = interleave(VUNPCKLPD, VUNPCKHPD, high01, high23)
+	low01, high01 := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[0], in[1])
+	low23, high23 := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[2], in[3])
+	out[0], out[1] = interleave(build.VUNPCKLPD, build.VUNPCKHPD, low01, low23)
+	out[2], out[3] = interleave(build.VUNPCKLPD, build.VUNPCKHPD, high01, high23)
 	return out
 }

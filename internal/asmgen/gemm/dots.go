@@ -1,8 +1,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -18,15 +18,15 @@ func (t target) dots() {
 	for _, height := range []int{chains, 1} {
 		while("rows", left, height, func() {
 			results := t.reduce(t.multiplyRows(newRows(top, height, stride), height), height)
-			alpha, overwrite := XMM(), simd.NewLabel("overwrite")
-			VBROADCASTSS(argument("alpha"), alpha)
-			VMULPS(alpha, results, results)
-			CMPB(argument("add"), U8(0))
-			JEQ(overwrite)
-			VADDPS(simd.Load(height*floatBytes, Mem{Base: y}), results, results)
+			alpha, overwrite := build.XMM(), simd.NewLabel("overwrite")
+			build.VBROADCASTSS(argument("alpha"), alpha)
+			build.VMULPS(alpha, results, results)
+			build.CMPB(argument("add"), operand.U8(0))
+			build.JEQ(overwrite)
+			build.VADDPS(simd.Load(height*floatBytes, operand.Mem{Base: y}), results, results)
 			simd.Here(overwrite)
-			simd.Move(height*floatBytes, results, Mem{Base: y})
-			ADDQ(U8(height*floatBytes), y)
+			simd.Move(height*floatBytes, results, operand.Mem{Base: y})
+			build.ADDQ(operand.U8(height*floatBytes), y)
 			skipRows(top, stride, height)
 		})
 	}
@@ -41,12 +41,12 @@ func (t target) multiplyRows(b rows, height int) (sums [chains]reg.VecVirtual) {
 	}
 	x, left := load("x"), load("k")
 	step := func(a access, sums []reg.VecVirtual) {
-		factor := a.load(Mem{Base: x})
+		factor := a.load(operand.Mem{Base: x})
 		for i := range height {
-			VFMADD231PS(a.load(b.at(i)), factor, sums[i])
+			build.VFMADD231PS(a.load(b.at(i)), factor, sums[i])
 		}
-		ADDQ(U8(t.Bytes), x)
-		b.advance(U8(t.Bytes))
+		build.ADDQ(operand.U8(t.Bytes), x)
+		b.advance(operand.U8(t.Bytes))
 	}
 	if height == 1 {
 		while("parts", left, chains*t.lanes(), func() {
@@ -62,24 +62,24 @@ func (t target) multiplyRows(b rows, height int) (sums [chains]reg.VecVirtual) {
 // reduce returns a register that starts with the total of each row.
 func (t target) reduce(sums [chains]reg.VecVirtual, height int) reg.Register {
 	if height == 1 {
-		VADDPS(sums[1], sums[0], sums[0])
-		VADDPS(sums[3], sums[2], sums[2])
-		VADDPS(sums[2], sums[0], sums[0])
+		build.VADDPS(sums[1], sums[0], sums[0])
+		build.VADDPS(sums[3], sums[2], sums[2])
+		build.VADDPS(sums[2], sums[0], sums[0])
 	}
 	var halves [chains]reg.Register
 	for i := range halves {
 		halves[i] = sums[i%height].AsY()
 		if t.ISA == simd.AVX512 && i < height {
-			upper := YMM()
-			VEXTRACTF64X4(U8(1), sums[i], upper)
-			VADDPS(upper, halves[i], halves[i])
+			upper := build.YMM()
+			build.VEXTRACTF64X4(operand.U8(1), sums[i], upper)
+			build.VADDPS(upper, halves[i], halves[i])
 		}
 	}
-	pairs, others, results := YMM(), YMM(), XMM()
-	VHADDPS(halves[1], halves[0], pairs)
-	VHADDPS(halves[3], halves[2], others)
-	VHADDPS(others, pairs, pairs)
-	VEXTRACTF128(U8(1), pairs, results)
-	VADDPS(pairs.AsX(), results, results)
+	pairs, others, results := build.YMM(), build.YMM(), build.XMM()
+	build.VHADDPS(halves[1], halves[0], pairs)
+	build.VHADDPS(halves[3], halves[2], others)
+	build.VHADDPS(others, pairs, pairs)
+	build.VEXTRACTF128(operand.U8(1), pairs, results)
+	build.VADDPS(pairs.AsX(), results, results)
 	return results
 }

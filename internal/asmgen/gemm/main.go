@@ -3,8 +3,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -13,7 +13,7 @@ import (
 const floatBytes = 4
 
 func main() {
-	ConstraintExpr(simd.BuildTag)
+	build.ConstraintExpr(simd.BuildTag)
 	masks := maskTable()
 	for _, t := range []target{
 		// The tallest tile leaves four registers for operands on AVX2. On
@@ -26,37 +26,37 @@ func main() {
 		t.copyRows()
 	}
 	transpose()
-	Generate()
+	build.Generate()
 }
 
 // A target is an instruction set and the heights of its tiles.
 type target struct {
 	simd.ISA
 	heights []int
-	masks   Mem
+	masks   operand.Mem
 }
 
 func (t target) lanes() int { return t.Bytes / floatBytes }
 
 func (t target) zero() reg.VecVirtual {
 	v := t.Vector()
-	VXORPS(v, v, v)
+	build.VXORPS(v, v, v)
 	return v
 }
 
 func function(name, parameters string) {
-	TEXT(name, NOSPLIT, "func("+parameters+")")
-	Pragma("noescape")
+	build.TEXT(name, build.NOSPLIT, "func("+parameters+")")
+	build.Pragma("noescape")
 }
 
 func ret() {
-	VZEROUPPER()
-	RET()
+	build.VZEROUPPER()
+	build.RET()
 }
 
 // argument returns the place of a parameter, for use as a memory operand.
-func argument(name string) Mem {
-	p, err := Param(name).Resolve()
+func argument(name string) operand.Mem {
+	p, err := build.Param(name).Resolve()
 	if err != nil {
 		panic(err)
 	}
@@ -65,29 +65,29 @@ func argument(name string) Mem {
 
 func load(name string) reg.GPVirtual { return clone(argument(name)) }
 
-func clone(from Op) reg.GPVirtual {
-	r := GP64()
-	MOVQ(from, r)
+func clone(from operand.Op) reg.GPVirtual {
+	r := build.GP64()
+	build.MOVQ(from, r)
 	return r
 }
 
 // while emits a loop that takes step from left for as long as it has as much.
-func while(name string, left Op, step int, body func()) {
+func while(name string, left operand.Op, step int, body func()) {
 	top, done := simd.NewLabel(name), simd.NewLabel(name+"Done")
 	simd.Here(top)
-	CMPQ(left, U32(step))
-	JLT(done)
+	build.CMPQ(left, operand.U32(step))
+	build.JLT(done)
 	body()
-	SUBQ(U32(step), left)
-	JMP(top)
+	build.SUBQ(operand.U32(step), left)
+	build.JMP(top)
 	simd.Here(done)
 }
 
 // unlessZero emits code that is skipped when n is 0.
-func unlessZero(name string, n Op, body func()) {
+func unlessZero(name string, n operand.Op, body func()) {
 	done := simd.NewLabel(name)
-	CMPQ(n, U8(0))
-	JEQ(done)
+	build.CMPQ(n, operand.U8(0))
+	build.JEQ(done)
 	body()
 	simd.Here(done)
 }
@@ -99,21 +99,21 @@ type rows struct {
 	stride, stride3 reg.Register
 }
 
-func newRows(first Op, n int, stride reg.Register) rows {
+func newRows(first operand.Op, n int, stride reg.Register) rows {
 	r := rows{bases: []reg.GPVirtual{clone(first)}, stride: stride}
 	if n > 3 {
-		r.stride3 = GP64()
-		LEAQ(Mem{Base: stride, Index: stride, Scale: 2}, r.stride3)
+		r.stride3 = build.GP64()
+		build.LEAQ(operand.Mem{Base: stride, Index: stride, Scale: 2}, r.stride3)
 	}
 	if n > 4 {
-		r.bases = append(r.bases, GP64())
-		LEAQ(Mem{Base: r.bases[0], Index: stride, Scale: 4}, r.bases[1])
+		r.bases = append(r.bases, build.GP64())
+		build.LEAQ(operand.Mem{Base: r.bases[0], Index: stride, Scale: 4}, r.bases[1])
 	}
 	return r
 }
 
-func (r rows) at(i int) Mem {
-	m := Mem{Base: r.bases[i/4]}
+func (r rows) at(i int) operand.Mem {
+	m := operand.Mem{Base: r.bases[i/4]}
 	switch i % 4 {
 	case 1, 2:
 		m.Index, m.Scale = r.stride, uint8(i%4)
@@ -123,15 +123,15 @@ func (r rows) at(i int) Mem {
 	return m
 }
 
-func (r rows) advance(bytes Op) {
+func (r rows) advance(bytes operand.Op) {
 	for _, base := range r.bases {
-		ADDQ(bytes, base)
+		build.ADDQ(bytes, base)
 	}
 }
 
 // skipRows adds n strides to pointer.
-func skipRows(pointer, stride Op, n int) {
+func skipRows(pointer, stride operand.Op, n int) {
 	bytes := clone(stride)
-	IMUL3Q(U8(n), bytes, bytes)
-	ADDQ(bytes, pointer)
+	build.IMUL3Q(operand.U8(n), bytes, bytes)
+	build.ADDQ(bytes, pointer)
 }

@@ -1,8 +1,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -10,13 +10,13 @@ import (
 
 // maskTable emits a vector of set lanes and then one of clear lanes, so that
 // AVX2 can load any prefix mask. It returns the boundary between the two.
-func maskTable() Mem {
-	table := GLOBL("masks", RODATA|NOPTR)
+func maskTable() operand.Mem {
+	table := build.GLOBL("masks", build.RODATA|build.NOPTR)
 	for offset := 0; offset < simd.AVX2.Bytes; offset += 8 {
-		DATA(offset, I64(-1))
+		build.DATA(offset, operand.I64(-1))
 	}
 	for offset := 0; offset < simd.AVX2.Bytes; offset += 8 {
-		DATA(simd.AVX2.Bytes+offset, U64(0))
+		build.DATA(simd.AVX2.Bytes+offset, operand.U64(0))
 	}
 	return table.Offset(simd.AVX2.Bytes)
 }
@@ -30,44 +30,44 @@ type access struct {
 func (t target) whole() access { return access{target: t} }
 
 // first returns an access to the first n lanes, from none to all.
-func (t target) first(n Op) access {
+func (t target) first(n operand.Op) access {
 	if t.ISA == simd.AVX512 {
-		bits, mask := GP64(), K()
-		XORQ(bits, bits)
-		BTSQ(clone(n), bits)
-		DECQ(bits)
-		KMOVW(bits.As32(), mask)
+		bits, mask := build.GP64(), build.K()
+		build.XORQ(bits, bits)
+		build.BTSQ(clone(n), bits)
+		build.DECQ(bits)
+		build.KMOVW(bits.As32(), mask)
 		return access{t, mask}
 	}
-	table, back, mask := GP64(), clone(n), t.Vector()
-	LEAQ(t.masks, table)
-	NEGQ(back)
-	VMOVUPS(Mem{Base: table, Index: back, Scale: floatBytes}, mask)
+	table, back, mask := build.GP64(), clone(n), t.Vector()
+	build.LEAQ(t.masks, table)
+	build.NEGQ(back)
+	build.VMOVUPS(operand.Mem{Base: table, Index: back, Scale: floatBytes}, mask)
 	return access{t, mask}
 }
 
 // load reads a vector, with zeros in the lanes that are left out.
-func (a access) load(from Mem) reg.VecVirtual {
+func (a access) load(from operand.Mem) reg.VecVirtual {
 	v := a.Vector()
 	switch {
 	case a.mask == nil:
-		VMOVUPS(from, v)
+		build.VMOVUPS(from, v)
 	case a.ISA == simd.AVX512:
-		VMOVUPS_Z(from, a.mask, v)
+		build.VMOVUPS_Z(from, a.mask, v)
 	default:
-		VMASKMOVPS(from, a.mask, v)
+		build.VMASKMOVPS(from, a.mask, v)
 	}
 	return v
 }
 
-func (a access) store(v reg.Register, to Mem) {
+func (a access) store(v reg.Register, to operand.Mem) {
 	switch {
 	case a.mask == nil:
-		VMOVUPS(v, to)
+		build.VMOVUPS(v, to)
 	case a.ISA == simd.AVX512:
-		VMOVUPS(v, a.mask, to)
+		build.VMOVUPS(v, a.mask, to)
 	default:
-		VMASKMOVPS(v, a.mask, to)
+		build.VMASKMOVPS(v, a.mask, to)
 	}
 }
 

@@ -1,8 +1,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -18,14 +18,14 @@ func (t target) product() {
 
 	narrow, done := simd.NewLabel("narrow"), simd.NewLabel("done")
 	simd.Here(narrow)
-	CMPQ(n, U8(0))
-	JLE(done)
-	width := clone(U32(t.lanes()))
-	CMPQ(n, width)
-	CMOVQLT(n, width)
+	build.CMPQ(n, operand.U8(0))
+	build.JLE(done)
+	width := clone(operand.U32(t.lanes()))
+	build.CMPQ(n, width)
+	build.CMOVQLT(n, width)
 	t.first(width).strip(1)
-	SUBQ(U8(t.lanes()), n)
-	JMP(narrow)
+	build.SUBQ(operand.U8(t.lanes()), n)
+	build.JMP(narrow)
 	simd.Here(done)
 	ret()
 }
@@ -41,8 +41,8 @@ func (a access) strip(vectors int) {
 			skipRows(cTop, argument("cRow"), height)
 		})
 	}
-	ADDQ(U32(vectors*a.Bytes), argument("b"))
-	ADDQ(U32(vectors*a.Bytes), argument("c"))
+	build.ADDQ(operand.U32(vectors*a.Bytes), argument("b"))
+	build.ADDQ(operand.U32(vectors*a.Bytes), argument("c"))
 }
 
 // multiplyTile returns the registers of a tile of A·B. A is only ever
@@ -59,17 +59,17 @@ func (a access) multiplyTile(aTop reg.Register, height, vectors int) [][]reg.Vec
 	simd.Repeat("depth", load("k"), func() {
 		row := make([]reg.VecVirtual, vectors)
 		for j := range row {
-			row[j] = a.load(Mem{Base: b, Disp: j * a.Bytes})
+			row[j] = a.load(operand.Mem{Base: b, Disp: j * a.Bytes})
 		}
 		for i := range sums {
 			factor := a.Vector()
-			VBROADCASTSS(aRows.at(i), factor)
+			build.VBROADCASTSS(aRows.at(i), factor)
 			for j, sum := range sums[i] {
-				VFMADD231PS(row[j], factor, sum)
+				build.VFMADD231PS(row[j], factor, sum)
 			}
 		}
 		aRows.advance(aCol)
-		ADDQ(bRow, b)
+		build.ADDQ(bRow, b)
 	})
 	return sums
 }
@@ -77,9 +77,9 @@ func (a access) multiplyTile(aTop reg.Register, height, vectors int) [][]reg.Vec
 // storeTile scales a tile and adds it to C, or overwrites C without reading it.
 func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
 	alpha := a.Vector()
-	VBROADCASTSS(argument("alpha"), alpha)
+	build.VBROADCASTSS(argument("alpha"), alpha)
 	cRows := newRows(cTop, len(sums), load("cRow"))
-	each := func(combine func(sum reg.VecVirtual, c Mem)) {
+	each := func(combine func(sum reg.VecVirtual, c operand.Mem)) {
 		for i := range sums {
 			for j, sum := range sums[i] {
 				c := cRows.at(i).Offset(j * a.Bytes)
@@ -89,11 +89,11 @@ func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
 		}
 	}
 	overwrite, stored := simd.NewLabel("overwrite"), simd.NewLabel("stored")
-	CMPB(argument("add"), U8(0))
-	JEQ(overwrite)
-	each(func(sum reg.VecVirtual, c Mem) { VFMADD213PS(a.load(c), alpha, sum) })
-	JMP(stored)
+	build.CMPB(argument("add"), operand.U8(0))
+	build.JEQ(overwrite)
+	each(func(sum reg.VecVirtual, c operand.Mem) { build.VFMADD213PS(a.load(c), alpha, sum) })
+	build.JMP(stored)
 	simd.Here(overwrite)
-	each(func(sum reg.VecVirtual, _ Mem) { VMULPS(alpha, sum, sum) })
+	each(func(sum reg.VecVirtual, _ operand.Mem) { build.VMULPS(alpha, sum, sum) })
 	simd.Here(stored)
 }

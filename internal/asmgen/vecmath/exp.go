@@ -3,8 +3,8 @@ package main
 import (
 	"math"
 
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
@@ -37,20 +37,20 @@ func (t target) exponential() func(x reg.VecVirtual) {
 		}
 	}
 	return func(x reg.VecVirtual) {
-		VMAXPS(x, low, x) // in this order, NaN wins
+		build.VMAXPS(x, low, x) // in this order, NaN wins
 		power, n := t.Vector(), t.Vector()
-		VMOVAPS(round, power)
-		VFMADD231PS(log2e, x, power)
-		VSUBPS(round, power, n)
-		VFNMADD231PS(ln2High, n, x)
-		VFNMADD231PS(ln2Low, n, x)
-		VPSLLD(U8(mantissaBits), power, power)
+		build.VMOVAPS(round, power)
+		build.VFMADD231PS(log2e, x, power)
+		build.VSUBPS(round, power, n)
+		build.VFNMADD231PS(ln2High, n, x)
+		build.VFNMADD231PS(ln2Low, n, x)
+		build.VPSLLD(operand.U8(mantissaBits), power, power)
 		sum := t.Vector()
-		VMOVAPS(doubled[polynomial[0]], sum)
+		build.VMOVAPS(doubled[polynomial[0]], sum)
 		for _, c := range polynomial[1:] {
-			VFMADD213PS(doubled[c], x, sum)
+			build.VFMADD213PS(doubled[c], x, sum)
 		}
-		VMULPS(power, sum, x)
+		build.VMULPS(power, sum, x)
 	}
 }
 
@@ -61,9 +61,9 @@ func (t target) exp() {
 		eachRow(func() {
 			for offset := 0; offset < rowBytes; offset += t.Bytes {
 				x := t.Vector()
-				VMINPS(src.Offset(offset), high, x) // in this order, NaN wins
+				build.VMINPS(src.Offset(offset), high, x) // in this order, NaN wins
 				exp(x)
-				VMOVUPS(x, dst.Offset(offset))
+				build.VMOVUPS(x, dst.Offset(offset))
 			}
 		}, dst, src)
 	})

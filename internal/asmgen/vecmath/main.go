@@ -3,8 +3,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -17,10 +17,10 @@ const (
 )
 
 func main() {
-	ConstraintExpr(simd.BuildTag)
-	bits := GLOBL("bits", RODATA|NOPTR)
+	build.ConstraintExpr(simd.BuildTag)
+	bits := build.GLOBL("bits", build.RODATA|build.NOPTR)
 	for i := range columns {
-		DATA(i*floatBytes, U32(1<<i))
+		build.DATA(i*floatBytes, operand.U32(1<<i))
 	}
 	for _, t := range []target{{simd.AVX2, bits}, {simd.AVX512, bits}} {
 		t.exp()
@@ -30,31 +30,33 @@ func main() {
 		t.mulSum()
 		t.subMul()
 	}
-	Generate()
+	build.Generate()
 }
 
 type target struct {
 	simd.ISA
-	bits Mem // the bit of each column
+	bits operand.Mem // the bit of each column
 }
 
 func (t target) function(name, parameters string, body func()) {
-	TEXT(name+t.Name, NOSPLIT, "func("+parameters+")")
-	Pragma("noescape")
+	build.TEXT(name+t.Name, build.NOSPLIT, "func("+parameters+")")
+	build.Pragma("noescape")
 	body()
-	VZEROUPPER()
-	RET()
+	build.VZEROUPPER()
+	build.RET()
 }
 
 // pointer returns the memory that a parameter points to.
-func pointer(name string) Mem { return Mem{Base: Load(Param(name), GP64())} }
+func pointer(name string) operand.Mem {
+	return operand.Mem{Base: build.Load(build.Param(name), build.GP64())}
+}
 
 // eachRow emits body for each row, and moves the pointers from row to row.
-func eachRow(body func(), pointers ...Mem) {
-	simd.Repeat("row", Load(Param("rows"), GP64()), func() {
+func eachRow(body func(), pointers ...operand.Mem) {
+	simd.Repeat("row", build.Load(build.Param("rows"), build.GP64()), func() {
 		body()
 		for _, p := range pointers {
-			ADDQ(U32(rowBytes), p.Base)
+			build.ADDQ(operand.U32(rowBytes), p.Base)
 		}
 	})
 }
@@ -62,24 +64,24 @@ func eachRow(body func(), pointers ...Mem) {
 // A row is held in the vectors that start at each multiple of the vector size.
 type row []reg.VecVirtual
 
-func (t target) loadRow(from Mem) (r row) {
+func (t target) loadRow(from operand.Mem) (r row) {
 	for offset := 0; offset < rowBytes; offset += t.Bytes {
 		r = append(r, simd.Load(t.Bytes, from.Offset(offset)))
 	}
 	return r
 }
 
-func (t target) storeRow(r row, to Mem) {
+func (t target) storeRow(r row, to operand.Mem) {
 	for i, v := range r {
-		VMOVUPS(v, to.Offset(i*t.Bytes))
+		build.VMOVUPS(v, to.Offset(i*t.Bytes))
 	}
 }
 
 // splat returns a vector with the given bits in every lane.
 func (t target) splat(bits uint32) reg.VecVirtual {
-	scalar, v := GP32(), t.Vector()
-	MOVL(U32(bits), scalar)
-	VMOVD(scalar, v.AsX())
-	VBROADCASTSS(v.AsX(), v)
+	scalar, v := build.GP32(), t.Vector()
+	build.MOVL(operand.U32(bits), scalar)
+	build.VMOVD(scalar, v.AsX())
+	build.VBROADCASTSS(v.AsX(), v)
 	return v
 }

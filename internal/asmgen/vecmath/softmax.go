@@ -3,8 +3,8 @@ package main
 import (
 	"math"
 
-	. "github.com/mmcloughlin/avo/build"   //nolint:revive,staticcheck // reads as assembly
-	. "github.com/mmcloughlin/avo/operand" //nolint:revive,staticcheck // reads as assembly
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
@@ -16,19 +16,19 @@ func (t target) maskMax() {
 		tops, bits, hidden := t.loadRow(top), t.loadRow(t.bits), t.constant(math.Inf(-1))
 		eachRow(func() {
 			values, whole := t.loadRow(x), simd.NewLabel("whole")
-			CMPL(visible, I8(-1))
-			JEQ(whole)
+			build.CMPL(visible, operand.I8(-1))
+			build.JEQ(whole)
 			mask := t.Vector()
-			VPBROADCASTD(visible, mask)
+			build.VPBROADCASTD(visible, mask)
 			for i, v := range values {
 				t.replaceUnless(v, hidden, mask, bits[i])
 			}
 			t.storeRow(values, x)
 			simd.Here(whole)
 			for i, v := range values {
-				VMAXPS(tops[i], v, tops[i]) // in this order, NaN loses
+				build.VMAXPS(tops[i], v, tops[i]) // in this order, NaN loses
 			}
-			ADDQ(U8(4), visible.Base)
+			build.ADDQ(operand.U8(4), visible.Base)
 		}, x)
 		t.storeRow(tops, top)
 	})
@@ -37,15 +37,15 @@ func (t target) maskMax() {
 // replaceUnless takes from other the lanes of v whose bit is clear in mask.
 func (t target) replaceUnless(v, other, mask, bits reg.VecVirtual) {
 	if t.ISA == simd.AVX512 {
-		set := K()
-		VPTESTMD(bits, mask, set)
-		VBLENDMPS(v, other, set, v)
+		set := build.K()
+		build.VPTESTMD(bits, mask, set)
+		build.VBLENDMPS(v, other, set, v)
 		return
 	}
 	set := t.Vector()
-	VPAND(bits, mask, set)
-	VPCMPEQD(bits, set, set)
-	VBLENDVPS(set, v, other, v)
+	build.VPAND(bits, mask, set)
+	build.VPCMPEQD(bits, set, set)
+	build.VBLENDVPS(set, v, other, v)
 }
 
 // expSum goes down one vector of columns at a time, since the constants leave
@@ -59,12 +59,12 @@ func (t target) expSum() {
 			total, shift := simd.Load(t.Bytes, sum.Offset(offset)), simd.Load(t.Bytes, top.Offset(offset))
 			eachRow(func() {
 				v := simd.Load(t.Bytes, x)
-				VSUBPS(shift, v, v)
+				build.VSUBPS(shift, v, v)
 				exp(v)
-				VMOVUPS(v, x)
-				VADDPS(v, total, total)
+				build.VMOVUPS(v, x)
+				build.VADDPS(v, total, total)
 			}, x)
-			VMOVUPS(total, sum.Offset(offset))
+			build.VMOVUPS(total, sum.Offset(offset))
 		}
 	})
 }
@@ -75,7 +75,7 @@ func (t target) scale() {
 		eachRow(func() {
 			values := t.loadRow(x)
 			for i, v := range values {
-				VMULPS(factors[i], v, v)
+				build.VMULPS(factors[i], v, v)
 			}
 			t.storeRow(values, x)
 		}, x)
@@ -88,7 +88,7 @@ func (t target) mulSum() {
 		totals := t.loadRow(sum)
 		eachRow(func() {
 			for i, v := range t.loadRow(x) {
-				VFMADD231PS(y.Offset(i*t.Bytes), v, totals[i])
+				build.VFMADD231PS(y.Offset(i*t.Bytes), v, totals[i])
 			}
 		}, x, y)
 		t.storeRow(totals, sum)
@@ -101,8 +101,8 @@ func (t target) subMul() {
 		eachRow(func() {
 			values := t.loadRow(x)
 			for i, v := range values {
-				VSUBPS(means[i], v, v)
-				VMULPS(y.Offset(i*t.Bytes), v, v)
+				build.VSUBPS(means[i], v, v)
+				build.VMULPS(y.Offset(i*t.Bytes), v, v)
 			}
 			t.storeRow(values, x)
 		}, x, y)
