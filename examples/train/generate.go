@@ -26,7 +26,7 @@ func newPredictor(m *model, s int, caches []*attention.Cache) *predictor {
 
 // predict returns the logits of the character that follows tokens, the first of
 // which is at position start. The next call overwrites them.
-func (p *predictor) predict(tokens []int, start int) ([]float32, error) {
+func (p *predictor) predict(tokens []token, start int) ([]float32, error) {
 	if err := p.run(tokens, start); err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func newCaches() (caches []*attention.Cache, err error) {
 // generate returns prompt followed by count new tokens. One graph fills the
 // caches from the prompt. Another, on the same caches, then takes a single
 // token and its position, so no earlier token is computed again.
-func generate(m *model, prompt []int, count int, random *rand.Rand) ([]int, error) {
+func generate(m *model, prompt []token, count int, random *rand.Rand) ([]token, error) {
 	caches, err := newCaches()
 	if err != nil {
 		return nil, err
@@ -68,12 +68,12 @@ func generate(m *model, prompt []int, count int, random *rand.Rand) ([]int, erro
 }
 
 // draw samples from softmax(logits/temperature), by the Gumbel-max trick.
-func draw(logits []float32, random *rand.Rand) int {
-	token, best := 0, math.Inf(-1)
+func draw(logits []float32, random *rand.Rand) token {
+	choice, best := 0, math.Inf(-1)
 	for i, logit := range logits {
 		if score := float64(logit)/temperature - math.Log(random.ExpFloat64()); score > best {
-			token, best = i, score
+			choice, best = i, score
 		}
 	}
-	return token
+	return token(choice)
 }

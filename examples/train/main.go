@@ -42,7 +42,7 @@ func run(args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%d characters to train on, %d to validate, vocabulary of %d, %s kernels\n",
+	fmt.Fprintf(out, "%d training and %d validation characters, vocabulary %d; %s kernels\n",
 		len(text.train), len(text.validation), len(text.chars), rope.Kernel())
 
 	random := rand.New(rand.NewPCG(uint64(s.seed), 0))
@@ -66,7 +66,7 @@ func run(args []string, out io.Writer) error {
 }
 
 // train runs the training steps, and returns the time that they took together.
-func train(m *model, text []int, s settings, random *rand.Rand) (elapsed time.Duration, err error) {
+func train(m *model, text []token, s settings, random *rand.Rand) (elapsed time.Duration, err error) {
 	t, err := newTrainer(m, s.batch)
 	if err != nil {
 		return 0, err

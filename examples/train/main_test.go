@@ -19,7 +19,7 @@ import (
 
 var (
 	prose  = strings.Repeat("A ray of light bends\nas it enters the prism. ", 8)
-	report = regexp.MustCompile(`(?s)^(\d+ characters[^\n]+)\n\n(.*)\n\nvalidation loss (\d+\.\d\d), [1-9]\d* tokens/s\n$`)
+	report = regexp.MustCompile(`(?s)^(\d+ training[^\n]+)\n\n(.*)\n\nvalidation loss (\d+\.\d\d), [1-9]\d* tokens/s\n$`)
 )
 
 func writeFile(t *testing.T, content string) string {
@@ -59,7 +59,7 @@ func runBriefly(t *testing.T, text string, args ...string) outcome {
 
 func TestReport(t *testing.T) {
 	got := runBriefly(t, prose, "-sample", "100") // runs past the window
-	assert.Contains(t, got.header, "231 characters to train on, 129 to validate, vocabulary of 21,")
+	assert.Contains(t, got.header, "231 training and 129 validation characters, vocabulary 21;")
 	assert.Equal(t, prose[231:][:promptLen], got.sample[:promptLen])
 	assert.Len(t, got.sample, promptLen+100)
 	require.Len(t, got.csv, 3)

@@ -23,11 +23,11 @@ func TestMain(m *testing.M) {
 }
 
 // untrained returns a new model, and a random text of n tokens.
-func untrained(n int) (*model, []int, *rand.Rand) {
+func untrained(n int) (*model, []token, *rand.Rand) {
 	random := rand.New(rand.NewPCG(1, 2))
-	text := make([]int, n)
+	text := make([]token, n)
 	for i := range text {
-		text[i] = random.IntN(testVocab)
+		text[i] = token(random.IntN(testVocab))
 	}
 	return newModel(testVocab, true, random), text, random
 }
@@ -84,7 +84,7 @@ func TestCacheGivesTheLogitsOfRecomputing(t *testing.T) {
 }
 
 // recompute is generate without a cache: each token costs a whole window.
-func recompute(m *model, prompt []int, count int, random *rand.Rand) ([]int, error) {
+func recompute(m *model, prompt []token, count int, random *rand.Rand) ([]token, error) {
 	text, p := slices.Clone(prompt), newPredictor(m, seqLen, nil)
 	for range count {
 		logits, err := p.predict(text, 0)
@@ -132,7 +132,7 @@ func BenchmarkStep(b *testing.B) {
 func BenchmarkGenerate(b *testing.B) {
 	for _, way := range []struct {
 		name     string
-		generate func(*model, []int, int, *rand.Rand) ([]int, error)
+		generate func(*model, []token, int, *rand.Rand) ([]token, error)
 	}{{"cached", generate}, {"recomputed", recompute}} {
 		b.Run(way.name, func(b *testing.B) {
 			m, prompt, random := untrained(1)

@@ -39,7 +39,7 @@ func (n *network) weight(name string, value *tensor.Dense) *gorgonia.Node {
 
 // run computes every node, for sequences that begin at the given position. The
 // graph must be complete by the first call.
-func (n *network) run(tokens []int, start int) error {
+func (n *network) run(tokens []token, start int) error {
 	if n.machine == nil {
 		n.machine = gorgonia.NewTapeMachine(n.graph, gorgonia.WithEngine(layers.Engine{}))
 	}
@@ -55,10 +55,10 @@ func (n *network) run(tokens []int, start int) error {
 // values returns the storage of a node that holds a tensor.
 func values(node *gorgonia.Node) []float32 { return node.Value().(*tensor.Dense).Float32s() }
 
-// fill writes tokens over the start of an input.
-func fill(input *gorgonia.Node, tokens []int) {
+// fill writes tokens over the start of an input. A float32 holds them exactly.
+func fill(input *gorgonia.Node, tokens []token) {
 	data := values(input)
-	for i, token := range tokens {
-		data[i] = float32(token)
+	for i, t := range tokens {
+		data[i] = float32(t)
 	}
 }

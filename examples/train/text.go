@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -25,15 +25,18 @@ const (
 	maxVocab = 8192
 )
 
+// A token is the number of a character.
+type token uint16
+
 // A corpus is a text as tokens, one for each character.
 type corpus struct {
 	chars             []rune // of each token
-	train, validation []int
+	train, validation []token
 }
 
 // defaultText returns the path of a book that comes with Go.
 func defaultText() (string, error) {
-	root, err := exec.CommandContext(context.Background(), "go", "env", "GOROOT").Output()
+	root, err := exec.Command("go", "env", "GOROOT").Output()
 	path := filepath.Join(strings.TrimSpace(string(root)), "src", "testdata", "Isaac.Newton-Opticks.txt")
 	if err == nil {
 		_, err = os.Stat(path)
@@ -66,42 +69,46 @@ func readCorpus(path string) (c corpus, err error) {
 func newCorpus(text string) (corpus, error) {
 	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator, norm.NFC)
 	text, _, err := transform.String(decoder, text)
-	if err != nil || strings.ContainsRune(text, 0) {
+	if err != nil {
 		return corpus{}, errors.New("is binary or in another encoding, must be UTF-8 text")
 	}
-	runes := []rune(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
-	if len(runes) < minChars {
-		return corpus{}, fmt.Errorf("has %d characters, must have at least %d", len(runes), minChars)
+	if strings.ContainsRune(text, 0) {
+		return corpus{}, errors.New("has a NUL byte, as binary and UTF-16 files do, must be UTF-8 text")
+	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	length := utf8.RuneCountInString(text)
+	if length < minChars {
+		return corpus{}, fmt.Errorf("has %d characters, must have at least %d", length, minChars)
 	}
 
 	count := map[rune]int{}
-	for _, r := range runes {
+	for _, r := range text {
 		count[r]++
 	}
 	chars := slices.SortedFunc(maps.Keys(count), func(a, b rune) int {
 		return cmp.Or(cmp.Compare(count[b], count[a]), cmp.Compare(a, b))
 	})
-	token := map[rune]int{}
+	tokenOf := map[rune]token{}
 	for i, r := range chars {
-		token[r] = min(i, maxVocab-1)
+		tokenOf[r] = token(min(i, maxVocab-1))
 	}
 	if len(chars) > maxVocab {
-		chars = append(chars[:maxVocab-1], '\uFFFD')
+		chars = append(chars[:maxVocab-1], utf8.RuneError)
 	}
 
-	tokens := make([]int, len(runes))
-	for i, r := range runes {
-		tokens[i] = token[r]
+	tokens := make([]token, 0, length)
+	for _, r := range text {
+		tokens = append(tokens, tokenOf[r])
 	}
 	split := len(tokens) - max(len(tokens)/10, seqLen+1)
 	return corpus{chars, tokens[:split], tokens[split:]}, nil
 }
 
 // decode turns tokens back into text.
-func (c corpus) decode(tokens []int) string {
+func (c corpus) decode(tokens []token) string {
 	var text strings.Builder
-	for _, token := range tokens {
-		text.WriteRune(c.chars[token])
+	for _, t := range tokens {
+		text.WriteRune(c.chars[t])
 	}
 	return text.String()
 }

@@ -29,8 +29,8 @@ func newScorer(m *model, batch int) *scorer {
 
 // score returns the mean loss, in nats per character, on windows of text that
 // begin where start says.
-func (s *scorer) score(text []int, start func(window int) int) (float64, error) {
-	var tokens, next []int
+func (s *scorer) score(text []token, start func(window int) int) (float64, error) {
+	var tokens, next []token
 	for i := range s.batch {
 		window := text[start(i):][:seqLen+1]
 		tokens, next = append(tokens, window[:seqLen]...), append(next, window[1:]...)
@@ -58,7 +58,7 @@ func newTrainer(m *model, batch int) (*trainer, error) {
 }
 
 // step learns from random windows of text, and returns the loss they had.
-func (t *trainer) step(text []int, random *rand.Rand) (float64, error) {
+func (t *trainer) step(text []token, random *rand.Rand) (float64, error) {
 	loss, err := t.score(text, func(int) int { return random.IntN(len(text) - seqLen) })
 	if err != nil {
 		return 0, err
@@ -67,7 +67,7 @@ func (t *trainer) step(text []int, random *rand.Rand) (float64, error) {
 }
 
 // validate returns the mean loss on windows spread evenly over text.
-func validate(m *model, text []int, batch int) (float64, error) {
+func validate(m *model, text []token, batch int) (float64, error) {
 	s := newScorer(m, batch)
 	batches := (min(len(text)/seqLen, validationWindows) + batch - 1) / batch
 	stride := float64(len(text)-seqLen) / float64(batches*batch)

@@ -7,8 +7,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// Engine, given to gorgonia.WithEngine, speeds up the additions in a graph:
-// the residual connections, and the sums of gradients that gorgonia.Grad adds.
+// Engine speeds up the additions in a graph: the residual connections, and the
+// sums of gradients that gorgonia.Grad inserts. Give it to gorgonia.WithEngine.
 type Engine struct{ gorgonia.StandardEngine }
 
 // Add uses vectors and every thread where a machine adds one contiguous float32
