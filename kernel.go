@@ -25,7 +25,7 @@ type kernels[T dense.Float] struct {
 type rowKernels[T dense.Float] struct{ near, far rowKernel[T] }
 
 // A rowKernel visits [repeats, tokens, heads] heads in out and in, with the table
-// row of each token. See rotateGeneric and correlateGeneric for what it does
+// row of each token. The first head's pairs start at index before. See rotateGeneric and correlateGeneric for what it does
 // with them. Every count is positive, and assembly checks no length.
 type rowKernel[T dense.Float] func(out, in, cos, sin []T, geo *geometry, repeats, tokens, heads, pairs int)
 
@@ -48,11 +48,14 @@ func (d direction) transposed() direction { return d ^ backward }
 // A geometry is what stays the same between the kernel calls of one sweep.
 // Distances count elements. Assembly reads the fields by name.
 type geometry struct {
-	span        int // between partners
-	headStride  int
-	tableStride int
-	lanes       *lanes // for near kernels
-	dir         direction
+	span         int // between partners
+	headStride   int
+	repeatStride int
+	tableStride  int
+	// A rotation copies so many channels on either side of those it turns.
+	before, after int
+	lanes         *lanes // for near kernels
+	dir           direction
 	// stream asks a rotation to bypass the cache. The rotated channels of out
 	// must then be whole, aligned vectors.
 	stream bool

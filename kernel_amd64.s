@@ -7,7 +7,7 @@
 
 // func rotateNearF32AVX2(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·rotateNearF32AVX2(SB), NOSPLIT, $0-136
+TEXT ·rotateNearF32AVX2(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -15,6 +15,13 @@ TEXT ·rotateNearF32AVX2(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
 	MOVQ         pairs+128(FP), DI
 	IMUL3Q       $0x04, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x04, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
 	MOVQ         geometry_lanes+0(AX), R8
 	VMOVUPS      lanes_partner+0(R8), Y0
 	VMOVUPS      lanes_spread+0(R8), Y1
@@ -23,6 +30,9 @@ TEXT ·rotateNearF32AVX2(SB), NOSPLIT, $0-136
 	VXORPS       Y3, Y2, Y2
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream1
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial1
 	CMPQ         DI, $0x00000010
 	JEQ          unrolled1
 	CMPQ         DI, $0x00000020
@@ -31,6 +41,16 @@ TEXT ·rotateNearF32AVX2(SB), NOSPLIT, $0-136
 	JEQ          unrolled3
 	CMPQ         DI, $0x00000040
 	JEQ          unrolled4
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled5
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled6
+	CMPQ         DI, $0x000000a0
+	JEQ          unrolled7
+	CMPQ         DI, $0x000000c0
+	JEQ          unrolled8
+	CMPQ         DI, $0x00000100
+	JEQ          unrolled9
 	MOVQ         DI, AX
 	ANDQ         $-16, AX
 	MOVQ         repeats+104(FP), R8
@@ -104,6 +124,8 @@ done1:
 	ADDQ SI, R10
 	DECQ R11
 	JNZ  token1
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
 	JNZ  repeat1
 	VZEROUPPER
@@ -146,48 +168,191 @@ vector2:
 	ADDQ           SI, R9
 	DECQ           R10
 	JNZ            token2
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
 	DECQ           AX
 	JNZ            repeat2
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled1:
-	MOVQ repeats+104(FP), AX
+partial1:
+	IMUL3Q $0x04, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-32, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x04, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-16, AX
+	MOVQ   repeats+104(FP), R8
 
 repeat3:
-	MOVQ cos_base+48(FP), DI
-	MOVQ sin_base+72(FP), R8
-	MOVQ tokens+112(FP), R9
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
 
 token3:
-	VBROADCASTF128 (DI), Y3
-	VPERMPS        Y3, Y1, Y3
-	VBROADCASTF128 (R8), Y4
-	VPERMPS        Y4, Y1, Y4
-	VXORPS         Y2, Y4, Y4
-	MOVQ           heads+120(FP), R10
+	MOVQ heads+120(FP), R12
 
 head3:
-	VMOVUPS     (DX), Y5
-	VPERMPS     Y5, Y0, Y6
-	VMULPS      Y4, Y6, Y6
-	VFMADD231PS Y5, Y3, Y6
-	VMOVUPS     Y6, (CX)
-	ADDQ        BX, CX
-	ADDQ        BX, DX
-	DECQ        R10
-	JNZ         head3
-	ADDQ        SI, DI
-	ADDQ        SI, R8
-	DECQ        R9
-	JNZ         token3
-	DECQ        AX
-	JNZ         repeat3
+	TESTQ $-1, 16(SP)
+	JZ    skip2
+	MOVQ  8(SP), R13
+	TESTQ $-32, 16(SP)
+	JZ    skip3
+
+copy1:
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy1
+
+skip3:
+	TESTQ   $+31, 16(SP)
+	JZ      skip4
+	TESTQ   $+16, 16(SP)
+	JZ      skip5
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip5:
+	TESTQ  $+8, 16(SP)
+	JZ     skip6
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip6:
+	TESTQ  $+4, 16(SP)
+	JZ     skip7
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip7:
+skip4:
+skip2:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest2
+
+vector3:
+	VBROADCASTF128 (R9)(R13*1), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R10)(R13*1), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX)(R13*2), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)(R13*2)
+	ADDQ           $0x00000010, R13
+	CMPQ           R13, AX
+	JLT            vector3
+
+rest2:
+	CMPQ        R13, DI
+	JEQ         done2
+	TESTQ       $0x00000008, DI
+	JZ          skip8
+	VMOVDDUP    (R9)(R13*1), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*1), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VMOVUPS     (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPS      X4, X6, X6
+	VFMADD231PS X5, X3, X6
+	VMOVUPS     X6, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip8:
+	CMPQ         R13, DI
+	JEQ          done2
+	VBROADCASTSS (R9)(R13*1), X3
+	VPERMILPS    X1, X3, X3
+	VBROADCASTSS (R10)(R13*1), X4
+	VPERMILPS    X1, X4, X4
+	VXORPS       X2, X4, X4
+	VMOVSD       (DX)(R13*2), X5
+	VPERMILPS    X0, X5, X6
+	VMULPS       X4, X6, X6
+	VFMADD231PS  X5, X3, X6
+	VMOVSD       X6, (CX)(R13*2)
+	ADDQ         $0x00000004, R13
+
+done2:
+	TESTQ $-1, 40(SP)
+	JZ    skip9
+	MOVQ  32(SP), R13
+	TESTQ $-32, 40(SP)
+	JZ    skip10
+
+copy2:
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy2
+
+skip10:
+	TESTQ   $+31, 40(SP)
+	JZ      skip11
+	TESTQ   $+16, 40(SP)
+	JZ      skip12
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip12:
+	TESTQ  $+8, 40(SP)
+	JZ     skip13
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip13:
+	TESTQ  $+4, 40(SP)
+	JZ     skip14
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip14:
+skip11:
+skip9:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head3
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token3
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat3
 	VZEROUPPER
 	RET
 
-unrolled2:
+unrolled1:
 	MOVQ repeats+104(FP), AX
 
 repeat4:
@@ -201,24 +366,14 @@ token4:
 	VBROADCASTF128 (R8), Y4
 	VPERMPS        Y4, Y1, Y4
 	VXORPS         Y2, Y4, Y4
-	VBROADCASTF128 16(DI), Y5
-	VPERMPS        Y5, Y1, Y5
-	VBROADCASTF128 16(R8), Y6
-	VPERMPS        Y6, Y1, Y6
-	VXORPS         Y2, Y6, Y6
 	MOVQ           heads+120(FP), R10
 
 head4:
-	VMOVUPS     (DX), Y7
-	VPERMPS     Y7, Y0, Y8
-	VMULPS      Y4, Y8, Y8
-	VFMADD231PS Y7, Y3, Y8
-	VMOVUPS     Y8, (CX)
-	VMOVUPS     32(DX), Y7
-	VPERMPS     Y7, Y0, Y8
-	VMULPS      Y6, Y8, Y8
-	VFMADD231PS Y7, Y5, Y8
-	VMOVUPS     Y8, 32(CX)
+	VMOVUPS     (DX), Y5
+	VPERMPS     Y5, Y0, Y6
+	VMULPS      Y4, Y6, Y6
+	VFMADD231PS Y5, Y3, Y6
+	VMOVUPS     Y6, (CX)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
@@ -227,12 +382,14 @@ head4:
 	ADDQ        SI, R8
 	DECQ        R9
 	JNZ         token4
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
 	JNZ         repeat4
 	VZEROUPPER
 	RET
 
-unrolled3:
+unrolled2:
 	MOVQ repeats+104(FP), AX
 
 repeat5:
@@ -251,29 +408,19 @@ token5:
 	VBROADCASTF128 16(R8), Y6
 	VPERMPS        Y6, Y1, Y6
 	VXORPS         Y2, Y6, Y6
-	VBROADCASTF128 32(DI), Y7
-	VPERMPS        Y7, Y1, Y7
-	VBROADCASTF128 32(R8), Y8
-	VPERMPS        Y8, Y1, Y8
-	VXORPS         Y2, Y8, Y8
 	MOVQ           heads+120(FP), R10
 
 head5:
-	VMOVUPS     (DX), Y9
-	VPERMPS     Y9, Y0, Y10
-	VMULPS      Y4, Y10, Y10
-	VFMADD231PS Y9, Y3, Y10
-	VMOVUPS     Y10, (CX)
-	VMOVUPS     32(DX), Y9
-	VPERMPS     Y9, Y0, Y10
-	VMULPS      Y6, Y10, Y10
-	VFMADD231PS Y9, Y5, Y10
-	VMOVUPS     Y10, 32(CX)
-	VMOVUPS     64(DX), Y9
-	VPERMPS     Y9, Y0, Y10
-	VMULPS      Y8, Y10, Y10
-	VFMADD231PS Y9, Y7, Y10
-	VMOVUPS     Y10, 64(CX)
+	VMOVUPS     (DX), Y7
+	VPERMPS     Y7, Y0, Y8
+	VMULPS      Y4, Y8, Y8
+	VFMADD231PS Y7, Y3, Y8
+	VMOVUPS     Y8, (CX)
+	VMOVUPS     32(DX), Y7
+	VPERMPS     Y7, Y0, Y8
+	VMULPS      Y6, Y8, Y8
+	VFMADD231PS Y7, Y5, Y8
+	VMOVUPS     Y8, 32(CX)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
@@ -282,12 +429,14 @@ head5:
 	ADDQ        SI, R8
 	DECQ        R9
 	JNZ         token5
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
 	JNZ         repeat5
 	VZEROUPPER
 	RET
 
-unrolled4:
+unrolled3:
 	MOVQ repeats+104(FP), AX
 
 repeat6:
@@ -311,6 +460,63 @@ token6:
 	VBROADCASTF128 32(R8), Y8
 	VPERMPS        Y8, Y1, Y8
 	VXORPS         Y2, Y8, Y8
+	MOVQ           heads+120(FP), R10
+
+head6:
+	VMOVUPS     (DX), Y9
+	VPERMPS     Y9, Y0, Y10
+	VMULPS      Y4, Y10, Y10
+	VFMADD231PS Y9, Y3, Y10
+	VMOVUPS     Y10, (CX)
+	VMOVUPS     32(DX), Y9
+	VPERMPS     Y9, Y0, Y10
+	VMULPS      Y6, Y10, Y10
+	VFMADD231PS Y9, Y5, Y10
+	VMOVUPS     Y10, 32(CX)
+	VMOVUPS     64(DX), Y9
+	VPERMPS     Y9, Y0, Y10
+	VMULPS      Y8, Y10, Y10
+	VFMADD231PS Y9, Y7, Y10
+	VMOVUPS     Y10, 64(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head6
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token6
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat6
+	VZEROUPPER
+	RET
+
+unrolled4:
+	MOVQ repeats+104(FP), AX
+
+repeat7:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token7:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VBROADCASTF128 16(DI), Y5
+	VPERMPS        Y5, Y1, Y5
+	VBROADCASTF128 16(R8), Y6
+	VPERMPS        Y6, Y1, Y6
+	VXORPS         Y2, Y6, Y6
+	VBROADCASTF128 32(DI), Y7
+	VPERMPS        Y7, Y1, Y7
+	VBROADCASTF128 32(R8), Y8
+	VPERMPS        Y8, Y1, Y8
+	VXORPS         Y2, Y8, Y8
 	VBROADCASTF128 48(DI), Y9
 	VPERMPS        Y9, Y1, Y9
 	VBROADCASTF128 48(R8), Y10
@@ -318,7 +524,7 @@ token6:
 	VXORPS         Y2, Y10, Y10
 	MOVQ           heads+120(FP), R10
 
-head6:
+head7:
 	VMOVUPS     (DX), Y11
 	VPERMPS     Y11, Y0, Y12
 	VMULPS      Y4, Y12, Y12
@@ -342,19 +548,676 @@ head6:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head6
+	JNZ         head7
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token6
+	JNZ         token7
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat6
+	JNZ         repeat7
+	VZEROUPPER
+	RET
+
+unrolled5:
+	MOVQ repeats+104(FP), AX
+
+repeat8:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token8:
+	MOVQ heads+120(FP), R10
+
+head8:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head8
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token8
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat8
+	VZEROUPPER
+	RET
+
+unrolled6:
+	MOVQ repeats+104(FP), AX
+
+repeat9:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token9:
+	MOVQ heads+120(FP), R10
+
+head9:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head9
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token9
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat9
+	VZEROUPPER
+	RET
+
+unrolled7:
+	MOVQ repeats+104(FP), AX
+
+repeat10:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token10:
+	MOVQ heads+120(FP), R10
+
+head10:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	VBROADCASTF128 128(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 128(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        256(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 256(CX)
+	VBROADCASTF128 144(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 144(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        288(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 288(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head10
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token10
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat10
+	VZEROUPPER
+	RET
+
+unrolled8:
+	MOVQ repeats+104(FP), AX
+
+repeat11:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token11:
+	MOVQ heads+120(FP), R10
+
+head11:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	VBROADCASTF128 128(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 128(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        256(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 256(CX)
+	VBROADCASTF128 144(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 144(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        288(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 288(CX)
+	VBROADCASTF128 160(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 160(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        320(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 320(CX)
+	VBROADCASTF128 176(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 176(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        352(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 352(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head11
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token11
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat11
+	VZEROUPPER
+	RET
+
+unrolled9:
+	MOVQ repeats+104(FP), AX
+
+repeat12:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token12:
+	MOVQ heads+120(FP), R10
+
+head12:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	VBROADCASTF128 128(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 128(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        256(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 256(CX)
+	VBROADCASTF128 144(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 144(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        288(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 288(CX)
+	VBROADCASTF128 160(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 160(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        320(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 320(CX)
+	VBROADCASTF128 176(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 176(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        352(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 352(CX)
+	VBROADCASTF128 192(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 192(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        384(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 384(CX)
+	VBROADCASTF128 208(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 208(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        416(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 416(CX)
+	VBROADCASTF128 224(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 224(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        448(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 448(CX)
+	VBROADCASTF128 240(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 240(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        480(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VMOVUPS        Y6, 480(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head12
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token12
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat12
 	VZEROUPPER
 	RET
 
 // func rotateFarF32AVX2(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·rotateFarF32AVX2(SB), NOSPLIT, $0-136
+TEXT ·rotateFarF32AVX2(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -364,39 +1227,57 @@ TEXT ·rotateFarF32AVX2(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x04, DI, DI
 	LEAQ         (CX)(DI*1), R8
 	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x04, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Y0
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream2
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial2
 	CMPQ         DI, $0x00000010
-	JEQ          unrolled5
-	CMPQ         DI, $0x00000020
-	JEQ          unrolled6
-	CMPQ         DI, $0x00000030
-	JEQ          unrolled7
-	CMPQ         DI, $0x00000040
-	JEQ          unrolled8
-	CMPQ         DI, $0x00000060
-	JEQ          unrolled9
-	CMPQ         DI, $0x00000080
 	JEQ          unrolled10
+	CMPQ         DI, $0x00000020
+	JEQ          unrolled11
+	CMPQ         DI, $0x00000030
+	JEQ          unrolled12
+	CMPQ         DI, $0x00000040
+	JEQ          unrolled13
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled14
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled15
+	CMPQ         DI, $0x000000a0
+	JEQ          unrolled16
+	CMPQ         DI, $0x000000c0
+	JEQ          unrolled17
+	CMPQ         DI, $0x00000100
+	JEQ          unrolled18
+	CMPQ         DI, $0x00000200
+	JEQ          unrolled19
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat7:
+repeat13:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token7:
+token13:
 	MOVQ heads+120(FP), R14
 
-head7:
+head13:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest2
+	JZ    rest3
 
-vector3:
+vector4:
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -410,13 +1291,13 @@ vector3:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 	CMPQ        R15, AX
-	JLT         vector3
+	JLT         vector4
 
-rest2:
+rest3:
 	CMPQ        R15, DI
-	JEQ         done2
+	JEQ         done3
 	TESTQ       $0x00000010, DI
-	JZ          skip2
+	JZ          skip15
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -430,11 +1311,11 @@ rest2:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip2:
+skip15:
 	CMPQ        R15, DI
-	JEQ         done2
+	JEQ         done3
 	TESTQ       $0x00000008, DI
-	JZ          skip3
+	JZ          skip16
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -448,9 +1329,9 @@ skip2:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip3:
+skip16:
 	CMPQ        R15, DI
-	JEQ         done2
+	JEQ         done3
 	VMOVSS      (R11)(R15*1), X1
 	VMOVSS      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -464,37 +1345,41 @@ skip3:
 	VMOVSS      X2, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-done2:
+done3:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head7
+	JNZ  head13
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token7
+	JNZ  token13
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat7
+	JNZ  repeat13
 	VZEROUPPER
 	RET
 
 stream2:
 	MOVQ repeats+104(FP), AX
 
-repeat8:
+repeat14:
 	MOVQ cos_base+48(FP), R10
 	MOVQ sin_base+72(FP), R11
 	MOVQ tokens+112(FP), R12
 
-token8:
+token14:
 	MOVQ heads+120(FP), R13
 
-head8:
+head14:
 	XORQ R14, R14
 
-vector4:
+vector5:
 	VMOVUPS     (R10)(R14*1), Y1
 	VMOVUPS     (R11)(R14*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -510,38 +1395,245 @@ vector4:
 	VMOVNTPS    Y2, (R8)(R14*1)
 	ADDQ        $0x00000020, R14
 	CMPQ        R14, DI
-	JLT         vector4
+	JLT         vector5
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R13
-	JNZ         head8
+	JNZ         head14
 	ADDQ        SI, R10
 	ADDQ        SI, R11
 	DECQ        R12
-	JNZ         token8
+	JNZ         token14
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat8
+	JNZ         repeat14
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled5:
+partial2:
+	IMUL3Q $0x04, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-32, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x04, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat15:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token15:
+	MOVQ heads+120(FP), R14
+
+head15:
+	TESTQ $-1, 16(SP)
+	JZ    skip17
+	MOVQ  8(SP), R15
+	TESTQ $-32, 16(SP)
+	JZ    skip18
+
+copy3:
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy3
+
+skip18:
+	TESTQ   $+31, 16(SP)
+	JZ      skip19
+	TESTQ   $+16, 16(SP)
+	JZ      skip20
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip20:
+	TESTQ  $+8, 16(SP)
+	JZ     skip21
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip21:
+	TESTQ  $+4, 16(SP)
+	JZ     skip22
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip22:
+skip19:
+skip17:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest4
+
+vector6:
+	VMOVUPS     (R11)(R15*1), Y1
+	VMOVUPS     (R12)(R15*1), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX)(R15*1), Y3
+	VMOVUPS     (R9)(R15*1), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)(R15*1)
+	VMOVUPS     Y2, (R8)(R15*1)
+	ADDQ        $0x00000020, R15
+	CMPQ        R15, AX
+	JLT         vector6
+
+rest4:
+	CMPQ        R15, DI
+	JEQ         done4
+	TESTQ       $0x00000010, DI
+	JZ          skip23
+	VMOVUPS     (R11)(R15*1), X1
+	VMOVUPS     (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVUPS     (DX)(R15*1), X3
+	VMOVUPS     (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VMOVUPS     X5, (CX)(R15*1)
+	VMOVUPS     X2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+
+skip23:
+	CMPQ        R15, DI
+	JEQ         done4
+	TESTQ       $0x00000008, DI
+	JZ          skip24
+	VMOVSD      (R11)(R15*1), X1
+	VMOVSD      (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVSD      (DX)(R15*1), X3
+	VMOVSD      (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VMOVSD      X5, (CX)(R15*1)
+	VMOVSD      X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip24:
+	CMPQ        R15, DI
+	JEQ         done4
+	VMOVSS      (R11)(R15*1), X1
+	VMOVSS      (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVSS      (DX)(R15*1), X3
+	VMOVSS      (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VMOVSS      X5, (CX)(R15*1)
+	VMOVSS      X2, (R8)(R15*1)
+	ADDQ        $0x00000004, R15
+
+done4:
+	TESTQ $-1, 40(SP)
+	JZ    skip25
+	MOVQ  32(SP), R15
+	TESTQ $-32, 40(SP)
+	JZ    skip26
+
+copy4:
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy4
+
+skip26:
+	TESTQ   $+31, 40(SP)
+	JZ      skip27
+	TESTQ   $+16, 40(SP)
+	JZ      skip28
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip28:
+	TESTQ  $+8, 40(SP)
+	JZ     skip29
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip29:
+	TESTQ  $+4, 40(SP)
+	JZ     skip30
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip30:
+skip27:
+skip25:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head15
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token15
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat15
+	VZEROUPPER
+	RET
+
+unrolled10:
 	MOVQ repeats+104(FP), AX
 
-repeat9:
+repeat16:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token9:
+token16:
 	VMOVUPS (DI), X1
 	VMOVUPS (R10), X2
 	VXORPS  X0, X2, X2
 	MOVQ    heads+120(FP), R12
 
-head9:
+head16:
 	VMOVUPS     (DX), X3
 	VMOVUPS     (R9), X4
 	VMULPS      X4, X2, X5
@@ -555,31 +1647,35 @@ head9:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head9
+	JNZ         head16
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token9
+	JNZ         token16
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat9
+	JNZ         repeat16
 	VZEROUPPER
 	RET
 
-unrolled6:
+unrolled11:
 	MOVQ repeats+104(FP), AX
 
-repeat10:
+repeat17:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token10:
+token17:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
 	MOVQ    heads+120(FP), R12
 
-head10:
+head17:
 	VMOVUPS     (DX), Y3
 	VMOVUPS     (R9), Y4
 	VMULPS      Y4, Y2, Y5
@@ -593,25 +1689,29 @@ head10:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head10
+	JNZ         head17
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token10
+	JNZ         token17
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat10
+	JNZ         repeat17
 	VZEROUPPER
 	RET
 
-unrolled7:
+unrolled12:
 	MOVQ repeats+104(FP), AX
 
-repeat11:
+repeat18:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token11:
+token18:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -620,7 +1720,7 @@ token11:
 	VXORPS  X0, X4, X4
 	MOVQ    heads+120(FP), R12
 
-head11:
+head18:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (R9), Y6
 	VMULPS      Y6, Y2, Y7
@@ -628,39 +1728,43 @@ head11:
 	VFMSUB231PS Y5, Y1, Y7
 	VFMADD231PS Y6, Y1, Y8
 	VMOVUPS     Y7, (CX)
-	VMOVUPS     Y8, (R8)
 	VMOVUPS     32(DX), X5
 	VMOVUPS     32(R9), X6
 	VMULPS      X6, X4, X7
-	VMULPS      X5, X4, X8
+	VMULPS      X5, X4, X9
 	VFMSUB231PS X5, X3, X7
-	VFMADD231PS X6, X3, X8
+	VFMADD231PS X6, X3, X9
 	VMOVUPS     X7, 32(CX)
-	VMOVUPS     X8, 32(R8)
+	VMOVUPS     Y8, (R8)
+	VMOVUPS     X9, 32(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head11
+	JNZ         head18
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token11
+	JNZ         token18
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat11
+	JNZ         repeat18
 	VZEROUPPER
 	RET
 
-unrolled8:
+unrolled13:
 	MOVQ repeats+104(FP), AX
 
-repeat12:
+repeat19:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token12:
+token19:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -669,7 +1773,7 @@ token12:
 	VXORPS  Y0, Y4, Y4
 	MOVQ    heads+120(FP), R12
 
-head12:
+head19:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (R9), Y6
 	VMULPS      Y6, Y2, Y7
@@ -677,39 +1781,43 @@ head12:
 	VFMSUB231PS Y5, Y1, Y7
 	VFMADD231PS Y6, Y1, Y8
 	VMOVUPS     Y7, (CX)
-	VMOVUPS     Y8, (R8)
 	VMOVUPS     32(DX), Y5
 	VMOVUPS     32(R9), Y6
 	VMULPS      Y6, Y4, Y7
-	VMULPS      Y5, Y4, Y8
+	VMULPS      Y5, Y4, Y9
 	VFMSUB231PS Y5, Y3, Y7
-	VFMADD231PS Y6, Y3, Y8
+	VFMADD231PS Y6, Y3, Y9
 	VMOVUPS     Y7, 32(CX)
-	VMOVUPS     Y8, 32(R8)
+	VMOVUPS     Y8, (R8)
+	VMOVUPS     Y9, 32(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head12
+	JNZ         head19
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token12
+	JNZ         token19
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat12
+	JNZ         repeat19
 	VZEROUPPER
 	RET
 
-unrolled9:
+unrolled14:
 	MOVQ repeats+104(FP), AX
 
-repeat13:
+repeat20:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token13:
+token20:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -721,7 +1829,7 @@ token13:
 	VXORPS  Y0, Y6, Y6
 	MOVQ    heads+120(FP), R12
 
-head13:
+head20:
 	VMOVUPS     (DX), Y7
 	VMOVUPS     (R9), Y8
 	VMULPS      Y8, Y2, Y9
@@ -729,47 +1837,51 @@ head13:
 	VFMSUB231PS Y7, Y1, Y9
 	VFMADD231PS Y8, Y1, Y10
 	VMOVUPS     Y9, (CX)
-	VMOVUPS     Y10, (R8)
 	VMOVUPS     32(DX), Y7
 	VMOVUPS     32(R9), Y8
 	VMULPS      Y8, Y4, Y9
-	VMULPS      Y7, Y4, Y10
+	VMULPS      Y7, Y4, Y11
 	VFMSUB231PS Y7, Y3, Y9
-	VFMADD231PS Y8, Y3, Y10
+	VFMADD231PS Y8, Y3, Y11
 	VMOVUPS     Y9, 32(CX)
-	VMOVUPS     Y10, 32(R8)
 	VMOVUPS     64(DX), Y7
 	VMOVUPS     64(R9), Y8
 	VMULPS      Y8, Y6, Y9
-	VMULPS      Y7, Y6, Y10
+	VMULPS      Y7, Y6, Y12
 	VFMSUB231PS Y7, Y5, Y9
-	VFMADD231PS Y8, Y5, Y10
+	VFMADD231PS Y8, Y5, Y12
 	VMOVUPS     Y9, 64(CX)
-	VMOVUPS     Y10, 64(R8)
+	VMOVUPS     Y10, (R8)
+	VMOVUPS     Y11, 32(R8)
+	VMOVUPS     Y12, 64(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head13
+	JNZ         head20
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token13
+	JNZ         token20
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat13
+	JNZ         repeat20
 	VZEROUPPER
 	RET
 
-unrolled10:
+unrolled15:
 	MOVQ repeats+104(FP), AX
 
-repeat14:
+repeat21:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token14:
+token21:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -784,7 +1896,7 @@ token14:
 	VXORPS  Y0, Y8, Y8
 	MOVQ    heads+120(FP), R12
 
-head14:
+head21:
 	VMOVUPS     (DX), Y9
 	VMOVUPS     (R9), Y10
 	VMULPS      Y10, Y2, Y11
@@ -792,49 +1904,562 @@ head14:
 	VFMSUB231PS Y9, Y1, Y11
 	VFMADD231PS Y10, Y1, Y12
 	VMOVUPS     Y11, (CX)
-	VMOVUPS     Y12, (R8)
 	VMOVUPS     32(DX), Y9
 	VMOVUPS     32(R9), Y10
 	VMULPS      Y10, Y4, Y11
-	VMULPS      Y9, Y4, Y12
+	VMULPS      Y9, Y4, Y13
 	VFMSUB231PS Y9, Y3, Y11
-	VFMADD231PS Y10, Y3, Y12
+	VFMADD231PS Y10, Y3, Y13
 	VMOVUPS     Y11, 32(CX)
-	VMOVUPS     Y12, 32(R8)
 	VMOVUPS     64(DX), Y9
 	VMOVUPS     64(R9), Y10
 	VMULPS      Y10, Y6, Y11
-	VMULPS      Y9, Y6, Y12
+	VMULPS      Y9, Y6, Y14
 	VFMSUB231PS Y9, Y5, Y11
-	VFMADD231PS Y10, Y5, Y12
+	VFMADD231PS Y10, Y5, Y14
 	VMOVUPS     Y11, 64(CX)
-	VMOVUPS     Y12, 64(R8)
 	VMOVUPS     96(DX), Y9
 	VMOVUPS     96(R9), Y10
 	VMULPS      Y10, Y8, Y11
-	VMULPS      Y9, Y8, Y12
+	VMULPS      Y9, Y8, Y15
 	VFMSUB231PS Y9, Y7, Y11
-	VFMADD231PS Y10, Y7, Y12
+	VFMADD231PS Y10, Y7, Y15
 	VMOVUPS     Y11, 96(CX)
-	VMOVUPS     Y12, 96(R8)
+	VMOVUPS     Y12, (R8)
+	VMOVUPS     Y13, 32(R8)
+	VMOVUPS     Y14, 64(R8)
+	VMOVUPS     Y15, 96(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head14
+	JNZ         head21
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token14
+	JNZ         token21
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat14
+	JNZ         repeat21
+	VZEROUPPER
+	RET
+
+unrolled16:
+	MOVQ repeats+104(FP), AX
+
+repeat22:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token22:
+	MOVQ heads+120(FP), R12
+
+head22:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     Y2, 128(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head22
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token22
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat22
+	VZEROUPPER
+	RET
+
+unrolled17:
+	MOVQ repeats+104(FP), AX
+
+repeat23:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token23:
+	MOVQ heads+120(FP), R12
+
+head23:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head23
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token23
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat23
+	VZEROUPPER
+	RET
+
+unrolled18:
+	MOVQ repeats+104(FP), AX
+
+repeat24:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token24:
+	MOVQ heads+120(FP), R12
+
+head24:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     192(DI), Y1
+	VMOVUPS     192(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     192(DX), Y5
+	VMOVUPS     192(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 192(CX)
+	VMOVUPS     224(DI), Y1
+	VMOVUPS     224(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     224(DX), Y6
+	VMOVUPS     224(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 224(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	VMOVUPS     Y4, 192(R8)
+	VMOVUPS     Y5, 224(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head24
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token24
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat24
+	VZEROUPPER
+	RET
+
+unrolled19:
+	MOVQ repeats+104(FP), AX
+
+repeat25:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token25:
+	MOVQ heads+120(FP), R12
+
+head25:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     192(DI), Y1
+	VMOVUPS     192(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     192(DX), Y5
+	VMOVUPS     192(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 192(CX)
+	VMOVUPS     224(DI), Y1
+	VMOVUPS     224(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     224(DX), Y6
+	VMOVUPS     224(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 224(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	VMOVUPS     Y4, 192(R8)
+	VMOVUPS     Y5, 224(R8)
+	VMOVUPS     256(DI), Y1
+	VMOVUPS     256(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     256(DX), Y3
+	VMOVUPS     256(R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, 256(CX)
+	VMOVUPS     288(DI), Y1
+	VMOVUPS     288(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     288(DX), Y4
+	VMOVUPS     288(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 288(CX)
+	VMOVUPS     320(DI), Y1
+	VMOVUPS     320(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     320(DX), Y5
+	VMOVUPS     320(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 320(CX)
+	VMOVUPS     352(DI), Y1
+	VMOVUPS     352(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     352(DX), Y6
+	VMOVUPS     352(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 352(CX)
+	VMOVUPS     Y2, 256(R8)
+	VMOVUPS     Y3, 288(R8)
+	VMOVUPS     Y4, 320(R8)
+	VMOVUPS     Y5, 352(R8)
+	VMOVUPS     384(DI), Y1
+	VMOVUPS     384(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     384(DX), Y3
+	VMOVUPS     384(R9), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, 384(CX)
+	VMOVUPS     416(DI), Y1
+	VMOVUPS     416(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     416(DX), Y4
+	VMOVUPS     416(R9), Y5
+	VMULPS      Y5, Y3, Y6
+	VMULPS      Y4, Y3, Y3
+	VFMSUB231PS Y4, Y1, Y6
+	VFMADD231PS Y5, Y1, Y3
+	VMOVUPS     Y6, 416(CX)
+	VMOVUPS     448(DI), Y1
+	VMOVUPS     448(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     448(DX), Y5
+	VMOVUPS     448(R9), Y6
+	VMULPS      Y6, Y4, Y7
+	VMULPS      Y5, Y4, Y4
+	VFMSUB231PS Y5, Y1, Y7
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS     Y7, 448(CX)
+	VMOVUPS     480(DI), Y1
+	VMOVUPS     480(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     480(DX), Y6
+	VMOVUPS     480(R9), Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y1, Y8
+	VFMADD231PS Y7, Y1, Y5
+	VMOVUPS     Y8, 480(CX)
+	VMOVUPS     Y2, 384(R8)
+	VMOVUPS     Y3, 416(R8)
+	VMOVUPS     Y4, 448(R8)
+	VMOVUPS     Y5, 480(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head25
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token25
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat25
 	VZEROUPPER
 	RET
 
 // func correlateNearF32AVX2(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·correlateNearF32AVX2(SB), NOSPLIT, $0-136
+TEXT ·correlateNearF32AVX2(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -842,36 +2467,43 @@ TEXT ·correlateNearF32AVX2(SB), NOSPLIT, $0-136
 	IMUL3Q  $0x04, geometry_tableStride+0(AX), SI
 	MOVQ    pairs+128(FP), DI
 	IMUL3Q  $0x04, DI, DI
+	MOVQ    tokens+112(FP), R8
+	IMUL3Q  $0x04, geometry_repeatStride+0(AX), R9
+	MOVQ    heads+120(FP), R10
+	IMULQ   R10, R8
+	IMULQ   BX, R8
+	SUBQ    R8, R9
+	MOVQ    R9, (SP)
 	MOVQ    geometry_lanes+0(AX), AX
 	VMOVUPS lanes_partner+0(AX), Y0
 	VMOVUPS lanes_collect+0(AX), Y1
 	VMOVUPS lanes_first+0(AX), Y2
 	CMPQ    DI, $0x00000010
-	JEQ     unrolled11
+	JEQ     unrolled20
 	CMPQ    DI, $0x00000020
-	JEQ     unrolled12
+	JEQ     unrolled21
 	CMPQ    DI, $0x00000030
-	JEQ     unrolled13
+	JEQ     unrolled22
 	CMPQ    DI, $0x00000040
-	JEQ     unrolled14
+	JEQ     unrolled23
 	MOVQ    DI, AX
 	ANDQ    $-16, AX
 	MOVQ    repeats+104(FP), R8
 
-repeat15:
+repeat26:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token15:
+token26:
 	MOVQ heads+120(FP), R12
 
-head15:
+head26:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest3
+	JZ    rest5
 
-vector5:
+vector7:
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
 	VMOVUPS     (DX)(R13*2), Y5
@@ -894,13 +2526,13 @@ vector5:
 	VMOVUPS     X4, (R10)(R13*1)
 	ADDQ        $0x00000010, R13
 	CMPQ        R13, AX
-	JLT         vector5
+	JLT         vector7
 
-rest3:
+rest5:
 	CMPQ        R13, DI
-	JEQ         done3
+	JEQ         done5
 	TESTQ       $0x00000008, DI
-	JZ          skip4
+	JZ          skip31
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVUPS     (DX)(R13*2), X5
@@ -923,9 +2555,9 @@ rest3:
 	VMOVSD      X4, (R10)(R13*1)
 	ADDQ        $0x00000008, R13
 
-skip4:
+skip31:
 	CMPQ        R13, DI
-	JEQ         done3
+	JEQ         done5
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVSD      (DX)(R13*2), X5
@@ -948,34 +2580,36 @@ skip4:
 	VMOVSS      X4, (R10)(R13*1)
 	ADDQ        $0x00000004, R13
 
-done3:
+done5:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head15
+	JNZ  head26
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token15
+	JNZ  token26
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat15
+	JNZ  repeat26
 	VZEROUPPER
 	RET
 
-unrolled11:
+unrolled20:
 	MOVQ repeats+104(FP), AX
 
-repeat16:
+repeat27:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token16:
+token27:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	MOVQ   heads+120(FP), R10
 
-head16:
+head27:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (CX), Y6
 	VFMADD231PS Y5, Y6, Y3
@@ -984,7 +2618,7 @@ head16:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head16
+	JNZ         head27
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y5
 	VADDPS      Y5, Y3, Y3
@@ -1001,28 +2635,30 @@ head16:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token16
+	JNZ         token27
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat16
+	JNZ         repeat27
 	VZEROUPPER
 	RET
 
-unrolled12:
+unrolled21:
 	MOVQ repeats+104(FP), AX
 
-repeat17:
+repeat28:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token17:
+token28:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	MOVQ   heads+120(FP), R10
 
-head17:
+head28:
 	VMOVUPS     (DX), Y7
 	VMOVUPS     (CX), Y8
 	VFMADD231PS Y7, Y8, Y3
@@ -1036,7 +2672,7 @@ head17:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head17
+	JNZ         head28
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y7
 	VADDPS      Y7, Y3, Y3
@@ -1066,21 +2702,23 @@ head17:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token17
+	JNZ         token28
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat17
+	JNZ         repeat28
 	VZEROUPPER
 	RET
 
-unrolled13:
+unrolled22:
 	MOVQ repeats+104(FP), AX
 
-repeat18:
+repeat29:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token18:
+token29:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
@@ -1089,7 +2727,7 @@ token18:
 	VXORPS Y8, Y8, Y8
 	MOVQ   heads+120(FP), R10
 
-head18:
+head29:
 	VMOVUPS     (DX), Y9
 	VMOVUPS     (CX), Y10
 	VFMADD231PS Y9, Y10, Y3
@@ -1108,7 +2746,7 @@ head18:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head18
+	JNZ         head29
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y9
 	VADDPS      Y9, Y3, Y3
@@ -1151,21 +2789,23 @@ head18:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token18
+	JNZ         token29
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat18
+	JNZ         repeat29
 	VZEROUPPER
 	RET
 
-unrolled14:
+unrolled23:
 	MOVQ repeats+104(FP), AX
 
-repeat19:
+repeat30:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token19:
+token30:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
@@ -1176,7 +2816,7 @@ token19:
 	VXORPS Y10, Y10, Y10
 	MOVQ   heads+120(FP), R10
 
-head19:
+head30:
 	VMOVUPS     (DX), Y11
 	VMOVUPS     (CX), Y12
 	VFMADD231PS Y11, Y12, Y3
@@ -1200,7 +2840,7 @@ head19:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head19
+	JNZ         head30
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y11
 	VADDPS      Y11, Y3, Y3
@@ -1256,60 +2896,69 @@ head19:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token19
+	JNZ         token30
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat19
+	JNZ         repeat30
 	VZEROUPPER
 	RET
 
 // func correlateFarF32AVX2(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, FMA3
-TEXT ·correlateFarF32AVX2(SB), NOSPLIT, $0-136
+TEXT ·correlateFarF32AVX2(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
 	IMUL3Q $0x04, geometry_headStride+0(AX), BX
-	IMUL3Q $0x04, geometry_tableStride+0(AX), AX
-	MOVQ   pairs+128(FP), SI
-	IMUL3Q $0x04, SI, SI
-	LEAQ   (CX)(SI*1), DI
-	LEAQ   (DX)(SI*1), R8
-	CMPQ   SI, $0x00000010
-	JEQ    unrolled15
-	CMPQ   SI, $0x00000020
-	JEQ    unrolled16
-	CMPQ   SI, $0x00000030
-	JEQ    unrolled17
-	CMPQ   SI, $0x00000040
-	JEQ    unrolled18
-	CMPQ   SI, $0x00000060
-	JEQ    unrolled19
-	CMPQ   SI, $0x00000080
-	JEQ    unrolled20
-	MOVQ   SI, R9
-	ANDQ   $-32, R9
+	IMUL3Q $0x04, geometry_tableStride+0(AX), SI
+	MOVQ   pairs+128(FP), DI
+	IMUL3Q $0x04, DI, DI
+	LEAQ   (CX)(DI*1), R8
+	LEAQ   (DX)(DI*1), R9
+	MOVQ   tokens+112(FP), R10
+	IMUL3Q $0x04, geometry_repeatStride+0(AX), AX
+	MOVQ   heads+120(FP), R11
+	IMULQ  R11, R10
+	IMULQ  BX, R10
+	SUBQ   R10, AX
+	MOVQ   AX, (SP)
+	CMPQ   DI, $0x00000010
+	JEQ    unrolled24
+	CMPQ   DI, $0x00000020
+	JEQ    unrolled25
+	CMPQ   DI, $0x00000030
+	JEQ    unrolled26
+	CMPQ   DI, $0x00000040
+	JEQ    unrolled27
+	CMPQ   DI, $0x00000060
+	JEQ    unrolled28
+	CMPQ   DI, $0x00000080
+	JEQ    unrolled29
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat20:
+repeat31:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token20:
+token31:
 	MOVQ heads+120(FP), R14
 
-head20:
+head31:
 	XORQ  R15, R15
-	TESTQ R9, R9
-	JZ    rest4
+	TESTQ AX, AX
+	JZ    rest6
 
-vector6:
+vector8:
 	VXORPS       Y0, Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	VMOVUPS      (DX)(R15*1), Y2
-	VMOVUPS      (R8)(R15*1), Y3
+	VMOVUPS      (R9)(R15*1), Y3
 	VMOVUPS      (CX)(R15*1), Y4
-	VMOVUPS      (DI)(R15*1), Y5
+	VMOVUPS      (R8)(R15*1), Y5
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y2, Y5, Y1
 	VFMADD231PS  Y3, Y5, Y0
@@ -1321,20 +2970,20 @@ vector6:
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R12)(R15*1)
 	ADDQ         $0x00000020, R15
-	CMPQ         R15, R9
-	JLT          vector6
+	CMPQ         R15, AX
+	JLT          vector8
 
-rest4:
-	CMPQ         R15, SI
-	JEQ          done4
-	TESTQ        $0x00000010, SI
-	JZ           skip5
+rest6:
+	CMPQ         R15, DI
+	JEQ          done6
+	TESTQ        $0x00000010, DI
+	JZ           skip32
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVUPS      (DX)(R15*1), X2
-	VMOVUPS      (R8)(R15*1), X3
+	VMOVUPS      (R9)(R15*1), X3
 	VMOVUPS      (CX)(R15*1), X4
-	VMOVUPS      (DI)(R15*1), X5
+	VMOVUPS      (R8)(R15*1), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
@@ -1347,17 +2996,17 @@ rest4:
 	VMOVUPS      X0, (R12)(R15*1)
 	ADDQ         $0x00000010, R15
 
-skip5:
-	CMPQ         R15, SI
-	JEQ          done4
-	TESTQ        $0x00000008, SI
-	JZ           skip6
+skip32:
+	CMPQ         R15, DI
+	JEQ          done6
+	TESTQ        $0x00000008, DI
+	JZ           skip33
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSD       (DX)(R15*1), X2
-	VMOVSD       (R8)(R15*1), X3
+	VMOVSD       (R9)(R15*1), X3
 	VMOVSD       (CX)(R15*1), X4
-	VMOVSD       (DI)(R15*1), X5
+	VMOVSD       (R8)(R15*1), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
@@ -1370,15 +3019,15 @@ skip5:
 	VMOVSD       X0, (R12)(R15*1)
 	ADDQ         $0x00000008, R15
 
-skip6:
-	CMPQ         R15, SI
-	JEQ          done4
+skip33:
+	CMPQ         R15, DI
+	JEQ          done6
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSS       (DX)(R15*1), X2
-	VMOVSS       (R8)(R15*1), X3
+	VMOVSS       (R9)(R15*1), X3
 	VMOVSS       (CX)(R15*1), X4
-	VMOVSS       (DI)(R15*1), X5
+	VMOVSS       (R8)(R15*1), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
@@ -1391,235 +3040,255 @@ skip6:
 	VMOVSS       X0, (R12)(R15*1)
 	ADDQ         $0x00000004, R15
 
-done4:
+done6:
 	ADDQ BX, CX
 	ADDQ BX, DX
-	ADDQ BX, DI
 	ADDQ BX, R8
+	ADDQ BX, R9
 	DECQ R14
-	JNZ  head20
-	ADDQ AX, R11
-	ADDQ AX, R12
+	JNZ  head31
+	ADDQ SI, R11
+	ADDQ SI, R12
 	DECQ R13
-	JNZ  token20
+	JNZ  token31
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat20
+	JNZ  repeat31
 	VZEROUPPER
 	RET
 
-unrolled15:
-	MOVQ repeats+104(FP), SI
+unrolled24:
+	MOVQ repeats+104(FP), AX
 
-repeat21:
-	MOVQ cos_base+48(FP), R9
+repeat32:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token21:
+token32:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   heads+120(FP), R12
 
-head21:
+head32:
 	VMOVUPS      (DX), X2
-	VMOVUPS      (R8), X3
+	VMOVUPS      (R9), X3
 	VMOVUPS      (CX), X4
-	VMOVUPS      (DI), X5
+	VMOVUPS      (R8), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
 	VFNMADD231PS X3, X4, X1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head21
-	VMOVUPS      (R9), X2
+	JNZ          head32
+	VMOVUPS      (DI), X2
 	VADDPS       X0, X2, X2
-	VMOVUPS      X2, (R9)
+	VMOVUPS      X2, (DI)
 	VMOVUPS      (R10), X0
 	VADDPS       X1, X0, X0
 	VMOVUPS      X0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token21
-	DECQ         SI
-	JNZ          repeat21
+	JNZ          token32
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat32
 	VZEROUPPER
 	RET
 
-unrolled16:
-	MOVQ repeats+104(FP), SI
+unrolled25:
+	MOVQ repeats+104(FP), AX
 
-repeat22:
-	MOVQ cos_base+48(FP), R9
+repeat33:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token22:
+token33:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   heads+120(FP), R12
 
-head22:
+head33:
 	VMOVUPS      (DX), Y2
-	VMOVUPS      (R8), Y3
+	VMOVUPS      (R9), Y3
 	VMOVUPS      (CX), Y4
-	VMOVUPS      (DI), Y5
+	VMOVUPS      (R8), Y5
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y2, Y5, Y1
 	VFMADD231PS  Y3, Y5, Y0
 	VFNMADD231PS Y3, Y4, Y1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head22
-	VMOVUPS      (R9), Y2
+	JNZ          head33
+	VMOVUPS      (DI), Y2
 	VADDPS       Y0, Y2, Y2
-	VMOVUPS      Y2, (R9)
+	VMOVUPS      Y2, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token22
-	DECQ         SI
-	JNZ          repeat22
+	JNZ          token33
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat33
 	VZEROUPPER
 	RET
 
-unrolled17:
-	MOVQ repeats+104(FP), SI
+unrolled26:
+	MOVQ repeats+104(FP), AX
 
-repeat23:
-	MOVQ cos_base+48(FP), R9
+repeat34:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token23:
+token34:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	MOVQ   heads+120(FP), R12
 
-head23:
+head34:
 	VMOVUPS      (DX), Y4
-	VMOVUPS      (R8), Y5
+	VMOVUPS      (R9), Y5
 	VMOVUPS      (CX), Y6
-	VMOVUPS      (DI), Y7
+	VMOVUPS      (R8), Y7
 	VFMADD231PS  Y4, Y6, Y0
 	VFMADD231PS  Y4, Y7, Y1
 	VFMADD231PS  Y5, Y7, Y0
 	VFNMADD231PS Y5, Y6, Y1
 	VMOVUPS      32(DX), X4
-	VMOVUPS      32(R8), X5
+	VMOVUPS      32(R9), X5
 	VMOVUPS      32(CX), X6
-	VMOVUPS      32(DI), X7
+	VMOVUPS      32(R8), X7
 	VFMADD231PS  X4, X6, X2
 	VFMADD231PS  X4, X7, X3
 	VFMADD231PS  X5, X7, X2
 	VFNMADD231PS X5, X6, X3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head23
-	VMOVUPS      (R9), Y4
+	JNZ          head34
+	VMOVUPS      (DI), Y4
 	VADDPS       Y0, Y4, Y4
-	VMOVUPS      Y4, (R9)
+	VMOVUPS      Y4, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), X0
+	VMOVUPS      32(DI), X0
 	VADDPS       X2, X0, X0
-	VMOVUPS      X0, 32(R9)
+	VMOVUPS      X0, 32(DI)
 	VMOVUPS      32(R10), X0
 	VADDPS       X3, X0, X0
 	VMOVUPS      X0, 32(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token23
-	DECQ         SI
-	JNZ          repeat23
+	JNZ          token34
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat34
 	VZEROUPPER
 	RET
 
-unrolled18:
-	MOVQ repeats+104(FP), SI
+unrolled27:
+	MOVQ repeats+104(FP), AX
 
-repeat24:
-	MOVQ cos_base+48(FP), R9
+repeat35:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token24:
+token35:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   heads+120(FP), R12
 
-head24:
+head35:
 	VMOVUPS      (DX), Y4
-	VMOVUPS      (R8), Y5
+	VMOVUPS      (R9), Y5
 	VMOVUPS      (CX), Y6
-	VMOVUPS      (DI), Y7
+	VMOVUPS      (R8), Y7
 	VFMADD231PS  Y4, Y6, Y0
 	VFMADD231PS  Y4, Y7, Y1
 	VFMADD231PS  Y5, Y7, Y0
 	VFNMADD231PS Y5, Y6, Y1
 	VMOVUPS      32(DX), Y4
-	VMOVUPS      32(R8), Y5
+	VMOVUPS      32(R9), Y5
 	VMOVUPS      32(CX), Y6
-	VMOVUPS      32(DI), Y7
+	VMOVUPS      32(R8), Y7
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y4, Y7, Y3
 	VFMADD231PS  Y5, Y7, Y2
 	VFNMADD231PS Y5, Y6, Y3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head24
-	VMOVUPS      (R9), Y4
+	JNZ          head35
+	VMOVUPS      (DI), Y4
 	VADDPS       Y0, Y4, Y4
-	VMOVUPS      Y4, (R9)
+	VMOVUPS      Y4, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(DI), Y0
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 32(R9)
+	VMOVUPS      Y0, 32(DI)
 	VMOVUPS      32(R10), Y0
 	VADDPS       Y3, Y0, Y0
 	VMOVUPS      Y0, 32(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token24
-	DECQ         SI
-	JNZ          repeat24
+	JNZ          token35
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat35
 	VZEROUPPER
 	RET
 
-unrolled19:
-	MOVQ repeats+104(FP), SI
+unrolled28:
+	MOVQ repeats+104(FP), AX
 
-repeat25:
-	MOVQ cos_base+48(FP), R9
+repeat36:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token25:
+token36:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1628,73 +3297,77 @@ token25:
 	VXORPS Y5, Y5, Y5
 	MOVQ   heads+120(FP), R12
 
-head25:
+head36:
 	VMOVUPS      (DX), Y6
-	VMOVUPS      (R8), Y7
+	VMOVUPS      (R9), Y7
 	VMOVUPS      (CX), Y8
-	VMOVUPS      (DI), Y9
+	VMOVUPS      (R8), Y9
 	VFMADD231PS  Y6, Y8, Y0
 	VFMADD231PS  Y6, Y9, Y1
 	VFMADD231PS  Y7, Y9, Y0
 	VFNMADD231PS Y7, Y8, Y1
 	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(R8), Y7
+	VMOVUPS      32(R9), Y7
 	VMOVUPS      32(CX), Y8
-	VMOVUPS      32(DI), Y9
+	VMOVUPS      32(R8), Y9
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y6, Y9, Y3
 	VFMADD231PS  Y7, Y9, Y2
 	VFNMADD231PS Y7, Y8, Y3
 	VMOVUPS      64(DX), Y6
-	VMOVUPS      64(R8), Y7
+	VMOVUPS      64(R9), Y7
 	VMOVUPS      64(CX), Y8
-	VMOVUPS      64(DI), Y9
+	VMOVUPS      64(R8), Y9
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y6, Y9, Y5
 	VFMADD231PS  Y7, Y9, Y4
 	VFNMADD231PS Y7, Y8, Y5
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head25
-	VMOVUPS      (R9), Y6
+	JNZ          head36
+	VMOVUPS      (DI), Y6
 	VADDPS       Y0, Y6, Y6
-	VMOVUPS      Y6, (R9)
+	VMOVUPS      Y6, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(DI), Y0
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 32(R9)
+	VMOVUPS      Y0, 32(DI)
 	VMOVUPS      32(R10), Y0
 	VADDPS       Y3, Y0, Y0
 	VMOVUPS      Y0, 32(R10)
-	VMOVUPS      64(R9), Y0
+	VMOVUPS      64(DI), Y0
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, 64(R9)
+	VMOVUPS      Y0, 64(DI)
 	VMOVUPS      64(R10), Y0
 	VADDPS       Y5, Y0, Y0
 	VMOVUPS      Y0, 64(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token25
-	DECQ         SI
-	JNZ          repeat25
+	JNZ          token36
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat36
 	VZEROUPPER
 	RET
 
-unrolled20:
-	MOVQ repeats+104(FP), SI
+unrolled29:
+	MOVQ repeats+104(FP), AX
 
-repeat26:
-	MOVQ cos_base+48(FP), R9
+repeat37:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token26:
+token37:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1705,75 +3378,79 @@ token26:
 	VXORPS Y7, Y7, Y7
 	MOVQ   heads+120(FP), R12
 
-head26:
+head37:
 	VMOVUPS      (DX), Y8
-	VMOVUPS      (R8), Y9
+	VMOVUPS      (R9), Y9
 	VMOVUPS      (CX), Y10
-	VMOVUPS      (DI), Y11
+	VMOVUPS      (R8), Y11
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y8, Y11, Y1
 	VFMADD231PS  Y9, Y11, Y0
 	VFNMADD231PS Y9, Y10, Y1
 	VMOVUPS      32(DX), Y8
-	VMOVUPS      32(R8), Y9
+	VMOVUPS      32(R9), Y9
 	VMOVUPS      32(CX), Y10
-	VMOVUPS      32(DI), Y11
+	VMOVUPS      32(R8), Y11
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y8, Y11, Y3
 	VFMADD231PS  Y9, Y11, Y2
 	VFNMADD231PS Y9, Y10, Y3
 	VMOVUPS      64(DX), Y8
-	VMOVUPS      64(R8), Y9
+	VMOVUPS      64(R9), Y9
 	VMOVUPS      64(CX), Y10
-	VMOVUPS      64(DI), Y11
+	VMOVUPS      64(R8), Y11
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y8, Y11, Y5
 	VFMADD231PS  Y9, Y11, Y4
 	VFNMADD231PS Y9, Y10, Y5
 	VMOVUPS      96(DX), Y8
-	VMOVUPS      96(R8), Y9
+	VMOVUPS      96(R9), Y9
 	VMOVUPS      96(CX), Y10
-	VMOVUPS      96(DI), Y11
+	VMOVUPS      96(R8), Y11
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y8, Y11, Y7
 	VFMADD231PS  Y9, Y11, Y6
 	VFNMADD231PS Y9, Y10, Y7
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head26
-	VMOVUPS      (R9), Y8
+	JNZ          head37
+	VMOVUPS      (DI), Y8
 	VADDPS       Y0, Y8, Y8
-	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y8, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(DI), Y0
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 32(R9)
+	VMOVUPS      Y0, 32(DI)
 	VMOVUPS      32(R10), Y0
 	VADDPS       Y3, Y0, Y0
 	VMOVUPS      Y0, 32(R10)
-	VMOVUPS      64(R9), Y0
+	VMOVUPS      64(DI), Y0
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, 64(R9)
+	VMOVUPS      Y0, 64(DI)
 	VMOVUPS      64(R10), Y0
 	VADDPS       Y5, Y0, Y0
 	VMOVUPS      Y0, 64(R10)
-	VMOVUPS      96(R9), Y0
+	VMOVUPS      96(DI), Y0
 	VADDPS       Y6, Y0, Y0
-	VMOVUPS      Y0, 96(R9)
+	VMOVUPS      Y0, 96(DI)
 	VMOVUPS      96(R10), Y0
 	VADDPS       Y7, Y0, Y0
 	VMOVUPS      Y0, 96(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token26
-	DECQ         SI
-	JNZ          repeat26
+	JNZ          token37
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat37
 	VZEROUPPER
 	RET
 
@@ -1898,7 +3575,7 @@ GLOBL f64_8000000000000000<>(SB), RODATA|NOPTR, $8
 
 // func rotateNearF64AVX2(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·rotateNearF64AVX2(SB), NOSPLIT, $0-136
+TEXT ·rotateNearF64AVX2(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -1906,6 +3583,13 @@ TEXT ·rotateNearF64AVX2(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x08, geometry_tableStride+0(AX), SI
 	MOVQ         pairs+128(FP), DI
 	IMUL3Q       $0x08, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x08, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
 	MOVQ         geometry_lanes+0(AX), R8
 	VMOVUPS      lanes_partner+0(R8), Y0
 	VMOVUPS      lanes_spread+0(R8), Y1
@@ -1915,28 +3599,39 @@ TEXT ·rotateNearF64AVX2(SB), NOSPLIT, $0-136
 	VXORPS       Y3, Y2, Y2
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream3
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial3
 	CMPQ         DI, $0x00000020
-	JEQ          unrolled21
+	JEQ          unrolled30
 	CMPQ         DI, $0x00000040
-	JEQ          unrolled22
+	JEQ          unrolled31
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled32
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled33
+	CMPQ         DI, $0x000000c0
+	JEQ          unrolled34
+	CMPQ         DI, $0x00000100
+	JEQ          unrolled35
 	MOVQ         DI, AX
 	ANDQ         $-16, AX
 	MOVQ         repeats+104(FP), R8
 
-repeat27:
+repeat38:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token27:
+token38:
 	MOVQ heads+120(FP), R12
 
-head27:
+head38:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest5
+	JZ    rest7
 
-vector7:
+vector9:
 	VBROADCASTF128 (R9)(R13*1), Y3
 	VPERMPS        Y3, Y1, Y3
 	VBROADCASTF128 (R10)(R13*1), Y4
@@ -1949,11 +3644,11 @@ vector7:
 	VMOVUPS        Y6, (CX)(R13*2)
 	ADDQ           $0x00000010, R13
 	CMPQ           R13, AX
-	JLT            vector7
+	JLT            vector9
 
-rest5:
+rest7:
 	CMPQ        R13, DI
-	JEQ         done5
+	JEQ         done7
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -1966,35 +3661,37 @@ rest5:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-done5:
+done7:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head27
+	JNZ  head38
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token27
+	JNZ  token38
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat27
+	JNZ  repeat38
 	VZEROUPPER
 	RET
 
 stream3:
 	MOVQ repeats+104(FP), AX
 
-repeat28:
+repeat39:
 	MOVQ cos_base+48(FP), R8
 	MOVQ sin_base+72(FP), R9
 	MOVQ tokens+112(FP), R10
 
-token28:
+token39:
 	MOVQ heads+120(FP), R11
 
-head28:
+head39:
 	XORQ R12, R12
 
-vector8:
+vector10:
 	VBROADCASTF128 (R8)(R12*1), Y3
 	VPERMPS        Y3, Y1, Y3
 	VBROADCASTF128 (R9)(R12*1), Y4
@@ -2008,30 +3705,177 @@ vector8:
 	VMOVNTPS       Y6, (CX)(R12*2)
 	ADDQ           $0x00000010, R12
 	CMPQ           R12, DI
-	JLT            vector8
+	JLT            vector10
 	ADDQ           BX, CX
 	ADDQ           BX, DX
 	DECQ           R11
-	JNZ            head28
+	JNZ            head39
 	ADDQ           SI, R8
 	ADDQ           SI, R9
 	DECQ           R10
-	JNZ            token28
+	JNZ            token39
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
 	DECQ           AX
-	JNZ            repeat28
+	JNZ            repeat39
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled21:
+partial3:
+	IMUL3Q $0x08, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-32, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x08, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-16, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat40:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token40:
+	MOVQ heads+120(FP), R12
+
+head40:
+	TESTQ $-1, 16(SP)
+	JZ    skip34
+	MOVQ  8(SP), R13
+	TESTQ $-32, 16(SP)
+	JZ    skip35
+
+copy5:
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy5
+
+skip35:
+	TESTQ   $+31, 16(SP)
+	JZ      skip36
+	TESTQ   $+16, 16(SP)
+	JZ      skip37
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip37:
+	TESTQ  $+8, 16(SP)
+	JZ     skip38
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip38:
+skip36:
+skip34:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest8
+
+vector11:
+	VBROADCASTF128 (R9)(R13*1), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R10)(R13*1), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX)(R13*2), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)(R13*2)
+	ADDQ           $0x00000010, R13
+	CMPQ           R13, AX
+	JLT            vector11
+
+rest8:
+	CMPQ        R13, DI
+	JEQ         done8
+	VMOVDDUP    (R9)(R13*1), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*1), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VMOVUPS     (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPD      X4, X6, X6
+	VFMADD231PD X5, X3, X6
+	VMOVUPS     X6, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+done8:
+	TESTQ $-1, 40(SP)
+	JZ    skip39
+	MOVQ  32(SP), R13
+	TESTQ $-32, 40(SP)
+	JZ    skip40
+
+copy6:
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy6
+
+skip40:
+	TESTQ   $+31, 40(SP)
+	JZ      skip41
+	TESTQ   $+16, 40(SP)
+	JZ      skip42
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip42:
+	TESTQ  $+8, 40(SP)
+	JZ     skip43
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip43:
+skip41:
+skip39:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head40
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token40
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat40
+	VZEROUPPER
+	RET
+
+unrolled30:
 	MOVQ repeats+104(FP), AX
 
-repeat29:
+repeat41:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token29:
+token41:
 	VBROADCASTF128 (DI), Y3
 	VPERMPS        Y3, Y1, Y3
 	VBROADCASTF128 (R8), Y4
@@ -2044,7 +3888,7 @@ token29:
 	VXORPS         Y2, Y6, Y6
 	MOVQ           heads+120(FP), R10
 
-head29:
+head41:
 	VMOVUPS     (DX), Y7
 	VPERMPS     Y7, Y0, Y8
 	VMULPD      Y4, Y8, Y8
@@ -2058,25 +3902,27 @@ head29:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head29
+	JNZ         head41
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token29
+	JNZ         token41
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat29
+	JNZ         repeat41
 	VZEROUPPER
 	RET
 
-unrolled22:
+unrolled31:
 	MOVQ repeats+104(FP), AX
 
-repeat30:
+repeat42:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token30:
+token42:
 	VBROADCASTF128 (DI), Y3
 	VPERMPS        Y3, Y1, Y3
 	VBROADCASTF128 (R8), Y4
@@ -2099,7 +3945,7 @@ token30:
 	VXORPS         Y2, Y10, Y10
 	MOVQ           heads+120(FP), R10
 
-head30:
+head42:
 	VMOVUPS     (DX), Y11
 	VPERMPS     Y11, Y0, Y12
 	VMULPD      Y4, Y12, Y12
@@ -2123,19 +3969,549 @@ head30:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head30
+	JNZ         head42
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token30
+	JNZ         token42
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat30
+	JNZ         repeat42
+	VZEROUPPER
+	RET
+
+unrolled32:
+	MOVQ repeats+104(FP), AX
+
+repeat43:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token43:
+	MOVQ heads+120(FP), R10
+
+head43:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head43
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token43
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat43
+	VZEROUPPER
+	RET
+
+unrolled33:
+	MOVQ repeats+104(FP), AX
+
+repeat44:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token44:
+	MOVQ heads+120(FP), R10
+
+head44:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head44
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token44
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat44
+	VZEROUPPER
+	RET
+
+unrolled34:
+	MOVQ repeats+104(FP), AX
+
+repeat45:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token45:
+	MOVQ heads+120(FP), R10
+
+head45:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	VBROADCASTF128 128(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 128(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        256(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 256(CX)
+	VBROADCASTF128 144(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 144(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        288(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 288(CX)
+	VBROADCASTF128 160(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 160(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        320(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 320(CX)
+	VBROADCASTF128 176(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 176(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        352(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 352(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head45
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token45
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat45
+	VZEROUPPER
+	RET
+
+unrolled35:
+	MOVQ repeats+104(FP), AX
+
+repeat46:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token46:
+	MOVQ heads+120(FP), R10
+
+head46:
+	VBROADCASTF128 (DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 (R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        (DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, (CX)
+	VBROADCASTF128 16(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 16(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        32(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 32(CX)
+	VBROADCASTF128 32(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 32(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        64(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 64(CX)
+	VBROADCASTF128 48(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 48(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        96(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 96(CX)
+	VBROADCASTF128 64(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 64(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        128(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 128(CX)
+	VBROADCASTF128 80(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 80(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        160(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 160(CX)
+	VBROADCASTF128 96(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 96(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        192(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 192(CX)
+	VBROADCASTF128 112(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 112(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        224(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 224(CX)
+	VBROADCASTF128 128(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 128(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        256(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 256(CX)
+	VBROADCASTF128 144(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 144(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        288(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 288(CX)
+	VBROADCASTF128 160(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 160(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        320(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 320(CX)
+	VBROADCASTF128 176(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 176(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        352(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 352(CX)
+	VBROADCASTF128 192(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 192(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        384(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 384(CX)
+	VBROADCASTF128 208(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 208(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        416(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 416(CX)
+	VBROADCASTF128 224(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 224(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        448(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 448(CX)
+	VBROADCASTF128 240(DI), Y3
+	VPERMPS        Y3, Y1, Y3
+	VBROADCASTF128 240(R8), Y4
+	VPERMPS        Y4, Y1, Y4
+	VXORPS         Y2, Y4, Y4
+	VMOVUPS        480(DX), Y5
+	VPERMPS        Y5, Y0, Y6
+	VMULPD         Y4, Y6, Y6
+	VFMADD231PD    Y5, Y3, Y6
+	VMOVUPS        Y6, 480(CX)
+	ADDQ           BX, CX
+	ADDQ           BX, DX
+	DECQ           R10
+	JNZ            head46
+	ADDQ           SI, DI
+	ADDQ           SI, R8
+	DECQ           R9
+	JNZ            token46
+	ADDQ           (SP), CX
+	ADDQ           (SP), DX
+	DECQ           AX
+	JNZ            repeat46
 	VZEROUPPER
 	RET
 
 // func rotateFarF64AVX2(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·rotateFarF64AVX2(SB), NOSPLIT, $0-136
+TEXT ·rotateFarF64AVX2(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -2145,36 +4521,56 @@ TEXT ·rotateFarF64AVX2(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x08, DI, DI
 	LEAQ         (CX)(DI*1), R8
 	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x08, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Y0
 	VPSLLQ       $0x20, Y0, Y0
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream4
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial4
 	CMPQ         DI, $0x00000020
-	JEQ          unrolled23
+	JEQ          unrolled36
 	CMPQ         DI, $0x00000040
-	JEQ          unrolled24
+	JEQ          unrolled37
 	CMPQ         DI, $0x00000060
-	JEQ          unrolled25
+	JEQ          unrolled38
 	CMPQ         DI, $0x00000080
-	JEQ          unrolled26
+	JEQ          unrolled39
+	CMPQ         DI, $0x000000c0
+	JEQ          unrolled40
+	CMPQ         DI, $0x00000100
+	JEQ          unrolled41
+	CMPQ         DI, $0x00000140
+	JEQ          unrolled42
+	CMPQ         DI, $0x00000180
+	JEQ          unrolled43
+	CMPQ         DI, $0x00000200
+	JEQ          unrolled44
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat31:
+repeat47:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token31:
+token47:
 	MOVQ heads+120(FP), R14
 
-head31:
+head47:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest6
+	JZ    rest9
 
-vector9:
+vector12:
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -2188,13 +4584,13 @@ vector9:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 	CMPQ        R15, AX
-	JLT         vector9
+	JLT         vector12
 
-rest6:
+rest9:
 	CMPQ        R15, DI
-	JEQ         done6
+	JEQ         done9
 	TESTQ       $0x00000010, DI
-	JZ          skip7
+	JZ          skip44
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -2208,9 +4604,9 @@ rest6:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip7:
+skip44:
 	CMPQ        R15, DI
-	JEQ         done6
+	JEQ         done9
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -2224,37 +4620,41 @@ skip7:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-done6:
+done9:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head31
+	JNZ  head47
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token31
+	JNZ  token47
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat31
+	JNZ  repeat47
 	VZEROUPPER
 	RET
 
 stream4:
 	MOVQ repeats+104(FP), AX
 
-repeat32:
+repeat48:
 	MOVQ cos_base+48(FP), R10
 	MOVQ sin_base+72(FP), R11
 	MOVQ tokens+112(FP), R12
 
-token32:
+token48:
 	MOVQ heads+120(FP), R13
 
-head32:
+head48:
 	XORQ R14, R14
 
-vector10:
+vector13:
 	VMOVUPS     (R10)(R14*1), Y1
 	VMOVUPS     (R11)(R14*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -2270,38 +4670,213 @@ vector10:
 	VMOVNTPS    Y2, (R8)(R14*1)
 	ADDQ        $0x00000020, R14
 	CMPQ        R14, DI
-	JLT         vector10
+	JLT         vector13
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R13
-	JNZ         head32
+	JNZ         head48
 	ADDQ        SI, R10
 	ADDQ        SI, R11
 	DECQ        R12
-	JNZ         token32
+	JNZ         token48
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat32
+	JNZ         repeat48
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled23:
+partial4:
+	IMUL3Q $0x08, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-32, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x08, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat49:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token49:
+	MOVQ heads+120(FP), R14
+
+head49:
+	TESTQ $-1, 16(SP)
+	JZ    skip45
+	MOVQ  8(SP), R15
+	TESTQ $-32, 16(SP)
+	JZ    skip46
+
+copy7:
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy7
+
+skip46:
+	TESTQ   $+31, 16(SP)
+	JZ      skip47
+	TESTQ   $+16, 16(SP)
+	JZ      skip48
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip48:
+	TESTQ  $+8, 16(SP)
+	JZ     skip49
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip49:
+skip47:
+skip45:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest10
+
+vector14:
+	VMOVUPS     (R11)(R15*1), Y1
+	VMOVUPS     (R12)(R15*1), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX)(R15*1), Y3
+	VMOVUPS     (R9)(R15*1), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)(R15*1)
+	VMOVUPS     Y2, (R8)(R15*1)
+	ADDQ        $0x00000020, R15
+	CMPQ        R15, AX
+	JLT         vector14
+
+rest10:
+	CMPQ        R15, DI
+	JEQ         done10
+	TESTQ       $0x00000010, DI
+	JZ          skip50
+	VMOVUPS     (R11)(R15*1), X1
+	VMOVUPS     (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVUPS     (DX)(R15*1), X3
+	VMOVUPS     (R9)(R15*1), X4
+	VMULPD      X4, X2, X5
+	VMULPD      X3, X2, X2
+	VFMSUB231PD X3, X1, X5
+	VFMADD231PD X4, X1, X2
+	VMOVUPS     X5, (CX)(R15*1)
+	VMOVUPS     X2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+
+skip50:
+	CMPQ        R15, DI
+	JEQ         done10
+	VMOVSD      (R11)(R15*1), X1
+	VMOVSD      (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVSD      (DX)(R15*1), X3
+	VMOVSD      (R9)(R15*1), X4
+	VMULPD      X4, X2, X5
+	VMULPD      X3, X2, X2
+	VFMSUB231PD X3, X1, X5
+	VFMADD231PD X4, X1, X2
+	VMOVSD      X5, (CX)(R15*1)
+	VMOVSD      X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+done10:
+	TESTQ $-1, 40(SP)
+	JZ    skip51
+	MOVQ  32(SP), R15
+	TESTQ $-32, 40(SP)
+	JZ    skip52
+
+copy8:
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy8
+
+skip52:
+	TESTQ   $+31, 40(SP)
+	JZ      skip53
+	TESTQ   $+16, 40(SP)
+	JZ      skip54
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip54:
+	TESTQ  $+8, 40(SP)
+	JZ     skip55
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip55:
+skip53:
+skip51:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head49
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token49
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat49
+	VZEROUPPER
+	RET
+
+unrolled36:
 	MOVQ repeats+104(FP), AX
 
-repeat33:
+repeat50:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token33:
+token50:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
 	MOVQ    heads+120(FP), R12
 
-head33:
+head50:
 	VMOVUPS     (DX), Y3
 	VMOVUPS     (R9), Y4
 	VMULPD      Y4, Y2, Y5
@@ -2315,25 +4890,29 @@ head33:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head33
+	JNZ         head50
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token33
+	JNZ         token50
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat33
+	JNZ         repeat50
 	VZEROUPPER
 	RET
 
-unrolled24:
+unrolled37:
 	MOVQ repeats+104(FP), AX
 
-repeat34:
+repeat51:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token34:
+token51:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -2342,7 +4921,7 @@ token34:
 	VXORPS  Y0, Y4, Y4
 	MOVQ    heads+120(FP), R12
 
-head34:
+head51:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (R9), Y6
 	VMULPD      Y6, Y2, Y7
@@ -2350,39 +4929,43 @@ head34:
 	VFMSUB231PD Y5, Y1, Y7
 	VFMADD231PD Y6, Y1, Y8
 	VMOVUPS     Y7, (CX)
-	VMOVUPS     Y8, (R8)
 	VMOVUPS     32(DX), Y5
 	VMOVUPS     32(R9), Y6
 	VMULPD      Y6, Y4, Y7
-	VMULPD      Y5, Y4, Y8
+	VMULPD      Y5, Y4, Y9
 	VFMSUB231PD Y5, Y3, Y7
-	VFMADD231PD Y6, Y3, Y8
+	VFMADD231PD Y6, Y3, Y9
 	VMOVUPS     Y7, 32(CX)
-	VMOVUPS     Y8, 32(R8)
+	VMOVUPS     Y8, (R8)
+	VMOVUPS     Y9, 32(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head34
+	JNZ         head51
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token34
+	JNZ         token51
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat34
+	JNZ         repeat51
 	VZEROUPPER
 	RET
 
-unrolled25:
+unrolled38:
 	MOVQ repeats+104(FP), AX
 
-repeat35:
+repeat52:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token35:
+token52:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -2394,7 +4977,7 @@ token35:
 	VXORPS  Y0, Y6, Y6
 	MOVQ    heads+120(FP), R12
 
-head35:
+head52:
 	VMOVUPS     (DX), Y7
 	VMOVUPS     (R9), Y8
 	VMULPD      Y8, Y2, Y9
@@ -2402,47 +4985,51 @@ head35:
 	VFMSUB231PD Y7, Y1, Y9
 	VFMADD231PD Y8, Y1, Y10
 	VMOVUPS     Y9, (CX)
-	VMOVUPS     Y10, (R8)
 	VMOVUPS     32(DX), Y7
 	VMOVUPS     32(R9), Y8
 	VMULPD      Y8, Y4, Y9
-	VMULPD      Y7, Y4, Y10
+	VMULPD      Y7, Y4, Y11
 	VFMSUB231PD Y7, Y3, Y9
-	VFMADD231PD Y8, Y3, Y10
+	VFMADD231PD Y8, Y3, Y11
 	VMOVUPS     Y9, 32(CX)
-	VMOVUPS     Y10, 32(R8)
 	VMOVUPS     64(DX), Y7
 	VMOVUPS     64(R9), Y8
 	VMULPD      Y8, Y6, Y9
-	VMULPD      Y7, Y6, Y10
+	VMULPD      Y7, Y6, Y12
 	VFMSUB231PD Y7, Y5, Y9
-	VFMADD231PD Y8, Y5, Y10
+	VFMADD231PD Y8, Y5, Y12
 	VMOVUPS     Y9, 64(CX)
-	VMOVUPS     Y10, 64(R8)
+	VMOVUPS     Y10, (R8)
+	VMOVUPS     Y11, 32(R8)
+	VMOVUPS     Y12, 64(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head35
+	JNZ         head52
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token35
+	JNZ         token52
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat35
+	JNZ         repeat52
 	VZEROUPPER
 	RET
 
-unrolled26:
+unrolled39:
 	MOVQ repeats+104(FP), AX
 
-repeat36:
+repeat53:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token36:
+token53:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -2457,7 +5044,7 @@ token36:
 	VXORPS  Y0, Y8, Y8
 	MOVQ    heads+120(FP), R12
 
-head36:
+head53:
 	VMOVUPS     (DX), Y9
 	VMOVUPS     (R9), Y10
 	VMULPD      Y10, Y2, Y11
@@ -2465,49 +5052,780 @@ head36:
 	VFMSUB231PD Y9, Y1, Y11
 	VFMADD231PD Y10, Y1, Y12
 	VMOVUPS     Y11, (CX)
-	VMOVUPS     Y12, (R8)
 	VMOVUPS     32(DX), Y9
 	VMOVUPS     32(R9), Y10
 	VMULPD      Y10, Y4, Y11
-	VMULPD      Y9, Y4, Y12
+	VMULPD      Y9, Y4, Y13
 	VFMSUB231PD Y9, Y3, Y11
-	VFMADD231PD Y10, Y3, Y12
+	VFMADD231PD Y10, Y3, Y13
 	VMOVUPS     Y11, 32(CX)
-	VMOVUPS     Y12, 32(R8)
 	VMOVUPS     64(DX), Y9
 	VMOVUPS     64(R9), Y10
 	VMULPD      Y10, Y6, Y11
-	VMULPD      Y9, Y6, Y12
+	VMULPD      Y9, Y6, Y14
 	VFMSUB231PD Y9, Y5, Y11
-	VFMADD231PD Y10, Y5, Y12
+	VFMADD231PD Y10, Y5, Y14
 	VMOVUPS     Y11, 64(CX)
-	VMOVUPS     Y12, 64(R8)
 	VMOVUPS     96(DX), Y9
 	VMOVUPS     96(R9), Y10
 	VMULPD      Y10, Y8, Y11
-	VMULPD      Y9, Y8, Y12
+	VMULPD      Y9, Y8, Y15
 	VFMSUB231PD Y9, Y7, Y11
-	VFMADD231PD Y10, Y7, Y12
+	VFMADD231PD Y10, Y7, Y15
 	VMOVUPS     Y11, 96(CX)
-	VMOVUPS     Y12, 96(R8)
+	VMOVUPS     Y12, (R8)
+	VMOVUPS     Y13, 32(R8)
+	VMOVUPS     Y14, 64(R8)
+	VMOVUPS     Y15, 96(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head36
+	JNZ         head53
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token36
+	JNZ         token53
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat36
+	JNZ         repeat53
+	VZEROUPPER
+	RET
+
+unrolled40:
+	MOVQ repeats+104(FP), AX
+
+repeat54:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token54:
+	MOVQ heads+120(FP), R12
+
+head54:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head54
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token54
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat54
+	VZEROUPPER
+	RET
+
+unrolled41:
+	MOVQ repeats+104(FP), AX
+
+repeat55:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token55:
+	MOVQ heads+120(FP), R12
+
+head55:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     192(DI), Y1
+	VMOVUPS     192(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     192(DX), Y5
+	VMOVUPS     192(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 192(CX)
+	VMOVUPS     224(DI), Y1
+	VMOVUPS     224(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     224(DX), Y6
+	VMOVUPS     224(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 224(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	VMOVUPS     Y4, 192(R8)
+	VMOVUPS     Y5, 224(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head55
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token55
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat55
+	VZEROUPPER
+	RET
+
+unrolled42:
+	MOVQ repeats+104(FP), AX
+
+repeat56:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token56:
+	MOVQ heads+120(FP), R12
+
+head56:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     192(DI), Y1
+	VMOVUPS     192(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     192(DX), Y5
+	VMOVUPS     192(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 192(CX)
+	VMOVUPS     224(DI), Y1
+	VMOVUPS     224(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     224(DX), Y6
+	VMOVUPS     224(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 224(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	VMOVUPS     Y4, 192(R8)
+	VMOVUPS     Y5, 224(R8)
+	VMOVUPS     256(DI), Y1
+	VMOVUPS     256(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     256(DX), Y3
+	VMOVUPS     256(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 256(CX)
+	VMOVUPS     288(DI), Y1
+	VMOVUPS     288(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     288(DX), Y4
+	VMOVUPS     288(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 288(CX)
+	VMOVUPS     Y2, 256(R8)
+	VMOVUPS     Y3, 288(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head56
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token56
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat56
+	VZEROUPPER
+	RET
+
+unrolled43:
+	MOVQ repeats+104(FP), AX
+
+repeat57:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token57:
+	MOVQ heads+120(FP), R12
+
+head57:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     192(DI), Y1
+	VMOVUPS     192(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     192(DX), Y5
+	VMOVUPS     192(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 192(CX)
+	VMOVUPS     224(DI), Y1
+	VMOVUPS     224(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     224(DX), Y6
+	VMOVUPS     224(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 224(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	VMOVUPS     Y4, 192(R8)
+	VMOVUPS     Y5, 224(R8)
+	VMOVUPS     256(DI), Y1
+	VMOVUPS     256(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     256(DX), Y3
+	VMOVUPS     256(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 256(CX)
+	VMOVUPS     288(DI), Y1
+	VMOVUPS     288(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     288(DX), Y4
+	VMOVUPS     288(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 288(CX)
+	VMOVUPS     320(DI), Y1
+	VMOVUPS     320(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     320(DX), Y5
+	VMOVUPS     320(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 320(CX)
+	VMOVUPS     352(DI), Y1
+	VMOVUPS     352(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     352(DX), Y6
+	VMOVUPS     352(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 352(CX)
+	VMOVUPS     Y2, 256(R8)
+	VMOVUPS     Y3, 288(R8)
+	VMOVUPS     Y4, 320(R8)
+	VMOVUPS     Y5, 352(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head57
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token57
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat57
+	VZEROUPPER
+	RET
+
+unrolled44:
+	MOVQ repeats+104(FP), AX
+
+repeat58:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token58:
+	MOVQ heads+120(FP), R12
+
+head58:
+	VMOVUPS     (DI), Y1
+	VMOVUPS     (R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX), Y3
+	VMOVUPS     (R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)
+	VMOVUPS     32(DI), Y1
+	VMOVUPS     32(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     32(DX), Y4
+	VMOVUPS     32(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 32(CX)
+	VMOVUPS     64(DI), Y1
+	VMOVUPS     64(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     64(DX), Y5
+	VMOVUPS     64(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 64(CX)
+	VMOVUPS     96(DI), Y1
+	VMOVUPS     96(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     96(DX), Y6
+	VMOVUPS     96(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 96(CX)
+	VMOVUPS     Y2, (R8)
+	VMOVUPS     Y3, 32(R8)
+	VMOVUPS     Y4, 64(R8)
+	VMOVUPS     Y5, 96(R8)
+	VMOVUPS     128(DI), Y1
+	VMOVUPS     128(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     128(DX), Y3
+	VMOVUPS     128(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 128(CX)
+	VMOVUPS     160(DI), Y1
+	VMOVUPS     160(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     160(DX), Y4
+	VMOVUPS     160(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 160(CX)
+	VMOVUPS     192(DI), Y1
+	VMOVUPS     192(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     192(DX), Y5
+	VMOVUPS     192(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 192(CX)
+	VMOVUPS     224(DI), Y1
+	VMOVUPS     224(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     224(DX), Y6
+	VMOVUPS     224(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 224(CX)
+	VMOVUPS     Y2, 128(R8)
+	VMOVUPS     Y3, 160(R8)
+	VMOVUPS     Y4, 192(R8)
+	VMOVUPS     Y5, 224(R8)
+	VMOVUPS     256(DI), Y1
+	VMOVUPS     256(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     256(DX), Y3
+	VMOVUPS     256(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 256(CX)
+	VMOVUPS     288(DI), Y1
+	VMOVUPS     288(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     288(DX), Y4
+	VMOVUPS     288(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 288(CX)
+	VMOVUPS     320(DI), Y1
+	VMOVUPS     320(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     320(DX), Y5
+	VMOVUPS     320(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 320(CX)
+	VMOVUPS     352(DI), Y1
+	VMOVUPS     352(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     352(DX), Y6
+	VMOVUPS     352(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 352(CX)
+	VMOVUPS     Y2, 256(R8)
+	VMOVUPS     Y3, 288(R8)
+	VMOVUPS     Y4, 320(R8)
+	VMOVUPS     Y5, 352(R8)
+	VMOVUPS     384(DI), Y1
+	VMOVUPS     384(R10), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     384(DX), Y3
+	VMOVUPS     384(R9), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, 384(CX)
+	VMOVUPS     416(DI), Y1
+	VMOVUPS     416(R10), Y3
+	VXORPS      Y0, Y3, Y3
+	VMOVUPS     416(DX), Y4
+	VMOVUPS     416(R9), Y5
+	VMULPD      Y5, Y3, Y6
+	VMULPD      Y4, Y3, Y3
+	VFMSUB231PD Y4, Y1, Y6
+	VFMADD231PD Y5, Y1, Y3
+	VMOVUPS     Y6, 416(CX)
+	VMOVUPS     448(DI), Y1
+	VMOVUPS     448(R10), Y4
+	VXORPS      Y0, Y4, Y4
+	VMOVUPS     448(DX), Y5
+	VMOVUPS     448(R9), Y6
+	VMULPD      Y6, Y4, Y7
+	VMULPD      Y5, Y4, Y4
+	VFMSUB231PD Y5, Y1, Y7
+	VFMADD231PD Y6, Y1, Y4
+	VMOVUPS     Y7, 448(CX)
+	VMOVUPS     480(DI), Y1
+	VMOVUPS     480(R10), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     480(DX), Y6
+	VMOVUPS     480(R9), Y7
+	VMULPD      Y7, Y5, Y8
+	VMULPD      Y6, Y5, Y5
+	VFMSUB231PD Y6, Y1, Y8
+	VFMADD231PD Y7, Y1, Y5
+	VMOVUPS     Y8, 480(CX)
+	VMOVUPS     Y2, 384(R8)
+	VMOVUPS     Y3, 416(R8)
+	VMOVUPS     Y4, 448(R8)
+	VMOVUPS     Y5, 480(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head58
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token58
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat58
 	VZEROUPPER
 	RET
 
 // func correlateNearF64AVX2(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·correlateNearF64AVX2(SB), NOSPLIT, $0-136
+TEXT ·correlateNearF64AVX2(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -2515,32 +5833,39 @@ TEXT ·correlateNearF64AVX2(SB), NOSPLIT, $0-136
 	IMUL3Q  $0x08, geometry_tableStride+0(AX), SI
 	MOVQ    pairs+128(FP), DI
 	IMUL3Q  $0x08, DI, DI
+	MOVQ    tokens+112(FP), R8
+	IMUL3Q  $0x08, geometry_repeatStride+0(AX), R9
+	MOVQ    heads+120(FP), R10
+	IMULQ   R10, R8
+	IMULQ   BX, R8
+	SUBQ    R8, R9
+	MOVQ    R9, (SP)
 	MOVQ    geometry_lanes+0(AX), AX
 	VMOVUPS lanes_partner+0(AX), Y0
 	VMOVUPS lanes_collect+0(AX), Y1
 	VMOVUPS lanes_first+0(AX), Y2
 	CMPQ    DI, $0x00000020
-	JEQ     unrolled27
+	JEQ     unrolled45
 	CMPQ    DI, $0x00000040
-	JEQ     unrolled28
+	JEQ     unrolled46
 	MOVQ    DI, AX
 	ANDQ    $-16, AX
 	MOVQ    repeats+104(FP), R8
 
-repeat37:
+repeat59:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token37:
+token59:
 	MOVQ heads+120(FP), R12
 
-head37:
+head59:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest7
+	JZ    rest11
 
-vector11:
+vector15:
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
 	VMOVUPS     (DX)(R13*2), Y5
@@ -2563,11 +5888,11 @@ vector11:
 	VMOVUPS     X4, (R10)(R13*1)
 	ADDQ        $0x00000010, R13
 	CMPQ        R13, AX
-	JLT         vector11
+	JLT         vector15
 
-rest7:
+rest11:
 	CMPQ        R13, DI
-	JEQ         done7
+	JEQ         done11
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVUPS     (DX)(R13*2), X5
@@ -2590,36 +5915,38 @@ rest7:
 	VMOVSD      X4, (R10)(R13*1)
 	ADDQ        $0x00000008, R13
 
-done7:
+done11:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head37
+	JNZ  head59
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token37
+	JNZ  token59
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat37
+	JNZ  repeat59
 	VZEROUPPER
 	RET
 
-unrolled27:
+unrolled45:
 	MOVQ repeats+104(FP), AX
 
-repeat38:
+repeat60:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token38:
+token60:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	MOVQ   heads+120(FP), R10
 
-head38:
+head60:
 	VMOVUPS     (DX), Y7
 	VMOVUPS     (CX), Y8
 	VFMADD231PD Y7, Y8, Y3
@@ -2633,7 +5960,7 @@ head38:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head38
+	JNZ         head60
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y7
 	VADDPD      Y7, Y3, Y3
@@ -2663,21 +5990,23 @@ head38:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token38
+	JNZ         token60
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat38
+	JNZ         repeat60
 	VZEROUPPER
 	RET
 
-unrolled28:
+unrolled46:
 	MOVQ repeats+104(FP), AX
 
-repeat39:
+repeat61:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token39:
+token61:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
@@ -2688,7 +6017,7 @@ token39:
 	VXORPS Y10, Y10, Y10
 	MOVQ   heads+120(FP), R10
 
-head39:
+head61:
 	VMOVUPS     (DX), Y11
 	VMOVUPS     (CX), Y12
 	VFMADD231PD Y11, Y12, Y3
@@ -2712,7 +6041,7 @@ head39:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head39
+	JNZ         head61
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y11
 	VADDPD      Y11, Y3, Y3
@@ -2768,56 +6097,65 @@ head39:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token39
+	JNZ         token61
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat39
+	JNZ         repeat61
 	VZEROUPPER
 	RET
 
 // func correlateFarF64AVX2(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, FMA3
-TEXT ·correlateFarF64AVX2(SB), NOSPLIT, $0-136
+TEXT ·correlateFarF64AVX2(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
 	IMUL3Q $0x08, geometry_headStride+0(AX), BX
-	IMUL3Q $0x08, geometry_tableStride+0(AX), AX
-	MOVQ   pairs+128(FP), SI
-	IMUL3Q $0x08, SI, SI
-	LEAQ   (CX)(SI*1), DI
-	LEAQ   (DX)(SI*1), R8
-	CMPQ   SI, $0x00000020
-	JEQ    unrolled29
-	CMPQ   SI, $0x00000040
-	JEQ    unrolled30
-	CMPQ   SI, $0x00000060
-	JEQ    unrolled31
-	CMPQ   SI, $0x00000080
-	JEQ    unrolled32
-	MOVQ   SI, R9
-	ANDQ   $-32, R9
+	IMUL3Q $0x08, geometry_tableStride+0(AX), SI
+	MOVQ   pairs+128(FP), DI
+	IMUL3Q $0x08, DI, DI
+	LEAQ   (CX)(DI*1), R8
+	LEAQ   (DX)(DI*1), R9
+	MOVQ   tokens+112(FP), R10
+	IMUL3Q $0x08, geometry_repeatStride+0(AX), AX
+	MOVQ   heads+120(FP), R11
+	IMULQ  R11, R10
+	IMULQ  BX, R10
+	SUBQ   R10, AX
+	MOVQ   AX, (SP)
+	CMPQ   DI, $0x00000020
+	JEQ    unrolled47
+	CMPQ   DI, $0x00000040
+	JEQ    unrolled48
+	CMPQ   DI, $0x00000060
+	JEQ    unrolled49
+	CMPQ   DI, $0x00000080
+	JEQ    unrolled50
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat40:
+repeat62:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token40:
+token62:
 	MOVQ heads+120(FP), R14
 
-head40:
+head62:
 	XORQ  R15, R15
-	TESTQ R9, R9
-	JZ    rest8
+	TESTQ AX, AX
+	JZ    rest12
 
-vector12:
+vector16:
 	VXORPS       Y0, Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	VMOVUPS      (DX)(R15*1), Y2
-	VMOVUPS      (R8)(R15*1), Y3
+	VMOVUPS      (R9)(R15*1), Y3
 	VMOVUPS      (CX)(R15*1), Y4
-	VMOVUPS      (DI)(R15*1), Y5
+	VMOVUPS      (R8)(R15*1), Y5
 	VFMADD231PD  Y2, Y4, Y0
 	VFMADD231PD  Y2, Y5, Y1
 	VFMADD231PD  Y3, Y5, Y0
@@ -2829,20 +6167,20 @@ vector12:
 	VADDPD       Y1, Y0, Y0
 	VMOVUPS      Y0, (R12)(R15*1)
 	ADDQ         $0x00000020, R15
-	CMPQ         R15, R9
-	JLT          vector12
+	CMPQ         R15, AX
+	JLT          vector16
 
-rest8:
-	CMPQ         R15, SI
-	JEQ          done8
-	TESTQ        $0x00000010, SI
-	JZ           skip8
+rest12:
+	CMPQ         R15, DI
+	JEQ          done12
+	TESTQ        $0x00000010, DI
+	JZ           skip56
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVUPS      (DX)(R15*1), X2
-	VMOVUPS      (R8)(R15*1), X3
+	VMOVUPS      (R9)(R15*1), X3
 	VMOVUPS      (CX)(R15*1), X4
-	VMOVUPS      (DI)(R15*1), X5
+	VMOVUPS      (R8)(R15*1), X5
 	VFMADD231PD  X2, X4, X0
 	VFMADD231PD  X2, X5, X1
 	VFMADD231PD  X3, X5, X0
@@ -2855,15 +6193,15 @@ rest8:
 	VMOVUPS      X0, (R12)(R15*1)
 	ADDQ         $0x00000010, R15
 
-skip8:
-	CMPQ         R15, SI
-	JEQ          done8
+skip56:
+	CMPQ         R15, DI
+	JEQ          done12
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSD       (DX)(R15*1), X2
-	VMOVSD       (R8)(R15*1), X3
+	VMOVSD       (R9)(R15*1), X3
 	VMOVSD       (CX)(R15*1), X4
-	VMOVSD       (DI)(R15*1), X5
+	VMOVSD       (R8)(R15*1), X5
 	VFMADD231PD  X2, X4, X0
 	VFMADD231PD  X2, X5, X1
 	VFMADD231PD  X3, X5, X0
@@ -2876,133 +6214,145 @@ skip8:
 	VMOVSD       X0, (R12)(R15*1)
 	ADDQ         $0x00000008, R15
 
-done8:
+done12:
 	ADDQ BX, CX
 	ADDQ BX, DX
-	ADDQ BX, DI
 	ADDQ BX, R8
+	ADDQ BX, R9
 	DECQ R14
-	JNZ  head40
-	ADDQ AX, R11
-	ADDQ AX, R12
+	JNZ  head62
+	ADDQ SI, R11
+	ADDQ SI, R12
 	DECQ R13
-	JNZ  token40
+	JNZ  token62
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat40
+	JNZ  repeat62
 	VZEROUPPER
 	RET
 
-unrolled29:
-	MOVQ repeats+104(FP), SI
+unrolled47:
+	MOVQ repeats+104(FP), AX
 
-repeat41:
-	MOVQ cos_base+48(FP), R9
+repeat63:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token41:
+token63:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   heads+120(FP), R12
 
-head41:
+head63:
 	VMOVUPS      (DX), Y2
-	VMOVUPS      (R8), Y3
+	VMOVUPS      (R9), Y3
 	VMOVUPS      (CX), Y4
-	VMOVUPS      (DI), Y5
+	VMOVUPS      (R8), Y5
 	VFMADD231PD  Y2, Y4, Y0
 	VFMADD231PD  Y2, Y5, Y1
 	VFMADD231PD  Y3, Y5, Y0
 	VFNMADD231PD Y3, Y4, Y1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head41
-	VMOVUPS      (R9), Y2
+	JNZ          head63
+	VMOVUPS      (DI), Y2
 	VADDPD       Y0, Y2, Y2
-	VMOVUPS      Y2, (R9)
+	VMOVUPS      Y2, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPD       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token41
-	DECQ         SI
-	JNZ          repeat41
+	JNZ          token63
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat63
 	VZEROUPPER
 	RET
 
-unrolled30:
-	MOVQ repeats+104(FP), SI
+unrolled48:
+	MOVQ repeats+104(FP), AX
 
-repeat42:
-	MOVQ cos_base+48(FP), R9
+repeat64:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token42:
+token64:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   heads+120(FP), R12
 
-head42:
+head64:
 	VMOVUPS      (DX), Y4
-	VMOVUPS      (R8), Y5
+	VMOVUPS      (R9), Y5
 	VMOVUPS      (CX), Y6
-	VMOVUPS      (DI), Y7
+	VMOVUPS      (R8), Y7
 	VFMADD231PD  Y4, Y6, Y0
 	VFMADD231PD  Y4, Y7, Y1
 	VFMADD231PD  Y5, Y7, Y0
 	VFNMADD231PD Y5, Y6, Y1
 	VMOVUPS      32(DX), Y4
-	VMOVUPS      32(R8), Y5
+	VMOVUPS      32(R9), Y5
 	VMOVUPS      32(CX), Y6
-	VMOVUPS      32(DI), Y7
+	VMOVUPS      32(R8), Y7
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y4, Y7, Y3
 	VFMADD231PD  Y5, Y7, Y2
 	VFNMADD231PD Y5, Y6, Y3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head42
-	VMOVUPS      (R9), Y4
+	JNZ          head64
+	VMOVUPS      (DI), Y4
 	VADDPD       Y0, Y4, Y4
-	VMOVUPS      Y4, (R9)
+	VMOVUPS      Y4, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPD       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(DI), Y0
 	VADDPD       Y2, Y0, Y0
-	VMOVUPS      Y0, 32(R9)
+	VMOVUPS      Y0, 32(DI)
 	VMOVUPS      32(R10), Y0
 	VADDPD       Y3, Y0, Y0
 	VMOVUPS      Y0, 32(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token42
-	DECQ         SI
-	JNZ          repeat42
+	JNZ          token64
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat64
 	VZEROUPPER
 	RET
 
-unrolled31:
-	MOVQ repeats+104(FP), SI
+unrolled49:
+	MOVQ repeats+104(FP), AX
 
-repeat43:
-	MOVQ cos_base+48(FP), R9
+repeat65:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token43:
+token65:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3011,73 +6361,77 @@ token43:
 	VXORPS Y5, Y5, Y5
 	MOVQ   heads+120(FP), R12
 
-head43:
+head65:
 	VMOVUPS      (DX), Y6
-	VMOVUPS      (R8), Y7
+	VMOVUPS      (R9), Y7
 	VMOVUPS      (CX), Y8
-	VMOVUPS      (DI), Y9
+	VMOVUPS      (R8), Y9
 	VFMADD231PD  Y6, Y8, Y0
 	VFMADD231PD  Y6, Y9, Y1
 	VFMADD231PD  Y7, Y9, Y0
 	VFNMADD231PD Y7, Y8, Y1
 	VMOVUPS      32(DX), Y6
-	VMOVUPS      32(R8), Y7
+	VMOVUPS      32(R9), Y7
 	VMOVUPS      32(CX), Y8
-	VMOVUPS      32(DI), Y9
+	VMOVUPS      32(R8), Y9
 	VFMADD231PD  Y6, Y8, Y2
 	VFMADD231PD  Y6, Y9, Y3
 	VFMADD231PD  Y7, Y9, Y2
 	VFNMADD231PD Y7, Y8, Y3
 	VMOVUPS      64(DX), Y6
-	VMOVUPS      64(R8), Y7
+	VMOVUPS      64(R9), Y7
 	VMOVUPS      64(CX), Y8
-	VMOVUPS      64(DI), Y9
+	VMOVUPS      64(R8), Y9
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y6, Y9, Y5
 	VFMADD231PD  Y7, Y9, Y4
 	VFNMADD231PD Y7, Y8, Y5
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head43
-	VMOVUPS      (R9), Y6
+	JNZ          head65
+	VMOVUPS      (DI), Y6
 	VADDPD       Y0, Y6, Y6
-	VMOVUPS      Y6, (R9)
+	VMOVUPS      Y6, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPD       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(DI), Y0
 	VADDPD       Y2, Y0, Y0
-	VMOVUPS      Y0, 32(R9)
+	VMOVUPS      Y0, 32(DI)
 	VMOVUPS      32(R10), Y0
 	VADDPD       Y3, Y0, Y0
 	VMOVUPS      Y0, 32(R10)
-	VMOVUPS      64(R9), Y0
+	VMOVUPS      64(DI), Y0
 	VADDPD       Y4, Y0, Y0
-	VMOVUPS      Y0, 64(R9)
+	VMOVUPS      Y0, 64(DI)
 	VMOVUPS      64(R10), Y0
 	VADDPD       Y5, Y0, Y0
 	VMOVUPS      Y0, 64(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token43
-	DECQ         SI
-	JNZ          repeat43
+	JNZ          token65
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat65
 	VZEROUPPER
 	RET
 
-unrolled32:
-	MOVQ repeats+104(FP), SI
+unrolled50:
+	MOVQ repeats+104(FP), AX
 
-repeat44:
-	MOVQ cos_base+48(FP), R9
+repeat66:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token44:
+token66:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3088,75 +6442,79 @@ token44:
 	VXORPS Y7, Y7, Y7
 	MOVQ   heads+120(FP), R12
 
-head44:
+head66:
 	VMOVUPS      (DX), Y8
-	VMOVUPS      (R8), Y9
+	VMOVUPS      (R9), Y9
 	VMOVUPS      (CX), Y10
-	VMOVUPS      (DI), Y11
+	VMOVUPS      (R8), Y11
 	VFMADD231PD  Y8, Y10, Y0
 	VFMADD231PD  Y8, Y11, Y1
 	VFMADD231PD  Y9, Y11, Y0
 	VFNMADD231PD Y9, Y10, Y1
 	VMOVUPS      32(DX), Y8
-	VMOVUPS      32(R8), Y9
+	VMOVUPS      32(R9), Y9
 	VMOVUPS      32(CX), Y10
-	VMOVUPS      32(DI), Y11
+	VMOVUPS      32(R8), Y11
 	VFMADD231PD  Y8, Y10, Y2
 	VFMADD231PD  Y8, Y11, Y3
 	VFMADD231PD  Y9, Y11, Y2
 	VFNMADD231PD Y9, Y10, Y3
 	VMOVUPS      64(DX), Y8
-	VMOVUPS      64(R8), Y9
+	VMOVUPS      64(R9), Y9
 	VMOVUPS      64(CX), Y10
-	VMOVUPS      64(DI), Y11
+	VMOVUPS      64(R8), Y11
 	VFMADD231PD  Y8, Y10, Y4
 	VFMADD231PD  Y8, Y11, Y5
 	VFMADD231PD  Y9, Y11, Y4
 	VFNMADD231PD Y9, Y10, Y5
 	VMOVUPS      96(DX), Y8
-	VMOVUPS      96(R8), Y9
+	VMOVUPS      96(R9), Y9
 	VMOVUPS      96(CX), Y10
-	VMOVUPS      96(DI), Y11
+	VMOVUPS      96(R8), Y11
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y8, Y11, Y7
 	VFMADD231PD  Y9, Y11, Y6
 	VFNMADD231PD Y9, Y10, Y7
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head44
-	VMOVUPS      (R9), Y8
+	JNZ          head66
+	VMOVUPS      (DI), Y8
 	VADDPD       Y0, Y8, Y8
-	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y8, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPD       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y0
+	VMOVUPS      32(DI), Y0
 	VADDPD       Y2, Y0, Y0
-	VMOVUPS      Y0, 32(R9)
+	VMOVUPS      Y0, 32(DI)
 	VMOVUPS      32(R10), Y0
 	VADDPD       Y3, Y0, Y0
 	VMOVUPS      Y0, 32(R10)
-	VMOVUPS      64(R9), Y0
+	VMOVUPS      64(DI), Y0
 	VADDPD       Y4, Y0, Y0
-	VMOVUPS      Y0, 64(R9)
+	VMOVUPS      Y0, 64(DI)
 	VMOVUPS      64(R10), Y0
 	VADDPD       Y5, Y0, Y0
 	VMOVUPS      Y0, 64(R10)
-	VMOVUPS      96(R9), Y0
+	VMOVUPS      96(DI), Y0
 	VADDPD       Y6, Y0, Y0
-	VMOVUPS      Y0, 96(R9)
+	VMOVUPS      Y0, 96(DI)
 	VMOVUPS      96(R10), Y0
 	VADDPD       Y7, Y0, Y0
 	VMOVUPS      Y0, 96(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token44
-	DECQ         SI
-	JNZ          repeat44
+	JNZ          token66
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat66
 	VZEROUPPER
 	RET
 
@@ -3248,7 +6606,7 @@ GLOBL f64_3de6124613a86d09<>(SB), RODATA|NOPTR, $8
 
 // func rotateNearF32AVX512(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, FMA3, MMX+
-TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $0-136
+TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -3256,6 +6614,13 @@ TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
 	MOVQ         pairs+128(FP), DI
 	IMUL3Q       $0x04, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x04, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
 	MOVQ         geometry_lanes+0(AX), R8
 	VMOVUPS      lanes_partner+0(R8), Z0
 	VMOVUPS      lanes_spread+0(R8), Z1
@@ -3264,42 +6629,47 @@ TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $0-136
 	VXORPS       Z3, Z2, Z2
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream5
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial5
 	CMPQ         DI, $0x00000010
-	JEQ          unrolled33
+	JEQ          unrolled51
 	CMPQ         DI, $0x00000020
-	JEQ          unrolled34
+	JEQ          unrolled52
 	CMPQ         DI, $0x00000030
-	JEQ          unrolled35
+	JEQ          unrolled53
 	CMPQ         DI, $0x00000040
-	JEQ          unrolled36
+	JEQ          unrolled54
 	CMPQ         DI, $0x00000060
-	JEQ          unrolled37
+	JEQ          unrolled55
 	CMPQ         DI, $0x00000080
-	JEQ          unrolled38
+	JEQ          unrolled56
 	CMPQ         DI, $0x000000a0
-	JEQ          unrolled39
+	JEQ          unrolled57
 	CMPQ         DI, $0x000000c0
-	JEQ          unrolled40
+	JEQ          unrolled58
 	CMPQ         DI, $0x00000100
-	JEQ          unrolled41
+	JEQ          unrolled59
+	CMPQ         DI, $0x00000200
+	JEQ          unrolled60
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R8
 
-repeat45:
+repeat67:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token45:
+token67:
 	MOVQ heads+120(FP), R12
 
-head45:
+head67:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest9
+	JZ    rest13
 
-vector13:
+vector17:
 	VBROADCASTF32X8 (R9)(R13*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R10)(R13*1), Z4
@@ -3312,13 +6682,13 @@ vector13:
 	VMOVUPS         Z6, (CX)(R13*2)
 	ADDQ            $0x00000020, R13
 	CMPQ            R13, AX
-	JLT             vector13
+	JLT             vector17
 
-rest9:
+rest13:
 	CMPQ            R13, DI
-	JEQ             done9
+	JEQ             done13
 	TESTQ           $0x00000010, DI
-	JZ              skip9
+	JZ              skip57
 	VBROADCASTF32X4 (R9)(R13*1), Y3
 	VPERMPS         Y3, Y1, Y3
 	VBROADCASTF32X4 (R10)(R13*1), Y4
@@ -3331,11 +6701,11 @@ rest9:
 	VMOVUPS         Y6, (CX)(R13*2)
 	ADDQ            $0x00000010, R13
 
-skip9:
+skip57:
 	CMPQ        R13, DI
-	JEQ         done9
+	JEQ         done13
 	TESTQ       $0x00000008, DI
-	JZ          skip10
+	JZ          skip58
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -3348,9 +6718,9 @@ skip9:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-skip10:
+skip58:
 	CMPQ         R13, DI
-	JEQ          done9
+	JEQ          done13
 	VBROADCASTSS (R9)(R13*1), X3
 	VPERMILPS    X1, X3, X3
 	VBROADCASTSS (R10)(R13*1), X4
@@ -3363,35 +6733,37 @@ skip10:
 	VMOVSD       X6, (CX)(R13*2)
 	ADDQ         $0x00000004, R13
 
-done9:
+done13:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head45
+	JNZ  head67
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token45
+	JNZ  token67
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat45
+	JNZ  repeat67
 	VZEROUPPER
 	RET
 
 stream5:
 	MOVQ repeats+104(FP), AX
 
-repeat46:
+repeat68:
 	MOVQ cos_base+48(FP), R8
 	MOVQ sin_base+72(FP), R9
 	MOVQ tokens+112(FP), R10
 
-token46:
+token68:
 	MOVQ heads+120(FP), R11
 
-head46:
+head68:
 	XORQ R12, R12
 
-vector14:
+vector18:
 	VBROADCASTF32X8 (R8)(R12*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R9)(R12*1), Z4
@@ -3405,30 +6777,239 @@ vector14:
 	VMOVNTPS        Z6, (CX)(R12*2)
 	ADDQ            $0x00000020, R12
 	CMPQ            R12, DI
-	JLT             vector14
+	JLT             vector18
 	ADDQ            BX, CX
 	ADDQ            BX, DX
 	DECQ            R11
-	JNZ             head46
+	JNZ             head68
 	ADDQ            SI, R8
 	ADDQ            SI, R9
 	DECQ            R10
-	JNZ             token46
+	JNZ             token68
+	ADDQ            (SP), CX
+	ADDQ            (SP), DX
 	DECQ            AX
-	JNZ             repeat46
+	JNZ             repeat68
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled33:
+partial5:
+	IMUL3Q $0x04, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-64, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x04, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat69:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token69:
+	MOVQ heads+120(FP), R12
+
+head69:
+	TESTQ $-1, 16(SP)
+	JZ    skip59
+	MOVQ  8(SP), R13
+	TESTQ $-64, 16(SP)
+	JZ    skip60
+
+copy9:
+	VMOVUPS (DX)(R13*1), Z3
+	VMOVUPS Z3, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy9
+
+skip60:
+	TESTQ   $+63, 16(SP)
+	JZ      skip61
+	TESTQ   $+32, 16(SP)
+	JZ      skip62
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip62:
+	TESTQ   $+16, 16(SP)
+	JZ      skip63
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip63:
+	TESTQ  $+8, 16(SP)
+	JZ     skip64
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip64:
+	TESTQ  $+4, 16(SP)
+	JZ     skip65
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip65:
+skip61:
+skip59:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest14
+
+vector19:
+	VBROADCASTF32X8 (R9)(R13*1), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R10)(R13*1), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         (DX)(R13*2), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, (CX)(R13*2)
+	ADDQ            $0x00000020, R13
+	CMPQ            R13, AX
+	JLT             vector19
+
+rest14:
+	CMPQ            R13, DI
+	JEQ             done14
+	TESTQ           $0x00000010, DI
+	JZ              skip66
+	VBROADCASTF32X4 (R9)(R13*1), Y3
+	VPERMPS         Y3, Y1, Y3
+	VBROADCASTF32X4 (R10)(R13*1), Y4
+	VPERMPS         Y4, Y1, Y4
+	VXORPS          Y2, Y4, Y4
+	VMOVUPS         (DX)(R13*2), Y5
+	VPERMPS         Y5, Y0, Y6
+	VMULPS          Y4, Y6, Y6
+	VFMADD231PS     Y5, Y3, Y6
+	VMOVUPS         Y6, (CX)(R13*2)
+	ADDQ            $0x00000010, R13
+
+skip66:
+	CMPQ        R13, DI
+	JEQ         done14
+	TESTQ       $0x00000008, DI
+	JZ          skip67
+	VMOVDDUP    (R9)(R13*1), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*1), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VMOVUPS     (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPS      X4, X6, X6
+	VFMADD231PS X5, X3, X6
+	VMOVUPS     X6, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip67:
+	CMPQ         R13, DI
+	JEQ          done14
+	VBROADCASTSS (R9)(R13*1), X3
+	VPERMILPS    X1, X3, X3
+	VBROADCASTSS (R10)(R13*1), X4
+	VPERMILPS    X1, X4, X4
+	VXORPS       X2, X4, X4
+	VMOVSD       (DX)(R13*2), X5
+	VPERMILPS    X0, X5, X6
+	VMULPS       X4, X6, X6
+	VFMADD231PS  X5, X3, X6
+	VMOVSD       X6, (CX)(R13*2)
+	ADDQ         $0x00000004, R13
+
+done14:
+	TESTQ $-1, 40(SP)
+	JZ    skip68
+	MOVQ  32(SP), R13
+	TESTQ $-64, 40(SP)
+	JZ    skip69
+
+copy10:
+	VMOVUPS (DX)(R13*1), Z3
+	VMOVUPS Z3, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy10
+
+skip69:
+	TESTQ   $+63, 40(SP)
+	JZ      skip70
+	TESTQ   $+32, 40(SP)
+	JZ      skip71
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip71:
+	TESTQ   $+16, 40(SP)
+	JZ      skip72
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip72:
+	TESTQ  $+8, 40(SP)
+	JZ     skip73
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip73:
+	TESTQ  $+4, 40(SP)
+	JZ     skip74
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip74:
+skip70:
+skip68:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head69
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token69
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat69
+	VZEROUPPER
+	RET
+
+unrolled51:
 	MOVQ repeats+104(FP), AX
 
-repeat47:
+repeat70:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token47:
+token70:
 	VBROADCASTF32X4 (DI), Y3
 	VPERMPS         Y3, Y1, Y3
 	VBROADCASTF32X4 (R8), Y4
@@ -3436,7 +7017,7 @@ token47:
 	VXORPS          Y2, Y4, Y4
 	MOVQ            heads+120(FP), R10
 
-head47:
+head70:
 	VMOVUPS     (DX), Y5
 	VPERMPS     Y5, Y0, Y6
 	VMULPS      Y4, Y6, Y6
@@ -3445,25 +7026,27 @@ head47:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head47
+	JNZ         head70
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token47
+	JNZ         token70
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat47
+	JNZ         repeat70
 	VZEROUPPER
 	RET
 
-unrolled34:
+unrolled52:
 	MOVQ repeats+104(FP), AX
 
-repeat48:
+repeat71:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token48:
+token71:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3471,7 +7054,7 @@ token48:
 	VXORPS          Z2, Z4, Z4
 	MOVQ            heads+120(FP), R10
 
-head48:
+head71:
 	VMOVUPS     (DX), Z5
 	VPERMPS     Z5, Z0, Z6
 	VMULPS      Z4, Z6, Z6
@@ -3480,25 +7063,27 @@ head48:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head48
+	JNZ         head71
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token48
+	JNZ         token71
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat48
+	JNZ         repeat71
 	VZEROUPPER
 	RET
 
-unrolled35:
+unrolled53:
 	MOVQ repeats+104(FP), AX
 
-repeat49:
+repeat72:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token49:
+token72:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3511,7 +7096,7 @@ token49:
 	VXORPS          Y2, Y6, Y6
 	MOVQ            heads+120(FP), R10
 
-head49:
+head72:
 	VMOVUPS     (DX), Z7
 	VPERMPS     Z7, Z0, Z8
 	VMULPS      Z4, Z8, Z8
@@ -3525,25 +7110,27 @@ head49:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head49
+	JNZ         head72
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token49
+	JNZ         token72
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat49
+	JNZ         repeat72
 	VZEROUPPER
 	RET
 
-unrolled36:
+unrolled54:
 	MOVQ repeats+104(FP), AX
 
-repeat50:
+repeat73:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token50:
+token73:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3556,7 +7143,7 @@ token50:
 	VXORPS          Z2, Z6, Z6
 	MOVQ            heads+120(FP), R10
 
-head50:
+head73:
 	VMOVUPS     (DX), Z7
 	VPERMPS     Z7, Z0, Z8
 	VMULPS      Z4, Z8, Z8
@@ -3570,25 +7157,27 @@ head50:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head50
+	JNZ         head73
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token50
+	JNZ         token73
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat50
+	JNZ         repeat73
 	VZEROUPPER
 	RET
 
-unrolled37:
+unrolled55:
 	MOVQ repeats+104(FP), AX
 
-repeat51:
+repeat74:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token51:
+token74:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3606,7 +7195,7 @@ token51:
 	VXORPS          Z2, Z8, Z8
 	MOVQ            heads+120(FP), R10
 
-head51:
+head74:
 	VMOVUPS     (DX), Z9
 	VPERMPS     Z9, Z0, Z10
 	VMULPS      Z4, Z10, Z10
@@ -3625,25 +7214,27 @@ head51:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head51
+	JNZ         head74
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token51
+	JNZ         token74
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat51
+	JNZ         repeat74
 	VZEROUPPER
 	RET
 
-unrolled38:
+unrolled56:
 	MOVQ repeats+104(FP), AX
 
-repeat52:
+repeat75:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token52:
+token75:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3666,7 +7257,7 @@ token52:
 	VXORPS          Z2, Z10, Z10
 	MOVQ            heads+120(FP), R10
 
-head52:
+head75:
 	VMOVUPS     (DX), Z11
 	VPERMPS     Z11, Z0, Z12
 	VMULPS      Z4, Z12, Z12
@@ -3690,25 +7281,27 @@ head52:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head52
+	JNZ         head75
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token52
+	JNZ         token75
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat52
+	JNZ         repeat75
 	VZEROUPPER
 	RET
 
-unrolled39:
+unrolled57:
 	MOVQ repeats+104(FP), AX
 
-repeat53:
+repeat76:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token53:
+token76:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3736,7 +7329,7 @@ token53:
 	VXORPS          Z2, Z12, Z12
 	MOVQ            heads+120(FP), R10
 
-head53:
+head76:
 	VMOVUPS     (DX), Z13
 	VPERMPS     Z13, Z0, Z14
 	VMULPS      Z4, Z14, Z14
@@ -3765,25 +7358,27 @@ head53:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head53
+	JNZ         head76
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token53
+	JNZ         token76
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat53
+	JNZ         repeat76
 	VZEROUPPER
 	RET
 
-unrolled40:
+unrolled58:
 	MOVQ repeats+104(FP), AX
 
-repeat54:
+repeat77:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token54:
+token77:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3816,7 +7411,7 @@ token54:
 	VXORPS          Z2, Z14, Z14
 	MOVQ            heads+120(FP), R10
 
-head54:
+head77:
 	VMOVUPS     (DX), Z15
 	VPERMPS     Z15, Z0, Z16
 	VMULPS      Z4, Z16, Z16
@@ -3850,25 +7445,27 @@ head54:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head54
+	JNZ         head77
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token54
+	JNZ         token77
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat54
+	JNZ         repeat77
 	VZEROUPPER
 	RET
 
-unrolled41:
+unrolled59:
 	MOVQ repeats+104(FP), AX
 
-repeat55:
+repeat78:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token55:
+token78:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -3911,7 +7508,7 @@ token55:
 	VXORPS          Z2, Z18, Z18
 	MOVQ            heads+120(FP), R10
 
-head55:
+head78:
 	VMOVUPS     (DX), Z19
 	VPERMPS     Z19, Z0, Z20
 	VMULPS      Z4, Z20, Z20
@@ -3955,19 +7552,208 @@ head55:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head55
+	JNZ         head78
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token55
+	JNZ         token78
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat55
+	JNZ         repeat78
+	VZEROUPPER
+	RET
+
+unrolled60:
+	MOVQ repeats+104(FP), AX
+
+repeat79:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token79:
+	MOVQ heads+120(FP), R10
+
+head79:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         (DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, (CX)
+	VBROADCASTF32X8 32(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 32(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         64(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 64(CX)
+	VBROADCASTF32X8 64(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 64(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         128(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 128(CX)
+	VBROADCASTF32X8 96(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 96(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         192(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 192(CX)
+	VBROADCASTF32X8 128(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 128(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         256(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 256(CX)
+	VBROADCASTF32X8 160(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 160(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         320(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 320(CX)
+	VBROADCASTF32X8 192(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 192(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         384(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 384(CX)
+	VBROADCASTF32X8 224(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 224(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         448(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 448(CX)
+	VBROADCASTF32X8 256(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 256(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         512(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 512(CX)
+	VBROADCASTF32X8 288(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 288(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         576(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 576(CX)
+	VBROADCASTF32X8 320(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 320(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         640(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 640(CX)
+	VBROADCASTF32X8 352(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 352(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         704(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 704(CX)
+	VBROADCASTF32X8 384(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 384(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         768(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 768(CX)
+	VBROADCASTF32X8 416(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 416(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         832(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 832(CX)
+	VBROADCASTF32X8 448(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 448(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         896(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 896(CX)
+	VBROADCASTF32X8 480(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 480(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         960(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VMOVUPS         Z6, 960(CX)
+	ADDQ            BX, CX
+	ADDQ            BX, DX
+	DECQ            R10
+	JNZ             head79
+	ADDQ            SI, DI
+	ADDQ            SI, R8
+	DECQ            R9
+	JNZ             token79
+	ADDQ            (SP), CX
+	ADDQ            (SP), DX
+	DECQ            AX
+	JNZ             repeat79
 	VZEROUPPER
 	RET
 
 // func rotateFarF32AVX512(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX512DQ, AVX512F, FMA3, MMX+
-TEXT ·rotateFarF32AVX512(SB), NOSPLIT, $0-136
+TEXT ·rotateFarF32AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -3977,45 +7763,57 @@ TEXT ·rotateFarF32AVX512(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x04, DI, DI
 	LEAQ         (CX)(DI*1), R8
 	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x04, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Z0
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream6
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial6
 	CMPQ         DI, $0x00000010
-	JEQ          unrolled42
+	JEQ          unrolled61
 	CMPQ         DI, $0x00000020
-	JEQ          unrolled43
+	JEQ          unrolled62
 	CMPQ         DI, $0x00000030
-	JEQ          unrolled44
+	JEQ          unrolled63
 	CMPQ         DI, $0x00000040
-	JEQ          unrolled45
+	JEQ          unrolled64
 	CMPQ         DI, $0x00000060
-	JEQ          unrolled46
+	JEQ          unrolled65
 	CMPQ         DI, $0x00000080
-	JEQ          unrolled47
+	JEQ          unrolled66
 	CMPQ         DI, $0x000000a0
-	JEQ          unrolled48
+	JEQ          unrolled67
 	CMPQ         DI, $0x000000c0
-	JEQ          unrolled49
+	JEQ          unrolled68
 	CMPQ         DI, $0x00000100
-	JEQ          unrolled50
+	JEQ          unrolled69
+	CMPQ         DI, $0x00000200
+	JEQ          unrolled70
 	MOVQ         DI, AX
 	ANDQ         $-64, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat56:
+repeat80:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token56:
+token80:
 	MOVQ heads+120(FP), R14
 
-head56:
+head80:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest10
+	JZ    rest15
 
-vector15:
+vector20:
 	VMOVUPS     (R11)(R15*1), Z1
 	VMOVUPS     (R12)(R15*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -4029,13 +7827,13 @@ vector15:
 	VMOVUPS     Z2, (R8)(R15*1)
 	ADDQ        $0x00000040, R15
 	CMPQ        R15, AX
-	JLT         vector15
+	JLT         vector20
 
-rest10:
+rest15:
 	CMPQ        R15, DI
-	JEQ         done10
+	JEQ         done15
 	TESTQ       $0x00000020, DI
-	JZ          skip11
+	JZ          skip75
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -4049,11 +7847,11 @@ rest10:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 
-skip11:
+skip75:
 	CMPQ        R15, DI
-	JEQ         done10
+	JEQ         done15
 	TESTQ       $0x00000010, DI
-	JZ          skip12
+	JZ          skip76
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -4067,11 +7865,11 @@ skip11:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip12:
+skip76:
 	CMPQ        R15, DI
-	JEQ         done10
+	JEQ         done15
 	TESTQ       $0x00000008, DI
-	JZ          skip13
+	JZ          skip77
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -4085,9 +7883,9 @@ skip12:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip13:
+skip77:
 	CMPQ        R15, DI
-	JEQ         done10
+	JEQ         done15
 	VMOVSS      (R11)(R15*1), X1
 	VMOVSS      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -4101,37 +7899,41 @@ skip13:
 	VMOVSS      X2, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-done10:
+done15:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head56
+	JNZ  head80
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token56
+	JNZ  token80
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat56
+	JNZ  repeat80
 	VZEROUPPER
 	RET
 
 stream6:
 	MOVQ repeats+104(FP), AX
 
-repeat57:
+repeat81:
 	MOVQ cos_base+48(FP), R10
 	MOVQ sin_base+72(FP), R11
 	MOVQ tokens+112(FP), R12
 
-token57:
+token81:
 	MOVQ heads+120(FP), R13
 
-head57:
+head81:
 	XORQ R14, R14
 
-vector16:
+vector21:
 	VMOVUPS     (R10)(R14*1), Z1
 	VMOVUPS     (R11)(R14*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -4147,38 +7949,277 @@ vector16:
 	VMOVNTPS    Z2, (R8)(R14*1)
 	ADDQ        $0x00000040, R14
 	CMPQ        R14, DI
-	JLT         vector16
+	JLT         vector21
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R13
-	JNZ         head57
+	JNZ         head81
 	ADDQ        SI, R10
 	ADDQ        SI, R11
 	DECQ        R12
-	JNZ         token57
+	JNZ         token81
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat57
+	JNZ         repeat81
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled42:
+partial6:
+	IMUL3Q $0x04, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-64, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x04, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-64, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat82:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token82:
+	MOVQ heads+120(FP), R14
+
+head82:
+	TESTQ $-1, 16(SP)
+	JZ    skip78
+	MOVQ  8(SP), R15
+	TESTQ $-64, 16(SP)
+	JZ    skip79
+
+copy11:
+	VMOVUPS (DX)(R15*1), Z1
+	VMOVUPS Z1, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy11
+
+skip79:
+	TESTQ   $+63, 16(SP)
+	JZ      skip80
+	TESTQ   $+32, 16(SP)
+	JZ      skip81
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip81:
+	TESTQ   $+16, 16(SP)
+	JZ      skip82
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip82:
+	TESTQ  $+8, 16(SP)
+	JZ     skip83
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip83:
+	TESTQ  $+4, 16(SP)
+	JZ     skip84
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip84:
+skip80:
+skip78:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest16
+
+vector22:
+	VMOVUPS     (R11)(R15*1), Z1
+	VMOVUPS     (R12)(R15*1), Z2
+	VXORPS      Z0, Z2, Z2
+	VMOVUPS     (DX)(R15*1), Z3
+	VMOVUPS     (R9)(R15*1), Z4
+	VMULPS      Z4, Z2, Z5
+	VMULPS      Z3, Z2, Z2
+	VFMSUB231PS Z3, Z1, Z5
+	VFMADD231PS Z4, Z1, Z2
+	VMOVUPS     Z5, (CX)(R15*1)
+	VMOVUPS     Z2, (R8)(R15*1)
+	ADDQ        $0x00000040, R15
+	CMPQ        R15, AX
+	JLT         vector22
+
+rest16:
+	CMPQ        R15, DI
+	JEQ         done16
+	TESTQ       $0x00000020, DI
+	JZ          skip85
+	VMOVUPS     (R11)(R15*1), Y1
+	VMOVUPS     (R12)(R15*1), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX)(R15*1), Y3
+	VMOVUPS     (R9)(R15*1), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)(R15*1)
+	VMOVUPS     Y2, (R8)(R15*1)
+	ADDQ        $0x00000020, R15
+
+skip85:
+	CMPQ        R15, DI
+	JEQ         done16
+	TESTQ       $0x00000010, DI
+	JZ          skip86
+	VMOVUPS     (R11)(R15*1), X1
+	VMOVUPS     (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVUPS     (DX)(R15*1), X3
+	VMOVUPS     (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VMOVUPS     X5, (CX)(R15*1)
+	VMOVUPS     X2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+
+skip86:
+	CMPQ        R15, DI
+	JEQ         done16
+	TESTQ       $0x00000008, DI
+	JZ          skip87
+	VMOVSD      (R11)(R15*1), X1
+	VMOVSD      (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVSD      (DX)(R15*1), X3
+	VMOVSD      (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VMOVSD      X5, (CX)(R15*1)
+	VMOVSD      X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip87:
+	CMPQ        R15, DI
+	JEQ         done16
+	VMOVSS      (R11)(R15*1), X1
+	VMOVSS      (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVSS      (DX)(R15*1), X3
+	VMOVSS      (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VMOVSS      X5, (CX)(R15*1)
+	VMOVSS      X2, (R8)(R15*1)
+	ADDQ        $0x00000004, R15
+
+done16:
+	TESTQ $-1, 40(SP)
+	JZ    skip88
+	MOVQ  32(SP), R15
+	TESTQ $-64, 40(SP)
+	JZ    skip89
+
+copy12:
+	VMOVUPS (DX)(R15*1), Z1
+	VMOVUPS Z1, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy12
+
+skip89:
+	TESTQ   $+63, 40(SP)
+	JZ      skip90
+	TESTQ   $+32, 40(SP)
+	JZ      skip91
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip91:
+	TESTQ   $+16, 40(SP)
+	JZ      skip92
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip92:
+	TESTQ  $+8, 40(SP)
+	JZ     skip93
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip93:
+	TESTQ  $+4, 40(SP)
+	JZ     skip94
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip94:
+skip90:
+skip88:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head82
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token82
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat82
+	VZEROUPPER
+	RET
+
+unrolled61:
 	MOVQ repeats+104(FP), AX
 
-repeat58:
+repeat83:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token58:
+token83:
 	VMOVUPS (DI), X1
 	VMOVUPS (R10), X2
 	VXORPS  X0, X2, X2
 	MOVQ    heads+120(FP), R12
 
-head58:
+head83:
 	VMOVUPS     (DX), X3
 	VMOVUPS     (R9), X4
 	VMULPS      X4, X2, X5
@@ -4192,31 +8233,35 @@ head58:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head58
+	JNZ         head83
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token58
+	JNZ         token83
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat58
+	JNZ         repeat83
 	VZEROUPPER
 	RET
 
-unrolled43:
+unrolled62:
 	MOVQ repeats+104(FP), AX
 
-repeat59:
+repeat84:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token59:
+token84:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
 	MOVQ    heads+120(FP), R12
 
-head59:
+head84:
 	VMOVUPS     (DX), Y3
 	VMOVUPS     (R9), Y4
 	VMULPS      Y4, Y2, Y5
@@ -4230,25 +8275,29 @@ head59:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head59
+	JNZ         head84
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token59
+	JNZ         token84
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat59
+	JNZ         repeat84
 	VZEROUPPER
 	RET
 
-unrolled44:
+unrolled63:
 	MOVQ repeats+104(FP), AX
 
-repeat60:
+repeat85:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token60:
+token85:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -4257,7 +8306,7 @@ token60:
 	VXORPS  X0, X4, X4
 	MOVQ    heads+120(FP), R12
 
-head60:
+head85:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (R9), Y6
 	VMULPS      Y6, Y2, Y7
@@ -4265,45 +8314,49 @@ head60:
 	VFMSUB231PS Y5, Y1, Y7
 	VFMADD231PS Y6, Y1, Y8
 	VMOVUPS     Y7, (CX)
-	VMOVUPS     Y8, (R8)
 	VMOVUPS     32(DX), X5
 	VMOVUPS     32(R9), X6
 	VMULPS      X6, X4, X7
-	VMULPS      X5, X4, X8
+	VMULPS      X5, X4, X9
 	VFMSUB231PS X5, X3, X7
-	VFMADD231PS X6, X3, X8
+	VFMADD231PS X6, X3, X9
 	VMOVUPS     X7, 32(CX)
-	VMOVUPS     X8, 32(R8)
+	VMOVUPS     Y8, (R8)
+	VMOVUPS     X9, 32(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head60
+	JNZ         head85
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token60
+	JNZ         token85
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat60
+	JNZ         repeat85
 	VZEROUPPER
 	RET
 
-unrolled45:
+unrolled64:
 	MOVQ repeats+104(FP), AX
 
-repeat61:
+repeat86:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token61:
+token86:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
 	MOVQ    heads+120(FP), R12
 
-head61:
+head86:
 	VMOVUPS     (DX), Z3
 	VMOVUPS     (R9), Z4
 	VMULPS      Z4, Z2, Z5
@@ -4317,25 +8370,29 @@ head61:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head61
+	JNZ         head86
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token61
+	JNZ         token86
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat61
+	JNZ         repeat86
 	VZEROUPPER
 	RET
 
-unrolled46:
+unrolled65:
 	MOVQ repeats+104(FP), AX
 
-repeat62:
+repeat87:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token62:
+token87:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -4344,7 +8401,7 @@ token62:
 	VXORPS  Y0, Y4, Y4
 	MOVQ    heads+120(FP), R12
 
-head62:
+head87:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (R9), Z6
 	VMULPS      Z6, Z2, Z7
@@ -4352,39 +8409,43 @@ head62:
 	VFMSUB231PS Z5, Z1, Z7
 	VFMADD231PS Z6, Z1, Z8
 	VMOVUPS     Z7, (CX)
-	VMOVUPS     Z8, (R8)
 	VMOVUPS     64(DX), Y5
 	VMOVUPS     64(R9), Y6
 	VMULPS      Y6, Y4, Y7
-	VMULPS      Y5, Y4, Y8
+	VMULPS      Y5, Y4, Y9
 	VFMSUB231PS Y5, Y3, Y7
-	VFMADD231PS Y6, Y3, Y8
+	VFMADD231PS Y6, Y3, Y9
 	VMOVUPS     Y7, 64(CX)
-	VMOVUPS     Y8, 64(R8)
+	VMOVUPS     Z8, (R8)
+	VMOVUPS     Y9, 64(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head62
+	JNZ         head87
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token62
+	JNZ         token87
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat62
+	JNZ         repeat87
 	VZEROUPPER
 	RET
 
-unrolled47:
+unrolled66:
 	MOVQ repeats+104(FP), AX
 
-repeat63:
+repeat88:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token63:
+token88:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -4393,7 +8454,7 @@ token63:
 	VXORPS  Z0, Z4, Z4
 	MOVQ    heads+120(FP), R12
 
-head63:
+head88:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (R9), Z6
 	VMULPS      Z6, Z2, Z7
@@ -4401,39 +8462,43 @@ head63:
 	VFMSUB231PS Z5, Z1, Z7
 	VFMADD231PS Z6, Z1, Z8
 	VMOVUPS     Z7, (CX)
-	VMOVUPS     Z8, (R8)
 	VMOVUPS     64(DX), Z5
 	VMOVUPS     64(R9), Z6
 	VMULPS      Z6, Z4, Z7
-	VMULPS      Z5, Z4, Z8
+	VMULPS      Z5, Z4, Z9
 	VFMSUB231PS Z5, Z3, Z7
-	VFMADD231PS Z6, Z3, Z8
+	VFMADD231PS Z6, Z3, Z9
 	VMOVUPS     Z7, 64(CX)
-	VMOVUPS     Z8, 64(R8)
+	VMOVUPS     Z8, (R8)
+	VMOVUPS     Z9, 64(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head63
+	JNZ         head88
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token63
+	JNZ         token88
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat63
+	JNZ         repeat88
 	VZEROUPPER
 	RET
 
-unrolled48:
+unrolled67:
 	MOVQ repeats+104(FP), AX
 
-repeat64:
+repeat89:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token64:
+token89:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -4445,7 +8510,7 @@ token64:
 	VXORPS  Y0, Y6, Y6
 	MOVQ    heads+120(FP), R12
 
-head64:
+head89:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (R9), Z8
 	VMULPS      Z8, Z2, Z9
@@ -4453,47 +8518,51 @@ head64:
 	VFMSUB231PS Z7, Z1, Z9
 	VFMADD231PS Z8, Z1, Z10
 	VMOVUPS     Z9, (CX)
-	VMOVUPS     Z10, (R8)
 	VMOVUPS     64(DX), Z7
 	VMOVUPS     64(R9), Z8
 	VMULPS      Z8, Z4, Z9
-	VMULPS      Z7, Z4, Z10
+	VMULPS      Z7, Z4, Z11
 	VFMSUB231PS Z7, Z3, Z9
-	VFMADD231PS Z8, Z3, Z10
+	VFMADD231PS Z8, Z3, Z11
 	VMOVUPS     Z9, 64(CX)
-	VMOVUPS     Z10, 64(R8)
 	VMOVUPS     128(DX), Y7
 	VMOVUPS     128(R9), Y8
 	VMULPS      Y8, Y6, Y9
-	VMULPS      Y7, Y6, Y10
+	VMULPS      Y7, Y6, Y12
 	VFMSUB231PS Y7, Y5, Y9
-	VFMADD231PS Y8, Y5, Y10
+	VFMADD231PS Y8, Y5, Y12
 	VMOVUPS     Y9, 128(CX)
-	VMOVUPS     Y10, 128(R8)
+	VMOVUPS     Z10, (R8)
+	VMOVUPS     Z11, 64(R8)
+	VMOVUPS     Y12, 128(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head64
+	JNZ         head89
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token64
+	JNZ         token89
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat64
+	JNZ         repeat89
 	VZEROUPPER
 	RET
 
-unrolled49:
+unrolled68:
 	MOVQ repeats+104(FP), AX
 
-repeat65:
+repeat90:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token65:
+token90:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -4505,7 +8574,7 @@ token65:
 	VXORPS  Z0, Z6, Z6
 	MOVQ    heads+120(FP), R12
 
-head65:
+head90:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (R9), Z8
 	VMULPS      Z8, Z2, Z9
@@ -4513,47 +8582,51 @@ head65:
 	VFMSUB231PS Z7, Z1, Z9
 	VFMADD231PS Z8, Z1, Z10
 	VMOVUPS     Z9, (CX)
-	VMOVUPS     Z10, (R8)
 	VMOVUPS     64(DX), Z7
 	VMOVUPS     64(R9), Z8
 	VMULPS      Z8, Z4, Z9
-	VMULPS      Z7, Z4, Z10
+	VMULPS      Z7, Z4, Z11
 	VFMSUB231PS Z7, Z3, Z9
-	VFMADD231PS Z8, Z3, Z10
+	VFMADD231PS Z8, Z3, Z11
 	VMOVUPS     Z9, 64(CX)
-	VMOVUPS     Z10, 64(R8)
 	VMOVUPS     128(DX), Z7
 	VMOVUPS     128(R9), Z8
 	VMULPS      Z8, Z6, Z9
-	VMULPS      Z7, Z6, Z10
+	VMULPS      Z7, Z6, Z12
 	VFMSUB231PS Z7, Z5, Z9
-	VFMADD231PS Z8, Z5, Z10
+	VFMADD231PS Z8, Z5, Z12
 	VMOVUPS     Z9, 128(CX)
-	VMOVUPS     Z10, 128(R8)
+	VMOVUPS     Z10, (R8)
+	VMOVUPS     Z11, 64(R8)
+	VMOVUPS     Z12, 128(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head65
+	JNZ         head90
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token65
+	JNZ         token90
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat65
+	JNZ         repeat90
 	VZEROUPPER
 	RET
 
-unrolled50:
+unrolled69:
 	MOVQ repeats+104(FP), AX
 
-repeat66:
+repeat91:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token66:
+token91:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -4568,7 +8641,7 @@ token66:
 	VXORPS  Z0, Z8, Z8
 	MOVQ    heads+120(FP), R12
 
-head66:
+head91:
 	VMOVUPS     (DX), Z9
 	VMOVUPS     (R9), Z10
 	VMULPS      Z10, Z2, Z11
@@ -4576,49 +8649,172 @@ head66:
 	VFMSUB231PS Z9, Z1, Z11
 	VFMADD231PS Z10, Z1, Z12
 	VMOVUPS     Z11, (CX)
-	VMOVUPS     Z12, (R8)
 	VMOVUPS     64(DX), Z9
 	VMOVUPS     64(R9), Z10
 	VMULPS      Z10, Z4, Z11
-	VMULPS      Z9, Z4, Z12
+	VMULPS      Z9, Z4, Z13
 	VFMSUB231PS Z9, Z3, Z11
-	VFMADD231PS Z10, Z3, Z12
+	VFMADD231PS Z10, Z3, Z13
 	VMOVUPS     Z11, 64(CX)
-	VMOVUPS     Z12, 64(R8)
 	VMOVUPS     128(DX), Z9
 	VMOVUPS     128(R9), Z10
 	VMULPS      Z10, Z6, Z11
-	VMULPS      Z9, Z6, Z12
+	VMULPS      Z9, Z6, Z14
 	VFMSUB231PS Z9, Z5, Z11
-	VFMADD231PS Z10, Z5, Z12
+	VFMADD231PS Z10, Z5, Z14
 	VMOVUPS     Z11, 128(CX)
-	VMOVUPS     Z12, 128(R8)
 	VMOVUPS     192(DX), Z9
 	VMOVUPS     192(R9), Z10
 	VMULPS      Z10, Z8, Z11
-	VMULPS      Z9, Z8, Z12
+	VMULPS      Z9, Z8, Z15
 	VFMSUB231PS Z9, Z7, Z11
-	VFMADD231PS Z10, Z7, Z12
+	VFMADD231PS Z10, Z7, Z15
 	VMOVUPS     Z11, 192(CX)
-	VMOVUPS     Z12, 192(R8)
+	VMOVUPS     Z12, (R8)
+	VMOVUPS     Z13, 64(R8)
+	VMOVUPS     Z14, 128(R8)
+	VMOVUPS     Z15, 192(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head66
+	JNZ         head91
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token66
+	JNZ         token91
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat66
+	JNZ         repeat91
+	VZEROUPPER
+	RET
+
+unrolled70:
+	MOVQ repeats+104(FP), AX
+
+repeat92:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token92:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z0, Z2, Z2
+	VMOVUPS 64(DI), Z3
+	VMOVUPS 64(R10), Z4
+	VXORPS  Z0, Z4, Z4
+	VMOVUPS 128(DI), Z5
+	VMOVUPS 128(R10), Z6
+	VXORPS  Z0, Z6, Z6
+	VMOVUPS 192(DI), Z7
+	VMOVUPS 192(R10), Z8
+	VXORPS  Z0, Z8, Z8
+	VMOVUPS 256(DI), Z9
+	VMOVUPS 256(R10), Z10
+	VXORPS  Z0, Z10, Z10
+	VMOVUPS 320(DI), Z11
+	VMOVUPS 320(R10), Z12
+	VXORPS  Z0, Z12, Z12
+	VMOVUPS 384(DI), Z13
+	VMOVUPS 384(R10), Z14
+	VXORPS  Z0, Z14, Z14
+	VMOVUPS 448(DI), Z15
+	VMOVUPS 448(R10), Z16
+	VXORPS  Z0, Z16, Z16
+	MOVQ    heads+120(FP), R12
+
+head92:
+	VMOVUPS     (DX), Z17
+	VMOVUPS     (R9), Z18
+	VMULPS      Z18, Z2, Z19
+	VMULPS      Z17, Z2, Z20
+	VFMSUB231PS Z17, Z1, Z19
+	VFMADD231PS Z18, Z1, Z20
+	VMOVUPS     Z19, (CX)
+	VMOVUPS     64(DX), Z17
+	VMOVUPS     64(R9), Z18
+	VMULPS      Z18, Z4, Z19
+	VMULPS      Z17, Z4, Z21
+	VFMSUB231PS Z17, Z3, Z19
+	VFMADD231PS Z18, Z3, Z21
+	VMOVUPS     Z19, 64(CX)
+	VMOVUPS     128(DX), Z17
+	VMOVUPS     128(R9), Z18
+	VMULPS      Z18, Z6, Z19
+	VMULPS      Z17, Z6, Z22
+	VFMSUB231PS Z17, Z5, Z19
+	VFMADD231PS Z18, Z5, Z22
+	VMOVUPS     Z19, 128(CX)
+	VMOVUPS     192(DX), Z17
+	VMOVUPS     192(R9), Z18
+	VMULPS      Z18, Z8, Z19
+	VMULPS      Z17, Z8, Z23
+	VFMSUB231PS Z17, Z7, Z19
+	VFMADD231PS Z18, Z7, Z23
+	VMOVUPS     Z19, 192(CX)
+	VMOVUPS     256(DX), Z17
+	VMOVUPS     256(R9), Z18
+	VMULPS      Z18, Z10, Z19
+	VMULPS      Z17, Z10, Z24
+	VFMSUB231PS Z17, Z9, Z19
+	VFMADD231PS Z18, Z9, Z24
+	VMOVUPS     Z19, 256(CX)
+	VMOVUPS     320(DX), Z17
+	VMOVUPS     320(R9), Z18
+	VMULPS      Z18, Z12, Z19
+	VMULPS      Z17, Z12, Z25
+	VFMSUB231PS Z17, Z11, Z19
+	VFMADD231PS Z18, Z11, Z25
+	VMOVUPS     Z19, 320(CX)
+	VMOVUPS     384(DX), Z17
+	VMOVUPS     384(R9), Z18
+	VMULPS      Z18, Z14, Z19
+	VMULPS      Z17, Z14, Z26
+	VFMSUB231PS Z17, Z13, Z19
+	VFMADD231PS Z18, Z13, Z26
+	VMOVUPS     Z19, 384(CX)
+	VMOVUPS     448(DX), Z17
+	VMOVUPS     448(R9), Z18
+	VMULPS      Z18, Z16, Z19
+	VMULPS      Z17, Z16, Z27
+	VFMSUB231PS Z17, Z15, Z19
+	VFMADD231PS Z18, Z15, Z27
+	VMOVUPS     Z19, 448(CX)
+	VMOVUPS     Z20, (R8)
+	VMOVUPS     Z21, 64(R8)
+	VMOVUPS     Z22, 128(R8)
+	VMOVUPS     Z23, 192(R8)
+	VMOVUPS     Z24, 256(R8)
+	VMOVUPS     Z25, 320(R8)
+	VMOVUPS     Z26, 384(R8)
+	VMOVUPS     Z27, 448(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head92
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token92
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat92
 	VZEROUPPER
 	RET
 
 // func correlateNearF32AVX512(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateNearF32AVX512(SB), NOSPLIT, $0-136
+TEXT ·correlateNearF32AVX512(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -4626,46 +8822,53 @@ TEXT ·correlateNearF32AVX512(SB), NOSPLIT, $0-136
 	IMUL3Q  $0x04, geometry_tableStride+0(AX), SI
 	MOVQ    pairs+128(FP), DI
 	IMUL3Q  $0x04, DI, DI
+	MOVQ    tokens+112(FP), R8
+	IMUL3Q  $0x04, geometry_repeatStride+0(AX), R9
+	MOVQ    heads+120(FP), R10
+	IMULQ   R10, R8
+	IMULQ   BX, R8
+	SUBQ    R8, R9
+	MOVQ    R9, (SP)
 	MOVQ    geometry_lanes+0(AX), AX
 	VMOVUPS lanes_partner+0(AX), Z0
 	VMOVUPS lanes_collect+0(AX), Z1
 	VMOVUPS lanes_first+0(AX), Z2
 	CMPQ    DI, $0x00000010
-	JEQ     unrolled51
+	JEQ     unrolled71
 	CMPQ    DI, $0x00000020
-	JEQ     unrolled52
+	JEQ     unrolled72
 	CMPQ    DI, $0x00000030
-	JEQ     unrolled53
+	JEQ     unrolled73
 	CMPQ    DI, $0x00000040
-	JEQ     unrolled54
+	JEQ     unrolled74
 	CMPQ    DI, $0x00000060
-	JEQ     unrolled55
+	JEQ     unrolled75
 	CMPQ    DI, $0x00000080
-	JEQ     unrolled56
+	JEQ     unrolled76
 	CMPQ    DI, $0x000000a0
-	JEQ     unrolled57
+	JEQ     unrolled77
 	CMPQ    DI, $0x000000c0
-	JEQ     unrolled58
+	JEQ     unrolled78
 	CMPQ    DI, $0x00000100
-	JEQ     unrolled59
+	JEQ     unrolled79
 	MOVQ    DI, AX
 	ANDQ    $-32, AX
 	MOVQ    repeats+104(FP), R8
 
-repeat67:
+repeat93:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token67:
+token93:
 	MOVQ heads+120(FP), R12
 
-head67:
+head93:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest11
+	JZ    rest17
 
-vector17:
+vector23:
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
 	VMOVUPS     (DX)(R13*2), Z5
@@ -4688,13 +8891,13 @@ vector17:
 	VMOVUPS     Y4, (R10)(R13*1)
 	ADDQ        $0x00000020, R13
 	CMPQ        R13, AX
-	JLT         vector17
+	JLT         vector23
 
-rest11:
+rest17:
 	CMPQ        R13, DI
-	JEQ         done11
+	JEQ         done17
 	TESTQ       $0x00000010, DI
-	JZ          skip14
+	JZ          skip95
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
 	VMOVUPS     (DX)(R13*2), Y5
@@ -4717,11 +8920,11 @@ rest11:
 	VMOVUPS     X4, (R10)(R13*1)
 	ADDQ        $0x00000010, R13
 
-skip14:
+skip95:
 	CMPQ        R13, DI
-	JEQ         done11
+	JEQ         done17
 	TESTQ       $0x00000008, DI
-	JZ          skip15
+	JZ          skip96
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVUPS     (DX)(R13*2), X5
@@ -4744,9 +8947,9 @@ skip14:
 	VMOVSD      X4, (R10)(R13*1)
 	ADDQ        $0x00000008, R13
 
-skip15:
+skip96:
 	CMPQ        R13, DI
-	JEQ         done11
+	JEQ         done17
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVSD      (DX)(R13*2), X5
@@ -4769,34 +8972,36 @@ skip15:
 	VMOVSS      X4, (R10)(R13*1)
 	ADDQ        $0x00000004, R13
 
-done11:
+done17:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head67
+	JNZ  head93
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token67
+	JNZ  token93
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat67
+	JNZ  repeat93
 	VZEROUPPER
 	RET
 
-unrolled51:
+unrolled71:
 	MOVQ repeats+104(FP), AX
 
-repeat68:
+repeat94:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token68:
+token94:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	MOVQ   heads+120(FP), R10
 
-head68:
+head94:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (CX), Y6
 	VFMADD231PS Y5, Y6, Y3
@@ -4805,7 +9010,7 @@ head68:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head68
+	JNZ         head94
 	VXORPS      Y2, Y4, Y4
 	VPERMPS     Y3, Y0, Y5
 	VADDPS      Y5, Y3, Y3
@@ -4822,26 +9027,28 @@ head68:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token68
+	JNZ         token94
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat68
+	JNZ         repeat94
 	VZEROUPPER
 	RET
 
-unrolled52:
+unrolled72:
 	MOVQ repeats+104(FP), AX
 
-repeat69:
+repeat95:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token69:
+token95:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	MOVQ   heads+120(FP), R10
 
-head69:
+head95:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (CX), Z6
 	VFMADD231PS Z5, Z6, Z3
@@ -4850,7 +9057,7 @@ head69:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head69
+	JNZ         head95
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z5
 	VADDPS      Z5, Z3, Z3
@@ -4867,28 +9074,30 @@ head69:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token69
+	JNZ         token95
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat69
+	JNZ         repeat95
 	VZEROUPPER
 	RET
 
-unrolled53:
+unrolled73:
 	MOVQ repeats+104(FP), AX
 
-repeat70:
+repeat96:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token70:
+token96:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	MOVQ   heads+120(FP), R10
 
-head70:
+head96:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (CX), Z8
 	VFMADD231PS Z7, Z8, Z3
@@ -4902,7 +9111,7 @@ head70:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head70
+	JNZ         head96
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z7
 	VADDPS      Z7, Z3, Z3
@@ -4932,28 +9141,30 @@ head70:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token70
+	JNZ         token96
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat70
+	JNZ         repeat96
 	VZEROUPPER
 	RET
 
-unrolled54:
+unrolled74:
 	MOVQ repeats+104(FP), AX
 
-repeat71:
+repeat97:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token71:
+token97:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	MOVQ   heads+120(FP), R10
 
-head71:
+head97:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (CX), Z8
 	VFMADD231PS Z7, Z8, Z3
@@ -4967,7 +9178,7 @@ head71:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head71
+	JNZ         head97
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z7
 	VADDPS      Z7, Z3, Z3
@@ -4997,21 +9208,23 @@ head71:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token71
+	JNZ         token97
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat71
+	JNZ         repeat97
 	VZEROUPPER
 	RET
 
-unrolled55:
+unrolled75:
 	MOVQ repeats+104(FP), AX
 
-repeat72:
+repeat98:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token72:
+token98:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -5020,7 +9233,7 @@ token72:
 	VXORPS Z8, Z8, Z8
 	MOVQ   heads+120(FP), R10
 
-head72:
+head98:
 	VMOVUPS     (DX), Z9
 	VMOVUPS     (CX), Z10
 	VFMADD231PS Z9, Z10, Z3
@@ -5039,7 +9252,7 @@ head72:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head72
+	JNZ         head98
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z9
 	VADDPS      Z9, Z3, Z3
@@ -5082,21 +9295,23 @@ head72:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token72
+	JNZ         token98
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat72
+	JNZ         repeat98
 	VZEROUPPER
 	RET
 
-unrolled56:
+unrolled76:
 	MOVQ repeats+104(FP), AX
 
-repeat73:
+repeat99:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token73:
+token99:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -5107,7 +9322,7 @@ token73:
 	VXORPS Z10, Z10, Z10
 	MOVQ   heads+120(FP), R10
 
-head73:
+head99:
 	VMOVUPS     (DX), Z11
 	VMOVUPS     (CX), Z12
 	VFMADD231PS Z11, Z12, Z3
@@ -5131,7 +9346,7 @@ head73:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head73
+	JNZ         head99
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z11
 	VADDPS      Z11, Z3, Z3
@@ -5187,21 +9402,23 @@ head73:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token73
+	JNZ         token99
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat73
+	JNZ         repeat99
 	VZEROUPPER
 	RET
 
-unrolled57:
+unrolled77:
 	MOVQ repeats+104(FP), AX
 
-repeat74:
+repeat100:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token74:
+token100:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -5214,7 +9431,7 @@ token74:
 	VXORPS Z12, Z12, Z12
 	MOVQ   heads+120(FP), R10
 
-head74:
+head100:
 	VMOVUPS     (DX), Z13
 	VMOVUPS     (CX), Z14
 	VFMADD231PS Z13, Z14, Z3
@@ -5243,7 +9460,7 @@ head74:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head74
+	JNZ         head100
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z13
 	VADDPS      Z13, Z3, Z3
@@ -5312,21 +9529,23 @@ head74:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token74
+	JNZ         token100
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat74
+	JNZ         repeat100
 	VZEROUPPER
 	RET
 
-unrolled58:
+unrolled78:
 	MOVQ repeats+104(FP), AX
 
-repeat75:
+repeat101:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token75:
+token101:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -5341,7 +9560,7 @@ token75:
 	VXORPS Z14, Z14, Z14
 	MOVQ   heads+120(FP), R10
 
-head75:
+head101:
 	VMOVUPS     (DX), Z15
 	VMOVUPS     (CX), Z16
 	VFMADD231PS Z15, Z16, Z3
@@ -5375,7 +9594,7 @@ head75:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head75
+	JNZ         head101
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z15
 	VADDPS      Z15, Z3, Z3
@@ -5457,21 +9676,23 @@ head75:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token75
+	JNZ         token101
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat75
+	JNZ         repeat101
 	VZEROUPPER
 	RET
 
-unrolled59:
+unrolled79:
 	MOVQ repeats+104(FP), AX
 
-repeat76:
+repeat102:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token76:
+token102:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -5490,7 +9711,7 @@ token76:
 	VXORPS Z18, Z18, Z18
 	MOVQ   heads+120(FP), R10
 
-head76:
+head102:
 	VMOVUPS     (DX), Z19
 	VMOVUPS     (CX), Z20
 	VFMADD231PS Z19, Z20, Z3
@@ -5534,7 +9755,7 @@ head76:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head76
+	JNZ         head102
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z19
 	VADDPS      Z19, Z3, Z3
@@ -5642,66 +9863,77 @@ head76:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token76
+	JNZ         token102
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat76
+	JNZ         repeat102
 	VZEROUPPER
 	RET
 
 // func correlateFarF32AVX512(out []float32, in []float32, cos []float32, sin []float32, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateFarF32AVX512(SB), NOSPLIT, $0-136
+TEXT ·correlateFarF32AVX512(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
 	IMUL3Q $0x04, geometry_headStride+0(AX), BX
-	IMUL3Q $0x04, geometry_tableStride+0(AX), AX
-	MOVQ   pairs+128(FP), SI
-	IMUL3Q $0x04, SI, SI
-	LEAQ   (CX)(SI*1), DI
-	LEAQ   (DX)(SI*1), R8
-	CMPQ   SI, $0x00000010
-	JEQ    unrolled60
-	CMPQ   SI, $0x00000020
-	JEQ    unrolled61
-	CMPQ   SI, $0x00000030
-	JEQ    unrolled62
-	CMPQ   SI, $0x00000040
-	JEQ    unrolled63
-	CMPQ   SI, $0x00000060
-	JEQ    unrolled64
-	CMPQ   SI, $0x00000080
-	JEQ    unrolled65
-	CMPQ   SI, $0x000000a0
-	JEQ    unrolled66
-	CMPQ   SI, $0x000000c0
-	JEQ    unrolled67
-	CMPQ   SI, $0x00000100
-	JEQ    unrolled68
-	MOVQ   SI, R9
-	ANDQ   $-64, R9
+	IMUL3Q $0x04, geometry_tableStride+0(AX), SI
+	MOVQ   pairs+128(FP), DI
+	IMUL3Q $0x04, DI, DI
+	LEAQ   (CX)(DI*1), R8
+	LEAQ   (DX)(DI*1), R9
+	MOVQ   tokens+112(FP), R10
+	IMUL3Q $0x04, geometry_repeatStride+0(AX), AX
+	MOVQ   heads+120(FP), R11
+	IMULQ  R11, R10
+	IMULQ  BX, R10
+	SUBQ   R10, AX
+	MOVQ   AX, (SP)
+	CMPQ   DI, $0x00000010
+	JEQ    unrolled80
+	CMPQ   DI, $0x00000020
+	JEQ    unrolled81
+	CMPQ   DI, $0x00000030
+	JEQ    unrolled82
+	CMPQ   DI, $0x00000040
+	JEQ    unrolled83
+	CMPQ   DI, $0x00000060
+	JEQ    unrolled84
+	CMPQ   DI, $0x00000080
+	JEQ    unrolled85
+	CMPQ   DI, $0x000000a0
+	JEQ    unrolled86
+	CMPQ   DI, $0x000000c0
+	JEQ    unrolled87
+	CMPQ   DI, $0x00000100
+	JEQ    unrolled88
+	CMPQ   DI, $0x00000200
+	JEQ    unrolled89
+	MOVQ   DI, AX
+	ANDQ   $-64, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat77:
+repeat103:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token77:
+token103:
 	MOVQ heads+120(FP), R14
 
-head77:
+head103:
 	XORQ  R15, R15
-	TESTQ R9, R9
-	JZ    rest12
+	TESTQ AX, AX
+	JZ    rest18
 
-vector18:
+vector24:
 	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
 	VMOVUPS      (DX)(R15*1), Z2
-	VMOVUPS      (R8)(R15*1), Z3
+	VMOVUPS      (R9)(R15*1), Z3
 	VMOVUPS      (CX)(R15*1), Z4
-	VMOVUPS      (DI)(R15*1), Z5
+	VMOVUPS      (R8)(R15*1), Z5
 	VFMADD231PS  Z2, Z4, Z0
 	VFMADD231PS  Z2, Z5, Z1
 	VFMADD231PS  Z3, Z5, Z0
@@ -5713,20 +9945,20 @@ vector18:
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R12)(R15*1)
 	ADDQ         $0x00000040, R15
-	CMPQ         R15, R9
-	JLT          vector18
+	CMPQ         R15, AX
+	JLT          vector24
 
-rest12:
-	CMPQ         R15, SI
-	JEQ          done12
-	TESTQ        $0x00000020, SI
-	JZ           skip16
+rest18:
+	CMPQ         R15, DI
+	JEQ          done18
+	TESTQ        $0x00000020, DI
+	JZ           skip97
 	VXORPS       Y0, Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	VMOVUPS      (DX)(R15*1), Y2
-	VMOVUPS      (R8)(R15*1), Y3
+	VMOVUPS      (R9)(R15*1), Y3
 	VMOVUPS      (CX)(R15*1), Y4
-	VMOVUPS      (DI)(R15*1), Y5
+	VMOVUPS      (R8)(R15*1), Y5
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y2, Y5, Y1
 	VFMADD231PS  Y3, Y5, Y0
@@ -5739,17 +9971,17 @@ rest12:
 	VMOVUPS      Y0, (R12)(R15*1)
 	ADDQ         $0x00000020, R15
 
-skip16:
-	CMPQ         R15, SI
-	JEQ          done12
-	TESTQ        $0x00000010, SI
-	JZ           skip17
+skip97:
+	CMPQ         R15, DI
+	JEQ          done18
+	TESTQ        $0x00000010, DI
+	JZ           skip98
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVUPS      (DX)(R15*1), X2
-	VMOVUPS      (R8)(R15*1), X3
+	VMOVUPS      (R9)(R15*1), X3
 	VMOVUPS      (CX)(R15*1), X4
-	VMOVUPS      (DI)(R15*1), X5
+	VMOVUPS      (R8)(R15*1), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
@@ -5762,17 +9994,17 @@ skip16:
 	VMOVUPS      X0, (R12)(R15*1)
 	ADDQ         $0x00000010, R15
 
-skip17:
-	CMPQ         R15, SI
-	JEQ          done12
-	TESTQ        $0x00000008, SI
-	JZ           skip18
+skip98:
+	CMPQ         R15, DI
+	JEQ          done18
+	TESTQ        $0x00000008, DI
+	JZ           skip99
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSD       (DX)(R15*1), X2
-	VMOVSD       (R8)(R15*1), X3
+	VMOVSD       (R9)(R15*1), X3
 	VMOVSD       (CX)(R15*1), X4
-	VMOVSD       (DI)(R15*1), X5
+	VMOVSD       (R8)(R15*1), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
@@ -5785,15 +10017,15 @@ skip17:
 	VMOVSD       X0, (R12)(R15*1)
 	ADDQ         $0x00000008, R15
 
-skip18:
-	CMPQ         R15, SI
-	JEQ          done12
+skip99:
+	CMPQ         R15, DI
+	JEQ          done18
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSS       (DX)(R15*1), X2
-	VMOVSS       (R8)(R15*1), X3
+	VMOVSS       (R9)(R15*1), X3
 	VMOVSS       (CX)(R15*1), X4
-	VMOVSS       (DI)(R15*1), X5
+	VMOVSS       (R8)(R15*1), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
@@ -5806,337 +10038,365 @@ skip18:
 	VMOVSS       X0, (R12)(R15*1)
 	ADDQ         $0x00000004, R15
 
-done12:
+done18:
 	ADDQ BX, CX
 	ADDQ BX, DX
-	ADDQ BX, DI
 	ADDQ BX, R8
+	ADDQ BX, R9
 	DECQ R14
-	JNZ  head77
-	ADDQ AX, R11
-	ADDQ AX, R12
+	JNZ  head103
+	ADDQ SI, R11
+	ADDQ SI, R12
 	DECQ R13
-	JNZ  token77
+	JNZ  token103
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat77
+	JNZ  repeat103
 	VZEROUPPER
 	RET
 
-unrolled60:
-	MOVQ repeats+104(FP), SI
+unrolled80:
+	MOVQ repeats+104(FP), AX
 
-repeat78:
-	MOVQ cos_base+48(FP), R9
+repeat104:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token78:
+token104:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   heads+120(FP), R12
 
-head78:
+head104:
 	VMOVUPS      (DX), X2
-	VMOVUPS      (R8), X3
+	VMOVUPS      (R9), X3
 	VMOVUPS      (CX), X4
-	VMOVUPS      (DI), X5
+	VMOVUPS      (R8), X5
 	VFMADD231PS  X2, X4, X0
 	VFMADD231PS  X2, X5, X1
 	VFMADD231PS  X3, X5, X0
 	VFNMADD231PS X3, X4, X1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head78
-	VMOVUPS      (R9), X2
+	JNZ          head104
+	VMOVUPS      (DI), X2
 	VADDPS       X0, X2, X2
-	VMOVUPS      X2, (R9)
+	VMOVUPS      X2, (DI)
 	VMOVUPS      (R10), X0
 	VADDPS       X1, X0, X0
 	VMOVUPS      X0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token78
-	DECQ         SI
-	JNZ          repeat78
+	JNZ          token104
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat104
 	VZEROUPPER
 	RET
 
-unrolled61:
-	MOVQ repeats+104(FP), SI
+unrolled81:
+	MOVQ repeats+104(FP), AX
 
-repeat79:
-	MOVQ cos_base+48(FP), R9
+repeat105:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token79:
+token105:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   heads+120(FP), R12
 
-head79:
+head105:
 	VMOVUPS      (DX), Y2
-	VMOVUPS      (R8), Y3
+	VMOVUPS      (R9), Y3
 	VMOVUPS      (CX), Y4
-	VMOVUPS      (DI), Y5
+	VMOVUPS      (R8), Y5
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y2, Y5, Y1
 	VFMADD231PS  Y3, Y5, Y0
 	VFNMADD231PS Y3, Y4, Y1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head79
-	VMOVUPS      (R9), Y2
+	JNZ          head105
+	VMOVUPS      (DI), Y2
 	VADDPS       Y0, Y2, Y2
-	VMOVUPS      Y2, (R9)
+	VMOVUPS      Y2, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token79
-	DECQ         SI
-	JNZ          repeat79
+	JNZ          token105
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat105
 	VZEROUPPER
 	RET
 
-unrolled62:
-	MOVQ repeats+104(FP), SI
+unrolled82:
+	MOVQ repeats+104(FP), AX
 
-repeat80:
-	MOVQ cos_base+48(FP), R9
+repeat106:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token80:
+token106:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	MOVQ   heads+120(FP), R12
 
-head80:
+head106:
 	VMOVUPS      (DX), Y4
-	VMOVUPS      (R8), Y5
+	VMOVUPS      (R9), Y5
 	VMOVUPS      (CX), Y6
-	VMOVUPS      (DI), Y7
+	VMOVUPS      (R8), Y7
 	VFMADD231PS  Y4, Y6, Y0
 	VFMADD231PS  Y4, Y7, Y1
 	VFMADD231PS  Y5, Y7, Y0
 	VFNMADD231PS Y5, Y6, Y1
 	VMOVUPS      32(DX), X4
-	VMOVUPS      32(R8), X5
+	VMOVUPS      32(R9), X5
 	VMOVUPS      32(CX), X6
-	VMOVUPS      32(DI), X7
+	VMOVUPS      32(R8), X7
 	VFMADD231PS  X4, X6, X2
 	VFMADD231PS  X4, X7, X3
 	VFMADD231PS  X5, X7, X2
 	VFNMADD231PS X5, X6, X3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head80
-	VMOVUPS      (R9), Y4
+	JNZ          head106
+	VMOVUPS      (DI), Y4
 	VADDPS       Y0, Y4, Y4
-	VMOVUPS      Y4, (R9)
+	VMOVUPS      Y4, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), X0
+	VMOVUPS      32(DI), X0
 	VADDPS       X2, X0, X0
-	VMOVUPS      X0, 32(R9)
+	VMOVUPS      X0, 32(DI)
 	VMOVUPS      32(R10), X0
 	VADDPS       X3, X0, X0
 	VMOVUPS      X0, 32(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token80
-	DECQ         SI
-	JNZ          repeat80
+	JNZ          token106
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat106
 	VZEROUPPER
 	RET
 
-unrolled63:
-	MOVQ repeats+104(FP), SI
+unrolled83:
+	MOVQ repeats+104(FP), AX
 
-repeat81:
-	MOVQ cos_base+48(FP), R9
+repeat107:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token81:
+token107:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   heads+120(FP), R12
 
-head81:
+head107:
 	VMOVUPS      (DX), Z2
-	VMOVUPS      (R8), Z3
+	VMOVUPS      (R9), Z3
 	VMOVUPS      (CX), Z4
-	VMOVUPS      (DI), Z5
+	VMOVUPS      (R8), Z5
 	VFMADD231PS  Z2, Z4, Z0
 	VFMADD231PS  Z2, Z5, Z1
 	VFMADD231PS  Z3, Z5, Z0
 	VFNMADD231PS Z3, Z4, Z1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head81
-	VMOVUPS      (R9), Z2
+	JNZ          head107
+	VMOVUPS      (DI), Z2
 	VADDPS       Z0, Z2, Z2
-	VMOVUPS      Z2, (R9)
+	VMOVUPS      Z2, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token81
-	DECQ         SI
-	JNZ          repeat81
+	JNZ          token107
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat107
 	VZEROUPPER
 	RET
 
-unrolled64:
-	MOVQ repeats+104(FP), SI
+unrolled84:
+	MOVQ repeats+104(FP), AX
 
-repeat82:
-	MOVQ cos_base+48(FP), R9
+repeat108:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token82:
+token108:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   heads+120(FP), R12
 
-head82:
+head108:
 	VMOVUPS      (DX), Z4
-	VMOVUPS      (R8), Z5
+	VMOVUPS      (R9), Z5
 	VMOVUPS      (CX), Z6
-	VMOVUPS      (DI), Z7
+	VMOVUPS      (R8), Z7
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z4, Z7, Z1
 	VFMADD231PS  Z5, Z7, Z0
 	VFNMADD231PS Z5, Z6, Z1
 	VMOVUPS      64(DX), Y4
-	VMOVUPS      64(R8), Y5
+	VMOVUPS      64(R9), Y5
 	VMOVUPS      64(CX), Y6
-	VMOVUPS      64(DI), Y7
+	VMOVUPS      64(R8), Y7
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y4, Y7, Y3
 	VFMADD231PS  Y5, Y7, Y2
 	VFNMADD231PS Y5, Y6, Y3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head82
-	VMOVUPS      (R9), Z4
+	JNZ          head108
+	VMOVUPS      (DI), Z4
 	VADDPS       Z0, Z4, Z4
-	VMOVUPS      Z4, (R9)
+	VMOVUPS      Z4, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Y0
+	VMOVUPS      64(DI), Y0
 	VADDPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 64(R9)
+	VMOVUPS      Y0, 64(DI)
 	VMOVUPS      64(R10), Y0
 	VADDPS       Y3, Y0, Y0
 	VMOVUPS      Y0, 64(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token82
-	DECQ         SI
-	JNZ          repeat82
+	JNZ          token108
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat108
 	VZEROUPPER
 	RET
 
-unrolled65:
-	MOVQ repeats+104(FP), SI
+unrolled85:
+	MOVQ repeats+104(FP), AX
 
-repeat83:
-	MOVQ cos_base+48(FP), R9
+repeat109:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token83:
+token109:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   heads+120(FP), R12
 
-head83:
+head109:
 	VMOVUPS      (DX), Z4
-	VMOVUPS      (R8), Z5
+	VMOVUPS      (R9), Z5
 	VMOVUPS      (CX), Z6
-	VMOVUPS      (DI), Z7
+	VMOVUPS      (R8), Z7
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z4, Z7, Z1
 	VFMADD231PS  Z5, Z7, Z0
 	VFNMADD231PS Z5, Z6, Z1
 	VMOVUPS      64(DX), Z4
-	VMOVUPS      64(R8), Z5
+	VMOVUPS      64(R9), Z5
 	VMOVUPS      64(CX), Z6
-	VMOVUPS      64(DI), Z7
+	VMOVUPS      64(R8), Z7
 	VFMADD231PS  Z4, Z6, Z2
 	VFMADD231PS  Z4, Z7, Z3
 	VFMADD231PS  Z5, Z7, Z2
 	VFNMADD231PS Z5, Z6, Z3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head83
-	VMOVUPS      (R9), Z4
+	JNZ          head109
+	VMOVUPS      (DI), Z4
 	VADDPS       Z0, Z4, Z4
-	VMOVUPS      Z4, (R9)
+	VMOVUPS      Z4, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPS       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPS       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token83
-	DECQ         SI
-	JNZ          repeat83
+	JNZ          token109
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat109
 	VZEROUPPER
 	RET
 
-unrolled66:
-	MOVQ repeats+104(FP), SI
+unrolled86:
+	MOVQ repeats+104(FP), AX
 
-repeat84:
-	MOVQ cos_base+48(FP), R9
+repeat110:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token84:
+token110:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6145,73 +10405,77 @@ token84:
 	VXORPS Y5, Y5, Y5
 	MOVQ   heads+120(FP), R12
 
-head84:
+head110:
 	VMOVUPS      (DX), Z6
-	VMOVUPS      (R8), Z7
+	VMOVUPS      (R9), Z7
 	VMOVUPS      (CX), Z8
-	VMOVUPS      (DI), Z9
+	VMOVUPS      (R8), Z9
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z6, Z9, Z1
 	VFMADD231PS  Z7, Z9, Z0
 	VFNMADD231PS Z7, Z8, Z1
 	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(R8), Z7
+	VMOVUPS      64(R9), Z7
 	VMOVUPS      64(CX), Z8
-	VMOVUPS      64(DI), Z9
+	VMOVUPS      64(R8), Z9
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z6, Z9, Z3
 	VFMADD231PS  Z7, Z9, Z2
 	VFNMADD231PS Z7, Z8, Z3
 	VMOVUPS      128(DX), Y6
-	VMOVUPS      128(R8), Y7
+	VMOVUPS      128(R9), Y7
 	VMOVUPS      128(CX), Y8
-	VMOVUPS      128(DI), Y9
+	VMOVUPS      128(R8), Y9
 	VFMADD231PS  Y6, Y8, Y4
 	VFMADD231PS  Y6, Y9, Y5
 	VFMADD231PS  Y7, Y9, Y4
 	VFNMADD231PS Y7, Y8, Y5
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head84
-	VMOVUPS      (R9), Z6
+	JNZ          head110
+	VMOVUPS      (DI), Z6
 	VADDPS       Z0, Z6, Z6
-	VMOVUPS      Z6, (R9)
+	VMOVUPS      Z6, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPS       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPS       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Y0
+	VMOVUPS      128(DI), Y0
 	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, 128(R9)
+	VMOVUPS      Y0, 128(DI)
 	VMOVUPS      128(R10), Y0
 	VADDPS       Y5, Y0, Y0
 	VMOVUPS      Y0, 128(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token84
-	DECQ         SI
-	JNZ          repeat84
+	JNZ          token110
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat110
 	VZEROUPPER
 	RET
 
-unrolled67:
-	MOVQ repeats+104(FP), SI
+unrolled87:
+	MOVQ repeats+104(FP), AX
 
-repeat85:
-	MOVQ cos_base+48(FP), R9
+repeat111:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token85:
+token111:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6220,73 +10484,77 @@ token85:
 	VXORPS Z5, Z5, Z5
 	MOVQ   heads+120(FP), R12
 
-head85:
+head111:
 	VMOVUPS      (DX), Z6
-	VMOVUPS      (R8), Z7
+	VMOVUPS      (R9), Z7
 	VMOVUPS      (CX), Z8
-	VMOVUPS      (DI), Z9
+	VMOVUPS      (R8), Z9
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z6, Z9, Z1
 	VFMADD231PS  Z7, Z9, Z0
 	VFNMADD231PS Z7, Z8, Z1
 	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(R8), Z7
+	VMOVUPS      64(R9), Z7
 	VMOVUPS      64(CX), Z8
-	VMOVUPS      64(DI), Z9
+	VMOVUPS      64(R8), Z9
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z6, Z9, Z3
 	VFMADD231PS  Z7, Z9, Z2
 	VFNMADD231PS Z7, Z8, Z3
 	VMOVUPS      128(DX), Z6
-	VMOVUPS      128(R8), Z7
+	VMOVUPS      128(R9), Z7
 	VMOVUPS      128(CX), Z8
-	VMOVUPS      128(DI), Z9
+	VMOVUPS      128(R8), Z9
 	VFMADD231PS  Z6, Z8, Z4
 	VFMADD231PS  Z6, Z9, Z5
 	VFMADD231PS  Z7, Z9, Z4
 	VFNMADD231PS Z7, Z8, Z5
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head85
-	VMOVUPS      (R9), Z6
+	JNZ          head111
+	VMOVUPS      (DI), Z6
 	VADDPS       Z0, Z6, Z6
-	VMOVUPS      Z6, (R9)
+	VMOVUPS      Z6, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPS       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPS       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPS       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token85
-	DECQ         SI
-	JNZ          repeat85
+	JNZ          token111
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat111
 	VZEROUPPER
 	RET
 
-unrolled68:
-	MOVQ repeats+104(FP), SI
+unrolled88:
+	MOVQ repeats+104(FP), AX
 
-repeat86:
-	MOVQ cos_base+48(FP), R9
+repeat112:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token86:
+token112:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6297,75 +10565,238 @@ token86:
 	VXORPS Z7, Z7, Z7
 	MOVQ   heads+120(FP), R12
 
-head86:
+head112:
 	VMOVUPS      (DX), Z8
-	VMOVUPS      (R8), Z9
+	VMOVUPS      (R9), Z9
 	VMOVUPS      (CX), Z10
-	VMOVUPS      (DI), Z11
+	VMOVUPS      (R8), Z11
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z8, Z11, Z1
 	VFMADD231PS  Z9, Z11, Z0
 	VFNMADD231PS Z9, Z10, Z1
 	VMOVUPS      64(DX), Z8
-	VMOVUPS      64(R8), Z9
+	VMOVUPS      64(R9), Z9
 	VMOVUPS      64(CX), Z10
-	VMOVUPS      64(DI), Z11
+	VMOVUPS      64(R8), Z11
 	VFMADD231PS  Z8, Z10, Z2
 	VFMADD231PS  Z8, Z11, Z3
 	VFMADD231PS  Z9, Z11, Z2
 	VFNMADD231PS Z9, Z10, Z3
 	VMOVUPS      128(DX), Z8
-	VMOVUPS      128(R8), Z9
+	VMOVUPS      128(R9), Z9
 	VMOVUPS      128(CX), Z10
-	VMOVUPS      128(DI), Z11
+	VMOVUPS      128(R8), Z11
 	VFMADD231PS  Z8, Z10, Z4
 	VFMADD231PS  Z8, Z11, Z5
 	VFMADD231PS  Z9, Z11, Z4
 	VFNMADD231PS Z9, Z10, Z5
 	VMOVUPS      192(DX), Z8
-	VMOVUPS      192(R8), Z9
+	VMOVUPS      192(R9), Z9
 	VMOVUPS      192(CX), Z10
-	VMOVUPS      192(DI), Z11
+	VMOVUPS      192(R8), Z11
 	VFMADD231PS  Z8, Z10, Z6
 	VFMADD231PS  Z8, Z11, Z7
 	VFMADD231PS  Z9, Z11, Z6
 	VFNMADD231PS Z9, Z10, Z7
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head86
-	VMOVUPS      (R9), Z8
+	JNZ          head112
+	VMOVUPS      (DI), Z8
 	VADDPS       Z0, Z8, Z8
-	VMOVUPS      Z8, (R9)
+	VMOVUPS      Z8, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPS       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPS       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPS       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	VMOVUPS      192(R9), Z0
+	VMOVUPS      192(DI), Z0
 	VADDPS       Z6, Z0, Z0
-	VMOVUPS      Z0, 192(R9)
+	VMOVUPS      Z0, 192(DI)
 	VMOVUPS      192(R10), Z0
 	VADDPS       Z7, Z0, Z0
 	VMOVUPS      Z0, 192(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token86
-	DECQ         SI
-	JNZ          repeat86
+	JNZ          token112
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat112
+	VZEROUPPER
+	RET
+
+unrolled89:
+	MOVQ repeats+104(FP), AX
+
+repeat113:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token113:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   heads+120(FP), R12
+
+head113:
+	VMOVUPS      (DX), Z16
+	VMOVUPS      (R9), Z17
+	VMOVUPS      (CX), Z18
+	VMOVUPS      (R8), Z19
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z16, Z19, Z1
+	VFMADD231PS  Z17, Z19, Z0
+	VFNMADD231PS Z17, Z18, Z1
+	VMOVUPS      64(DX), Z16
+	VMOVUPS      64(R9), Z17
+	VMOVUPS      64(CX), Z18
+	VMOVUPS      64(R8), Z19
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z16, Z19, Z3
+	VFMADD231PS  Z17, Z19, Z2
+	VFNMADD231PS Z17, Z18, Z3
+	VMOVUPS      128(DX), Z16
+	VMOVUPS      128(R9), Z17
+	VMOVUPS      128(CX), Z18
+	VMOVUPS      128(R8), Z19
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z16, Z19, Z5
+	VFMADD231PS  Z17, Z19, Z4
+	VFNMADD231PS Z17, Z18, Z5
+	VMOVUPS      192(DX), Z16
+	VMOVUPS      192(R9), Z17
+	VMOVUPS      192(CX), Z18
+	VMOVUPS      192(R8), Z19
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z16, Z19, Z7
+	VFMADD231PS  Z17, Z19, Z6
+	VFNMADD231PS Z17, Z18, Z7
+	VMOVUPS      256(DX), Z16
+	VMOVUPS      256(R9), Z17
+	VMOVUPS      256(CX), Z18
+	VMOVUPS      256(R8), Z19
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z16, Z19, Z9
+	VFMADD231PS  Z17, Z19, Z8
+	VFNMADD231PS Z17, Z18, Z9
+	VMOVUPS      320(DX), Z16
+	VMOVUPS      320(R9), Z17
+	VMOVUPS      320(CX), Z18
+	VMOVUPS      320(R8), Z19
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z16, Z19, Z11
+	VFMADD231PS  Z17, Z19, Z10
+	VFNMADD231PS Z17, Z18, Z11
+	VMOVUPS      384(DX), Z16
+	VMOVUPS      384(R9), Z17
+	VMOVUPS      384(CX), Z18
+	VMOVUPS      384(R8), Z19
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z16, Z19, Z13
+	VFMADD231PS  Z17, Z19, Z12
+	VFNMADD231PS Z17, Z18, Z13
+	VMOVUPS      448(DX), Z16
+	VMOVUPS      448(R9), Z17
+	VMOVUPS      448(CX), Z18
+	VMOVUPS      448(R8), Z19
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z16, Z19, Z15
+	VFMADD231PS  Z17, Z19, Z14
+	VFNMADD231PS Z17, Z18, Z15
+	ADDQ         BX, CX
+	ADDQ         BX, DX
+	ADDQ         BX, R8
+	ADDQ         BX, R9
+	DECQ         R12
+	JNZ          head113
+	VMOVUPS      (DI), Z16
+	VADDPS       Z0, Z16, Z16
+	VMOVUPS      Z16, (DI)
+	VMOVUPS      (R10), Z0
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R10)
+	VMOVUPS      64(DI), Z0
+	VADDPS       Z2, Z0, Z0
+	VMOVUPS      Z0, 64(DI)
+	VMOVUPS      64(R10), Z0
+	VADDPS       Z3, Z0, Z0
+	VMOVUPS      Z0, 64(R10)
+	VMOVUPS      128(DI), Z0
+	VADDPS       Z4, Z0, Z0
+	VMOVUPS      Z0, 128(DI)
+	VMOVUPS      128(R10), Z0
+	VADDPS       Z5, Z0, Z0
+	VMOVUPS      Z0, 128(R10)
+	VMOVUPS      192(DI), Z0
+	VADDPS       Z6, Z0, Z0
+	VMOVUPS      Z0, 192(DI)
+	VMOVUPS      192(R10), Z0
+	VADDPS       Z7, Z0, Z0
+	VMOVUPS      Z0, 192(R10)
+	VMOVUPS      256(DI), Z0
+	VADDPS       Z8, Z0, Z0
+	VMOVUPS      Z0, 256(DI)
+	VMOVUPS      256(R10), Z0
+	VADDPS       Z9, Z0, Z0
+	VMOVUPS      Z0, 256(R10)
+	VMOVUPS      320(DI), Z0
+	VADDPS       Z10, Z0, Z0
+	VMOVUPS      Z0, 320(DI)
+	VMOVUPS      320(R10), Z0
+	VADDPS       Z11, Z0, Z0
+	VMOVUPS      Z0, 320(R10)
+	VMOVUPS      384(DI), Z0
+	VADDPS       Z12, Z0, Z0
+	VMOVUPS      Z0, 384(DI)
+	VMOVUPS      384(R10), Z0
+	VADDPS       Z13, Z0, Z0
+	VMOVUPS      Z0, 384(R10)
+	VMOVUPS      448(DI), Z0
+	VADDPS       Z14, Z0, Z0
+	VMOVUPS      Z0, 448(DI)
+	VMOVUPS      448(R10), Z0
+	VADDPS       Z15, Z0, Z0
+	VMOVUPS      Z0, 448(R10)
+	ADDQ         SI, DI
+	ADDQ         SI, R10
+	DECQ         R11
+	JNZ          token113
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat113
 	VZEROUPPER
 	RET
 
@@ -6441,7 +10872,7 @@ angle3:
 
 // func rotateNearF64AVX512(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, FMA3, MMX+
-TEXT ·rotateNearF64AVX512(SB), NOSPLIT, $0-136
+TEXT ·rotateNearF64AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -6449,6 +10880,13 @@ TEXT ·rotateNearF64AVX512(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x08, geometry_tableStride+0(AX), SI
 	MOVQ         pairs+128(FP), DI
 	IMUL3Q       $0x08, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x08, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
 	MOVQ         geometry_lanes+0(AX), R8
 	VMOVUPS      lanes_partner+0(R8), Z0
 	VMOVUPS      lanes_spread+0(R8), Z1
@@ -6458,40 +10896,45 @@ TEXT ·rotateNearF64AVX512(SB), NOSPLIT, $0-136
 	VXORPS       Z3, Z2, Z2
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream7
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial7
 	CMPQ         DI, $0x00000020
-	JEQ          unrolled69
+	JEQ          unrolled90
 	CMPQ         DI, $0x00000040
-	JEQ          unrolled70
+	JEQ          unrolled91
 	CMPQ         DI, $0x00000060
-	JEQ          unrolled71
+	JEQ          unrolled92
 	CMPQ         DI, $0x00000080
-	JEQ          unrolled72
+	JEQ          unrolled93
 	CMPQ         DI, $0x000000c0
-	JEQ          unrolled73
+	JEQ          unrolled94
 	CMPQ         DI, $0x00000100
-	JEQ          unrolled74
+	JEQ          unrolled95
 	CMPQ         DI, $0x00000140
-	JEQ          unrolled75
+	JEQ          unrolled96
 	CMPQ         DI, $0x00000180
-	JEQ          unrolled76
+	JEQ          unrolled97
+	CMPQ         DI, $0x00000200
+	JEQ          unrolled98
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R8
 
-repeat87:
+repeat114:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token87:
+token114:
 	MOVQ heads+120(FP), R12
 
-head87:
+head114:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest13
+	JZ    rest19
 
-vector19:
+vector25:
 	VBROADCASTF32X8 (R9)(R13*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R10)(R13*1), Z4
@@ -6504,13 +10947,13 @@ vector19:
 	VMOVUPS         Z6, (CX)(R13*2)
 	ADDQ            $0x00000020, R13
 	CMPQ            R13, AX
-	JLT             vector19
+	JLT             vector25
 
-rest13:
+rest19:
 	CMPQ            R13, DI
-	JEQ             done13
+	JEQ             done19
 	TESTQ           $0x00000010, DI
-	JZ              skip19
+	JZ              skip100
 	VBROADCASTF32X4 (R9)(R13*1), Y3
 	VPERMPS         Y3, Y1, Y3
 	VBROADCASTF32X4 (R10)(R13*1), Y4
@@ -6523,9 +10966,9 @@ rest13:
 	VMOVUPS         Y6, (CX)(R13*2)
 	ADDQ            $0x00000010, R13
 
-skip19:
+skip100:
 	CMPQ        R13, DI
-	JEQ         done13
+	JEQ         done19
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -6538,35 +10981,37 @@ skip19:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-done13:
+done19:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head87
+	JNZ  head114
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token87
+	JNZ  token114
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat87
+	JNZ  repeat114
 	VZEROUPPER
 	RET
 
 stream7:
 	MOVQ repeats+104(FP), AX
 
-repeat88:
+repeat115:
 	MOVQ cos_base+48(FP), R8
 	MOVQ sin_base+72(FP), R9
 	MOVQ tokens+112(FP), R10
 
-token88:
+token115:
 	MOVQ heads+120(FP), R11
 
-head88:
+head115:
 	XORQ R12, R12
 
-vector20:
+vector26:
 	VBROADCASTF32X8 (R8)(R12*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R9)(R12*1), Z4
@@ -6580,30 +11025,208 @@ vector20:
 	VMOVNTPS        Z6, (CX)(R12*2)
 	ADDQ            $0x00000020, R12
 	CMPQ            R12, DI
-	JLT             vector20
+	JLT             vector26
 	ADDQ            BX, CX
 	ADDQ            BX, DX
 	DECQ            R11
-	JNZ             head88
+	JNZ             head115
 	ADDQ            SI, R8
 	ADDQ            SI, R9
 	DECQ            R10
-	JNZ             token88
+	JNZ             token115
+	ADDQ            (SP), CX
+	ADDQ            (SP), DX
 	DECQ            AX
-	JNZ             repeat88
+	JNZ             repeat115
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled69:
+partial7:
+	IMUL3Q $0x08, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-64, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x08, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat116:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token116:
+	MOVQ heads+120(FP), R12
+
+head116:
+	TESTQ $-1, 16(SP)
+	JZ    skip101
+	MOVQ  8(SP), R13
+	TESTQ $-64, 16(SP)
+	JZ    skip102
+
+copy13:
+	VMOVUPS (DX)(R13*1), Z3
+	VMOVUPS Z3, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy13
+
+skip102:
+	TESTQ   $+63, 16(SP)
+	JZ      skip103
+	TESTQ   $+32, 16(SP)
+	JZ      skip104
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip104:
+	TESTQ   $+16, 16(SP)
+	JZ      skip105
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip105:
+	TESTQ  $+8, 16(SP)
+	JZ     skip106
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip106:
+skip103:
+skip101:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest20
+
+vector27:
+	VBROADCASTF32X8 (R9)(R13*1), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R10)(R13*1), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         (DX)(R13*2), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, (CX)(R13*2)
+	ADDQ            $0x00000020, R13
+	CMPQ            R13, AX
+	JLT             vector27
+
+rest20:
+	CMPQ            R13, DI
+	JEQ             done20
+	TESTQ           $0x00000010, DI
+	JZ              skip107
+	VBROADCASTF32X4 (R9)(R13*1), Y3
+	VPERMPS         Y3, Y1, Y3
+	VBROADCASTF32X4 (R10)(R13*1), Y4
+	VPERMPS         Y4, Y1, Y4
+	VXORPS          Y2, Y4, Y4
+	VMOVUPS         (DX)(R13*2), Y5
+	VPERMPS         Y5, Y0, Y6
+	VMULPD          Y4, Y6, Y6
+	VFMADD231PD     Y5, Y3, Y6
+	VMOVUPS         Y6, (CX)(R13*2)
+	ADDQ            $0x00000010, R13
+
+skip107:
+	CMPQ        R13, DI
+	JEQ         done20
+	VMOVDDUP    (R9)(R13*1), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*1), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VMOVUPS     (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPD      X4, X6, X6
+	VFMADD231PD X5, X3, X6
+	VMOVUPS     X6, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+done20:
+	TESTQ $-1, 40(SP)
+	JZ    skip108
+	MOVQ  32(SP), R13
+	TESTQ $-64, 40(SP)
+	JZ    skip109
+
+copy14:
+	VMOVUPS (DX)(R13*1), Z3
+	VMOVUPS Z3, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy14
+
+skip109:
+	TESTQ   $+63, 40(SP)
+	JZ      skip110
+	TESTQ   $+32, 40(SP)
+	JZ      skip111
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip111:
+	TESTQ   $+16, 40(SP)
+	JZ      skip112
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip112:
+	TESTQ  $+8, 40(SP)
+	JZ     skip113
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip113:
+skip110:
+skip108:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head116
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token116
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat116
+	VZEROUPPER
+	RET
+
+unrolled90:
 	MOVQ repeats+104(FP), AX
 
-repeat89:
+repeat117:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token89:
+token117:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -6611,7 +11234,7 @@ token89:
 	VXORPS          Z2, Z4, Z4
 	MOVQ            heads+120(FP), R10
 
-head89:
+head117:
 	VMOVUPS     (DX), Z5
 	VPERMPS     Z5, Z0, Z6
 	VMULPD      Z4, Z6, Z6
@@ -6620,25 +11243,27 @@ head89:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head89
+	JNZ         head117
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token89
+	JNZ         token117
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat89
+	JNZ         repeat117
 	VZEROUPPER
 	RET
 
-unrolled70:
+unrolled91:
 	MOVQ repeats+104(FP), AX
 
-repeat90:
+repeat118:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token90:
+token118:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -6651,7 +11276,7 @@ token90:
 	VXORPS          Z2, Z6, Z6
 	MOVQ            heads+120(FP), R10
 
-head90:
+head118:
 	VMOVUPS     (DX), Z7
 	VPERMPS     Z7, Z0, Z8
 	VMULPD      Z4, Z8, Z8
@@ -6665,25 +11290,27 @@ head90:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head90
+	JNZ         head118
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token90
+	JNZ         token118
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat90
+	JNZ         repeat118
 	VZEROUPPER
 	RET
 
-unrolled71:
+unrolled92:
 	MOVQ repeats+104(FP), AX
 
-repeat91:
+repeat119:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token91:
+token119:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -6701,7 +11328,7 @@ token91:
 	VXORPS          Z2, Z8, Z8
 	MOVQ            heads+120(FP), R10
 
-head91:
+head119:
 	VMOVUPS     (DX), Z9
 	VPERMPS     Z9, Z0, Z10
 	VMULPD      Z4, Z10, Z10
@@ -6720,25 +11347,27 @@ head91:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head91
+	JNZ         head119
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token91
+	JNZ         token119
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat91
+	JNZ         repeat119
 	VZEROUPPER
 	RET
 
-unrolled72:
+unrolled93:
 	MOVQ repeats+104(FP), AX
 
-repeat92:
+repeat120:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token92:
+token120:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -6761,7 +11390,7 @@ token92:
 	VXORPS          Z2, Z10, Z10
 	MOVQ            heads+120(FP), R10
 
-head92:
+head120:
 	VMOVUPS     (DX), Z11
 	VPERMPS     Z11, Z0, Z12
 	VMULPD      Z4, Z12, Z12
@@ -6785,25 +11414,27 @@ head92:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head92
+	JNZ         head120
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token92
+	JNZ         token120
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat92
+	JNZ         repeat120
 	VZEROUPPER
 	RET
 
-unrolled73:
+unrolled94:
 	MOVQ repeats+104(FP), AX
 
-repeat93:
+repeat121:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token93:
+token121:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -6836,7 +11467,7 @@ token93:
 	VXORPS          Z2, Z14, Z14
 	MOVQ            heads+120(FP), R10
 
-head93:
+head121:
 	VMOVUPS     (DX), Z15
 	VPERMPS     Z15, Z0, Z16
 	VMULPD      Z4, Z16, Z16
@@ -6870,25 +11501,27 @@ head93:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head93
+	JNZ         head121
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token93
+	JNZ         token121
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat93
+	JNZ         repeat121
 	VZEROUPPER
 	RET
 
-unrolled74:
+unrolled95:
 	MOVQ repeats+104(FP), AX
 
-repeat94:
+repeat122:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token94:
+token122:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -6931,7 +11564,7 @@ token94:
 	VXORPS          Z2, Z18, Z18
 	MOVQ            heads+120(FP), R10
 
-head94:
+head122:
 	VMOVUPS     (DX), Z19
 	VPERMPS     Z19, Z0, Z20
 	VMULPD      Z4, Z20, Z20
@@ -6975,25 +11608,27 @@ head94:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head94
+	JNZ         head122
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token94
+	JNZ         token122
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat94
+	JNZ         repeat122
 	VZEROUPPER
 	RET
 
-unrolled75:
+unrolled96:
 	MOVQ repeats+104(FP), AX
 
-repeat95:
+repeat123:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token95:
+token123:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -7046,7 +11681,7 @@ token95:
 	VXORPS          Z2, Z22, Z22
 	MOVQ            heads+120(FP), R10
 
-head95:
+head123:
 	VMOVUPS     (DX), Z23
 	VPERMPS     Z23, Z0, Z24
 	VMULPD      Z4, Z24, Z24
@@ -7100,25 +11735,27 @@ head95:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head95
+	JNZ         head123
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token95
+	JNZ         token123
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat95
+	JNZ         repeat123
 	VZEROUPPER
 	RET
 
-unrolled76:
+unrolled97:
 	MOVQ repeats+104(FP), AX
 
-repeat96:
+repeat124:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token96:
+token124:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -7181,7 +11818,7 @@ token96:
 	VXORPS          Z2, Z26, Z26
 	MOVQ            heads+120(FP), R10
 
-head96:
+head124:
 	VMOVUPS     (DX), Z27
 	VPERMPS     Z27, Z0, Z28
 	VMULPD      Z4, Z28, Z28
@@ -7245,19 +11882,208 @@ head96:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head96
+	JNZ         head124
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token96
+	JNZ         token124
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat96
+	JNZ         repeat124
+	VZEROUPPER
+	RET
+
+unrolled98:
+	MOVQ repeats+104(FP), AX
+
+repeat125:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token125:
+	MOVQ heads+120(FP), R10
+
+head125:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         (DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, (CX)
+	VBROADCASTF32X8 32(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 32(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         64(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 64(CX)
+	VBROADCASTF32X8 64(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 64(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         128(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 128(CX)
+	VBROADCASTF32X8 96(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 96(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         192(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 192(CX)
+	VBROADCASTF32X8 128(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 128(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         256(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 256(CX)
+	VBROADCASTF32X8 160(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 160(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         320(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 320(CX)
+	VBROADCASTF32X8 192(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 192(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         384(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 384(CX)
+	VBROADCASTF32X8 224(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 224(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         448(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 448(CX)
+	VBROADCASTF32X8 256(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 256(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         512(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 512(CX)
+	VBROADCASTF32X8 288(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 288(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         576(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 576(CX)
+	VBROADCASTF32X8 320(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 320(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         640(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 640(CX)
+	VBROADCASTF32X8 352(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 352(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         704(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 704(CX)
+	VBROADCASTF32X8 384(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 384(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         768(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 768(CX)
+	VBROADCASTF32X8 416(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 416(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         832(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 832(CX)
+	VBROADCASTF32X8 448(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 448(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         896(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 896(CX)
+	VBROADCASTF32X8 480(DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 480(R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VMOVUPS         960(DX), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPD          Z4, Z6, Z6
+	VFMADD231PD     Z5, Z3, Z6
+	VMOVUPS         Z6, 960(CX)
+	ADDQ            BX, CX
+	ADDQ            BX, DX
+	DECQ            R10
+	JNZ             head125
+	ADDQ            SI, DI
+	ADDQ            SI, R8
+	DECQ            R9
+	JNZ             token125
+	ADDQ            (SP), CX
+	ADDQ            (SP), DX
+	DECQ            AX
+	JNZ             repeat125
 	VZEROUPPER
 	RET
 
 // func rotateFarF64AVX512(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX512DQ, AVX512F, FMA3, MMX+
-TEXT ·rotateFarF64AVX512(SB), NOSPLIT, $0-136
+TEXT ·rotateFarF64AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
 	MOVQ         in_base+24(FP), DX
@@ -7267,46 +12093,58 @@ TEXT ·rotateFarF64AVX512(SB), NOSPLIT, $0-136
 	IMUL3Q       $0x08, DI, DI
 	LEAQ         (CX)(DI*1), R8
 	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x08, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Z0
 	VPSLLQ       $0x20, Z0, Z0
 	CMPB         geometry_stream+0(AX), $0x00
 	JNE          stream8
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial8
 	CMPQ         DI, $0x00000020
-	JEQ          unrolled77
+	JEQ          unrolled99
 	CMPQ         DI, $0x00000040
-	JEQ          unrolled78
+	JEQ          unrolled100
 	CMPQ         DI, $0x00000060
-	JEQ          unrolled79
+	JEQ          unrolled101
 	CMPQ         DI, $0x00000080
-	JEQ          unrolled80
+	JEQ          unrolled102
 	CMPQ         DI, $0x000000c0
-	JEQ          unrolled81
+	JEQ          unrolled103
 	CMPQ         DI, $0x00000100
-	JEQ          unrolled82
+	JEQ          unrolled104
 	CMPQ         DI, $0x00000140
-	JEQ          unrolled83
+	JEQ          unrolled105
 	CMPQ         DI, $0x00000180
-	JEQ          unrolled84
+	JEQ          unrolled106
 	CMPQ         DI, $0x00000200
-	JEQ          unrolled85
+	JEQ          unrolled107
+	CMPQ         DI, $0x00000400
+	JEQ          unrolled108
 	MOVQ         DI, AX
 	ANDQ         $-64, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat97:
+repeat126:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token97:
+token126:
 	MOVQ heads+120(FP), R14
 
-head97:
+head126:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest14
+	JZ    rest21
 
-vector21:
+vector28:
 	VMOVUPS     (R11)(R15*1), Z1
 	VMOVUPS     (R12)(R15*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -7320,13 +12158,13 @@ vector21:
 	VMOVUPS     Z2, (R8)(R15*1)
 	ADDQ        $0x00000040, R15
 	CMPQ        R15, AX
-	JLT         vector21
+	JLT         vector28
 
-rest14:
+rest21:
 	CMPQ        R15, DI
-	JEQ         done14
+	JEQ         done21
 	TESTQ       $0x00000020, DI
-	JZ          skip20
+	JZ          skip114
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -7340,11 +12178,11 @@ rest14:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 
-skip20:
+skip114:
 	CMPQ        R15, DI
-	JEQ         done14
+	JEQ         done21
 	TESTQ       $0x00000010, DI
-	JZ          skip21
+	JZ          skip115
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -7358,9 +12196,9 @@ skip20:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip21:
+skip115:
 	CMPQ        R15, DI
-	JEQ         done14
+	JEQ         done21
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -7374,37 +12212,41 @@ skip21:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-done14:
+done21:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head97
+	JNZ  head126
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token97
+	JNZ  token126
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat97
+	JNZ  repeat126
 	VZEROUPPER
 	RET
 
 stream8:
 	MOVQ repeats+104(FP), AX
 
-repeat98:
+repeat127:
 	MOVQ cos_base+48(FP), R10
 	MOVQ sin_base+72(FP), R11
 	MOVQ tokens+112(FP), R12
 
-token98:
+token127:
 	MOVQ heads+120(FP), R13
 
-head98:
+head127:
 	XORQ R14, R14
 
-vector22:
+vector29:
 	VMOVUPS     (R10)(R14*1), Z1
 	VMOVUPS     (R11)(R14*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -7420,38 +12262,245 @@ vector22:
 	VMOVNTPS    Z2, (R8)(R14*1)
 	ADDQ        $0x00000040, R14
 	CMPQ        R14, DI
-	JLT         vector22
+	JLT         vector29
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R13
-	JNZ         head98
+	JNZ         head127
 	ADDQ        SI, R10
 	ADDQ        SI, R11
 	DECQ        R12
-	JNZ         token98
+	JNZ         token127
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat98
+	JNZ         repeat127
 	SFENCE
 	VZEROUPPER
 	RET
 
-unrolled77:
+partial8:
+	IMUL3Q $0x08, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-64, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x08, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-64, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat128:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token128:
+	MOVQ heads+120(FP), R14
+
+head128:
+	TESTQ $-1, 16(SP)
+	JZ    skip116
+	MOVQ  8(SP), R15
+	TESTQ $-64, 16(SP)
+	JZ    skip117
+
+copy15:
+	VMOVUPS (DX)(R15*1), Z1
+	VMOVUPS Z1, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy15
+
+skip117:
+	TESTQ   $+63, 16(SP)
+	JZ      skip118
+	TESTQ   $+32, 16(SP)
+	JZ      skip119
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip119:
+	TESTQ   $+16, 16(SP)
+	JZ      skip120
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip120:
+	TESTQ  $+8, 16(SP)
+	JZ     skip121
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip121:
+skip118:
+skip116:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest22
+
+vector30:
+	VMOVUPS     (R11)(R15*1), Z1
+	VMOVUPS     (R12)(R15*1), Z2
+	VXORPS      Z0, Z2, Z2
+	VMOVUPS     (DX)(R15*1), Z3
+	VMOVUPS     (R9)(R15*1), Z4
+	VMULPD      Z4, Z2, Z5
+	VMULPD      Z3, Z2, Z2
+	VFMSUB231PD Z3, Z1, Z5
+	VFMADD231PD Z4, Z1, Z2
+	VMOVUPS     Z5, (CX)(R15*1)
+	VMOVUPS     Z2, (R8)(R15*1)
+	ADDQ        $0x00000040, R15
+	CMPQ        R15, AX
+	JLT         vector30
+
+rest22:
+	CMPQ        R15, DI
+	JEQ         done22
+	TESTQ       $0x00000020, DI
+	JZ          skip122
+	VMOVUPS     (R11)(R15*1), Y1
+	VMOVUPS     (R12)(R15*1), Y2
+	VXORPS      Y0, Y2, Y2
+	VMOVUPS     (DX)(R15*1), Y3
+	VMOVUPS     (R9)(R15*1), Y4
+	VMULPD      Y4, Y2, Y5
+	VMULPD      Y3, Y2, Y2
+	VFMSUB231PD Y3, Y1, Y5
+	VFMADD231PD Y4, Y1, Y2
+	VMOVUPS     Y5, (CX)(R15*1)
+	VMOVUPS     Y2, (R8)(R15*1)
+	ADDQ        $0x00000020, R15
+
+skip122:
+	CMPQ        R15, DI
+	JEQ         done22
+	TESTQ       $0x00000010, DI
+	JZ          skip123
+	VMOVUPS     (R11)(R15*1), X1
+	VMOVUPS     (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVUPS     (DX)(R15*1), X3
+	VMOVUPS     (R9)(R15*1), X4
+	VMULPD      X4, X2, X5
+	VMULPD      X3, X2, X2
+	VFMSUB231PD X3, X1, X5
+	VFMADD231PD X4, X1, X2
+	VMOVUPS     X5, (CX)(R15*1)
+	VMOVUPS     X2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+
+skip123:
+	CMPQ        R15, DI
+	JEQ         done22
+	VMOVSD      (R11)(R15*1), X1
+	VMOVSD      (R12)(R15*1), X2
+	VXORPS      X0, X2, X2
+	VMOVSD      (DX)(R15*1), X3
+	VMOVSD      (R9)(R15*1), X4
+	VMULPD      X4, X2, X5
+	VMULPD      X3, X2, X2
+	VFMSUB231PD X3, X1, X5
+	VFMADD231PD X4, X1, X2
+	VMOVSD      X5, (CX)(R15*1)
+	VMOVSD      X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+done22:
+	TESTQ $-1, 40(SP)
+	JZ    skip124
+	MOVQ  32(SP), R15
+	TESTQ $-64, 40(SP)
+	JZ    skip125
+
+copy16:
+	VMOVUPS (DX)(R15*1), Z1
+	VMOVUPS Z1, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy16
+
+skip125:
+	TESTQ   $+63, 40(SP)
+	JZ      skip126
+	TESTQ   $+32, 40(SP)
+	JZ      skip127
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip127:
+	TESTQ   $+16, 40(SP)
+	JZ      skip128
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip128:
+	TESTQ  $+8, 40(SP)
+	JZ     skip129
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip129:
+skip126:
+skip124:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head128
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token128
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat128
+	VZEROUPPER
+	RET
+
+unrolled99:
 	MOVQ repeats+104(FP), AX
 
-repeat99:
+repeat129:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token99:
+token129:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
 	MOVQ    heads+120(FP), R12
 
-head99:
+head129:
 	VMOVUPS     (DX), Y3
 	VMOVUPS     (R9), Y4
 	VMULPD      Y4, Y2, Y5
@@ -7465,31 +12514,35 @@ head99:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head99
+	JNZ         head129
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token99
+	JNZ         token129
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat99
+	JNZ         repeat129
 	VZEROUPPER
 	RET
 
-unrolled78:
+unrolled100:
 	MOVQ repeats+104(FP), AX
 
-repeat100:
+repeat130:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token100:
+token130:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
 	MOVQ    heads+120(FP), R12
 
-head100:
+head130:
 	VMOVUPS     (DX), Z3
 	VMOVUPS     (R9), Z4
 	VMULPD      Z4, Z2, Z5
@@ -7503,25 +12556,29 @@ head100:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head100
+	JNZ         head130
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token100
+	JNZ         token130
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat100
+	JNZ         repeat130
 	VZEROUPPER
 	RET
 
-unrolled79:
+unrolled101:
 	MOVQ repeats+104(FP), AX
 
-repeat101:
+repeat131:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token101:
+token131:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7530,7 +12587,7 @@ token101:
 	VXORPS  Y0, Y4, Y4
 	MOVQ    heads+120(FP), R12
 
-head101:
+head131:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (R9), Z6
 	VMULPD      Z6, Z2, Z7
@@ -7538,39 +12595,43 @@ head101:
 	VFMSUB231PD Z5, Z1, Z7
 	VFMADD231PD Z6, Z1, Z8
 	VMOVUPS     Z7, (CX)
-	VMOVUPS     Z8, (R8)
 	VMOVUPS     64(DX), Y5
 	VMOVUPS     64(R9), Y6
 	VMULPD      Y6, Y4, Y7
-	VMULPD      Y5, Y4, Y8
+	VMULPD      Y5, Y4, Y9
 	VFMSUB231PD Y5, Y3, Y7
-	VFMADD231PD Y6, Y3, Y8
+	VFMADD231PD Y6, Y3, Y9
 	VMOVUPS     Y7, 64(CX)
-	VMOVUPS     Y8, 64(R8)
+	VMOVUPS     Z8, (R8)
+	VMOVUPS     Y9, 64(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head101
+	JNZ         head131
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token101
+	JNZ         token131
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat101
+	JNZ         repeat131
 	VZEROUPPER
 	RET
 
-unrolled80:
+unrolled102:
 	MOVQ repeats+104(FP), AX
 
-repeat102:
+repeat132:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token102:
+token132:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7579,7 +12640,7 @@ token102:
 	VXORPS  Z0, Z4, Z4
 	MOVQ    heads+120(FP), R12
 
-head102:
+head132:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (R9), Z6
 	VMULPD      Z6, Z2, Z7
@@ -7587,39 +12648,43 @@ head102:
 	VFMSUB231PD Z5, Z1, Z7
 	VFMADD231PD Z6, Z1, Z8
 	VMOVUPS     Z7, (CX)
-	VMOVUPS     Z8, (R8)
 	VMOVUPS     64(DX), Z5
 	VMOVUPS     64(R9), Z6
 	VMULPD      Z6, Z4, Z7
-	VMULPD      Z5, Z4, Z8
+	VMULPD      Z5, Z4, Z9
 	VFMSUB231PD Z5, Z3, Z7
-	VFMADD231PD Z6, Z3, Z8
+	VFMADD231PD Z6, Z3, Z9
 	VMOVUPS     Z7, 64(CX)
-	VMOVUPS     Z8, 64(R8)
+	VMOVUPS     Z8, (R8)
+	VMOVUPS     Z9, 64(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head102
+	JNZ         head132
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token102
+	JNZ         token132
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat102
+	JNZ         repeat132
 	VZEROUPPER
 	RET
 
-unrolled81:
+unrolled103:
 	MOVQ repeats+104(FP), AX
 
-repeat103:
+repeat133:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token103:
+token133:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7631,7 +12696,7 @@ token103:
 	VXORPS  Z0, Z6, Z6
 	MOVQ    heads+120(FP), R12
 
-head103:
+head133:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (R9), Z8
 	VMULPD      Z8, Z2, Z9
@@ -7639,47 +12704,51 @@ head103:
 	VFMSUB231PD Z7, Z1, Z9
 	VFMADD231PD Z8, Z1, Z10
 	VMOVUPS     Z9, (CX)
-	VMOVUPS     Z10, (R8)
 	VMOVUPS     64(DX), Z7
 	VMOVUPS     64(R9), Z8
 	VMULPD      Z8, Z4, Z9
-	VMULPD      Z7, Z4, Z10
+	VMULPD      Z7, Z4, Z11
 	VFMSUB231PD Z7, Z3, Z9
-	VFMADD231PD Z8, Z3, Z10
+	VFMADD231PD Z8, Z3, Z11
 	VMOVUPS     Z9, 64(CX)
-	VMOVUPS     Z10, 64(R8)
 	VMOVUPS     128(DX), Z7
 	VMOVUPS     128(R9), Z8
 	VMULPD      Z8, Z6, Z9
-	VMULPD      Z7, Z6, Z10
+	VMULPD      Z7, Z6, Z12
 	VFMSUB231PD Z7, Z5, Z9
-	VFMADD231PD Z8, Z5, Z10
+	VFMADD231PD Z8, Z5, Z12
 	VMOVUPS     Z9, 128(CX)
-	VMOVUPS     Z10, 128(R8)
+	VMOVUPS     Z10, (R8)
+	VMOVUPS     Z11, 64(R8)
+	VMOVUPS     Z12, 128(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head103
+	JNZ         head133
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token103
+	JNZ         token133
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat103
+	JNZ         repeat133
 	VZEROUPPER
 	RET
 
-unrolled82:
+unrolled104:
 	MOVQ repeats+104(FP), AX
 
-repeat104:
+repeat134:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token104:
+token134:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7694,7 +12763,7 @@ token104:
 	VXORPS  Z0, Z8, Z8
 	MOVQ    heads+120(FP), R12
 
-head104:
+head134:
 	VMOVUPS     (DX), Z9
 	VMOVUPS     (R9), Z10
 	VMULPD      Z10, Z2, Z11
@@ -7702,55 +12771,59 @@ head104:
 	VFMSUB231PD Z9, Z1, Z11
 	VFMADD231PD Z10, Z1, Z12
 	VMOVUPS     Z11, (CX)
-	VMOVUPS     Z12, (R8)
 	VMOVUPS     64(DX), Z9
 	VMOVUPS     64(R9), Z10
 	VMULPD      Z10, Z4, Z11
-	VMULPD      Z9, Z4, Z12
+	VMULPD      Z9, Z4, Z13
 	VFMSUB231PD Z9, Z3, Z11
-	VFMADD231PD Z10, Z3, Z12
+	VFMADD231PD Z10, Z3, Z13
 	VMOVUPS     Z11, 64(CX)
-	VMOVUPS     Z12, 64(R8)
 	VMOVUPS     128(DX), Z9
 	VMOVUPS     128(R9), Z10
 	VMULPD      Z10, Z6, Z11
-	VMULPD      Z9, Z6, Z12
+	VMULPD      Z9, Z6, Z14
 	VFMSUB231PD Z9, Z5, Z11
-	VFMADD231PD Z10, Z5, Z12
+	VFMADD231PD Z10, Z5, Z14
 	VMOVUPS     Z11, 128(CX)
-	VMOVUPS     Z12, 128(R8)
 	VMOVUPS     192(DX), Z9
 	VMOVUPS     192(R9), Z10
 	VMULPD      Z10, Z8, Z11
-	VMULPD      Z9, Z8, Z12
+	VMULPD      Z9, Z8, Z15
 	VFMSUB231PD Z9, Z7, Z11
-	VFMADD231PD Z10, Z7, Z12
+	VFMADD231PD Z10, Z7, Z15
 	VMOVUPS     Z11, 192(CX)
-	VMOVUPS     Z12, 192(R8)
+	VMOVUPS     Z12, (R8)
+	VMOVUPS     Z13, 64(R8)
+	VMOVUPS     Z14, 128(R8)
+	VMOVUPS     Z15, 192(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head104
+	JNZ         head134
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token104
+	JNZ         token134
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat104
+	JNZ         repeat134
 	VZEROUPPER
 	RET
 
-unrolled83:
+unrolled105:
 	MOVQ repeats+104(FP), AX
 
-repeat105:
+repeat135:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token105:
+token135:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7768,7 +12841,7 @@ token105:
 	VXORPS  Z0, Z10, Z10
 	MOVQ    heads+120(FP), R12
 
-head105:
+head135:
 	VMOVUPS     (DX), Z11
 	VMOVUPS     (R9), Z12
 	VMULPD      Z12, Z2, Z13
@@ -7776,63 +12849,67 @@ head105:
 	VFMSUB231PD Z11, Z1, Z13
 	VFMADD231PD Z12, Z1, Z14
 	VMOVUPS     Z13, (CX)
-	VMOVUPS     Z14, (R8)
 	VMOVUPS     64(DX), Z11
 	VMOVUPS     64(R9), Z12
 	VMULPD      Z12, Z4, Z13
-	VMULPD      Z11, Z4, Z14
+	VMULPD      Z11, Z4, Z15
 	VFMSUB231PD Z11, Z3, Z13
-	VFMADD231PD Z12, Z3, Z14
+	VFMADD231PD Z12, Z3, Z15
 	VMOVUPS     Z13, 64(CX)
-	VMOVUPS     Z14, 64(R8)
 	VMOVUPS     128(DX), Z11
 	VMOVUPS     128(R9), Z12
 	VMULPD      Z12, Z6, Z13
-	VMULPD      Z11, Z6, Z14
+	VMULPD      Z11, Z6, Z16
 	VFMSUB231PD Z11, Z5, Z13
-	VFMADD231PD Z12, Z5, Z14
+	VFMADD231PD Z12, Z5, Z16
 	VMOVUPS     Z13, 128(CX)
-	VMOVUPS     Z14, 128(R8)
 	VMOVUPS     192(DX), Z11
 	VMOVUPS     192(R9), Z12
 	VMULPD      Z12, Z8, Z13
-	VMULPD      Z11, Z8, Z14
+	VMULPD      Z11, Z8, Z17
 	VFMSUB231PD Z11, Z7, Z13
-	VFMADD231PD Z12, Z7, Z14
+	VFMADD231PD Z12, Z7, Z17
 	VMOVUPS     Z13, 192(CX)
-	VMOVUPS     Z14, 192(R8)
 	VMOVUPS     256(DX), Z11
 	VMOVUPS     256(R9), Z12
 	VMULPD      Z12, Z10, Z13
-	VMULPD      Z11, Z10, Z14
+	VMULPD      Z11, Z10, Z18
 	VFMSUB231PD Z11, Z9, Z13
-	VFMADD231PD Z12, Z9, Z14
+	VFMADD231PD Z12, Z9, Z18
 	VMOVUPS     Z13, 256(CX)
-	VMOVUPS     Z14, 256(R8)
+	VMOVUPS     Z14, (R8)
+	VMOVUPS     Z15, 64(R8)
+	VMOVUPS     Z16, 128(R8)
+	VMOVUPS     Z17, 192(R8)
+	VMOVUPS     Z18, 256(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head105
+	JNZ         head135
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token105
+	JNZ         token135
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat105
+	JNZ         repeat135
 	VZEROUPPER
 	RET
 
-unrolled84:
+unrolled106:
 	MOVQ repeats+104(FP), AX
 
-repeat106:
+repeat136:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token106:
+token136:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7853,7 +12930,7 @@ token106:
 	VXORPS  Z0, Z12, Z12
 	MOVQ    heads+120(FP), R12
 
-head106:
+head136:
 	VMOVUPS     (DX), Z13
 	VMOVUPS     (R9), Z14
 	VMULPD      Z14, Z2, Z15
@@ -7861,71 +12938,75 @@ head106:
 	VFMSUB231PD Z13, Z1, Z15
 	VFMADD231PD Z14, Z1, Z16
 	VMOVUPS     Z15, (CX)
-	VMOVUPS     Z16, (R8)
 	VMOVUPS     64(DX), Z13
 	VMOVUPS     64(R9), Z14
 	VMULPD      Z14, Z4, Z15
-	VMULPD      Z13, Z4, Z16
+	VMULPD      Z13, Z4, Z17
 	VFMSUB231PD Z13, Z3, Z15
-	VFMADD231PD Z14, Z3, Z16
+	VFMADD231PD Z14, Z3, Z17
 	VMOVUPS     Z15, 64(CX)
-	VMOVUPS     Z16, 64(R8)
 	VMOVUPS     128(DX), Z13
 	VMOVUPS     128(R9), Z14
 	VMULPD      Z14, Z6, Z15
-	VMULPD      Z13, Z6, Z16
+	VMULPD      Z13, Z6, Z18
 	VFMSUB231PD Z13, Z5, Z15
-	VFMADD231PD Z14, Z5, Z16
+	VFMADD231PD Z14, Z5, Z18
 	VMOVUPS     Z15, 128(CX)
-	VMOVUPS     Z16, 128(R8)
 	VMOVUPS     192(DX), Z13
 	VMOVUPS     192(R9), Z14
 	VMULPD      Z14, Z8, Z15
-	VMULPD      Z13, Z8, Z16
+	VMULPD      Z13, Z8, Z19
 	VFMSUB231PD Z13, Z7, Z15
-	VFMADD231PD Z14, Z7, Z16
+	VFMADD231PD Z14, Z7, Z19
 	VMOVUPS     Z15, 192(CX)
-	VMOVUPS     Z16, 192(R8)
 	VMOVUPS     256(DX), Z13
 	VMOVUPS     256(R9), Z14
 	VMULPD      Z14, Z10, Z15
-	VMULPD      Z13, Z10, Z16
+	VMULPD      Z13, Z10, Z20
 	VFMSUB231PD Z13, Z9, Z15
-	VFMADD231PD Z14, Z9, Z16
+	VFMADD231PD Z14, Z9, Z20
 	VMOVUPS     Z15, 256(CX)
-	VMOVUPS     Z16, 256(R8)
 	VMOVUPS     320(DX), Z13
 	VMOVUPS     320(R9), Z14
 	VMULPD      Z14, Z12, Z15
-	VMULPD      Z13, Z12, Z16
+	VMULPD      Z13, Z12, Z21
 	VFMSUB231PD Z13, Z11, Z15
-	VFMADD231PD Z14, Z11, Z16
+	VFMADD231PD Z14, Z11, Z21
 	VMOVUPS     Z15, 320(CX)
-	VMOVUPS     Z16, 320(R8)
+	VMOVUPS     Z16, (R8)
+	VMOVUPS     Z17, 64(R8)
+	VMOVUPS     Z18, 128(R8)
+	VMOVUPS     Z19, 192(R8)
+	VMOVUPS     Z20, 256(R8)
+	VMOVUPS     Z21, 320(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head106
+	JNZ         head136
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token106
+	JNZ         token136
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat106
+	JNZ         repeat136
 	VZEROUPPER
 	RET
 
-unrolled85:
+unrolled107:
 	MOVQ repeats+104(FP), AX
 
-repeat107:
+repeat137:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token107:
+token137:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -7952,7 +13033,7 @@ token107:
 	VXORPS  Z0, Z16, Z16
 	MOVQ    heads+120(FP), R12
 
-head107:
+head137:
 	VMOVUPS     (DX), Z17
 	VMOVUPS     (R9), Z18
 	VMULPD      Z18, Z2, Z19
@@ -7960,81 +13041,292 @@ head107:
 	VFMSUB231PD Z17, Z1, Z19
 	VFMADD231PD Z18, Z1, Z20
 	VMOVUPS     Z19, (CX)
-	VMOVUPS     Z20, (R8)
 	VMOVUPS     64(DX), Z17
 	VMOVUPS     64(R9), Z18
 	VMULPD      Z18, Z4, Z19
-	VMULPD      Z17, Z4, Z20
+	VMULPD      Z17, Z4, Z21
 	VFMSUB231PD Z17, Z3, Z19
-	VFMADD231PD Z18, Z3, Z20
+	VFMADD231PD Z18, Z3, Z21
 	VMOVUPS     Z19, 64(CX)
-	VMOVUPS     Z20, 64(R8)
 	VMOVUPS     128(DX), Z17
 	VMOVUPS     128(R9), Z18
 	VMULPD      Z18, Z6, Z19
-	VMULPD      Z17, Z6, Z20
+	VMULPD      Z17, Z6, Z22
 	VFMSUB231PD Z17, Z5, Z19
-	VFMADD231PD Z18, Z5, Z20
+	VFMADD231PD Z18, Z5, Z22
 	VMOVUPS     Z19, 128(CX)
-	VMOVUPS     Z20, 128(R8)
 	VMOVUPS     192(DX), Z17
 	VMOVUPS     192(R9), Z18
 	VMULPD      Z18, Z8, Z19
-	VMULPD      Z17, Z8, Z20
+	VMULPD      Z17, Z8, Z23
 	VFMSUB231PD Z17, Z7, Z19
-	VFMADD231PD Z18, Z7, Z20
+	VFMADD231PD Z18, Z7, Z23
 	VMOVUPS     Z19, 192(CX)
-	VMOVUPS     Z20, 192(R8)
 	VMOVUPS     256(DX), Z17
 	VMOVUPS     256(R9), Z18
 	VMULPD      Z18, Z10, Z19
-	VMULPD      Z17, Z10, Z20
+	VMULPD      Z17, Z10, Z24
 	VFMSUB231PD Z17, Z9, Z19
-	VFMADD231PD Z18, Z9, Z20
+	VFMADD231PD Z18, Z9, Z24
 	VMOVUPS     Z19, 256(CX)
-	VMOVUPS     Z20, 256(R8)
 	VMOVUPS     320(DX), Z17
 	VMOVUPS     320(R9), Z18
 	VMULPD      Z18, Z12, Z19
-	VMULPD      Z17, Z12, Z20
+	VMULPD      Z17, Z12, Z25
 	VFMSUB231PD Z17, Z11, Z19
-	VFMADD231PD Z18, Z11, Z20
+	VFMADD231PD Z18, Z11, Z25
 	VMOVUPS     Z19, 320(CX)
-	VMOVUPS     Z20, 320(R8)
 	VMOVUPS     384(DX), Z17
 	VMOVUPS     384(R9), Z18
 	VMULPD      Z18, Z14, Z19
-	VMULPD      Z17, Z14, Z20
+	VMULPD      Z17, Z14, Z26
 	VFMSUB231PD Z17, Z13, Z19
-	VFMADD231PD Z18, Z13, Z20
+	VFMADD231PD Z18, Z13, Z26
 	VMOVUPS     Z19, 384(CX)
-	VMOVUPS     Z20, 384(R8)
 	VMOVUPS     448(DX), Z17
 	VMOVUPS     448(R9), Z18
 	VMULPD      Z18, Z16, Z19
-	VMULPD      Z17, Z16, Z20
+	VMULPD      Z17, Z16, Z27
 	VFMSUB231PD Z17, Z15, Z19
-	VFMADD231PD Z18, Z15, Z20
+	VFMADD231PD Z18, Z15, Z27
 	VMOVUPS     Z19, 448(CX)
-	VMOVUPS     Z20, 448(R8)
+	VMOVUPS     Z20, (R8)
+	VMOVUPS     Z21, 64(R8)
+	VMOVUPS     Z22, 128(R8)
+	VMOVUPS     Z23, 192(R8)
+	VMOVUPS     Z24, 256(R8)
+	VMOVUPS     Z25, 320(R8)
+	VMOVUPS     Z26, 384(R8)
+	VMOVUPS     Z27, 448(R8)
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head107
+	JNZ         head137
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token107
+	JNZ         token137
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat107
+	JNZ         repeat137
+	VZEROUPPER
+	RET
+
+unrolled108:
+	MOVQ repeats+104(FP), AX
+
+repeat138:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token138:
+	MOVQ heads+120(FP), R12
+
+head138:
+	VMOVUPS     (DI), Z1
+	VMOVUPS     (R10), Z2
+	VXORPS      Z0, Z2, Z2
+	VMOVUPS     (DX), Z3
+	VMOVUPS     (R9), Z4
+	VMULPD      Z4, Z2, Z5
+	VMULPD      Z3, Z2, Z2
+	VFMSUB231PD Z3, Z1, Z5
+	VFMADD231PD Z4, Z1, Z2
+	VMOVUPS     Z5, (CX)
+	VMOVUPS     64(DI), Z1
+	VMOVUPS     64(R10), Z3
+	VXORPS      Z0, Z3, Z3
+	VMOVUPS     64(DX), Z4
+	VMOVUPS     64(R9), Z5
+	VMULPD      Z5, Z3, Z6
+	VMULPD      Z4, Z3, Z3
+	VFMSUB231PD Z4, Z1, Z6
+	VFMADD231PD Z5, Z1, Z3
+	VMOVUPS     Z6, 64(CX)
+	VMOVUPS     128(DI), Z1
+	VMOVUPS     128(R10), Z4
+	VXORPS      Z0, Z4, Z4
+	VMOVUPS     128(DX), Z5
+	VMOVUPS     128(R9), Z6
+	VMULPD      Z6, Z4, Z7
+	VMULPD      Z5, Z4, Z4
+	VFMSUB231PD Z5, Z1, Z7
+	VFMADD231PD Z6, Z1, Z4
+	VMOVUPS     Z7, 128(CX)
+	VMOVUPS     192(DI), Z1
+	VMOVUPS     192(R10), Z5
+	VXORPS      Z0, Z5, Z5
+	VMOVUPS     192(DX), Z6
+	VMOVUPS     192(R9), Z7
+	VMULPD      Z7, Z5, Z8
+	VMULPD      Z6, Z5, Z5
+	VFMSUB231PD Z6, Z1, Z8
+	VFMADD231PD Z7, Z1, Z5
+	VMOVUPS     Z8, 192(CX)
+	VMOVUPS     256(DI), Z1
+	VMOVUPS     256(R10), Z6
+	VXORPS      Z0, Z6, Z6
+	VMOVUPS     256(DX), Z7
+	VMOVUPS     256(R9), Z8
+	VMULPD      Z8, Z6, Z9
+	VMULPD      Z7, Z6, Z6
+	VFMSUB231PD Z7, Z1, Z9
+	VFMADD231PD Z8, Z1, Z6
+	VMOVUPS     Z9, 256(CX)
+	VMOVUPS     320(DI), Z1
+	VMOVUPS     320(R10), Z7
+	VXORPS      Z0, Z7, Z7
+	VMOVUPS     320(DX), Z8
+	VMOVUPS     320(R9), Z9
+	VMULPD      Z9, Z7, Z10
+	VMULPD      Z8, Z7, Z7
+	VFMSUB231PD Z8, Z1, Z10
+	VFMADD231PD Z9, Z1, Z7
+	VMOVUPS     Z10, 320(CX)
+	VMOVUPS     384(DI), Z1
+	VMOVUPS     384(R10), Z8
+	VXORPS      Z0, Z8, Z8
+	VMOVUPS     384(DX), Z9
+	VMOVUPS     384(R9), Z10
+	VMULPD      Z10, Z8, Z11
+	VMULPD      Z9, Z8, Z8
+	VFMSUB231PD Z9, Z1, Z11
+	VFMADD231PD Z10, Z1, Z8
+	VMOVUPS     Z11, 384(CX)
+	VMOVUPS     448(DI), Z1
+	VMOVUPS     448(R10), Z9
+	VXORPS      Z0, Z9, Z9
+	VMOVUPS     448(DX), Z10
+	VMOVUPS     448(R9), Z11
+	VMULPD      Z11, Z9, Z12
+	VMULPD      Z10, Z9, Z9
+	VFMSUB231PD Z10, Z1, Z12
+	VFMADD231PD Z11, Z1, Z9
+	VMOVUPS     Z12, 448(CX)
+	VMOVUPS     Z2, (R8)
+	VMOVUPS     Z3, 64(R8)
+	VMOVUPS     Z4, 128(R8)
+	VMOVUPS     Z5, 192(R8)
+	VMOVUPS     Z6, 256(R8)
+	VMOVUPS     Z7, 320(R8)
+	VMOVUPS     Z8, 384(R8)
+	VMOVUPS     Z9, 448(R8)
+	VMOVUPS     512(DI), Z1
+	VMOVUPS     512(R10), Z2
+	VXORPS      Z0, Z2, Z2
+	VMOVUPS     512(DX), Z3
+	VMOVUPS     512(R9), Z4
+	VMULPD      Z4, Z2, Z5
+	VMULPD      Z3, Z2, Z2
+	VFMSUB231PD Z3, Z1, Z5
+	VFMADD231PD Z4, Z1, Z2
+	VMOVUPS     Z5, 512(CX)
+	VMOVUPS     576(DI), Z1
+	VMOVUPS     576(R10), Z3
+	VXORPS      Z0, Z3, Z3
+	VMOVUPS     576(DX), Z4
+	VMOVUPS     576(R9), Z5
+	VMULPD      Z5, Z3, Z6
+	VMULPD      Z4, Z3, Z3
+	VFMSUB231PD Z4, Z1, Z6
+	VFMADD231PD Z5, Z1, Z3
+	VMOVUPS     Z6, 576(CX)
+	VMOVUPS     640(DI), Z1
+	VMOVUPS     640(R10), Z4
+	VXORPS      Z0, Z4, Z4
+	VMOVUPS     640(DX), Z5
+	VMOVUPS     640(R9), Z6
+	VMULPD      Z6, Z4, Z7
+	VMULPD      Z5, Z4, Z4
+	VFMSUB231PD Z5, Z1, Z7
+	VFMADD231PD Z6, Z1, Z4
+	VMOVUPS     Z7, 640(CX)
+	VMOVUPS     704(DI), Z1
+	VMOVUPS     704(R10), Z5
+	VXORPS      Z0, Z5, Z5
+	VMOVUPS     704(DX), Z6
+	VMOVUPS     704(R9), Z7
+	VMULPD      Z7, Z5, Z8
+	VMULPD      Z6, Z5, Z5
+	VFMSUB231PD Z6, Z1, Z8
+	VFMADD231PD Z7, Z1, Z5
+	VMOVUPS     Z8, 704(CX)
+	VMOVUPS     768(DI), Z1
+	VMOVUPS     768(R10), Z6
+	VXORPS      Z0, Z6, Z6
+	VMOVUPS     768(DX), Z7
+	VMOVUPS     768(R9), Z8
+	VMULPD      Z8, Z6, Z9
+	VMULPD      Z7, Z6, Z6
+	VFMSUB231PD Z7, Z1, Z9
+	VFMADD231PD Z8, Z1, Z6
+	VMOVUPS     Z9, 768(CX)
+	VMOVUPS     832(DI), Z1
+	VMOVUPS     832(R10), Z7
+	VXORPS      Z0, Z7, Z7
+	VMOVUPS     832(DX), Z8
+	VMOVUPS     832(R9), Z9
+	VMULPD      Z9, Z7, Z10
+	VMULPD      Z8, Z7, Z7
+	VFMSUB231PD Z8, Z1, Z10
+	VFMADD231PD Z9, Z1, Z7
+	VMOVUPS     Z10, 832(CX)
+	VMOVUPS     896(DI), Z1
+	VMOVUPS     896(R10), Z8
+	VXORPS      Z0, Z8, Z8
+	VMOVUPS     896(DX), Z9
+	VMOVUPS     896(R9), Z10
+	VMULPD      Z10, Z8, Z11
+	VMULPD      Z9, Z8, Z8
+	VFMSUB231PD Z9, Z1, Z11
+	VFMADD231PD Z10, Z1, Z8
+	VMOVUPS     Z11, 896(CX)
+	VMOVUPS     960(DI), Z1
+	VMOVUPS     960(R10), Z9
+	VXORPS      Z0, Z9, Z9
+	VMOVUPS     960(DX), Z10
+	VMOVUPS     960(R9), Z11
+	VMULPD      Z11, Z9, Z12
+	VMULPD      Z10, Z9, Z9
+	VFMSUB231PD Z10, Z1, Z12
+	VFMADD231PD Z11, Z1, Z9
+	VMOVUPS     Z12, 960(CX)
+	VMOVUPS     Z2, 512(R8)
+	VMOVUPS     Z3, 576(R8)
+	VMOVUPS     Z4, 640(R8)
+	VMOVUPS     Z5, 704(R8)
+	VMOVUPS     Z6, 768(R8)
+	VMOVUPS     Z7, 832(R8)
+	VMOVUPS     Z8, 896(R8)
+	VMOVUPS     Z9, 960(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head138
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token138
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat138
 	VZEROUPPER
 	RET
 
 // func correlateNearF64AVX512(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateNearF64AVX512(SB), NOSPLIT, $0-136
+TEXT ·correlateNearF64AVX512(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -8042,44 +13334,51 @@ TEXT ·correlateNearF64AVX512(SB), NOSPLIT, $0-136
 	IMUL3Q  $0x08, geometry_tableStride+0(AX), SI
 	MOVQ    pairs+128(FP), DI
 	IMUL3Q  $0x08, DI, DI
+	MOVQ    tokens+112(FP), R8
+	IMUL3Q  $0x08, geometry_repeatStride+0(AX), R9
+	MOVQ    heads+120(FP), R10
+	IMULQ   R10, R8
+	IMULQ   BX, R8
+	SUBQ    R8, R9
+	MOVQ    R9, (SP)
 	MOVQ    geometry_lanes+0(AX), AX
 	VMOVUPS lanes_partner+0(AX), Z0
 	VMOVUPS lanes_collect+0(AX), Z1
 	VMOVUPS lanes_first+0(AX), Z2
 	CMPQ    DI, $0x00000020
-	JEQ     unrolled86
+	JEQ     unrolled109
 	CMPQ    DI, $0x00000040
-	JEQ     unrolled87
+	JEQ     unrolled110
 	CMPQ    DI, $0x00000060
-	JEQ     unrolled88
+	JEQ     unrolled111
 	CMPQ    DI, $0x00000080
-	JEQ     unrolled89
+	JEQ     unrolled112
 	CMPQ    DI, $0x000000c0
-	JEQ     unrolled90
+	JEQ     unrolled113
 	CMPQ    DI, $0x00000100
-	JEQ     unrolled91
+	JEQ     unrolled114
 	CMPQ    DI, $0x00000140
-	JEQ     unrolled92
+	JEQ     unrolled115
 	CMPQ    DI, $0x00000180
-	JEQ     unrolled93
+	JEQ     unrolled116
 	MOVQ    DI, AX
 	ANDQ    $-32, AX
 	MOVQ    repeats+104(FP), R8
 
-repeat108:
+repeat139:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token108:
+token139:
 	MOVQ heads+120(FP), R12
 
-head108:
+head139:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest15
+	JZ    rest23
 
-vector23:
+vector31:
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
 	VMOVUPS     (DX)(R13*2), Z5
@@ -8102,13 +13401,13 @@ vector23:
 	VMOVUPS     Y4, (R10)(R13*1)
 	ADDQ        $0x00000020, R13
 	CMPQ        R13, AX
-	JLT         vector23
+	JLT         vector31
 
-rest15:
+rest23:
 	CMPQ        R13, DI
-	JEQ         done15
+	JEQ         done23
 	TESTQ       $0x00000010, DI
-	JZ          skip22
+	JZ          skip130
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
 	VMOVUPS     (DX)(R13*2), Y5
@@ -8131,9 +13430,9 @@ rest15:
 	VMOVUPS     X4, (R10)(R13*1)
 	ADDQ        $0x00000010, R13
 
-skip22:
+skip130:
 	CMPQ        R13, DI
-	JEQ         done15
+	JEQ         done23
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVUPS     (DX)(R13*2), X5
@@ -8156,34 +13455,36 @@ skip22:
 	VMOVSD      X4, (R10)(R13*1)
 	ADDQ        $0x00000008, R13
 
-done15:
+done23:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head108
+	JNZ  head139
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token108
+	JNZ  token139
+	ADDQ (SP), CX
+	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat108
+	JNZ  repeat139
 	VZEROUPPER
 	RET
 
-unrolled86:
+unrolled109:
 	MOVQ repeats+104(FP), AX
 
-repeat109:
+repeat140:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token109:
+token140:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	MOVQ   heads+120(FP), R10
 
-head109:
+head140:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (CX), Z6
 	VFMADD231PD Z5, Z6, Z3
@@ -8192,7 +13493,7 @@ head109:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head109
+	JNZ         head140
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z5
 	VADDPD      Z5, Z3, Z3
@@ -8209,28 +13510,30 @@ head109:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token109
+	JNZ         token140
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat109
+	JNZ         repeat140
 	VZEROUPPER
 	RET
 
-unrolled87:
+unrolled110:
 	MOVQ repeats+104(FP), AX
 
-repeat110:
+repeat141:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token110:
+token141:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	MOVQ   heads+120(FP), R10
 
-head110:
+head141:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (CX), Z8
 	VFMADD231PD Z7, Z8, Z3
@@ -8244,7 +13547,7 @@ head110:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head110
+	JNZ         head141
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z7
 	VADDPD      Z7, Z3, Z3
@@ -8274,21 +13577,23 @@ head110:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token110
+	JNZ         token141
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat110
+	JNZ         repeat141
 	VZEROUPPER
 	RET
 
-unrolled88:
+unrolled111:
 	MOVQ repeats+104(FP), AX
 
-repeat111:
+repeat142:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token111:
+token142:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -8297,7 +13602,7 @@ token111:
 	VXORPS Z8, Z8, Z8
 	MOVQ   heads+120(FP), R10
 
-head111:
+head142:
 	VMOVUPS     (DX), Z9
 	VMOVUPS     (CX), Z10
 	VFMADD231PD Z9, Z10, Z3
@@ -8316,7 +13621,7 @@ head111:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head111
+	JNZ         head142
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z9
 	VADDPD      Z9, Z3, Z3
@@ -8359,21 +13664,23 @@ head111:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token111
+	JNZ         token142
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat111
+	JNZ         repeat142
 	VZEROUPPER
 	RET
 
-unrolled89:
+unrolled112:
 	MOVQ repeats+104(FP), AX
 
-repeat112:
+repeat143:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token112:
+token143:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -8384,7 +13691,7 @@ token112:
 	VXORPS Z10, Z10, Z10
 	MOVQ   heads+120(FP), R10
 
-head112:
+head143:
 	VMOVUPS     (DX), Z11
 	VMOVUPS     (CX), Z12
 	VFMADD231PD Z11, Z12, Z3
@@ -8408,7 +13715,7 @@ head112:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head112
+	JNZ         head143
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z11
 	VADDPD      Z11, Z3, Z3
@@ -8464,21 +13771,23 @@ head112:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token112
+	JNZ         token143
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat112
+	JNZ         repeat143
 	VZEROUPPER
 	RET
 
-unrolled90:
+unrolled113:
 	MOVQ repeats+104(FP), AX
 
-repeat113:
+repeat144:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token113:
+token144:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -8493,7 +13802,7 @@ token113:
 	VXORPS Z14, Z14, Z14
 	MOVQ   heads+120(FP), R10
 
-head113:
+head144:
 	VMOVUPS     (DX), Z15
 	VMOVUPS     (CX), Z16
 	VFMADD231PD Z15, Z16, Z3
@@ -8527,7 +13836,7 @@ head113:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head113
+	JNZ         head144
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z15
 	VADDPD      Z15, Z3, Z3
@@ -8609,21 +13918,23 @@ head113:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token113
+	JNZ         token144
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat113
+	JNZ         repeat144
 	VZEROUPPER
 	RET
 
-unrolled91:
+unrolled114:
 	MOVQ repeats+104(FP), AX
 
-repeat114:
+repeat145:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token114:
+token145:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -8642,7 +13953,7 @@ token114:
 	VXORPS Z18, Z18, Z18
 	MOVQ   heads+120(FP), R10
 
-head114:
+head145:
 	VMOVUPS     (DX), Z19
 	VMOVUPS     (CX), Z20
 	VFMADD231PD Z19, Z20, Z3
@@ -8686,7 +13997,7 @@ head114:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head114
+	JNZ         head145
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z19
 	VADDPD      Z19, Z3, Z3
@@ -8794,21 +14105,23 @@ head114:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token114
+	JNZ         token145
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat114
+	JNZ         repeat145
 	VZEROUPPER
 	RET
 
-unrolled92:
+unrolled115:
 	MOVQ repeats+104(FP), AX
 
-repeat115:
+repeat146:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token115:
+token146:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -8831,7 +14144,7 @@ token115:
 	VXORPS Z22, Z22, Z22
 	MOVQ   heads+120(FP), R10
 
-head115:
+head146:
 	VMOVUPS     (DX), Z23
 	VMOVUPS     (CX), Z24
 	VFMADD231PD Z23, Z24, Z3
@@ -8885,7 +14198,7 @@ head115:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head115
+	JNZ         head146
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z23
 	VADDPD      Z23, Z3, Z3
@@ -9019,21 +14332,23 @@ head115:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token115
+	JNZ         token146
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat115
+	JNZ         repeat146
 	VZEROUPPER
 	RET
 
-unrolled93:
+unrolled116:
 	MOVQ repeats+104(FP), AX
 
-repeat116:
+repeat147:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token116:
+token147:
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
@@ -9060,7 +14375,7 @@ token116:
 	VXORPS Z26, Z26, Z26
 	MOVQ   heads+120(FP), R10
 
-head116:
+head147:
 	VMOVUPS     (DX), Z27
 	VMOVUPS     (CX), Z28
 	VFMADD231PD Z27, Z28, Z3
@@ -9124,7 +14439,7 @@ head116:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head116
+	JNZ         head147
 	VXORPS      Z2, Z4, Z4
 	VPERMPS     Z3, Z0, Z27
 	VADDPD      Z27, Z3, Z3
@@ -9284,66 +14599,75 @@ head116:
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token116
+	JNZ         token147
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat116
+	JNZ         repeat147
 	VZEROUPPER
 	RET
 
 // func correlateFarF64AVX512(out []float64, in []float64, cos []float64, sin []float64, geo *struct{}, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateFarF64AVX512(SB), NOSPLIT, $0-136
+TEXT ·correlateFarF64AVX512(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
 	IMUL3Q $0x08, geometry_headStride+0(AX), BX
-	IMUL3Q $0x08, geometry_tableStride+0(AX), AX
-	MOVQ   pairs+128(FP), SI
-	IMUL3Q $0x08, SI, SI
-	LEAQ   (CX)(SI*1), DI
-	LEAQ   (DX)(SI*1), R8
-	CMPQ   SI, $0x00000020
-	JEQ    unrolled94
-	CMPQ   SI, $0x00000040
-	JEQ    unrolled95
-	CMPQ   SI, $0x00000060
-	JEQ    unrolled96
-	CMPQ   SI, $0x00000080
-	JEQ    unrolled97
-	CMPQ   SI, $0x000000c0
-	JEQ    unrolled98
-	CMPQ   SI, $0x00000100
-	JEQ    unrolled99
-	CMPQ   SI, $0x00000140
-	JEQ    unrolled100
-	CMPQ   SI, $0x00000180
-	JEQ    unrolled101
-	CMPQ   SI, $0x00000200
-	JEQ    unrolled102
-	MOVQ   SI, R9
-	ANDQ   $-64, R9
+	IMUL3Q $0x08, geometry_tableStride+0(AX), SI
+	MOVQ   pairs+128(FP), DI
+	IMUL3Q $0x08, DI, DI
+	LEAQ   (CX)(DI*1), R8
+	LEAQ   (DX)(DI*1), R9
+	MOVQ   tokens+112(FP), R10
+	IMUL3Q $0x08, geometry_repeatStride+0(AX), AX
+	MOVQ   heads+120(FP), R11
+	IMULQ  R11, R10
+	IMULQ  BX, R10
+	SUBQ   R10, AX
+	MOVQ   AX, (SP)
+	CMPQ   DI, $0x00000020
+	JEQ    unrolled117
+	CMPQ   DI, $0x00000040
+	JEQ    unrolled118
+	CMPQ   DI, $0x00000060
+	JEQ    unrolled119
+	CMPQ   DI, $0x00000080
+	JEQ    unrolled120
+	CMPQ   DI, $0x000000c0
+	JEQ    unrolled121
+	CMPQ   DI, $0x00000100
+	JEQ    unrolled122
+	CMPQ   DI, $0x00000140
+	JEQ    unrolled123
+	CMPQ   DI, $0x00000180
+	JEQ    unrolled124
+	CMPQ   DI, $0x00000200
+	JEQ    unrolled125
+	MOVQ   DI, AX
+	ANDQ   $-64, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat117:
+repeat148:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token117:
+token148:
 	MOVQ heads+120(FP), R14
 
-head117:
+head148:
 	XORQ  R15, R15
-	TESTQ R9, R9
-	JZ    rest16
+	TESTQ AX, AX
+	JZ    rest24
 
-vector24:
+vector32:
 	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
 	VMOVUPS      (DX)(R15*1), Z2
-	VMOVUPS      (R8)(R15*1), Z3
+	VMOVUPS      (R9)(R15*1), Z3
 	VMOVUPS      (CX)(R15*1), Z4
-	VMOVUPS      (DI)(R15*1), Z5
+	VMOVUPS      (R8)(R15*1), Z5
 	VFMADD231PD  Z2, Z4, Z0
 	VFMADD231PD  Z2, Z5, Z1
 	VFMADD231PD  Z3, Z5, Z0
@@ -9355,20 +14679,20 @@ vector24:
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R12)(R15*1)
 	ADDQ         $0x00000040, R15
-	CMPQ         R15, R9
-	JLT          vector24
+	CMPQ         R15, AX
+	JLT          vector32
 
-rest16:
-	CMPQ         R15, SI
-	JEQ          done16
-	TESTQ        $0x00000020, SI
-	JZ           skip23
+rest24:
+	CMPQ         R15, DI
+	JEQ          done24
+	TESTQ        $0x00000020, DI
+	JZ           skip131
 	VXORPS       Y0, Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	VMOVUPS      (DX)(R15*1), Y2
-	VMOVUPS      (R8)(R15*1), Y3
+	VMOVUPS      (R9)(R15*1), Y3
 	VMOVUPS      (CX)(R15*1), Y4
-	VMOVUPS      (DI)(R15*1), Y5
+	VMOVUPS      (R8)(R15*1), Y5
 	VFMADD231PD  Y2, Y4, Y0
 	VFMADD231PD  Y2, Y5, Y1
 	VFMADD231PD  Y3, Y5, Y0
@@ -9381,17 +14705,17 @@ rest16:
 	VMOVUPS      Y0, (R12)(R15*1)
 	ADDQ         $0x00000020, R15
 
-skip23:
-	CMPQ         R15, SI
-	JEQ          done16
-	TESTQ        $0x00000010, SI
-	JZ           skip24
+skip131:
+	CMPQ         R15, DI
+	JEQ          done24
+	TESTQ        $0x00000010, DI
+	JZ           skip132
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVUPS      (DX)(R15*1), X2
-	VMOVUPS      (R8)(R15*1), X3
+	VMOVUPS      (R9)(R15*1), X3
 	VMOVUPS      (CX)(R15*1), X4
-	VMOVUPS      (DI)(R15*1), X5
+	VMOVUPS      (R8)(R15*1), X5
 	VFMADD231PD  X2, X4, X0
 	VFMADD231PD  X2, X5, X1
 	VFMADD231PD  X3, X5, X0
@@ -9404,15 +14728,15 @@ skip23:
 	VMOVUPS      X0, (R12)(R15*1)
 	ADDQ         $0x00000010, R15
 
-skip24:
-	CMPQ         R15, SI
-	JEQ          done16
+skip132:
+	CMPQ         R15, DI
+	JEQ          done24
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSD       (DX)(R15*1), X2
-	VMOVSD       (R8)(R15*1), X3
+	VMOVSD       (R9)(R15*1), X3
 	VMOVSD       (CX)(R15*1), X4
-	VMOVSD       (DI)(R15*1), X5
+	VMOVSD       (R8)(R15*1), X5
 	VFMADD231PD  X2, X4, X0
 	VFMADD231PD  X2, X5, X1
 	VFMADD231PD  X3, X5, X0
@@ -9425,235 +14749,255 @@ skip24:
 	VMOVSD       X0, (R12)(R15*1)
 	ADDQ         $0x00000008, R15
 
-done16:
+done24:
 	ADDQ BX, CX
 	ADDQ BX, DX
-	ADDQ BX, DI
 	ADDQ BX, R8
+	ADDQ BX, R9
 	DECQ R14
-	JNZ  head117
-	ADDQ AX, R11
-	ADDQ AX, R12
+	JNZ  head148
+	ADDQ SI, R11
+	ADDQ SI, R12
 	DECQ R13
-	JNZ  token117
+	JNZ  token148
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat117
+	JNZ  repeat148
 	VZEROUPPER
 	RET
 
-unrolled94:
-	MOVQ repeats+104(FP), SI
+unrolled117:
+	MOVQ repeats+104(FP), AX
 
-repeat118:
-	MOVQ cos_base+48(FP), R9
+repeat149:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token118:
+token149:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   heads+120(FP), R12
 
-head118:
+head149:
 	VMOVUPS      (DX), Y2
-	VMOVUPS      (R8), Y3
+	VMOVUPS      (R9), Y3
 	VMOVUPS      (CX), Y4
-	VMOVUPS      (DI), Y5
+	VMOVUPS      (R8), Y5
 	VFMADD231PD  Y2, Y4, Y0
 	VFMADD231PD  Y2, Y5, Y1
 	VFMADD231PD  Y3, Y5, Y0
 	VFNMADD231PD Y3, Y4, Y1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head118
-	VMOVUPS      (R9), Y2
+	JNZ          head149
+	VMOVUPS      (DI), Y2
 	VADDPD       Y0, Y2, Y2
-	VMOVUPS      Y2, (R9)
+	VMOVUPS      Y2, (DI)
 	VMOVUPS      (R10), Y0
 	VADDPD       Y1, Y0, Y0
 	VMOVUPS      Y0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token118
-	DECQ         SI
-	JNZ          repeat118
+	JNZ          token149
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat149
 	VZEROUPPER
 	RET
 
-unrolled95:
-	MOVQ repeats+104(FP), SI
+unrolled118:
+	MOVQ repeats+104(FP), AX
 
-repeat119:
-	MOVQ cos_base+48(FP), R9
+repeat150:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token119:
+token150:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   heads+120(FP), R12
 
-head119:
+head150:
 	VMOVUPS      (DX), Z2
-	VMOVUPS      (R8), Z3
+	VMOVUPS      (R9), Z3
 	VMOVUPS      (CX), Z4
-	VMOVUPS      (DI), Z5
+	VMOVUPS      (R8), Z5
 	VFMADD231PD  Z2, Z4, Z0
 	VFMADD231PD  Z2, Z5, Z1
 	VFMADD231PD  Z3, Z5, Z0
 	VFNMADD231PD Z3, Z4, Z1
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head119
-	VMOVUPS      (R9), Z2
+	JNZ          head150
+	VMOVUPS      (DI), Z2
 	VADDPD       Z0, Z2, Z2
-	VMOVUPS      Z2, (R9)
+	VMOVUPS      Z2, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token119
-	DECQ         SI
-	JNZ          repeat119
+	JNZ          token150
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat150
 	VZEROUPPER
 	RET
 
-unrolled96:
-	MOVQ repeats+104(FP), SI
+unrolled119:
+	MOVQ repeats+104(FP), AX
 
-repeat120:
-	MOVQ cos_base+48(FP), R9
+repeat151:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token120:
+token151:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   heads+120(FP), R12
 
-head120:
+head151:
 	VMOVUPS      (DX), Z4
-	VMOVUPS      (R8), Z5
+	VMOVUPS      (R9), Z5
 	VMOVUPS      (CX), Z6
-	VMOVUPS      (DI), Z7
+	VMOVUPS      (R8), Z7
 	VFMADD231PD  Z4, Z6, Z0
 	VFMADD231PD  Z4, Z7, Z1
 	VFMADD231PD  Z5, Z7, Z0
 	VFNMADD231PD Z5, Z6, Z1
 	VMOVUPS      64(DX), Y4
-	VMOVUPS      64(R8), Y5
+	VMOVUPS      64(R9), Y5
 	VMOVUPS      64(CX), Y6
-	VMOVUPS      64(DI), Y7
+	VMOVUPS      64(R8), Y7
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y4, Y7, Y3
 	VFMADD231PD  Y5, Y7, Y2
 	VFNMADD231PD Y5, Y6, Y3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head120
-	VMOVUPS      (R9), Z4
+	JNZ          head151
+	VMOVUPS      (DI), Z4
 	VADDPD       Z0, Z4, Z4
-	VMOVUPS      Z4, (R9)
+	VMOVUPS      Z4, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Y0
+	VMOVUPS      64(DI), Y0
 	VADDPD       Y2, Y0, Y0
-	VMOVUPS      Y0, 64(R9)
+	VMOVUPS      Y0, 64(DI)
 	VMOVUPS      64(R10), Y0
 	VADDPD       Y3, Y0, Y0
 	VMOVUPS      Y0, 64(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token120
-	DECQ         SI
-	JNZ          repeat120
+	JNZ          token151
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat151
 	VZEROUPPER
 	RET
 
-unrolled97:
-	MOVQ repeats+104(FP), SI
+unrolled120:
+	MOVQ repeats+104(FP), AX
 
-repeat121:
-	MOVQ cos_base+48(FP), R9
+repeat152:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token121:
+token152:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   heads+120(FP), R12
 
-head121:
+head152:
 	VMOVUPS      (DX), Z4
-	VMOVUPS      (R8), Z5
+	VMOVUPS      (R9), Z5
 	VMOVUPS      (CX), Z6
-	VMOVUPS      (DI), Z7
+	VMOVUPS      (R8), Z7
 	VFMADD231PD  Z4, Z6, Z0
 	VFMADD231PD  Z4, Z7, Z1
 	VFMADD231PD  Z5, Z7, Z0
 	VFNMADD231PD Z5, Z6, Z1
 	VMOVUPS      64(DX), Z4
-	VMOVUPS      64(R8), Z5
+	VMOVUPS      64(R9), Z5
 	VMOVUPS      64(CX), Z6
-	VMOVUPS      64(DI), Z7
+	VMOVUPS      64(R8), Z7
 	VFMADD231PD  Z4, Z6, Z2
 	VFMADD231PD  Z4, Z7, Z3
 	VFMADD231PD  Z5, Z7, Z2
 	VFNMADD231PD Z5, Z6, Z3
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head121
-	VMOVUPS      (R9), Z4
+	JNZ          head152
+	VMOVUPS      (DI), Z4
 	VADDPD       Z0, Z4, Z4
-	VMOVUPS      Z4, (R9)
+	VMOVUPS      Z4, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPD       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPD       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token121
-	DECQ         SI
-	JNZ          repeat121
+	JNZ          token152
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat152
 	VZEROUPPER
 	RET
 
-unrolled98:
-	MOVQ repeats+104(FP), SI
+unrolled121:
+	MOVQ repeats+104(FP), AX
 
-repeat122:
-	MOVQ cos_base+48(FP), R9
+repeat153:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token122:
+token153:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9662,73 +15006,77 @@ token122:
 	VXORPS Z5, Z5, Z5
 	MOVQ   heads+120(FP), R12
 
-head122:
+head153:
 	VMOVUPS      (DX), Z6
-	VMOVUPS      (R8), Z7
+	VMOVUPS      (R9), Z7
 	VMOVUPS      (CX), Z8
-	VMOVUPS      (DI), Z9
+	VMOVUPS      (R8), Z9
 	VFMADD231PD  Z6, Z8, Z0
 	VFMADD231PD  Z6, Z9, Z1
 	VFMADD231PD  Z7, Z9, Z0
 	VFNMADD231PD Z7, Z8, Z1
 	VMOVUPS      64(DX), Z6
-	VMOVUPS      64(R8), Z7
+	VMOVUPS      64(R9), Z7
 	VMOVUPS      64(CX), Z8
-	VMOVUPS      64(DI), Z9
+	VMOVUPS      64(R8), Z9
 	VFMADD231PD  Z6, Z8, Z2
 	VFMADD231PD  Z6, Z9, Z3
 	VFMADD231PD  Z7, Z9, Z2
 	VFNMADD231PD Z7, Z8, Z3
 	VMOVUPS      128(DX), Z6
-	VMOVUPS      128(R8), Z7
+	VMOVUPS      128(R9), Z7
 	VMOVUPS      128(CX), Z8
-	VMOVUPS      128(DI), Z9
+	VMOVUPS      128(R8), Z9
 	VFMADD231PD  Z6, Z8, Z4
 	VFMADD231PD  Z6, Z9, Z5
 	VFMADD231PD  Z7, Z9, Z4
 	VFNMADD231PD Z7, Z8, Z5
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head122
-	VMOVUPS      (R9), Z6
+	JNZ          head153
+	VMOVUPS      (DI), Z6
 	VADDPD       Z0, Z6, Z6
-	VMOVUPS      Z6, (R9)
+	VMOVUPS      Z6, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPD       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPD       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPD       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPD       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token122
-	DECQ         SI
-	JNZ          repeat122
+	JNZ          token153
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat153
 	VZEROUPPER
 	RET
 
-unrolled99:
-	MOVQ repeats+104(FP), SI
+unrolled122:
+	MOVQ repeats+104(FP), AX
 
-repeat123:
-	MOVQ cos_base+48(FP), R9
+repeat154:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token123:
+token154:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9739,87 +15087,91 @@ token123:
 	VXORPS Z7, Z7, Z7
 	MOVQ   heads+120(FP), R12
 
-head123:
+head154:
 	VMOVUPS      (DX), Z8
-	VMOVUPS      (R8), Z9
+	VMOVUPS      (R9), Z9
 	VMOVUPS      (CX), Z10
-	VMOVUPS      (DI), Z11
+	VMOVUPS      (R8), Z11
 	VFMADD231PD  Z8, Z10, Z0
 	VFMADD231PD  Z8, Z11, Z1
 	VFMADD231PD  Z9, Z11, Z0
 	VFNMADD231PD Z9, Z10, Z1
 	VMOVUPS      64(DX), Z8
-	VMOVUPS      64(R8), Z9
+	VMOVUPS      64(R9), Z9
 	VMOVUPS      64(CX), Z10
-	VMOVUPS      64(DI), Z11
+	VMOVUPS      64(R8), Z11
 	VFMADD231PD  Z8, Z10, Z2
 	VFMADD231PD  Z8, Z11, Z3
 	VFMADD231PD  Z9, Z11, Z2
 	VFNMADD231PD Z9, Z10, Z3
 	VMOVUPS      128(DX), Z8
-	VMOVUPS      128(R8), Z9
+	VMOVUPS      128(R9), Z9
 	VMOVUPS      128(CX), Z10
-	VMOVUPS      128(DI), Z11
+	VMOVUPS      128(R8), Z11
 	VFMADD231PD  Z8, Z10, Z4
 	VFMADD231PD  Z8, Z11, Z5
 	VFMADD231PD  Z9, Z11, Z4
 	VFNMADD231PD Z9, Z10, Z5
 	VMOVUPS      192(DX), Z8
-	VMOVUPS      192(R8), Z9
+	VMOVUPS      192(R9), Z9
 	VMOVUPS      192(CX), Z10
-	VMOVUPS      192(DI), Z11
+	VMOVUPS      192(R8), Z11
 	VFMADD231PD  Z8, Z10, Z6
 	VFMADD231PD  Z8, Z11, Z7
 	VFMADD231PD  Z9, Z11, Z6
 	VFNMADD231PD Z9, Z10, Z7
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head123
-	VMOVUPS      (R9), Z8
+	JNZ          head154
+	VMOVUPS      (DI), Z8
 	VADDPD       Z0, Z8, Z8
-	VMOVUPS      Z8, (R9)
+	VMOVUPS      Z8, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPD       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPD       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPD       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPD       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	VMOVUPS      192(R9), Z0
+	VMOVUPS      192(DI), Z0
 	VADDPD       Z6, Z0, Z0
-	VMOVUPS      Z0, 192(R9)
+	VMOVUPS      Z0, 192(DI)
 	VMOVUPS      192(R10), Z0
 	VADDPD       Z7, Z0, Z0
 	VMOVUPS      Z0, 192(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token123
-	DECQ         SI
-	JNZ          repeat123
+	JNZ          token154
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat154
 	VZEROUPPER
 	RET
 
-unrolled100:
-	MOVQ repeats+104(FP), SI
+unrolled123:
+	MOVQ repeats+104(FP), AX
 
-repeat124:
-	MOVQ cos_base+48(FP), R9
+repeat155:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token124:
+token155:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9832,101 +15184,105 @@ token124:
 	VXORPS Z9, Z9, Z9
 	MOVQ   heads+120(FP), R12
 
-head124:
+head155:
 	VMOVUPS      (DX), Z10
-	VMOVUPS      (R8), Z11
+	VMOVUPS      (R9), Z11
 	VMOVUPS      (CX), Z12
-	VMOVUPS      (DI), Z13
+	VMOVUPS      (R8), Z13
 	VFMADD231PD  Z10, Z12, Z0
 	VFMADD231PD  Z10, Z13, Z1
 	VFMADD231PD  Z11, Z13, Z0
 	VFNMADD231PD Z11, Z12, Z1
 	VMOVUPS      64(DX), Z10
-	VMOVUPS      64(R8), Z11
+	VMOVUPS      64(R9), Z11
 	VMOVUPS      64(CX), Z12
-	VMOVUPS      64(DI), Z13
+	VMOVUPS      64(R8), Z13
 	VFMADD231PD  Z10, Z12, Z2
 	VFMADD231PD  Z10, Z13, Z3
 	VFMADD231PD  Z11, Z13, Z2
 	VFNMADD231PD Z11, Z12, Z3
 	VMOVUPS      128(DX), Z10
-	VMOVUPS      128(R8), Z11
+	VMOVUPS      128(R9), Z11
 	VMOVUPS      128(CX), Z12
-	VMOVUPS      128(DI), Z13
+	VMOVUPS      128(R8), Z13
 	VFMADD231PD  Z10, Z12, Z4
 	VFMADD231PD  Z10, Z13, Z5
 	VFMADD231PD  Z11, Z13, Z4
 	VFNMADD231PD Z11, Z12, Z5
 	VMOVUPS      192(DX), Z10
-	VMOVUPS      192(R8), Z11
+	VMOVUPS      192(R9), Z11
 	VMOVUPS      192(CX), Z12
-	VMOVUPS      192(DI), Z13
+	VMOVUPS      192(R8), Z13
 	VFMADD231PD  Z10, Z12, Z6
 	VFMADD231PD  Z10, Z13, Z7
 	VFMADD231PD  Z11, Z13, Z6
 	VFNMADD231PD Z11, Z12, Z7
 	VMOVUPS      256(DX), Z10
-	VMOVUPS      256(R8), Z11
+	VMOVUPS      256(R9), Z11
 	VMOVUPS      256(CX), Z12
-	VMOVUPS      256(DI), Z13
+	VMOVUPS      256(R8), Z13
 	VFMADD231PD  Z10, Z12, Z8
 	VFMADD231PD  Z10, Z13, Z9
 	VFMADD231PD  Z11, Z13, Z8
 	VFNMADD231PD Z11, Z12, Z9
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head124
-	VMOVUPS      (R9), Z10
+	JNZ          head155
+	VMOVUPS      (DI), Z10
 	VADDPD       Z0, Z10, Z10
-	VMOVUPS      Z10, (R9)
+	VMOVUPS      Z10, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPD       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPD       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPD       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPD       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	VMOVUPS      192(R9), Z0
+	VMOVUPS      192(DI), Z0
 	VADDPD       Z6, Z0, Z0
-	VMOVUPS      Z0, 192(R9)
+	VMOVUPS      Z0, 192(DI)
 	VMOVUPS      192(R10), Z0
 	VADDPD       Z7, Z0, Z0
 	VMOVUPS      Z0, 192(R10)
-	VMOVUPS      256(R9), Z0
+	VMOVUPS      256(DI), Z0
 	VADDPD       Z8, Z0, Z0
-	VMOVUPS      Z0, 256(R9)
+	VMOVUPS      Z0, 256(DI)
 	VMOVUPS      256(R10), Z0
 	VADDPD       Z9, Z0, Z0
 	VMOVUPS      Z0, 256(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token124
-	DECQ         SI
-	JNZ          repeat124
+	JNZ          token155
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat155
 	VZEROUPPER
 	RET
 
-unrolled101:
-	MOVQ repeats+104(FP), SI
+unrolled124:
+	MOVQ repeats+104(FP), AX
 
-repeat125:
-	MOVQ cos_base+48(FP), R9
+repeat156:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token125:
+token156:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9941,115 +15297,119 @@ token125:
 	VXORPS Z11, Z11, Z11
 	MOVQ   heads+120(FP), R12
 
-head125:
+head156:
 	VMOVUPS      (DX), Z12
-	VMOVUPS      (R8), Z13
+	VMOVUPS      (R9), Z13
 	VMOVUPS      (CX), Z14
-	VMOVUPS      (DI), Z15
+	VMOVUPS      (R8), Z15
 	VFMADD231PD  Z12, Z14, Z0
 	VFMADD231PD  Z12, Z15, Z1
 	VFMADD231PD  Z13, Z15, Z0
 	VFNMADD231PD Z13, Z14, Z1
 	VMOVUPS      64(DX), Z12
-	VMOVUPS      64(R8), Z13
+	VMOVUPS      64(R9), Z13
 	VMOVUPS      64(CX), Z14
-	VMOVUPS      64(DI), Z15
+	VMOVUPS      64(R8), Z15
 	VFMADD231PD  Z12, Z14, Z2
 	VFMADD231PD  Z12, Z15, Z3
 	VFMADD231PD  Z13, Z15, Z2
 	VFNMADD231PD Z13, Z14, Z3
 	VMOVUPS      128(DX), Z12
-	VMOVUPS      128(R8), Z13
+	VMOVUPS      128(R9), Z13
 	VMOVUPS      128(CX), Z14
-	VMOVUPS      128(DI), Z15
+	VMOVUPS      128(R8), Z15
 	VFMADD231PD  Z12, Z14, Z4
 	VFMADD231PD  Z12, Z15, Z5
 	VFMADD231PD  Z13, Z15, Z4
 	VFNMADD231PD Z13, Z14, Z5
 	VMOVUPS      192(DX), Z12
-	VMOVUPS      192(R8), Z13
+	VMOVUPS      192(R9), Z13
 	VMOVUPS      192(CX), Z14
-	VMOVUPS      192(DI), Z15
+	VMOVUPS      192(R8), Z15
 	VFMADD231PD  Z12, Z14, Z6
 	VFMADD231PD  Z12, Z15, Z7
 	VFMADD231PD  Z13, Z15, Z6
 	VFNMADD231PD Z13, Z14, Z7
 	VMOVUPS      256(DX), Z12
-	VMOVUPS      256(R8), Z13
+	VMOVUPS      256(R9), Z13
 	VMOVUPS      256(CX), Z14
-	VMOVUPS      256(DI), Z15
+	VMOVUPS      256(R8), Z15
 	VFMADD231PD  Z12, Z14, Z8
 	VFMADD231PD  Z12, Z15, Z9
 	VFMADD231PD  Z13, Z15, Z8
 	VFNMADD231PD Z13, Z14, Z9
 	VMOVUPS      320(DX), Z12
-	VMOVUPS      320(R8), Z13
+	VMOVUPS      320(R9), Z13
 	VMOVUPS      320(CX), Z14
-	VMOVUPS      320(DI), Z15
+	VMOVUPS      320(R8), Z15
 	VFMADD231PD  Z12, Z14, Z10
 	VFMADD231PD  Z12, Z15, Z11
 	VFMADD231PD  Z13, Z15, Z10
 	VFNMADD231PD Z13, Z14, Z11
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head125
-	VMOVUPS      (R9), Z12
+	JNZ          head156
+	VMOVUPS      (DI), Z12
 	VADDPD       Z0, Z12, Z12
-	VMOVUPS      Z12, (R9)
+	VMOVUPS      Z12, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPD       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPD       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPD       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPD       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	VMOVUPS      192(R9), Z0
+	VMOVUPS      192(DI), Z0
 	VADDPD       Z6, Z0, Z0
-	VMOVUPS      Z0, 192(R9)
+	VMOVUPS      Z0, 192(DI)
 	VMOVUPS      192(R10), Z0
 	VADDPD       Z7, Z0, Z0
 	VMOVUPS      Z0, 192(R10)
-	VMOVUPS      256(R9), Z0
+	VMOVUPS      256(DI), Z0
 	VADDPD       Z8, Z0, Z0
-	VMOVUPS      Z0, 256(R9)
+	VMOVUPS      Z0, 256(DI)
 	VMOVUPS      256(R10), Z0
 	VADDPD       Z9, Z0, Z0
 	VMOVUPS      Z0, 256(R10)
-	VMOVUPS      320(R9), Z0
+	VMOVUPS      320(DI), Z0
 	VADDPD       Z10, Z0, Z0
-	VMOVUPS      Z0, 320(R9)
+	VMOVUPS      Z0, 320(DI)
 	VMOVUPS      320(R10), Z0
 	VADDPD       Z11, Z0, Z0
 	VMOVUPS      Z0, 320(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token125
-	DECQ         SI
-	JNZ          repeat125
+	JNZ          token156
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat156
 	VZEROUPPER
 	RET
 
-unrolled102:
-	MOVQ repeats+104(FP), SI
+unrolled125:
+	MOVQ repeats+104(FP), AX
 
-repeat126:
-	MOVQ cos_base+48(FP), R9
+repeat157:
+	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token126:
+token157:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10068,131 +15428,135 @@ token126:
 	VXORPS Z15, Z15, Z15
 	MOVQ   heads+120(FP), R12
 
-head126:
+head157:
 	VMOVUPS      (DX), Z16
-	VMOVUPS      (R8), Z17
+	VMOVUPS      (R9), Z17
 	VMOVUPS      (CX), Z18
-	VMOVUPS      (DI), Z19
+	VMOVUPS      (R8), Z19
 	VFMADD231PD  Z16, Z18, Z0
 	VFMADD231PD  Z16, Z19, Z1
 	VFMADD231PD  Z17, Z19, Z0
 	VFNMADD231PD Z17, Z18, Z1
 	VMOVUPS      64(DX), Z16
-	VMOVUPS      64(R8), Z17
+	VMOVUPS      64(R9), Z17
 	VMOVUPS      64(CX), Z18
-	VMOVUPS      64(DI), Z19
+	VMOVUPS      64(R8), Z19
 	VFMADD231PD  Z16, Z18, Z2
 	VFMADD231PD  Z16, Z19, Z3
 	VFMADD231PD  Z17, Z19, Z2
 	VFNMADD231PD Z17, Z18, Z3
 	VMOVUPS      128(DX), Z16
-	VMOVUPS      128(R8), Z17
+	VMOVUPS      128(R9), Z17
 	VMOVUPS      128(CX), Z18
-	VMOVUPS      128(DI), Z19
+	VMOVUPS      128(R8), Z19
 	VFMADD231PD  Z16, Z18, Z4
 	VFMADD231PD  Z16, Z19, Z5
 	VFMADD231PD  Z17, Z19, Z4
 	VFNMADD231PD Z17, Z18, Z5
 	VMOVUPS      192(DX), Z16
-	VMOVUPS      192(R8), Z17
+	VMOVUPS      192(R9), Z17
 	VMOVUPS      192(CX), Z18
-	VMOVUPS      192(DI), Z19
+	VMOVUPS      192(R8), Z19
 	VFMADD231PD  Z16, Z18, Z6
 	VFMADD231PD  Z16, Z19, Z7
 	VFMADD231PD  Z17, Z19, Z6
 	VFNMADD231PD Z17, Z18, Z7
 	VMOVUPS      256(DX), Z16
-	VMOVUPS      256(R8), Z17
+	VMOVUPS      256(R9), Z17
 	VMOVUPS      256(CX), Z18
-	VMOVUPS      256(DI), Z19
+	VMOVUPS      256(R8), Z19
 	VFMADD231PD  Z16, Z18, Z8
 	VFMADD231PD  Z16, Z19, Z9
 	VFMADD231PD  Z17, Z19, Z8
 	VFNMADD231PD Z17, Z18, Z9
 	VMOVUPS      320(DX), Z16
-	VMOVUPS      320(R8), Z17
+	VMOVUPS      320(R9), Z17
 	VMOVUPS      320(CX), Z18
-	VMOVUPS      320(DI), Z19
+	VMOVUPS      320(R8), Z19
 	VFMADD231PD  Z16, Z18, Z10
 	VFMADD231PD  Z16, Z19, Z11
 	VFMADD231PD  Z17, Z19, Z10
 	VFNMADD231PD Z17, Z18, Z11
 	VMOVUPS      384(DX), Z16
-	VMOVUPS      384(R8), Z17
+	VMOVUPS      384(R9), Z17
 	VMOVUPS      384(CX), Z18
-	VMOVUPS      384(DI), Z19
+	VMOVUPS      384(R8), Z19
 	VFMADD231PD  Z16, Z18, Z12
 	VFMADD231PD  Z16, Z19, Z13
 	VFMADD231PD  Z17, Z19, Z12
 	VFNMADD231PD Z17, Z18, Z13
 	VMOVUPS      448(DX), Z16
-	VMOVUPS      448(R8), Z17
+	VMOVUPS      448(R9), Z17
 	VMOVUPS      448(CX), Z18
-	VMOVUPS      448(DI), Z19
+	VMOVUPS      448(R8), Z19
 	VFMADD231PD  Z16, Z18, Z14
 	VFMADD231PD  Z16, Z19, Z15
 	VFMADD231PD  Z17, Z19, Z14
 	VFNMADD231PD Z17, Z18, Z15
 	ADDQ         BX, CX
 	ADDQ         BX, DX
-	ADDQ         BX, DI
 	ADDQ         BX, R8
+	ADDQ         BX, R9
 	DECQ         R12
-	JNZ          head126
-	VMOVUPS      (R9), Z16
+	JNZ          head157
+	VMOVUPS      (DI), Z16
 	VADDPD       Z0, Z16, Z16
-	VMOVUPS      Z16, (R9)
+	VMOVUPS      Z16, (DI)
 	VMOVUPS      (R10), Z0
 	VADDPD       Z1, Z0, Z0
 	VMOVUPS      Z0, (R10)
-	VMOVUPS      64(R9), Z0
+	VMOVUPS      64(DI), Z0
 	VADDPD       Z2, Z0, Z0
-	VMOVUPS      Z0, 64(R9)
+	VMOVUPS      Z0, 64(DI)
 	VMOVUPS      64(R10), Z0
 	VADDPD       Z3, Z0, Z0
 	VMOVUPS      Z0, 64(R10)
-	VMOVUPS      128(R9), Z0
+	VMOVUPS      128(DI), Z0
 	VADDPD       Z4, Z0, Z0
-	VMOVUPS      Z0, 128(R9)
+	VMOVUPS      Z0, 128(DI)
 	VMOVUPS      128(R10), Z0
 	VADDPD       Z5, Z0, Z0
 	VMOVUPS      Z0, 128(R10)
-	VMOVUPS      192(R9), Z0
+	VMOVUPS      192(DI), Z0
 	VADDPD       Z6, Z0, Z0
-	VMOVUPS      Z0, 192(R9)
+	VMOVUPS      Z0, 192(DI)
 	VMOVUPS      192(R10), Z0
 	VADDPD       Z7, Z0, Z0
 	VMOVUPS      Z0, 192(R10)
-	VMOVUPS      256(R9), Z0
+	VMOVUPS      256(DI), Z0
 	VADDPD       Z8, Z0, Z0
-	VMOVUPS      Z0, 256(R9)
+	VMOVUPS      Z0, 256(DI)
 	VMOVUPS      256(R10), Z0
 	VADDPD       Z9, Z0, Z0
 	VMOVUPS      Z0, 256(R10)
-	VMOVUPS      320(R9), Z0
+	VMOVUPS      320(DI), Z0
 	VADDPD       Z10, Z0, Z0
-	VMOVUPS      Z0, 320(R9)
+	VMOVUPS      Z0, 320(DI)
 	VMOVUPS      320(R10), Z0
 	VADDPD       Z11, Z0, Z0
 	VMOVUPS      Z0, 320(R10)
-	VMOVUPS      384(R9), Z0
+	VMOVUPS      384(DI), Z0
 	VADDPD       Z12, Z0, Z0
-	VMOVUPS      Z0, 384(R9)
+	VMOVUPS      Z0, 384(DI)
 	VMOVUPS      384(R10), Z0
 	VADDPD       Z13, Z0, Z0
 	VMOVUPS      Z0, 384(R10)
-	VMOVUPS      448(R9), Z0
+	VMOVUPS      448(DI), Z0
 	VADDPD       Z14, Z0, Z0
-	VMOVUPS      Z0, 448(R9)
+	VMOVUPS      Z0, 448(DI)
 	VMOVUPS      448(R10), Z0
 	VADDPD       Z15, Z0, Z0
 	VMOVUPS      Z0, 448(R10)
-	ADDQ         AX, R9
-	ADDQ         AX, R10
+	ADDQ         SI, DI
+	ADDQ         SI, R10
 	DECQ         R11
-	JNZ          token126
-	DECQ         SI
-	JNZ          repeat126
+	JNZ          token157
+	ADDQ         (SP), CX
+	ADDQ         (SP), DX
+	ADDQ         (SP), R8
+	ADDQ         (SP), R9
+	DECQ         AX
+	JNZ          repeat157
 	VZEROUPPER
 	RET
 

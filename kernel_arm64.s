@@ -28,6 +28,10 @@
 #define heads_left   R15
 #define bytes_left   R19
 
+#define repeat_gap R21
+#define lead_bytes R22
+#define tail_bytes R23
+
 // V0, V1: first and second members.  V2, V3: cosines and sines.
 // V4, V5: results.  V30: −0 in every lane.  V31: the direction's sign bits.
 
@@ -39,91 +43,123 @@
 
 #define TURN(LANES) \
 	VEOR  V31.B16, V3.B16, V3.B16; \
-	PRODUCT(V0, V3, V5, LANES);    \
+	PRODUCT(V0, V3, V5, LANES); \
 	VEOR  V30.B16, V3.B16, V3.B16; \
-	PRODUCT(V1, V3, V4, LANES);    \
+	PRODUCT(V1, V3, V4, LANES); \
 	VFMLA V0.LANES, V2.LANES, V4.LANES; \
 	VFMLA V1.LANES, V2.LANES, V5.LANES
 
 #define NEAR_VECTOR(LANES) \
 	VLD2.P 32(in_a), [V0.LANES, V1.LANES]; \
-	TURN(LANES);                           \
+	TURN(LANES); \
 	VST2.P [V4.LANES, V5.LANES], 32(out_a)
 
 #define FAR_VECTOR(LANES) \
-	VLD1.P 16(in_a), [V0.LANES];  \
-	VLD1.P 16(in_b), [V1.LANES];  \
-	TURN(LANES);                  \
+	VLD1.P 16(in_a), [V0.LANES]; \
+	VLD1.P 16(in_b), [V1.LANES]; \
+	TURN(LANES); \
 	VST1.P [V4.LANES], 16(out_a); \
 	VST1.P [V5.LANES], 16(out_b)
 
 // SCALAR turns one pair in the lowest lane. A near kernel finds its second
 // member at in_a, which has just moved past the first.
 #define SCALAR(in_second, out_second, LANES, MOVE, SIZE) \
-	MOVE SIZE(in_a), F0;      \
+	MOVE SIZE(in_a), F0; \
 	MOVE SIZE(in_second), F1; \
-	TURN(LANES);              \
-	MOVE F4, SIZE(out_a);     \
+	TURN(LANES); \
+	MOVE F4, SIZE(out_a); \
 	MOVE F5, SIZE(out_second)
+
+// MARGIN copies so many bytes from in_p to out_p, and moves both past them.
+#define MARGIN(bytes, in_p, out_p, wide, narrow, end) \
+	MOVD   bytes, bytes_left; \
+wide: \
+	CMP    $16, bytes_left; \
+	BLT    narrow; \
+	VLD1.P 16(in_p), [V0.B16]; \
+	VST1.P [V0.B16], 16(out_p); \
+	SUB    $16, bytes_left; \
+	B      wide; \
+narrow: \
+	CBZ     bytes_left, end; \
+	MOVWU.P 4(in_p), R20; \
+	MOVW.P  R20, 4(out_p); \
+	SUB     $4, bytes_left; \
+	B       narrow; \
+end:
 
 // ROWS is the body of a kernel whose elements have SIZE = 1<<SHIFT bytes.
 #define ROWS(VECTOR, in_second, out_second, LANES, MOVE, SIZE, SHIFT) \
-	MOVD  out_base+0(FP), out_head;                \
-	MOVD  in_base+24(FP), in_head;                 \
-	MOVD  geo+96(FP), R20;                         \
-	MOVD  geometry_headStride(R20), head_stride;   \
+	MOVD  out_base+0(FP), out_head; \
+	MOVD  in_base+24(FP), in_head; \
+	MOVD  geo+96(FP), R20; \
+	MOVD  geometry_headStride(R20), head_stride; \
 	MOVD  geometry_tableStride(R20), table_stride; \
-	MOVD  pairs+128(FP), row_bytes;                \
-	LSL   $SHIFT, head_stride;                     \
-	LSL   $SHIFT, table_stride;                    \
-	LSL   $SHIFT, row_bytes;                       \
-	MOVWU geometry_dir(R20), R20;                  \
-	LSL   $(8*SIZE-32), R20;                       \
-	VDUP  R20, V31.LANES;                          \
-	MOVD  $(1<<(8*SIZE-1)), R20;                   \
-	VDUP  R20, V30.LANES;                          \
-	MOVD  repeats+104(FP), repeats_left;           \
-repeat:                                            \
-	MOVD cos_base+48(FP), cos_row;                 \
-	MOVD sin_base+72(FP), sin_row;                 \
-	MOVD tokens+112(FP), tokens_left;              \
-token:                                             \
-	MOVD heads+120(FP), heads_left;                \
-head:                                              \
-	MOVD out_head, out_a;                          \
-	MOVD in_head, in_a;                            \
-	ADD  row_bytes, out_head, out_b;               \
-	ADD  row_bytes, in_head, in_b;                 \
-	MOVD cos_row, cos_p;                           \
-	MOVD sin_row, sin_p;                           \
-	SUBS $16, row_bytes, bytes_left;               \
-	BLT  rest;                                     \
-vector:                                            \
-	VLD1.P 16(cos_p), [V2.LANES];                  \
-	VLD1.P 16(sin_p), [V3.LANES];                  \
-	VECTOR(LANES);                                 \
-	SUBS $16, bytes_left;                          \
-	BGE  vector;                                   \
-rest:                                              \
-	ADDS $16, bytes_left;                          \
-	BEQ  done;                                     \
-scalar:                                            \
-	MOVE SIZE(cos_p), F2;                          \
-	MOVE SIZE(sin_p), F3;                          \
+	MOVD  pairs+128(FP), row_bytes; \
+	MOVD  geometry_repeatStride(R20), repeat_gap; \
+	MOVD  geometry_before(R20), lead_bytes; \
+	MOVD  geometry_after(R20), tail_bytes; \
+	MOVD  tokens+112(FP), tokens_left; \
+	MOVD  heads+120(FP), heads_left; \
+	MUL   tokens_left, heads_left; \
+	MSUB  head_stride, repeat_gap, heads_left, repeat_gap; \
+	LSL   $SHIFT, repeat_gap; \
+	LSL   $SHIFT, lead_bytes; \
+	LSL   $SHIFT, tail_bytes; \
+	LSL   $SHIFT, head_stride; \
+	LSL   $SHIFT, table_stride; \
+	LSL   $SHIFT, row_bytes; \
+	MOVWU geometry_dir(R20), R20; \
+	LSL   $(8*SIZE-32), R20; \
+	VDUP  R20, V31.LANES; \
+	MOVD  $(1<<(8*SIZE-1)), R20; \
+	VDUP  R20, V30.LANES; \
+	MOVD  repeats+104(FP), repeats_left; \
+repeat: \
+	MOVD cos_base+48(FP), cos_row; \
+	MOVD sin_base+72(FP), sin_row; \
+	MOVD tokens+112(FP), tokens_left; \
+token: \
+	MOVD heads+120(FP), heads_left; \
+head: \
+	MOVD out_head, out_a; \
+	MOVD in_head, in_a; \
+	MARGIN(lead_bytes, in_a, out_a, wideBefore, narrowBefore, turn); \
+	ADD  row_bytes, out_a, out_b; \
+	ADD  row_bytes, in_a, in_b; \
+	MOVD cos_row, cos_p; \
+	MOVD sin_row, sin_p; \
+	SUBS $16, row_bytes, bytes_left; \
+	BLT  rest; \
+vector: \
+	VLD1.P 16(cos_p), [V2.LANES]; \
+	VLD1.P 16(sin_p), [V3.LANES]; \
+	VECTOR(LANES); \
+	SUBS $16, bytes_left; \
+	BGE  vector; \
+rest: \
+	ADDS $16, bytes_left; \
+	BEQ  done; \
+scalar: \
+	MOVE SIZE(cos_p), F2; \
+	MOVE SIZE(sin_p), F3; \
 	SCALAR(in_second, out_second, LANES, MOVE, SIZE); \
-	SUBS $SIZE, bytes_left;                        \
-	BNE  scalar;                                   \
-done:                                              \
-	ADD  head_stride, out_head;                    \
-	ADD  head_stride, in_head;                     \
-	SUBS $1, heads_left;                           \
-	BNE  head;                                     \
-	ADD  table_stride, cos_row;                    \
-	ADD  table_stride, sin_row;                    \
-	SUBS $1, tokens_left;                          \
-	BNE  token;                                    \
-	SUBS $1, repeats_left;                         \
-	BNE  repeat;                                   \
+	SUBS $SIZE, bytes_left; \
+	BNE  scalar; \
+done: \
+	MARGIN(tail_bytes, in_second, out_second, wideAfter, narrowAfter, next); \
+	ADD  head_stride, out_head; \
+	ADD  head_stride, in_head; \
+	SUBS $1, heads_left; \
+	BNE  head; \
+	ADD  table_stride, cos_row; \
+	ADD  table_stride, sin_row; \
+	SUBS $1, tokens_left; \
+	BNE  token; \
+	ADD  repeat_gap, out_head; \
+	ADD  repeat_gap, in_head; \
+	SUBS $1, repeats_left; \
+	BNE  repeat; \
 	RET
 
 TEXT ·rotateNearF32NEON(SB), NOSPLIT, $0-136

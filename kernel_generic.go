@@ -15,7 +15,7 @@ func genericKernels[T dense.Float]() kernels[T] {
 	}
 }
 
-// rotateGeneric writes the rotated pairs of src to dst, and no other channels.
+// rotateGeneric writes the rotated pairs of src to dst, and copies the margins.
 // The span is 1, or equals pairs.
 func rotateGeneric[T dense.Float](dst, src, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int) {
 	sign := T(1)
@@ -23,12 +23,15 @@ func rotateGeneric[T dense.Float](dst, src, cos, sin []T, g *geometry, repeats, 
 		sign = -1
 	}
 	step := stepBetweenPairs(g)
-	at := 0
-	for range repeats {
+	for repeat := range repeats {
+		at := repeat * g.repeatStride
 		for token := range tokens {
 			cos, sin := cos[token*g.tableStride:][:pairs], sin[token*g.tableStride:][:pairs]
 			for range heads {
-				x, y := src[at:][:2*pairs], dst[at:][:2*pairs]
+				start, end := at+g.before, at+g.before+2*pairs
+				copy(dst[at:start], src[at:])
+				copy(dst[end:end+g.after], src[end:])
+				x, y := src[start:end], dst[start:end]
 				for pair, c := range cos {
 					i, j := pair*step, pair*step+g.span
 					a, b, s := x[i], x[j], sign*sin[pair]
@@ -44,8 +47,8 @@ func rotateGeneric[T dense.Float](dst, src, cos, sin []T, g *geometry, repeats, 
 // with respect to its tables. The span is 1, or equals pairs.
 func correlateGeneric[T dense.Float](dy, x, dcos, dsin []T, g *geometry, repeats, tokens, heads, pairs int) {
 	step := stepBetweenPairs(g)
-	at := 0
-	for range repeats {
+	for repeat := range repeats {
+		at := repeat * g.repeatStride
 		for token := range tokens {
 			dcos, dsin := dcos[token*g.tableStride:][:pairs], dsin[token*g.tableStride:][:pairs]
 			for range heads {

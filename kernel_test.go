@@ -140,7 +140,7 @@ func testStream[T dense.Float](t *testing.T, k *kernels[T]) {
 			var s sweep[T]
 			got := guard.Clone(t, src, guard.Start)
 			s.rotate(k, got, src, cos, sin, &h, l, backward)
-			require.True(t, s.geometry.stream || width == 24)
+			require.True(t, s.geometry[0].stream || width == 24)
 			s.rotate(k, src, src, cos, sin, &h, l, backward)
 			require.True(t, slices.Equal(src, got), "%v, width %d", pairing, width)
 		}

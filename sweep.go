@@ -13,25 +13,30 @@ const (
 	// call, and little enough to share out and not to hold up the scheduler,
 	// which cannot preempt assembly.
 	tileBytes = 64 << 10
-	// copiedTileBytes keeps a tile in the first-level cache between being
-	// copied and being rotated in place.
-	copiedTileBytes = 16 << 10
+	// A tensor of more than cachedBytes does not stay in a core's own cache, and
+	// would push its table out too. With few heads to a row, its tiles therefore
+	// take only runBytes from each repeat, and use the rows for several.
+	cachedBytes = 1 << 20
+	runBytes    = 16 << 10
+	fewHeads    = 4
 	// streamBytes is the output size from which bypassing the cache is faster.
 	streamBytes = 16 << 20
 	// bytesPerNanosecond is roughly what one core rotates in its own cache.
 	bytesPerNanosecond = 100
 )
 
-// A sweep runs a kernel over a tensor, one contiguous tile at a time. The tiles
-// depend on the shape alone, so any number of threads gives the same bits.
+// A sweep runs a kernel over a tensor, one tile at a time. The tiles depend on
+// the shape alone, so any number of threads gives the same bits.
 type sweep[T dense.Float] struct {
 	out, in, cos, sin []T
 	head              *head
 	kernel            rowKernel[T]
-	geometry          geometry
-	passes            int  // kernel calls for each tile, each on a part of the head
-	joinTokens        bool // whether a tile's tokens can be passed as one long head
-	copyFirst         bool // whether some channels of in must be copied to out
+	// A tile takes one kernel call, or one for each half of a head when a far
+	// kernel meets Quarters.
+	calls      int
+	geometry   [2]geometry
+	pairs      int  // in each call
+	joinTokens bool // whether a tile's tokens can be passed as one long head
 
 	whole layout
 	tile  layout // the most that a tile holds; blocks is unused
@@ -40,26 +45,27 @@ type sweep[T dense.Float] struct {
 
 // rotate writes src turned by the tables to dst, which is src or is apart from it.
 func (s *sweep[T]) rotate(k *kernels[T], dst, src, cos, sin []T, h *head, l layout, dir direction) {
-	s.prepare(k, k.rotate, h, l)
+	s.prepare(k, k.rotate, h, l, dir)
 	s.out, s.in, s.cos, s.sin = dst, src, cos, sin
-	s.geometry.dir = dir
 
-	size, apart := bytesIn[T](len(dst)), address(dst) != address(src)
-	limit := tileBytes
-	if s.copyFirst = apart && h.width != 2*h.pairs; s.copyFirst {
-		limit = copiedTileBytes
-	} else if apart && size >= streamBytes && k.vectorBytes > 0 {
-		run := 2 * h.pairs
-		if s.geometry.lanes == nil {
+	size, first, last := bytesIn[T](len(dst)), &s.geometry[0], &s.geometry[s.calls-1]
+	switch {
+	case address(dst) == address(src):
+	case h.width != 2*h.pairs:
+		first.before, last.after = h.offset, h.width-h.offset-2*h.pairs
+	case size >= streamBytes && k.vectorBytes > 0:
+		run := h.width
+		if first.lanes == nil {
 			run = h.span
 		}
-		s.geometry.stream = (address(dst)|uintptr(bytesIn[T](run)))%uintptr(k.vectorBytes) == 0
+		first.stream = (address(dst)|uintptr(bytesIn[T](run)))%uintptr(k.vectorBytes) == 0
+		last.stream = first.stream
 	}
 
-	if size <= limit && l.blocks == 1 {
+	if size <= tileBytes && l.blocks == 1 {
 		s.runTile(0, 0, l.repeats, l.tokens, l.heads)
 	} else {
-		s.cut(limit)
+		s.cut()
 		parallel.Do(s, s.tiles.rows()*s.tiles.repeats*s.tiles.heads, time.Duration(size/bytesPerNanosecond))
 	}
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
@@ -67,44 +73,43 @@ func (s *sweep[T]) rotate(k *kernels[T], dst, src, cos, sin []T, h *head, l layo
 
 // correlate adds to dcos and dsin the gradient of the tables that rotated x.
 func (s *sweep[T]) correlate(k *kernels[T], dy, x, dcos, dsin []T, h *head, l layout) {
-	s.prepare(k, k.correlate, h, l)
+	s.prepare(k, k.correlate, h, l, forward)
 	s.out, s.in, s.cos, s.sin = dy, x, dcos, dsin
-	s.cut(tileBytes)
+	s.cut()
 	parallel.Do((*sweepByRows[T])(s), s.tiles.rows(), time.Duration(bytesIn[T](len(x))/bytesPerNanosecond))
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
 
-func (s *sweep[T]) prepare(k *kernels[T], job rowKernels[T], h *head, l layout) {
-	s.head, s.whole, s.copyFirst = h, l, false
-	s.geometry = geometry{span: h.span, headStride: h.width, tableStride: h.pairs}
+func (s *sweep[T]) prepare(k *kernels[T], job rowKernels[T], h *head, l layout, dir direction) {
+	s.head, s.whole = h, l
+	g := &s.geometry[0]
+	*g = geometry{span: h.span, headStride: h.width, repeatStride: l.tokens * l.heads * h.width, tableStride: h.pairs, dir: dir}
 	if h.span == 1 || h.span&(h.span-1) == 0 && bytesIn[T](2*h.span) <= k.vectorBytes {
-		s.kernel, s.passes, s.joinTokens = job.near, 1, l.heads == 1 && h.width == 2*h.pairs
-		if s.joinTokens {
-			s.geometry.headStride *= l.tokens
-		}
-		s.geometry.lanes = &nearLanes[bytesIn[T](1)/4-1][bits.TrailingZeros(uint(h.span))]
-	} else {
-		s.kernel, s.passes, s.joinTokens = job.far, 1, false
-		if h.span != h.pairs {
-			s.passes = 2
-		}
+		s.kernel, s.calls, s.pairs, s.joinTokens = job.near, 1, h.pairs, l.heads == 1 && h.width == 2*h.pairs
+		g.lanes = &nearLanes[bytesIn[T](1)/4-1][bits.TrailingZeros(uint(h.span))]
+		return
+	}
+	s.kernel, s.calls, s.pairs, s.joinTokens = job.far, 1, h.span, false
+	if h.span != h.pairs {
+		s.calls, s.geometry[1] = 2, *g
 	}
 }
 
-// cut chooses tiles of about limit bytes. A tile spans several steps of an axis
-// only if it spans the whole of the axes within.
-func (s *sweep[T]) cut(limit int) {
-	room := max(1, limit/bytesIn[T](s.head.width))
-	along := func(n int) (each, count int) {
-		count = ceilDiv(n, room)
-		room = max(1, room/n)
-		each = ceilDiv(n, count)
+// cut chooses the tiles.
+func (s *sweep[T]) cut() {
+	along := func(n, most int) (each, count int) {
+		each = ceilDiv(n, ceilDiv(n, max(1, most)))
 		return each, ceilDiv(n, each)
 	}
-	s.tile.heads, s.tiles.heads = along(s.whole.heads)
-	s.tile.tokens, s.tiles.tokens = along(s.whole.tokens)
-	s.tile.repeats, s.tiles.repeats = along(s.whole.repeats)
-	s.tiles.blocks = s.whole.blocks
+	w, headBytes, run := s.whole, bytesIn[T](s.head.width), tileBytes
+	if w.repeats > 1 && w.heads < fewHeads && bytesIn[T](len(s.in)) > cachedBytes {
+		run = runBytes
+	}
+	// A tile that lacks some of a token's heads gets one token, as kernels need.
+	s.tile.heads, s.tiles.heads = along(w.heads, run/headBytes)
+	s.tile.tokens, s.tiles.tokens = along(w.tokens, run/(w.heads*headBytes))
+	s.tile.repeats, s.tiles.repeats = along(w.repeats, tileBytes/(s.tile.tokens*s.tile.heads*headBytes))
+	s.tiles.blocks = w.blocks
 }
 
 // Run handles one tile. Consecutive tiles use the same table rows where they can.
@@ -130,25 +135,18 @@ func (s *sweepByRows[T]) Run(item int) {
 // runTile is the only caller of row kernels. Its slicing is their bounds check.
 func (s *sweep[T]) runTile(firstHead, firstRow, repeats, tokens, heads int) {
 	h := s.head
-	start, end := firstHead*h.width, (firstHead+repeats*tokens*heads)*h.width
-	out, in := s.out[:end:len(s.out)][start:], s.in[:end:len(s.in)][start:]
+	start, end := firstHead*h.width, (firstHead+tokens*heads)*h.width+(repeats-1)*s.geometry[0].repeatStride
+	out, in := s.out[start:end:len(s.out)], s.in[start:end:len(s.in)]
 	start, end = firstRow*h.pairs, (firstRow+tokens)*h.pairs
-	cos, sin := s.cos[:end:len(s.cos)][start:], s.sin[:end:len(s.sin)][start:]
+	cos, sin := s.cos[start:end:len(s.cos)], s.sin[start:end:len(s.sin)]
 
-	if s.copyFirst {
-		copy(out, in)
-		in = out
+	if s.joinTokens {
+		s.kernel(out, in, cos, sin, &s.geometry[0], repeats, 1, 1, tokens*h.pairs)
+		return
 	}
-	switch {
-	case s.joinTokens:
-		// The stride matters only to a tile with repeats, which has every token.
-		s.kernel(out, in, cos, sin, &s.geometry, repeats, 1, 1, tokens*h.pairs)
-	case s.passes == 1:
-		s.kernel(out[h.offset:], in[h.offset:], cos, sin, &s.geometry, repeats, tokens, heads, h.pairs)
-	default:
-		for pair := 0; pair < h.pairs; pair += h.span {
-			at := h.offset + 2*pair
-			s.kernel(out[at:], in[at:], cos[pair:], sin[pair:], &s.geometry, repeats, tokens, heads, h.span)
-		}
+	for call := range s.calls {
+		g, pair := &s.geometry[call], call*s.pairs
+		at := h.offset + 2*pair - g.before
+		s.kernel(out[at:], in[at:], cos[pair:], sin[pair:], g, repeats, tokens, heads, s.pairs)
 	}
 }

@@ -33,7 +33,7 @@ func (t target) direction(geometry reg.Register) reg.VecVirtual {
 type farRotation struct{ far }
 
 func (f *farRotation) setup(geometry reg.Register) { f.sign = f.direction(geometry) }
-func (*farRotation) streams() bool                 { return true }
+func (*farRotation) writes() bool                  { return true }
 func (*farRotation) end(strip, state)              {}
 
 func (f *farRotation) begin(s strip) state {
@@ -52,13 +52,13 @@ func (f *farRotation) head(s strip, st state) {
 	f.productMinus(a, st.cos, ya)
 	f.addProduct(b, st.cos, yb)
 	s.store(n, ya, s.at(s.out, 1))
-	s.store(n, yb, s.at(s.outFar, 1))
+	s.later(func() { s.store(n, yb, s.at(s.outFar, 1)) })
 }
 
 type farCorrelation struct{ far }
 
 func (*farCorrelation) setup(reg.Register)    {}
-func (*farCorrelation) streams() bool         { return false }
+func (*farCorrelation) writes() bool          { return false }
 func (f *farCorrelation) begin(s strip) state { return zeros(f.bytes(s)) }
 
 func (f *farCorrelation) head(s strip, st state) {

@@ -41,7 +41,7 @@ func shuffle(bytes int, order, v reg.VecVirtual) reg.VecVirtual {
 
 type nearRotation struct{ near }
 
-func (*nearRotation) streams() bool    { return true }
+func (*nearRotation) writes() bool     { return true }
 func (*nearRotation) end(strip, state) {}
 
 func (n *nearRotation) setup(geometry reg.Register) {
@@ -90,7 +90,7 @@ func (n *nearRotation) head(s strip, st state) {
 type nearCorrelation struct{ near }
 
 func (n *nearCorrelation) setup(geometry reg.Register) { n.loadLanes(geometry, "lanes_collect") }
-func (*nearCorrelation) streams() bool                 { return false }
+func (*nearCorrelation) writes() bool                  { return false }
 func (n *nearCorrelation) begin(s strip) state         { return zeros(n.bytes(s)) }
 
 func (n *nearCorrelation) head(s strip, st state) {

@@ -8,9 +8,13 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// unrolledPairs are the numbers of pairs that get a loop of their own, which
-// keeps a token's table row in registers across its heads.
-var unrolledPairs = []int{4, 8, 12, 16, 24, 32, 40, 48, 64}
+// maxUnrolledStrips bounds the size of a loop's body.
+const maxUnrolledStrips = 16
+
+// unrolledPairs are the numbers of pairs that get a loop of their own. Each load
+// in it has a constant stride, which the CPU can prefetch, and a token's table
+// row stays in registers across its heads if it fits.
+var unrolledPairs = []int{4, 8, 12, 16, 24, 32, 40, 48, 64, 128}
 
 // prefetchBytes is how far ahead of the loads a streaming loop fetches.
 const prefetchBytes = 4096
@@ -22,8 +26,8 @@ type operation interface {
 	setup(geometry reg.Register)
 	// pairsPerVector is the size of the widest strip.
 	pairsPerVector() int
-	// streams reports whether the operation writes heads.
-	streams() bool
+	// writes reports whether the operation writes heads.
+	writes() bool
 
 	// begin prepares a strip for a token, in two registers.
 	begin(s strip) state
@@ -79,6 +83,23 @@ type walk struct {
 	outFar, inFar           reg.Register // a span further on, for far operations
 	headStride, tableStride reg.Register
 	rowBytes                reg.Register // of a table
+	delayed                 []func()
+	repeatGap               operand.Mem // from the end of one repeat to the start of the next
+}
+
+// later delays a store past those of the next strips, so that a head is written
+// in order. Alternating between its halves defeats the CPU's prefetcher.
+func (w *walk) later(store func()) {
+	if w.delayed = append(w.delayed, store); len(w.delayed) == w.isa.Registers/4 {
+		w.flush()
+	}
+}
+
+func (w *walk) flush() {
+	for _, store := range w.delayed {
+		store()
+	}
+	w.delayed = nil
 }
 
 func field(name string, base reg.Register) operand.Mem {
@@ -111,6 +132,11 @@ func (t target) rows(name string, op operation) {
 		build.LEAQ(operand.Mem{Base: w.out, Index: w.rowBytes, Scale: 1}, w.outFar)
 		build.LEAQ(operand.Mem{Base: w.in, Index: w.rowBytes, Scale: 1}, w.inFar)
 	}
+	covered, gap := param("tokens"), t.inBytes(field("geometry_repeatStride", g))
+	build.IMULQ(param("heads"), covered)
+	build.IMULQ(w.headStride, covered)
+	build.SUBQ(covered, gap)
+	w.repeatGap = spill(gap)
 	op.setup(g)
 
 	type branch struct {
@@ -122,18 +148,21 @@ func (t target) rows(name string, op operation) {
 		branches = append(branches, branch{simd.NewLabel(name), emit})
 		jump(branches[len(branches)-1].label)
 	}
-	if op.streams() {
+	if op.writes() {
 		build.CMPB(field("geometry_stream", g), operand.U8(0))
 		jumpIf(build.JNE, "stream", w.streaming)
+		margins := build.GP64()
+		build.MOVQ(field("geometry_before", g), margins)
+		build.ORQ(field("geometry_after", g), margins)
+		jumpIf(build.JNZ, "partial", func() { w.general(w.margins(g)) })
 	}
 	for _, pairs := range unrolledPairs {
-		// Leave registers for the shuffles and for the strip in hand.
-		if strips := w.cut(pairs); 2*len(strips) <= t.isa.Registers-8 {
+		if strips := w.cut(pairs); w.canHold(strips) || op.writes() && len(strips) <= maxUnrolledStrips {
 			build.CMPQ(w.rowBytes, operand.U32(pairs*t.size))
 			jumpIf(build.JEQ, "unrolled", func() { w.unrolled(strips) })
 		}
 	}
-	w.general()
+	w.general(func() {}, func() {})
 	for _, b := range branches {
 		simd.Here(b.label)
 		b.emit()
@@ -159,6 +188,7 @@ func (w *walk) tokens(token func()) {
 			build.ADDQ(w.tableStride, w.cos)
 			build.ADDQ(w.tableStride, w.sin)
 		})
+		w.advance(w.repeatGap)
 	})
 }
 
@@ -166,12 +196,17 @@ func (w *walk) tokens(token func()) {
 func (w *walk) heads(head func()) {
 	simd.Repeat("head", param("heads"), func() {
 		head()
-		for _, r := range []reg.Register{w.out, w.in, w.outFar, w.inFar} {
-			if r != nil {
-				build.ADDQ(w.headStride, r)
-			}
-		}
+		w.flush()
+		w.advance(w.headStride)
 	})
+}
+
+func (w *walk) advance(bytes operand.Op) {
+	for _, r := range []reg.Register{w.out, w.in, w.outFar, w.inFar} {
+		if r != nil {
+			build.ADDQ(bytes, r)
+		}
+	}
 }
 
 func leave() {
@@ -179,8 +214,19 @@ func leave() {
 	build.RET()
 }
 
+// canHold leaves registers for the shuffles and for the strip in hand.
+func (w *walk) canHold(strips []strip) bool { return 2*len(strips) <= w.isa.Registers-8 }
+
 func (w *walk) unrolled(strips []strip) {
 	w.tokens(func() {
+		if !w.canHold(strips) {
+			w.heads(func() {
+				for _, s := range strips {
+					w.whole(s)
+				}
+			})
+			return
+		}
 		states := make([]state, len(strips))
 		for i, s := range strips {
 			states[i] = w.op.begin(s)
@@ -197,11 +243,17 @@ func (w *walk) unrolled(strips []strip) {
 	leave()
 }
 
-// step handles the strip at index, and moves index past it.
-func (w *walk) step(s strip) {
+// whole handles a strip of one head, and keeps nothing for the next.
+func (w *walk) whole(s strip) {
 	st := w.op.begin(s)
 	w.op.head(s, st)
 	w.op.end(s, st)
+}
+
+// step handles the strip at index, and moves index past it.
+func (w *walk) step(s strip) {
+	w.whole(s)
+	w.flush()
 	build.ADDQ(operand.U32(s.pairs*w.size), s.index)
 }
 
@@ -215,13 +267,14 @@ func (w *walk) vectors(index, limit reg.Register, stream bool) {
 }
 
 // general handles any number of pairs: whole vectors, and then a narrower strip
-// for each bit of what remains.
-func (w *walk) general() {
+// for each bit of what remains. It emits before and after around each head.
+func (w *walk) general(before, after func()) {
 	widest, whole := w.op.pairsPerVector(), build.GP64()
 	build.MOVQ(w.rowBytes, whole)
 	build.ANDQ(operand.I32(-widest*w.size), whole)
 	w.tokens(func() {
 		w.heads(func() {
+			before()
 			index, rest, done := build.GP64(), simd.NewLabel("rest"), simd.NewLabel("done")
 			build.XORQ(index, index)
 			build.TESTQ(whole, whole)
@@ -242,6 +295,7 @@ func (w *walk) general() {
 				simd.Here(skip)
 			}
 			simd.Here(done)
+			after()
 		})
 	})
 	leave()
