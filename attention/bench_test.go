@@ -88,13 +88,13 @@ func BenchmarkVariants(b *testing.B) {
 	}
 }
 
-// BenchmarkMemory reports all that both passes allocate at 1,S,4,64, starting
+// BenchmarkMemory reports all that both passes allocate at 1,S,8,64, starting
 // without scratch memory and collecting none. The bytes per token do not grow.
 func BenchmarkMemory(b *testing.B) {
 	for tokens := 1024; tokens <= 8192; tokens *= 2 {
 		b.Run(fmt.Sprint(tokens), func(b *testing.B) {
 			defer debug.SetGCPercent(debug.SetGCPercent(-1))
-			step := llama(1, tokens, 4, 4, 64).trainingStep(b)
+			step := llama(1, tokens, 8, 8, 64).trainingStep(b)
 			var before, after runtime.MemStats
 			for b.Loop() {
 				runtime.GC() // twice, to empty every sync.Pool

@@ -67,11 +67,12 @@ func tileIn[T dense.Float](buffer *[]T, rows int, queries span) gemm.Matrix[T] {
 }
 
 // tiles yields the head and the queries of each of the worker's tiles. Later
-// tiles see more keys, so parts take them in turn, and the short one is first.
+// queries see more keys, so parts take tiles in turn, and from the end: buffers
+// then grow only once, and the short tile is the cheapest.
 func (w *worker[T]) tiles(yield func(head int, queries span) bool) {
-	group, perHead := w.group(), ceilDiv(w.tokens, tileSize)
-	for tile := w.part; tile < perHead*group; tile += w.parts {
-		end := w.tokens - (perHead-1-tile/group)*tileSize
+	group := w.group()
+	for tile := w.part; tile/group*tileSize < w.tokens; tile += w.parts {
+		end := w.tokens - tile/group*tileSize
 		if !yield(w.keyHead*group+tile%group, span{max(0, end-tileSize), end}) {
 			return
 		}
