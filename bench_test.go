@@ -84,7 +84,8 @@ type feature struct {
 
 // features returns cases of about the given number of elements.
 func features(elements int) (all []feature) {
-	add := func(name string, heads, width int, positions func(seq int) []int, opts ...rope.Option) {
+	add := func(name string, width int, positions func(seq int) []int, opts ...rope.Option) {
+		const heads = 4
 		seq := ceil(elements, 2*heads*width)
 		all = append(all,
 			feature{name + "/BSHD", []int{2, seq, heads, width}, positions(seq), append(slices.Clone(opts), rope.WithSeqAxis(1))},
@@ -95,13 +96,13 @@ func features(elements int) (all []feature) {
 		return func(seq int) []int { return scattered(seeded(2), perToken*seq, 1<<20) }
 	}
 	for _, width := range []int{8, 24, 40, 64, 72, 80, 96, 256} {
-		add(fmt.Sprint("D=", width), 4, width, inOrder)
+		add(fmt.Sprint("D=", width), width, inOrder)
 	}
-	add("partial-32-of-80", 4, 80, inOrder, rope.WithRotaryDim(32))
-	add("partial-last-64-of-192", 4, 192, inOrder, rope.WithRotaryOffset(128))
-	add("scattered-per-row", 4, 64, random(2))
-	add("M-RoPE", 4, 128, random(6), rope.WithMRoPE(rope.Interleaved, 24, 20, 20))
-	add("dynamic", 4, 64, inOrder, rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 16}))
+	add("partial-32-of-80", 80, inOrder, rope.WithRotaryDim(32))
+	add("partial-last-64-of-192", 192, inOrder, rope.WithRotaryOffset(128))
+	add("scattered-per-row", 64, random(2))
+	add("M-RoPE", 128, random(6), rope.WithMRoPE(rope.Interleaved, 24, 20, 20))
+	add("dynamic", 64, inOrder, rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 16}))
 	for _, width := range []int{8, 24, 64} {
 		seq := ceil(elements, width)
 		all = append(all, feature{fmt.Sprint("one-head-D=", width, "/SD"), []int{seq, width}, count(0, seq), nil})

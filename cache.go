@@ -145,7 +145,7 @@ func (c *tableCache[T]) insert(t *table[T]) {
 func (c *tableCache[T]) evict(onlyUnproven bool) *table[T] {
 	oldest := -1
 	for i, t := range c.shared {
-		if !(onlyUnproven && t.reused.Load()) && (oldest < 0 || t.lastUsed.Load() < c.shared[oldest].lastUsed.Load()) {
+		if (!onlyUnproven || !t.reused.Load()) && (oldest < 0 || t.lastUsed.Load() < c.shared[oldest].lastUsed.Load()) {
 			oldest = i
 		}
 	}

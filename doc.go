@@ -35,6 +35,8 @@
 // x, so accuracy does not decay as positions grow.
 package rope
 
-// Gorgonia panics at start-up with old versions of this package. The import
-// keeps a working version among the module's direct requirements.
-import _ "go4.org/unsafe/assume-no-moving-gc"
+import (
+	// Gorgonia panics at start-up with old versions of this package. The import
+	// keeps a working version among the module's direct requirements.
+	_ "go4.org/unsafe/assume-no-moving-gc"
+)

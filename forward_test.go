@@ -106,7 +106,7 @@ func TestShapes(t *testing.T) {
 	} {
 		for _, pairing := range []rope.Pairing{rope.Adjacent, rope.Halves, rope.Quarters} {
 			t.Run(fmt.Sprint(c.shape, c.seqAxis, pairing), func(t *testing.T) {
-				m, opts := plain(12, c.seqAxis, pairing), append(c.opts, rope.WithPairing(pairing))
+				m, opts := plain(12, c.seqAxis, pairing), append([]rope.Option{rope.WithPairing(pairing)}, c.opts...)
 				seq := 1
 				if len(c.shape) > 1 {
 					seq = c.shape[c.seqAxis]

@@ -1,6 +1,8 @@
 package rope
 
 import (
+	"time"
+
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
@@ -17,6 +19,12 @@ type kernels[T dense.Float] struct {
 	// vectorBytes is the size of a vector if the kernels take spans other than 1
 	// as near and can stream, and 0 otherwise.
 	vectorBytes int
+}
+
+// cost estimates one core's time for so many bytes in its own cache.
+func (k *kernels[T]) cost(bytes int) time.Duration {
+	const vectorsIn2ns = 3
+	return time.Duration(bytes / (vectorsIn2ns * max(k.vectorBytes, 8)) * 2)
 }
 
 // rowKernels do one job for different spans. A near kernel finds both members of

@@ -51,7 +51,8 @@ func uniform[T dense.Float](rng *rand.Rand, n int) []T {
 func requireAlike[T dense.Float](t *testing.T, want, got []T, bound float64, what string) {
 	t.Helper()
 	for i, w := range want {
-		if g := got[i]; w != g && (w == w || g == g) && !(math.Abs(float64(w-g)) <= bound) { //nolint:gocritic,staticcheck // NaN ≠ NaN
+		w, g := float64(w), float64(got[i])
+		if alike := w == g || math.Abs(w-g) <= bound || math.IsNaN(w) && math.IsNaN(g); !alike {
 			require.Failf(t, "kernels differ", "%s: element %d is %v, want %v", what, i, g, w)
 		}
 	}

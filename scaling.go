@@ -68,12 +68,17 @@ func (s DynamicNTK) Scale(freq []float64, _, length float64) (float64, error) {
 	if length > limit {
 		stretch = s.Factor*length/limit - s.Factor + 1
 	}
-	if stretch != 1 {
+	if stretch != 1 && len(freq) > 1 {
 		// The new base leaves the first pair alone, slows the last by stretch,
-		// and those between them geometrically.
+		// and those between them geometrically. This runs for every token when
+		// decoding, so only every eighth pair gets an exponential of its own.
 		step := -math.Log(stretch) / float64(len(freq)-1)
+		ratio, slowdown := math.Exp(step), 1.0
 		for i := 1; i < len(freq); i++ {
-			freq[i] *= math.Exp(step * float64(i))
+			if slowdown *= ratio; i%8 == 0 {
+				slowdown = math.Exp(step * float64(i))
+			}
+			freq[i] *= slowdown
 		}
 	}
 	return 1, nil

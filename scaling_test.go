@@ -91,6 +91,7 @@ func TestScaledFrequencies(t *testing.T) {
 			require.InDelta(t, c.factor, d.AttentionFactor, 1e-15)
 		})
 	}
+	require.InEpsilonSlice(t, ladder(1e4*math.Pow(8, 128./126), 128), describe(128, rope.DynamicNTK{Factor: 2, MaxLength: 100}, 450).Frequencies, 1e-14)
 	require.Equal(t, v{1}, describe(2, rope.DynamicNTK{Factor: 2, MaxLength: 4}, 99).Frequencies)
 }
 

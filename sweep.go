@@ -2,7 +2,6 @@ package rope
 
 import (
 	"math/bits"
-	"time"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -21,8 +20,6 @@ const (
 	fewHeads    = 4
 	// streamBytes is the output size from which bypassing the cache is faster.
 	streamBytes = 16 << 20
-	// bytesPerNanosecond is roughly what one core rotates in its own cache.
-	bytesPerNanosecond = 100
 )
 
 // A sweep runs a kernel over a tensor, one tile at a time. The tiles depend on
@@ -66,7 +63,7 @@ func (s *sweep[T]) rotate(k *kernels[T], dst, src, cos, sin []T, h *head, l layo
 		s.runTile(0, 0, l.repeats, l.tokens, l.heads)
 	} else {
 		s.cut()
-		parallel.Do(s, s.tiles.rows()*s.tiles.repeats*s.tiles.heads, time.Duration(size/bytesPerNanosecond))
+		parallel.Do(s, s.tiles.rows()*s.tiles.repeats*s.tiles.heads, k.cost(size))
 	}
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
@@ -76,7 +73,7 @@ func (s *sweep[T]) correlate(k *kernels[T], dy, x, dcos, dsin []T, h *head, l la
 	s.prepare(k, k.correlate, h, l, forward)
 	s.out, s.in, s.cos, s.sin = dy, x, dcos, dsin
 	s.cut()
-	parallel.Do((*sweepByRows[T])(s), s.tiles.rows(), time.Duration(bytesIn[T](len(x))/bytesPerNanosecond))
+	parallel.Do((*sweepByRows[T])(s), s.tiles.rows(), k.cost(bytesIn[T](len(x))))
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
 

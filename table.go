@@ -59,8 +59,9 @@ func (t *table[T]) build(k *kernels[T], s *spectrum, positions dense.Numbers) (e
 		return err
 	}
 	t.positions.Set(positions)
-	freq, axisOf := append(t.spectrum.freq[:0], s.freq...), append(t.spectrum.axisOf[:0], s.axisOf...)
-	t.spectrum = spectrum{freq, s.fastest, s.factor, s.axes, axisOf}
+	own := &t.spectrum
+	own.freq, own.axisOf = append(own.freq[:0], s.freq...), append(own.axisOf[:0], s.axisOf...)
+	own.factor, own.axes = s.factor, s.axes
 
 	n := (len(t.at)/s.axes*len(s.freq) + tablePadding - 1) &^ (tablePadding - 1)
 	if cap(t.storage) < 2*n {

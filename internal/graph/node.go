@@ -11,9 +11,9 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// Inspect returns the dtype and shape of a node, or an error where Gorgonia
+// inspect returns the dtype and shape of a node, or an error where Gorgonia
 // would panic on it. A scalar has an empty shape.
-func Inspect(n *gorgonia.Node) (tensor.Dtype, []int, error) {
+func inspect(n *gorgonia.Node) (tensor.Dtype, []int, error) {
 	if n == nil {
 		return tensor.Dtype{}, nil, errors.New("is nil, must be a node")
 	}
@@ -93,7 +93,7 @@ func NewInput[P *gorgonia.Node | []int](operand P) (Input, error) {
 		return Input{Dtype: tensor.Int, Shape: []int{len(list)}, Fixed: t}, nil
 	}
 	n := any(operand).(*gorgonia.Node)
-	dtype, shape, err := Inspect(n)
+	dtype, shape, err := inspect(n)
 	if err != nil {
 		return Input{}, err
 	}

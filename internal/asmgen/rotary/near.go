@@ -75,6 +75,11 @@ func (n *nearRotation) spread(bytes int, from operand.Mem) reg.VecVirtual {
 	default:
 		build.VBROADCASTSS(from, v)
 	}
+	if bytes == 32 {
+		// Each half holds every entry, so the cheaper shuffle within halves serves.
+		build.VPERMILPS(n.table.AsY(), v, v)
+		return v
+	}
 	return shuffle(bytes, n.table, v)
 }
 
