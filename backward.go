@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // Backward returns the gradient of [Forward] with respect to x, given the
@@ -65,14 +66,14 @@ func (op *rotateOp[T]) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes
 		return blame("result", err)
 	}
 	scratch := &engineOf[T]().scratch
-	dx := scratch.get()
-	defer scratch.put(dx)
-	*dx = slices.Grow((*dx)[:0], len(dy))[:len(dy)]
+	buffer := scratch.Get()
+	defer scratch.Put(buffer)
+	dx := pool.Resize(buffer, len(dy))
 
-	if err := op.rotate(*dx, dy, values[1:], op.dir.transposed()); err != nil {
+	if err := op.rotate(dx, dy, values[1:], op.dir.transposed()); err != nil {
 		return err
 	}
-	if err := graph.AddGrad(inputs[0], *dx); err != nil {
+	if err := graph.AddGrad(inputs[0], dx); err != nil {
 		return blame("x", err)
 	}
 	if op.learnedTables {

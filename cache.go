@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 const (
@@ -30,7 +31,7 @@ type tableCache[T dense.Float] struct {
 	clock  atomic.Uint64
 
 	// Tables too large to share last until the garbage collector finds them idle.
-	oversize pool[table[T]]
+	oversize pool.Of[table[T]]
 }
 
 // A lease says where a table goes after use.
@@ -49,7 +50,7 @@ func (c *tableCache[T]) acquire(own *table[T], k *kernels[T], s *spectrum, posit
 	switch {
 	case entries <= maxSmallEntries:
 	case entries > maxSharedBytes/2/bytesIn[T](2):
-		t = c.oversize.get()
+		t = c.oversize.Get()
 		t.lease = oversize
 	default:
 		if t = c.find(s, positions); t != nil {
@@ -74,7 +75,7 @@ func (c *tableCache[T]) release(t *table[T]) {
 	case shared:
 		t.users.Add(-1)
 	case oversize:
-		c.oversize.put(t)
+		c.oversize.Put(t)
 	case private:
 	}
 }

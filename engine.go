@@ -1,10 +1,9 @@
 package rope
 
 import (
-	"sync"
-
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // An engine holds what all calls on one element type share. Every interface of
@@ -12,8 +11,8 @@ import (
 type engine[T dense.Float] struct {
 	kernels    kernels[T]
 	tables     tableCache[T]
-	workspaces pool[workspace[T]]
-	scratch    pool[[]T]
+	workspaces pool.Of[workspace[T]]
+	scratch    pool.Of[[]T]
 }
 
 var (
@@ -21,16 +20,7 @@ var (
 	engine64 = &engine[float64]{kernels: kernelsFor[float64](isa.Best())}
 )
 
-func engineOf[T dense.Float]() *engine[T] { return ofType[*engine[T]](engine32, engine64) }
-
-// ofType returns whichever argument has type V. It bridges generic code and
-// values that exist once for each element type.
-func ofType[V, A, B any](a A, b B) V {
-	if v, ok := any(a).(V); ok {
-		return v
-	}
-	return any(b).(V)
-}
+func engineOf[T dense.Float]() *engine[T] { return dense.ForType[*engine[T]](engine32, engine64) }
 
 // A workspace is the memory that one call needs, kept for the next.
 type workspace[T dense.Float] struct {
@@ -61,15 +51,3 @@ func (w *workspace[T]) spectrumFor(t *tuning, positions dense.Numbers) (*spectru
 	}
 	return &w.spectrum, nil
 }
-
-// A pool is a typed sync.Pool whose zero value is ready.
-type pool[V any] struct{ items sync.Pool }
-
-func (p *pool[V]) get() *V {
-	if v, ok := p.items.Get().(*V); ok {
-		return v
-	}
-	return new(V)
-}
-
-func (p *pool[V]) put(v *V) { p.items.Put(v) }

@@ -26,12 +26,12 @@ func (r *Rotator[T]) ForwardAt(dst, src []T, shape []int, positions []float64) e
 
 // rotate turns src by the positions into dst.
 func (e *engine[T]) rotate(dst, src []T, p *plan, l layout, positions dense.Numbers, dir direction) error {
-	w := e.workspaces.get()
+	w := e.workspaces.Get()
 	s, err := w.spectrumFor(p.tuning, positions)
 	if err == nil {
 		err = blame("positions", e.turn(w, dst, src, &p.head, l, s, positions, dir))
 	}
-	e.workspaces.put(w)
+	e.workspaces.Put(w)
 	return err
 }
 
@@ -48,7 +48,7 @@ func (e *engine[T]) turn(w *workspace[T], dst, src []T, h *head, l layout, s *sp
 
 // rotateBy turns src by the caller's tables into dst.
 func (e *engine[T]) rotateBy(dst, src, cos, sin []T, h *head, l layout, dir direction) {
-	w := e.workspaces.get()
+	w := e.workspaces.Get()
 	w.sweep.rotate(&e.kernels, dst, src, cos, sin, h, l, dir)
-	e.workspaces.put(w)
+	e.workspaces.Put(w)
 }

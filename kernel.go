@@ -2,6 +2,7 @@ package rope
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/isa"
@@ -99,3 +100,5 @@ var nearLanes = func() (all [2][4]lanes) {
 	}
 	return all
 }()
+
+func bytesIn[T dense.Float](elements int) int { return elements * int(unsafe.Sizeof(T(0))) }

@@ -12,7 +12,7 @@ import (
 func kernelsFor[T dense.Float](set isa.Set) kernels[T] {
 	switch set {
 	case isa.AVX2:
-		return ofType[kernels[T]](kernels[float32]{
+		return dense.ForType[kernels[T]](kernels[float32]{
 			rotate:      rowKernels[float32]{rotateNearF32AVX2, rotateFarF32AVX2},
 			correlate:   rowKernels[float32]{correlateNearF32AVX2, correlateFarF32AVX2},
 			sincos:      sincosF32AVX2,
@@ -24,7 +24,7 @@ func kernelsFor[T dense.Float](set isa.Set) kernels[T] {
 			vectorBytes: 32,
 		})
 	case isa.AVX512:
-		return ofType[kernels[T]](kernels[float32]{
+		return dense.ForType[kernels[T]](kernels[float32]{
 			rotate:      rowKernels[float32]{rotateNearF32AVX512, rotateFarF32AVX512},
 			correlate:   rowKernels[float32]{correlateNearF32AVX512, correlateFarF32AVX512},
 			sincos:      sincosF32AVX512,

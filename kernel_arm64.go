@@ -10,7 +10,7 @@ import (
 func kernelsFor[T dense.Float](set isa.Set) kernels[T] {
 	k := genericKernels[T]()
 	if set == isa.NEON {
-		k.rotate = ofType[rowKernels[T]](
+		k.rotate = dense.ForType[rowKernels[T]](
 			rowKernels[float32]{rotateNearF32NEON, rotateFarF32NEON},
 			rowKernels[float64]{rotateNearF64NEON, rotateFarF64NEON})
 	}

@@ -103,10 +103,8 @@ func (r *rotation) node(g *gorgonia.ExprGraph, angles ...graph.Input) (*gorgonia
 type rotateOp[T dense.Float] struct {
 	graph.Op
 	*rotation
-	dir direction
-
-	kept     *tensor.Dense
-	keptData []T
+	dir    direction
+	output graph.Output[T]
 }
 
 var (
@@ -119,7 +117,7 @@ func newRotateOp[T dense.Float](r *rotation, dir direction, inputs gorgonia.Node
 	if dir == backward {
 		name = "RoPEᵀ"
 	}
-	op := &rotateOp[T]{Op: graph.NewOp(name, len(inputs), dense.Dtype[T](), r.shape), rotation: r, dir: dir}
+	op := &rotateOp[T]{graph.NewOp(name, len(inputs), dense.Dtype[T](), r.shape), r, dir, graph.Output[T]{Reuse: r.reuseOutput}}
 	return gorgonia.ApplyOp(op, inputs...)
 }
 
@@ -132,25 +130,11 @@ func (op *rotateOp[T]) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
 	if err != nil {
 		return nil, blame("x", err)
 	}
-	y, data := op.output(x)
-	if err := op.rotate(data, x, values[1:], op.dir); err != nil {
+	y := op.output.Storage(len(x), x)
+	if err := op.rotate(y, x, values[1:], op.dir); err != nil {
 		return nil, err
 	}
-	return y, nil
-}
-
-// output returns a tensor for the result of rotating x, and its storage.
-func (op *rotateOp[T]) output(x []T) (*tensor.Dense, []T) {
-	// The last result may have been fed back as x, which must not be written.
-	if op.kept == nil || overlap(op.keptData, x) {
-		data := make([]T, len(x))
-		t := dense.New(op.Shape(), data)
-		if !op.reuseOutput {
-			return t, data
-		}
-		op.kept, op.keptData = t, data
-	}
-	return op.kept.ShallowClone(), op.keptData // machines recycle the header
+	return dense.New(op.Shape(), y), nil
 }
 
 func (op *rotateOp[T]) rotate(dst, src []T, angles []gorgonia.Value, dir direction) error {

@@ -89,9 +89,9 @@ func (op *rotateOp[T]) tableGrads(xValue gorgonia.Value, dy []T) ([]T, error) {
 	n := op.layout.rows() * op.plan.pairs
 	grads := make([]T, 2*n)
 	e := engineOf[T]()
-	w := e.workspaces.get()
+	w := e.workspaces.Get()
 	w.sweep.correlate(&e.kernels, dy, x, grads[:n], grads[n:], &op.plan.head, op.layout)
-	e.workspaces.put(w)
+	e.workspaces.Put(w)
 	return grads, nil
 }
 

@@ -3,7 +3,6 @@ package rope
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
@@ -48,16 +47,8 @@ func (r *Rotator[T]) frame(dst, src []T, shape []int) (frame, error) {
 		err = fmt.Errorf("rope: src has %d elements, must have %d for shape %s", len(src), size, dense.Format(shape))
 	case len(dst) != size:
 		err = fmt.Errorf("rope: dst has %d elements, must have %d for shape %s", len(dst), size, dense.Format(shape))
-	case &dst[0] != &src[0] && overlap(dst, src):
+	case &dst[0] != &src[0] && dense.Overlap(dst, src):
 		err = errors.New("rope: dst and src partly overlap, must be the same slice or apart")
 	}
 	return f, err
-}
-
-func address[T dense.Float](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
-
-func bytesIn[T dense.Float](elements int) int { return elements * int(unsafe.Sizeof(T(0))) }
-
-func overlap[T dense.Float](a, b []T) bool {
-	return address(a) < address(b)+uintptr(bytesIn[T](len(b))) && address(b) < address(a)+uintptr(bytesIn[T](len(a)))
 }

@@ -52,8 +52,8 @@ func (r *Rotator[T]) Shift(k []T, shape, deltas []int) error {
 	if err != nil {
 		return err
 	}
-	w := r.engine.workspaces.get()
+	w := r.engine.workspaces.Get()
 	err = r.engine.turn(w, k, k, &r.plan.head, l, &s, dense.Ints(deltas), forward)
-	r.engine.workspaces.put(w)
+	r.engine.workspaces.Put(w)
 	return blame("deltas", err)
 }

@@ -47,7 +47,7 @@ func (s *sweep[T]) rotate(k *kernels[T], dst, src, cos, sin []T, h *head, l layo
 
 	size, first, last := bytesIn[T](len(dst)), &s.geometry[0], &s.geometry[s.calls-1]
 	switch {
-	case address(dst) == address(src):
+	case dense.Address(dst) == dense.Address(src):
 	case h.width != 2*h.pairs:
 		first.before, last.after = h.offset, h.width-h.offset-2*h.pairs
 	case size >= streamBytes && k.vectorBytes > 0:
@@ -55,7 +55,7 @@ func (s *sweep[T]) rotate(k *kernels[T], dst, src, cos, sin []T, h *head, l layo
 		if first.lanes == nil {
 			run = h.span
 		}
-		first.stream = (address(dst)|uintptr(bytesIn[T](run)))%uintptr(k.vectorBytes) == 0
+		first.stream = (dense.Address(dst)|uintptr(bytesIn[T](run)))%uintptr(k.vectorBytes) == 0
 		last.stream = first.stream
 	}
 

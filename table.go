@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 const (
@@ -75,17 +76,17 @@ func (t *table[T]) build(k *kernels[T], s *spectrum, positions dense.Numbers) (e
 	return nil
 }
 
-var angleBuffers pool[[anglesPerItem]float64]
+var angleBuffers pool.Of[[anglesPerItem]float64]
 
 // Run fills one stretch of the table.
 func (t *table[T]) Run(item int) {
 	start := item * anglesPerItem
 	end := min(start+anglesPerItem, len(t.cos))
-	buffer := angleBuffers.get()
+	buffer := angleBuffers.Get()
 	angles := buffer[:end-start]
 	t.spectrum.angles(angles, t.at, start)
 	t.sincos(t.cos[start:end], t.sin[start:end], angles, t.spectrum.factor)
-	angleBuffers.put(buffer)
+	angleBuffers.Put(buffer)
 }
 
 // angles fills dst with the angles of a [rows, pairs] table from entry start on,

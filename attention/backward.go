@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -13,7 +14,7 @@ func (j *job[T]) backward(packed, grad []T, positions []float64) error {
 	d := j.unpack(packed)
 	j.grad, j.dQ, j.dKV = grad, d[inputQ], packed[len(grad):]
 	items := j.cutTiles()
-	resize(&j.partial, (j.parts-1)*len(j.dKV))
+	pool.Resize(&j.partial, (j.parts-1)*len(j.dKV))
 	parallel.Do(parallel.Func(j.backwardTiles), items, j.cost(5))
 	if j.parts > 1 {
 		parallel.Do(parallel.Func(j.addParts), minItems, time.Duration(len(j.partial)/4))

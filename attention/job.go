@@ -1,14 +1,12 @@
 package attention
 
 import (
-	"slices"
-	"sync"
 	"time"
 
 	"gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 const (
@@ -45,40 +43,28 @@ type pass[T dense.Float] struct {
 	grad, dQ, dKV []T
 }
 
-// A pool keeps values for reuse, apart for each element type.
-type pool [2]sync.Pool
-
-var jobs, workers pool
-
-func poolFor[T dense.Float](p *pool) *sync.Pool {
-	if dense.Dtype[T]() == tensor.Float32 {
-		return &p[0]
-	}
-	return &p[1]
+// pools keep what calls on one element type need.
+type pools[T dense.Float] struct {
+	jobs    pool.Of[job[T]]
+	workers pool.Of[worker[T]]
 }
 
-func take[V any](p *sync.Pool) *V {
-	if v, ok := p.Get().(*V); ok {
-		return v
-	}
-	return new(V)
-}
+var (
+	pools32 pools[float32]
+	pools64 pools[float64]
+)
 
-// resize gives a buffer n elements, of any value, and returns it.
-func resize[E any](buffer *[]E, n int) []E {
-	*buffer = slices.Grow((*buffer)[:0], n)[:n]
-	return *buffer
-}
+func poolsOf[T dense.Float]() *pools[T] { return dense.ForType[*pools[T]](&pools32, &pools64) }
 
 func newJob[T dense.Float](l *layer[T]) *job[T] {
-	j := take[job[T]](poolFor[T](&jobs))
+	j := poolsOf[T]().jobs.Get()
 	j.layer, j.segments = l, j.segments[:0]
 	return j
 }
 
 func (j *job[T]) release() {
 	j.pass = pass[T]{}
-	poolFor[T](&jobs).Put(j)
+	poolsOf[T]().jobs.Put(j)
 }
 
 // load readies the job for attention among the tokens of the inputs.
@@ -97,8 +83,8 @@ func (j *job[T]) load(values []gorgonia.Value) (run[T], error) {
 
 // setInputs points the job at v, and at rotated copies of q and k.
 func (j *job[T]) setInputs(r run[T], by rotation[T]) error {
-	j.q = viewOf(&j.layout, resize(&j.rotatedQ, len(r.q)), j.heads)
-	j.k = viewOf(&j.layout, resize(&j.rotatedK, len(r.k)), j.keyHeads)
+	j.q = viewOf(&j.layout, pool.Resize(&j.rotatedQ, len(r.q)), j.heads)
+	j.k = viewOf(&j.layout, pool.Resize(&j.rotatedK, len(r.k)), j.keyHeads)
 	j.v = viewOf(&j.layout, r.v, j.keyHeads)
 	return j.rotate(by, j.q.data, j.k.data, r.q, r.k, r.positions)
 }

@@ -5,10 +5,28 @@ import (
 	"slices"
 
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
+
+// A base is what the ops have in common. It changes only if it reuses its output.
+type base[T dense.Float] struct {
+	graph.Op
+	*layer[T]
+	result graph.Output[T]
+}
+
+func (l *layer[T]) newBase(name string, arity int, shape []int) base[T] {
+	return base[T]{graph.NewOp(name, arity, dense.Dtype[T](), shape), l, graph.Output[T]{Reuse: l.reuseOutput}}
+}
+
+// output returns storage, of any content, for the result of a run.
+func (o *base[T]) output(inputs ...[]T) []T {
+	return o.result.Storage(tensor.Shape(o.Shape()).TotalSize(), inputs...)
+}
 
 // An op is attention without a cache. It keeps nothing for the backward pass,
 // which needs only the inputs: later nodes may overwrite the result, and clones
@@ -68,7 +86,7 @@ func (o *op[T]) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes, outpu
 	if err != nil {
 		return err
 	}
-	packed := resize(&j.packed, o.packedSize())
+	packed := pool.Resize(&j.packed, o.packedSize())
 	if err := j.backward(packed, grad, r.positions); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/gemm"
+	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -29,7 +30,7 @@ type worker[T dense.Float] struct {
 }
 
 func newWorker[T dense.Float](j *job[T], item int) *worker[T] {
-	w := take[worker[T]](poolFor[T](&workers))
+	w := poolsOf[T]().workers.Get()
 	whole := item / j.parts
 	w.job, w.sequence, w.keyHead, w.part = j, whole/j.keyHeads, whole%j.keyHeads, item%j.parts
 	w.keys, w.values = j.k.head(w.sequence, w.keyHead), j.v.head(w.sequence, w.keyHead)
@@ -38,7 +39,7 @@ func newWorker[T dense.Float](j *job[T], item int) *worker[T] {
 
 func (w *worker[T]) release() {
 	w.job, w.keys, w.values = nil, gemm.Matrix[T]{}, gemm.Matrix[T]{}
-	poolFor[T](&workers).Put(w)
+	poolsOf[T]().workers.Put(w)
 }
 
 // compactHead copies the keys and values, for work that reads them many times.
@@ -58,12 +59,12 @@ func compact[T dense.Float](buffer *[]T, m gemm.Matrix[T]) gemm.Matrix[T] {
 }
 
 func matrixIn[T dense.Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
-	return gemm.Dense(resize(buffer, rows*cols), rows, cols)
+	return gemm.Dense(pool.Resize(buffer, rows*cols), rows, cols)
 }
 
 // tileIn returns a matrix with a column for each query, in rows of tileSize.
 func tileIn[T dense.Float](buffer *[]T, rows int, queries span) gemm.Matrix[T] {
-	return gemm.Strided(resize(buffer, rows*tileSize), rows, queries.len(), tileSize)
+	return gemm.Strided(pool.Resize(buffer, rows*tileSize), rows, queries.len(), tileSize)
 }
 
 // tiles yields the head and the queries of each of the worker's tiles. Later

@@ -120,10 +120,13 @@ func (t *timings) add(c rotationCase) {
 	}
 	t.forward, t.backward = append(t.forward, pass(r.Forward)), append(t.backward, pass(r.Backward))
 
-	// The copy gets whichever is better of one thread and all of them.
-	threads := runtime.GOMAXPROCS(0)
-	share := parallel.Func(func(i int) { copy(apart[i*len(src)/threads:(i+1)*len(src)/threads], src[i*len(src)/threads:]) })
-	t.copy = append(t.copy, min(
-		nanoseconds(window, func() { copy(apart, src) }),
-		nanoseconds(window, func() { parallel.Do(share, threads, time.Second) })))
+	// Go copies large and small slices by different means, so the copy gets the
+	// best of one piece, one for each thread, and many.
+	best := math.Inf(1)
+	for _, pieces := range []int{1, runtime.GOMAXPROCS(0), max(1, len(src)>>14)} {
+		n := len(src) / pieces
+		piece := parallel.Func(func(i int) { copy(apart[i*n:][:n], src[i*n:]) })
+		best = min(best, nanoseconds(window, func() { parallel.Do(piece, pieces, time.Second) }))
+	}
+	t.copy = append(t.copy, best)
 }

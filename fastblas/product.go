@@ -1,11 +1,11 @@
 package fastblas
 
 import (
-	"sync"
 	"time"
 
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 const (
@@ -39,8 +39,8 @@ type product struct {
 }
 
 var (
-	products = sync.Pool{New: func() any { return new(product) }}
-	strips   = sync.Pool{New: func() any { return new([stripDepth * stripWidth]float32) }}
+	products pool.Of[product]
+	strips   pool.Of[[stripDepth * stripWidth]float32]
 )
 
 // turnColumns restates the product so that it has no single columns.
@@ -75,7 +75,7 @@ func (p *product) compute() {
 	// With few rows, fetching B takes longer than the arithmetic.
 	cost := time.Duration(work / int64(m) * int64(max(m, 2*few)) / perNanosecond)
 
-	shared := products.Get().(*product)
+	shared := products.Get()
 	*shared = *p
 	parallel.Do(shared, p.blocks(), cost)
 	*shared = product{}
@@ -119,7 +119,7 @@ func (p *product) dotsWin() bool {
 // byStrips computes the block c, which starts at (i, j), from compact copies of
 // one strip of B after another.
 func (p *product) byStrips(c matrix, i, j int) {
-	buffer := strips.Get().(*[stripDepth * stripWidth]float32)
+	buffer := strips.Get()
 	for l := 0; l < p.k; l += stripDepth {
 		depth := min(stripDepth, p.k-l)
 		a := p.a.block(i, l, c.Rows(), depth)

@@ -27,6 +27,24 @@ func Dtype[T Float]() tensor.Dtype {
 	return tensor.Float64
 }
 
+// ForType returns whichever argument has type V. It bridges generic code and
+// values that exist once for each element type.
+func ForType[V, A, B any](a A, b B) V {
+	if v, ok := any(a).(V); ok {
+		return v
+	}
+	return any(b).(V)
+}
+
+// Address returns where s starts in memory.
+func Address[T Float](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
+
+// Overlap reports whether two slices that are not empty share any memory.
+func Overlap[T Float](a, b []T) bool {
+	size := unsafe.Sizeof(T(0))
+	return Address(a) < Address(b)+uintptr(len(b))*size && Address(b) < Address(a)+uintptr(len(a))*size
+}
+
 // Size returns the number of elements of a shape. It is an error for an axis
 // to be empty or for the number to overflow.
 func Size(shape []int) (int, error) {

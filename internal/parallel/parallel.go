@@ -8,9 +8,10 @@ package parallel
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 const (
@@ -56,7 +57,7 @@ func Do(task Task, items int, cost time.Duration) {
 		return
 	}
 
-	j := jobs.Get().(*job)
+	j := jobs.Get()
 	j.divide(task, items, workers)
 	offered := offer(j, cost)
 	j.work(0)
@@ -65,7 +66,7 @@ func Do(task Task, items int, cost time.Duration) {
 	jobs.Put(j)
 }
 
-var jobs = sync.Pool{New: func() any { return new(job) }}
+var jobs pool.Of[job]
 
 // A job gives each worker a fixed share of the items, so that a repeated job
 // finds its data in the same core's cache.
