@@ -75,7 +75,7 @@ func (m *model) logits(n *network, caches []*attention.Cache) *gorgonia.Node {
 	for i := range depth {
 		layer := fmt.Sprint(i, ".")
 		// The window lets a sample run on past the length that training saw.
-		opts := []attention.Option{m.rotation, attention.WithWindow(seqLen)}
+		opts := []attention.Option{m.rotation, attention.WithWindow(seqLen), attention.WithOutputReuse()}
 		if caches != nil {
 			opts = append(opts, attention.WithCache(caches[i]))
 		}

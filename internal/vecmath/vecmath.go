@@ -6,7 +6,6 @@
 package vecmath
 
 import (
-	"iter"
 	"math"
 	"slices"
 	"unsafe"
@@ -35,14 +34,11 @@ func (r *row[T]) fill(x T) {
 	}
 }
 
-// bands yields the bounds of consecutive parts of n elements of whole rows.
-func bands(n int) iter.Seq2[int, int] {
-	return func(yield func(from, to int) bool) {
-		for from := 0; from < n && yield(from, min(n, from+maxRows*Columns)); {
-			from += maxRows * Columns
-		}
-	}
-}
+// bandSize is the most elements in one kernel call.
+const bandSize = maxRows * Columns
+
+// band returns the part of x that starts at from, for one kernel call.
+func band[T Float](x []T, from int) []T { return x[from:min(len(x), from+bandSize)] }
 
 // Exp sets dst[i] to e to the power src[i], for each i in src. dst may be src.
 // In float32 the result is within 2 ulp, except that it may be 0 where it
@@ -50,8 +46,8 @@ func bands(n int) iter.Seq2[int, int] {
 func Exp[T Float](dst, src []T) {
 	dst = dst[:len(src):len(dst)]
 	whole := len(src) / Columns * Columns
-	for from, to := range bands(whole) {
-		exp(dst[from:to], src[from:to])
+	for from := 0; from < whole; from += bandSize {
+		exp(band(dst[:whole], from), band(src[:whole], from))
 	}
 	if whole < len(src) {
 		var tail row[T]
@@ -69,8 +65,9 @@ func Softmax[T Float](x []T) {
 	copy(tail[:], x[whole:])
 
 	top = tail
-	for from, to := range bands(whole) {
-		maskMax(&top, x[from:to], allVisible[:(to-from)/Columns])
+	for from := 0; from < whole; from += bandSize {
+		rows := band(x[:whole], from)
+		maskMax(&top, rows, allVisible[:len(rows)/Columns])
 	}
 	largest := lowest[T]()
 	for _, t := range &top {
@@ -81,8 +78,8 @@ func Softmax[T Float](x []T) {
 	top.fill(largest)
 
 	expSum(&sum, tail[:], &top)
-	for from, to := range bands(whole) {
-		expSum(&sum, x[from:to], &top)
+	for from := 0; from < whole; from += bandSize {
+		expSum(&sum, band(x[:whole], from), &top)
 	}
 	var total T
 	for _, s := range &sum {
@@ -90,8 +87,8 @@ func Softmax[T Float](x []T) {
 	}
 	sum.fill(normalizer(total))
 
-	for from, to := range bands(whole) {
-		scale(x[from:to], &sum)
+	for from := 0; from < whole; from += bandSize {
+		scale(band(x[:whole], from), &sum)
 	}
 	scale(tail[:], &sum)
 	copy(x[whole:], tail[:])
@@ -106,17 +103,18 @@ func SoftmaxColumns[T Float](x []T, visible []uint32) {
 	x = x[: len(visible)*Columns : len(x)]
 	var top, sum row[T]
 	top.fill(lowest[T]())
-	for from, to := range bands(len(x)) {
-		maskMax(&top, x[from:to], visible[from/Columns:to/Columns])
+	for from := 0; from < len(x); from += bandSize {
+		rows := band(x, from)
+		maskMax(&top, rows, visible[from/Columns:][:len(rows)/Columns])
 	}
-	for from, to := range bands(len(x)) {
-		expSum(&sum, x[from:to], &top)
+	for from := 0; from < len(x); from += bandSize {
+		expSum(&sum, band(x, from), &top)
 	}
 	for j, s := range &sum {
 		sum[j] = normalizer(s)
 	}
-	for from, to := range bands(len(x)) {
-		scale(x[from:to], &sum)
+	for from := 0; from < len(x); from += bandSize {
+		scale(band(x, from), &sum)
 	}
 }
 
@@ -127,11 +125,11 @@ func SoftmaxColumnsGrad[T Float](grad, p []T) {
 		panic("vecmath: matrices do not fit")
 	}
 	var mean row[T]
-	for from, to := range bands(len(p)) {
-		mulSum(&mean, grad[from:to], p[from:to])
+	for from := 0; from < len(p); from += bandSize {
+		mulSum(&mean, band(grad, from), band(p, from))
 	}
-	for from, to := range bands(len(p)) {
-		subMul(grad[from:to], &mean, p[from:to])
+	for from := 0; from < len(p); from += bandSize {
+		subMul(band(grad, from), &mean, band(p, from))
 	}
 }
 

@@ -17,7 +17,7 @@ const maxUnrolledStrips = 16
 var unrolledPairs = []int{4, 8, 12, 16, 24, 32, 40, 48, 64, 128}
 
 // prefetchBytes is how far ahead of the loads a streaming loop fetches.
-const prefetchBytes = 4096
+const prefetchBytes = 8192
 
 // An operation is what a row kernel does to a strip: as many pairs as one
 // register, or a part of one, covers.
