@@ -266,18 +266,23 @@ func BenchmarkGraph(b *testing.B) {
 			beside(b, tapeRun(b, shape, applying()), "composed", tapeRun(b, []int{n / width, width}, composed))
 		})
 
-		// The baseline is a machine whose two ops do nothing, plus two slice calls.
 		r, positions := must(rope.NewRotator[float32](width)), count(0, seq)
 		x, y, dy, dx := normal[float32](seeded(1), n), make([]float32, n), normal[float32](seeded(2), n), make([]float32, n)
 		slicePasses := func() {
 			check(r.Forward(y, x, shape, positions))
 			check(r.Backward(dx, dy, shape, positions))
 		}
+		// What reuse adds to a machine is the difference between the first two.
 		run("reuse", func(b *testing.B) {
 			beside(b, tapeRun(b, shape, applying(rope.WithOutputReuse())), "slices", slicePasses)
 		})
 		run("machine-alone", func(b *testing.B) {
 			beside(b, tapeRun(b, []int{1, 1, 1, 2}, applying(rope.WithOutputReuse())), "slices", slicePasses)
+		})
+		run("op-alone", func(b *testing.B) {
+			value, at := dense(x, shape...), dense(positions, seq)
+			op := must(rope.Apply(input(gorgonia.NewGraph(), "x", value), positions, rope.WithOutputReuse())).Op()
+			beside(b, func() { must(op.Do(value, at)) }, "slices", func() { check(r.Forward(y, x, shape, positions)) })
 		})
 
 		for _, pairing := range bothPairings {
