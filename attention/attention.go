@@ -37,7 +37,8 @@ import (
 //
 // For a 2-D q the positions give S, so a flat list with a position for each row
 // means one sequence. If that list steps backwards it is more likely a batch,
-// and is an error unless [WithSegments] tells the examples apart.
+// and is an error unless [WithSegments] tells the examples apart. Positions of
+// shape [n, 1] mean n sequences of one token.
 //
 // Shapes, options and constants that do not fit are errors here. Values that
 // do not fit are errors when the graph runs.

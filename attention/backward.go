@@ -13,7 +13,7 @@ import (
 func (j *job[T]) backward(packed, grad []T, positions []float64) error {
 	d := j.unpack(packed)
 	j.grad, j.dQ, j.dKV = grad, d[inputQ], packed[len(grad):]
-	items := j.cutTiles()
+	items := j.cutBackward()
 	pool.Resize(&j.partial, (j.parts-1)*len(j.dKV))
 	parallel.Do(parallel.Func(j.backwardTiles), items, j.cost(5))
 	if j.parts > 1 {

@@ -88,13 +88,14 @@ func BenchmarkVariants(b *testing.B) {
 	}
 }
 
-// BenchmarkMemory reports all that both passes allocate at 1,S,8,64, starting
+// BenchmarkMemory reports all that both passes allocate, by B,S,H,D, starting
 // without scratch memory and collecting none. The bytes per token do not grow.
 func BenchmarkMemory(b *testing.B) {
-	for tokens := 1024; tokens <= 8192; tokens *= 2 {
-		b.Run(fmt.Sprint(tokens), func(b *testing.B) {
+	for i := range 8 {
+		heads, tokens := 1+i/4*7, 1024<<(i%4)
+		b.Run(fmt.Sprintf("1,%d,%d,64", tokens, heads), func(b *testing.B) {
 			defer debug.SetGCPercent(debug.SetGCPercent(-1))
-			step := llama(1, tokens, 8, 8, 64).trainingStep(b)
+			step := llama(1, tokens, heads, heads, 64).trainingStep(b)
 			var before, after runtime.MemStats
 			for b.Loop() {
 				runtime.GC() // twice, to empty every sync.Pool

@@ -63,7 +63,7 @@ func (c *Cache) Reset() {
 
 // traits are what the ops that share a cache have in common.
 type traits struct {
-	layout   string
+	layout   []string
 	rotation string
 }
 
@@ -84,10 +84,33 @@ func traitsOf[T dense.Float](l *layer[T]) traits {
 		}
 	}
 	return traits{
-		fmt.Sprintf("%d sequences, %d key heads of %d %v, %d position axes, window %d, segments %t",
-			l.batch, l.keyHeads, l.dim, dense.Dtype[T](), l.axes, l.window, l.segmented()),
+		[]string{
+			fmt.Sprintf("%d sequences", l.batch),
+			fmt.Sprintf("%d key heads of %d", l.keyHeads, l.dim),
+			fmt.Sprint("dtype ", dense.Dtype[T]()),
+			fmt.Sprint(l.axes, " position axes"),
+			fmt.Sprint("window ", l.window),
+			fmt.Sprint("segments ", l.segmented()),
+		},
 		fmt.Sprint(rotated),
 	}
+}
+
+// check returns an error that names the first trait in which an op differs.
+func (t traits) check(op traits) error {
+	for i, want := range t.layout {
+		if got := op.layout[i]; got != want {
+			var hint string
+			if i == 0 {
+				hint = "; to decode a batch, the positions must be a scalar or [B, 1]"
+			}
+			return fmt.Errorf("op has %s, must match the cache's %s%s", got, want, hint)
+		}
+	}
+	if op.rotation != t.rotation {
+		return errors.New("op has other RoPE options than the first with this cache, must have the same")
+	}
+	return nil
 }
 
 func applyCached[T dense.Float](l *layer[T], in inputs, c *Cache) (*gorgonia.Node, error) {
@@ -101,13 +124,10 @@ func applyCached[T dense.Float](l *layer[T], in inputs, c *Cache) (*gorgonia.Nod
 	if err := c.checkRoom(l.tokens, l.window); err != nil {
 		return nil, err
 	}
-	switch t := traitsOf(l); {
-	case c.store == nil:
-		c.traits, c.store = t, newStore(l, c.capacity)
-	case t.layout != c.traits.layout:
-		return nil, fmt.Errorf("op has %s, must match the cache's %s", t.layout, c.traits.layout)
-	case t.rotation != c.traits.rotation:
-		return nil, errors.New("op has other RoPE options than the first with this cache, must have the same")
+	if c.store == nil {
+		c.traits, c.store = traitsOf(l), newStore(l, c.capacity)
+	} else if err := c.traits.check(traitsOf(l)); err != nil {
+		return nil, err
 	}
 	return in.apply(&cachedOp[T]{l.newBase("CachedAttention", len(l.shapes), l.shapes[inputQ]), c, c.store.(*store[T])})
 }
@@ -115,7 +135,8 @@ func applyCached[T dense.Float](l *layer[T], in inputs, c *Cache) (*gorgonia.Nod
 // checkRoom returns an error unless the cache serves sequences of that length.
 func (c *Cache) checkRoom(length, window int) error {
 	if length > c.capacity && (window == 0 || window > c.capacity) {
-		return fmt.Errorf("cache is full: the length would be %d, must be at most the capacity %d, unless the window is",
+		return fmt.Errorf("cache is full: the length would be %d, must be at most the capacity %d; "+
+			"use a larger cache, Reset it, or give WithWindow at most %[2]d",
 			length, c.capacity)
 	}
 	return nil

@@ -114,6 +114,21 @@ func TestCacheWithEveryVariantOfRoPE(t *testing.T) {
 	})
 }
 
+func TestCacheFollowsTheScalingOfTheRunningOp(t *testing.T) {
+	longRoPE := func(original int) []rope.Option {
+		return []rope.Option{rope.WithScaling(rope.LongRoPE{Short: []float64{1, 1}, Long: []float64{2, 3}, OriginalLength: original, Factor: 1})}
+	}
+	p := newProblem(1, 6, 1, 1, 4)
+	cache, err := attention.NewCache(p.tokens)
+	require.NoError(t, err)
+	for _, p.rope = range [][]rope.Option{longRoPE(4096), longRoPE(4)} {
+		cache.Reset()
+		m := p.build(t, tensor.Float64, attention.WithCache(cache))
+		require.NoError(t, runTape(m.g))
+		requireClose(t, p.want(t)[0], floats(m.out.Value()), tolerances[tensor.Float64], p)
+	}
+}
+
 func TestScalarPositionForDecoding(t *testing.T) {
 	p := newProblem(2, 4, 2, 1, 4)
 	p.setPositions(1, func(_, _, s int) float64 { return float64(s) })

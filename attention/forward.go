@@ -16,7 +16,7 @@ func (j *job[T]) forward(out []T) []T {
 		const slowdown = 8 // as each key is fetched for a single use
 		parallel.Do(parallel.Func(j.forwardTokens), j.cut(ceilDiv(j.group(), 4)), slowdown*j.cost(2))
 	} else {
-		parallel.Do(parallel.Func(j.forwardTiles), j.cutTiles(), j.cost(2))
+		parallel.Do(parallel.Func(j.forwardTiles), j.cutTiles(minItems), j.cost(2))
 	}
 	return out
 }

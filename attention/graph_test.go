@@ -301,6 +301,45 @@ func TestBadValuesAreErrors(t *testing.T) {
 	}
 }
 
+func TestSegmentsMustTellAFlatBatchApart(t *testing.T) {
+	flat := []int{0, 1, 2, 0, 1, 2}
+	run := func(segments func(c *call) attention.Option) ([]float64, error) {
+		c, p := newCall(), newProblem(2, 3, 4, 4, 4)
+		x := input(c.g, "x", tensor.Float64, p.qkv[0], 6, 16)
+		out, err := attention.Causal(x, x, x, flat, 4, segments(c))
+		if err == nil {
+			err = runTape(c.g)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return floats(out.Value()), nil
+	}
+	mask := []float64{0, 0, -1, 0, 0, 0}
+	for _, padding := range []func(*call) attention.Option{
+		func(*call) attention.Option { return attention.WithSegments([]int{0, 0, -1, 0, 0, 0}) },
+		func(c *call) attention.Option {
+			return attention.WithSegments(input(c.g, "ids", tensor.Float64, mask, 6))
+		},
+	} {
+		_, err := run(padding)
+		assert.ErrorContains(t, err, "steps backwards at row 3")
+	}
+	byID, err := run(func(*call) attention.Option { return attention.WithSegments([]int{0, 0, -1, 1, 1, 1}) })
+	require.NoError(t, err)
+	byShape, err := run(func(c *call) attention.Option {
+		return attention.WithSegments(input(c.g, "ids", tensor.Float64, mask, 2, 3))
+	})
+	require.NoError(t, err)
+	requireClose(t, byID, byShape, tolerances[tensor.Float64], "ids of shape [B, S]")
+}
+
+func TestPositionsWithoutTheirAxesAreRefused(t *testing.T) {
+	c := newCall()
+	_, err := attention.Causal(c.q, c.k, c.v, []int{0, 1, 2, 3, 4, 5}, c.heads, attention.WithRoPE(rope.WithAxial(rope.SharedFrequencies)))
+	assert.ErrorContains(t, err, "one entry for each row of q")
+}
+
 func TestImagePositionsAreOneSequence(t *testing.T) {
 	c := newCall()
 	axial := attention.WithRoPE(rope.WithAxial(rope.SharedFrequencies))

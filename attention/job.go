@@ -6,6 +6,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -15,8 +16,6 @@ const (
 	minItems = 16
 	// minReuse is how many tiles should read each key that a part has copied.
 	minReuse = 8
-	// perNanosecond is roughly how many multiply-adds one thread does.
-	perNanosecond = 64
 )
 
 // A job is one pass over a batch. Its items are the heads of k and v in each
@@ -101,7 +100,7 @@ func (j *job[T]) keysPerQuery() int {
 
 // cost estimates the time of that many matrix products on one thread.
 func (j *job[T]) cost(products int) time.Duration {
-	return time.Duration(j.size(j.heads)) * time.Duration(products*(j.keysPerQuery()+tileSize)) / perNanosecond
+	return time.Duration(j.size(j.heads)) * time.Duration(products*(j.keysPerQuery()+tileSize)) / gemm.PerNanosecond
 }
 
 // cut decides on the parts, at most limit, and returns the number of items.
@@ -113,13 +112,17 @@ func (j *job[T]) cut(limit int) int {
 
 // cutTiles is cut for a pass in tiles. Each part copies all the keys, so it
 // needs enough tiles to repay that, unless a second thread would go unused.
-func (j *job[T]) cutTiles() int {
+func (j *job[T]) cutTiles(most int) int {
 	tiles := ceilDiv(j.tokens, tileSize) * j.group()
 	limit := max(1, int(int64(tiles)*int64(j.keysPerQuery())/int64(minReuse*j.k.tokens)))
 	if whole := j.batch * j.keyHeads; whole == 1 || whole == 3 {
 		limit = max(2, limit&^1)
 	}
-	return j.cut(min(limit, tiles))
+	return j.cut(min(limit, tiles, most))
 }
+
+// cutBackward is cutTiles for the backward pass. Each part has gradients of k and
+// v to itself, which together must stay in proportion to q.
+func (j *job[T]) cutBackward() int { return j.cutTiles(2 * j.group()) }
 
 func ceilDiv(n, size int) int { return (n + size - 1) / size }

@@ -56,19 +56,34 @@ func newLayer[T dense.Float](inputs []graph.Input, heads int, s settings) (*laye
 	if err := l.setTokens(l.shapes[inputQ], l.shapes[inputPositions]); err != nil {
 		return nil, err
 	}
+	if l.guessed && l.segmented() {
+		if ids := l.shapes[inputSegments]; len(ids) == 2 && ids[0]*ids[1] == l.tokens {
+			l.batch, l.tokens, l.guessed = ids[0], ids[1], false
+		}
+	}
 	if l.segmented() && !l.perToken(l.shapes[inputSegments]) {
 		return nil, fmt.Errorf("segments has shape %v, must be [S] or [B, S] with B = %d and S = %d",
 			l.shapes[inputSegments], l.batch, l.tokens)
 	}
 
+	return l, l.checkFixed(inputs)
+}
+
+// checkFixed checks the lists whose values are known before the graph runs.
+func (l *layer[T]) checkFixed(inputs []graph.Input) (err error) {
+	var lists [len(inputNames)][]float64
+	allFixed := true
 	for i := inputPositions; i < len(inputs); i++ {
-		if value := inputs[i].Fixed; value != nil {
-			if _, err := l.readList(nil, i, value); err != nil {
-				return nil, err
-			}
+		if inputs[i].Fixed == nil {
+			allFixed = false
+		} else if lists[i], err = l.readList(nil, i, inputs[i].Fixed); err != nil {
+			return err
 		}
 	}
-	return l, nil
+	if !allFixed {
+		return nil
+	}
+	return l.checkGuess(lists[inputPositions], lists[inputSegments])
 }
 
 func (l *layer[T]) segmented() bool { return len(l.shapes) > inputSegments }
@@ -91,10 +106,12 @@ func (l *layer[T]) read(j *job[T], values []gorgonia.Value) (r run[T], err error
 	}
 	r.positions = j.positions
 	if l.segmented() {
-		j.ids, err = l.readList(j.ids, inputSegments, values[inputSegments])
+		if j.ids, err = l.readList(j.ids, inputSegments, values[inputSegments]); err != nil {
+			return r, err
+		}
 		r.ids = j.ids
 	}
-	return r, err
+	return r, l.checkGuess(r.positions, r.ids)
 }
 
 // readList converts positions or segment ids, in buffer if it suffices.
@@ -103,30 +120,42 @@ func (l *layer[T]) readList(buffer []float64, input int, value gorgonia.Value) (
 	if err == nil {
 		buffer, err = numbers.Positions(buffer)
 	}
-	if err == nil && input == inputPositions && l.guessed && !l.segmented() {
-		err = l.checkOneSequence(buffer)
-	}
 	if err != nil {
 		return nil, inputError(input, err)
 	}
 	return buffer, nil
 }
 
-// checkOneSequence refuses positions that start again. Within an image, one
-// axis steps backwards only when another steps forwards.
-func (l *layer[T]) checkOneSequence(positions []float64) error {
-	for i := 1; i < l.tokens; i++ {
-		var backwards, forwards bool
-		for at := i; at < len(positions); at += l.tokens {
-			backwards = backwards || positions[at] < positions[at-1]
-			forwards = forwards || positions[at] > positions[at-1]
+// checkGuess refuses positions that start again within a segment, if the rows
+// were only guessed to be one sequence. Within an image, one axis steps
+// backwards only when another steps forwards.
+func (l *layer[T]) checkGuess(positions, ids []float64) error {
+	if !l.guessed {
+		return nil
+	}
+	previous := -1 // the last row that is not padding
+	for row := range l.tokens {
+		if ids != nil && ids[row] < 0 {
+			continue
 		}
-		if backwards && !forwards {
-			return fmt.Errorf("steps backwards at row %d, as a batch would, but a flat list for all rows means one sequence: "+
-				"pass the S positions of one sequence, a [B, S] node, a [B, S, H*D] q, or WithSegments", i)
+		if previous >= 0 && (ids == nil || ids[row] == ids[previous]) && l.stepsBackwards(positions, previous, row) {
+			return fmt.Errorf("positions steps backwards at row %d, as a batch would, but a flat list for all rows means one sequence: "+
+				"pass the S positions of one sequence, a [B, S] node, a [B, S, H*D] q, or WithSegments with an id for each example", row)
 		}
+		previous = row
 	}
 	return nil
+}
+
+func (l *layer[T]) stepsBackwards(positions []float64, from, to int) (backwards bool) {
+	for axis := range l.axes {
+		step := positions[axis*l.tokens+to] - positions[axis*l.tokens+from]
+		if step > 0 {
+			return false
+		}
+		backwards = backwards || step < 0
+	}
+	return backwards
 }
 
 // packedSize returns the number of elements of q, k and v together.

@@ -43,6 +43,10 @@ func (l *layout) setTokens(q, positions []int) error {
 	list := positions // the shape of one axis's positions
 	switch {
 	case l.axes == 1:
+	case len(positions) == 1 && len(q) == 2 && positions[0] == q[0]:
+		// It would fit a batch of A sequences, but more likely lacks the axes.
+		return fmt.Errorf("positions has one entry for each row of q, must have one on each of the A = %d axes of the rotation; "+
+			"for a batch of %[1]d, pass an [A, S] node or a [B, S, H*D] q", l.axes)
 	case len(positions) == 1 && positions[0]%l.axes == 0:
 		list = []int{positions[0] / l.axes}
 	case len(positions) > 1 && positions[0] == l.axes:
@@ -60,7 +64,11 @@ func (l *layout) setTokens(q, positions []int) error {
 		l.batch, l.guessed = q[0]/l.tokens, len(list) == 1 && l.tokens == q[0]
 	}
 	if len(q) == 2 && q[0]%l.tokens != 0 || !l.perToken(list) {
-		return fmt.Errorf("positions has shape %v, must be [S] or [B, S] on each of %d axes, to fit q of shape %v", positions, l.axes, q)
+		rule := "[S] or [B, S]"
+		if l.axes > 1 {
+			rule = "[A, S] or [A, B, S]"
+		}
+		return fmt.Errorf("positions has shape %v, must be %s, where q of shape %v is [B*S, H*D] or [B, S, H*D]", positions, rule, q)
 	}
 	return nil
 }

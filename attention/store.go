@@ -13,7 +13,7 @@ import (
 // When they run out, the tokens still needed move to the start, with as many
 // free slots after them, so that a token is moved about once on average.
 type store[T dense.Float] struct {
-	first    *layer[T] // speaks for every op, except in the number of tokens
+	first    *layer[T] // speaks for every op, except in its tokens and where its scaling changes
 	maxSlots int
 	slots    int
 	held     span
@@ -51,8 +51,8 @@ func (s *shelf[E]) move(kept span, n int) {
 
 // A fixedRotation is the rotation in force at some length.
 type fixedRotation[T dense.Float] struct {
-	seen        bool // whether there has been a token, and so a length
 	length      float64
+	layer       *layer[T] // whose options it is from; nil before the first token
 	description rope.Description
 	*rope.Rotator[T]
 }
@@ -77,7 +77,7 @@ func (s *store[T]) reset() { s.held, s.rotation = span{}, fixedRotation[T]{} }
 // extend appends the tokens of a run, and readies the job to attend to all that
 // are held. After an error, the store holds what it did.
 func (s *store[T]) extend(j *job[T], r run[T]) error {
-	rotation, err := s.rotationFor(r.positions)
+	rotation, err := s.rotationFor(j.layer, r.positions)
 	if err != nil {
 		return err
 	}
@@ -102,24 +102,24 @@ func (s *store[T]) extend(j *job[T], r run[T]) error {
 
 // rotationFor returns the rotation that one call would use for these positions
 // and all earlier ones. It keeps the Rotator as long as it does the same.
-func (s *store[T]) rotationFor(positions []float64) (r fixedRotation[T], err error) {
+func (s *store[T]) rotationFor(l *layer[T], positions []float64) (r fixedRotation[T], err error) {
 	if !s.first.lengthDependent {
 		return fixedRotation[T]{Rotator: s.first.rotator}, nil
 	}
 	r = s.rotation
 	length := slices.Max(positions) + 1
-	if r.seen {
+	if r.layer != nil {
 		length = max(length, r.length)
 	}
-	if length == r.length && r.Rotator != nil {
+	if length == r.length && l == r.layer && r.Rotator != nil {
 		return r, nil
 	}
-	opts := append(slices.Clip(s.first.rope), rope.WithLength(length))
+	opts := append(slices.Clip(l.rope), rope.WithLength(length))
 	d, err := rope.Describe(s.first.dim, opts...)
 	if err == nil && (d.AttentionFactor != r.description.AttentionFactor || !slices.Equal(d.Frequencies, r.description.Frequencies)) {
 		r.Rotator, err = rope.NewRotator[T](s.first.dim, opts...)
 	}
-	r.seen, r.length, r.description = true, length, d
+	r.length, r.layer, r.description = length, l, d
 	return r, err
 }
 

@@ -20,8 +20,6 @@ const (
 	few = 4
 	// fewDepth is how many rows of an uncopied B the prefetcher can follow.
 	fewDepth = 16
-	// perNanosecond is roughly how many multiply-adds one thread does.
-	perNanosecond = 64
 	// small is the most multiply-adds for which blocks and threads do not pay.
 	small = 1 << 16
 )
@@ -73,7 +71,7 @@ func (p *product) compute() {
 		p.cols /= 2
 	}
 	// With few rows, fetching B takes longer than the arithmetic.
-	cost := time.Duration(work / int64(m) * int64(max(m, 2*few)) / perNanosecond)
+	cost := time.Duration(work / int64(m) * int64(max(m, 2*few)) / gemm.PerNanosecond)
 
 	shared := products.Get()
 	*shared = *p

@@ -3,6 +3,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"os"
 )
 
 // maxBatch and maxSample keep memory bounded, and positions exact in float32.
@@ -37,6 +38,14 @@ func parseFlags(args []string) (settings, error) {
 		return s, fmt.Errorf("-batch is %d, must be from 1 to %d", s.batch, maxBatch)
 	case s.sample < 0 || s.sample > maxSample:
 		return s, fmt.Errorf("-sample is %d, must be from 0 to %d", s.sample, maxSample)
+	case sameFile(s.csv, s.text):
+		return s, fmt.Errorf("-csv is %s, must not be the text, which it would overwrite", s.csv)
 	}
 	return s, nil
+}
+
+func sameFile(a, b string) bool {
+	x, errA := os.Stat(a)
+	y, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(x, y)
 }

@@ -5,6 +5,10 @@
 //
 // Read model.go for the transformer and its RoPE attention, train.go for a
 // training step, and generate.go for the KV cache.
+//
+// The ops around attention, in internal/layers, are private to this example and
+// build only inside this module. In your own model use Gorgonia's: Mul, ByIndices
+// and elementwise ops do the same, more slowly, once docs/gorgonia.md is heeded.
 package main
 
 import (

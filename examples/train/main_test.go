@@ -92,7 +92,9 @@ func TestLearnsTheDefaultText(t *testing.T) {
 
 func TestBadInput(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing", "file")
+	text := writeFile(t, prose)
 	for want, args := range map[string][]string{
+		"must not be the text":                                {"-text", text, "-csv", text},
 		"-steps is 0, must be at least 1":                     {"-steps", "0"},
 		"-batch is 0, must be from 1 to 256":                  {"-batch", "0"},
 		"-batch is 257, must be from 1 to 256":                {"-batch", "257"},

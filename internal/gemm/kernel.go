@@ -8,6 +8,9 @@ import (
 
 //go:generate go run -C ../asmgen ./gemm -out ../gemm/kernel_amd64.s -stubs ../gemm/stubs_amd64.go -pkg gemm
 
+// PerNanosecond is roughly how many multiply-adds one thread does.
+const PerNanosecond = 64
+
 // active is a variable so that tests can try every kernel.
 var active = kernelsFor(isa.Best())
 
@@ -24,7 +27,7 @@ func kernelsFor(set isa.Set) kernelSet {
 }
 
 // Vectorized reports whether this package has kernels of its own for T.
-func Vectorized[T Float]() bool { return unsafe.Sizeof(T(0)) == 4 && active != none }
+func Vectorized[T Float]() bool { return is32[T]() && active != none }
 
 func is32[T Float]() bool { return unsafe.Sizeof(T(0)) == 4 }
 
