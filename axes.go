@@ -11,7 +11,7 @@ const maxAxes = 1 << 10
 // An axisMap says which of a token's positions each pair turns by.
 type axisMap struct {
 	count  int
-	ofPair []int // nil when count is 1
+	ofPair []int // nil without an option for axes
 	// rung, if not nil, is the index of each pair's frequency in the usual list.
 	rung []int
 }

@@ -12,7 +12,10 @@ import (
 const (
 	// The bounds on the shared tables of one element type.
 	maxSharedTables = 16
-	maxSharedBytes  = 32 << 20
+	maxSharedBytes  = 40 << 20
+	// maxTableBytes leaves room for two, so that one can be recycled while the
+	// other is in use.
+	maxTableBytes = 18 << 20
 
 	// maxUnproven bounds the shared tables that have been used only once, so
 	// that positions which never recur cycle through a few warm buffers and do
@@ -49,7 +52,7 @@ func (c *tableCache[T]) acquire(own *table[T], k *kernels[T], s *spectrum, posit
 	t := own
 	switch {
 	case entries <= maxSmallEntries:
-	case entries > maxSharedBytes/2/bytesIn[T](2):
+	case entries > (maxTableBytes-16*positions.Len())/bytesIn[T](2): // it keeps its positions twice
 		t = c.oversize.Get()
 		t.lease = oversize
 	default:

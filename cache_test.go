@@ -45,6 +45,17 @@ func TestCacheIsBounded(t *testing.T) {
 	require.NotContains(t, s.shared, s.use(0, 40000))
 }
 
+func TestLargeTablesAreRecycled(t *testing.T) {
+	for _, rows := range []int{32768, maxTableBytes / (64*8 + 16)} {
+		s, distinct := tableSource{t: t}, map[*table[float32]]bool{}
+		for i := range 4 {
+			distinct[s.use(i, rows)] = true
+		}
+		require.Len(t, distinct, 2)
+		require.Len(t, s.shared, 2)
+	}
+}
+
 func TestPassingPositionsDoNotEvictRecurringOnes(t *testing.T) {
 	s := tableSource{t: t}
 	s.use(-1, 100)

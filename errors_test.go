@@ -68,6 +68,7 @@ func TestBadOptions(t *testing.T) {
 		"LongRoPE.Short has 3 entries":          scaled(longRoPE(3, 8)),
 		"LongRoPE.Long[1] is 0":                 scaled(rope.LongRoPE{Short: []float64{1, 1, 1, 1}, Long: []float64{1, 0, 1, 1}, OriginalLength: 8, Factor: 2}),
 		"Proportional.Fraction is 1.5":          scaled(rope.Proportional{Fraction: 1.5}),
+		"attention factor is 1e+39":             scaled(rope.YaRN{Factor: 2, OriginalLength: 8, AttentionFactor: 1e39}),
 		"attention factor is 0, must be finite": scaled(scaleFunc(func([]float64, float64, float64) (float64, error) { return 0, nil })),
 	} {
 		x := dense(make([]float32, 8), 1, 8)
@@ -147,6 +148,7 @@ func TestBadNodes(t *testing.T) {
 		"must be a multiple of 3 heads":       errorOf(rope.Apply(x, positions, rope.WithHeads(3))),
 		"no input is in a graph":              errorOf(rope.Apply(gorgonia.NewConstant(dense([]float32{1, 2}, 2)), []int{0})),
 		"positions is nil":                    errorOf(rope.Apply(x, (*gorgonia.Node)(nil))),
+		"positions has type <nil>":            errorOf(rope.Apply(x, new(gorgonia.Node))),
 		"positions is empty":                  errorOf(rope.Apply(x, []int{})),
 		"positions has 2 entries":             errorOf(rope.Apply(x, []int{1, 2})),
 		"shape [3 2], must have [3] or [2 3]": errorOf(rope.Apply(x, flipped)),

@@ -93,7 +93,7 @@ func (p *plan) fitShape(x []int, name string, shape []int, axes int) (layout, er
 		return f.fitCount(name, count, axes)
 	}
 	var lead []int
-	if axes > 1 {
+	if axes > 1 || len(shape) > 2 && p.tuning != nil && p.tuning.axes.ofPair != nil {
 		lead = []int{axes}
 	}
 	shared, perBatch := slices.Concat(lead, []int{f.seq}), slices.Concat(lead, []int{f.batch, f.seq})
@@ -105,6 +105,9 @@ func (p *plan) fitShape(x []int, name string, shape []int, axes int) (layout, er
 		// The rows of a matrix may be a whole batch.
 		len(x) == 2 && slices.Equal(shape[:len(lead)], lead) && len(rows) == 2 && rows[0]*rows[1] == f.seq:
 		return f.layout(true), nil
+	}
+	if len(x) == 2 {
+		return layout{}, fmt.Errorf("rope: %s has shape %v, must have %v, or a batch and a sequence axis that multiply to %d rows", name, shape, shared, f.seq)
 	}
 	return layout{}, fmt.Errorf("rope: %s has shape %v, must have %v or %v", name, shape, shared, perBatch)
 }

@@ -30,11 +30,6 @@ func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgoni
 		return nil, err
 	}
 
-	node, _ := any(positions).(*gorgonia.Node)
-	g, err := graph.Of(x, node)
-	if err != nil {
-		return nil, fmt.Errorf("rope: %w", err)
-	}
 	at, err := graph.NewInput(positions)
 	if err == nil {
 		err = dense.CheckNumeric(at.Dtype)
@@ -48,6 +43,11 @@ func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgoni
 	r.angleShape = at.Shape
 	if r.layout, err = r.plan.fitShape(r.shape, "positions", at.Shape, r.plan.tuning.axes.count); err != nil {
 		return nil, err
+	}
+	node, _ := any(positions).(*gorgonia.Node)
+	g, err := graph.Of(x, node)
+	if err != nil {
+		return nil, fmt.Errorf("rope: %w", err)
 	}
 	return r.node(g, at)
 }

@@ -133,6 +133,14 @@ func TestScalarPositions(t *testing.T) {
 	}
 }
 
+func TestConstantsOfTheGraph(t *testing.T) {
+	checkGradients(t, [][]int{{2, 4}}, func(in gorgonia.Nodes) *gorgonia.Node {
+		g := in[0].Graph()
+		y := must(rope.Apply(in[0], g.Constant(dense([]int{1, 2}, 2))))
+		return must(rope.ApplyTables(y, g.Constant(dense([]float64{1, 2, 3, 4}, 2, 2)), g.Constant(dense([]float64{5, 6, 7, 8}, 2, 2))))
+	})
+}
+
 func TestPositionsChangeBetweenRuns(t *testing.T) {
 	for _, seq := range []int{2, 300} { // the tables of the two sizes are kept differently
 		g, shape := gorgonia.NewGraph(), []int{2, seq, 8}

@@ -122,10 +122,7 @@ func WithFrequencies(f []float64) Option {
 // WithScaling changes the frequencies and the attention factor, to extend a
 // model's context.
 func WithScaling(scaling Scaling) Option {
-	if l, ok := scaling.(LongRoPE); ok {
-		l.Short, l.Long = slices.Clone(l.Short), slices.Clone(l.Long)
-		scaling = l
-	}
+	scaling = snapshot(scaling)
 	return func(s *settings) { s.scaling = some(scaling) }
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"slices"
 )
 
 // A Scaling adapts a model's frequencies to a longer context.
@@ -19,6 +21,22 @@ import (
 // are checked, with a length of 1 if none is fixed.
 type Scaling interface {
 	Scale(freq []float64, base, length float64) (attentionFactor float64, err error)
+}
+
+// snapshot returns one of this package's scalings as a value that the caller
+// cannot change, and any other as it is.
+func snapshot(s Scaling) Scaling {
+	switch s.(type) {
+	case *Linear, *DynamicNTK, *YaRN, *Llama3, *LongRoPE, *Proportional:
+		if v := reflect.ValueOf(s); !v.IsNil() {
+			s = v.Elem().Interface().(Scaling)
+		}
+	}
+	if l, ok := s.(LongRoPE); ok {
+		l.Short, l.Long = slices.Clone(l.Short), slices.Clone(l.Long)
+		return l
+	}
+	return s
 }
 
 // dependsOnLength assumes that a scaling does unless it is known not to.

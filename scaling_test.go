@@ -132,11 +132,15 @@ func TestLengthComesFromTheCallAlone(t *testing.T) {
 	}
 }
 
-func TestLongRoPEListsAreCopied(t *testing.T) {
-	s := longRoPE(4, 16)
-	opt := rope.WithScaling(s)
-	clear(s.Short)
-	require.Equal(t, 0.5, must(rope.Describe(8, opt)).Frequencies[0])
+func TestScalingsAreCopied(t *testing.T) {
+	long, linear := longRoPE(4, 16), &rope.Linear{Factor: 2}
+	opts := []rope.Option{rope.WithScaling(long), rope.WithScaling(&long), rope.WithScaling(linear)}
+	clear(long.Short)
+	linear.Factor = 8
+	for _, opt := range opts {
+		require.Equal(t, 0.5, must(rope.Describe(8, opt)).Frequencies[0])
+	}
+	require.False(t, must(rope.Describe(8, opts[2])).LengthDependent)
 }
 
 func TestScalingThatFailsLaterLeavesDstAlone(t *testing.T) {

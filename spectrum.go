@@ -85,11 +85,11 @@ func (t *tuning) tune(dst *spectrum, length float64) error {
 	*dst = spectrum{freq: append(dst.freq[:0], t.unscaled...), factor: 1, axes: t.axes.count, axisOf: t.axes.ofPair}
 	if t.scaling != nil {
 		var err error
-		if dst.factor, err = t.scaling.Scale(dst.freq, t.base, length); err == nil {
-			err = positive("attention factor", dst.factor)
-		}
-		if err != nil {
+		if dst.factor, err = t.scaling.Scale(dst.freq, t.base, length); err != nil {
 			return fmt.Errorf("rope: %w", err)
+		}
+		if !(dst.factor > 0 && dst.factor <= math.MaxFloat32) {
+			return fmt.Errorf("rope: attention factor is %v, must be finite as a float32 and positive", dst.factor)
 		}
 	}
 	if t.axes.rung != nil {

@@ -171,8 +171,8 @@ func TestEveryFormOfInput(t *testing.T) {
 		"3-D, flat list":     {[]int{2, 3}, twice, nil},
 		"3-D, node":          {[]int{2, 3}, ints(twice, 2, 3), nil},
 		"layout of the RoPE": {[]int{6}, once, []attention.Option{attention.WithRoPE(rope.WithHeads(2), rope.WithSeqAxis(0), rope.WithOutputReuse())}},
-		"axes in a flat list": {[]int{6}, slices.Concat(once, []int{9, 0, 4}),
-			[]attention.Option{attention.WithRoPE(rope.WithAxisMap(2, []int{0, 0}))}},
+		"axes in a flat list": {[]int{6}, slices.Concat(once, []int{9, 0, 4, 1, 1, 1}),
+			[]attention.Option{attention.WithRoPE(rope.WithAxisMap(3, []int{0, 0}))}},
 	} {
 		g := gorgonia.NewGraph()
 		var qkv [3]*gorgonia.Node

@@ -1,7 +1,9 @@
 package hfconfig
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -129,6 +131,12 @@ func (c *config) readParameters() {
 	}
 	if c.isMapping(c.shared) {
 		c.mapping, c.shared = c.shared, c.shared.empty()
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.shared.fields)) {
+		// Passing over this as an unknown key would drop a layer type's parameters.
+		if v := c.shared.get(key); strings.HasSuffix(key, "_attention") && bytes.HasPrefix(v.raw, []byte("{")) {
+			v.must("belong to a type that layer_types lists")
+		}
 	}
 	if c.model.mappingOnly && (c.mapping.fields == nil || len(c.shared.fields) > 0) {
 		c.doc.fail(fmt.Errorf("%s must hold one object for each layer type", c.shared.name()))

@@ -82,6 +82,12 @@ func TestLayerTypeErrors(t *testing.T) {
 	}
 }
 
+func TestParametersOfAnUnlistedLayerType(t *testing.T) {
+	config := file("llama", `"rope_parameters": {"chunked_attention": {"rope_type": "linear", "factor": 8}}`)
+	_, err := hfconfig.Parse([]byte(config), "")
+	require.ErrorContains(t, err, "rope_parameters.chunked_attention")
+}
+
 func TestNoRotation(t *testing.T) {
 	for _, c := range []struct{ config, layerType, key string }{
 		{file("gpt2", ""), "", "model_type"},

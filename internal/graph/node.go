@@ -112,22 +112,24 @@ func (in Input) Node(g *gorgonia.ExprGraph) *gorgonia.Node {
 	if in.Fixed == nil {
 		return in.node
 	}
-	return newLiteral(g, in.Fixed)
+	if in.Fixed.Dims() == 0 {
+		_ = in.Fixed.Reshape(1) // cannot fail; not every dtype has a gorgonia.Scalar
+	}
+	// A constant that is already in g needs a reader all the same, or else a
+	// LispMachine takes it for a cost.
+	var ignored gorgonia.Nodes
+	if in.node != nil && in.node.Graph() == g {
+		ignored = gorgonia.Nodes{in.node}
+	}
+	op := &literal{NewOp("literal", len(ignored), in.Dtype, in.Fixed.Shape()), in.Fixed}
+	return gorgonia.NewUniqueNode(gorgonia.WithType(op.resultType()), gorgonia.WithOp(op),
+		gorgonia.WithChildren(ignored), gorgonia.In(g), gorgonia.WithShape(op.shape...))
 }
 
 // A literal is a constant that never merges with another.
 type literal struct {
 	Op
 	value *tensor.Dense
-}
-
-func newLiteral(g *gorgonia.ExprGraph, t *tensor.Dense) *gorgonia.Node {
-	if t.Dims() == 0 {
-		_ = t.Reshape(1) // cannot fail; not every dtype has a gorgonia.Scalar
-	}
-	op := &literal{NewOp("literal", 0, t.Dtype(), t.Shape()), t}
-	return gorgonia.NewUniqueNode(
-		gorgonia.WithType(op.Type()), gorgonia.WithOp(op), gorgonia.In(g), gorgonia.WithShape(op.shape...))
 }
 
 // Do returns a new header each time, since machines write to it and recycle it.

@@ -47,18 +47,21 @@ func (op *Op) Arity() int { return op.arity }
 // Type implements gorgonia.Op. Type inference recycles the result, so each
 // call builds a new one, and takes the variable 'b' for itself.
 func (op *Op) Type() hm.Type {
-	var result hm.Type = op.dtype
-	if len(op.shape) > 0 {
-		result = gorgonia.TensorType{Dims: len(op.shape), Of: op.dtype}
-	}
 	if op.arity == 0 {
-		return result
+		return op.resultType()
 	}
 	var types []hm.Type
 	for i := range op.arity {
 		types = append(types, hm.TypeVariable('c'+i))
 	}
-	return hm.NewFnType(append(types, result)...)
+	return hm.NewFnType(append(types, op.resultType())...)
+}
+
+func (op *Op) resultType() hm.Type {
+	if len(op.shape) == 0 {
+		return op.dtype
+	}
+	return gorgonia.TensorType{Dims: len(op.shape), Of: op.dtype}
 }
 
 // InferShape implements gorgonia.Op.
