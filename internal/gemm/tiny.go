@@ -16,6 +16,9 @@ func Tiny(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda in
 	if active == none || m > tinySide || n > maxCols || k > maxDot || alpha == 0 || !Fits(len(c), m, n, ldc) {
 		return false
 	}
+	if tB == blas.Trans && k == 1 && ldb == 1 { // a column without gaps is a row
+		tB, ldb = blas.NoTrans, n
+	}
 	plainA := tA == blas.NoTrans && Fits(len(a), m, k, lda)
 	transA := tA == blas.Trans && Fits(len(a), k, m, lda)
 	plainB := tB == blas.NoTrans && k <= tinySide && Fits(len(b), k, n, ldb)
