@@ -20,10 +20,10 @@ func (t target) copyRows() {
 			build.ADDQ(operand.U8(t.Bytes), src)
 			build.ADDQ(operand.U8(t.Bytes), dst)
 		})
-		build.ADDQ(argument("srcRow"), srcTop)
-		build.ADDQ(argument("dstRow"), dstTop)
+		build.ADDQ(simd.Argument("srcRow"), srcTop)
+		build.ADDQ(simd.Argument("dstRow"), dstTop)
 	})
-	ret()
+	simd.Return()
 }
 
 // transpose moves blocks of 8×8, and serves AVX-512 as well.
@@ -31,8 +31,8 @@ func transpose() {
 	const side, half = 8, 4
 	function("transposeAVX2", copyParameters)
 	dstRow, srcRow := load("dstRow"), load("srcRow")
-	while("band", argument("rows"), side, func() {
-		dst, src := newRows(argument("dst"), half, dstRow), newRows(argument("src"), side, srcRow)
+	while("band", simd.Argument("rows"), side, func() {
+		dst, src := newRows(simd.Argument("dst"), half, dstRow), newRows(simd.Argument("src"), side, srcRow)
 		while("block", load("cols"), side, func() {
 			for range side / half {
 				// Rows i and i+4 share a register, so no shuffle crosses its middle.
@@ -49,10 +49,10 @@ func transpose() {
 				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: half}, dst.bases[0])
 			}
 		})
-		skipRows(argument("src"), srcRow, side)
-		build.ADDQ(operand.U8(side*floatBytes), argument("dst"))
+		skipRows(simd.Argument("src"), srcRow, side)
+		build.ADDQ(operand.U8(side*floatBytes), simd.Argument("dst"))
 	})
-	ret()
+	simd.Return()
 }
 
 // transposeHalves transposes the 4×4 block in each half of four registers.

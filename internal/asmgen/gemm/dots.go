@@ -19,9 +19,9 @@ func (t target) dots() {
 		while("rows", left, height, func() {
 			results := t.reduce(t.multiplyRows(newRows(top, height, stride), height), height)
 			alpha, overwrite := build.XMM(), simd.NewLabel("overwrite")
-			build.VBROADCASTSS(argument("alpha"), alpha)
+			build.VBROADCASTSS(simd.Argument("alpha"), alpha)
 			build.VMULPS(alpha, results, results)
-			build.CMPB(argument("add"), operand.U8(0))
+			build.CMPB(simd.Argument("add"), operand.U8(0))
 			build.JEQ(overwrite)
 			build.VADDPS(simd.Load(height*floatBytes, operand.Mem{Base: y}), results, results)
 			simd.Here(overwrite)
@@ -30,7 +30,7 @@ func (t target) dots() {
 			skipRows(top, stride, height)
 		})
 	}
-	ret()
+	simd.Return()
 }
 
 // multiplyRows returns the lane by lane sums of x times each row or, for a

@@ -49,21 +49,7 @@ func function(name, parameters string) {
 	build.Pragma("noescape")
 }
 
-func ret() {
-	build.VZEROUPPER()
-	build.RET()
-}
-
-// argument returns the place of a parameter, for use as a memory operand.
-func argument(name string) operand.Mem {
-	p, err := build.Param(name).Resolve()
-	if err != nil {
-		panic(err)
-	}
-	return p.Addr
-}
-
-func load(name string) reg.GPVirtual { return clone(argument(name)) }
+func load(name string) reg.GPVirtual { return clone(simd.Argument(name)) }
 
 func clone(from operand.Op) reg.GPVirtual {
 	r := build.GP64()

@@ -13,7 +13,7 @@ import (
 func (t target) product() {
 	function("product"+t.Name,
 		"c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, m, n, k int, alpha float32, add bool")
-	n := argument("n")
+	n := simd.Argument("n")
 	while("wide", n, 2*t.lanes(), func() { t.whole().strip(2) })
 
 	narrow, done := simd.NewLabel("narrow"), simd.NewLabel("done")
@@ -27,7 +27,7 @@ func (t target) product() {
 	build.SUBQ(operand.U8(t.lanes()), n)
 	build.JMP(narrow)
 	simd.Here(done)
-	ret()
+	simd.Return()
 }
 
 // strip emits the tiles of one strip of columns, tallest first, and moves the
@@ -37,12 +37,12 @@ func (a access) strip(vectors int) {
 	for _, height := range a.heights {
 		while("tile", left, height, func() {
 			a.storeTile(a.multiplyTile(aTop, height, vectors), cTop)
-			skipRows(aTop, argument("aRow"), height)
-			skipRows(cTop, argument("cRow"), height)
+			skipRows(aTop, simd.Argument("aRow"), height)
+			skipRows(cTop, simd.Argument("cRow"), height)
 		})
 	}
-	build.ADDQ(operand.U32(vectors*a.Bytes), argument("b"))
-	build.ADDQ(operand.U32(vectors*a.Bytes), argument("c"))
+	build.ADDQ(operand.U32(vectors*a.Bytes), simd.Argument("b"))
+	build.ADDQ(operand.U32(vectors*a.Bytes), simd.Argument("c"))
 }
 
 // multiplyTile returns the registers of a tile of A·B. A is only ever
@@ -77,7 +77,7 @@ func (a access) multiplyTile(aTop reg.Register, height, vectors int) [][]reg.Vec
 // storeTile scales a tile and adds it to C, or overwrites C without reading it.
 func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
 	alpha := a.Vector()
-	build.VBROADCASTSS(argument("alpha"), alpha)
+	build.VBROADCASTSS(simd.Argument("alpha"), alpha)
 	cRows := newRows(cTop, len(sums), load("cRow"))
 	each := func(combine func(sum reg.VecVirtual, c operand.Mem)) {
 		for i := range sums {
@@ -89,7 +89,7 @@ func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
 		}
 	}
 	overwrite, stored := simd.NewLabel("overwrite"), simd.NewLabel("stored")
-	build.CMPB(argument("add"), operand.U8(0))
+	build.CMPB(simd.Argument("add"), operand.U8(0))
 	build.JEQ(overwrite)
 	each(func(sum reg.VecVirtual, c operand.Mem) { build.VFMADD213PS(a.load(c), alpha, sum) })
 	build.JMP(stored)

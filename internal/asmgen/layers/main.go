@@ -74,12 +74,8 @@ func loop(name, slices, scalars string, body func(operands)) {
 		v[name] = Mem{Base: Load(Param(name).Base(), GP64()), Index: i, Scale: floatBytes}
 	}
 	for name := range strings.FieldsSeq(scalars) {
-		scalar, err := Param(name).Resolve()
-		if err != nil {
-			panic(err)
-		}
 		v[name] = YMM()
-		VBROADCASTSS(scalar.Addr, v[name])
+		VBROADCASTSS(simd.Argument(name), v[name])
 	}
 	XORQ(i, i)
 	simd.Here(next)

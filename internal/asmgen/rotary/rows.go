@@ -209,11 +209,6 @@ func (w *walk) advance(bytes operand.Op) {
 	}
 }
 
-func leave() {
-	build.VZEROUPPER()
-	build.RET()
-}
-
 // canHold leaves registers for the shuffles and for the strip in hand.
 func (w *walk) canHold(strips []strip) bool { return 2*len(strips) <= w.isa.Registers-8 }
 
@@ -240,7 +235,7 @@ func (w *walk) unrolled(strips []strip) {
 			w.op.end(s, states[i])
 		}
 	})
-	leave()
+	simd.Return()
 }
 
 // whole handles a strip of one head, and keeps nothing for the next.
@@ -298,7 +293,7 @@ func (w *walk) general(before, after func()) {
 			after()
 		})
 	})
-	leave()
+	simd.Return()
 }
 
 func (w *walk) streaming() {
@@ -310,5 +305,5 @@ func (w *walk) streaming() {
 		})
 	})
 	build.SFENCE() // such stores are not otherwise ordered before later ones
-	leave()
+	simd.Return()
 }

@@ -63,7 +63,7 @@ func (t target) sincos() {
 	build.ADDQ(operand.U8(t.isa.Bytes/8), index)
 	build.CMPQ(index, count)
 	build.JLT(top)
-	leave()
+	simd.Return()
 }
 
 // series sums ±r^(n−lowest)/n! for n = lowest, lowest+2, …, highest, with the

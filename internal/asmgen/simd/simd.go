@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -84,9 +83,19 @@ func NewLabel(name string) operand.LabelRef {
 // Here places a label.
 func Here(label operand.LabelRef) { build.Label(string(label)) }
 
-// Align starts the next instruction on a multiple of n bytes.
-func Align(n uint8) {
-	build.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(n)}})
+// Argument returns the place of a parameter, for use as a memory operand.
+func Argument(name string) operand.Mem {
+	p, err := build.Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return p.Addr
+}
+
+// Return leaves a function that has used vectors.
+func Return() {
+	build.VZEROUPPER()
+	build.RET()
 }
 
 // Repeat emits a loop that runs count times, at least once, and leaves count 0.

@@ -42,8 +42,7 @@ func (t target) function(name, parameters string, body func()) {
 	build.TEXT(name+t.Name, build.NOSPLIT, "func("+parameters+")")
 	build.Pragma("noescape")
 	body()
-	build.VZEROUPPER()
-	build.RET()
+	simd.Return()
 }
 
 // pointer returns the memory that a parameter points to.
