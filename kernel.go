@@ -34,8 +34,9 @@ func (k *kernels[T]) cost(bytes int) time.Duration {
 type rowKernels[T dense.Float] struct{ near, far rowKernel[T] }
 
 // A rowKernel visits [repeats, tokens, heads] heads in out and in, with the table
-// row of each token. The first head's pairs start at index before. See rotateGeneric and correlateGeneric for what it does
-// with them. Every count is positive, and assembly checks no length.
+// row of each token. The first head's pairs start at index geo.before. See
+// rotateGeneric and correlateGeneric for what it does with them. Every count is
+// positive, and assembly checks no length.
 type rowKernel[T dense.Float] func(out, in, cos, sin []T, geo *geometry, repeats, tokens, heads, pairs int)
 
 // A sincosKernel does what sincosGeneric does. The length of the angles is a

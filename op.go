@@ -41,15 +41,10 @@ func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgoni
 		return nil, blame("positions", err)
 	}
 	r.angleShape = at.Shape
-	if r.layout, err = r.plan.fitShape(r.shape, "positions", at.Shape, r.plan.tuning.axes.count); err != nil {
+	if r.layout, err = r.plan.fitShape(r.x.Shape, "positions", at.Shape, r.plan.tuning.axes.count); err != nil {
 		return nil, err
 	}
-	node, _ := any(positions).(*gorgonia.Node)
-	g, err := graph.Of(x, node)
-	if err != nil {
-		return nil, fmt.Errorf("rope: %w", err)
-	}
-	return r.node(g, at)
+	return r.node(at)
 }
 
 func checkPositions(t *tensor.Dense) error {
@@ -64,7 +59,6 @@ func checkPositions(t *tensor.Dense) error {
 // are x or its gradient, and then the angles: positions, or cos and sin.
 type rotation struct {
 	x             graph.Input
-	shape         []int
 	angleShape    []int
 	plan          *plan
 	layout        layout
@@ -83,16 +77,18 @@ func newRotation(x *gorgonia.Node, opts []Option) (r *rotation, s *settings, wid
 	if s, width, err = settingsForShape(in.Shape, opts); err != nil {
 		return nil, nil, 0, err
 	}
-	return &rotation{x: in, shape: in.Shape, reuseOutput: s.reuseOutput}, s, width, nil
+	return &rotation{x: in, reuseOutput: s.reuseOutput}, s, width, nil
 }
 
-// node adds the forward node to g. Nothing is added before, so that a call which
-// fails leaves the graph as it was.
-func (r *rotation) node(g *gorgonia.ExprGraph, angles ...graph.Input) (*gorgonia.Node, error) {
-	inputs := gorgonia.Nodes{r.x.Node(g)}
-	for _, in := range angles {
-		inputs = append(inputs, in.Node(g))
+// node adds the forward node to the inputs' graph. Nothing is added before, so
+// that a call which fails leaves the graph as it was.
+func (r *rotation) node(angles ...graph.Input) (*gorgonia.Node, error) {
+	operands := append([]graph.Input{r.x}, angles...)
+	g, err := graph.Of(operands...)
+	if err != nil {
+		return nil, fmt.Errorf("rope: %w", err)
 	}
+	inputs := graph.Nodes(g, operands...)
 	if r.x.Dtype == tensor.Float64 {
 		return newRotateOp[float64](r, forward, inputs)
 	}
@@ -117,7 +113,7 @@ func newRotateOp[T dense.Float](r *rotation, dir direction, inputs gorgonia.Node
 	if dir == backward {
 		name = "RoPEᵀ"
 	}
-	op := &rotateOp[T]{graph.NewOp(name, len(inputs), dense.Dtype[T](), r.shape), r, dir, graph.Output[T]{Reuse: r.reuseOutput}}
+	op := &rotateOp[T]{graph.NewOp(name, len(inputs), dense.Dtype[T](), r.x.Shape), r, dir, graph.Output[T]{Reuse: r.reuseOutput}}
 	return gorgonia.ApplyOp(op, inputs...)
 }
 

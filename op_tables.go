@@ -42,14 +42,10 @@ func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, er
 		return nil, fmt.Errorf("rope: sin has shape %v, must have the shape of cos, %v", sines.Shape, cosines.Shape)
 	}
 	r.angleShape, r.learnedTables = cosines.Shape, cosines.Fixed == nil || sines.Fixed == nil
-	if r.layout, err = r.plan.fitShape(r.shape, "cos, before its last axis,", r.angleShape[:len(r.angleShape)-1], 1); err != nil {
+	if r.layout, err = r.plan.fitShape(r.x.Shape, "cos, before its last axis,", r.angleShape[:len(r.angleShape)-1], 1); err != nil {
 		return nil, err
 	}
-	g, err := graph.Of(x, cos, sin)
-	if err != nil {
-		return nil, fmt.Errorf("rope: %w", err)
-	}
-	return r.node(g, cosines, sines)
+	return r.node(cosines, sines)
 }
 
 func (r *rotation) tableInput(name string, table *gorgonia.Node) (graph.Input, error) {

@@ -71,7 +71,7 @@ func apply[P rope.Positions](q, k, v *gorgonia.Node, positions P, heads int, cau
 	}
 	sources := []source{sourceOf(q), sourceOf(k), sourceOf(v), sourceOf(positions)}
 	if s.segments != nil {
-		sources = append(sources, *s.segments)
+		sources = append(sources, s.segments)
 	}
 	in, err := inspect(sources)
 	if err != nil {
@@ -98,15 +98,11 @@ func build[T dense.Float](in inputs, heads int, s settings) (*gorgonia.Node, err
 	return in.apply(&op[T]{l.newBase("Attention", len(l.shapes), l.shapes[inputQ])})
 }
 
-// A source is an input as the caller gave it: a node or a list.
-type source struct {
-	node    *gorgonia.Node // nil for a list
-	inspect func() (graph.Input, error)
-}
+// A source checks an input that the caller gave as a node or as a list.
+type source func() (graph.Input, error)
 
 func sourceOf[P rope.Positions](input P) source {
-	node, _ := any(input).(*gorgonia.Node)
-	return source{node, func() (graph.Input, error) { return graph.NewInput(input) }}
+	return func() (graph.Input, error) { return graph.NewInput(input) }
 }
 
 // inputs are those of an op, and the graph that it goes into.
@@ -116,26 +112,21 @@ type inputs struct {
 }
 
 func inspect(sources []source) (in inputs, err error) {
-	var nodes gorgonia.Nodes
 	for i, s := range sources {
-		input, err := s.inspect()
+		input, err := s()
 		if err != nil {
 			return in, inputError(i, err)
 		}
-		in.list, nodes = append(in.list, input), append(nodes, s.node)
+		in.list = append(in.list, input)
 	}
-	in.graph, err = graph.Of(nodes...)
+	in.graph, err = graph.Of(in.list...)
 	return in, err
 }
 
 // apply adds the op to the graph. Nothing is added before, so that a call which
 // fails leaves the graph as it was.
 func (in inputs) apply(op gorgonia.Op) (*gorgonia.Node, error) {
-	var nodes gorgonia.Nodes
-	for _, input := range in.list {
-		nodes = append(nodes, input.Node(in.graph))
-	}
-	return gorgonia.ApplyOp(op, nodes...)
+	return gorgonia.ApplyOp(op, graph.Nodes(in.graph, in.list...)...)
 }
 
 // inputError puts the name of an input before an error that continues it.

@@ -2,8 +2,8 @@ package attention
 
 import (
 	"iter"
-	"slices"
 
+	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -89,7 +89,7 @@ func (m *mask) set(b band, queries span, n int, segments []span) {
 	if segments != nil {
 		keys = keys.intersect(hull(segments[queries.from:queries.to]))
 	}
-	m.visible = slices.Grow(m.visible[:0], keys.len())[:keys.len()]
+	pool.Resize(&m.visible, keys.len())
 	all := bits(span{0, queries.len()})
 	for i := range m.visible {
 		m.visible[i] = all

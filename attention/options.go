@@ -17,7 +17,7 @@ type settings struct {
 	band
 	rope     []rope.Option
 	scale    float64 // 0: the default
-	segments *source
+	segments source
 	cache    *Cache
 
 	reuseOutput bool
@@ -83,7 +83,7 @@ func WithWindow(size int) Option {
 func WithSegments[P rope.Positions](ids P) Option {
 	segments := sourceOf(ids)
 	return func(s *settings) error {
-		s.segments = &segments
+		s.segments = segments
 		return nil
 	}
 }

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"math/bits"
 	"reflect"
-	"slices"
 
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // MaxPosition is the largest magnitude of a position. Beyond it, the rounding
@@ -99,8 +100,7 @@ func (l Numbers) Size() int { return cap(l.raw) }
 // Positions converts the list to float64, in the storage of buf if it
 // suffices. It is an error for an entry to be NaN or beyond ±MaxPosition.
 func (l Numbers) Positions(buf []float64) ([]float64, error) {
-	buf = slices.Grow(buf[:0], l.Len())[:l.Len()]
-	_, err := l.scan(buf)
+	_, err := l.scan(pool.Resize(&buf, l.Len()))
 	return buf, err
 }
 

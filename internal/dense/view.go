@@ -3,6 +3,7 @@ package dense
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"gorgonia.org/tensor"
 )
@@ -40,7 +41,7 @@ func newView(t *tensor.Dense) (view, error) {
 				last += (v.shape[axis] - 1) * stride
 			}
 		}
-	} else if len(strides) == 1 && isVector(v.shape, v.size) {
+	} else if len(strides) == 1 && slices.Contains(v.shape, v.size) {
 		// A column-major (1,n) or (n,1) keeps only the stride of its long axis.
 		v.shape, v.strides, last = []int{v.size}, strides, (v.size-1)*strides[0]
 	} else if v.size > 1 {
@@ -61,15 +62,6 @@ func isRowMajor(shape, strides []int) bool {
 		want *= shape[axis]
 	}
 	return true
-}
-
-func isVector(shape []int, size int) bool {
-	for _, n := range shape {
-		if n == size {
-			return true
-		}
-	}
-	return false
 }
 
 // eachRun visits the elements in row-major order, as runs of n that start at

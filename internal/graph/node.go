@@ -36,13 +36,13 @@ func inspect(n *gorgonia.Node) (tensor.Dtype, []int, error) {
 	return dtype, shape, err
 }
 
-// Of returns the one graph that the nodes belong to. Constants may belong to
+// Of returns the one graph that the inputs belong to. Constants may belong to
 // any, or to none. Its error is a whole sentence.
-func Of(nodes ...*gorgonia.Node) (*gorgonia.ExprGraph, error) {
+func Of(inputs ...Input) (*gorgonia.ExprGraph, error) {
 	var g, ofConstant *gorgonia.ExprGraph
-	for _, n := range nodes {
-		switch {
-		case n == nil:
+	for _, in := range inputs {
+		switch n := in.node; {
+		case n == nil: // a slice
 		case IsConstant(n):
 			if ofConstant == nil {
 				ofConstant = n.Graph()
@@ -106,9 +106,18 @@ func NewInput[P *gorgonia.Node | []int](operand P) (Input, error) {
 	return in, err
 }
 
-// Node returns the node of g that an op should read. A fixed value gets a node
-// of its own, because Gorgonia merges constants that differ only in the middle.
-func (in Input) Node(g *gorgonia.ExprGraph) *gorgonia.Node {
+// Nodes returns the nodes of g that an op should read for its inputs.
+func Nodes(g *gorgonia.ExprGraph, inputs ...Input) gorgonia.Nodes {
+	nodes := make(gorgonia.Nodes, len(inputs))
+	for i, in := range inputs {
+		nodes[i] = in.nodeIn(g)
+	}
+	return nodes
+}
+
+// nodeIn returns the node for one input. A fixed value gets a node of its own,
+// because Gorgonia merges constants that differ only in the middle.
+func (in Input) nodeIn(g *gorgonia.ExprGraph) *gorgonia.Node {
 	if in.Fixed == nil {
 		return in.node
 	}
