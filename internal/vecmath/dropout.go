@@ -1,0 +1,69 @@
+package vecmath
+
+import "math"
+
+// A Mask decides which elements dropout keeps. Nothing is stored: the fate of
+// an element is a hash of the seed and its index, the same on every CPU and for
+// both float types, so any part of a mask can be made again at any time.
+type Mask struct {
+	seed      uint64
+	threshold uint32  // draws below it are dropped
+	factor    float64 // of the elements that are kept
+}
+
+// drawBits is the size of a draw. It leaves a sign bit for the comparison.
+const drawBits = 31
+
+// NewMask returns a mask that drops each element with probability p, which must
+// be from 0 to 1.
+func NewMask(p float64, seed uint64) Mask {
+	return Mask{seed, uint32(math.Round(p * (1 << drawBits))), 1 / (1 - p)}
+}
+
+// Keeps reports whether the element with the given index survives.
+func (m Mask) Keeps(index uint64) bool {
+	counter, key := m.stream(index)
+	return draw(counter, key) >= m.threshold
+}
+
+// Drop sets dst[i] to src[i]/(1-p) if m keeps index first+i, and otherwise to 0.
+// dst may be src.
+func Drop[T Float](dst, src []T, m Mask, first uint64) {
+	mustMatch(dst, src)
+	for len(dst) > 0 {
+		n := int(min(uint64(len(dst)), bandSize, 1<<32-first%(1<<32)))
+		counter, key := m.stream(first)
+		dropGeneric(dst[:n], src[:n], T(m.factor), counter, key, m.threshold)
+		dst, src, first = dst[n:], src[n:], first+uint64(n)
+	}
+}
+
+// stream returns the arguments of draw for an index. Each run of 2³² indices
+// has its own key, and a counter that rises from its own start. Both come from
+// SplitMix64 (Steele, Lea and Flood, 2014).
+func (m Mask) stream(index uint64) (counter, key uint32) {
+	z := m.seed + (index>>32+1)*0x9e3779b97f4a7c15
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	z ^= z >> 31
+	return uint32(z) + uint32(index), uint32(z >> 32)
+}
+
+// draw hashes a counter with operations that every vector unit has. The key
+// enters after the first round, so that no stream is another one shifted.
+func draw(counter, key uint32) uint32 {
+	x := (counter ^ counter>>16) * 0x85ebca6b
+	x += key
+	x = (x ^ x>>13) * 0xc2b2ae35
+	x = (x ^ x>>16) * 0x9e3779b1
+	return x >> (32 - drawBits)
+}
+
+func dropGeneric[T Float](dst, src []T, factor T, counter, key, threshold uint32) {
+	for i, x := range src {
+		dst[i] = 0
+		if draw(counter+uint32(i), key) >= threshold {
+			dst[i] = x * factor
+		}
+	}
+}
