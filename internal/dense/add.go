@@ -9,8 +9,8 @@ import (
 // add does dst[i] += src[i].
 func add[T Float](dst, src []T) {
 	if unsafe.Sizeof(T(0)) == 4 {
-		gonum.Implementation{}.Saxpy(len(src), 1, cast[float32](src), 1, cast[float32](dst), 1)
+		gonum.Implementation{}.Saxpy(len(src), 1, Cast[float32](src), 1, Cast[float32](dst), 1)
 	} else {
-		gonum.Implementation{}.Daxpy(len(src), 1, cast[float64](src), 1, cast[float64](dst), 1)
+		gonum.Implementation{}.Daxpy(len(src), 1, Cast[float64](src), 1, Cast[float64](dst), 1)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"runtime"
 	"unsafe"
 
 	"gorgonia.org/tensor"
@@ -37,11 +36,11 @@ func ForType[V, A, B any](a A, b B) V {
 }
 
 // Address returns where s starts in memory.
-func Address[T Float](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
+func Address[T any](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
 
 // Overlap reports whether two slices that are not empty share any memory.
-func Overlap[T Float](a, b []T) bool {
-	size := unsafe.Sizeof(T(0))
+func Overlap[T any](a, b []T) bool {
+	size := unsafe.Sizeof(a[0])
 	return Address(a) < Address(b)+uintptr(len(b))*size && Address(b) < Address(a)+uintptr(len(a))*size
 }
 
@@ -65,8 +64,15 @@ func Format(shape []int) string { return fmt.Sprint(append([]int{}, shape...)) }
 
 // New returns a row-major tensor backed by data, which must fit the shape.
 func New[T Float](shape []int, data []T) *tensor.Dense {
-	t := tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
-	runtime.KeepAlive(data) // package tensor briefly holds it as a uintptr
+	return Over(Dtype[T](), shape, Cast[byte](data))
+}
+
+// Over is New for the bytes of any dtype without pointers.
+func Over(dtype tensor.Dtype, shape []int, raw []byte) *tensor.Dense {
+	// WithBacking would hold the storage as a uintptr, and needs it typed.
+	t := tensor.New(tensor.Of(dtype))
+	own := tensor.Shape(shape).Clone()
+	t.AP, t.Raw = tensor.MakeAP(own, own.CalcStrides(), 0, tensor.NotTriangle), raw
 	return t
 }
 
@@ -99,7 +105,7 @@ func update[T Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error 
 	if v.size != len(data) {
 		return fmt.Errorf("has shape %v, must hold %d elements", v.shape, len(data))
 	}
-	storage := cast[T](v.raw)
+	storage := Cast[T](v.raw)
 	v.eachRun(func(index, offset, n, stride int) {
 		if stride == 1 {
 			apply(storage[offset:offset+n], data[index:index+n])
@@ -122,8 +128,8 @@ func floatView[T Float](t *tensor.Dense) (view, error) {
 
 var errNil = errors.New("is nil, must be a tensor")
 
-// cast reinterprets a slice as one of another pointer-free element type.
-func cast[To, From any](s []From) []To {
+// Cast reinterprets a slice as one of another pointer-free element type.
+func Cast[To, From any](s []From) []To {
 	var (
 		to   To
 		from From

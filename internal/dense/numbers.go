@@ -29,10 +29,10 @@ type Numbers struct {
 }
 
 // Ints returns s as Numbers.
-func Ints(s []int) Numbers { return Numbers{cast[byte](s), uint8(reflect.Int), 1 + bits.UintSize/32} }
+func Ints(s []int) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Int), 1 + bits.UintSize/32} }
 
 // Float64s returns s as Numbers.
-func Float64s(s []float64) Numbers { return Numbers{cast[byte](s), uint8(reflect.Float64), 3} }
+func Float64s(s []float64) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Float64), 3} }
 
 // CheckNumeric returns an error unless dtype is an integer or float type.
 func CheckNumeric(dtype tensor.Dtype) error {
@@ -44,16 +44,35 @@ func CheckNumeric(dtype tensor.Dtype) error {
 	return fmt.Errorf("has dtype %v, must be an integer or float type", dtype)
 }
 
+// NumbersOver returns the bytes of a list of the given dtype as Numbers.
+func NumbersOver(dtype tensor.Dtype, raw []byte) Numbers {
+	return Numbers{raw, uint8(dtype.Kind()), uint8(bits.TrailingZeros(uint(dtype.Size())))}
+}
+
 // NumbersOf returns the elements of t in row-major order.
 func NumbersOf(t *tensor.Dense) (Numbers, error) {
+	list, err := Elements(t)
+	if err == nil {
+		err = CheckNumeric(t.Dtype())
+	}
+	return list, err
+}
+
+// Plain reports whether dtype is an integer, float or bool type.
+func Plain(dtype tensor.Dtype) bool {
+	return dtype.Type != nil && reflect.Bool <= dtype.Kind() && dtype.Kind() <= reflect.Float64
+}
+
+// Elements is NumbersOf for any dtype that is Plain.
+func Elements(t *tensor.Dense) (Numbers, error) {
 	v, err := newView(t)
 	if err != nil {
 		return Numbers{}, err
 	}
-	if err := CheckNumeric(t.Dtype()); err != nil {
-		return Numbers{}, err
+	if !Plain(t.Dtype()) {
+		return Numbers{}, CheckNumeric(t.Dtype())
 	}
-	list := Numbers{kind: uint8(t.Dtype().Kind()), shift: uint8(bits.TrailingZeros(uint(t.Dtype().Size())))}
+	list := NumbersOver(t.Dtype(), nil)
 	switch t.Dtype().Size() {
 	case 1:
 		list.raw = rowMajorBytes[uint8](v)
@@ -69,19 +88,14 @@ func NumbersOf(t *tensor.Dense) (Numbers, error) {
 
 func rowMajorBytes[E number](v view) []byte {
 	data, _ := rowMajor[E](v)
-	return cast[byte](data)
+	return Cast[byte](data)
 }
 
-// Copy returns a row-major copy of a tensor of integers or floats.
-func Copy(t *tensor.Dense) (*tensor.Dense, error) {
-	list, err := NumbersOf(t)
-	if err != nil {
-		return nil, err
-	}
-	c := tensor.New(tensor.Of(t.Dtype()), tensor.WithShape(t.Shape()...))
-	copy(c.Raw, list.raw)
-	return c, nil
-}
+// Bytes returns the storage of the list.
+func (l Numbers) Bytes() []byte { return l.raw }
+
+// Kind returns the kind of the entries.
+func (l Numbers) Kind() reflect.Kind { return reflect.Kind(l.kind) }
 
 // Len returns the length of the list.
 func (l Numbers) Len() int { return len(l.raw) >> l.shift }
@@ -139,7 +153,7 @@ func (l Numbers) scan(dst []float64) (largest float64, err error) {
 // scan checks every entry, and stores as many as dst holds.
 func scan[E number](dst []float64, raw []byte) (largest float64, err error) {
 	largest = -MaxPosition
-	for i, e := range cast[E](raw) {
+	for i, e := range Cast[E](raw) {
 		p := float64(e)
 		if !(-MaxPosition <= p && p <= MaxPosition) {
 			return 0, fmt.Errorf("has %v at index %d, must be finite and within ±2^32", e, i)

@@ -94,7 +94,7 @@ func (v view) eachRun(visit func(index, offset, n, stride int)) {
 
 // rowMajor returns the elements of v, which must have the size of an E.
 func rowMajor[E number](v view) (data []E, shared bool) {
-	storage := cast[E](v.raw)
+	storage := Cast[E](v.raw)
 	if v.strides == nil {
 		return storage[:v.size:v.size], true
 	}

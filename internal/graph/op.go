@@ -1,109 +1,127 @@
-// Package graph holds what the module's Gorgonia ops have in common.
-//
-// Errors have no prefix, and read as the continuation of an operand's name:
-// "x " + err.Error().
 package graph
 
 import (
+	"encoding/binary"
 	"fmt"
 	"hash"
 	"hash/fnv"
 	"slices"
-	"sync/atomic"
 
 	"github.com/chewxy/hm"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
 
-var serial atomic.Uint64
-
-// Op is embedded in an op and implements all of gorgonia.Op but Do. The op
-// must return a value of its own, and write to no input.
+// An op is the gorgonia.Op of one node, and of that node's clones.
 //
-// Gorgonia silently merges nodes whose ops hash alike. Every Op has a serial
-// number and hashes that, so no setting can be left out, not even one that has
-// no printed form, such as a user's scaling.
-type Op struct {
+// Gorgonia silently merges nodes that hash alike. An op hashes a serial number
+// within its graph and not its settings, so that none can be left out, not even
+// one that has no printed form, such as a user's scaling.
+type op struct {
+	Step
 	name   string
-	serial uint64
-	arity  int
+	serial int
 	dtype  tensor.Dtype
 	shape  tensor.Shape
+	node   *gorgonia.Node
+
+	derivative derivative // nil if the op has none
+	isGradient bool
+	stock      // what the stock machines need
 }
 
-// NewOp describes an op for one node, with arity inputs and a result of the
-// given dtype and shape. An empty shape means a scalar.
-func NewOp(name string, arity int, dtype tensor.Dtype, shape []int) Op {
-	return Op{name, serial.Add(1), arity, dtype, slices.Clone(shape)}
+var (
+	_ gorgonia.SDOp        = (*op)(nil)
+	_ gorgonia.ADOp        = (*op)(nil)
+	_ gorgonia.TrainModeOp = (*op)(nil)
+)
+
+// newOp returns an op with one result.
+func newOp(pkg, name string, dtype tensor.Dtype, shape []int, inputs []Input) *op {
+	step := Step{Results: []int{bytesIn(dtype, shape)}, Overwrites: -1, Part: -1, pkg: pkg, inputs: inputs}
+	return &op{Step: step, name: name, dtype: dtype, shape: shape}
 }
 
-// Shape returns the shape of the result, which the caller must not change.
-func (op *Op) Shape() []int { return op.shape }
+func bytesIn(dtype tensor.Dtype, shape []int) int {
+	return max(1, tensor.Shape(shape).TotalSize()) * int(dtype.Size())
+}
 
-// Arity implements gorgonia.Op.
-func (op *Op) Arity() int { return op.arity }
+// add gives o its node, in the graph of its operands.
+func (o *op) add(operands gorgonia.Nodes) *gorgonia.Node {
+	return o.addTo(operands[0].Graph(), operands)
+}
 
-// Type implements gorgonia.Op. Type inference recycles the result, so each
-// call builds a new one, and takes the variable 'b' for itself.
-func (op *Op) Type() hm.Type {
-	if op.arity == 0 {
-		return op.resultType()
+func (o *op) addTo(g *gorgonia.ExprGraph, operands gorgonia.Nodes) *gorgonia.Node {
+	others := g.AllNodes()
+	for o.serial = len(others); ; o.serial++ {
+		hash := o.nodeHash(operands)
+		if !slices.ContainsFunc(others, func(n *gorgonia.Node) bool { return n.Hashcode() == hash }) {
+			break
+		}
 	}
-	var types []hm.Type
-	for i := range op.arity {
-		types = append(types, hm.TypeVariable('c'+i))
-	}
-	return hm.NewFnType(append(types, op.resultType())...)
+	o.node = gorgonia.NewUniqueNode(gorgonia.WithType(o.resultType()), gorgonia.WithOp(o),
+		gorgonia.WithChildren(slices.Clone(operands)), gorgonia.In(g), gorgonia.WithShape(o.shape...))
+	return o.node
 }
 
-func (op *Op) resultType() hm.Type {
-	if len(op.shape) == 0 {
-		return op.dtype
-	}
-	return gorgonia.TensorType{Dims: len(op.shape), Of: op.dtype}
-}
-
-// InferShape implements gorgonia.Op.
-func (op *Op) InferShape(...gorgonia.DimSizer) (tensor.Shape, error) { return op.shape.Clone(), nil }
-
-// ReturnsPtr implements gorgonia.Op.
-func (*Op) ReturnsPtr() bool { return false }
-
-// CallsExtern implements gorgonia.Op.
-func (*Op) CallsExtern() bool { return false }
-
-// OverwritesInput implements gorgonia.Op. Working in place is never safe,
-// because Gorgonia does not know that a Reshape shares its source's storage.
-func (*Op) OverwritesInput() int { return -1 }
-
-// WriteHash implements gorgonia.Op.
-func (op *Op) WriteHash(h hash.Hash) {
-	_, _ = fmt.Fprintf(h, "gorgonia-rope %s #%d", op.name, op.serial) // a Hash never fails
-}
-
-// Hashcode implements gorgonia.Op.
-func (op *Op) Hashcode() uint32 {
+// nodeHash returns the hash that Gorgonia will give o's node. It has no way to
+// ask for that without adding the node.
+func (o *op) nodeHash(operands gorgonia.Nodes) uint32 {
 	h := fnv.New32a()
-	op.WriteHash(h)
+	fmt.Fprintf(h, "%v%v", o.resultType(), o.shape)
+	o.WriteHash(h)
+	tail := []byte{byte(len(operands))}
+	for _, n := range operands {
+		tail = binary.LittleEndian.AppendUint32(tail, n.Hashcode())
+	}
+	h.Write(tail)
 	return h.Sum32()
 }
 
-func (op *Op) String() string { return op.name }
+// WriteHash implements gorgonia.Op.
+func (o *op) WriteHash(h hash.Hash) { fmt.Fprintf(h, "gorgonia-rope %s #%d", o.name, o.serial) }
 
-// DiffWRT implements gorgonia.SDOp for an op without a derivative. Ops that
-// have one override it, along with SymDiff.
-func (op *Op) DiffWRT(inputs int) []bool { return make([]bool, inputs) }
-
-// SymDiff implements gorgonia.SDOp, without which gorgonia.Grad panics.
-func (op *Op) SymDiff(gorgonia.Nodes, *gorgonia.Node, *gorgonia.Node) (gorgonia.Nodes, error) {
-	return nil, fmt.Errorf("%s has no derivative", op.name)
+// Hashcode implements gorgonia.Op.
+func (o *op) Hashcode() uint32 {
+	h := fnv.New32a()
+	o.WriteHash(h)
+	return h.Sum32()
 }
 
-// CheckArity returns an error unless there is a value for each input.
-func (op *Op) CheckArity(values []gorgonia.Value) error {
-	if len(values) != op.arity {
-		return fmt.Errorf("%s has %d inputs, must have %d", op.name, len(values), op.arity)
+func (o *op) String() string { return o.name }
+
+// Arity implements gorgonia.Op.
+func (o *op) Arity() int { return len(o.inputs) }
+
+// Type implements gorgonia.Op. Type inference recycles the result, so each call
+// builds a new one, and takes the variable 'b' for itself.
+func (o *op) Type() hm.Type {
+	if len(o.inputs) == 0 {
+		return o.resultType()
 	}
-	return nil
+	var types []hm.Type
+	for i := range o.inputs {
+		types = append(types, hm.TypeVariable('c'+i))
+	}
+	return hm.NewFnType(append(types, o.resultType())...)
 }
+
+func (o *op) resultType() hm.Type {
+	if len(o.shape) == 0 {
+		return o.dtype
+	}
+	return gorgonia.TensorType{Dims: len(o.shape), Of: o.dtype}
+}
+
+// InferShape implements gorgonia.Op.
+func (o *op) InferShape(...gorgonia.DimSizer) (tensor.Shape, error) { return o.shape.Clone(), nil }
+
+// ReturnsPtr implements gorgonia.Op.
+func (*op) ReturnsPtr() bool { return false }
+
+// CallsExtern implements gorgonia.Op.
+func (*op) CallsExtern() bool { return false }
+
+// OverwritesInput implements gorgonia.Op. Working in place is never safe on the
+// TapeMachine, which does not know that a Reshape shares its source's storage.
+func (*op) OverwritesInput() int { return -1 }

@@ -3,6 +3,8 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"reflect"
+	"unsafe"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -10,24 +12,24 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// Tensor returns v as a tensor, provided that it has the shape that its node
-// declared, which Gorgonia does not ensure. Axes of length 1 are ignored, since
-// Gorgonia adds and drops them freely.
-func Tensor(v gorgonia.Value, shape []int) (*tensor.Dense, error) {
-	var t *tensor.Dense
-	switch v := v.(type) {
-	case *tensor.Dense:
-		t = v
-	case gorgonia.Scalar:
-		t = tensor.New(tensor.FromScalar(v.Data()))
+// Elements returns the elements of v in row-major order, for reading only,
+// provided that v has the shape that its node declared, which Gorgonia does not
+// ensure. Axes of length 1 are ignored, since Gorgonia adds and drops them
+// freely. Errors continue the name of the node.
+func Elements(v gorgonia.Value, shape []int) (elements dense.Numbers, err error) {
+	var actual []int
+	if t, ok := v.(*tensor.Dense); ok && t != nil {
+		actual = t.Shape()
+		elements, err = dense.Elements(t)
+	} else if s, ok := v.(gorgonia.Scalar); ok && reflect.TypeOf(s).Kind() == reflect.Pointer && !reflect.ValueOf(s).IsNil() {
+		elements = dense.NumbersOver(s.Dtype(), unsafe.Slice((*byte)(reflect.ValueOf(s).UnsafePointer()), s.Dtype().Size()))
+	} else {
+		return elements, fmt.Errorf("holds a %T, must hold a dense tensor", v)
 	}
-	if t == nil {
-		return nil, fmt.Errorf("holds a %T, must hold a dense tensor", v)
+	if !sameAxes(actual, shape) {
+		err = fmt.Errorf("holds a value of shape %v, must match its node's shape %v", actual, shape)
 	}
-	if !sameAxes(t.Shape(), shape) {
-		return nil, fmt.Errorf("holds a value of shape %v, must match its node's shape %v", []int(t.Shape()), shape)
-	}
-	return t, nil
+	return elements, err
 }
 
 func sameAxes(a, b []int) bool {
@@ -45,61 +47,62 @@ func sameAxes(a, b []int) bool {
 	}
 }
 
-// Floats returns the elements of v in row-major order, for reading only.
-func Floats[T dense.Float](v gorgonia.Value, shape []int) ([]T, error) {
-	t, err := Tensor(v, shape)
-	if err != nil {
-		return nil, err
+// Over returns a value whose storage is raw: a scalar if the shape is empty and
+// Gorgonia has one of that dtype, and otherwise a row-major tensor.
+func Over(dtype tensor.Dtype, shape []int, raw []byte) gorgonia.Value {
+	if len(shape) == 0 {
+		switch first := unsafe.Pointer(&raw[0]); dtype {
+		case tensor.Float32:
+			return (*gorgonia.F32)(first)
+		case tensor.Float64:
+			return (*gorgonia.F64)(first)
+		case tensor.Int:
+			return (*gorgonia.I)(first)
+		case tensor.Int32:
+			return (*gorgonia.I32)(first)
+		case tensor.Int64:
+			return (*gorgonia.I64)(first)
+		case tensor.Uint8:
+			return (*gorgonia.U8)(first)
+		case tensor.Bool:
+			return (*gorgonia.B)(first)
+		}
 	}
-	data, _, err := dense.Floats[T](t)
-	return data, err
+	return dense.Over(dtype, shape, raw)
 }
 
-// Numbers returns the elements of v, which may have any numeric dtype.
-func Numbers(v gorgonia.Value, shape []int) (dense.Numbers, error) {
-	t, err := Tensor(v, shape)
-	if err != nil {
-		return dense.Numbers{}, err
-	}
-	return dense.NumbersOf(t)
-}
-
-// Values returns the values that the nodes hold.
-func Values(nodes gorgonia.Nodes) []gorgonia.Value {
-	values := make([]gorgonia.Value, len(nodes))
-	for i, n := range nodes {
-		values[i] = n.Value()
-	}
-	return values
-}
-
-// Grad returns the gradient of n on a LispMachine, for reading only. Only its
-// size is checked, because Reshape leaves gradients in the wrong shape.
-func Grad[T dense.Float](n *gorgonia.Node) ([]T, error) {
-	t, err := gradient(n)
-	if err != nil {
-		return nil, err
-	}
-	data, _, err := dense.Floats[T](t)
-	if err == nil && len(data) != n.DataSize() {
-		return nil, fmt.Errorf("has a gradient of %d elements, must have %d", len(data), n.DataSize())
-	}
-	return data, err
-}
-
-// AddGrad adds row-major data to the gradient of n on a LispMachine.
-func AddGrad[T dense.Float](n *gorgonia.Node, data []T) error {
-	t, err := gradient(n)
-	if err != nil {
-		return err
-	}
-	return dense.Add(t, data)
-}
-
-func gradient(n *gorgonia.Node) (*tensor.Dense, error) {
+// gradientValue returns the gradient of n on a LispMachine, in n's shape. Only
+// its size is checked, because Reshape leaves gradients in the wrong shape.
+func gradientValue(n *gorgonia.Node) (gorgonia.Value, error) {
 	v, _ := n.Grad() // nil on error
-	if t, ok := v.(*tensor.Dense); ok {
-		return t, nil
+	if v == nil {
+		return nil, errNoGradient
 	}
-	return nil, errors.New("has no dense gradient, must have run on a LispMachine")
+	elements, err := Elements(v, v.Shape())
+	if err != nil {
+		return nil, err
+	}
+	if size := max(1, n.DataSize()); elements.Len() != size {
+		return nil, fmt.Errorf("has a gradient of %d elements, must have %d", elements.Len(), size)
+	}
+	return Over(v.Dtype(), n.Shape(), elements.Bytes()), nil
 }
+
+// addGradient adds row-major floats to the gradient of n on a LispMachine.
+func addGradient(n *gorgonia.Node, dtype tensor.Dtype, raw []byte) error {
+	v, _ := n.Grad() // nil on error
+	t, ok := v.(*tensor.Dense)
+	if !ok {
+		scalar, err := Elements(v, nil)
+		if err != nil {
+			return errNoGradient
+		}
+		t = dense.Over(v.Dtype(), nil, scalar.Bytes())
+	}
+	if dtype == tensor.Float32 {
+		return dense.Add(t, dense.Cast[float32](raw))
+	}
+	return dense.Add(t, dense.Cast[float64](raw))
+}
+
+var errNoGradient = errors.New("has no dense gradient, must have run on a LispMachine")

@@ -1,0 +1,132 @@
+// Package graph is the one way in which this module makes an op.
+//
+// An op is a [Kernel], which is only its arithmetic. [Apply] does the rest: it
+// checks the inputs when the node is made and their values on each run, names
+// them in errors, turns panics into errors, supplies buffers, and differentiates
+// on the TapeMachine, on the LispMachine and on package machine.
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+)
+
+// A Kernel computes an op. It is immutable, and keeps none of its arguments.
+// Unless it is also [Differentiable] or [Transposable], differentiating it is an
+// error.
+type Kernel[T dense.Float] interface {
+	// Forward sets all of out, which may hold anything.
+	Forward(out []T, in Args[T]) error
+}
+
+// A Differentiable kernel gives the gradients of all its inputs in one pass.
+type Differentiable[T dense.Float] interface {
+	Kernel[T]
+	// Backward sets all of each grads[i] that is not nil, given the gradient of
+	// the result.
+	Backward(grads [][]T, dy []T, in Args[T]) error
+}
+
+// A Transposable kernel is linear in its first input. That input's gradient is
+// the transposed kernel with dy in its place, so the input need not be kept.
+// Backward, if there is one, serves only the other inputs.
+type Transposable[T dense.Float] interface {
+	Kernel[T]
+	Transposed() Transposable[T]
+}
+
+// A Stateful kernel changes something besides its result, such as a cache. A
+// clone of its graph would share that, and so refuses to run it.
+type Stateful interface {
+	// Undo takes back the last Forward, which succeeded, because the run that it
+	// was part of has failed.
+	Undo()
+}
+
+// A Spec describes a node, and what its kernel allows and wants.
+type Spec struct {
+	Package string // starts every error
+	Name    string // of the node
+	Shape   []int  // of the result; empty for a scalar
+
+	// Reuse makes each run of a stock machine overwrite the results of the last.
+	Reuse bool
+	// InPlace allows out to be the storage of the first input.
+	InPlace bool
+	// GradInPlace allows grads[0] to be the storage of dy.
+	GradInPlace bool
+	// Saved is the length of Args.Saved.
+	Saved int
+	// ReadsResult asks for Args.Result.
+	ReadsResult bool
+}
+
+// Args are the values of a node's inputs on one run, checked and for reading only.
+type Args[T dense.Float] struct {
+	// Saved is storage that Forward fills for Backward, and Result is what Forward
+	// gave. Both are nil unless the machine can keep them and a gradient follows.
+	Saved, Result []T
+	// BFloat16 asks for matrix products on operands rounded to bfloat16.
+	BFloat16 bool
+
+	in []dense.Numbers
+}
+
+// Floats returns input i, which came from [Data], in row-major order.
+func (a Args[T]) Floats(i int) []T { return dense.Cast[T](a.in[i].Bytes()) }
+
+// Numbers returns input i in row-major order.
+func (a Args[T]) Numbers(i int) dense.Numbers { return a.in[i] }
+
+// Apply adds a node to the graph of its inputs, or else leaves that as it was.
+func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node, error) {
+	g, err := graphOf(inputs)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Package, err)
+	}
+	if _, err := dense.Size(s.Shape); err != nil {
+		return nil, fmt.Errorf("%s: the result of %s %w", s.Package, s.Name, err)
+	}
+	for _, in := range inputs {
+		if in.role == data && in.Dtype != dense.Dtype[T]() {
+			return nil, fmt.Errorf("%s: %s has dtype %v, must be %v like the other inputs", s.Package, in.Name, in.Dtype, dense.Dtype[T]())
+		}
+	}
+	s.Shape, inputs = slices.Clone(s.Shape), slices.Clone(inputs)
+	if _, ok := k.(Stateful); ok {
+		inputs = append(inputs, witness())
+	}
+	return (&call[T]{s, k, inputs}).node(nodesIn(g, inputs)), nil
+}
+
+// A call is a kernel with the inputs that it was given.
+type call[T dense.Float] struct {
+	Spec
+	kernel Kernel[T]
+	inputs []Input
+}
+
+// node adds the node that runs Forward on the operands.
+func (c *call[T]) node(operands gorgonia.Nodes) *gorgonia.Node { return c.op().add(operands) }
+
+func (c *call[T]) op() *op {
+	o := newOp(c.Package, c.Name, dense.Dtype[T](), c.Shape, c.inputs)
+	o.reuse, o.derivative = c.Reuse, c
+	o.Saved, o.ReadsResult = c.Saved*int(o.dtype.Size()), c.ReadsResult
+	o.compute = func(f *Frame) error { return c.kernel.Forward(dense.Cast[T](f.Out[0]), argsOf[T](f)) }
+	if c.InPlace {
+		o.Overwrites = 0
+	}
+	if s, ok := c.kernel.(Stateful); ok {
+		o.Undo = s.Undo
+	}
+	return o
+}
+
+func argsOf[T dense.Float](f *Frame) Args[T] {
+	return Args[T]{dense.Cast[T](f.Saved), dense.Cast[T](f.Result), f.BFloat16, f.In}
+}

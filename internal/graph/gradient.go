@@ -1,0 +1,148 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/pool"
+)
+
+// A derivative makes the steps that give the gradients of an op's inputs.
+type derivative interface {
+	steps(forward *Step) ([]gradientStep, error)
+}
+
+// A gradientStep has the gradients of some of an op's inputs as its results.
+type gradientStep struct {
+	*op
+	of []int
+}
+
+// operandsOf returns what a step reads: the op's operands with dy after them, or
+// in a transposed kernel in place of the first.
+func operandsOf[V any](s gradientStep, operands []V, dy V) []V {
+	if s.GradientOf == nil {
+		return slices.Concat([]V{dy}, operands[1:])
+	}
+	return slices.Concat(operands, []V{dy})
+}
+
+func (c *call[T]) steps(forward *Step) ([]gradientStep, error) {
+	var (
+		steps []gradientStep
+		rest  []int
+	)
+	dy := Input{Name: "gradient", Dtype: dense.Dtype[T](), Shape: c.Shape, role: data}
+	for i, in := range c.inputs {
+		if k, ok := c.kernel.(Transposable[T]); ok && i == 0 && in.hasGradient() {
+			t := &call[T]{c.Spec, k.Transposed(), slices.Concat([]Input{dy}, c.inputs[1:])}
+			t.Name, t.Shape = c.Name+"ᵀ", in.Shape
+			steps = append(steps, gradientStep{t.op(), []int{0}})
+		} else if in.hasGradient() {
+			rest = append(rest, i)
+		}
+	}
+	k, differentiable := c.kernel.(Differentiable[T])
+	switch {
+	case forward.Undo != nil || len(rest) > 0 && !differentiable:
+		return nil, fmt.Errorf("%s: %s has no gradient", c.Package, c.Name)
+	case len(rest) > 0:
+		steps = append(steps, gradientStep{c.backward(k, forward, dy, rest), rest})
+	}
+	return steps, nil
+}
+
+// backward returns the op that runs Backward for the wanted inputs.
+func (c *call[T]) backward(k Differentiable[T], forward *Step, dy Input, wanted []int) *op {
+	var (
+		results []int
+		total   int
+	)
+	for _, i := range wanted {
+		results = append(results, bytesIn(dy.Dtype, c.inputs[i].Shape))
+		total += results[len(results)-1]
+	}
+	shape := c.inputs[wanted[0]].Shape
+	if len(wanted) > 1 {
+		shape = []int{total / int(dy.Dtype.Size())}
+	}
+	o := newOp(c.Package, c.Name+"Grad", dy.Dtype, shape, slices.Concat(c.inputs, []Input{dy}))
+	o.Results, o.GradientOf, o.reuse = results, forward, c.Reuse
+	if c.GradInPlace && wanted[0] == 0 {
+		o.Overwrites = len(c.inputs)
+	}
+	o.compute = func(f *Frame) error {
+		grads := pool.Resize(dense.ForType[*[][]T](&f.grads32, &f.grads64), len(c.inputs))
+		defer clear(grads)
+		for result, i := range wanted {
+			grads[i] = dense.Cast[T](f.Out[result])
+		}
+		in := argsOf[T](f)
+		return k.Backward(grads, in.Floats(len(c.inputs)), in)
+	}
+	return o
+}
+
+func (o *op) gradientSteps() ([]gradientStep, error) {
+	if o.derivative == nil {
+		return nil, o.errSecondOrder()
+	}
+	return o.derivative.steps(&o.Step)
+}
+
+func (o *op) errSecondOrder() error {
+	return fmt.Errorf("%s: %s is a gradient, and cannot be differentiated again: write the first derivative as a forward expression", o.pkg, o.name)
+}
+
+// DiffWRT implements gorgonia.SDOp. An op without a derivative claims one too:
+// Grad then asks for it and fails, where it would have left out the op's share.
+func (o *op) DiffWRT(inputs int) []bool {
+	wrt := make([]bool, inputs)
+	for i, in := range o.inputs[:min(inputs, len(o.inputs))] {
+		wrt[i] = in.hasGradient()
+	}
+	return wrt
+}
+
+// SymDiff implements gorgonia.SDOp.
+func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgonia.Nodes, error) {
+	steps, err := o.gradientSteps()
+	if err != nil {
+		return nil, err
+	}
+	if o.isGradient && differentiated(operands, map[*gorgonia.Node]bool{}) {
+		return nil, o.errSecondOrder()
+	}
+	grads := make(gorgonia.Nodes, len(operands))
+	for _, s := range steps {
+		s.isGradient = true
+		all, offset := s.addTo(result.Graph(), operandsOf(s, operands, dy)), 0
+		if len(s.of) == 1 {
+			grads[s.of[0]] = all
+			continue
+		}
+		for index, i := range s.of {
+			in := o.inputs[i]
+			part := newOp(o.pkg, fmt.Sprintf("%s[%s]", s.name, in.Name), o.dtype, in.Shape,
+				[]Input{{Name: "gradients", Dtype: o.dtype, Shape: s.shape, role: data}})
+			part.Part, part.offset = index, offset
+			grads[i], offset = part.add(gorgonia.Nodes{all}), offset+s.Results[index]
+		}
+	}
+	return grads, nil
+}
+
+// differentiated reports whether any of the nodes, or of those that they depend
+// on, has a gradient already. A second Grad would pass over it.
+func differentiated(nodes gorgonia.Nodes, seen map[*gorgonia.Node]bool) bool {
+	return slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool {
+		if seen[n] {
+			return false
+		}
+		seen[n] = true
+		return n.Deriv() != nil || differentiated(Operands(n), seen)
+	})
+}

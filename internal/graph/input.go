@@ -1,0 +1,181 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+)
+
+// An Input is an operand that has been checked but not yet added to a graph, so
+// that a call which fails can leave the graph as it was. The errors of the
+// functions that make one start with its name, and lack the package's.
+type Input struct {
+	Name  string
+	Dtype tensor.Dtype
+	Shape []int // empty for a scalar
+	// Fixed is a copy of the value of a slice or a constant, and otherwise nil.
+	Fixed *tensor.Dense
+
+	role role
+	node *gorgonia.Node
+}
+
+type role uint8
+
+const (
+	index role = iota // numbers of any type
+	data              // floats of the op's type
+	seed              // the start of a stream of draws
+)
+
+// Data returns an input of float32 or float64, which has a gradient unless it is
+// a constant.
+func Data(name string, n *gorgonia.Node) (Input, error) {
+	in, err := newInput(n)
+	if err == nil && in.Dtype != tensor.Float32 && in.Dtype != tensor.Float64 {
+		err = fmt.Errorf("has dtype %v, must be float32 or float64", in.Dtype)
+	}
+	return in.as(name, data, err)
+}
+
+// Index returns an input of any integer or float type that has no gradient, such
+// as positions or labels.
+func Index[P *gorgonia.Node | []int](name string, operand P) (Input, error) {
+	in, err := newInput(operand)
+	if err == nil {
+		err = dense.CheckNumeric(in.Dtype)
+	}
+	return in.as(name, index, err)
+}
+
+func (in Input) as(name string, r role, err error) (Input, error) {
+	if err != nil {
+		return Input{}, fmt.Errorf("%s %w", name, err)
+	}
+	in.Name, in.role = name, r
+	return in, nil
+}
+
+func (in Input) hasGradient() bool { return in.role == data && in.Fixed == nil }
+
+// newInput checks an operand, and copies its value if that is fixed.
+func newInput[P *gorgonia.Node | []int](operand P) (Input, error) {
+	if list, ok := any(operand).([]int); ok {
+		if len(list) == 0 {
+			return Input{}, errors.New("is empty, must have an entry for each token")
+		}
+		shape := []int{len(list)}
+		return Input{Dtype: tensor.Int, Shape: shape, Fixed: dense.Over(tensor.Int, shape, dense.Ints(slices.Clone(list)).Bytes())}, nil
+	}
+	n := any(operand).(*gorgonia.Node)
+	dtype, shape, err := Inspect(n)
+	if err != nil {
+		return Input{}, err
+	}
+	in := Input{Dtype: dtype, Shape: shape, node: n}
+	if _, constant := n.Op().(gorgonia.Valuer); constant {
+		elements, err := Elements(n.Value(), shape)
+		if err != nil {
+			return Input{}, err
+		}
+		in.Fixed = dense.Over(dtype, shape, slices.Clone(elements.Bytes()))
+	}
+	return in, nil
+}
+
+// Inspect returns the dtype and shape of a node, or an error where Gorgonia
+// would panic on it, which continues the node's name. A scalar has an empty shape.
+func Inspect(n *gorgonia.Node) (tensor.Dtype, []int, error) {
+	if n == nil {
+		return tensor.Dtype{}, nil, errors.New("is nil, must be a node")
+	}
+	element, rank := n.Type(), 0
+	switch t := element.(type) {
+	case gorgonia.TensorType:
+		element, rank = t.Of, t.Dims
+	case *gorgonia.TensorType:
+		element, rank = t.Of, t.Dims
+	}
+	dtype, ok := element.(tensor.Dtype)
+	if !ok || dtype.Type == nil {
+		return tensor.Dtype{}, nil, fmt.Errorf("has type %v, must have a dtype", n.Type())
+	}
+	shape := slices.Clone([]int(n.Shape()))
+	if rank > 0 && len(shape) == 0 {
+		return tensor.Dtype{}, nil, errors.New("has no shape, must be declared with gorgonia.WithShape")
+	}
+	_, err := dense.Size(shape)
+	return dtype, shape, err
+}
+
+// graphOf returns the one graph that the inputs belong to. Constants may belong
+// to any, or to none.
+func graphOf(inputs []Input) (*gorgonia.ExprGraph, error) {
+	var g, ofConstant *gorgonia.ExprGraph
+	for _, in := range inputs {
+		switch n := in.node; {
+		case n == nil: // a slice or a number
+		case isConstant(n):
+			if ofConstant == nil {
+				ofConstant = n.Graph()
+			}
+		case n.Graph() == nil || g != nil && n.Graph() != g:
+			return nil, fmt.Errorf("node %s is outside the graph, all inputs must be in the same one", n.Name())
+		default:
+			g = n.Graph()
+		}
+	}
+	if g == nil {
+		g = ofConstant
+	}
+	if g == nil {
+		return nil, errors.New("no input is in a graph, at least one must be")
+	}
+	return g, nil
+}
+
+func isConstant(n *gorgonia.Node) bool {
+	_, constant := n.Op().(gorgonia.Valuer)
+	return constant
+}
+
+// nodesIn returns the nodes of g that an op should read for its inputs.
+func nodesIn(g *gorgonia.ExprGraph, inputs []Input) gorgonia.Nodes {
+	nodes := make(gorgonia.Nodes, len(inputs))
+	for i, in := range inputs {
+		nodes[i] = in.node
+		if in.Fixed != nil {
+			nodes[i] = in.literal(g)
+		}
+		if in.role == seed {
+			nodes[i] = in.draws(nodes[i])
+		}
+	}
+	return nodes
+}
+
+// literal gives a fixed value a node of its own, because Gorgonia merges
+// constants that differ only in the middle.
+func (in Input) literal(g *gorgonia.ExprGraph) *gorgonia.Node {
+	// A constant that is already in g needs a reader all the same, or else a
+	// LispMachine takes it for a cost.
+	var (
+		ignored  []Input
+		operands gorgonia.Nodes
+	)
+	if in.node != nil && in.node.Graph() == g {
+		ignored, operands = []Input{{Name: in.Name, Shape: in.Shape}}, gorgonia.Nodes{in.node}
+	}
+	shape := in.Shape
+	if len(shape) == 0 {
+		shape = []int{1} // not every dtype has a gorgonia.Scalar
+	}
+	o := newOp("rope", "literal", in.Dtype, shape, ignored)
+	o.Literal = in.Fixed.Raw
+	return o.addTo(g, operands)
+}

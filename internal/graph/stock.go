@@ -1,0 +1,164 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/pool"
+)
+
+// stock is the part of an op that runs it on the TapeMachine and the LispMachine.
+type stock struct {
+	reuse      bool
+	kept       []byte // the last result, if it is reused
+	offset     int    // of a Part in its operand
+	evaluating atomic.Bool
+}
+
+var (
+	frames  pool.Of[Frame]
+	scratch pool.Of[[]byte]
+)
+
+// SetTraining implements gorgonia.TrainModeOp.
+func (o *op) SetTraining(training bool) error {
+	o.evaluating.Store(!training)
+	return nil
+}
+
+// Do implements gorgonia.Op. Several results lie end to end in one vector. The
+// value always has a new header, since machines write to it and recycle it.
+func (o *op) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
+	f, err := o.load(values)
+	if err != nil {
+		return nil, err
+	}
+	defer f.release()
+	var result []byte
+	switch {
+	case o.Literal != nil:
+		result = o.Literal
+	case o.Part >= 0:
+		result = slices.Clip(f.In[0].Bytes()[o.offset:][:o.Results[0]])
+	case o.Undo != nil && !o.inOwnGraph(f.In):
+		return nil, o.errCloned()
+	default:
+		result = o.storage(f.In)
+		if err := o.runInto(result, f); err != nil {
+			return nil, err
+		}
+	}
+	return Over(o.dtype, o.shape, result), nil
+}
+
+func (o *op) errCloned() error {
+	return fmt.Errorf("%s: %s is in a clone of its graph, which would share its state: build the graph again instead", o.pkg, o.name)
+}
+
+// load returns a frame with the elements of the values.
+func (o *op) load(values []gorgonia.Value) (*Frame, error) {
+	if len(values) != len(o.inputs) {
+		return nil, fmt.Errorf("%s: %s has %d inputs, must have %d", o.pkg, o.name, len(values), len(o.inputs))
+	}
+	f := frames.Get()
+	f.Evaluating = o.evaluating.Load()
+	for i, in := range o.inputs {
+		shape := in.Shape
+		if in.role == seed {
+			shape = drawShape
+		}
+		elements, err := Elements(values[i], shape)
+		if err == nil {
+			err = dense.CheckNumeric(values[i].Dtype())
+		}
+		if err != nil {
+			f.release()
+			return nil, fmt.Errorf("%s: %s %w", o.pkg, in.Name, err)
+		}
+		f.In = append(f.In, elements)
+	}
+	return f, nil
+}
+
+func (f *Frame) release() {
+	clear(f.In)
+	clear(f.Out)
+	f.In, f.Out = f.In[:0], f.Out[:0]
+	frames.Put(f)
+}
+
+// storage returns room for the results, of any content, apart from the inputs.
+func (o *op) storage(inputs []dense.Numbers) []byte {
+	// The last result may have been fed back as an input.
+	if o.kept != nil && !slices.ContainsFunc(inputs, func(in dense.Numbers) bool { return dense.Overlap(in.Bytes(), o.kept) }) {
+		return o.kept
+	}
+	result := make([]byte, bytesIn(o.dtype, o.shape))
+	if o.reuse {
+		o.kept = result
+	}
+	return result
+}
+
+// runInto computes the results end to end.
+func (o *op) runInto(packed []byte, f *Frame) error {
+	for _, size := range o.Results {
+		f.Out, packed = append(f.Out, packed[:size:size]), packed[size:]
+	}
+	return o.Run(f)
+}
+
+// DoDiff implements gorgonia.ADOp, for the LispMachine. It adds to the operands'
+// gradients, since other nodes may read the same operands.
+func (o *op) DoDiff(_ gorgonia.ExecutionContext, operands gorgonia.Nodes, result *gorgonia.Node) error {
+	if !slices.ContainsFunc(o.inputs, Input.hasGradient) && o.Undo == nil {
+		return nil
+	}
+	steps, err := o.gradientSteps()
+	if err != nil {
+		// An op cannot tell beforehand that a backward pass will follow.
+		for _, n := range slices.Backward(result.Graph().AllNodes()) {
+			if other, ok := n.Op().(*op); ok && other.Undo != nil {
+				other.Undo()
+			}
+		}
+		return err
+	}
+	dy, err := gradientValue(result)
+	if err != nil {
+		return fmt.Errorf("%s: the result of %s %w", o.pkg, o.name, err)
+	}
+	values := make([]gorgonia.Value, len(operands))
+	for i, n := range operands {
+		values[i] = n.Value()
+	}
+	for _, s := range steps {
+		if err := s.addGradients(operands, operandsOf(s, values, dy)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s gradientStep) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
+	f, err := s.load(values)
+	if err != nil {
+		return err
+	}
+	defer f.release()
+	packed := scratch.Get()
+	defer scratch.Put(packed)
+	if err := s.runInto(pool.Resize(packed, bytesIn(s.dtype, s.shape)), f); err != nil {
+		return err
+	}
+	for result, i := range s.of {
+		if err := addGradient(to[i], s.dtype, f.Out[result]); err != nil {
+			return fmt.Errorf("%s: %s %w", s.pkg, s.inputs[i].Name, err)
+		}
+	}
+	return nil
+}
