@@ -8,10 +8,16 @@ import (
 )
 
 const (
-	// linger is how long a helper polls for another job before it exits.
+	// linger is about how long a helper polls for another job before it exits.
 	linger = 100 * time.Microsecond
 	// pollsPerYield spaces the calls to the scheduler some microseconds apart.
 	pollsPerYield = 1 << 14
+	// lingerPolls stands for linger, because the clock stands still for a helper
+	// that was started in a testing/synctest bubble.
+	lingerPolls = 16 * pollsPerYield
+	// maxJobs ends a helper even if callers keep it busy, since such a bubble
+	// waits for it.
+	maxJobs = 1 << 14
 )
 
 // A helper is a mailbox and the goroutine, if any, that polls it. The mailbox
@@ -87,22 +93,35 @@ func withdraw(j *job, offered uint64) {
 	}
 }
 
-// poll serves jobs until none has come for the linger time.
+// poll serves jobs until none has come for a while.
 func (h *helper) poll(worker int) {
-	var idleSince time.Time
-	for polls := 1; ; polls++ {
+	for polls, served := 1, 0; ; polls++ {
 		if j := h.mailbox.Load(); j != idle && h.mailbox.CompareAndSwap(j, busy) {
-			j.work(worker)
+			j.help(worker)
+			if served++; served == maxJobs {
+				h.mailbox.Store(nil)
+				j.finished.Add(1)
+				return
+			}
 			h.mailbox.Store(idle)
 			j.finished.Add(1)
-			polls, idleSince = 0, time.Time{}
+			polls = 0
 		} else if polls%pollsPerYield == 0 {
-			if idleSince.IsZero() {
-				idleSince = time.Now()
-			} else if time.Since(idleSince) > linger && h.mailbox.CompareAndSwap(idle, nil) {
+			if polls >= lingerPolls && h.mailbox.CompareAndSwap(idle, nil) {
 				return
 			}
 			runtime.Gosched()
 		}
 	}
+}
+
+// help is work on a helper, where a panic would end the process.
+func (j *job) help(worker int) {
+	defer func() {
+		if p := recover(); p != nil {
+			kept := p
+			j.panicked.Store(&kept)
+		}
+	}()
+	j.work(worker)
 }

@@ -7,7 +7,6 @@
 package parallel
 
 import (
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -39,16 +38,17 @@ func (f Func) Run(item int) { f(item) }
 // callers counts the goroutines that are inside Do with a job worth sharing.
 var callers atomic.Int32
 
-// Do runs items 0 to items-1 of task, each once, on at most GOMAXPROCS threads,
+// Do runs items 0 to items-1 of task, each once, on at most [Threads] threads,
 // and returns when all have finished. The cost is a rough estimate of the
 // whole job's time on one thread. Do allocates nothing once warm, and may be
-// called from many goroutines and from within a task.
+// called from many goroutines and from within a task. A panic in the task
+// reaches the caller, once no thread is at work on it.
 func Do(task Task, items int, cost time.Duration) {
 	workers := min(items, int(min(cost/minShare, maxWorkers)))
 	if workers > 1 {
 		others := int(callers.Add(1)) - 1
 		defer callers.Add(-1)
-		workers = min(workers, runtime.GOMAXPROCS(0)-others)
+		workers = min(workers, Threads()-others)
 	}
 	if workers <= 1 {
 		for item := range items {
@@ -59,9 +59,15 @@ func Do(task Task, items int, cost time.Duration) {
 
 	j := jobs.Get()
 	j.divide(task, items, workers)
-	offered := offer(j, cost)
+	defer j.finish(offer(j, cost))
 	j.work(0)
+}
+
+func (j *job) finish(offered uint64) {
 	withdraw(j, offered)
+	if p := j.panicked.Load(); p != nil {
+		panic(*p)
+	}
 	j.task = nil
 	jobs.Put(j)
 }
@@ -74,7 +80,8 @@ type job struct {
 	task     Task
 	workers  int
 	finished atomic.Int32 // helpers that have left the job
-	_        [cacheLine - 32]byte
+	panicked atomic.Pointer[any]
+	_        [cacheLine - 40]byte
 	shares   [maxWorkers]share
 }
 

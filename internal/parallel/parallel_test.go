@@ -11,6 +11,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// useThreads pretends that the machine has n cores.
+func useThreads(t *testing.T, n int) {
+	oldCores, oldProcs := cores, runtime.GOMAXPROCS(n)
+	cores = n
+	t.Cleanup(func() {
+		cores = oldCores
+		runtime.GOMAXPROCS(oldProcs)
+	})
+}
+
 func assertEachItemOnce(t *testing.T, items int, cost time.Duration) {
 	runs := make([]int, items)
 	Do(Func(func(item int) { runs[item]++ }), items, cost)
@@ -20,9 +30,8 @@ func assertEachItemOnce(t *testing.T, items int, cost time.Duration) {
 }
 
 func TestEachItemRunsOnce(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, threads := range []int{1, 2, 7} {
-		runtime.GOMAXPROCS(threads)
+		useThreads(t, threads)
 		for items := range 70 {
 			assertEachItemOnce(t, items, time.Duration(items)*time.Microsecond)
 		}
@@ -30,7 +39,7 @@ func TestEachItemRunsOnce(t *testing.T) {
 }
 
 func TestConcurrentAndNestedJobs(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	useThreads(t, 8)
 	var wg sync.WaitGroup
 	for range 3 {
 		wg.Add(1)
@@ -45,7 +54,7 @@ func TestConcurrentAndNestedJobs(t *testing.T) {
 }
 
 func TestHelpersJoinAndThenExit(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	useThreads(t, 3)
 	gone := func() bool {
 		for i := range helpers {
 			if helpers[i].mailbox.Load() != nil {
@@ -66,4 +75,20 @@ func TestHelpersJoinAndThenExit(t *testing.T) {
 		running.Add(-1)
 	}), 100, time.Second)
 	require.Eventually(t, gone, time.Minute, time.Millisecond)
+}
+
+func TestPanicOnAHelperReachesTheCaller(t *testing.T) {
+	useThreads(t, 2)
+	var begun atomic.Int32
+	require.PanicsWithValue(t, "item 1", func() {
+		Do(Func(func(item int) {
+			for begun.Add(1); begun.Load() < 2; {
+				runtime.Gosched()
+			}
+			if item == 1 {
+				panic("item 1")
+			}
+		}), 2, time.Second)
+	})
+	assertEachItemOnce(t, 50, time.Second)
 }
