@@ -41,9 +41,11 @@ func snapshot(s Scaling) Scaling {
 
 // dependsOnLength assumes that a scaling does unless it is known not to.
 func dependsOnLength(s Scaling) bool {
-	switch s.(type) {
+	switch s := s.(type) {
 	case nil, Linear, YaRN, Llama3, Proportional:
 		return false
+	case DynamicNTK:
+		return s.Alpha == 0
 	}
 	return true
 }
@@ -68,23 +70,16 @@ func (s Linear) Scale(freq []float64, _, _ float64) (float64, error) {
 type DynamicNTK struct {
 	Factor    float64 // positive
 	MaxLength int     // positive
-	// Alpha, unless 0, raises the base by Alpha^(R/(R−2)) while L ≤ MaxLength,
-	// as Hunyuan does.
+	// Alpha, unless 0, raises the base by Alpha^(R/(R−2)) at every length
+	// instead, as Hunyuan does. Factor and MaxLength are then unused.
 	Alpha float64
 }
 
 // Scale implements [Scaling].
 func (s DynamicNTK) Scale(freq []float64, _, length float64) (float64, error) {
-	limit, stretch := float64(s.MaxLength), cmp.Or(s.Alpha, 1)
-	if err := errors.Join(
-		positive("DynamicNTK.Factor", s.Factor),
-		positive("DynamicNTK.MaxLength", limit),
-		positive("DynamicNTK.Alpha", stretch),
-	); err != nil {
+	stretch, err := s.stretch(length)
+	if err != nil {
 		return 0, err
-	}
-	if length > limit {
-		stretch = s.Factor*length/limit - s.Factor + 1
 	}
 	if stretch != 1 && len(freq) > 1 {
 		// The new base leaves the first pair alone, slows the last by stretch,
@@ -100,6 +95,19 @@ func (s DynamicNTK) Scale(freq []float64, _, length float64) (float64, error) {
 		}
 	}
 	return 1, nil
+}
+
+// stretch returns how many times slower the last pair turns at a length.
+func (s DynamicNTK) stretch(length float64) (float64, error) {
+	if s.Alpha != 0 {
+		return s.Alpha, positive("DynamicNTK.Alpha", s.Alpha)
+	}
+	limit := float64(s.MaxLength)
+	err := errors.Join(positive("DynamicNTK.Factor", s.Factor), positive("DynamicNTK.MaxLength", limit))
+	if length <= limit {
+		return 1, err
+	}
+	return s.Factor*length/limit - s.Factor + 1, err
 }
 
 // YaRN keeps the fast pairs, divides the slow ones by Factor, blends those

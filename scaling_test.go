@@ -67,7 +67,8 @@ func TestScaledFrequencies(t *testing.T) {
 		{rope.DynamicNTK{Factor: 2, MaxLength: 100}, 100, ladder(1e4, 8), 1},
 		{rope.DynamicNTK{Factor: 2, MaxLength: 100}, 450, ladder(1e4*math.Pow(8, 8./6), 8), 1},
 		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 100, ladder(1e4*81, 8), 1},
-		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 450, ladder(1e4*16, 8), 1},
+		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 450, ladder(1e4*81, 8), 1},
+		{rope.DynamicNTK{Alpha: 27}, 1e6, ladder(1e4*81, 8), 1},
 		{rope.YaRN{Factor: 4, OriginalLength: 1000}, 1, truncated, h(1)},
 		{rope.YaRN{Factor: 4, OriginalLength: 1000, MScale: 2}, 1, truncated, h(1)},
 		{rope.YaRN{Factor: 4, OriginalLength: 1000, MScale: 2, MScaleAllDim: 3}, 1, truncated, h(2) / h(3)},
@@ -157,4 +158,13 @@ func TestScalingThatFailsLaterLeavesDstAlone(t *testing.T) {
 	require.ErrorIs(t, r.Forward(x, x, []int{2}, []int{10}), tooLong)
 	require.NoError(t, r.Forward(x, x, []int{2}, []int{1}))
 	requireClose(t, []float64{math.Cos(2), math.Sin(2)}, x, 1e-6)
+}
+
+// Keys that are cached under Alpha stay valid however long the text grows.
+func TestAlphaDoesNotDependOnLength(t *testing.T) {
+	for alpha, want := range map[float64]bool{0: true, 1000: false} {
+		d, err := rope.Describe(8, rope.WithScaling(rope.DynamicNTK{Factor: 1, MaxLength: 16, Alpha: alpha}))
+		require.NoError(t, err)
+		require.Equal(t, want, d.LengthDependent, "Alpha %v", alpha)
+	}
 }
