@@ -31,53 +31,29 @@ func (impl Implementation) Sgemm(tA, tB blas.Transpose, m, n, k int, alpha float
 	if gemm.Tiny(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc) {
 		return
 	}
-	var p product
-	valid := p.a.set(tA, a, m, k, lda) && p.b.set(tB, b, k, n, ldb) && gemm.Fits(len(c), m, n, ldc)
-	if !valid || alpha != 0 && !gemm.Vectorized[float32]() {
+	opA, validA := operand(tA, a, m, k, lda)
+	opB, validB := operand(tB, b, k, n, ldb)
+	if !validA || !validB || !gemm.Fits(len(c), m, n, ldc) {
 		// Empty matrices go this way too.
 		impl.Implementation.Sgemm(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
 		return
 	}
-	p.c, p.k, p.alpha, p.mode = gemm.Strided(c, m, n, ldc), k, alpha, beta != 0
+	result := gemm.Strided(c, m, n, ldc)
 	if beta != 1 && (beta != 0 || alpha == 0) {
-		gemm.Scale(p.c, beta)
+		gemm.Scale(result, beta)
 	}
 	if alpha != 0 {
-		p.compute()
+		gemm.Product(result, opA, opB, alpha, beta != 0, gemm.Full)
 	}
 }
 
-type matrix = gemm.Matrix[float32]
-
-// An operand is a matrix as it is stored, and whether its transpose is meant.
-type operand struct {
-	matrix
-	transposed bool
-}
-
-// set makes o an operand of the given size after transposition, and reports
-// whether that is valid and not empty.
-func (o *operand) set(t blas.Transpose, data []float32, rows, cols, stride int) bool {
-	if o.transposed = t == blas.Trans || t == blas.ConjTrans; o.transposed {
-		rows, cols = cols, rows
+// operand returns op(X) of the given size, and whether it is valid and not empty.
+func operand(t blas.Transpose, x []float32, rows, cols, stride int) (op gemm.Operand[float32], valid bool) {
+	switch {
+	case t == blas.NoTrans && gemm.Fits(len(x), rows, cols, stride):
+		return gemm.Strided(x, rows, cols, stride).Plain(), true
+	case (t == blas.Trans || t == blas.ConjTrans) && gemm.Fits(len(x), cols, rows, stride):
+		return gemm.Strided(x, cols, rows, stride).Transposed(), true
 	}
-	if !o.transposed && t != blas.NoTrans || !gemm.Fits(len(data), rows, cols, stride) {
-		return false
-	}
-	o.matrix = gemm.Strided(data, rows, cols, stride)
-	return true
-}
-
-// isColumn reports whether m is a single column with no gaps.
-func isColumn(m matrix) bool { return m.Cols() == 1 && m.Rows() > 1 && m.Compact() }
-
-// asRow returns such a column as a row, which fills a vector's lanes.
-func asRow(column matrix) matrix { return gemm.Dense(column.Data(), 1, column.Rows()) }
-
-// block returns the stored form of a block of the operand.
-func (o *operand) block(i, j, rows, cols int) matrix {
-	if o.transposed {
-		return o.Block(j, i, cols, rows)
-	}
-	return o.Block(i, j, rows, cols)
+	return op, false
 }
