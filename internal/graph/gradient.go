@@ -113,7 +113,8 @@ func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgon
 	if err != nil {
 		return nil, err
 	}
-	if o.isGradient && differentiated(operands, map[*gorgonia.Node]bool{}) {
+	// A second Grad passes over every node that has a gradient already.
+	if o.isGradient && slices.ContainsFunc(Sorted(operands), func(n *gorgonia.Node) bool { return n.Deriv() != nil }) {
 		return nil, o.errSecondOrder()
 	}
 	grads := make(gorgonia.Nodes, len(operands))
@@ -133,16 +134,4 @@ func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgon
 		}
 	}
 	return grads, nil
-}
-
-// differentiated reports whether any of the nodes, or of those that they depend
-// on, has a gradient already. A second Grad would pass over it.
-func differentiated(nodes gorgonia.Nodes, seen map[*gorgonia.Node]bool) bool {
-	return slices.ContainsFunc(nodes, func(n *gorgonia.Node) bool {
-		if seen[n] {
-			return false
-		}
-		seen[n] = true
-		return n.Deriv() != nil || differentiated(Operands(n), seen)
-	})
 }

@@ -1,8 +1,10 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"gorgonia.org/gorgonia"
@@ -33,4 +35,32 @@ func Operands(n *gorgonia.Node) gorgonia.Nodes {
 // of a value and a gradient there.
 func Binding(n *gorgonia.Node) *gorgonia.Value {
 	return (*gorgonia.Value)(unsafe.Add(unsafe.Pointer(n), bindingAt))
+}
+
+// Stock returns the name of the type of n's op and its fields, if the op is one
+// of Gorgonia's own, which exports few of them. Otherwise the name is empty.
+func Stock(n *gorgonia.Node) (name string, fields reflect.Value) {
+	v := reflect.Indirect(reflect.ValueOf(n.Op()))
+	if !v.IsValid() || v.Type().PkgPath() != reflect.TypeFor[gorgonia.Node]().PkgPath() {
+		return "", reflect.Value{}
+	}
+	return v.Type().Name(), v
+}
+
+// Sorted returns the nodes and all that they depend on, each after its operands,
+// and otherwise in the order in which they were made.
+func Sorted(nodes gorgonia.Nodes) (sorted gorgonia.Nodes) {
+	seen := map[*gorgonia.Node]bool{}
+	var visit func(gorgonia.Nodes)
+	visit = func(nodes gorgonia.Nodes) {
+		for _, n := range nodes {
+			if !seen[n] {
+				seen[n] = true
+				visit(Operands(n))
+				sorted = append(sorted, n)
+			}
+		}
+	}
+	visit(slices.SortedFunc(slices.Values(nodes), func(a, b *gorgonia.Node) int { return cmp.Compare(a.ID(), b.ID()) }))
+	return sorted
 }

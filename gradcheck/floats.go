@@ -1,0 +1,54 @@
+package gradcheck
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
+
+// floats is the storage of a float32 or float64 value.
+type floats dense.Numbers
+
+func floatsOf(n *gorgonia.Node, size int) (floats, error) {
+	v := n.Value()
+	elements, err := graph.Elements(v, v.Shape())
+	if err == nil && (elements.Len() != size || v.Dtype() != tensor.Float32 && v.Dtype() != tensor.Float64) {
+		err = fmt.Errorf("has %d elements of %v, must have %d floats", elements.Len(), v.Dtype(), size)
+	}
+	return floats(elements), err
+}
+
+func (s floats) at(i int) float64 {
+	list := dense.Numbers(s)
+	if list.Kind() == reflect.Float32 {
+		return float64(dense.Cast[float32](list.Bytes())[i])
+	}
+	return dense.Cast[float64](list.Bytes())[i]
+}
+
+func (s floats) all() []float64 {
+	values := make([]float64, dense.Numbers(s).Len())
+	for i := range values {
+		values[i] = s.at(i)
+	}
+	return values
+}
+
+func (s floats) set(from int, values []float64) {
+	list := dense.Numbers(s)
+	if list.Kind() == reflect.Float64 {
+		copy(dense.Cast[float64](list.Bytes())[from:], values)
+		return
+	}
+	for i, v := range values {
+		dense.Cast[float32](list.Bytes())[from+i] = float32(v)
+	}
+}

@@ -1,0 +1,241 @@
+package gradcheck
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/program"
+)
+
+// A function is a weighted sum of y, in a private copy of the graph below y.
+type function struct {
+	y, dy   *gorgonia.Node
+	forward *program.Program
+	inputs  []*input
+
+	weights, base   []float64 // base is y where the inputs are
+	norm            float64   // of the weighted elements of y
+	largestGradient float64
+	size            int // elements in all nodes
+	hasFloat32      bool
+
+	statistics map[*tensor.Dense][]byte // of stock BatchNorm ops, which the copy shares
+}
+
+// An input is one whose gradient is checked.
+type input struct {
+	name   string
+	shape  []int
+	node   *gorgonia.Node
+	values floats
+
+	at, gradient []float64
+	magnitude    float64 // the root mean square of at, or 1 if that is 0
+}
+
+func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*function, error) {
+	if _, err := graph.Data("y", y); err != nil {
+		return nil, err
+	}
+	f := &function{statistics: map[*tensor.Dense][]byte{}}
+	g, copies := gorgonia.NewGraph(), map[*gorgonia.Node]*gorgonia.Node{}
+	for _, n := range graph.Sorted(gorgonia.Nodes{y}) {
+		if err := f.copyNode(g, n, copies); err != nil {
+			return nil, fmt.Errorf("node %s: %w", n.Name(), err)
+		}
+	}
+	for i, n := range wrt {
+		if _, err := graph.Data(fmt.Sprintf("wrt[%d]", i), n); err != nil {
+			return nil, err
+		}
+		switch {
+		case n.Op() != nil:
+			return nil, fmt.Errorf("node %s has an op, must be an input", n.Name())
+		case copies[n] == nil:
+			return nil, fmt.Errorf("y does not depend on input %s", n.Name())
+		case slices.Index(wrt, n) == i:
+			x, err := newInput(n.Name(), copies[n])
+			if err != nil {
+				return nil, fmt.Errorf("input %s %w", n.Name(), err)
+			}
+			f.inputs = append(f.inputs, x)
+		}
+	}
+
+	f.y, f.weights = copies[y], []float64{1}
+	if size := y.DataSize(); size > 1 {
+		f.weights = make([]float64, size)
+		for i := range f.weights {
+			f.weights[i] = float64(float32(signedUnit(random)))
+		}
+	}
+	dy := dense.NumbersOver(y.Dtype(), make([]byte, len(f.weights)*int(y.Dtype().Size())))
+	floats(dy).set(0, f.weights)
+	f.dy = gorgonia.NewUniqueNode(gorgonia.In(g), gorgonia.WithType(y.Type()), gorgonia.WithShape(y.Shape()...), gorgonia.WithName("dy"))
+	*graph.Binding(f.dy) = graph.Over(y.Dtype(), y.Shape(), dy.Bytes())
+	return f, nil
+}
+
+// signedUnit returns a number whose magnitude is from 0.5 to 1, so that nothing
+// is left out and no two faults cancel.
+func signedUnit(random *rand.Rand) float64 {
+	u := random.Float64() - 0.5
+	return u + math.Copysign(0.5, u)
+}
+
+// copyNode adds n to g. Constants and random nodes become inputs.
+func (f *function) copyNode(g *gorgonia.ExprGraph, n *gorgonia.Node, copies map[*gorgonia.Node]*gorgonia.Node) error {
+	dtype, shape, err := graph.Inspect(n)
+	if err != nil {
+		return err
+	}
+	f.size, f.hasFloat32 = f.size+max(1, n.DataSize()), f.hasFloat32 || dtype == tensor.Float32
+	opts := []gorgonia.NodeConsOpt{gorgonia.In(g), gorgonia.WithType(n.Type()), gorgonia.WithShape(shape...)}
+
+	value := n.Value()
+	switch kind, _ := graph.Stock(n); {
+	case kind == "randomOp" && value == nil:
+		if value, err = n.Op().Do(); err != nil {
+			return err
+		}
+	case kind == "randomOp", kind == "constantScalar", kind == "constantTensor", n.Op() == nil:
+		if value == nil {
+			return program.ErrNoValue
+		}
+	default:
+		var operands gorgonia.Nodes
+		for _, operand := range graph.Operands(n) {
+			operands = append(operands, copies[operand])
+		}
+		copies[n] = gorgonia.NewUniqueNode(append(opts, gorgonia.WithOp(n.Op()), gorgonia.WithChildren(operands))...)
+		gorgonia.WithName(n.Name())(copies[n])
+		f.saveStatistics(n.Op())
+		return nil
+	}
+	// Inputs of one name would merge.
+	copies[n] = gorgonia.NewUniqueNode(append(opts, gorgonia.WithName(fmt.Sprintf("%s (%d)", n.Name(), len(copies))))...)
+	*graph.Binding(copies[n]) = value
+	return nil
+}
+
+func (f *function) saveStatistics(op gorgonia.Op) {
+	if norm, ok := op.(*gorgonia.BatchNormOp); ok {
+		mean, variance := norm.Stats()
+		for _, t := range []tensor.Tensor{mean, variance} {
+			if t, ok := t.(*tensor.Dense); ok {
+				f.statistics[t] = slices.Clone(t.Raw)
+			}
+		}
+	}
+}
+
+func (f *function) restore() {
+	for t, raw := range f.statistics {
+		copy(t.Raw, raw)
+	}
+}
+
+// newInput gives n a value of its own, which can be moved.
+func newInput(name string, n *gorgonia.Node) (*input, error) {
+	elements, err := graph.Elements(n.Value(), n.Shape())
+	if err != nil {
+		return nil, err
+	}
+	if n.Value().Dtype() != n.Dtype() {
+		return nil, fmt.Errorf("holds a value of dtype %v, must hold %v", n.Value().Dtype(), n.Dtype())
+	}
+	raw := slices.Clone(elements.Bytes())
+	*graph.Binding(n) = graph.Over(n.Dtype(), n.Shape(), raw)
+	x := &input{name: name, shape: n.Shape(), node: n, values: floats(dense.NumbersOver(n.Dtype(), raw))}
+	x.at = x.values.all()
+	for _, v := range x.at {
+		if finite(v) { // a mask may hold -Inf
+			x.magnitude = math.Hypot(x.magnitude, v)
+		}
+	}
+	if x.magnitude /= math.Sqrt(float64(len(x.at))); x.magnitude == 0 {
+		x.magnitude = 1
+	}
+	return x, nil
+}
+
+// differentiate computes y and the gradients where the inputs are.
+func (f *function) differentiate() error {
+	var wrt gorgonia.Nodes
+	for _, x := range f.inputs {
+		wrt = append(wrt, x.node)
+	}
+	grads, err := gorgonia.Nodes{f.dy}, error(nil)
+	if f.y.Op() != nil {
+		if grads, err = gorgonia.Backpropagate(gorgonia.Nodes{f.y}, grads, wrt); err != nil {
+			return err
+		}
+	}
+	if _, err := run(append(grads, f.y)); err != nil {
+		return err
+	}
+	for i, x := range f.inputs {
+		gradient, err := floatsOf(grads[i], len(x.at))
+		if err != nil {
+			return fmt.Errorf("the gradient of input %s %w", x.name, err)
+		}
+		x.gradient = gradient.all()
+		for _, g := range x.gradient {
+			if finite(g) {
+				f.largestGradient = max(f.largestGradient, math.Abs(g))
+			}
+		}
+	}
+
+	if f.forward, err = run(gorgonia.Nodes{f.y}); err != nil {
+		return err
+	}
+	y, err := floatsOf(f.y, len(f.weights))
+	if err != nil {
+		return fmt.Errorf("y %w", err)
+	}
+	f.base = y.all()
+	for i, v := range f.base {
+		if !finite(v) {
+			return fmt.Errorf("element %d of y is %v, must be finite", i, v)
+		}
+		f.norm = math.Hypot(f.norm, f.weights[i]*v)
+	}
+	if change, err := f.change(); err != nil || math.Abs(change) <= 8*precisionOf(f).epsilon*f.norm {
+		return err
+	}
+	return errors.New("y changes from run to run, must depend on the inputs alone: use nn.Dropout in place of gorgonia.Dropout")
+}
+
+// run computes some nodes, and returns the program that does so again.
+func run(nodes gorgonia.Nodes) (*program.Program, error) {
+	p, err := program.New(graph.Sorted(nodes), nodes)
+	if err != nil {
+		return nil, err
+	}
+	p.Frame.Repeatable = true
+	return p, p.Run()
+}
+
+// change returns how far the function is from its base at the inputs' values.
+func (f *function) change() (sum float64, err error) {
+	if err := f.forward.Run(); err != nil {
+		return 0, err
+	}
+	y, err := floatsOf(f.y, len(f.weights))
+	if err != nil {
+		return 0, fmt.Errorf("y %w", err)
+	}
+	for i, w := range f.weights {
+		sum += w * (y.at(i) - f.base[i])
+	}
+	return sum, nil
+}

@@ -1,0 +1,173 @@
+// Package gradcheck compares the gradients of a Gorgonia graph with central
+// differences.
+//
+// [Check] weights the elements of y at random, which makes a scalar, and takes
+// that scalar's gradient. It then moves the elements of each input: one at a time
+// in a small graph, and in a large one a block at a time, along a random
+// direction. So every element is covered, in a number of runs that falls as the
+// graph grows. A block that fails is halved until one element is left.
+//
+// A difference counts only if it exceeds the tolerance and also the error of the
+// measurement, which Check estimates from a range of steps. Rounding and kinks,
+// such as that of Rectify, therefore raise no alarm. The price is that float32
+// can hide a fault that is small beside the rounding of y: prefer float64.
+package gradcheck
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// An Option changes a setting from its default.
+type Option func(*settings)
+
+type settings struct {
+	seed      uint64
+	tolerance *float64
+}
+
+// WithSeed chooses other weights and directions. The default is 0.
+func WithSeed(seed uint64) Option { return func(s *settings) { s.seed = seed } }
+
+// WithTolerance sets the relative difference that is allowed, between 0 and 1.
+// The default is 1e-6, or 2e-3 if anything that y depends on is float32.
+func WithTolerance(relative float64) Option { return func(s *settings) { s.tolerance = &relative } }
+
+// Check returns nil if the gradients of y with respect to the inputs in wrt are
+// right at the inputs' present values. Otherwise its error names an input, an
+// element, the gradient there and the central difference.
+//
+// The node y is float32 or float64, of any shape. Every input that it depends on
+// must have a value. Check works on a copy, before or after gorgonia.Grad, and
+// leaves the graph and its values as they were. Random nodes and the masks of
+// nn.Dropout are held still.
+func Check(y *gorgonia.Node, wrt gorgonia.Nodes, opts ...Option) error {
+	if err := check(y, wrt, opts); err != nil {
+		return fmt.Errorf("gradcheck: %w", err)
+	}
+	return nil
+}
+
+func check(y *gorgonia.Node, wrt gorgonia.Nodes, opts []Option) (err error) {
+	defer graph.Recover(&err) // Gorgonia panics on an op that has no gradient
+	var s settings
+	for i, opt := range opts {
+		if opt == nil {
+			return fmt.Errorf("option %d is nil, must come from a With function", i)
+		}
+		opt(&s)
+	}
+	if t := s.tolerance; t != nil && !(0 < *t && *t < 1) {
+		return fmt.Errorf("tolerance is %v, must be between 0 and 1", *t)
+	}
+	if len(wrt) == 0 {
+		return errors.New("wrt is empty, must have an input")
+	}
+	random := rand.New(rand.NewPCG(s.seed, 0))
+	f, err := newFunction(y, wrt, random)
+	if err != nil {
+		return err
+	}
+	defer f.restore()
+	if err := f.differentiate(); err != nil {
+		return err
+	}
+	c := checker{f, precisionOf(f), random}
+	if s.tolerance != nil {
+		c.tolerance = *s.tolerance
+	}
+	for _, x := range f.inputs {
+		if err := c.checkInput(x); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A checker holds one call of Check.
+type checker struct {
+	*function
+	precision
+	random *rand.Rand
+}
+
+const (
+	maxProbes = 1024
+	// effort bounds the number of probes times the elements in the graph.
+	effort = 1 << 27
+)
+
+func (c checker) checkInput(x *input) error {
+	for i, g := range x.gradient {
+		if !finite(g) {
+			return c.mismatch(x, i)
+		}
+	}
+	size := len(x.at)
+	blocks := min(size, max(2, min(maxProbes, effort/c.size)/len(c.inputs)))
+	for i := range blocks {
+		b := block{x, size * i / blocks, size * (i + 1) / blocks}
+		if m, err := c.measure(b); err != nil {
+			return err
+		} else if m.excess <= 1 {
+			continue
+		}
+		if err := c.locate(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// locate returns the error for a block that has failed once, or nil if it does
+// not fail again.
+func (c checker) locate(b block) error {
+	worst, m := b, measurement{excess: math.Inf(1)}
+	for worst.to-worst.from > 1 {
+		middle := (worst.from + worst.to) / 2
+		halves := [2]block{{b.input, worst.from, middle}, {b.input, middle, worst.to}}
+		m.excess = -1
+		for _, half := range halves {
+			next, err := c.measure(half)
+			if err != nil {
+				return err
+			}
+			if next.excess > m.excess {
+				worst, m = half, next
+			}
+			if m.excess > 2 {
+				break
+			}
+		}
+	}
+	// A fault can be plain in the block though rounding hides it in each element.
+	for again := 0; m.excess <= 1 && again < 2; again++ {
+		if whole, err := c.measure(b); err != nil || whole.excess <= 1 {
+			return err
+		}
+	}
+	return c.mismatch(b.input, worst.from)
+}
+
+func (c checker) mismatch(x *input, element int) error {
+	m, err := c.measure(block{x, element, element + 1})
+	if err != nil {
+		return err
+	}
+	coordinates := make([]int, len(x.shape))
+	for axis, rest := len(x.shape)-1, element; axis >= 0; axis-- {
+		coordinates[axis], rest = rest%x.shape[axis], rest/x.shape[axis]
+	}
+	weighted := ""
+	if len(c.weights) > 1 {
+		weighted = ", for a weighted sum of y"
+	}
+	return fmt.Errorf("input %s, element %d at %v: the gradient is %.6g, but central differences give %.6g%s",
+		x.name, element, coordinates, x.gradient[element], m.slope, weighted)
+}

@@ -1,0 +1,149 @@
+package program
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"time"
+
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// This file takes the place of stock ops that are slow, or wrong for some values.
+
+// A sum is an addition that threads share.
+type sum struct {
+	dst, a, b []byte
+	is32      bool
+}
+
+const sumPiece = 32 << 10 // bytes
+
+var sums pool.Of[sum]
+
+func runAdd(p *Program, st *step) error {
+	s := sums.Get()
+	*s = sum{p.output(st.out[0]), st.in[0].data.Bytes(), st.in[1].data.Bytes(), st.out[0].dtype == tensor.Float32}
+	const bytesPerNanosecond = 32
+	parallel.Do(s, (len(s.dst)+sumPiece-1)/sumPiece, time.Duration(len(s.dst)/bytesPerNanosecond))
+	*s = sum{}
+	sums.Put(s)
+	return nil
+}
+
+func (s *sum) Run(item int) {
+	from, to := item*sumPiece, min((item+1)*sumPiece, len(s.dst))
+	if dst, a, b := s.dst[from:to], s.a[from:to], s.b[from:to]; s.is32 {
+		vecmath.Add(dense.Cast[float32](dst), dense.Cast[float32](a), dense.Cast[float32](b))
+	} else {
+		vecmath.Add(dense.Cast[float64](dst), dense.Cast[float64](a), dense.Cast[float64](b))
+	}
+}
+
+// A softmax is gorgonia.SoftMax or LogSoftMax, which shift a row by another's
+// maximum and so overflow. A row has length entries, stride apart.
+type softmax struct {
+	length, stride int
+	log            bool
+}
+
+func softmaxOf(shape tensor.Shape, op reflect.Value) softmax {
+	axis := int(op.FieldByName("axis").Int())
+	if axis == -1 && shape.IsColVec() {
+		axis = 0
+	} else if axis < 0 {
+		axis += len(shape)
+	}
+	s := softmax{log: op.FieldByName("isLog").Bool()}
+	if 0 <= axis && axis < len(shape) {
+		s.length, s.stride = shape[axis], max(1, shape[axis+1:].TotalSize())
+	}
+	return s
+}
+
+func (s softmax) run(p *Program, st *step) error {
+	return s.eachRow(p, st, st.in[0], st.in[0], func(x, _ []float64) {
+		largest, total := math.Inf(-1), 0.0
+		for _, v := range x {
+			largest = max(largest, v)
+		}
+		for i, v := range x {
+			e := math.Exp(v - largest)
+			if total += e; !s.log {
+				x[i] = e
+			}
+		}
+		logTotal := math.Log(total)
+		for i, v := range x {
+			if x[i] = v / total; s.log {
+				x[i] = v - largest - logTotal
+			}
+		}
+	})
+}
+
+func (s softmax) runGradient(p *Program, st *step) error {
+	return s.eachRow(p, st, st.in[1], st.in[2], func(y, dy []float64) {
+		total := 0.0
+		for i, d := range dy {
+			if !s.log {
+				d *= y[i]
+			}
+			total += d
+		}
+		for i, v := range y {
+			if y[i] = v * (dy[i] - total); s.log {
+				y[i] = dy[i] - math.Exp(v)*total
+			}
+		}
+	})
+}
+
+// eachRow calls do with copies of a row of a and b, and stores the first.
+func (s softmax) eachRow(p *Program, st *step, a, b *slot, do func(a, b []float64)) error {
+	out := st.out[0]
+	switch {
+	case s.length == 0:
+		return fmt.Errorf("its axis is outside shape %v", out.shape)
+	case out.dtype == tensor.Float32:
+		eachRow[float32](s, p.output(out), a.data.Bytes(), b.data.Bytes(), do)
+	default:
+		eachRow[float64](s, p.output(out), a.data.Bytes(), b.data.Bytes(), do)
+	}
+	return nil
+}
+
+func eachRow[T dense.Float](s softmax, dstBytes, aBytes, bBytes []byte, do func(a, b []float64)) {
+	dst, a, b := dense.Cast[T](dstBytes), dense.Cast[T](aBytes), dense.Cast[T](bBytes)
+	rowA, rowB := make([]float64, s.length), make([]float64, s.length)
+	for row := range len(dst) / s.length {
+		first := row/s.stride*s.stride*s.length + row%s.stride
+		for i := range rowA {
+			rowA[i], rowB[i] = float64(a[first+i*s.stride]), float64(b[first+i*s.stride])
+		}
+		do(rowA, rowB)
+		for i, v := range rowA {
+			dst[first+i*s.stride] = T(v)
+		}
+	}
+}
+
+// checkedByIndices runs gorgonia.ByIndices, which takes an index that is out of
+// range for 0.
+func checkedByIndices(axis int) func(*Program, *step) error {
+	return func(p *Program, st *step) error {
+		if shape, indices := st.in[0].shape, st.in[1].data; indices.Kind() == reflect.Int && 0 <= axis && axis < len(shape) {
+			for _, index := range dense.Cast[int](indices.Bytes()) {
+				if index < 0 || index >= shape[axis] {
+					return fmt.Errorf("index %d is out of range, must be from 0 to %d", index, shape[axis]-1)
+				}
+			}
+		}
+		return runDo(p, st)
+	}
+}

@@ -1,0 +1,63 @@
+package program
+
+import (
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+)
+
+// An arena is the scratch of one run at a time. Only the program that allocated
+// it keeps it alive, so it goes when the largest of a set of programs does.
+type arena struct {
+	bytes []byte
+	self  weak.Pointer[arena]
+}
+
+// idle lists the arenas that no run is using.
+var idle struct {
+	sync.Mutex
+	arenas []weak.Pointer[arena]
+}
+
+// borrow returns an arena that is large enough for p.
+func (p *Program) borrow() *arena {
+	if a := takeIdle(p.scratchSize); a != nil {
+		return a
+	}
+	p.arena = &arena{bytes: alignedBytes(p.scratchSize)}
+	p.arena.self = weak.Make(p.arena)
+	return p.arena
+}
+
+// takeIdle returns an idle arena of at least the given size. Failing that, it
+// frees the idle ones, since the new one will serve their programs too.
+func takeIdle(size int) *arena {
+	idle.Lock()
+	defer idle.Unlock()
+	for i, pointer := range slices.Backward(idle.arenas) {
+		if a := pointer.Value(); a != nil && len(a.bytes) >= size {
+			idle.arenas = slices.Delete(idle.arenas, i, i+1)
+			return a
+		}
+	}
+	for _, pointer := range idle.arenas {
+		if a := pointer.Value(); a != nil {
+			a.bytes = nil
+		}
+	}
+	idle.arenas = idle.arenas[:0]
+	return nil
+}
+
+func (a *arena) giveBack() {
+	idle.Lock()
+	defer idle.Unlock()
+	idle.arenas = append(idle.arenas, a.self)
+}
+
+func alignedBytes(size int) []byte {
+	bytes := make([]byte, size+alignment)
+	return bytes[-dense.Address(bytes)%alignment:][:size]
+}
