@@ -33,7 +33,7 @@ func Drop[T Float](dst, src []T, m Mask, first uint64) {
 	for len(dst) > 0 {
 		n := int(min(uint64(len(dst)), bandSize, 1<<32-first%(1<<32)))
 		counter, key := m.stream(first)
-		dropGeneric(dst[:n], src[:n], T(m.factor), counter, key, m.threshold)
+		active[T]().drop(dst[:n], src[:n], T(m.factor), counter, key, m.threshold)
 		dst, src, first = dst[n:], src[n:], first+uint64(n)
 	}
 }

@@ -1,18 +1,40 @@
 package vecmath
 
 // Add sets dst[i] to a[i] + b[i]. dst may be a or b.
-func Add[T Float](dst, a, b []T) {
+func Add[T Float](dst, a, b []T) { zipBands(active[T]().add, dst, a, b) }
+
+// Scale sets dst[i] to src[i] · factor. dst may be src.
+func Scale[T Float](dst, src []T, factor T) {
+	mustMatch(dst, src)
+	for at := 0; at < len(dst); at += bandSize {
+		active[T]().scale(band(dst, at), band(src, at), factor)
+	}
+}
+
+// mapBands runs a kernel that sets each element of dst from that of src.
+func mapBands[T Float](kernel func(dst, src []T), dst, src []T) {
+	mustMatch(dst, src)
+	for at := 0; at < len(dst); at += bandSize {
+		kernel(band(dst, at), band(src, at))
+	}
+}
+
+// zipBands runs a kernel that sets each element of dst from those of a and b.
+func zipBands[T Float](kernel func(dst, a, b []T), dst, a, b []T) {
 	mustMatch(dst, a, b)
+	for at := 0; at < len(dst); at += bandSize {
+		kernel(band(dst, at), band(a, at), band(b, at))
+	}
+}
+
+func addGeneric[T Float](dst, a, b []T) {
 	for i := range dst {
 		dst[i] = a[i] + b[i]
 	}
 }
 
-// mustMatch panics unless the slices have one length.
-func mustMatch[T Float](first []T, others ...[]T) {
-	for _, s := range others {
-		if len(s) != len(first) {
-			panic("vecmath: lengths differ")
-		}
+func scaleGeneric[T Float](dst, src []T, factor T) {
+	for i, x := range src {
+		dst[i] = x * factor
 	}
 }

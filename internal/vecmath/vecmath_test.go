@@ -13,14 +13,15 @@ import (
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
-const epsilon = 0x1p-23
+const epsilon, maxRows = 0x1p-23, bandSize / Columns
 
 var inf, nan = float32(math.Inf(1)), float32(math.NaN())
 
 func eachKernel(t *testing.T, test func(*testing.T, *rand.Rand)) {
-	defer func(set isa.Set) { active = set }(active)
-	for _, active = range isa.Available() {
-		t.Run(string(active), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
+	defer func(k *kernels[float32]) { active32 = k }(active32)
+	for _, set := range isa.Available() {
+		active32 = kernelsFor(set)
+		t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
 	}
 }
 
@@ -162,7 +163,7 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 			x, y := guard.Clone(t, make([]float32, n), edge), guard.Clone(t, make([]float32, n), edge)
 			Exp(y, x)
 			Softmax(x)
-			SoftmaxColumns(x, allVisible[:2])
+			SoftmaxColumns(x, []uint32{math.MaxUint32, math.MaxUint32})
 			SoftmaxColumnsGrad(y, x)
 			assert.Equal(t, slices.Repeat([]float32{0.5}, n), x)
 			assert.Equal(t, make([]float32, n), y)

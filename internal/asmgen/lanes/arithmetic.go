@@ -1,0 +1,114 @@
+package lanes
+
+import "math"
+
+// Add returns a + b.
+func (k *Builder) Add(a, b Vec) Vec { return k.apply(add, []Vec{a, b}) }
+
+// Sub returns a - b.
+func (k *Builder) Sub(a, b Vec) Vec { return k.apply(sub, []Vec{a, b}) }
+
+// Mul returns a · b.
+func (k *Builder) Mul(a, b Vec) Vec { return k.apply(mul, []Vec{a, b}) }
+
+// Div returns a / b.
+func (k *Builder) Div(a, b Vec) Vec { return k.apply(div, []Vec{a, b}) }
+
+// Sqrt returns the square root of a.
+func (k *Builder) Sqrt(a Vec) Vec { return k.apply(sqrt, []Vec{a}) }
+
+// MulAdd returns a·b + c, rounded once.
+func (k *Builder) MulAdd(a, b, c Vec) Vec { return k.apply(mulAdd, []Vec{a, b, c}) }
+
+// NegMulAdd returns c - a·b, rounded once.
+func (k *Builder) NegMulAdd(a, b, c Vec) Vec { return k.apply(negMulAdd, []Vec{a, b, c}) }
+
+// Max returns the greater of a and b, and NaN if b is NaN. If only a is, the
+// result is either of them.
+func (k *Builder) Max(a, b Vec) Vec { return k.apply(maximum, []Vec{a, b}) }
+
+// Min returns the lesser of a and b, and treats NaN as Max does.
+func (k *Builder) Min(a, b Vec) Vec { return k.apply(minimum, []Vec{a, b}) }
+
+// Abs returns the magnitude of a.
+func (k *Builder) Abs(a Vec) Vec { return k.And(a, k.Bits(math.MaxInt32)) }
+
+// IfNegative returns a where the sign bit of sign is set, and b elsewhere.
+func (k *Builder) IfNegative(sign, a, b Vec) Vec { return k.apply(ifNegative, []Vec{sign, a, b}) }
+
+// Polynomial evaluates one at x. The highest power's coefficient comes first.
+func (k *Builder) Polynomial(x Vec, coefficients ...float64) Vec {
+	sum := k.Const(coefficients[0])
+	for _, c := range coefficients[1:] {
+		sum = k.MulAdd(sum, x, k.Const(c))
+	}
+	return sum
+}
+
+// And returns a & b.
+func (k *Builder) And(a, b Vec) Vec { return k.apply(and, []Vec{a, b}) }
+
+// Or returns a | b.
+func (k *Builder) Or(a, b Vec) Vec { return k.apply(or, []Vec{a, b}) }
+
+// Xor returns a ^ b.
+func (k *Builder) Xor(a, b Vec) Vec { return k.apply(xor, []Vec{a, b}) }
+
+// AddInt returns a + b for lanes of uint32.
+func (k *Builder) AddInt(a, b Vec) Vec { return k.apply(addInt, []Vec{a, b}) }
+
+// SubInt returns a - b for lanes of uint32.
+func (k *Builder) SubInt(a, b Vec) Vec { return k.apply(subInt, []Vec{a, b}) }
+
+// MulInt returns a · b for lanes of uint32.
+func (k *Builder) MulInt(a, b Vec) Vec { return k.apply(mulInt, []Vec{a, b}) }
+
+// ShiftLeft returns a << n for lanes of uint32.
+func (k *Builder) ShiftLeft(a Vec, n int) Vec { return k.apply(shiftLeft, []Vec{a}, n) }
+
+// ShiftRight returns a >> n for lanes of uint32.
+func (k *Builder) ShiftRight(a Vec, n int) Vec { return k.apply(shiftRight, []Vec{a}, n) }
+
+// Reduce combines all the lanes of v, with a method such as k.Add, into the
+// first lane of the result.
+func (k *Builder) Reduce(v Vec, combine func(a, b Vec) Vec) Vec {
+	return k.reduce(v, combine, laneBytes)
+}
+
+func (k *Builder) reduce(v Vec, combine func(a, b Vec) Vec, elementBytes int) Vec {
+	for len(v) > 1 {
+		v = combine(v[:len(v)/2], v[len(v)/2:])
+	}
+	for distance := k.bytes / 2; distance >= elementBytes; distance /= 2 {
+		v = combine(v, k.apply(bringDown[distance], []Vec{v}))
+	}
+	return v
+}
+
+// A Total is a running sum in float64.
+type Total struct {
+	k    *Builder
+	sums Vec
+}
+
+// Total returns a sum of 0.
+func (k *Builder) Total() Total { return Total{k, k.Var(k.Bits(0))} }
+
+// Add adds the elements that Load returned.
+func (t Total) Add(loaded Vec) {
+	low, high := t.k.apply(widenLow, []Vec{loaded}), t.k.apply(widenHigh, []Vec{loaded})
+	t.k.assign(t.sums, t.add(t.sums, t.add(low, high)))
+}
+
+// AddSquares adds the squares of the elements that Load returned.
+func (t Total) AddSquares(loaded Vec) {
+	for _, widen := range []op{widenLow, widenHigh} {
+		half := t.k.apply(widen, []Vec{loaded})
+		t.k.assign(t.sums, t.k.apply(mulAdd64, []Vec{half, half, t.sums}))
+	}
+}
+
+// Return makes the sum the kernel's result.
+func (t Total) Return() { t.k.setResult(result64, t.k.reduce(t.sums, t.add, 2*laneBytes)) }
+
+func (t Total) add(a, b Vec) Vec { return t.k.apply(add64, []Vec{a, b}) }

@@ -1,0 +1,115 @@
+package lanes
+
+import (
+	"math"
+	"slices"
+
+	"github.com/mmcloughlin/avo/gotypes"
+)
+
+// A Slice is a place in an argument with 32-bit elements. Loops move it along.
+type Slice struct {
+	name    string
+	address *register
+}
+
+// Slice returns the start of the slice argument with the given name.
+func (k *Builder) Slice(name string) Slice {
+	return Slice{name, k.word(k.signature.Params().Lookup(name).Base())}
+}
+
+// word loads part of an argument into a new general register.
+func (k *Builder) word(c gotypes.Component) *register {
+	r := &register{general: true}
+	k.emit(loadWord, r, nil, frameAddress(c))
+	return r
+}
+
+func frameAddress(c gotypes.Component) string {
+	basic, err := c.Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return basic.Addr.Asm()
+}
+
+// Arg returns a float32 or uint32 argument, in every lane.
+func (k *Builder) Arg(name string) Vec {
+	return Vec{k.define(splatArg, nil, frameAddress(k.signature.Params().Lookup(name)))}
+}
+
+// Return makes the first lane of v the kernel's result.
+func (k *Builder) Return(v Vec) { k.setResult(result32, v) }
+
+func (k *Builder) setResult(o op, v Vec) {
+	k.emit(o, nil, v[:1], frameAddress(k.signature.Results().At(0)))
+}
+
+// Load returns the elements of s for this step. Lanes without one are 0.
+func (k *Builder) Load(s Slice) Vec {
+	o, v := load, make(Vec, k.width)
+	if k.single {
+		o = loadOne
+	}
+	for i := range v {
+		v[i] = k.define(o, []*register{s.address}, k.offset(i))
+	}
+	return v
+}
+
+// Store writes the elements of s for this step.
+func (k *Builder) Store(s Slice, v Vec) {
+	o := store
+	if k.single {
+		o = storeOne
+	}
+	for i := range k.width {
+		k.emit(o, nil, []*register{s.address, v[i%len(v)]}, k.offset(i))
+	}
+}
+
+func (k *Builder) offset(register int) int { return k.column*laneBytes + register*k.bytes }
+
+// Splat returns the element that s is at, in every lane, whatever the strip.
+func (k *Builder) Splat(s Slice) Vec { return Vec{k.define(splat, []*register{s.address})} }
+
+// Const returns x in every lane.
+func (k *Builder) Const(x float64) Vec { return k.Bits(math.Float32bits(float32(x))) }
+
+// Bits returns the given bits in every lane.
+func (k *Builder) Bits(bits uint32) Vec {
+	return Vec{k.define(splatConstant, nil, k.pool.offset(slices.Repeat([]uint32{bits}, k.copies)))}
+}
+
+// Table returns constants that differ from lane to lane. In a strip, lanes have
+// the numbers of their columns.
+func (k *Builder) Table(bits func(lane int) uint32) Vec {
+	v := make(Vec, k.width)
+	for i := range v {
+		words := make([]uint32, k.lanes())
+		for j := range words {
+			words[j] = bits(k.offset(i)/laneBytes + j)
+		}
+		v[i] = k.define(loadConstant, nil, k.pool.offset(words))
+	}
+	return v
+}
+
+// A pool holds the constants of a file.
+type pool struct{ words []uint32 }
+
+// offset returns where the words are, in bytes, and adds them if they are new.
+// They are aligned to their own size.
+func (p *pool) offset(words []uint32) int {
+	n := len(words)
+	for at := 0; at+n <= len(p.words); at += n {
+		if slices.Equal(p.words[at:at+n], words) {
+			return at * laneBytes
+		}
+	}
+	for len(p.words)%n != 0 {
+		p.words = append(p.words, 0)
+	}
+	p.words = append(p.words, words...)
+	return (len(p.words) - n) * laneBytes
+}

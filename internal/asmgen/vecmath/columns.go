@@ -1,0 +1,65 @@
+package main
+
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/asmgen/lanes"
+)
+
+const columns = 32 // vecmath.Columns
+
+var columnKernels = []lanes.Kernel{
+	columnKernel("maskMax", "(top, x []float32, visible []uint32)", maskMax),
+	columnKernel("expSumColumns", "(sum, x, top []float32)", expSumColumns),
+	columnKernel("scaleColumns", "(x, factor []float32)", scaleColumns),
+	columnKernel("mulSum", "(sum, x, y []float32)", mulSum),
+	columnKernel("subMul", "(x, mean, y []float32)", subMul),
+}
+
+func columnKernel(name, signature string, strip func(*lanes.Builder)) lanes.Kernel {
+	return kernel(name, signature, func(k *lanes.Builder) { k.Strips(columns, func() { strip(k) }) })
+}
+
+func maskMax(k *lanes.Builder) {
+	top, x, visible := k.Slice("top"), k.Slice("x"), k.Slice("visible")
+	tops := k.Var(k.Load(top))
+	k.Rows(columns, func() {
+		values := k.Var(k.Load(x))
+		k.UnlessAllSet(visible, func() {
+			bitToSign := k.Table(func(column int) uint32 { return 1 << (31 - column) })
+			k.Set(values, k.IfNegative(k.MulInt(k.Splat(visible), bitToSign), values, k.Const(math.Inf(-1))))
+			k.Store(x, values)
+		})
+		k.Set(tops, k.Max(values, tops))
+		k.Advance(visible, 1)
+	}, x)
+	k.Store(top, tops)
+}
+
+func expSumColumns(k *lanes.Builder) {
+	sum, x, top := k.Slice("sum"), k.Slice("x"), k.Slice("top")
+	sums := k.Var(k.Load(sum))
+	k.Rows(columns, func() {
+		e := exp(k, k.Sub(k.Load(x), k.Load(top)))
+		k.Store(x, e)
+		k.Set(sums, k.Add(sums, e))
+	}, x)
+	k.Store(sum, sums)
+}
+
+func scaleColumns(k *lanes.Builder) {
+	x, factors := k.Slice("x"), k.Load(k.Slice("factor"))
+	k.Rows(columns, func() { k.Store(x, k.Mul(k.Load(x), factors)) }, x)
+}
+
+func mulSum(k *lanes.Builder) {
+	sum, x, y := k.Slice("sum"), k.Slice("x"), k.Slice("y")
+	sums := k.Var(k.Load(sum))
+	k.Rows(columns, func() { k.Set(sums, k.MulAdd(k.Load(x), k.Load(y), sums)) }, x, y)
+	k.Store(sum, sums)
+}
+
+func subMul(k *lanes.Builder) {
+	x, y, means := k.Slice("x"), k.Slice("y"), k.Load(k.Slice("mean"))
+	k.Rows(columns, func() { k.Store(x, k.Mul(k.Sub(k.Load(x), means), k.Load(y))) }, x, y)
+}

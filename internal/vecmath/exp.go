@@ -1,0 +1,77 @@
+package vecmath
+
+import "math"
+
+// Exp sets dst[i] to e to the power src[i]. dst may be src. In float32 the
+// result is within 2 ulp, except that it may be 0 where it would be less than
+// 2e-38.
+func Exp[T Float](dst, src []T) { mapBands(active[T]().exp, dst, src) }
+
+// Max returns the largest element of x, or -Inf if there is none. If x holds a
+// NaN, the result is either NaN or the largest of the others.
+func Max[T Float](x []T) T {
+	top := T(math.Inf(-1))
+	for at := 0; at < len(x); at += bandSize {
+		top = max(top, active[T]().max(band(x, at)))
+	}
+	return top
+}
+
+// ExpSum sets dst[i] to e to the power src[i] - top, and returns their sum. No
+// element may exceed top. dst may be src.
+func ExpSum[T Float](dst, src []T, top T) float64 {
+	mustMatch(dst, src)
+	var sum float64
+	for at := 0; at < len(dst); at += bandSize {
+		sum += float64(active[T]().expSum(band(dst, at), band(src, at), top))
+	}
+	return sum
+}
+
+// Softmax replaces x with its softmax, or with zeros if it is all -Inf.
+func Softmax[T Float](x []T) {
+	Scale(x, x, normalizer(T(ExpSum(x, x, max(Max(x), lowest[T]())))))
+}
+
+// normalizer returns the factor that takes a sum of exponentials to 1. The sum
+// includes e⁰, unless nothing is visible and it is 0.
+func normalizer[T Float](sum T) T {
+	if sum == 0 {
+		return 0
+	}
+	return 1 / sum
+}
+
+// lowest returns the least finite T. As a maximum it keeps -Inf - max from NaN.
+func lowest[T Float]() T {
+	least := -math.MaxFloat64
+	if isFloat32[T]() {
+		least = -math.MaxFloat32
+	}
+	return T(least)
+}
+
+func expGeneric[T Float](dst, src []T) {
+	for i, x := range src {
+		dst[i] = T(math.Exp(float64(x)))
+	}
+}
+
+func maxGeneric[T Float](x []T) T {
+	top := T(math.Inf(-1))
+	for _, v := range x {
+		if v > top {
+			top = v
+		}
+	}
+	return top
+}
+
+func expSumGeneric[T Float](dst, src []T, top T) T {
+	var sum float64
+	for i, x := range src {
+		dst[i] = T(math.Exp(float64(x - top)))
+		sum += float64(dst[i])
+	}
+	return T(sum)
+}

@@ -1,0 +1,89 @@
+package vecmath
+
+import (
+	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/isa"
+)
+
+//go:generate go run -C ../asmgen ./vecmath
+
+// kernels holds the inner loops for one instruction set. They check nothing, and
+// keep no slice. The Go loop that generic gives each is its definition.
+type kernels[T Float] struct {
+	add   func(dst, a, b []T)
+	scale func(dst, src []T, factor T)
+	drop  func(dst, src []T, factor T, counter, key, threshold uint32)
+	adamW func(w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T)
+
+	exp    func(dst, src []T)
+	max    func(x []T) T
+	expSum func(dst, src []T, top T) T
+
+	swiGLU                 func(dst, gate, up []T)
+	swiGLUGrad             func(dgate, dup, dy, gate, up []T)
+	gelu, geluTanh         func(dst, src []T)
+	geluGrad, geluTanhGrad func(dx, dy, x []T)
+
+	sum, sumSquares func(x []T) float64
+	shift           func(dst, src []T, high, low T)
+	norm            func(dst, x, gain []T, scale T)
+	gainGrad        func(dgain, dy, x, gain []T, scale T) T
+	normGrad        func(dx, dy, x, gain []T, scale, along T)
+
+	maskMax       func(top, x []T, visible []uint32)
+	expSumColumns func(sum, x, top []T)
+	scaleColumns  func(x, factor []T)
+	mulSum        func(sum, x, y []T)
+	subMul        func(x, mean, y []T)
+}
+
+func generic[T Float]() *kernels[T] {
+	return &kernels[T]{
+		add:   addGeneric[T],
+		scale: scaleGeneric[T],
+		drop:  dropGeneric[T],
+		adamW: adamWGeneric[T],
+
+		exp:    expGeneric[T],
+		max:    maxGeneric[T],
+		expSum: expSumGeneric[T],
+
+		swiGLU:       swiGLUGeneric[T],
+		swiGLUGrad:   swiGLUGradGeneric[T],
+		gelu:         gated[T](normal),
+		geluGrad:     gatedGrad[T](normal),
+		geluTanh:     gated[T](nearNormal),
+		geluTanhGrad: gatedGrad[T](nearNormal),
+
+		sum:        sumGeneric[T],
+		sumSquares: sumSquaresGeneric[T],
+		shift:      shiftGeneric[T],
+		norm:       normGeneric[T],
+		gainGrad:   gainGradGeneric[T],
+		normGrad:   normGradGeneric[T],
+
+		maskMax:       maskMaxGeneric[T],
+		expSumColumns: expSumColumnsGeneric[T],
+		scaleColumns:  scaleColumnsGeneric[T],
+		mulSum:        mulSumGeneric[T],
+		subMul:        subMulGeneric[T],
+	}
+}
+
+func kernelsFor(set isa.Set) *kernels[float32] {
+	if k, ok := assembly[set]; ok {
+		return k
+	}
+	return generic[float32]()
+}
+
+var active32, active64 = kernelsFor(isa.Best()), generic[float64]()
+
+// active returns the kernels to use for T.
+func active[T Float]() *kernels[T] {
+	if isFloat32[T]() {
+		return (*kernels[T])(unsafe.Pointer(active32))
+	}
+	return (*kernels[T])(unsafe.Pointer(active64))
+}
