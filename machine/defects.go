@@ -2,26 +2,93 @@ package machine
 
 import (
 	"fmt"
+	"reflect"
+	"strings"
 
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
+// wrongGradients are the stock ops whose gradients are wrong, by the name of the
+// op's type and a part of its printed form.
+var wrongGradients = []struct{ kind, printed, name, instead string }{
+	{"dropoutOp", "", "Dropout", "nn.Dropout"},
+	{"elemUnaryOp", "invSqrt", "InverseSqrt", "nn.RMSNorm, nn.LayerNorm or Inverse(Sqrt(x))"},
+	{"elemUnaryOp", "log2", "Log2", "Log, divided by ln 2"},
+	{"linAlgBinOp", "⊗", "OuterProd", "Mul of a column and a row"},
+	{"avgPoolOp", "", "AveragePool1D or 2D", "Mean, or Conv2d with a constant filter"},
+}
+
 // refuseDefects returns an error for the first node that Gorgonia gets wrong.
 func refuseDefects(nodes gorgonia.Nodes) error {
+	inGraph := make(map[*gorgonia.Node]bool, len(nodes))
 	for _, n := range nodes {
-		if defect := defectOf(n); defect != "" {
-			return fmt.Errorf("node %s: %s", n.Name(), defect)
+		inGraph[n] = true
+	}
+	for _, n := range nodes {
+		kind, fields := graph.Stock(n)
+		if kind == "sliceOp" && isMisdeclared(n, fields) {
+			return fmt.Errorf("node %s: gorgonia.Slice miscounts its entries: make the range a multiple of the step, or use ByIndices", n.Name())
+		}
+		// A subgraph may leave the gradients out.
+		if !inGraph[n.Deriv()] {
+			continue
+		}
+		for _, op := range wrongGradients {
+			if kind == op.kind && strings.Contains(n.Op().String(), op.printed) && passesGradient(n, inGraph) {
+				return fmt.Errorf("node %s: gorgonia.%s has a wrong gradient: use %s instead", n.Name(), op.name, op.instead)
+			}
+		}
+		if isLate(n) {
+			return fmt.Errorf("node %s: a second gorgonia.Grad has dropped its share of the gradient: call Grad once for a graph, on the sum of the costs, and write a derivative in a cost as a forward expression", n.Name())
 		}
 	}
 	return nil
 }
 
-func defectOf(n *gorgonia.Node) string {
-	switch kind, _ := graph.Stock(n); {
-	case kind == "dropoutDiffOp":
-		return "gorgonia.Dropout has a wrong gradient: use nn.Dropout"
+// passesGradient reports whether the graph computes a gradient for an operand of n.
+func passesGradient(n *gorgonia.Node, inGraph map[*gorgonia.Node]bool) bool {
+	for _, operand := range graph.Operands(n) {
+		if inGraph[operand.Deriv()] {
+			return true
+		}
 	}
-	return ""
+	return false
+}
+
+// isMisdeclared reports whether a stepped slice has another size than its node.
+func isMisdeclared(n *gorgonia.Node, op reflect.Value) bool {
+	if op.FieldByName("Slice").IsNil() {
+		return false
+	}
+	s, from := n.Op().(tensor.Slice), graph.Operands(n)[0]
+	if s.Step() <= 1 {
+		return false
+	}
+	length := from.Shape()[op.FieldByName("along").Int()]
+	entries := (min(s.End(), length) - s.Start() + s.Step() - 1) / s.Step()
+	return from.DataSize()/length*entries != max(1, n.DataSize())
+}
+
+// isLate reports whether n got its gradient after all its operands had theirs.
+// Grad passes over a node that has one, so n's gradient has then gone nowhere.
+func isLate(n *gorgonia.Node) bool {
+	op, ok := n.Op().(gorgonia.SDOp)
+	if !ok {
+		return false
+	}
+	operands, late := graph.Operands(n), false
+	for i, differentiable := range op.DiffWRT(len(operands)) {
+		if !differentiable || i >= len(operands) || operands[i].Deriv() == nil {
+			continue
+		}
+		// A user's op may give a constant as the gradient, to stop it.
+		if d := operands[i].Deriv(); d.ID() >= n.Deriv().ID() || len(graph.Operands(d)) == 0 {
+			return false
+		}
+		late = true
+	}
+	return late
 }

@@ -35,9 +35,12 @@ func (st *step) compileStock() {
 		run = softmaxOf(out.shape, fields).run
 	case kind == "softmaxDiffOp" && floats:
 		run = softmaxOf(out.shape, fields.Field(0).Elem()).runGradient
-	case kind == "byIndicesOp":
-		st.run = checkedByIndices(int(fields.FieldByName("axis").Int()))
-		return
+	case kind == "byIndicesOp" && dense.Plain(out.dtype):
+		run = selection(fields.Field(0).Int()).run
+	case kind == "byIndicesOpDiffOp" && floats:
+		run = selection(fields.Field(0).Elem().Field(0).Int()).runGradient
+	case (kind == "sumOp" || kind == "maxOp") && dense.Plain(out.dtype) && reductionOf(kind, fields).isWrong(len(st.in[0].shape)):
+		run = reductionOf(kind, fields).run
 	case canPreallocate && op.ReturnsPtr() && op.CallsExtern() && dense.Plain(out.dtype) && len(out.shape) > 0:
 		run = runCleared // as on the TapeMachine
 	default:

@@ -4,46 +4,11 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"time"
 
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/parallel"
-	"github.com/gorgonia-rope/rope/internal/pool"
-	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
-
-// This file takes the place of stock ops that are slow, or wrong for some values.
-
-// A sum is an addition that threads share.
-type sum struct {
-	dst, a, b []byte
-	is32      bool
-}
-
-const sumPiece = 32 << 10 // bytes
-
-var sums pool.Of[sum]
-
-func runAdd(p *Program, st *step) error {
-	s := sums.Get()
-	*s = sum{p.output(st.out[0]), st.in[0].data.Bytes(), st.in[1].data.Bytes(), st.out[0].dtype == tensor.Float32}
-	const bytesPerNanosecond = 32
-	parallel.Do(s, (len(s.dst)+sumPiece-1)/sumPiece, time.Duration(len(s.dst)/bytesPerNanosecond))
-	*s = sum{}
-	sums.Put(s)
-	return nil
-}
-
-func (s *sum) Run(item int) {
-	from, to := item*sumPiece, min((item+1)*sumPiece, len(s.dst))
-	if dst, a, b := s.dst[from:to], s.a[from:to], s.b[from:to]; s.is32 {
-		vecmath.Add(dense.Cast[float32](dst), dense.Cast[float32](a), dense.Cast[float32](b))
-	} else {
-		vecmath.Add(dense.Cast[float64](dst), dense.Cast[float64](a), dense.Cast[float64](b))
-	}
-}
 
 // A softmax is gorgonia.SoftMax or LogSoftMax, which shift a row by another's
 // maximum and so overflow. A row has length entries, stride apart.
@@ -61,7 +26,7 @@ func softmaxOf(shape tensor.Shape, op reflect.Value) softmax {
 	}
 	s := softmax{log: op.FieldByName("isLog").Bool()}
 	if 0 <= axis && axis < len(shape) {
-		s.length, s.stride = shape[axis], max(1, shape[axis+1:].TotalSize())
+		_, s.length, s.stride = fold(shape, axis)
 	}
 	return s
 }
@@ -133,17 +98,3 @@ func eachRow[T dense.Float](s softmax, dstBytes, aBytes, bBytes []byte, do func(
 	}
 }
 
-// checkedByIndices runs gorgonia.ByIndices, which takes an index that is out of
-// range for 0.
-func checkedByIndices(axis int) func(*Program, *step) error {
-	return func(p *Program, st *step) error {
-		if shape, indices := st.in[0].shape, st.in[1].data; indices.Kind() == reflect.Int && 0 <= axis && axis < len(shape) {
-			for _, index := range dense.Cast[int](indices.Bytes()) {
-				if index < 0 || index >= shape[axis] {
-					return fmt.Errorf("index %d is out of range, must be from 0 to %d", index, shape[axis]-1)
-				}
-			}
-		}
-		return runDo(p, st)
-	}
-}
