@@ -1,0 +1,101 @@
+package nn
+
+import (
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// SwiGLU returns gate · sigmoid(gate) · up, element by element (Shazeer, 2020).
+// The two have the same shape.
+func SwiGLU(gate, up *gorgonia.Node) (*gorgonia.Node, error) {
+	b := newBuilder("SwiGLU")
+	shape := b.elements("gate", gate)
+	other := b.add(graph.Data("up", up))
+	b.require(slices.Equal(shape, other), "up has shape %v, must be %v like gate", other, shape)
+	return b.build(shape, swiGLU[float32]{}, swiGLU[float64]{})
+}
+
+// GELU returns x·Φ(x) for each element, where Φ is the standard normal
+// distribution (Hendrycks and Gimpel, 2016). This is the exact form: PyTorch's
+// default, and "gelu" in a config.json. Many models need [GELUTanh] instead.
+func GELU(x *gorgonia.Node) (*gorgonia.Node, error) {
+	b := newBuilder("GELU")
+	return b.build(b.elements("x", x),
+		&activation[float32]{vecmath.GELU[float32], vecmath.GELUGrad[float32]},
+		&activation[float64]{vecmath.GELU[float64], vecmath.GELUGrad[float64]})
+}
+
+// GELUTanh returns x·(1 + tanh(√(2/π)·(x + 0.044715x³)))/2 for each element,
+// which differs from [GELU] by up to 5e-4. It is JAX's default, and "gelu_new",
+// "gelu_fast" or "gelu_pytorch_tanh" in a config.json.
+func GELUTanh(x *gorgonia.Node) (*gorgonia.Node, error) {
+	b := newBuilder("GELUTanh")
+	return b.build(b.elements("x", x),
+		&activation[float32]{vecmath.GELUTanh[float32], vecmath.GELUTanhGrad[float32]},
+		&activation[float64]{vecmath.GELUTanh[float64], vecmath.GELUTanhGrad[float64]})
+}
+
+// elements takes the first input of an op that works element by element, and
+// therefore in place. It returns the input's shape.
+func (b *builder) elements(name string, n *gorgonia.Node) []int {
+	b.spec.InPlace, b.spec.GradInPlace = true, true
+	return b.add(graph.Data(name, n))
+}
+
+// swiGLU takes gate and up.
+type swiGLU[T dense.Float] struct{}
+
+func (k swiGLU[T]) Forward(out []T, in graph.Args[T]) error {
+	forwardJob(k, out, in).runOnce(column(out))
+	return nil
+}
+
+func (swiGLU[T]) forwardBand(j *job[T], b band) {
+	vecmath.SwiGLU(j.part(j.out, b), j.part(j.in.Floats(0), b), j.part(j.in.Floats(1), b))
+}
+
+func (k swiGLU[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	backwardJob(k, grads, dy, in).runOnce(column(dy))
+	return nil
+}
+
+func (swiGLU[T]) backwardBand(j *job[T], b band) {
+	unwanted, s := borrow[T](b.to - b.from)
+	defer s.release()
+	d := [2][]T{unwanted, unwanted}
+	for i, grad := range j.grads {
+		if grad != nil {
+			d[i] = j.part(grad, b)
+		}
+	}
+	vecmath.SwiGLUGrad(d[0], d[1], j.part(j.dy, b), j.part(j.in.Floats(0), b), j.part(j.in.Floats(1), b))
+}
+
+// An activation applies a function to each element of its one input.
+type activation[T dense.Float] struct {
+	value    func(dst, x []T)
+	gradient func(dx, dy, x []T)
+}
+
+func (k *activation[T]) Forward(out []T, in graph.Args[T]) error {
+	forwardJob(k, out, in).runOnce(column(out))
+	return nil
+}
+
+func (k *activation[T]) forwardBand(j *job[T], b band) {
+	k.value(j.part(j.out, b), j.part(j.in.Floats(0), b))
+}
+
+func (k *activation[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	backwardJob(k, grads, dy, in).runOnce(column(dy))
+	return nil
+}
+
+func (k *activation[T]) backwardBand(j *job[T], b band) {
+	k.gradient(j.part(j.grads[0], b), j.part(j.dy, b), j.part(j.in.Floats(0), b))
+}

@@ -1,0 +1,133 @@
+package nn
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+const packageName = "nn"
+
+// A builder checks the inputs of an op one after another. It keeps the first
+// error, and after that returns placeholders.
+type builder struct {
+	spec   graph.Spec
+	inputs []graph.Input
+	err    error
+}
+
+func newBuilder(name string) *builder {
+	return &builder{spec: graph.Spec{Package: packageName, Name: name}}
+}
+
+// require records an error unless ok.
+func (b *builder) require(ok bool, format string, args ...any) {
+	if !ok && b.err == nil {
+		b.err = fmt.Errorf(format, args...)
+	}
+}
+
+// add takes the next input, and returns its shape.
+func (b *builder) add(in graph.Input, err error) []int {
+	b.require(err == nil, "%w", err)
+	b.inputs = append(b.inputs, in)
+	return in.Shape
+}
+
+// activation takes an input whose last axis has the channels.
+func (b *builder) activation(name string, n *gorgonia.Node) ([]int, grid) {
+	shape := b.add(graph.Data(name, n))
+	b.require(len(shape) > 0, "%s is a scalar, must have an axis of channels", name)
+	if b.err != nil {
+		return []int{1}, grid{1, 1}
+	}
+	last := len(shape) - 1
+	return shape, grid{sizeOf(shape[:last]), shape[last]}
+}
+
+// vector takes an input with one row, and returns its length.
+func (b *builder) vector(name string, n *gorgonia.Node) int {
+	shape, g := b.activation(name, n)
+	b.require(g.rows == 1, "%s has shape %v, must be a vector", name, shape)
+	return g.cols
+}
+
+// weight takes w, a matrix for tokens of the given width, and returns its height.
+func (b *builder) weight(w *gorgonia.Node, width int) int {
+	shape, g := b.activation("w", w)
+	b.require(len(shape) == 2 && g.cols == width, "w has shape %v, must be [out %d] since x has %[2]d channels", shape, width)
+	return g.rows
+}
+
+// indices takes ids or labels, and checks their values if those are fixed.
+func indices[I *gorgonia.Node | []int](b *builder, r indexRange, list I) []int {
+	in, err := graph.Index(r.name, list)
+	if err == nil && in.Fixed != nil {
+		_, err = r.read(nil, dense.NumbersOver(in.Dtype, in.Fixed.Raw))
+	}
+	return b.add(in, err)
+}
+
+// failure returns the first error, if any, as the caller is to see it.
+func (b *builder) failure() error {
+	if b.err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %s: %w", packageName, b.spec.Name, b.err)
+}
+
+// build adds the node, with the kernel for the dtype of the first input.
+func (b *builder) build(shape []int, k32 graph.Kernel[float32], k64 graph.Kernel[float64]) (*gorgonia.Node, error) {
+	if err := b.failure(); err != nil {
+		return nil, err
+	}
+	b.spec.Shape = shape
+	if b.inputs[0].Dtype == dense.Dtype[float32]() {
+		return graph.Apply(b.spec, k32, b.inputs...)
+	}
+	return graph.Apply(b.spec, k64, b.inputs...)
+}
+
+// An indexRange is the rule for a list of ids or labels.
+type indexRange struct {
+	name      string
+	limit     int
+	negatives bool // are allowed
+}
+
+// read checks a list, and converts it in the storage of buf if that suffices.
+func (r indexRange) read(buf []float64, list dense.Numbers) ([]float64, error) {
+	values, err := list.Positions(buf)
+	if err != nil {
+		return values, fmt.Errorf("%s %w", r.name, err)
+	}
+	for i, v := range values {
+		if v != math.Trunc(v) || v >= float64(r.limit) || v < 0 && !r.negatives {
+			rule := fmt.Sprintf("a whole number from 0 to %d", r.limit-1)
+			if r.negatives {
+				rule += ", or a negative one"
+			}
+			return values, fmt.Errorf("%s has %.10g at index %d, must be %s", r.name, v, i, rule)
+		}
+	}
+	return values, nil
+}
+
+// sizeOf returns the number of elements of a shape that has been checked.
+func sizeOf(shape []int) int {
+	size := 1
+	for _, n := range shape {
+		size *= n
+	}
+	return size
+}
+
+// withWidth returns a shape with another last axis.
+func withWidth(shape []int, width int) []int {
+	return slices.Concat(shape[:len(shape)-1], []int{width})
+}

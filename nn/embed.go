@@ -1,0 +1,68 @@
+package nn
+
+import (
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// Embed returns the row of table that each id names. For a table of [n, width],
+// the ids run from 0 to n-1, and the result has their shape and then an axis of
+// width. A scalar id gives [1, width].
+//
+// The table may also serve as the weight of a [Linear] head, which ties the two.
+// Or it may be an activation, to pick tokens from: row b·S + s of a [B, S, width]
+// one is token s of sequence b.
+func Embed[I *gorgonia.Node | []int](table *gorgonia.Node, ids I) (*gorgonia.Node, error) {
+	b := newBuilder("Embed")
+	tableShape, g := b.activation("table", table)
+	b.require(len(tableShape) > 1, "table has shape %v, must have rows and channels", tableShape)
+	r := indexRange{name: "ids", limit: g.rows}
+	shape := indices(b, r, ids)
+	if len(shape) == 0 {
+		shape = []int{1}
+	}
+	return b.build(slices.Concat(shape, []int{g.cols}), &embed[float32]{g, r}, &embed[float64]{g, r})
+}
+
+// embed takes the table and the ids.
+type embed[T dense.Float] struct {
+	table grid
+	ids   indexRange
+}
+
+func (k *embed[T]) Forward(out []T, in graph.Args[T]) error {
+	j := forwardJob(k, out, in)
+	defer j.release()
+	if err := j.readIndices(k.ids, 1); err != nil {
+		return err
+	}
+	j.run(grid{len(j.indices), k.table.cols})
+	return nil
+}
+
+func (k *embed[T]) forwardBand(j *job[T], b band) {
+	for i := b.from; i < b.to; i++ {
+		copy(j.row(j.out, i), j.row(j.in.Floats(0), int(j.indices[i])))
+	}
+}
+
+func (k *embed[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	j := backwardJob(k, grads, dy, in)
+	defer j.release()
+	if err := j.readIndices(k.ids, 1); err != nil {
+		return err
+	}
+	j.run(k.table)
+	for i, id := range j.indices { // on one thread, since ids repeat
+		sum := j.row(grads[0], int(id))
+		vecmath.Add(sum, sum, j.row(dy, i))
+	}
+	return nil
+}
+
+func (k *embed[T]) backwardBand(j *job[T], b band) { clear(j.part(j.grads[0], b)) }

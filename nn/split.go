@@ -1,0 +1,74 @@
+package nn
+
+import (
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// Split cuts the channels of x into parts of the given widths, which must be
+// positive and add up to the last axis. It takes a fused projection apart into
+// q, k and v, where Gorgonia may merge two results of its own Slice into one.
+func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
+	b := newBuilder("Split")
+	shape, g := b.activation("x", x)
+	left := g.cols
+	for _, width := range widths {
+		b.require(width > 0, "widths are %v, must be positive", widths)
+		left = max(-1, left-width)
+	}
+	b.require(left == 0, "widths are %v, must add up to the %d channels of x", widths, g.cols)
+	if err := b.failure(); err != nil {
+		return nil, err
+	}
+	parts, offset := make(gorgonia.Nodes, len(widths)), 0
+	for i, width := range widths {
+		c := channels{g, offset, width}
+		var err error
+		if parts[i], err = b.build(withWidth(shape, width), &cut[float32]{c}, &cut[float64]{c}); err != nil {
+			return nil, err
+		}
+		offset += width
+	}
+	return parts, nil
+}
+
+// channels are some adjacent columns of a matrix.
+type channels struct {
+	whole         grid
+	offset, width int
+}
+
+// cut takes the whole matrix, and gives the channels.
+type cut[T dense.Float] struct{ channels }
+
+func (k *cut[T]) Transposed() graph.Transposable[T] { return &pad[T]{k.channels} }
+
+func (k *cut[T]) Forward(out []T, in graph.Args[T]) error {
+	forwardJob(k, out, in).runOnce(grid{k.whole.rows, k.width})
+	return nil
+}
+
+func (k *cut[T]) forwardBand(j *job[T], b band) {
+	for i := b.from; i < b.to; i++ {
+		copy(j.row(j.out, i), rowOf(j.in.Floats(0), i, k.whole.cols)[k.offset:])
+	}
+}
+
+// pad takes the channels, and gives the whole matrix with zeros in the others.
+type pad[T dense.Float] struct{ channels }
+
+func (k *pad[T]) Transposed() graph.Transposable[T] { return &cut[T]{k.channels} }
+
+func (k *pad[T]) Forward(out []T, in graph.Args[T]) error {
+	forwardJob(k, out, in).runOnce(k.whole)
+	return nil
+}
+
+func (k *pad[T]) forwardBand(j *job[T], b band) {
+	clear(j.part(j.out, b))
+	for i := b.from; i < b.to; i++ {
+		copy(j.row(j.out, i)[k.offset:], rowOf(j.in.Floats(0), i, k.width))
+	}
+}
