@@ -1,0 +1,193 @@
+package tensorfile
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/tensor"
+)
+
+type tensors = map[string]*tensor.Dense
+
+func encode(header, data string) string {
+	return string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + data
+}
+
+func folderOf(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, content := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	return dir
+}
+
+var (
+	// 1, -2, the least subnormal and infinity.
+	float16s = encode(`{"a":{"dtype":"F16","shape":[2,2],"data_offsets":[0,8]}}`, "\x00\x3c\x00\xc0\x01\x00\x00\x7c")
+	// 1 and -0.15625.
+	bfloat16s = encode(`{"__metadata__":{"format":"pt"},"b":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}} `, "\x80\x3f\x20\xbe")
+)
+
+const index = `{"metadata": {"total_size": 12}, "weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}`
+
+func TestShardsOf16BitFloats(t *testing.T) {
+	for _, bom := range []string{"", "\uFEFF"} {
+		dir := folderOf(t, map[string]string{indexName: bom + index, "1.safetensors": float16s, "2.safetensors": bfloat16s})
+		for _, path := range []string{dir, filepath.Join(dir, indexName)} {
+			got, metadata, err := Read(path)
+			require.NoError(t, err)
+			assert.Equal(t, map[string]string{"format": "pt"}, metadata)
+			assert.Equal(t, tensor.Shape{2, 2}, got["a"].Shape())
+			assert.Equal(t, []float32{1, -2, 0x1p-24, float32(math.Inf(1))}, got["a"].Data())
+			assert.Equal(t, []float32{1, -0.15625}, got["b"].Data())
+		}
+	}
+}
+
+func TestLong16BitTensor(t *testing.T) {
+	const repeats = 11_000
+	got, _, err := Read(folderOf(t, map[string]string{singleName: encode(
+		`{"a":{"dtype":"BF16","shape":[33000],"data_offsets":[0,66000]}}`, strings.Repeat("\x80\x3f\x00\x40\x40\x40", repeats))}))
+	require.NoError(t, err)
+	assert.True(t, slices.Equal(slices.Repeat([]float32{1, 2, 3}, repeats), got["a"].Float32s()))
+}
+
+func TestEveryDtypeAndLayoutComesBack(t *testing.T) {
+	want := tensors{"scalar": tensor.New(tensor.FromScalar(2.5))}
+	for _, dtype := range dtypes {
+		want[dtype.String()] = tensor.Ones(dtype, 3, 1)
+	}
+	transposed := tensor.New(tensor.WithShape(2, 3), tensor.WithBacking([]float32{1, 2, 3, 4, 5, 6}))
+	require.NoError(t, transposed.T())
+	want["transposed"] = transposed
+
+	dir, metadata := t.TempDir(), map[string]string{"naïve": "<a>\n"}
+	require.NoError(t, Write(dir, want, metadata))
+	got, gotMetadata, err := Read(filepath.Join(dir, singleName))
+	require.NoError(t, err)
+	assert.Equal(t, metadata, gotMetadata)
+	want["transposed"] = tensor.New(tensor.WithShape(3, 2), tensor.WithBacking([]float32{1, 4, 2, 5, 3, 6}))
+	require.Len(t, got, len(want))
+	for name, w := range want {
+		assert.True(t, slices.Equal(w.Shape(), got[name].Shape()), name)
+		assert.Equal(t, w.Data(), got[name].Data(), name)
+	}
+}
+
+func TestEveryTruncationIsNamed(t *testing.T) {
+	for n := range len(float16s) {
+		_, _, err := Read(folderOf(t, map[string]string{singleName: float16s[:n]}))
+		require.ErrorContains(t, err, singleName+" is truncated", "%d bytes", n)
+	}
+}
+
+func TestLyingFilesAllocateLittle(t *testing.T) {
+	one := func(fields string) string { return encode(`{"a":{`+fields+`}}`, "abcd") }
+	for content, want := range map[string]string{
+		one(`"dtype":"F32","shape":[1000000000],"data_offsets":[0,4000000000]`):                                       "is truncated",
+		one(`"dtype":"F32","shape":[1000000000],"data_offsets":[0,4]`):                                                "must have [0 4000000000]",
+		one(`"dtype":"U8","shape":[4294967296,4294967296,4],"data_offsets":[0,4]`):                                    "must fit in memory",
+		one(`"dtype":"U8","shape":[18446744073709551615],"data_offsets":[0,4]`):                                       "must fit in memory",
+		one(`"dtype":"U8","shape":[4],"data_offsets":[18446744073709551612,0]`):                                       "must have [0 4]",
+		one(`"dtype":"U8","shape":[-4],"data_offsets":[0,4]`):                                                         "damaged or unsupported header",
+		one(`"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]`):                                                     "F8_E4M3",
+		one(`"dtype":"U8","shape":[0],"data_offsets":[0,0]`):                                                          "every axis must be positive",
+		one(`"dtype":"U8","shape":[3],"data_offsets":[0,3]`):                                                          "1 bytes follow",
+		one(`"dtype":"U8","shape":[4],"data_offsets":[0,4]},"b":{` + `"dtype":"U8","shape":[4],"data_offsets":[0,4]`): "must have [4 8]",
+		"\x00\x00\xff\x00\x00\x00\x00\x00{}":                                                                          "its header alone needs",
+		"\xff\xff\xff\xff\xff\xff\xff\xff{}":                                                                          "is not a safetensors file",
+		"<!DOCTYPE html>":                                                                                             `starts with "<!DOCTYP"`,
+		"version 1\noid sha256:0\nsize 5\n":                                                                           "Git LFS pointer",
+	} {
+		dir := folderOf(t, map[string]string{singleName: content})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, _, err := Read(dir)
+		runtime.ReadMemStats(&after)
+		assert.ErrorContains(t, err, want)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20), want)
+	}
+}
+
+func TestBadFolders(t *testing.T) {
+	both := encode(`{"a":{"dtype":"U8","shape":[],"data_offsets":[0,1]},"b":{"dtype":"U8","shape":[],"data_offsets":[1,2]}}`, "ab")
+	for want, files := range map[string]map[string]string{
+		"has neither":            {},
+		"has both":               {singleName: float16s, indexName: index},
+		"2.safetensors":          {indexName: index, "1.safetensors": float16s},
+		"which does not have it": {indexName: index, "1.safetensors": bfloat16s, "2.safetensors": float16s},
+		`tensor "a" twice`:       {indexName: index, "1.safetensors": float16s, "2.safetensors": both},
+		"not a valid index":      {indexName: index[:20]},
+		"it has no weight_map":   {indexName: "{}"},
+		"in its own folder":      {indexName: `{"weight_map": {"a": "../1.safetensors"}}`},
+	} {
+		_, _, err := Read(folderOf(t, files))
+		assert.ErrorContains(t, err, want)
+	}
+	for _, missing := range []string{t.TempDir(), filepath.Join(t.TempDir(), "missing")} {
+		_, _, err := Read(missing)
+		assert.ErrorIs(t, err, fs.ErrNotExist)
+	}
+}
+
+func TestTheEarlierFileIsWholeUntilTheNewOneIs(t *testing.T) {
+	dir := folderOf(t, map[string]string{singleName: float16s})
+	path, good := filepath.Join(dir, singleName), tensors{"a": tensor.Ones(tensor.Float32, 2)}
+	unchanged := func() {
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, float16s, string(content))
+	}
+
+	for want, err := range map[string]error{
+		"disk full": replace(path, func(f *os.File) error {
+			_, err := f.WriteString("half")
+			unchanged()
+			return errors.Join(err, errors.New("disk full"))
+		}),
+		`tensor "a" is nil`:       Write(path, tensors{"a": nil}, nil),
+		"has dtype string":        Write(path, tensors{"a": tensor.New(tensor.WithBacking([]string{"a", "b"}))}, nil),
+		"other than __metadata__": Write(path, tensors{"__metadata__": good["a"]}, nil),
+		"must be UTF-8 text":      Write(path, good, map[string]string{"state": "\xff"}),
+		"the path is empty":       Write("", good, nil),
+		"ends in .json":           Write(filepath.Join(dir, indexName), good, nil),
+	} {
+		assert.ErrorContains(t, err, want)
+	}
+	if !testing.Short() {
+		assert.ErrorContains(t, Write(path, good, map[string]string{"notes": strings.Repeat("a", maxJSON)}), "would not load")
+	}
+	unchanged()
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Len(t, left, 1)
+
+	before, err := os.Stat(path)
+	require.NoError(t, err)
+	require.NoError(t, Write(path, good, nil))
+	after, err := os.Stat(path)
+	require.NoError(t, err)
+	assert.Equal(t, before.Mode(), after.Mode())
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(float16s)
+	f.Add(bfloat16s)
+	f.Fuzz(func(t *testing.T, content string) {
+		got, _, _ := Read(folderOf(t, map[string]string{singleName: content}))
+		for _, loaded := range got {
+			assert.LessOrEqual(t, len(loaded.Raw), 2*len(content))
+		}
+	})
+}

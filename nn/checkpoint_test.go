@@ -1,0 +1,155 @@
+package nn_test
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/nn"
+)
+
+func saveAndLoad(t *testing.T, w nn.Weights, opts ...nn.SaveOption) *nn.Checkpoint {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, nn.Save(dir, w, opts...))
+	c, err := nn.Load(dir)
+	require.NoError(t, err)
+	return c
+}
+
+func TestTrainingResumesBitForBit(t *testing.T) {
+	const runs = 7
+	train := func(stopAt int) [2][]byte {
+		random, opts := rand.New(rand.NewPCG(1, 2)), []nn.AdamWOption{nn.WithClipNorm(1), nn.WithAccumulation(2)}
+		w, solver := nn.Weights{"z": drawVector[float32](random, 37), "a": drawVector[float64](random, 5)}, newSolver(t, 0.1, opts...)
+		for run := range runs {
+			if run == stopAt {
+				c := saveAndLoad(t, w, nn.WithSolver(solver))
+				w, solver = c.Weights, newSolver(t, 0.1, opts...)
+				require.NoError(t, solver.Restore(c))
+			}
+			model := []gorgonia.ValueGrad{&givenGradient{"z", w["z"], drawVector[float32](random, 37)}}
+			if run >= 2 { // so that the weights have had different numbers of steps
+				model = append(model, &givenGradient{"a", w["a"], drawVector[float64](random, 5)})
+			}
+			require.NoError(t, solver.Step(model))
+		}
+		return [2][]byte{w["z"].Raw, w["a"].Raw}
+	}
+	want := train(-1)
+	for stopAt := range runs {
+		assert.Equal(t, want, train(stopAt), "stopped after %d runs", stopAt)
+	}
+}
+
+// version1 was written by Save from version1Content. Users have such files, so
+// it is never written again: a new version gets a file of its own.
+const version1 = "testdata/version1.safetensors"
+
+// version1Content has had one update and is halfway to the next. All its numbers
+// are exact, so that they are the same on any CPU.
+func version1Content(t *testing.T) (nn.Weights, *nn.AdamW) {
+	w := nn.Weights{
+		"matrix": tensor.New(tensor.WithShape(2, 2), tensor.WithBacking([]float32{1, -2, 0.5, 4})),
+		"größe":  vectorOf(0.25),
+		"ids":    vectorOf[int64](3, -1),
+	}
+	solver := version1Solver(t)
+	for range 3 {
+		version1Step(t, solver, w)
+	}
+	return w, solver
+}
+
+func version1Solver(t *testing.T) *nn.AdamW {
+	return newSolver(t, 0, nn.WithBetas(0.5, 0.75), nn.WithAccumulation(2))
+}
+
+func version1Step(t *testing.T, solver *nn.AdamW, w nn.Weights) {
+	require.NoError(t, solver.Step([]gorgonia.ValueGrad{
+		&givenGradient{"matrix", w["matrix"], vectorOf[float32](1, 2, -4, 8)}, &givenGradient{"größe", w["größe"], vectorOf(-2.0)},
+	}))
+}
+
+func TestVersion1Opens(t *testing.T) {
+	c, err := nn.Load(version1)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"format": "pt", "step": "3"}, c.Metadata)
+	require.Len(t, c.Weights, 3)
+	assert.Equal(t, tensor.Shape{2, 2}, c.Weights["matrix"].Shape())
+	assert.Equal(t, []float32{1, -2, 0.5, 4}, c.Weights["matrix"].Float32s())
+	assert.Equal(t, []int64{3, -1}, c.Weights["ids"].Int64s())
+
+	// Under a constant gradient an update moves each weight by the rate, but only
+	// if the averages, the sums and both counts were restored.
+	solver := version1Solver(t)
+	require.NoError(t, solver.Restore(c))
+	require.NoError(t, solver.SetRate(1))
+	version1Step(t, solver, c.Weights)
+	assert.InDeltaSlice(t, []float32{0.99 - 1, -1.98 - 1, 0.495 + 1, 3.96 - 1}, c.Weights["matrix"].Float32s(), 1e-6)
+	assert.InDeltaSlice(t, []float64{0.2475 + 1}, c.Weights["größe"].Float64s(), 1e-8)
+}
+
+func TestSaveWritesVersion1(t *testing.T) {
+	w, solver := version1Content(t)
+	path := filepath.Join(t.TempDir(), "new", "folder", "state.safetensors")
+	require.NoError(t, nn.Save(path, w, nn.WithSolver(solver), nn.WithMetadata(map[string]string{"step": "3"})))
+	got, err := os.ReadFile(path)
+	require.NoError(t, err)
+	want, err := os.ReadFile(version1)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+func TestLoadRefusesADamagedSolver(t *testing.T) {
+	whole, err := os.ReadFile(version1)
+	require.NoError(t, err)
+	for _, c := range []struct{ old, new, want string }{
+		{`version\":1`, `version\":2`, "has version 2, which needs a later release"},
+		{`version\":1`, `version\":0`, "is damaged: it has version 0"},
+		{`version\":1`, `version\":x`, "is damaged: invalid character"},
+		{`runs\":1`, `runs\":0`, "has a sum of no runs"},
+		{`\"matrix\",\"steps\":1`, `\"matri\",\"steps\":-1`, "has had -1 steps"},
+		{`.variance.matrix`, `.variance.matriX`, "lacks its mean or its variance"},
+		{`.sum.matrix`, `.new.matrix`, `does not list tensor "__adamw__.new.matrix"`},
+		{`mean.matrix":{"dtype":"F32"`, `mean.matrix":{"dtype":"I32"`, "has a mean of dtype int32"},
+		{`sum.matrix":{"dtype":"F32","shape":[2,2]`, `sum.matrix":{"dtype":"F32","shape":[1,4]`, "differ in dtype or shape"},
+	} {
+		path := filepath.Join(t.TempDir(), "damaged.safetensors")
+		require.NoError(t, os.WriteFile(path, bytes.Replace(whole, []byte(c.old), []byte(c.new), 1), 0o600))
+		_, err := nn.Load(path)
+		assert.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestRestoreRefusesAnotherModel(t *testing.T) {
+	solver := newSolver(t, 0.1)
+	assert.ErrorContains(t, solver.Restore(saveAndLoad(t, nn.Weights{"w": vectorOf(1.0)})), "no solver's state")
+
+	require.NoError(t, stepOne(solver, "w", vectorOf(1.0), vectorOf(1.0)))
+	require.NoError(t, solver.Restore(saveAndLoad(t, nil, nn.WithSolver(solver))))
+	assert.ErrorContains(t, stepOne(solver, "w", vectorOf(1.0, 2.0), vectorOf(1.0, 2.0)), "the solver's state for it is float64 of shape [1]")
+}
+
+func TestSaveRefusesWhatItCouldNotLoad(t *testing.T) {
+	dir, w, unnamed := t.TempDir(), nn.Weights{"w": vectorOf(1.0)}, newSolver(t, 0.1)
+	require.NoError(t, stepOne(unnamed, "", w["w"], vectorOf(1.0)))
+	for want, err := range map[string]error{
+		"there are no weights":      nn.Save(dir, nil),
+		"without a name":            nn.Save(dir, w, nn.WithSolver(unnamed)),
+		"the solver is nil":         nn.Save(dir, w, nn.WithSolver(nil)),
+		"option 0 is nil":           nn.Save(dir, w, nil),
+		`"__adamw__.x" is reserved`: nn.Save(dir, nn.Weights{"__adamw__.x": vectorOf(1.0)}),
+		`"__adamw__" is reserved`:   nn.Save(dir, w, nn.WithMetadata(map[string]string{"__adamw__": ""})),
+	} {
+		assert.ErrorContains(t, err, want)
+	}
+	assert.NoFileExists(t, filepath.Join(dir, "model.safetensors"))
+}
