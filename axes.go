@@ -23,14 +23,14 @@ func WithAxisMap(axes int, axisOfPair []int) Option {
 	axisOfPair = slices.Clone(axisOfPair)
 	return withAxes(func(pairs int) (axisMap, error) {
 		if axes < 1 || axes > maxAxes {
-			return axisMap{}, fmt.Errorf("rope: axes is %d, must be from 1 to %d", axes, maxAxes)
+			return axisMap{}, fmt.Errorf("axes is %d, must be from 1 to %d", axes, maxAxes)
 		}
 		if len(axisOfPair) != pairs {
-			return axisMap{}, fmt.Errorf("rope: axis map has %d entries, must have one for each of %d pairs", len(axisOfPair), pairs)
+			return axisMap{}, fmt.Errorf("axis map has %d entries, must have one for each of %d pairs", len(axisOfPair), pairs)
 		}
 		for i, axis := range axisOfPair {
 			if axis < 0 || axis >= axes {
-				return axisMap{}, fmt.Errorf("rope: axis of pair %d is %d, must be from 0 to %d", i, axis, axes-1)
+				return axisMap{}, fmt.Errorf("axis of pair %d is %d, must be from 0 to %d", i, axis, axes-1)
 			}
 		}
 		return axisMap{count: axes, ofPair: axisOfPair}, nil
@@ -66,10 +66,10 @@ const (
 func WithMRoPE(layout Sections, n0, n1, n2 int) Option {
 	return withAxes(func(pairs int) (axisMap, error) {
 		if layout < Sectioned || layout > Alternating {
-			return axisMap{}, fmt.Errorf("rope: M-RoPE layout is %d, must be Sectioned, Interleaved or Alternating", layout)
+			return axisMap{}, fmt.Errorf("M-RoPE layout is %d, must be Sectioned, Interleaved or Alternating", layout)
 		}
 		if min(n0, n1, n2) < 0 || max(n0, n1, n2) > pairs || n0+n1+n2 != pairs {
-			return axisMap{}, fmt.Errorf("rope: M-RoPE sections are [%d %d %d], must be counts that add up to %d pairs", n0, n1, n2, pairs)
+			return axisMap{}, fmt.Errorf("M-RoPE sections are [%d %d %d], must be counts that add up to %d pairs", n0, n1, n2, pairs)
 		}
 		m := axisMap{count: 3, ofPair: make([]int, pairs)}
 		for i := range m.ofPair {
@@ -104,10 +104,10 @@ const (
 func WithAxial(frequencies Axial) Option {
 	return withAxes(func(pairs int) (axisMap, error) {
 		if frequencies != SharedFrequencies && frequencies != StaggeredFrequencies {
-			return axisMap{}, fmt.Errorf("rope: axial kind is %d, must be SharedFrequencies or StaggeredFrequencies", frequencies)
+			return axisMap{}, fmt.Errorf("axial kind is %d, must be SharedFrequencies or StaggeredFrequencies", frequencies)
 		}
 		if pairs%2 != 0 {
-			return axisMap{}, fmt.Errorf("rope: rotary width is %d, must be a multiple of 4 for WithAxial", 2*pairs)
+			return axisMap{}, fmt.Errorf("rotary width is %d, must be a multiple of 4 for WithAxial", 2*pairs)
 		}
 		m := axisMap{count: 2, ofPair: make([]int, pairs), rung: make([]int, pairs)}
 		for i := range pairs {

@@ -1,9 +1,6 @@
 package rope
 
 import (
-	"slices"
-
-	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
@@ -29,55 +26,32 @@ func (r *Rotator[T]) BackwardAt(dst, src []T, shape []int, positions []float64) 
 	return r.rotate(dst, src, shape, dense.Float64s(positions), backward)
 }
 
-// DiffWRT implements gorgonia.SDOp.
-func (op *rotateOp[T]) DiffWRT(inputs int) []bool {
-	wrt := make([]bool, inputs)
-	for i := range wrt {
-		wrt[i] = i == 0 || op.learnedTables
-	}
-	return wrt
-}
+// transposed negates the sine. That gives the gradient of x, without reading x.
+func (r rotation) transposed() rotation { return rotation{r.plan, r.layout, r.dir ^ backward} }
 
-// SymDiff implements gorgonia.SDOp, for the TapeMachine.
-func (op *rotateOp[T]) SymDiff(inputs gorgonia.Nodes, _, dy *gorgonia.Node) (gorgonia.Nodes, error) {
-	grads := make(gorgonia.Nodes, len(inputs))
-	dx, err := newRotateOp[T](op.rotation, op.dir.transposed(), slices.Concat(gorgonia.Nodes{dy}, inputs[1:]))
-	if err != nil {
-		return nil, err
+func (k byPositions[T]) Transposed() graph.Transposable[T] { return byPositions[T]{k.transposed()} }
+func (k byTables[T]) Transposed() graph.Transposable[T]    { return byTables[T]{k.transposed()} }
+
+// unwanted takes the gradient of a constant table when the other is learned.
+var unwanted pool.Of[[]byte]
+
+// Backward gives the gradients of both tables in one pass over x and dy.
+func (k byTables[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	x := in.Floats(0)
+	if k.dir == backward {
+		x, dy = dy, x // ⟨Rᵀx, dy⟩ = ⟨R·dy, x⟩
 	}
-	grads[0] = dx
-	if op.learnedTables {
-		if grads[1], grads[2], err = op.tableGradNodes(inputs[0], dy); err != nil {
-			return nil, err
+	s, spare := sweeps.Get(), unwanted.Get()
+	sum := func(table int) []byte {
+		g := bytesOf(grads[table])
+		if len(g) == 0 {
+			g = pool.Resize(spare, len(in.Numbers(table).Bytes()))
 		}
+		clear(g)
+		return g
 	}
-	return grads, nil
-}
-
-// DoDiff implements gorgonia.ADOp, for the LispMachine. It adds to the inputs'
-// gradients, since other nodes may read the same inputs.
-func (op *rotateOp[T]) DoDiff(_ gorgonia.ExecutionContext, inputs gorgonia.Nodes, output *gorgonia.Node) error {
-	values := graph.Values(inputs)
-	if err := op.CheckArity(values); err != nil {
-		return blame("op", err)
-	}
-	dy, err := graph.Grad[T](output)
-	if err != nil {
-		return blame("result", err)
-	}
-	scratch := &engineOf[T]().scratch
-	buffer := scratch.Get()
-	defer scratch.Put(buffer)
-	dx := pool.Resize(buffer, len(dy))
-
-	if err := op.rotate(dx, dy, values[1:], op.dir.transposed()); err != nil {
-		return err
-	}
-	if err := graph.AddGrad(inputs[0], dx); err != nil {
-		return blame("x", err)
-	}
-	if op.learnedTables {
-		return op.addTableGrads(inputs, dy)
-	}
+	s.correlate(kernelsOf[T](), &k.rotation, bytesOf(dy), bytesOf(x), sum(1), sum(2))
+	sweeps.Put(s)
+	unwanted.Put(spare)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
 // Forward returns a new tensor that holds x rotated by the positions. The tensor
@@ -24,31 +25,13 @@ func (r *Rotator[T]) ForwardAt(dst, src []T, shape []int, positions []float64) e
 	return r.rotate(dst, src, shape, dense.Float64s(positions), forward)
 }
 
-// rotate turns src by the positions into dst.
-func (e *engine[T]) rotate(dst, src []T, p *plan, l layout, positions dense.Numbers, dir direction) error {
-	w := e.workspaces.Get()
-	s, err := w.spectrumFor(p.tuning, positions)
-	if err == nil {
-		err = blame("positions", e.turn(w, dst, src, &p.head, l, s, positions, dir))
-	}
-	e.workspaces.Put(w)
-	return err
+func (k byPositions[T]) Forward(y []T, in graph.Args[T]) error {
+	return k.turn(kernelsOf[T](), bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1))
 }
 
-// turn is rotate for a known spectrum. It fails only on a position out of range.
-func (e *engine[T]) turn(w *workspace[T], dst, src []T, h *head, l layout, s *spectrum, positions dense.Numbers, dir direction) error {
-	t, err := e.tables.acquire(&w.table, &e.kernels, s, positions, l.rows()*h.pairs)
-	if err != nil {
-		return err
-	}
-	w.sweep.rotate(&e.kernels, dst, src, t.cos, t.sin, h, l, dir)
-	e.tables.release(t)
+func (k byTables[T]) Forward(y []T, in graph.Args[T]) error {
+	s := sweeps.Get()
+	s.rotate(kernelsOf[T](), &k.rotation, bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1).Bytes(), in.Numbers(2).Bytes())
+	sweeps.Put(s)
 	return nil
-}
-
-// rotateBy turns src by the caller's tables into dst.
-func (e *engine[T]) rotateBy(dst, src, cos, sin []T, h *head, l layout, dir direction) {
-	w := e.workspaces.Get()
-	w.sweep.rotate(&e.kernels, dst, src, cos, sin, h, l, dir)
-	e.workspaces.Put(w)
 }

@@ -6,16 +6,31 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/table"
 )
 
 // Kernel returns the instruction set that the rotation runs on: "avx512",
 // "avx2", "neon" or "generic". The build tags purego and noasm select the last.
 func Kernel() string { return string(isa.Best()) }
 
-// kernels are the inner loops for one instruction set and element type.
-type kernels[T dense.Float] struct {
-	rotate, correlate rowKernels[T]
-	sincos            sincosKernel[T]
+// A kernelSet has the kernels of one instruction set, for each type of element.
+type kernelSet struct{ f32, f64 kernels }
+
+var best = kernelsFor(isa.Best())
+
+func kernelsOf[T dense.Float]() *kernels {
+	if unsafe.Sizeof(T(0)) == 4 {
+		return &best.f32
+	}
+	return &best.f64
+}
+
+// kernels are the inner loops for one instruction set and type of element. They
+// alone know the type: to the rest of the package, a tensor is bytes.
+type kernels struct {
+	rotate, correlate rowKernels
+	size              int          // of an element, in bytes
+	tables            *table.Cache // of the type that they compute in
 
 	// vectorBytes is the size of a vector if the kernels take spans other than 1
 	// as near and can stream, and 0 otherwise.
@@ -23,7 +38,7 @@ type kernels[T dense.Float] struct {
 }
 
 // cost estimates one core's time for so many bytes in its own cache.
-func (k *kernels[T]) cost(bytes int) time.Duration {
+func (k *kernels) cost(bytes int) time.Duration {
 	const vectorsIn2ns = 3
 	return time.Duration(bytes / (vectorsIn2ns * max(k.vectorBytes, 8)) * 2)
 }
@@ -31,19 +46,13 @@ func (k *kernels[T]) cost(bytes int) time.Duration {
 // rowKernels do one job for different spans. A near kernel finds both members of
 // a pair in one vector: it takes a span of 1, or a power of two that fits twice
 // in vectorBytes. A far kernel takes any other span, with as many pairs.
-type rowKernels[T dense.Float] struct{ near, far rowKernel[T] }
+type rowKernels struct{ near, far rowKernel }
 
 // A rowKernel visits [repeats, tokens, heads] heads in out and in, with the table
 // row of each token. The first head's pairs start at index geo.before. See
 // rotateGeneric and correlateGeneric for what it does with them. Every count is
 // positive, and assembly checks no length.
-type rowKernel[T dense.Float] func(out, in, cos, sin []T, geo *geometry, repeats, tokens, heads, pairs int)
-
-// A sincosKernel does what sincosGeneric does. The length of the angles is a
-// positive multiple of 8, and none exceeds maxVectorAngle in magnitude.
-type sincosKernel[T dense.Float] func(cos, sin []T, angles []float64, factor float64)
-
-const maxVectorAngle = 1 << 42
+type rowKernel func(out, in, cos, sin []byte, geo *geometry, repeats, tokens, heads, pairs int)
 
 // A direction is the sign of the sine, as bits to flip in each 32-bit lane.
 type direction uint32
@@ -52,8 +61,6 @@ const (
 	forward  direction = 0
 	backward direction = 1 << 31
 )
-
-func (d direction) transposed() direction { return d ^ backward }
 
 // A geometry is what stays the same between the kernel calls of one sweep.
 // Distances count elements. Assembly reads the fields by name.
@@ -101,5 +108,3 @@ var nearLanes = func() (all [2][4]lanes) {
 	}
 	return all
 }()
-
-func bytesIn[T dense.Float](elements int) int { return elements * int(unsafe.Sizeof(T(0))) }

@@ -1,18 +1,24 @@
 package rope
 
 import (
-	"math"
-
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/table"
 )
 
 // genericKernels run on any CPU, and define what the others must do.
-func genericKernels[T dense.Float]() kernels[T] {
-	return kernels[T]{
-		rotate:    rowKernels[T]{rotateGeneric[T], rotateGeneric[T]},
-		correlate: rowKernels[T]{correlateGeneric[T], correlateGeneric[T]},
-		sincos:    sincosGeneric[T],
+func genericKernels() kernelSet {
+	return kernelSet{
+		f32: kernels{rotate: over(rotateGeneric[float32]), correlate: over(correlateGeneric[float32]), size: 4, tables: table.Float32},
+		f64: kernels{rotate: over(rotateGeneric[float64]), correlate: over(correlateGeneric[float64]), size: 8, tables: table.Float64},
 	}
+}
+
+// over makes a loop over elements the kernel for every span.
+func over[T dense.Float](loop func(out, in, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
+	k := func(out, in, cos, sin []byte, g *geometry, repeats, tokens, heads, pairs int) {
+		loop(dense.Cast[T](out), dense.Cast[T](in), dense.Cast[T](cos), dense.Cast[T](sin), g, repeats, tokens, heads, pairs)
+	}
+	return rowKernels{k, k}
 }
 
 // rotateGeneric writes the rotated pairs of src to dst, and copies the margins.
@@ -69,12 +75,4 @@ func stepBetweenPairs(g *geometry) int {
 		return 2
 	}
 	return 1
-}
-
-// sincosGeneric scales the cosine and sine of each angle, and rounds them once.
-func sincosGeneric[T dense.Float](cos, sin []T, angles []float64, factor float64) {
-	for i, angle := range angles {
-		s, c := math.Sincos(angle)
-		cos[i], sin[i] = T(factor*c), T(factor*s)
-	}
 }

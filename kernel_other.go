@@ -2,9 +2,6 @@
 
 package rope
 
-import (
-	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/isa"
-)
+import "github.com/gorgonia-rope/rope/internal/isa"
 
-func kernelsFor[T dense.Float](isa.Set) kernels[T] { return genericKernels[T]() }
+func kernelsFor(isa.Set) kernelSet { return genericKernels() }

@@ -24,16 +24,26 @@ func TestKernelChoice(t *testing.T) {
 }
 
 // eachKernel runs a test for every instruction set that the CPU has.
-func eachKernel(t *testing.T, single func(*testing.T, *kernels[float32]), double func(*testing.T, *kernels[float64])) {
+func eachKernel(t *testing.T, single func(*testing.T, *kernels), double func(*testing.T, *kernels)) {
 	for _, set := range isa.Available() {
-		k32, k64 := kernelsFor[float32](set), kernelsFor[float64](set)
-		t.Run(string(set)+"/float32", func(t *testing.T) { single(t, &k32) })
-		t.Run(string(set)+"/float64", func(t *testing.T) { double(t, &k64) })
+		k := kernelsFor(set)
+		t.Run(string(set)+"/float32", func(t *testing.T) { single(t, &k.f32) })
+		t.Run(string(set)+"/float64", func(t *testing.T) { double(t, &k.f64) })
 	}
 }
 
+func genericOf[T dense.Float]() *kernels {
+	return (&Rotator[T]{kernels: kernelsOf[T]()}).WithGenericKernels().kernels
+}
+
+func rotateOn[T dense.Float](k *kernels, r rotation, dst, src, cos, sin []T) *sweep {
+	s := new(sweep)
+	s.rotate(k, &r, bytesOf(dst), bytesOf(src), bytesOf(cos), bytesOf(sin))
+	return s
+}
+
 func epsilon[T dense.Float]() float64 {
-	if bytesIn[T](1) == 4 {
+	if kernelsOf[T]().size == 4 {
 		return 0x1p-23
 	}
 	return 0x1p-52
@@ -60,7 +70,7 @@ func requireAlike[T dense.Float](t *testing.T, want, got []T, bound float64, wha
 
 // eachHead visits every number of pairs through several vectors, in each
 // pairing, rotated wholly and in part.
-func eachHead(t *testing.T, visit func(t *testing.T, h *head, l layout, what string)) {
+func eachHead(t *testing.T, visit func(t *testing.T, h *plan, l layout, what string)) {
 	layouts := []layout{{1, 1, 1, 1}, {1, 1, 5, 1}, {1, 2, 3, 1}, {2, 2, 2, 3}}
 	for _, pairing := range []Pairing{Adjacent, Halves, Quarters} {
 		t.Run(pairing.String(), func(t *testing.T) {
@@ -70,23 +80,23 @@ func eachHead(t *testing.T, visit func(t *testing.T, h *head, l layout, what str
 				}
 				for i, l := range layouts {
 					margin := (pairs + i) % 2 * 3
-					h, err := newHead(&settings{pairing: pairing, rotaryOffset: margin, rotaryDim: some(2 * pairs)}, 2*pairs+2*margin)
+					h, err := planForHead(2*pairs+2*margin, []Option{WithPairing(pairing), WithRotaryOffset(margin), WithRotaryDim(2 * pairs)})
 					require.NoError(t, err)
-					visit(t, &h, l, fmt.Sprintf("%+v %+v", h, l))
+					visit(t, h, l, fmt.Sprintf("%d pairs, margin %d, %+v", pairs, margin, l))
 				}
 			}
 		})
 	}
 }
 
-func (l layout) size(h *head) int { return l.rows() * l.repeats * l.heads * h.width }
+func (l layout) size(h *plan) int { return l.allHeads() * h.width }
 
 func TestKernelRotate(t *testing.T) { eachKernel(t, testRotate[float32], testRotate[float64]) }
 
-func testRotate[T dense.Float](t *testing.T, k *kernels[T]) {
-	rng, generic := rand.New(rand.NewPCG(1, 0)), genericKernels[T]()
+func testRotate[T dense.Float](t *testing.T, k *kernels) {
+	rng, generic := rand.New(rand.NewPCG(1, 0)), genericOf[T]()
 	specials := []float64{0, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.NaN()}
-	eachHead(t, func(t *testing.T, h *head, l layout, what string) {
+	eachHead(t, func(t *testing.T, h *plan, l layout, what string) {
 		n := l.size(h)
 		src, cos, sin := uniform[T](rng, n), uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
 		src[rng.IntN(n)] = T(specials[rng.IntN(len(specials))])
@@ -95,13 +105,13 @@ func testRotate[T dense.Float](t *testing.T, k *kernels[T]) {
 			start := 1 + rng.IntN(16)
 			want := slices.Repeat([]T{-777}, start+n+16)
 			got := slices.Clone(want)
-			new(sweep[T]).rotate(&generic, want[start:][:n], src, cos, sin, h, l, dir)
+			rotateOn(generic, rotation{h, l, dir}, want[start:][:n], src, cos, sin)
 
 			edge := guard.Edge(i)
 			src, cos, sin := guard.Clone(t, src, edge), guard.Clone(t, cos, edge), guard.Clone(t, sin, edge)
-			new(sweep[T]).rotate(k, got[start:][:n], src, cos, sin, h, l, dir)
+			rotateOn(k, rotation{h, l, dir}, got[start:][:n], src, cos, sin)
 			requireAlike(t, want, got, 2*epsilon[T](), what)
-			new(sweep[T]).rotate(k, src, src, cos, sin, h, l, dir)
+			rotateOn(k, rotation{h, l, dir}, src, src, cos, sin)
 			requireAlike(t, got[start:][:n], src, 0, what+" in place")
 		}
 	})
@@ -109,15 +119,16 @@ func testRotate[T dense.Float](t *testing.T, k *kernels[T]) {
 
 func TestKernelCorrelate(t *testing.T) { eachKernel(t, testCorrelate[float32], testCorrelate[float64]) }
 
-func testCorrelate[T dense.Float](t *testing.T, k *kernels[T]) {
-	rng, generic := rand.New(rand.NewPCG(2, 0)), genericKernels[T]()
-	eachHead(t, func(t *testing.T, h *head, l layout, what string) {
+func testCorrelate[T dense.Float](t *testing.T, k *kernels) {
+	rng, generic := rand.New(rand.NewPCG(2, 0)), genericOf[T]()
+	eachHead(t, func(t *testing.T, h *plan, l layout, what string) {
 		x, dy := uniform[T](rng, l.size(h)), uniform[T](rng, l.size(h))
 		wantCos, wantSin := uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
 		edge := guard.Edge(rng.IntN(2))
 		dcos, dsin := guard.Clone(t, wantCos, edge), guard.Clone(t, wantSin, edge)
-		new(sweep[T]).correlate(&generic, dy, x, wantCos, wantSin, h, l)
-		new(sweep[T]).correlate(k, guard.Clone(t, dy, edge), guard.Clone(t, x, edge), dcos, dsin, h, l)
+		r := &rotation{h, l, forward}
+		new(sweep).correlate(generic, r, bytesOf(dy), bytesOf(x), bytesOf(wantCos), bytesOf(wantSin))
+		new(sweep).correlate(k, r, bytesOf(guard.Clone(t, dy, edge)), bytesOf(guard.Clone(t, x, edge)), bytesOf(dcos), bytesOf(dsin))
 		terms := float64(2*l.repeats*l.heads + 1)
 		requireAlike(t, wantCos, dcos, terms*terms*epsilon[T](), what)
 		requireAlike(t, wantSin, dsin, terms*terms*epsilon[T](), what)
@@ -126,48 +137,23 @@ func testCorrelate[T dense.Float](t *testing.T, k *kernels[T]) {
 
 func TestKernelStream(t *testing.T) { eachKernel(t, testStream[float32], testStream[float64]) }
 
-func testStream[T dense.Float](t *testing.T, k *kernels[T]) {
+func testStream[T dense.Float](t *testing.T, k *kernels) {
 	if k.vectorBytes == 0 {
 		t.Skip("these kernels do not stream")
 	}
 	rng := rand.New(rand.NewPCG(3, 0))
 	for _, pairing := range []Pairing{Adjacent, Halves, Quarters} {
 		for _, width := range []int{24, 128} { // the first is not whole vectors, and must not fault
-			h, err := newHead(&settings{pairing: pairing}, width)
+			h, err := planForHead(width, []Option{WithPairing(pairing)})
 			require.NoError(t, err)
-			l := layout{1, streamBytes/bytesIn[T](6*width) + 1, 3, 2}
+			l := layout{1, streamBytes/(6*width*k.size) + 1, 3, 2}
 			src := slices.Repeat(uniform[T](rng, 6*width), l.repeats)
 			cos, sin := uniform[T](rng, 3*h.pairs), uniform[T](rng, 3*h.pairs)
-			var s sweep[T]
 			got := guard.Clone(t, src, guard.Start)
-			s.rotate(k, got, src, cos, sin, &h, l, backward)
+			s := rotateOn(k, rotation{h, l, backward}, got, src, cos, sin)
 			require.True(t, s.geometry[0].stream || width == 24)
-			s.rotate(k, src, src, cos, sin, &h, l, backward)
+			rotateOn(k, rotation{h, l, backward}, src, src, cos, sin)
 			require.True(t, slices.Equal(src, got), "%v, width %d", pairing, width)
 		}
-	}
-}
-
-func TestKernelSincos(t *testing.T) { eachKernel(t, testSincos[float32], testSincos[float64]) }
-
-func testSincos[T dense.Float](t *testing.T, k *kernels[T]) {
-	rng := rand.New(rand.NewPCG(4, 0))
-	angles := []float64{0, maxVectorAngle, -maxVectorAngle, math.SmallestNonzeroFloat64}
-	for i := -50; i < 50; i++ {
-		angles = append(angles, float64(i)*math.Pi/4)
-	}
-	for len(angles) < 40000 {
-		angles = append(angles, math.Ldexp(2*rng.Float64()-1, rng.IntN(53)-10))
-	}
-	for edge, factor := range []float64{1, 1.25} {
-		wantCos, wantSin := make([]T, len(angles)), make([]T, len(angles))
-		cos, sin := guard.Clone(t, wantCos, guard.Edge(edge)), guard.Clone(t, wantSin, guard.Edge(edge))
-		sincosGeneric(wantCos, wantSin, angles, factor)
-		k.sincos(cos, sin, guard.Clone(t, angles, guard.Edge(edge)), factor)
-		// Each is within one rounding of the truth, or in float64 within a few.
-		bound := factor * max(epsilon[T](), 3*epsilon[float64]())
-		requireAlike(t, wantCos, cos, bound, "cos")
-		requireAlike(t, wantSin, sin, bound, "sin")
-		require.Equal(t, []T{T(factor), 0}, []T{cos[0], sin[0]})
 	}
 }

@@ -1,7 +1,10 @@
 package rope
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -16,130 +19,87 @@ import (
 type Positions interface{ *gorgonia.Node | []int }
 
 // Apply returns a node that holds x rotated by the positions. It has the shape
-// and dtype of x, float32 or float64, and is differentiable with respect to x on
-// both the TapeMachine and the LispMachine.
+// and dtype of x, float32 or float64, and is differentiable with respect to x.
+// It runs fastest on package machine, and also on the TapeMachine and the
+// LispMachine.
 //
 // A slice or a constant node is copied and checked at once. The value of any
 // other node is checked on each run, and the machine reports the error.
 func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgonia.Node, error) {
-	r, s, width, err := newRotation(x, opts)
+	in, errX := graph.Data("x", x)
+	at, errAt := graph.Index("positions", positions)
+	if err := cmp.Or(errX, errAt); err != nil {
+		return nil, prefixed(err)
+	}
+	r, err := rotationByPositions(in, at, opts)
 	if err != nil {
-		return nil, err
+		return nil, prefixed(err)
 	}
-	if r.plan, err = newTunedPlan(s, width); err != nil {
-		return nil, err
-	}
+	return apply(r, byPositions[float32]{r}, byPositions[float64]{r}, in, at)
+}
 
-	at, err := graph.NewInput(positions)
-	if err == nil {
-		err = dense.CheckNumeric(at.Dtype)
+// ApplyTables is [Apply] with the caller's own cosines and sines, as in ONNX's
+// RotaryEmbedding once the rows are gathered. The tables have the dtype of x and
+// the shape [S,R/2] or [B,S,R/2]. They are used as given, and need not lie on the
+// unit circle. Options that choose the angles are an error.
+//
+// The result is differentiable with respect to all three inputs. Tables that
+// are not trained should both be constants, which saves computing their gradient.
+func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, error) {
+	in, errX := graph.Data("x", x)
+	cosines, errCos := graph.Data("cos", cos)
+	sines, errSin := graph.Data("sin", sin)
+	if err := cmp.Or(errX, errCos, errSin); err != nil {
+		return nil, prefixed(err)
 	}
-	if err == nil && at.Fixed != nil {
-		err = checkPositions(at.Fixed)
-	}
+	r, err := rotationByTables(in.Shape, cosines.Shape, sines.Shape, opts)
 	if err != nil {
-		return nil, blame("positions", err)
+		return nil, prefixed(err)
 	}
-	r.angleShape = at.Shape
-	if r.layout, err = r.plan.fitShape(r.x.Shape, "positions", at.Shape, r.plan.tuning.axes.count); err != nil {
-		return nil, err
-	}
-	return r.node(at)
+	return apply(r, byTables[float32]{r}, byTables[float64]{r}, in, cosines, sines)
 }
 
-func checkPositions(t *tensor.Dense) error {
-	positions, err := dense.NumbersOf(t)
-	if err == nil {
-		_, err = positions.Largest()
-	}
-	return err
-}
-
-// A rotation is what a node and its gradient nodes have in common. Their inputs
-// are x or its gradient, and then the angles: positions, or cos and sin.
-type rotation struct {
-	x             graph.Input
-	angleShape    []int
-	plan          *plan
-	layout        layout
-	learnedTables bool // whether cos and sin need gradients
-	reuseOutput   bool
-}
-
-func newRotation(x *gorgonia.Node, opts []Option) (r *rotation, s *settings, width int, err error) {
-	in, err := graph.NewInput(x)
-	if err != nil {
-		return nil, nil, 0, blame("x", err)
-	}
-	if err := checkFloat(in.Dtype); err != nil {
-		return nil, nil, 0, err
-	}
-	if s, width, err = settingsForShape(in.Shape, opts); err != nil {
-		return nil, nil, 0, err
-	}
-	return &rotation{x: in, reuseOutput: s.reuseOutput}, s, width, nil
-}
-
-// node adds the forward node to the inputs' graph. Nothing is added before, so
-// that a call which fails leaves the graph as it was.
-func (r *rotation) node(angles ...graph.Input) (*gorgonia.Node, error) {
-	operands := append([]graph.Input{r.x}, angles...)
-	g, err := graph.Of(operands...)
-	if err != nil {
-		return nil, fmt.Errorf("rope: %w", err)
-	}
-	inputs := graph.Nodes(g, operands...)
-	if r.x.Dtype == tensor.Float64 {
-		return newRotateOp[float64](r, forward, inputs)
-	}
-	return newRotateOp[float32](r, forward, inputs)
-}
-
-// A rotateOp is the op of one node. It changes only when it reuses its output.
-type rotateOp[T dense.Float] struct {
-	graph.Op
-	*rotation
-	dir    direction
-	output graph.Output[T]
-}
-
-var (
-	_ gorgonia.SDOp = (*rotateOp[float32])(nil)
-	_ gorgonia.ADOp = (*rotateOp[float32])(nil)
+// The kernels of the two ops, whose methods are in forward.go and backward.go.
+type (
+	byPositions[T dense.Float] struct{ rotation }
+	byTables[T dense.Float]    struct{ rotation }
 )
 
-func newRotateOp[T dense.Float](r *rotation, dir direction, inputs gorgonia.Nodes) (*gorgonia.Node, error) {
-	name := "RoPE"
-	if dir == backward {
-		name = "RoPEᵀ"
+// apply adds the node with the kernel that suits x, the first input.
+func apply(r rotation, single graph.Transposable[float32], double graph.Transposable[float64], inputs ...graph.Input) (*gorgonia.Node, error) {
+	spec := graph.Spec{Package: "rope", Name: "RoPE", Shape: inputs[0].Shape, Reuse: r.reuseOutput, InPlace: true}
+	if inputs[0].Dtype == tensor.Float64 {
+		return graph.Apply(spec, double, inputs...)
 	}
-	op := &rotateOp[T]{graph.NewOp(name, len(inputs), dense.Dtype[T](), r.x.Shape), r, dir, graph.Output[T]{Reuse: r.reuseOutput}}
-	return gorgonia.ApplyOp(op, inputs...)
+	return graph.Apply(spec, single, inputs...)
 }
 
-// Do implements gorgonia.Op.
-func (op *rotateOp[T]) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
-	if err := op.CheckArity(values); err != nil {
-		return nil, blame("op", err)
-	}
-	x, err := graph.Floats[T](values[0], op.Shape())
+func rotationByPositions(x, positions graph.Input, opts []Option) (rotation, error) {
+	p, err := planForShape(x.Shape, opts)
 	if err != nil {
-		return nil, blame("x", err)
+		return rotation{}, err
 	}
-	y := op.output.Storage(len(x), x)
-	if err := op.rotate(y, x, values[1:], op.dir); err != nil {
-		return nil, err
+	if positions.Fixed != nil {
+		if _, err := dense.NumbersOver(positions.Dtype, positions.Fixed.Raw).Largest(); err != nil {
+			return rotation{}, blame("positions", err)
+		}
 	}
-	return dense.New(op.Shape(), y), nil
+	l, err := p.fitShape(x.Shape, "positions", positions.Shape)
+	return rotation{p, l, forward}, err
 }
 
-func (op *rotateOp[T]) rotate(dst, src []T, angles []gorgonia.Value, dir direction) error {
-	if op.plan.tuning == nil {
-		return op.rotateByTables(dst, src, angles[0], angles[1], dir)
+func rotationByTables(x, cos, sin []int, opts []Option) (rotation, error) {
+	p, err := planForShape(x, opts)
+	switch {
+	case err != nil:
+		return rotation{}, err
+	case p.angles.given():
+		return rotation{}, errors.New("a base, frequencies, scaling, length, direction or axes conflict with ApplyTables, the tables must supply the angles")
+	case len(cos) == 0 || cos[len(cos)-1] != p.pairs:
+		return rotation{}, fmt.Errorf("cos has shape %v, must end in %d, half the rotary width (see WithRotaryDim)", cos, p.pairs)
+	case !slices.Equal(cos, sin):
+		return rotation{}, fmt.Errorf("sin has shape %v, must have the shape of cos, %v", sin, cos)
 	}
-	positions, err := graph.Numbers(angles[0], op.angleShape)
-	if err != nil {
-		return blame("positions", err)
-	}
-	return engineOf[T]().rotate(dst, src, op.plan, op.layout, positions, dir)
+	l, err := p.fitShape(x, "cos, before its last axis,", cos[:len(cos)-1])
+	return rotation{p, l, forward}, err
 }

@@ -234,7 +234,7 @@ func TestRunRejectsBadValues(t *testing.T) {
 		op := must(rope.Apply(x, p)).Op()
 		require.ErrorContains(t, runTape(g), message)
 
-		_, err := op.Do(dense(make([]float64, 24), 3, 8), c.positions)
+		_, err := op.Do(dense(make([]float64, 24), 3, 8), dense([]float64{0, 1, 2}, 3))
 		require.ErrorContains(t, err, "x has dtype float64, must be float32")
 		_, err = op.Do(nil, nil)
 		require.ErrorContains(t, err, "must hold a dense tensor")

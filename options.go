@@ -16,17 +16,24 @@ type settings struct {
 	rotaryDim    optional[int]
 	rotaryOffset int
 	seqAxis      optional[int]
-	heads        optional[int]
+	heads        int
 
-	// By how much.
+	angles
+	reuseOutput bool
+}
+
+// angles are the settings that say by how much they turn.
+type angles struct {
 	base        optional[float64]
 	frequencies optional[[]float64]
 	scaling     optional[Scaling]
 	length      optional[float64]
 	clockwise   bool
 	axes        func(pairs int) (axisMap, error)
+}
 
-	reuseOutput bool
+func (a *angles) given() bool {
+	return a.base.given || a.frequencies.given || a.scaling.given || a.length.given || a.clockwise || a.axes != nil
 }
 
 type optional[T any] struct {
@@ -43,21 +50,22 @@ func (o optional[T]) or(fallback T) T {
 	return fallback
 }
 
-func newSettings(opts []Option) (*settings, error) {
-	s := new(settings)
+// set applies the options, and checks what it can without a width of head.
+func (s *settings) set(opts []Option) error {
+	s.heads = 1
 	for i, opt := range opts {
 		if opt == nil {
-			return nil, fmt.Errorf("rope: option %d is nil, must come from a With function", i)
+			return fmt.Errorf("option %d is nil, must come from a With function", i)
 		}
 		opt(s)
 	}
-	if heads := s.heads.or(1); heads < 1 {
-		return nil, fmt.Errorf("rope: heads is %d, must be positive", heads)
+	if s.heads < 1 {
+		return fmt.Errorf("heads is %d, must be positive", s.heads)
 	}
 	if axis := s.seqAxis.value; axis < 0 {
-		return nil, fmt.Errorf("rope: sequence axis is %d, must not be negative", axis)
+		return fmt.Errorf("sequence axis is %d, must not be negative", axis)
 	}
-	return s, nil
+	return positive("length", s.length.or(1))
 }
 
 // A Pairing says which channels turn together. Weights trained with one give
@@ -106,7 +114,7 @@ func WithSeqAxis(axis int) Option { return func(s *settings) { s.seqAxis = some(
 
 // WithHeads says that the last axis holds h heads side by side, as a projection
 // delivers them. The default is 1.
-func WithHeads(h int) Option { return func(s *settings) { s.heads = some(h) } }
+func WithHeads(h int) Option { return func(s *settings) { s.heads = h } }
 
 // WithBase sets the frequencies to base^(−2i/R). The base must be finite and
 // positive. The default is 10000.
@@ -127,8 +135,8 @@ func WithScaling(scaling Scaling) Option {
 }
 
 // WithLength fixes the sequence length that the scaling sees, so that every call
-// uses the same frequencies. By default it is one more than the call's largest
-// position.
+// uses the same frequencies. It must be finite and positive. By default it is one
+// more than the call's largest position.
 func WithLength(length float64) Option { return func(s *settings) { s.length = some(length) } }
 
 // WithClockwise negates every angle, as nanochat does.
@@ -137,5 +145,6 @@ func WithClockwise() Option { return func(s *settings) { s.clockwise = true } }
 // WithOutputReuse makes a node, and its gradient node, write to the same buffer
 // on every run instead of allocating one. Each run then overwrites the result of
 // the last, and clones of the graph share the buffer, so they must take turns.
-// It has no effect outside a graph.
+// It has no effect outside a graph, or on package machine, which plans its own
+// buffers.
 func WithOutputReuse() Option { return func(s *settings) { s.reuseOutput = true } }

@@ -4,51 +4,88 @@ import (
 	"errors"
 	"fmt"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
 // A Rotator applies RoPE to slices. It is safe for concurrent use, and its
 // methods allocate nothing once warm.
 type Rotator[T float32 | float64] struct {
-	plan   *plan
-	engine *engine[T]
+	plan    *plan
+	kernels *kernels
 }
 
 // NewRotator returns a Rotator for heads of headDim channels, at most 2^20.
 func NewRotator[T float32 | float64](headDim int, opts ...Option) (*Rotator[T], error) {
 	p, err := planForHead(headDim, opts)
 	if err != nil {
-		return nil, err
+		return nil, prefixed(err)
 	}
-	return &Rotator[T]{p, engineOf[T]()}, nil
+	return &Rotator[T]{p, kernelsOf[T]()}, nil
 }
 
 func (r *Rotator[T]) rotate(dst, src []T, shape []int, positions dense.Numbers, dir direction) error {
-	f, err := r.frame(dst, src, shape)
-	if err != nil {
-		return err
+	l, err := r.layoutOf(dst, src, shape)
+	if err == nil {
+		l, err = l.fitCount("positions", positions.Len(), r.plan.spectrum.Axes)
 	}
-	l, err := f.fitCount("positions", positions.Len(), r.plan.tuning.axes.count)
-	if err != nil {
-		return err
+	if err == nil {
+		err = (&rotation{r.plan, l, dir}).turn(r.kernels, bytesOf(dst), bytesOf(src), positions)
 	}
-	return r.engine.rotate(dst, src, r.plan, l, positions, dir)
+	return prefixed(err)
 }
 
-// frame checks the slices against the shape and each other.
-func (r *Rotator[T]) frame(dst, src []T, shape []int) (frame, error) {
+// layoutOf checks the slices against the shape and each other.
+func (r *Rotator[T]) layoutOf(dst, src []T, shape []int) (layout, error) {
 	if r == nil || r.plan == nil {
-		return frame{}, errors.New("rope: Rotator is nil or zero, must come from NewRotator")
+		return layout{}, errors.New("the Rotator is nil or zero, must come from NewRotator")
 	}
-	f, err := r.plan.frame(shape)
-	switch size := f.heads() * r.plan.width; {
+	l, err := r.plan.layoutOf(shape)
+	switch size := l.allHeads() * r.plan.width; {
 	case err != nil:
 	case len(src) != size:
-		err = fmt.Errorf("rope: src has %d elements, must have %d for shape %s", len(src), size, dense.Format(shape))
+		err = fmt.Errorf("src has %d elements, must have %d for shape %s", len(src), size, dense.Format(shape))
 	case len(dst) != size:
-		err = fmt.Errorf("rope: dst has %d elements, must have %d for shape %s", len(dst), size, dense.Format(shape))
+		err = fmt.Errorf("dst has %d elements, must have %d for shape %s", len(dst), size, dense.Format(shape))
 	case &dst[0] != &src[0] && dense.Overlap(dst, src):
-		err = errors.New("rope: dst and src partly overlap, must be the same slice or apart")
+		err = errors.New("dst and src partly overlap, must be the same slice or apart")
 	}
-	return f, err
+	return l, err
+}
+
+// rotatorFor returns a Rotator for x, and its elements as dense.Floats does.
+func rotatorFor[T dense.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, shared bool, err error) {
+	if x != nil && x.Dtype().Type != nil && x.Dtype() != dense.Dtype[T]() {
+		return r, nil, false, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())
+	}
+	if data, shared, err = dense.Floats[T](x); err != nil {
+		return r, nil, false, prefixed(blame("x", err))
+	}
+	p, err := planForShape(x.Shape(), opts)
+	return Rotator[T]{p, kernelsOf[T]()}, data, shared, prefixed(err)
+}
+
+func isFloat64(x *tensor.Dense) bool { return x != nil && x.Dtype() == tensor.Float64 }
+
+func rotateTensor(x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
+	if isFloat64(x) {
+		return rotateTensorOf[float64](x, positions, dir, opts)
+	}
+	return rotateTensorOf[float32](x, positions, dir, opts)
+}
+
+func rotateTensorOf[T dense.Float](x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
+	r, src, shared, err := rotatorFor[T](x, opts)
+	if err != nil {
+		return nil, err
+	}
+	dst := src
+	if shared {
+		dst = make([]T, len(src))
+	}
+	if err := r.rotate(dst, src, x.Shape(), dense.Ints(positions), dir); err != nil {
+		return nil, err
+	}
+	return dense.New(x.Shape(), dst), nil
 }

@@ -23,37 +23,36 @@ func Shift(k *tensor.Dense, deltas []int, opts ...Option) error {
 }
 
 func shiftTensor[T dense.Float](k *tensor.Dense, deltas []int, opts []Option) error {
-	r, data, shared, err := openTensor[T](k, opts)
+	r, data, shared, err := rotatorFor[T](k, opts)
 	if err != nil {
 		return err
 	}
 	if err := r.Shift(data, k.Shape(), deltas); err != nil || shared {
 		return err
 	}
-	return blame("k", dense.Store(k, data))
+	return prefixed(blame("k", dense.Store(k, data)))
 }
 
 // Shift is the function [Shift] for a row-major slice of the given shape.
 func (r *Rotator[T]) Shift(k []T, shape, deltas []int) error {
-	f, err := r.frame(k, k, shape)
+	l, err := r.layoutOf(k, k, shape)
 	if err != nil {
-		return err
+		return prefixed(err)
 	}
-	if r.plan.tuning.variable {
+	if r.plan.variable {
 		return errors.New("rope: the scaling may depend on the length, Shift must have it fixed by WithLength")
 	}
-	s := r.plan.tuning.initial
-	s.factor = 1
+	spectrum := r.plan.spectrum
+	spectrum.Factor = 1
 	if len(deltas) == 1 {
-		s.axes, s.axisOf = 1, nil
-		f = frame{batch: 1, outer: 1, seq: 1, inner: f.heads()}
+		spectrum.Axes, spectrum.AxisOf = 1, nil
+		l = layout{1, 1, 1, l.allHeads()}
 	}
-	l, err := f.fitCount("deltas", len(deltas), s.axes)
-	if err != nil {
-		return err
+	if l, err = l.fitCount("deltas", len(deltas), spectrum.Axes); err != nil {
+		return prefixed(err)
 	}
-	w := r.engine.workspaces.Get()
-	err = r.engine.turn(w, k, k, &r.plan.head, l, &s, dense.Ints(deltas), forward)
-	r.engine.workspaces.Put(w)
-	return blame("deltas", err)
+	s := sweeps.Get()
+	err = s.turn(r.kernels, &rotation{r.plan, l, forward}, bytesOf(k), bytesOf(k), &spectrum, dense.Ints(deltas))
+	sweeps.Put(s)
+	return prefixed(blame("deltas", err))
 }

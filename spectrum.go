@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/table"
 )
 
 const (
@@ -17,102 +19,104 @@ const (
 	maxFrequency = math.MaxFloat64 / dense.MaxPosition
 )
 
-// A spectrum is all that turns positions into cosines and sines. Variants of
-// RoPE differ in nothing else.
-type spectrum struct {
-	freq    []float64
-	fastest float64 // the largest magnitude in freq
-	factor  float64
-	axes    int
-	axisOf  []int // nil when every pair uses axis 0
-}
-
-// A tuning gives the spectrum for each sequence length. It is immutable.
-type tuning struct {
-	base      float64 // 0 when the frequencies were given
-	unscaled  []float64
-	scaling   Scaling
-	axes      axisMap
-	clockwise bool
-
-	variable bool     // whether the length matters
-	initial  spectrum // at the fixed length, or else at 1
-}
-
-func newTuning(s *settings, pairs int) (*tuning, error) {
-	t := &tuning{scaling: s.scaling.value, axes: axisMap{count: 1}, clockwise: s.clockwise}
-	if s.axes != nil {
-		var err error
-		if t.axes, err = s.axes(pairs); err != nil {
-			return nil, err
+// chooseAngles completes a plan that has its pairs.
+func (p *plan) chooseAngles() (err error) {
+	if p.axisMap.count = 1; p.axes != nil {
+		if p.axisMap, err = p.axes(p.pairs); err != nil {
+			return err
 		}
 	}
-
 	switch {
-	case !s.frequencies.given:
-		t.base = s.base.or(defaultBase)
-		if err := positive("rope: base", t.base); err != nil {
-			return nil, err
+	case !p.frequencies.given:
+		p.base.value = p.base.or(defaultBase)
+		if err := positive("base", p.base.value); err != nil {
+			return err
 		}
-		t.unscaled = geometric(t.base, pairs)
-	case s.base.given:
-		return nil, errors.New("rope: WithBase conflicts with WithFrequencies, only one may be given")
-	case t.axes.rung != nil:
-		return nil, errors.New("rope: WithAxial conflicts with WithFrequencies, use WithAxisMap instead")
-	case len(s.frequencies.value) != pairs:
-		return nil, fmt.Errorf("rope: frequencies has %d entries, must have one for each of %d pairs", len(s.frequencies.value), pairs)
+		p.unscaled = geometric(p.base.value, p.pairs)
+	case p.base.given:
+		return errors.New("WithBase conflicts with WithFrequencies, only one may be given")
+	case p.axisMap.rung != nil:
+		return errors.New("WithAxial conflicts with WithFrequencies, use WithAxisMap instead")
+	case len(p.frequencies.value) != p.pairs:
+		return fmt.Errorf("frequencies has %d entries, must have one for each of %d pairs", len(p.frequencies.value), p.pairs)
 	default:
-		t.unscaled = s.frequencies.value
+		p.unscaled = p.frequencies.value
 	}
-
-	if v := reflect.ValueOf(t.scaling); s.scaling.given &&
+	if v := reflect.ValueOf(p.scaling.value); p.scaling.given &&
 		(!v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()) {
-		return nil, errors.New("rope: scaling is nil, must be a Scaling")
+		return errors.New("scaling is nil, must be a Scaling")
 	}
-	length := s.length.or(1)
-	if math.IsNaN(length) || math.IsInf(length, 0) {
-		return nil, fmt.Errorf("rope: length is %v, must be finite", length)
-	}
-	t.variable = !s.length.given && dependsOnLength(t.scaling)
-	if err := t.tune(&t.initial, length); err != nil {
-		return nil, err
-	}
-	return t, nil
+	p.variable = !p.length.given && dependsOnLength(p.scaling.value)
+	return p.tune(&p.spectrum, p.length.or(1))
 }
 
 // tune sets dst to the spectrum at a length, and reuses its storage.
-func (t *tuning) tune(dst *spectrum, length float64) error {
-	*dst = spectrum{freq: append(dst.freq[:0], t.unscaled...), factor: 1, axes: t.axes.count, axisOf: t.axes.ofPair}
-	if t.scaling != nil {
-		var err error
-		if dst.factor, err = t.scaling.Scale(dst.freq, t.base, length); err != nil {
-			return fmt.Errorf("rope: %w", err)
+func (p *plan) tune(dst *table.Spectrum, length float64) (err error) {
+	*dst = table.Spectrum{Freq: append(dst.Freq[:0], p.unscaled...), Factor: 1, Axes: p.axisMap.count, AxisOf: p.axisMap.ofPair}
+	if p.scaling.given {
+		if dst.Factor, err = scale(p.scaling.value, dst.Freq, p.base.value, length); err != nil {
+			return err
 		}
-		if !(dst.factor > 0 && dst.factor <= math.MaxFloat32) {
-			return fmt.Errorf("rope: attention factor is %v, must be finite as a float32 and positive", dst.factor)
+		if !(dst.Factor > 0 && dst.Factor <= math.MaxFloat32) {
+			return fmt.Errorf("attention factor is %v, must be finite as a float32 and positive", dst.Factor)
 		}
 	}
-	if t.axes.rung != nil {
-		pairs := len(dst.freq)
-		dst.freq = append(dst.freq, dst.freq...)
-		for i, rung := range t.axes.rung {
-			dst.freq[i] = dst.freq[pairs+rung]
+	if p.axisMap.rung != nil {
+		dst.Freq = append(dst.Freq, dst.Freq...)
+		for i, rung := range p.axisMap.rung {
+			dst.Freq[i] = dst.Freq[p.pairs+rung]
 		}
-		dst.freq = dst.freq[:pairs]
+		dst.Freq = dst.Freq[:p.pairs]
 	}
-	for i, f := range dst.freq {
-		magnitude := math.Abs(f)
-		if !(magnitude <= maxFrequency) {
-			return fmt.Errorf("rope: frequency %d is %v, must be finite and within ±%.0e", i, f, maxFrequency)
+	for i, f := range dst.Freq {
+		if !(math.Abs(f) <= maxFrequency) {
+			return fmt.Errorf("frequency %d is %v, must be finite and within ±%.0e", i, f, maxFrequency)
 		}
-		if magnitude > dst.fastest {
-			dst.fastest = magnitude
-		}
-		if t.clockwise {
-			dst.freq[i] = -f
+		if p.clockwise {
+			dst.Freq[i] = -f
 		}
 	}
 	return nil
+}
+
+// scale calls what may be the user's code, and reports its panic as an error.
+func scale(s Scaling, freq []float64, base, length float64) (factor float64, err error) {
+	returned := false
+	defer func() {
+		if !returned {
+			err = fmt.Errorf("scaling %T: %w", s, err)
+		}
+	}()
+	defer graph.Recover(&err)
+	factor, err = s.Scale(freq, base, length)
+	returned = true
+	return factor, err
+}
+
+// A lastSpectrum remembers a spectrum that depended on the length.
+type lastSpectrum struct {
+	table.Spectrum
+	plan   *plan
+	length float64
+}
+
+// of returns the spectrum in force for a call's positions.
+func (s *lastSpectrum) of(p *plan, positions dense.Numbers) (*table.Spectrum, error) {
+	if !p.variable {
+		return &p.spectrum, nil
+	}
+	largest, err := positions.Largest()
+	if err != nil {
+		return nil, blame("positions", err)
+	}
+	if length := largest + 1; s.plan != p || s.length != length {
+		s.plan = nil
+		if err := p.tune(&s.Spectrum, length); err != nil {
+			return nil, err
+		}
+		s.plan, s.length = p, length
+	}
+	return &s.Spectrum, nil
 }
 
 type ladder struct {
@@ -159,15 +163,15 @@ type Description struct {
 func Describe(headDim int, opts ...Option) (Description, error) {
 	p, err := planForHead(headDim, opts)
 	if err != nil {
-		return Description{}, err
+		return Description{}, prefixed(err)
 	}
-	s := &p.tuning.initial
+	s := &p.spectrum
 	axisOf := make([]int, p.pairs)
-	copy(axisOf, s.axisOf)
+	copy(axisOf, s.AxisOf)
 	return Description{
-		HeadDim: p.width, RotaryDim: 2 * p.pairs, RotaryOffset: p.offset, Pairing: p.pairing,
-		Base: p.tuning.base, Scaling: p.tuning.scaling, LengthDependent: p.tuning.variable,
-		Frequencies: slices.Clone(s.freq), AttentionFactor: s.factor,
-		Axes: s.axes, AxisOfPair: axisOf,
+		HeadDim: p.width, RotaryDim: 2 * p.pairs, RotaryOffset: p.rotaryOffset, Pairing: p.pairing,
+		Base: p.base.value, Scaling: p.scaling.value, LengthDependent: p.variable,
+		Frequencies: slices.Clone(s.Freq), AttentionFactor: s.Factor,
+		Axes: s.Axes, AxisOfPair: axisOf,
 	}, nil
 }

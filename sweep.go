@@ -5,6 +5,8 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/table"
 )
 
 const (
@@ -22,84 +24,121 @@ const (
 	streamBytes = 16 << 20
 )
 
+// A rotation is a plan for a tensor of one layout, in one direction. Its methods
+// and a sweep's expect sizes that have been checked.
+type rotation struct {
+	*plan
+	layout layout
+	dir    direction
+}
+
+// turn writes src turned by the positions to dst, which is src or is apart from it.
+func (r *rotation) turn(k *kernels, dst, src []byte, positions dense.Numbers) error {
+	s := sweeps.Get()
+	spectrum, err := s.spectrum.of(r.plan, positions)
+	if err == nil {
+		err = blame("positions", s.turn(k, r, dst, src, spectrum, positions))
+	}
+	sweeps.Put(s)
+	return err
+}
+
+var sweeps pool.Of[sweep]
+
 // A sweep runs a kernel over a tensor, one tile at a time. The tiles depend on
 // the shape alone, so any number of threads gives the same bits.
-type sweep[T dense.Float] struct {
-	out, in, cos, sin []T
-	head              *head
-	kernel            rowKernel[T]
+type sweep struct {
+	rotation
+	kernels           *kernels
+	kernel            rowKernel
+	out, in, cos, sin []byte
+
 	// A tile takes one kernel call, or one for each half of a head when a far
 	// kernel meets Quarters.
 	calls      int
 	geometry   [2]geometry
-	pairs      int  // in each call
+	callPairs  int
 	joinTokens bool // whether a tile's tokens can be passed as one long head
 
-	whole layout
 	tile  layout // the most that a tile holds; blocks is unused
 	tiles layout // how many there are along each axis
+
+	// The next call may need the same.
+	spectrum lastSpectrum
+	table    table.Table
+}
+
+// turn is rotate with the tables of some positions. It fails if one is out of range.
+func (s *sweep) turn(k *kernels, r *rotation, dst, src []byte, spectrum *table.Spectrum, positions dense.Numbers) error {
+	t, err := k.tables.Acquire(&s.table, spectrum, positions)
+	if err != nil {
+		return err
+	}
+	s.rotate(k, r, dst, src, t.Cos, t.Sin)
+	t.Release()
+	return nil
 }
 
 // rotate writes src turned by the tables to dst, which is src or is apart from it.
-func (s *sweep[T]) rotate(k *kernels[T], dst, src, cos, sin []T, h *head, l layout, dir direction) {
-	s.prepare(k, k.rotate, h, l, dir)
+func (s *sweep) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
+	s.prepare(k, k.rotate, r)
 	s.out, s.in, s.cos, s.sin = dst, src, cos, sin
 
-	size, first, last := bytesIn[T](len(dst)), &s.geometry[0], &s.geometry[s.calls-1]
+	first, last := &s.geometry[0], &s.geometry[s.calls-1]
 	switch {
 	case dense.Address(dst) == dense.Address(src):
-	case h.width != 2*h.pairs:
-		first.before, last.after = h.offset, h.width-h.offset-2*h.pairs
-	case size >= streamBytes && k.vectorBytes > 0:
-		run := h.width
+	case r.width != 2*r.pairs:
+		first.before, last.after = r.rotaryOffset, r.width-r.rotaryOffset-2*r.pairs
+	case len(dst) >= streamBytes && k.vectorBytes > 0:
+		run := r.width
 		if first.lanes == nil {
-			run = h.span
+			run = r.span
 		}
-		first.stream = (dense.Address(dst)|uintptr(bytesIn[T](run)))%uintptr(k.vectorBytes) == 0
+		first.stream = (dense.Address(dst)|uintptr(run*k.size))%uintptr(k.vectorBytes) == 0
 		last.stream = first.stream
 	}
 
-	if size <= tileBytes && l.blocks == 1 {
+	if l := &r.layout; len(dst) <= tileBytes && l.blocks == 1 {
 		s.runTile(0, 0, l.repeats, l.tokens, l.heads)
 	} else {
 		s.cut()
-		parallel.Do(s, s.tiles.rows()*s.tiles.repeats*s.tiles.heads, k.cost(size))
+		parallel.Do(s, s.tiles.allHeads(), k.cost(len(dst)))
 	}
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
 
-// correlate adds to dcos and dsin the gradient of the tables that rotated x.
-func (s *sweep[T]) correlate(k *kernels[T], dy, x, dcos, dsin []T, h *head, l layout) {
-	s.prepare(k, k.correlate, h, l, forward)
+// correlate adds to dcos and dsin the gradient of the tables that turned x forward.
+func (s *sweep) correlate(k *kernels, r *rotation, dy, x, dcos, dsin []byte) {
+	s.prepare(k, k.correlate, r)
 	s.out, s.in, s.cos, s.sin = dy, x, dcos, dsin
 	s.cut()
-	parallel.Do((*sweepByRows[T])(s), s.tiles.rows(), k.cost(bytesIn[T](len(x))))
+	parallel.Do((*sweepByRows)(s), s.tiles.rows(), k.cost(len(x)))
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
 
-func (s *sweep[T]) prepare(k *kernels[T], job rowKernels[T], h *head, l layout, dir direction) {
-	s.head, s.whole = h, l
-	g := &s.geometry[0]
-	*g = geometry{span: h.span, headStride: h.width, repeatStride: l.tokens * l.heads * h.width, tableStride: h.pairs, dir: dir}
-	if h.span == 1 || h.span&(h.span-1) == 0 && bytesIn[T](2*h.span) <= k.vectorBytes {
-		s.kernel, s.calls, s.pairs, s.joinTokens = job.near, 1, h.pairs, l.heads == 1 && h.width == 2*h.pairs
-		g.lanes = &nearLanes[bytesIn[T](1)/4-1][bits.TrailingZeros(uint(h.span))]
+func (s *sweep) prepare(k *kernels, job rowKernels, r *rotation) {
+	s.rotation, s.kernels = *r, k
+	l, g := &r.layout, &s.geometry[0]
+	*g = geometry{span: r.span, headStride: r.width, repeatStride: l.tokens * l.heads * r.width, tableStride: r.pairs, dir: r.dir}
+	if entry := k.tables.EntryBytes; r.span == 1 || r.span&(r.span-1) == 0 && 2*r.span*entry <= k.vectorBytes {
+		s.kernel, s.calls, s.callPairs, s.joinTokens = job.near, 1, r.pairs, l.heads == 1 && r.width == 2*r.pairs
+		g.lanes = &nearLanes[entry/4-1][bits.TrailingZeros(uint(r.span))]
 		return
 	}
-	s.kernel, s.calls, s.pairs, s.joinTokens = job.far, 1, h.span, false
-	if h.span != h.pairs {
+	s.kernel, s.calls, s.callPairs, s.joinTokens = job.far, 1, r.span, false
+	if r.span != r.pairs {
 		s.calls, s.geometry[1] = 2, *g
 	}
 }
 
 // cut chooses the tiles.
-func (s *sweep[T]) cut() {
+func (s *sweep) cut() {
 	along := func(n, most int) (each, count int) {
 		each = ceilDiv(n, ceilDiv(n, max(1, most)))
 		return each, ceilDiv(n, each)
 	}
-	w, headBytes, run := s.whole, bytesIn[T](s.head.width), tileBytes
-	if w.repeats > 1 && w.heads < fewHeads && bytesIn[T](len(s.in)) > cachedBytes {
+	w, headBytes, run := s.layout, s.width*s.kernels.size, tileBytes
+	if w.repeats > 1 && w.heads < fewHeads && len(s.in) > cachedBytes {
 		run = runBytes
 	}
 	// A tile that lacks some of a token's heads gets one token, as kernels need.
@@ -110,40 +149,44 @@ func (s *sweep[T]) cut() {
 }
 
 // Run handles one tile. Consecutive tiles use the same table rows where they can.
-func (s *sweep[T]) Run(item int) {
+func (s *sweep) Run(item int) {
 	item, head := item/s.tiles.heads, item%s.tiles.heads*s.tile.heads
 	item, repeat := item/s.tiles.repeats, item%s.tiles.repeats*s.tile.repeats
 	block, token := item/s.tiles.tokens, item%s.tiles.tokens*s.tile.tokens
-	w := s.whole
+	w := s.layout
 	s.runTile(((block*w.repeats+repeat)*w.tokens+token)*w.heads+head, block*w.tokens+token,
 		min(s.tile.repeats, w.repeats-repeat), min(s.tile.tokens, w.tokens-token), min(s.tile.heads, w.heads-head))
 }
 
 // sweepByRows gives one thread all the tiles that add to the same table rows.
-type sweepByRows[T dense.Float] sweep[T]
+type sweepByRows sweep
 
-func (s *sweepByRows[T]) Run(item int) {
+func (s *sweepByRows) Run(item int) {
 	n := s.tiles.repeats * s.tiles.heads
 	for i := range n {
-		(*sweep[T])(s).Run(item*n + i)
+		(*sweep)(s).Run(item*n + i)
 	}
 }
 
 // runTile is the only caller of row kernels. Its slicing is their bounds check.
-func (s *sweep[T]) runTile(firstHead, firstRow, repeats, tokens, heads int) {
-	h := s.head
-	start, end := firstHead*h.width, (firstHead+tokens*heads)*h.width+(repeats-1)*s.geometry[0].repeatStride
+func (s *sweep) runTile(firstHead, firstRow, repeats, tokens, heads int) {
+	size, entry := s.kernels.size, s.kernels.tables.EntryBytes
+	start, end := firstHead*s.width*size, ((firstHead+tokens*heads)*s.width+(repeats-1)*s.geometry[0].repeatStride)*size
 	out, in := s.out[start:end:len(s.out)], s.in[start:end:len(s.in)]
-	start, end = firstRow*h.pairs, (firstRow+tokens)*h.pairs
+	start, end = firstRow*s.pairs*entry, (firstRow+tokens)*s.pairs*entry
 	cos, sin := s.cos[start:end:len(s.cos)], s.sin[start:end:len(s.sin)]
 
 	if s.joinTokens {
-		s.kernel(out, in, cos, sin, &s.geometry[0], repeats, 1, 1, tokens*h.pairs)
+		s.kernel(out, in, cos, sin, &s.geometry[0], repeats, 1, 1, tokens*s.pairs)
 		return
 	}
 	for call := range s.calls {
-		g, pair := &s.geometry[call], call*s.pairs
-		at := h.offset + 2*pair - g.before
-		s.kernel(out[at:], in[at:], cos[pair:], sin[pair:], g, repeats, tokens, heads, s.pairs)
+		g, pair := &s.geometry[call], call*s.callPairs
+		at := (s.rotaryOffset + 2*pair - g.before) * size
+		s.kernel(out[at:], in[at:], cos[pair*entry:], sin[pair*entry:], g, repeats, tokens, heads, s.callPairs)
 	}
 }
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+func bytesOf[T any](s []T) []byte { return dense.Cast[byte](s) }

@@ -114,7 +114,7 @@ func (s *store[T]) rotationFor(l *layer[T], positions []float64) (r fixedRotatio
 	if length == r.length && l == r.layer && r.Rotator != nil {
 		return r, nil
 	}
-	opts := append(slices.Clip(l.rope), rope.WithLength(length))
+	opts := append(slices.Clip(l.rope), rope.WithLength(max(length, 1)))
 	d, err := rope.Describe(s.first.dim, opts...)
 	if err == nil && (d.AttentionFactor != r.description.AttentionFactor || !slices.Equal(d.Frequencies, r.description.Frequencies)) {
 		r.Rotator, err = rope.NewRotator[T](s.first.dim, opts...)

@@ -1,11 +1,14 @@
-// Command rotary generates the amd64 kernels of package rope. Their Go
-// declarations are in kernel_amd64.go, and kernel_generic.go says what they do.
+// Command rotary generates the amd64 kernels of package rope, whose
+// kernel_generic.go says what they do.
 package main
 
 import (
 	"fmt"
+	"go/token"
+	"go/types"
 
 	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/pass"
@@ -15,10 +18,7 @@ import (
 
 func main() {
 	build.ConstraintExpr(simd.BuildTag)
-	pass.Compile = pass.Concat(pass.Compile, pass.Func(func(f *ir.File) error {
-		f.Includes = append(f.Includes, "go_asm.h") // for the offsets of fields
-		return nil
-	}))
+	pass.Compile = pass.Concat(pass.Compile, pass.Func(useGeometry))
 
 	for _, isa := range []simd.ISA{simd.AVX2, simd.AVX512} {
 		for _, size := range []int{4, 8} {
@@ -27,22 +27,32 @@ func main() {
 			t.rows("rotateFar", &farRotation{far{target: t}})
 			t.rows("correlateNear", &nearCorrelation{near{target: t}})
 			t.rows("correlateFar", &farCorrelation{far{target: t}})
-			t.sincos()
 		}
 	}
 	build.Generate()
+}
+
+// signature is that of a rowKernel, for some type of geometry.
+const signature = "func(out, in, cos, sin []byte, geo *%s, repeats, tokens, heads, pairs int)"
+
+// useGeometry gives the assembly the offsets of that type's fields, and the
+// stubs its name, without loading a package that needs the stubs to compile.
+func useGeometry(f *ir.File) error {
+	f.Includes = append(f.Includes, "go_asm.h")
+	pkg := types.NewPackage("rope", "rope")
+	name := types.NewTypeName(token.NoPos, pkg, "geometry", nil)
+	pkg.Scope().Insert(types.NewNamed(name, types.NewStruct(nil, nil), nil).Obj())
+	typed, err := gotypes.ParseSignatureInPackage(pkg, fmt.Sprintf(signature, "geometry"))
+	for _, kernel := range f.Functions() {
+		kernel.SetSignature(typed)
+	}
+	return err
 }
 
 // A target is an instruction set and the bytes in an element.
 type target struct {
 	isa  simd.ISA
 	size int
-}
-
-// declare starts a function. In the signature, %[1]s is the element type.
-func (t target) declare(name, signature string) {
-	build.TEXT(fmt.Sprintf("%sF%d%s", name, 8*t.size, t.isa.Name), build.NOSPLIT,
-		fmt.Sprintf(signature, fmt.Sprintf("float%d", 8*t.size)))
 }
 
 func choose[V any](t target, single, double V) V {

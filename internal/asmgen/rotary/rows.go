@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -11,9 +13,9 @@ import (
 // maxUnrolledStrips bounds the size of a loop's body.
 const maxUnrolledStrips = 16
 
-// unrolledPairs are the numbers of pairs that get a loop of their own. Each load
-// in it has a constant stride, which the CPU can prefetch, and a token's table
-// row stays in registers across its heads if it fits.
+// unrolledPairs are the numbers of pairs that get a loop of their own in the
+// float32 rotation. Each load in it has a constant stride, which the CPU can
+// prefetch, and a token's table row stays in registers across its heads if it fits.
 var unrolledPairs = []int{4, 8, 12, 16, 24, 32, 40, 48, 64, 128}
 
 // prefetchBytes is how far ahead of the loads a streaming loop fetches.
@@ -119,7 +121,8 @@ func (t target) inBytes(count operand.Op) reg.Register {
 
 // rows emits a rowKernel.
 func (t target) rows(name string, op operation) {
-	t.declare(name, "func(out, in, cos, sin []%[1]s, geo *struct{}, repeats, tokens, heads, pairs int)")
+	build.TEXT(fmt.Sprintf("%sF%d%s", name, 8*t.size, t.isa.Name), build.NOSPLIT, fmt.Sprintf(signature, "struct{}"))
+	build.Pragma("noescape")
 	g := param("geo")
 	w := &walk{
 		target: t, op: op, out: base("out"), in: base("in"),
@@ -157,7 +160,7 @@ func (t target) rows(name string, op operation) {
 		jumpIf(build.JNZ, "partial", func() { w.general(w.margins(g)) })
 	}
 	for _, pairs := range unrolledPairs {
-		if strips := w.cut(pairs); w.canHold(strips) || op.writes() && len(strips) <= maxUnrolledStrips {
+		if strips := w.cut(pairs); t.size == 4 && op.writes() && len(strips) <= maxUnrolledStrips {
 			build.CMPQ(w.rowBytes, operand.U32(pairs*t.size))
 			jumpIf(build.JEQ, "unrolled", func() { w.unrolled(strips) })
 		}

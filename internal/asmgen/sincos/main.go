@@ -1,3 +1,5 @@
+// Command sincos generates the amd64 kernels of package table, whose
+// kernel_generic.go says what they do.
 package main
 
 import (
@@ -19,10 +21,30 @@ const (
 	halfPiLow  = math.Pi/2 - halfPiHigh
 )
 
+func main() {
+	build.ConstraintExpr(simd.BuildTag)
+	for _, isa := range []simd.ISA{simd.AVX2, simd.AVX512} {
+		target{isa, 4, 12}.sincos()
+		target{isa, 8, 16}.sincos()
+	}
+	build.Generate()
+}
+
+// A target is an instruction set and a type of entry.
+type target struct {
+	isa  simd.ISA
+	size int // of an entry, in bytes
+	// degree ends the series. The first terms left out are below 1e-11 for
+	// float32 and 5e-17 for float64.
+	degree int
+}
+
 // sincos emits a sincosKernel. It writes each angle as k·π/2 + r with |r| ≤ π/4,
 // sums the Taylor series in r, and lets k choose the quadrant, all in float64.
 func (t target) sincos() {
-	t.declare("sincos", "func(cos, sin []%[1]s, angles []float64, factor float64)")
+	build.TEXT(fmt.Sprintf("sincosF%d%s", 8*t.size, t.isa.Name), build.NOSPLIT, "func(cos, sin []byte, angles []float64, factor float64)")
+	build.Pragma("noescape")
+	base := func(slice string) reg.Register { return build.Load(build.Param(slice).Base(), build.GP64()) }
 	cosOut, sinOut, angles := base("cos"), base("sin"), base("angles")
 	count, factor := build.Load(build.Param("angles").Len(), build.GP64()), t.isa.Vector()
 	build.VBROADCASTSD(build.Load(build.Param("factor"), build.XMM()), factor)
@@ -37,10 +59,9 @@ func (t target) sincos() {
 	build.VFNMADD231PD(t.splat(halfPiHigh), k, r) // exact
 	build.VFNMADD231PD(t.splat(halfPiLow), k, r)
 
-	// The first terms left out are below 1e-11 and 5e-17.
-	degree, square := choose(t, 12, 16), t.isa.Vector()
+	square := t.isa.Vector()
 	build.VMULPD(r, r, square)
-	cos, sin := t.series(square, degree, 0), t.series(square, degree-1, 3)
+	cos, sin := t.series(square, t.degree, 0), t.series(square, t.degree-1, 3)
 	build.VMULPD(square, sin, sin)
 	build.VFMADD213PD(r, r, sin)
 

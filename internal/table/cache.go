@@ -1,4 +1,4 @@
-package rope
+package table
 
 import (
 	"slices"
@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/isa"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -27,14 +28,25 @@ const (
 	maxSmallEntries = 512
 )
 
-// A tableCache lets queries, keys, layers and gradients use one table.
-type tableCache[T dense.Float] struct {
+// The caches, by the type of their entries.
+var (
+	Float32 = &Cache{EntryBytes: 4, sincos: best.f32, sincosOfAnyAngle: genericKernels.f32}
+	Float64 = &Cache{EntryBytes: 8, sincos: best.f64, sincosOfAnyAngle: genericKernels.f64}
+
+	best = kernelsFor(isa.Best())
+)
+
+// A Cache lets queries, keys, layers and gradients use one table.
+type Cache struct {
+	EntryBytes               int
+	sincos, sincosOfAnyAngle sincosKernel
+
 	mu     sync.RWMutex
-	shared []*table[T]
+	shared []*Table
 	clock  atomic.Uint64
 
 	// Tables too large to share last until the garbage collector finds them idle.
-	oversize pool.Of[table[T]]
+	oversize pool.Of[Table]
 }
 
 // A lease says where a table goes after use.
@@ -46,13 +58,14 @@ const (
 	oversize
 )
 
-// acquire returns the table of so many entries for some positions, which stays
-// valid until release. A small one is built in the caller's own.
-func (c *tableCache[T]) acquire(own *table[T], k *kernels[T], s *spectrum, positions dense.Numbers, entries int) (*table[T], error) {
+// Acquire returns the table for positions of shape [axes, tokens], which stays
+// valid until its Release. A small one is built in the caller's own. The error,
+// for a position out of range, continues the name of the positions.
+func (c *Cache) Acquire(own *Table, s *Spectrum, positions dense.Numbers) (*Table, error) {
 	t := own
-	switch {
+	switch entries := positions.Len() / s.Axes * len(s.Freq); {
 	case entries <= maxSmallEntries:
-	case entries > (maxTableBytes-16*positions.Len())/bytesIn[T](2): // it keeps its positions twice
+	case entries > (maxTableBytes-16*positions.Len())/(2*c.EntryBytes): // it keeps its positions twice
 		t = c.oversize.Get()
 		t.lease = oversize
 	default:
@@ -62,10 +75,8 @@ func (c *tableCache[T]) acquire(own *table[T], k *kernels[T], s *spectrum, posit
 		t = c.recycle()
 		t.lease = shared
 	}
-	if !t.matches(s, positions) {
-		if err := t.build(k, s, positions); err != nil {
-			return nil, err
-		}
+	if err := t.update(c, s, positions); err != nil {
+		return nil, err
 	}
 	if t.lease == shared {
 		c.insert(t)
@@ -73,21 +84,22 @@ func (c *tableCache[T]) acquire(own *table[T], k *kernels[T], s *spectrum, posit
 	return t, nil
 }
 
-func (c *tableCache[T]) release(t *table[T]) {
+// Release ends a use of the table.
+func (t *Table) Release() {
 	switch t.lease {
 	case shared:
 		t.users.Add(-1)
 	case oversize:
-		c.oversize.Put(t)
+		t.cache.oversize.Put(t)
 	case private:
 	}
 }
 
-func (c *tableCache[T]) find(s *spectrum, positions dense.Numbers) *table[T] {
+func (c *Cache) find(s *Spectrum, positions dense.Numbers) *Table {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for _, t := range c.shared {
-		if t.matches(s, positions) {
+		if t.positions.Len() == positions.Len() && t.spectrum.equal(s) && t.positions.Equal(positions) {
 			t.users.Add(1)
 			t.lastUsed.Store(c.clock.Add(1))
 			t.reused.Store(true)
@@ -98,7 +110,7 @@ func (c *tableCache[T]) find(s *spectrum, positions dense.Numbers) *table[T] {
 }
 
 // recycle returns a table that nobody else has: an old one if room must be made.
-func (c *tableCache[T]) recycle() *table[T] {
+func (c *Cache) recycle() *Table {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	unproven := 0
@@ -113,11 +125,11 @@ func (c *tableCache[T]) recycle() *table[T] {
 			return t
 		}
 	}
-	return new(table[T])
+	return new(Table)
 }
 
 // isFull reports whether another table like the largest would pass the bounds.
-func (c *tableCache[T]) isFull() bool {
+func (c *Cache) isFull() bool {
 	largest := 0
 	for _, t := range c.shared {
 		largest = max(largest, t.size())
@@ -125,7 +137,7 @@ func (c *tableCache[T]) isFull() bool {
 	return len(c.shared) >= maxSharedTables || len(c.shared) > 1 && c.size()+largest > maxSharedBytes
 }
 
-func (c *tableCache[T]) size() (bytes int) {
+func (c *Cache) size() (bytes int) {
 	for _, t := range c.shared {
 		bytes += t.size()
 	}
@@ -133,7 +145,7 @@ func (c *tableCache[T]) size() (bytes int) {
 }
 
 // insert shares a table that the caller is using.
-func (c *tableCache[T]) insert(t *table[T]) {
+func (c *Cache) insert(t *Table) {
 	t.users.Store(1)
 	t.lastUsed.Store(c.clock.Add(1))
 	t.reused.Store(false)
@@ -146,7 +158,7 @@ func (c *tableCache[T]) insert(t *table[T]) {
 }
 
 // evict removes and returns the table that has gone unused longest.
-func (c *tableCache[T]) evict(onlyUnproven bool) *table[T] {
+func (c *Cache) evict(onlyUnproven bool) *Table {
 	oldest := -1
 	for i, t := range c.shared {
 		if (!onlyUnproven || !t.reused.Load()) && (oldest < 0 || t.lastUsed.Load() < c.shared[oldest].lastUsed.Load()) {

@@ -1,4 +1,4 @@
-package rope
+package table
 
 import (
 	"slices"
@@ -7,32 +7,32 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
-// A tableSource acquires tables of 64 pairs from a cache of its own.
-type tableSource struct {
-	tableCache[float32]
+// A source acquires tables of 64 pairs from a cache of its own.
+type source struct {
+	*Cache
 	t *testing.T
 }
 
-func (s *tableSource) hold(first, rows int) *table[float32] {
-	k, positions := kernelsFor[float32](isa.Best()), make([]int, rows)
+func newSource(t *testing.T) source { return source{&Cache{EntryBytes: 4, sincos: best.f32}, t} }
+
+func (s source) hold(first, rows int) *Table {
+	positions := make([]int, rows)
 	positions[0] = first
-	spectrum := spectrum{freq: slices.Repeat([]float64{1}, 64), fastest: 1, factor: 1, axes: 1}
-	t, err := s.acquire(new(table[float32]), &k, &spectrum, dense.Ints(positions), rows*64)
+	t, err := s.Acquire(new(Table), &Spectrum{Freq: slices.Repeat([]float64{1}, 64), Factor: 1, Axes: 1}, dense.Ints(positions))
 	require.NoError(s.t, err)
 	return t
 }
 
-func (s *tableSource) use(first, rows int) *table[float32] {
+func (s source) use(first, rows int) *Table {
 	t := s.hold(first, rows)
-	s.release(t)
+	t.Release()
 	return t
 }
 
 func TestCacheIsBounded(t *testing.T) {
-	s := tableSource{t: t}
+	s := newSource(t)
 	for i := range 40 {
 		rows := 100
 		if i >= 30 {
@@ -47,7 +47,7 @@ func TestCacheIsBounded(t *testing.T) {
 
 func TestLargeTablesAreRecycled(t *testing.T) {
 	for _, rows := range []int{32768, maxTableBytes / (64*8 + 16)} {
-		s, distinct := tableSource{t: t}, map[*table[float32]]bool{}
+		s, distinct := newSource(t), map[*Table]bool{}
 		for i := range 4 {
 			distinct[s.use(i, rows)] = true
 		}
@@ -57,7 +57,7 @@ func TestLargeTablesAreRecycled(t *testing.T) {
 }
 
 func TestPassingPositionsDoNotEvictRecurringOnes(t *testing.T) {
-	s := tableSource{t: t}
+	s := newSource(t)
 	s.use(-1, 100)
 	recurring := s.use(-1, 100)
 	for i := range 100 {
@@ -68,11 +68,11 @@ func TestPassingPositionsDoNotEvictRecurringOnes(t *testing.T) {
 }
 
 func TestTableInUseIsNotOverwritten(t *testing.T) {
-	s := tableSource{t: t}
+	s := newSource(t)
 	held := s.hold(-1, 100)
-	want := slices.Clone(held.sin)
+	want := slices.Clone(held.Sin)
 	for i := range 100 {
 		s.use(i, 100)
 	}
-	require.Equal(t, want, held.sin)
+	require.Equal(t, want, held.Sin)
 }
