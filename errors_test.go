@@ -27,49 +27,52 @@ func TestBadOptions(t *testing.T) {
 	type opts = []rope.Option
 	four, scaled := rope.WithFrequencies([]float64{1, 1, 1, 1}), func(s rope.Scaling) opts { return opts{rope.WithScaling(s)} }
 	for message, opts := range map[string]opts{
-		"option 1 is nil":                       {rope.WithBase(2), nil},
-		"base is 0, must be finite":             {rope.WithBase(0)},
-		"base is -1":                            {rope.WithBase(-1)},
-		"base is NaN":                           {rope.WithBase(math.NaN())},
-		"base is +Inf":                          {rope.WithBase(math.Inf(1))},
-		"WithBase conflicts":                    {four, rope.WithBase(10000)},
-		"frequencies has 0 entries":             {rope.WithFrequencies(nil)},
-		"frequencies has 4 entries":             {four, rope.WithRotaryDim(4)},
-		"frequency 2 is NaN":                    {rope.WithFrequencies([]float64{1, 1, math.NaN(), 1})},
-		"frequency 0 is 1e+300":                 {rope.WithFrequencies([]float64{1e300, 1, 1, 1})},
-		"pairing is 9":                          {rope.WithPairing(9)},
-		"rotary width is 0":                     {rope.WithRotaryDim(0)},
-		"rotary width is 3":                     {rope.WithRotaryDim(3)},
-		"rotary width is 10":                    {rope.WithRotaryDim(10)},
-		"rotary width is 4 from channel 6":      {rope.WithRotaryDim(4), rope.WithRotaryOffset(6)},
-		"multiple of 4 for Quarters":            {rope.WithRotaryDim(6), rope.WithPairing(rope.Quarters)},
-		"rotary offset is -2":                   {rope.WithRotaryOffset(-2)},
-		"heads is 0":                            {rope.WithHeads(0)},
-		"sequence axis is -1":                   {rope.WithSeqAxis(-1)},
-		"length is NaN":                         {rope.WithLength(math.NaN())},
-		"sections are [1 1 1]":                  {rope.WithMRoPE(rope.Sectioned, 1, 1, 1)},
-		"sections are [4 -1 1]":                 {rope.WithMRoPE(rope.Sectioned, 4, -1, 1)},
-		"layout is 7":                           {rope.WithMRoPE(7, 2, 1, 1)},
-		"axes is 0":                             {rope.WithAxisMap(0, nil)},
-		"axis map has 1 entries":                {rope.WithAxisMap(2, []int{0})},
-		"axis of pair 3 is 2":                   {rope.WithAxisMap(2, []int{0, 1, 0, 2})},
-		"axial kind is 5":                       {rope.WithAxial(5)},
-		"multiple of 4 for WithAxial":           {rope.WithAxial(rope.SharedFrequencies), rope.WithRotaryDim(6)},
-		"WithAxial conflicts":                   {rope.WithAxial(rope.SharedFrequencies), four},
-		"scaling is nil":                        scaled(nil),
-		"scaling is nil, must":                  scaled((*rope.Linear)(nil)),
-		"Linear.Factor is 0":                    scaled(rope.Linear{}),
-		"DynamicNTK.MaxLength is 0":             scaled(rope.DynamicNTK{Factor: 2}),
-		"YaRN.OriginalLength is 0":              scaled(rope.YaRN{Factor: 2}),
-		"YaRN.BetaFast is 0.5":                  scaled(rope.YaRN{Factor: 2, OriginalLength: 8, BetaFast: 0.5}),
-		"YaRN conflicts":                        append(scaled(rope.YaRN{Factor: 2, OriginalLength: 8}), four),
-		"base is 1, must exceed 1":              append(scaled(rope.YaRN{Factor: 2, OriginalLength: 8}), rope.WithBase(1)),
-		"Llama3.HighFreqFactor is 1":            scaled(rope.Llama3{Factor: 2, LowFreqFactor: 2, HighFreqFactor: 1, OriginalLength: 8}),
-		"LongRoPE.Short has 3 entries":          scaled(longRoPE(3, 8)),
-		"LongRoPE.Long[1] is 0":                 scaled(rope.LongRoPE{Short: []float64{1, 1, 1, 1}, Long: []float64{1, 0, 1, 1}, OriginalLength: 8, Factor: 2}),
-		"Proportional.Fraction is 1.5":          scaled(rope.Proportional{Fraction: 1.5}),
-		"attention factor is 1e+39":             scaled(rope.YaRN{Factor: 2, OriginalLength: 8, AttentionFactor: 1e39}),
-		"attention factor is 0, must be finite": scaled(scaleFunc(func([]float64, float64, float64) (float64, error) { return 0, nil })),
+		"option 1 is nil":                           {rope.WithBase(2), nil},
+		"base is 0, must be finite":                 {rope.WithBase(0)},
+		"base is -1":                                {rope.WithBase(-1)},
+		"base is NaN":                               {rope.WithBase(math.NaN())},
+		"base is +Inf":                              {rope.WithBase(math.Inf(1))},
+		"WithBase conflicts":                        {four, rope.WithBase(10000)},
+		"frequencies has 0 entries":                 {rope.WithFrequencies(nil)},
+		"frequencies has 4 entries":                 {four, rope.WithRotaryDim(4)},
+		"frequency 2 is NaN":                        {rope.WithFrequencies([]float64{1, 1, math.NaN(), 1})},
+		"frequency 0 is 1e+300":                     {rope.WithFrequencies([]float64{1e300, 1, 1, 1})},
+		"pairing is 9":                              {rope.WithPairing(9)},
+		"rotary width is 0":                         {rope.WithRotaryDim(0)},
+		"rotary width is 3":                         {rope.WithRotaryDim(3)},
+		"rotary width is 10":                        {rope.WithRotaryDim(10)},
+		"rotary width is 4 from channel 6":          {rope.WithRotaryDim(4), rope.WithRotaryOffset(6)},
+		"multiple of 4 for Quarters":                {rope.WithRotaryDim(6), rope.WithPairing(rope.Quarters)},
+		"rotary offset is -2":                       {rope.WithRotaryOffset(-2)},
+		"heads is 0":                                {rope.WithHeads(0)},
+		"sequence axis is -1":                       {rope.WithSeqAxis(-1)},
+		"length is -5, must be finite and positive": {rope.WithLength(-5)},
+		"length is 0":                               {rope.WithLength(0)},
+		"scaling rope_test.scaleFunc: panic: oops":  scaled(scaleFunc(func([]float64, float64, float64) (float64, error) { panic("oops") })),
+		"length is NaN":                             {rope.WithLength(math.NaN())},
+		"sections are [1 1 1]":                      {rope.WithMRoPE(rope.Sectioned, 1, 1, 1)},
+		"sections are [4 -1 1]":                     {rope.WithMRoPE(rope.Sectioned, 4, -1, 1)},
+		"layout is 7":                               {rope.WithMRoPE(7, 2, 1, 1)},
+		"axes is 0":                                 {rope.WithAxisMap(0, nil)},
+		"axis map has 1 entries":                    {rope.WithAxisMap(2, []int{0})},
+		"axis of pair 3 is 2":                       {rope.WithAxisMap(2, []int{0, 1, 0, 2})},
+		"axial kind is 5":                           {rope.WithAxial(5)},
+		"multiple of 4 for WithAxial":               {rope.WithAxial(rope.SharedFrequencies), rope.WithRotaryDim(6)},
+		"WithAxial conflicts":                       {rope.WithAxial(rope.SharedFrequencies), four},
+		"scaling is nil":                            scaled(nil),
+		"scaling is nil, must":                      scaled((*rope.Linear)(nil)),
+		"Linear.Factor is 0":                        scaled(rope.Linear{}),
+		"DynamicNTK.MaxLength is 0":                 scaled(rope.DynamicNTK{Factor: 2}),
+		"YaRN.OriginalLength is 0":                  scaled(rope.YaRN{Factor: 2}),
+		"YaRN.BetaFast is 0.5":                      scaled(rope.YaRN{Factor: 2, OriginalLength: 8, BetaFast: 0.5}),
+		"YaRN conflicts":                            append(scaled(rope.YaRN{Factor: 2, OriginalLength: 8}), four),
+		"base is 1, must exceed 1":                  append(scaled(rope.YaRN{Factor: 2, OriginalLength: 8}), rope.WithBase(1)),
+		"Llama3.HighFreqFactor is 1":                scaled(rope.Llama3{Factor: 2, LowFreqFactor: 2, HighFreqFactor: 1, OriginalLength: 8}),
+		"LongRoPE.Short has 3 entries":              scaled(longRoPE(3, 8)),
+		"LongRoPE.Long[1] is 0":                     scaled(rope.LongRoPE{Short: []float64{1, 1, 1, 1}, Long: []float64{1, 0, 1, 1}, OriginalLength: 8, Factor: 2}),
+		"Proportional.Fraction is 1.5":              scaled(rope.Proportional{Fraction: 1.5}),
+		"attention factor is 1e+39":                 scaled(rope.YaRN{Factor: 2, OriginalLength: 8, AttentionFactor: 1e39}),
+		"attention factor is 0, must be finite":     scaled(scaleFunc(func([]float64, float64, float64) (float64, error) { return 0, nil })),
 	} {
 		x := dense(make([]float32, 8), 1, 8)
 		assertRefused(t, errorOf(rope.NewRotator[float32](8, opts...)), message)
@@ -165,4 +168,26 @@ func TestBadNodes(t *testing.T) {
 		assertRefused(t, err, message)
 	}
 	require.Len(t, g.AllNodes(), nodes, "a failed call must add no node")
+}
+
+func TestScalingPanicsAtSomeLength(t *testing.T) {
+	const message = "rope: scaling rope_test.scaleFunc: panic: too long"
+	opt := rope.WithScaling(scaleFunc(func(_ []float64, _, length float64) (float64, error) {
+		if length > 5 {
+			panic("too long")
+		}
+		return 1, nil
+	}))
+	x, r := dense([]float32{1, 2}, 1, 2), must(rope.NewRotator[float32](2, opt))
+	assertRefused(t, errorOf(rope.Forward(x, []int{9}, opt)), message)
+	assertRefused(t, errorOf(rope.Describe(2, opt, rope.WithLength(9))), message)
+	assertRefused(t, rope.Shift(x, []int{1}, opt, rope.WithLength(9)), message)
+	assertRefused(t, r.Backward(x.Float32s(), x.Float32s(), x.Shape(), []int{9}), message)
+	require.NoError(t, r.Forward(x.Float32s(), x.Float32s(), x.Shape(), []int{0}))
+	require.Equal(t, []float32{1, 2}, x.Data())
+
+	g := gorgonia.NewGraph()
+	must(gorgonia.Sum(must(rope.Apply(input(g, "x", x), []int{9}, opt))))
+	require.ErrorContains(t, runTape(g), message)
+	require.ErrorContains(t, gorgonia.NewLispMachine(g).RunAll(), message)
 }

@@ -85,3 +85,31 @@ func TestLargeTableGradients(t *testing.T) {
 		require.True(t, slices.Equal(first, got))
 	}
 }
+
+// TestTableGradientsOfAGradient differentiates the transposed node, which Grad
+// allows as long as nothing that it reads has a gradient yet.
+func TestTableGradientsOfAGradient(t *testing.T) {
+	g := gorgonia.NewGraph()
+	x := input(g, "x", dense([]float64{1, 2}, 1, 2))
+	dy := input(g, "dy", dense([]float64{3, 5}, 1, 2))
+	cos, sin := input(g, "cos", dense([]float64{0.6}, 1, 1)), input(g, "sin", dense([]float64{0.8}, 1, 1))
+	dx := must(gorgonia.Backpropagate(gorgonia.Nodes{must(rope.ApplyTables(x, cos, sin))}, gorgonia.Nodes{dy}, gorgonia.Nodes{x}))[0]
+	// dx is (3·cos + 5·sin, 5·cos − 3·sin), and the cost weighs it by (7, 11).
+	weights := input(g, "weights", dense([]float64{7, 11}, 1, 2))
+	grads := must(gorgonia.Backpropagate(gorgonia.Nodes{dx}, gorgonia.Nodes{weights}, gorgonia.Nodes{cos, sin}))
+	require.Equal(t, []float64{7*3 + 11*5}, evaluate[float64](t, grads[0]))
+	require.Equal(t, []float64{7*5 - 11*3}, evaluate[float64](t, grads[1]))
+}
+
+func TestTableGradientsAreReused(t *testing.T) {
+	g := gorgonia.NewGraph()
+	x, cos, sin := input(g, "x", randomTensor(3, 4)), input(g, "cos", randomTensor(3, 2)), input(g, "sin", randomTensor(3, 2))
+	grads := must(gorgonia.Grad(project(must(rope.ApplyTables(x, cos, sin, rope.WithOutputReuse())), randomTensor(3, 4)), cos, sin))
+	for _, grad := range grads {
+		first := evaluate[float32](t, grad)
+		want := slices.Clone(first)
+		second := evaluate[float32](t, grad)
+		require.Same(t, &first[0], &second[0])
+		require.Equal(t, want, second)
+	}
+}
