@@ -6,8 +6,11 @@ import (
 	"slices"
 
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/machine"
+	"github.com/gorgonia-rope/rope/nn"
 )
 
 // temperature, being below 1, favours the likelier characters.
@@ -16,29 +19,36 @@ const temperature = 0.8
 // A predictor runs the model on one sequence, a fixed number of tokens at a time.
 type predictor struct {
 	*network
-	logits *gorgonia.Node // [S, vocab]
+	logits *gorgonia.Node // [1, vocab]
+	vm     *machine.Machine
 }
 
-func newPredictor(m *model, s int, caches []*attention.Cache) *predictor {
-	n := newNetwork(1, s)
-	return &predictor{n, m.logits(n, caches)}
+func newPredictor(m *model, s int, caches []*attention.Cache) (*predictor, error) {
+	n := m.build(1, s, caches)
+	last := gorgonia.Must(nn.Embed(n.features, []int{s - 1})) // [1, width]
+	logits := gorgonia.Must(nn.Linear(last, n.head))
+	vm, err := machine.New(n.graph)
+	return &predictor{n, logits, vm}, err
 }
 
-// predict returns the logits of the character that follows tokens, the first of
-// which is at position start. The next call overwrites them.
-func (p *predictor) predict(tokens []token, start int) ([]float32, error) {
-	if err := p.run(tokens, start); err != nil {
+// predict reads the tokens of text from start on, as many as it takes at a time,
+// and returns the logits of the character after them. The next call overwrites them.
+func (p *predictor) predict(text []token, start int) ([]float32, error) {
+	for i := range p.tokens {
+		p.tokens[i] = int(text[start+i])
+	}
+	p.startAt(start)
+	if err := p.vm.RunAll(); err != nil {
 		return nil, err
 	}
-	vocab := p.logits.Shape()[1]
-	return values(p.logits)[(len(tokens)-1)*vocab:][:vocab], nil
+	return p.logits.Value().(*tensor.Dense).Float32s(), nil
 }
 
 // newCaches returns an empty KV cache for each layer.
-func newCaches() (caches []*attention.Cache, err error) {
-	caches = make([]*attention.Cache, depth)
+func newCaches(m *model) (caches []*attention.Cache, err error) {
+	caches = make([]*attention.Cache, m.layers)
 	for i := range caches {
-		if caches[i], err = attention.NewCache(seqLen); err != nil {
+		if caches[i], err = attention.NewCache(m.seqLen); err != nil {
 			return nil, err
 		}
 	}
@@ -46,23 +56,31 @@ func newCaches() (caches []*attention.Cache, err error) {
 }
 
 // generate returns prompt followed by count new tokens. One graph fills the
-// caches from the prompt. Another, on the same caches, then takes a single
-// token and its position, so no earlier token is computed again.
+// caches from up to a window of the prompt. Another, on the same caches, then
+// takes a single token and its position, so no earlier token is computed again.
 func generate(m *model, prompt []token, count int, random *rand.Rand) ([]token, error) {
-	caches, err := newCaches()
+	caches, err := newCaches(m)
 	if err != nil {
 		return nil, err
 	}
-	prefill, decode := newPredictor(m, len(prompt), caches), newPredictor(m, 1, caches)
+	p, err := newPredictor(m, min(len(prompt), m.seqLen), caches)
+	if err != nil {
+		return nil, err
+	}
+	decode, err := newPredictor(m, 1, caches)
+	if err != nil {
+		return nil, err
+	}
 
-	text, p := slices.Clone(prompt), prefill
-	for range count {
-		cached := caches[0].Len()
-		logits, err := p.predict(text[cached:], cached)
+	text := slices.Clone(prompt)
+	for read := 0; len(text) < len(prompt)+count; p = decode {
+		logits, err := p.predict(text, read)
 		if err != nil {
 			return nil, err
 		}
-		text, p = append(text, draw(logits, random)), decode
+		if read += len(p.tokens); read == len(text) {
+			text = append(text, draw(logits, random))
+		}
 	}
 	return text, nil
 }

@@ -10,84 +10,117 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
-	"github.com/gorgonia-rope/rope/examples/train/internal/layers"
+	"github.com/gorgonia-rope/rope/nn"
 )
 
-const (
-	seqLen  = 128 // S: how many characters the model sees at once
-	depth   = 2   // layers
-	heads   = 4
-	headDim = 32
-	width   = heads * headDim
-	hidden  = 384 // width inside the MLP
-)
+const normEpsilon = 1e-5
 
-// A model is a small Llama. The graphs that train it, validate it and generate
-// from it all share its weights.
+// An architecture is what the flags decide about a model.
+type architecture struct {
+	layers, heads, keyHeads, headDim int
+	hidden                           int // width inside the MLP
+	seqLen                           int // S: how many characters the model sees at once
+	rope                             bool
+}
+
+// A model is a Llama, with the names that transformers gives to its weights.
+// The graphs that train it, validate it and generate from it all share them.
 type model struct {
-	vocab    int
-	rotation attention.Option
-	weights  map[string]*tensor.Dense
+	architecture
+	vocabulary vocabulary
+	weights    nn.Weights
 }
 
 // newModel draws weights with the variances that are PyTorch's defaults.
-func newModel(vocab int, useRoPE bool, random *rand.Rand) *model {
-	m := &model{vocab, attention.WithRoPE(rope.WithPairing(rope.Halves)), map[string]*tensor.Dense{}}
-	if !useRoPE { // at frequency 0, no position turns a pair
-		m.rotation = attention.WithRoPE(rope.WithFrequencies(make([]float64, headDim/2)))
-	}
+func newModel(a architecture, v vocabulary, random *rand.Rand) *model {
+	m := &model{a, v, nn.Weights{}}
+	width, keyWidth := a.heads*a.headDim, a.keyHeads*a.headDim
 
 	add := func(name string, mean, deviation float64, shape ...int) {
 		w := tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(shape...))
 		for i := range w.Float32s() {
 			w.Float32s()[i] = float32(mean + deviation*random.NormFloat64())
 		}
-		m.weights[name] = w
+		m.weights[name+".weight"] = w
 	}
 	gain := func(name string) { add(name, 1, 0, width) }
-	matrix := func(name string, in, out int) { add(name, 0, 1/math.Sqrt(float64(3*in)), in, out) }
+	matrix := func(name string, out, in int) { add(name, 0, 1/math.Sqrt(float64(3*in)), out, in) }
 
-	add("embedding", 0, 1, vocab, width)
-	for i := range depth {
-		layer := fmt.Sprint(i, ".")
-		gain(layer + "attention_norm")
-		for _, name := range []string{"q", "k", "v", "out"} {
-			matrix(layer+name, width, width)
-		}
-		gain(layer + "mlp_norm")
-		matrix(layer+"gate", width, hidden)
-		matrix(layer+"up", width, hidden)
-		matrix(layer+"down", hidden, width)
+	add("model.embed_tokens", 0, 1, len(v), width)
+	for i := range a.layers {
+		layer := fmt.Sprintf("model.layers.%d.", i)
+		gain(layer + "input_layernorm")
+		matrix(layer+"self_attn.q_proj", width, width)
+		matrix(layer+"self_attn.k_proj", keyWidth, width)
+		matrix(layer+"self_attn.v_proj", keyWidth, width)
+		matrix(layer+"self_attn.o_proj", width, width)
+		gain(layer + "post_attention_layernorm")
+		matrix(layer+"mlp.gate_proj", a.hidden, width)
+		matrix(layer+"mlp.up_proj", a.hidden, width)
+		matrix(layer+"mlp.down_proj", width, a.hidden)
 	}
-	gain("norm")
-	matrix("head", width, vocab)
+	gain("model.norm")
+	matrix("lm_head", len(v), width)
 	return m
 }
 
-// logits adds the model to the graph of n, and returns its score for each
-// character that may follow each token, [B*S, vocab]. To generate, pass a KV
-// cache for each layer.
-func (m *model) logits(n *network, caches []*attention.Cache) *gorgonia.Node {
-	weight := func(name string) *gorgonia.Node { return n.weight(name, m.weights[name]) }
-	linear := func(x *gorgonia.Node, name string) *gorgonia.Node { return layers.Linear(x, weight(name)) }
+// A network is the model in a graph for B sequences of S tokens.
+type network struct {
+	graph             *gorgonia.ExprGraph
+	tokens, positions []int          // [B, S] and [S]: what the next run reads
+	features          *gorgonia.Node // [B, S, width]
+	head              *gorgonia.Node // [vocab, width]: turns features into logits
+}
 
-	x := layers.Embed(weight("embedding"), n.tokens) // [B*S, width]
-	for i := range depth {
-		layer := fmt.Sprint(i, ".")
+// build makes a network. To generate, pass a KV cache for each layer.
+func (m *model) build(b, s int, caches []*attention.Cache) *network {
+	g, must := gorgonia.NewGraph(), gorgonia.Must
+	weight := func(name string) *gorgonia.Node { return must(m.weights.Node(g, name+".weight")) }
+	linear := func(x *gorgonia.Node, name string) *gorgonia.Node { return must(nn.Linear(x, weight(name))) }
+	norm := func(x *gorgonia.Node, name string) *gorgonia.Node {
+		return must(nn.RMSNorm(x, weight(name), normEpsilon))
+	}
+
+	n := &network{graph: g, tokens: make([]int, b*s), positions: make([]int, s), head: weight("lm_head")}
+	n.startAt(0)
+	positions := input(g, "positions", n.positions, s)
+	rotation := attention.WithRoPE(rope.WithPairing(rope.Halves))
+	if !m.rope {
+		rotation = attention.WithRoPE(rope.WithFrequencies(make([]float64, m.headDim/2)))
+	}
+
+	x := must(nn.Embed(weight("model.embed_tokens"), input(g, "tokens", n.tokens, b, s))) // [B, S, width]
+	for i := range m.layers {
+		layer := fmt.Sprintf("model.layers.%d.", i)
 		// The window lets a sample run on past the length that training saw.
-		opts := []attention.Option{m.rotation, attention.WithWindow(seqLen), attention.WithOutputReuse()}
+		opts := []attention.Option{rotation, attention.WithWindow(m.seqLen)}
 		if caches != nil {
 			opts = append(opts, attention.WithCache(caches[i]))
 		}
 
-		h := layers.RMSNorm(x, weight(layer+"attention_norm"))
-		q, k, v := linear(h, layer+"q"), linear(h, layer+"k"), linear(h, layer+"v")
-		h = gorgonia.Must(attention.Causal(q, k, v, n.positions, heads, opts...)) // rotates q and k
-		x = gorgonia.Must(gorgonia.Add(linear(h, layer+"out"), x))
+		h := norm(x, layer+"input_layernorm")
+		q := linear(h, layer+"self_attn.q_proj")
+		k, v := linear(h, layer+"self_attn.k_proj"), linear(h, layer+"self_attn.v_proj") // [B, S, keyWidth]
+		h = must(attention.Causal(q, k, v, positions, m.heads, opts...))                 // rotates q and k
+		x = must(gorgonia.Add(x, linear(h, layer+"self_attn.o_proj")))
 
-		h = layers.RMSNorm(x, weight(layer+"mlp_norm"))
-		h = layers.SwiGLU(linear(h, layer+"gate"), linear(h, layer+"up")) // [B*S, hidden]
-		x = gorgonia.Must(gorgonia.Add(linear(h, layer+"down"), x))
+		h = norm(x, layer+"post_attention_layernorm")
+		h = must(nn.SwiGLU(linear(h, layer+"mlp.gate_proj"), linear(h, layer+"mlp.up_proj"))) // [B, S, hidden]
+		x = must(gorgonia.Add(x, linear(h, layer+"mlp.down_proj")))
 	}
-	return linear(layers.RMSNorm(x, weight("norm")), "head")
+	n.features = norm(x, "model.norm")
+	return n
+}
+
+// startAt sets the position of each sequence's first token.
+func (n *network) startAt(position int) {
+	for i := range n.positions {
+		n.positions[i] = position + i
+	}
+}
+
+// input adds a node that reads data on every run. Its name must be unique,
+// since Gorgonia merges inputs that look alike.
+func input(g *gorgonia.ExprGraph, name string, data []int, shape ...int) *gorgonia.Node {
+	return gorgonia.NodeFromAny(g, tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data)), gorgonia.WithName(name))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -17,10 +18,20 @@ type progress struct {
 	csv *os.File
 }
 
-func newProgress(steps int, csvPath string) (*progress, error) {
-	csv, err := os.Create(cmp.Or(csvPath, os.DevNull))
+// newProgress starts the file anew, unless the run is resumed.
+func newProgress(steps int, csvPath string, resumed bool) (*progress, error) {
+	mode := os.O_TRUNC
+	if resumed {
+		mode = os.O_APPEND
+	}
+	csv, err := os.OpenFile(cmp.Or(csvPath, os.DevNull), os.O_WRONLY|os.O_CREATE|mode, 0o666)
 	if err != nil {
 		return nil, err
+	}
+	if info, err := csv.Stat(); err != nil || info.Size() == 0 {
+		if _, err := csv.WriteString("step,loss\n"); err != nil {
+			return nil, errors.Join(err, csv.Close())
+		}
 	}
 	return &progress{csv: csv, bar: progressbar.NewOptions(steps,
 		progressbar.OptionSetWriter(os.Stderr),
@@ -34,11 +45,7 @@ func newProgress(steps int, csvPath string) (*progress, error) {
 
 // record reports a step. They count from 1.
 func (p *progress) record(step int, loss float64) error {
-	line := fmt.Sprintf("%d,%.4f\n", step, loss)
-	if step == 1 {
-		line = "step,loss\n" + line
-	}
-	if _, err := p.csv.WriteString(line); err != nil {
+	if _, err := fmt.Fprintf(p.csv, "%d,%.4f\n", step, loss); err != nil {
 		return err
 	}
 	p.bar.Describe(fmt.Sprintf("training loss %.2f", loss))

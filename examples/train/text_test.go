@@ -21,10 +21,19 @@ func distinct(n int) string {
 
 func roundTrip(t *testing.T, text string) string {
 	t.Helper()
-	c, err := newCorpus(text)
+	v, c := newCorpus(t, text)
+	assert.LessOrEqual(t, len(v), maxVocab)
+	return v.decode(slices.Concat(c.train, c.validation))
+}
+
+func newCorpus(t *testing.T, text string) (vocabulary, corpus) {
+	t.Helper()
+	f, err := newTextFile("text", []byte(text))
 	require.NoError(t, err)
-	assert.LessOrEqual(t, len(c.chars), maxVocab)
-	return c.decode(slices.Concat(c.train, c.validation))
+	v := f.vocabulary()
+	c, err := f.split(v, 128)
+	require.NoError(t, err)
+	return v, c
 }
 
 func TestEveryWayToSaveATextReadsAlike(t *testing.T) {
@@ -50,7 +59,7 @@ func TestOtherEncodingsAreRefused(t *testing.T) {
 		"cut in a character": prose + "\xe4\xb8",
 		"UTF-16 without BOM": strings.Repeat("a\x00", minChars),
 	} {
-		_, err := newCorpus(text)
+		_, err := newTextFile("text", []byte(text))
 		assert.ErrorContains(t, err, "must be UTF-8 text", name)
 	}
 }
@@ -63,8 +72,7 @@ func TestOnlyTheRarestCharactersShareAToken(t *testing.T) {
 }
 
 func TestLastTenthIsHeldOut(t *testing.T) {
-	c, err := newCorpus(strings.Repeat("a", 1800) + strings.Repeat("b", 200))
-	require.NoError(t, err)
-	assert.Equal(t, strings.Repeat("a", 1800), c.decode(c.train))
-	assert.Equal(t, strings.Repeat("b", 200), c.decode(c.validation))
+	v, c := newCorpus(t, strings.Repeat("a", 1800)+strings.Repeat("b", 200))
+	assert.Equal(t, strings.Repeat("a", 1800), v.decode(c.train))
+	assert.Equal(t, strings.Repeat("b", 200), v.decode(c.validation))
 }

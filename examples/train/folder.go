@@ -1,0 +1,184 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/gorgonia-rope/rope/nn"
+)
+
+// The files of a saved folder. Only the last is not for transformers.
+const (
+	weightsFile         = "model.safetensors"
+	configFile          = "config.json"
+	tokenizerFile       = "tokenizer.json"
+	tokenizerConfigFile = "tokenizer_config.json"
+	trainingFile        = "training.safetensors" // the solver's state, and a history under historyKey
+	historyKey          = "history"
+)
+
+var folderFiles = []string{trainingFile, configFile, tokenizerFile, tokenizerConfigFile, weightsFile}
+
+// The files must change together. They are written to unfinished, which is then
+// renamed to finished, and moved into place from there. If a save is cut short
+// before that rename, the folder is as it was. After it, a file in finished
+// counts in place of the folder's own.
+const unfinished, finished = ".saving", ".saved"
+
+// prepareFolder finds out before the training whether saving will work.
+func prepareFolder(dir, loaded string) error {
+	if !exists(current(dir, trainingFile)) && !sameFile(dir, loaded) {
+		for _, name := range folderFiles {
+			if exists(filepath.Join(dir, name)) {
+				return fmt.Errorf("-save would replace %s, which this program did not write: choose another folder", filepath.Join(dir, name))
+			}
+		}
+	}
+	staging := filepath.Join(dir, unfinished)
+	return errors.Join(os.MkdirAll(staging, 0o777), os.RemoveAll(staging))
+}
+
+func (l *learner) save(dir string) error {
+	staging := filepath.Join(dir, unfinished)
+	if err := errors.Join(moveFinished(dir), os.MkdirAll(staging, 0o777)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(staging)
+	history, err := json.Marshal(l.history)
+	err = errors.Join(err,
+		nn.Save(filepath.Join(staging, weightsFile), l.weights),
+		nn.Save(filepath.Join(staging, trainingFile), nil, nn.WithSolver(l.solver), nn.WithMetadata(map[string]string{historyKey: string(history)})),
+		writeJSON(filepath.Join(staging, configFile), newLlamaConfig(l.architecture, len(l.vocabulary))),
+		writeJSON(filepath.Join(staging, tokenizerFile), newTokenizer(l.vocabulary)),
+		writeJSON(filepath.Join(staging, tokenizerConfigFile), json.RawMessage(tokenizerConfig)),
+	)
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(staging, filepath.Join(dir, finished)); err != nil {
+		return err
+	}
+	return moveFinished(dir)
+}
+
+func moveFinished(dir string) error {
+	for _, name := range folderFiles {
+		if err := os.Rename(filepath.Join(dir, finished, name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return os.RemoveAll(filepath.Join(dir, finished))
+}
+
+// current returns the path of the latest version of a file.
+func current(dir, name string) string {
+	if path := filepath.Join(dir, finished, name); exists(path) {
+		return path
+	}
+	return filepath.Join(dir, name)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// load reads the folder s.load, and gives its settings to the flags that were
+// left out.
+func (l *learner) load(s *settings) error {
+	a, v, err := readDescription(current(s.load, configFile), current(s.load, tokenizerFile))
+	if err != nil {
+		return err
+	}
+	for name, saved := range a.byFlag() {
+		if asked := s.byFlag()[name]; s.given[name] && asked != saved {
+			return fmt.Errorf("-%s is %d, but the model in %s has %d", name, asked, s.load, saved)
+		}
+	}
+	if s.given["rope"] && s.rope != a.rope {
+		return fmt.Errorf("-rope is %v, but the model in %s has %v", s.rope, s.load, a.rope)
+	}
+	s.architecture = a
+
+	// To write, the model is enough.
+	if path := current(s.load, trainingFile); s.steps > 0 || exists(path) {
+		if err := l.resume(path, s); err != nil {
+			return err
+		}
+	}
+	if err := s.check(len(v), s.batch); err != nil {
+		return err
+	}
+
+	path := current(s.load, weightsFile)
+	if !exists(path) {
+		path = s.load // which may have shards
+	}
+	saved, err := nn.Load(path)
+	if err != nil {
+		return err
+	}
+	l.model = newModel(a, v, rand.New(rand.NewPCG(0, 0)))
+	if err := l.weights.CopyFrom(saved.Weights); err != nil {
+		return fmt.Errorf("%s does not fit its %s: %w", path, configFile, err)
+	}
+	return nil
+}
+
+func (l *learner) resume(path string, s *settings) error {
+	saved, err := nn.Load(path)
+	if err != nil {
+		return fmt.Errorf("cannot resume the training: %w", err)
+	}
+	if err := json.Unmarshal([]byte(saved.Metadata[historyKey]), &l.history); err != nil {
+		return fmt.Errorf("%s has no valid history: %w", path, err)
+	}
+	if !s.given["batch"] {
+		s.batch = l.Batch
+	}
+	if !s.given["seed"] {
+		s.seed = l.Seed
+	}
+	if !s.given["bfloat16"] {
+		s.bfloat16 = l.BFloat16
+	}
+	if !s.given["text"] {
+		s.text = l.Text
+	}
+	return l.solver.Restore(saved)
+}
+
+func writeJSON[V any](path string, v V) error {
+	text, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(append(text, '\n'))
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func readJSON[V any](path string) (v V, err error) {
+	text, err := readUpTo(path, 16<<20)
+	if err != nil {
+		return v, err
+	}
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
+		err = json.Unmarshal(text, &v)
+	}
+	if err != nil {
+		return v, fmt.Errorf("%s: %w", path, err)
+	}
+	return v, nil
+}

@@ -1,0 +1,204 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var smallFlags = strings.Fields("-layers 2 -heads 4 -kv-heads 2 -head-dim 4 -hidden 24 -seq 8 -batch 3 -seed 7 -sample 5")
+
+func runIn(t *testing.T, args ...string) string {
+	t.Helper()
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), args, &out))
+	return out.String()
+}
+
+// trainInto returns a new folder with a small model.
+func trainInto(t *testing.T, text string, args ...string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "model")
+	runIn(t, slices.Concat(smallFlags, []string{"-text", text, "-steps", "2", "-save", dir}, args)...)
+	return dir
+}
+
+func readFolder(t *testing.T, dir string) map[string][]byte {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	files := map[string][]byte{}
+	for _, e := range entries {
+		files[e.Name()], err = os.ReadFile(filepath.Join(dir, e.Name()))
+		require.NoError(t, err)
+	}
+	return files
+}
+
+func TestResumingGivesTheSameBits(t *testing.T) {
+	text, logs := writeFile(t, prose), t.TempDir()
+	whole := trainInto(t, text, "-steps", "5", "-csv", filepath.Join(logs, "whole"))
+	parts := trainInto(t, text, "-csv", filepath.Join(logs, "parts"))
+	runIn(t, "-load", parts, "-save", parts, "-steps", "3", "-sample", "0", "-csv", filepath.Join(logs, "parts"))
+	assert.Equal(t, readFolder(t, whole), readFolder(t, parts))
+	assert.Equal(t, string(readFolder(t, logs)["whole"]), string(readFolder(t, logs)["parts"]))
+}
+
+func TestAnInterruptedRunSavesItsLastStep(t *testing.T) {
+	text, dir := writeFile(t, prose), t.TempDir()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	err := run(ctx, slices.Concat(smallFlags, []string{"-text", text, "-save", dir}), io.Discard)
+	require.ErrorIs(t, err, errInterrupted)
+	assert.ErrorContains(t, err, "step 1 is saved")
+	assert.Equal(t, readFolder(t, trainInto(t, text, "-steps", "1")), readFolder(t, dir))
+}
+
+func TestASaveThatIsCutShortLeavesOneWholeModel(t *testing.T) {
+	text := writeFile(t, prose)
+	earlier, later := trainInto(t, text), trainInto(t, writeFile(t, strings.ToUpper(prose)), "-layers", "1")
+	oneMoreStep := func(from, to string) map[string][]byte {
+		runIn(t, "-load", from, "-save", to, "-steps", "1", "-sample", "0")
+		return readFolder(t, to)
+	}
+	cutShort := func(staging string, moved []string) string {
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, os.DirFS(earlier)))
+		require.NoError(t, os.CopyFS(filepath.Join(dir, staging), os.DirFS(later)))
+		for _, name := range moved {
+			require.NoError(t, os.Rename(filepath.Join(dir, staging, name), filepath.Join(dir, name)))
+		}
+		return dir
+	}
+
+	dir := cutShort(unfinished, nil)
+	assert.Equal(t, oneMoreStep(earlier, t.TempDir()), oneMoreStep(dir, dir))
+	want := oneMoreStep(later, t.TempDir())
+	for moved := range len(folderFiles) + 1 {
+		dir := cutShort(finished, folderFiles[:moved])
+		assert.Equal(t, want, oneMoreStep(dir, dir), "after %d files", moved)
+	}
+}
+
+func TestNoStepsOnlyContinueThePrompt(t *testing.T) {
+	text, dir := writeFile(t, prose), t.TempDir()
+	trained := report.FindStringSubmatch(runIn(t, slices.Concat(smallFlags, []string{"-text", text, "-steps", "2", "-save", dir, "-prompt", "A ray"})...))
+	assert.Contains(t, runIn(t, "-load", dir, "-steps", "0"), "validation loss "+trained[3]+", 0 tokens/s")
+
+	require.NoError(t, os.Remove(text))
+	assert.ErrorContains(t, run(t.Context(), []string{"-load", dir}, io.Discard), "is not there, pass -text FILE")
+	assert.Equal(t, trained[2]+"\n", runIn(t, "-load", dir, "-steps", "0", "-prompt", "A ray", "-sample", "5"))
+	require.NoError(t, os.Remove(filepath.Join(dir, trainingFile)))
+	assert.Equal(t, trained[2]+"\n", runIn(t, "-load", dir, "-steps", "0", "-prompt", "A ray", "-sample", "5", "-seed", "7"))
+}
+
+// testdata/saved was written by -save. Users have such
+// folders, so it is never written again.
+func TestAFolderOfTheFirstReleaseResumes(t *testing.T) {
+	got := mustRun(t, "-load", "testdata/saved", "-steps", "2", "-sample", "0")
+	require.Len(t, got.csv, 3)
+	for i, want := range []struct {
+		step string
+		loss float64
+	}{{"31", 3.0092}, {"32", 2.9131}} {
+		assert.Equal(t, want.step, got.csv[i+1][0])
+		loss, err := strconv.ParseFloat(got.csv[i+1][1], 64)
+		require.NoError(t, err)
+		assert.InDelta(t, want.loss, loss, 1.5e-4) // the last digit that is printed
+	}
+}
+
+func TestBadFolders(t *testing.T) {
+	text := writeFile(t, prose)
+	good := trainInto(t, text)
+	edited := func(name, from, to string) string {
+		dir := t.TempDir()
+		require.NoError(t, os.CopyFS(dir, os.DirFS(good)))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), bytes.Replace(readFolder(t, good)[name], []byte(from), []byte(to), 1), 0o600))
+		return dir
+	}
+	foreign := edited(configFile, "", "")
+	require.NoError(t, os.Remove(filepath.Join(foreign, trainingFile)))
+
+	for want, args := range map[string][]string{
+		configFile:                               {"-load", t.TempDir()},
+		"-layers is 3, but the model":            {"-load", good, "-layers", "3"},
+		"-rope is false, but the model":          {"-load", good, "-rope=false"},
+		"-batch is 0":                            {"-load", good, "-batch", "0"},
+		"has the character 'Z'":                  {"-load", good, "-text", writeFile(t, prose+"Z")},
+		"cannot resume the training":             {"-load", foreign},
+		"which this program did not write":       {"-text", text, "-save", foreign},
+		filepath.Base(text):                      {"-text", text, "-save", text},
+		"differs in more than its sizes":         {"-load", edited(configFile, "10000", "500000")},
+		"does not fit its config.json":           {"-load", edited(configFile, `layers": 2`, `layers": 1`)},
+		"config.json: -layers is 9999999":        {"-load", edited(configFile, `layers": 2`, `layers": 9999999`)},
+		"must give each character its own":       {"-load", edited(tokenizerFile, `"A"`, `"An"`)},
+		"tokenizer.json: invalid character":      {"-load", edited(tokenizerFile, "{", "")},
+		"model.safetensors has a damaged header": {"-load", edited(weightsFile, "F32", "F16")},
+		"has changed since":                      {"-load", edited(trainingFile, `sha256\":\"`+sha(t, text)[:2], `sha256\":\"--`)},
+		"training.safetensors has no valid h":    {"-load", edited(trainingFile, "history", "mystery")},
+	} {
+		assert.ErrorContains(t, run(t.Context(), args, io.Discard), want)
+	}
+}
+
+func sha(t *testing.T, path string) string {
+	f, err := readText(path)
+	require.NoError(t, err)
+	return f.digest()
+}
+
+// This holds the rotation, and all the rest, against that of transformers.
+func TestTransformersGetsTheSameValidationLoss(t *testing.T) {
+	python := os.Getenv("ROPE_PYTHON")
+	if python == "" {
+		t.Skip("set ROPE_PYTHON to a Python that has transformers")
+	}
+	book, err := defaultText()
+	require.NoError(t, err)
+	for name, args := range map[string][]string{
+		"grouped heads": {"-text", book, "-kv-heads", "2", "-steps", "100"},
+		"no rotation":   slices.Concat(smallFlags, []string{"-rope=false", "-text", writeFile(t, strings.Repeat("cafe\u0301 , 🌈\r\n"+prose, 3))}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, again := t.TempDir(), t.TempDir()
+			runIn(t, append(args, "-save", dir)...)
+			loss := func(dir string) (float64, string) {
+				s, err := parseFlags(append(args, "-load", dir, "-steps", "0"))
+				require.NoError(t, err)
+				l, err := newLearner()
+				require.NoError(t, err)
+				require.NoError(t, l.load(&s))
+				text, err := l.study(s)
+				require.NoError(t, err)
+				loss, err := validate(l.model, text.validation, s.batch)
+				require.NoError(t, err)
+				return loss, s.text
+			}
+			ours, text := loss(dir)
+
+			cmd := exec.Command(python, "validate.py", dir, text, "--save", again)
+			cmd.Stderr = os.Stderr
+			output, err := cmd.Output()
+			require.NoError(t, err)
+			var theirs float64
+			require.NoError(t, json.Unmarshal(output, &theirs))
+			t.Logf("validation loss %.7f, in transformers %.7f", ours, theirs)
+			assert.InDelta(t, theirs, ours, 1e-5)
+
+			rounded, _ := loss(again)
+			assert.InDelta(t, ours, rounded, 1e-2, "from shards of bfloat16")
+		})
+	}
+}
