@@ -2,7 +2,15 @@
 // and prints the tables of docs/performance.md. Run it from the module's root,
 // on Linux, with a Python that has the peers installed as that page describes:
 //
-//	go run ./bench -python DIR/bin/python [rotation] [accuracy] [attention] [training]
+//	go run ./bench -python DIR/bin/python [JOB...]
+//
+// The jobs are rotation, accuracy, attention, training, models, decoding and
+// generation, and by default all run. The last three can be cut short, run
+// without Python, and profiled, for which the job step stands in for models:
+//
+//	go run ./bench -rounds 1 -time 1s -cases "tiny long" -peers jax models
+//	go run ./bench -rounds 1 -cases decode -peers none -cpuprofile cpu.out generation
+//	go run ./bench -cases small -cpuprofile cpu.out step
 package main
 
 import (
@@ -11,8 +19,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +33,9 @@ import (
 )
 
 var (
-	python = flag.String("python", "python", "the Python `program` that has the peers")
-	rounds = flag.Int("rounds", 3, "how many times to take turns with each peer")
+	python  = flag.String("python", "python", "the Python `program` that has the peers")
+	rounds  = flag.Int("rounds", 3, "how many times to take turns with each peer")
+	profile = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 )
 
 func main() {
@@ -33,14 +45,26 @@ func main() {
 	if *rounds < 1 {
 		log.Fatalf("-rounds is %d, must be positive", *rounds)
 	}
-	jobs := map[string]func(){"rotation": rotation, "accuracy": accuracy, "attention": attentionBlock, "training": training}
+	if *profile != "" {
+		f := must(os.Create(*profile))
+		check(pprof.StartCPUProfile(f))
+		defer pprof.StopCPUProfile()
+	}
+	jobs := map[string]func(){
+		"rotation": rotation, "accuracy": accuracy, "attention": attentionBlock, "training": training,
+		"models": models,
+	}
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"rotation", "accuracy", "attention", "training"}
+		names = []string{"rotation", "accuracy", "attention", "training", "models"}
 	}
 	for _, name := range names {
+		if name == "step" { // prints JSON, for models
+			step()
+			continue
+		}
 		if jobs[name] == nil {
-			log.Fatalf("job is %q, must be rotation, accuracy, attention or training", name)
+			check(fmt.Errorf("job is %q, must be step or one of %v", name, slices.Sorted(maps.Keys(jobs))))
 		}
 		fmt.Printf("\n## %s (%s)\n\n", name, rope.Kernel())
 		jobs[name]()
