@@ -44,60 +44,76 @@ type sample struct {
 
 func (c checker) measure(b block) (measurement, error) {
 	direction := make([]float64, b.to-b.from)
-	var squares float64
+	var squares, largest float64
 	for i := range direction {
 		if direction[i] = 1; len(direction) > 1 {
 			direction[i] = signedUnit(c.random)
 		}
 		squares += math.Pow(direction[i]*b.gradient[b.from+i], 2)
+		if x := b.at[b.from+i]; finite(x) {
+			largest = max(largest, math.Abs(x))
+		}
 	}
 	// A gradient that should be 0 carries the rounding of those around it.
 	allowed := c.tolerance*math.Sqrt(squares) + 8*c.epsilon*c.largestGradient
 
 	// One step settles most blocks.
-	first, err := c.sample(b, direction, c.firstStep*max(b.magnitude, 1.0/16))
+	first, err := c.sample(b, direction, c.firstStep*max(b.magnitude, largest/16, 1.0/16))
 	if gap := math.Abs(first.gap); err != nil || gap <= allowed+first.rounding {
 		return measurement{first.slope, gap / (allowed + first.rounding + math.SmallestNonzeroFloat64)}, err
 	}
 
 	var samples []sample
-	for step := max(b.magnitude, 1) * math.Sqrt(c.firstStep); step >= c.leastStep*min(b.magnitude, 1); step /= stepRatio {
+	least := max(c.leastStep*min(b.magnitude, 1), 4*c.epsilon*largest) // smaller ones would round away
+	for step := max(b.magnitude, largest, 1) * math.Sqrt(c.firstStep); step >= least; step /= stepRatio {
 		s, err := c.sample(b, direction, step)
 		if gap := math.Abs(s.gap); err != nil || gap < allowed {
 			return measurement{s.slope, gap / allowed}, err
 		}
 		samples = append(samples, s)
 	}
-	// The step to trust is the one that agrees best with those beside it.
-	best, least := -1, math.Inf(1)
-	for i := 1; i < len(samples)-1; i++ {
-		s := samples[i]
-		spread := max(math.Abs(s.slope-samples[i-1].slope)/stepRatio, math.Abs(s.slope-samples[i+1].slope))
-		if doubt := 4*(spread+s.rounding) + s.bend; doubt < least {
-			best, least = i, doubt
-		}
-	}
-	if best < 0 {
+	best, doubt := mostCertain(samples)
+	if !finite(doubt) {
 		return measurement{}, fmt.Errorf("y is not finite on both sides of input %s, must be to have a gradient", b.name)
 	}
-	return measurement{samples[best].slope, math.Abs(samples[best].gap) / (allowed + least)}, nil
+	return measurement{best.slope, math.Abs(best.gap) / (allowed + doubt)}, nil
+}
+
+// mostCertain returns the sample that agrees best with those beside it, and how
+// wrong it may be. Steps that leap over a feature of the function agree well too,
+// so it starts from the smallest and stops at one that contradicts the best so far.
+func mostCertain(samples []sample) (best sample, least float64) {
+	least = math.Inf(1)
+	for i := len(samples) - 2; i > 0; i-- {
+		s := samples[i]
+		spread := max(math.Abs(s.slope-samples[i-1].slope)/stepRatio, math.Abs(s.slope-samples[i+1].slope))
+		doubt := 4*(spread+s.rounding) + s.bend
+		if math.Abs(s.slope-best.slope) > least+doubt {
+			break
+		}
+		if doubt < least {
+			best, least = s, doubt
+		}
+	}
+	return best, least
 }
 
 func (c checker) sample(b block, direction []float64, step float64) (sample, error) {
 	defer b.values.set(b.from, b.at[b.from:b.to])
 	var (
-		change   [2]float64
-		expected float64
-		moved    = make([]float64, len(direction))
+		change          [2]float64
+		expected        float64
+		asked, achieved float64 // the step along the direction, and after rounding
+		moved           = make([]float64, len(direction))
 	)
 	for side, sign := range [2]float64{1, -1} {
 		for i, d := range direction {
 			moved[i] = b.at[b.from+i] + sign*step*d
 		}
 		b.values.set(b.from, moved)
-		for i := b.from; i < b.to; i++ {
-			if finite(b.at[i]) {
-				expected += sign * (b.values.at(i) - b.at[i]) * b.gradient[i] // by the step as it was rounded
+		for i, d := range direction {
+			if by := sign * (b.values.at(b.from+i) - b.at[b.from+i]); finite(by) {
+				expected, asked, achieved = expected+by*b.gradient[b.from+i], asked+d*d, achieved+by*d
 			}
 		}
 		var err error
@@ -105,6 +121,10 @@ func (c checker) sample(b block, direction []float64, step float64) (sample, err
 			return sample{}, err
 		}
 	}
-	slope := (change[0] - change[1]) / (2 * step)
-	return sample{slope, slope - expected/(2*step), c.epsilon * c.norm / step, math.Abs(change[0]+change[1]) / (2 * step)}, nil
+	width := 2 * step
+	if achieved > 0 {
+		width = 2 * achieved / asked
+	}
+	rise := change[0] - change[1]
+	return sample{rise / width, (rise - expected) / width, 2 * c.epsilon * c.norm / width, math.Abs(change[0]+change[1]) / width}, nil
 }

@@ -84,8 +84,10 @@ func isLate(n *gorgonia.Node) bool {
 		if !differentiable || i >= len(operands) || operands[i].Deriv() == nil {
 			continue
 		}
-		// A user's op may give a constant as the gradient, to stop it.
-		if d := operands[i].Deriv(); d.ID() >= n.Deriv().ID() || len(graph.Operands(d)) == 0 {
+		// An older node is the right gradient where Gorgonia cancels two negations,
+		// and where a user's op stops the gradient with a constant.
+		d := operands[i].Deriv()
+		if d.ID() >= n.Deriv().ID() || graph.Operands(n.Deriv()).Contains(d) || len(graph.Operands(d)) == 0 {
 			return false
 		}
 		late = true

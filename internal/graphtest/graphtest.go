@@ -1,0 +1,80 @@
+// Package graphtest builds small graphs for tests.
+package graphtest
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// A Builder adds seeded inputs to a graph.
+type Builder struct {
+	Graph  *gorgonia.ExprGraph
+	Dtype  tensor.Dtype
+	Inputs gorgonia.Nodes
+	Random *rand.Rand
+}
+
+// New returns a builder with an empty graph.
+func New(dtype tensor.Dtype, seed uint64) *Builder {
+	return &Builder{Graph: gorgonia.NewGraph(), Dtype: dtype, Random: rand.New(rand.NewPCG(seed, 1))}
+}
+
+// Normal adds an input of normal values with the given deviation.
+func (b *Builder) Normal(deviation float64, shape ...int) *gorgonia.Node {
+	values := make([]float64, max(1, tensor.Shape(shape).TotalSize()))
+	for i := range values {
+		values[i] = deviation * b.Random.NormFloat64()
+	}
+	return b.Input(values, shape...)
+}
+
+// Input adds an input with a copy of the values. Inputs are named x0, x1 and so on.
+func (b *Builder) Input(values []float64, shape ...int) *gorgonia.Node {
+	raw := make([]byte, len(values)*int(b.Dtype.Size()))
+	for i, v := range values {
+		if b.Dtype == tensor.Float32 {
+			dense.Cast[float32](raw)[i] = float32(v)
+		} else {
+			dense.Cast[float64](raw)[i] = v
+		}
+	}
+	n := gorgonia.NodeFromAny(b.Graph, graph.Over(b.Dtype, shape, raw), gorgonia.WithName(fmt.Sprint("x", len(b.Inputs))))
+	b.Inputs = append(b.Inputs, n)
+	return n
+}
+
+// Floats returns a copy of the elements of a float32 or float64 value, and nil
+// for nil.
+func Floats(v gorgonia.Value) []float64 {
+	if v == nil {
+		return nil
+	}
+	elements, err := graph.Elements(v, v.Shape())
+	if err != nil {
+		panic(err)
+	}
+	values := make([]float64, elements.Len())
+	for i := range values {
+		if v.Dtype() == tensor.Float32 {
+			values[i] = float64(dense.Cast[float32](elements.Bytes())[i])
+		} else {
+			values[i] = dense.Cast[float64](elements.Bytes())[i]
+		}
+	}
+	return values
+}
+
+// Grad returns the elements of the gradient of n.
+func Grad(n *gorgonia.Node) []float64 {
+	v, err := n.Grad()
+	if err != nil {
+		panic(err)
+	}
+	return Floats(v)
+}

@@ -1,0 +1,101 @@
+package graphtest
+
+import (
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+)
+
+// A Reshape is gorgonia.Reshape or CopyingReshape.
+type Reshape func(*gorgonia.Node, tensor.Shape) (*gorgonia.Node, error)
+
+// CopyingReshape is a Reshape that the stock machines get right.
+func CopyingReshape(n *gorgonia.Node, shape tensor.Shape) (*gorgonia.Node, error) {
+	in, err := graph.Data("x", n)
+	if err != nil {
+		return nil, err
+	}
+	spec := graph.Spec{Package: "graphtest", Name: "Copy", Shape: shape}
+	if in.Dtype == tensor.Float32 {
+		return graph.Apply[float32](spec, copying[float32]{}, in)
+	}
+	return graph.Apply[float64](spec, copying[float64]{}, in)
+}
+
+type copying[T dense.Float] struct{}
+
+func (copying[T]) Forward(out []T, in graph.Args[T]) error {
+	copy(out, in.Floats(0))
+	return nil
+}
+
+func (k copying[T]) Transposed() graph.Transposable[T] { return k }
+
+// RandomGraph adds so many steps of stock ops and the module's, each on earlier
+// results. It returns those, which are matrices of one shape, and a scalar that
+// depends on all of them and on every input.
+func (b *Builder) RandomGraph(steps int, reshape Reshape) (results gorgonia.Nodes, loss *gorgonia.Node) {
+	type node = *gorgonia.Node
+	must := gorgonia.Must
+	rows, width := 2+b.Random.IntN(4), 4*(1+b.Random.IntN(3))
+	positions := b.Random.Perm(20)[:rows]
+	slices.Sort(positions)
+	results = gorgonia.Nodes{b.Normal(1, rows, width), b.Normal(1, rows, width)}
+	pick := func() node { return results[max(b.Random.IntN(len(results)), b.Random.IntN(len(results)))] }
+	ops := []func(x node) (node, error){
+		gorgonia.Sin, gorgonia.Tanh, gorgonia.Neg, gorgonia.Rectify, gorgonia.Sigmoid,
+		func(x node) (node, error) { return gorgonia.Add(x, pick()) },
+		func(x node) (node, error) { return gorgonia.Add(x, x) },
+		func(x node) (node, error) { return gorgonia.Sub(x, b.Normal(1, rows, width)) },
+		func(x node) (node, error) { return gorgonia.Sub(b.Normal(1), x) },
+		func(x node) (node, error) { return gorgonia.HadamardProd(x, must(gorgonia.Cos(pick()))) },
+		func(x node) (node, error) {
+			return gorgonia.HadamardProd(x, must(gorgonia.Sin(must(gorgonia.Mean(pick())))))
+		},
+		func(x node) (node, error) { return gorgonia.Mul(x, b.Normal(0.3, width, width)) },
+		func(x node) (node, error) {
+			return gorgonia.Mul(x, must(gorgonia.Transpose(b.Normal(0.3, width, width))))
+		},
+		func(x node) (node, error) { return gorgonia.BroadcastAdd(x, b.Normal(1, 1, width), nil, []byte{0}) },
+		func(x node) (node, error) { return gorgonia.SoftMax(must(gorgonia.Tanh(x))) },
+		func(x node) (node, error) {
+			left, right := gorgonia.S(0, 2), gorgonia.S(2, width)
+			return gorgonia.Concat(1, must(gorgonia.Slice(x, nil, right)), must(gorgonia.Slice(pick(), nil, left)))
+		},
+		func(x node) (node, error) {
+			sum := must(gorgonia.Add(must(reshape(x, tensor.Shape{width, rows})), b.Normal(1, width, rows)))
+			return reshape(sum, tensor.Shape{rows, width})
+		},
+		func(x node) (node, error) {
+			heads := must(reshape(x, tensor.Shape{rows, 2, width / 2}))
+			return reshape(must(rope.Apply(heads, positions, rope.WithSeqAxis(0))), tensor.Shape{rows, width})
+		},
+		func(x node) (node, error) { return rope.Apply(x, positions, rope.WithPairing(rope.Halves)) },
+		func(x node) (node, error) {
+			return rope.ApplyTables(x, b.Normal(0.7, rows, width/2), b.Normal(0.7, rows, width/2))
+		},
+		func(x node) (node, error) { return attention.Causal(x, pick(), pick(), positions, 2) },
+	}
+	for range steps {
+		results = append(results, must(ops[b.Random.IntN(len(ops))](pick())))
+	}
+
+	// Only results that nothing reads feed the loss, so that lifetimes vary.
+	for _, n := range results {
+		if b.Graph.To(n.ID()).Len() > 0 {
+			continue
+		}
+		term := must(gorgonia.Sum(must(gorgonia.HadamardProd(n, b.Normal(1, rows, width)))))
+		if loss != nil {
+			term = must(gorgonia.Add(loss, term))
+		}
+		loss = term
+	}
+	return results, loss
+}

@@ -1,0 +1,66 @@
+package program
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestProgramsShareTheLargestArena(t *testing.T) {
+	var programs []*Program
+	for _, size := range []int{100, 300, 200, 800, 400} {
+		p := &Program{scratchSize: size}
+		require.NoError(t, p.Run())
+		programs = append(programs, p)
+	}
+	held := 0
+	for _, p := range programs {
+		if p.arena != nil {
+			held += len(p.arena.bytes)
+		}
+	}
+	assert.Equal(t, 800, held)
+
+	// Runs in progress have one each.
+	first, second := programs[0].borrow(), programs[2].borrow()
+	assert.NotSame(t, first, second)
+	first.giveBack()
+	second.giveBack()
+
+	largest := weak.Make(programs[3].arena)
+	programs[3].Release()
+	runtime.GC()
+	assert.Nil(t, largest.Value())
+	require.NoError(t, programs[4].Run())
+}
+
+func TestSpaceNeverHandsOutAByteTwice(t *testing.T) {
+	var (
+		s    space
+		live []stretch
+	)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		if i := random.IntN(20); i < len(live) {
+			s.give(live[i].from, live[i].to-live[i].from)
+			live = slices.Delete(live, i, i+1)
+			continue
+		}
+		size := 1 + random.IntN(1000)
+		from := s.take(size)
+		require.Zero(t, from%alignment)
+		require.LessOrEqual(t, from+size, s.size)
+		require.False(t, slices.ContainsFunc(live, func(l stretch) bool { return l.from < from+size && from < l.to }))
+		live = append(live, stretch{from, from + size})
+	}
+	for _, l := range live {
+		s.give(l.from, l.to-l.from)
+	}
+	assert.Equal(t, []stretch{{0, s.size}}, s.free)
+	assert.Less(t, s.size, 20*1024)
+}

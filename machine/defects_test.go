@@ -1,0 +1,140 @@
+package machine_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/gradcheck"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/machine"
+)
+
+func TestWrongGradientsAreRefused(t *testing.T) {
+	type node = *gorgonia.Node
+	for _, c := range []struct {
+		name, instead string
+		shape         []int
+		op            func(node) (node, error)
+	}{
+		{"Dropout", "nn.Dropout", []int{4}, func(x node) (node, error) { return gorgonia.Dropout(x, 0.1) }},
+		{"Dropout", "nn.Dropout", []int{4}, func(x node) (node, error) { return gorgonia.Dropout(x, 0) }},
+		{"InverseSqrt", "Inverse(Sqrt(x))", []int{4}, gorgonia.InverseSqrt},
+		{"InverseSqrt", "Inverse(Sqrt(x))", nil, gorgonia.InverseSqrt},
+		{"Log2", "Log", []int{4}, gorgonia.Log2},
+		{"OuterProd", "Mul", []int{4}, func(x node) (node, error) { return gorgonia.OuterProd(x, must(gorgonia.Sin(x))) }},
+		{"AveragePool", "Mean", []int{1, 1, 4, 4}, func(x node) (node, error) {
+			return gorgonia.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
+		}},
+	} {
+		b := graphtest.New(tensor.Float64, 0)
+		x, w := b.Normal(1, c.shape...), b.Normal(1)
+		y := must(c.op(must(gorgonia.Exp(x))))
+		require.Error(t, gradcheck.Check(y, gorgonia.Nodes{x}), "%s is right after all", c.name)
+		if !y.IsScalar() {
+			y = must(gorgonia.Sum(y))
+		}
+		loss := must(gorgonia.Mul(y, w))
+
+		// The forward pass is right, and so are gradients that pass it by.
+		clone := b.Graph.Clone().(*gorgonia.ExprGraph)
+		grad(t, clone.Node(loss.ID()).(node), clone.ByName(w.Name())[0])
+		run(t, clone)
+
+		grad(t, loss, x)
+		run(t, b.Graph.SubgraphRoots(loss))
+		_, err := machine.New(b.Graph)
+		require.ErrorContains(t, err, "gorgonia."+c.name)
+		require.ErrorContains(t, err, c.instead)
+	}
+}
+
+func TestMiscountedSliceIsRefused(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x := b.Normal(1, 8)
+	must(gorgonia.Slice(x, gorgonia.S(0, 8, 2)))
+	run(t, b.Graph)
+	must(gorgonia.Slice(x, gorgonia.S(1, 8, 2)))
+	_, err := machine.New(b.Graph)
+	require.ErrorContains(t, err, "gorgonia.Slice miscounts")
+}
+
+func TestSecondGradIsRefused(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x := b.Normal(1, 3)
+	grad(t, must(gorgonia.Sum(must(gorgonia.Cube(x)))), x)
+	grad(t, must(gorgonia.Sum(must(gorgonia.Square(x.Deriv())))), x)
+	_, err := machine.New(b.Graph)
+	require.ErrorContains(t, err, "a second gorgonia.Grad")
+}
+
+func TestTwoGradsThatDoNotMeetAreRight(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	u, v := b.Input([]float64{1, 2}, 2), b.Input([]float64{3, 4}, 2)
+	grad(t, must(gorgonia.Sum(must(gorgonia.Square(u)))), u)
+	grad(t, must(gorgonia.Sum(must(gorgonia.HadamardProd(u, v)))), v)
+	run(t, b.Graph)
+	assert.Equal(t, []float64{2, 4}, graphtest.Grad(u))
+	assert.Equal(t, []float64{1, 2}, graphtest.Grad(v))
+}
+
+func TestCancelledNegationsAreNoSecondGrad(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x, w := b.Input([]float64{1, 2}, 2), b.Input([]float64{3, 4}, 2)
+	difference := must(gorgonia.Sub(w, must(gorgonia.Neg(x))))
+	grad(t, must(gorgonia.Sum(must(gorgonia.Square(difference)))), x)
+	run(t, b.Graph)
+	assert.Equal(t, []float64{8, 12}, graphtest.Grad(x))
+}
+
+func TestSoftMaxShiftsEachRow(t *testing.T) {
+	for _, dtype := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
+		b := graphtest.New(dtype, 0)
+		rows := []float64{0, 0, 1000, 0, -1100, -1100}
+		p, logP := must(gorgonia.SoftMax(b.Input(rows, 3, 2))), must(gorgonia.LogSoftMax(b.Input(rows, 3, 2)))
+		run(t, b.Graph)
+		assert.Equal(t, []float64{0.5, 0.5, 1, 0, 0.5, 0.5}, floats(p.Value()))
+		assert.InDeltaSlice(t, []float64{-math.Ln2, -math.Ln2, 0, -1000, -math.Ln2, -math.Ln2}, floats(logP.Value()), 1e-7)
+	}
+}
+
+func TestOpsAlongEveryAxis(t *testing.T) {
+	for _, shape := range [][]int{{4}, {4, 2}, {2, 3, 4}, {2, 3, 4, 5}, {2, 3, 2, 3, 2}} {
+		for axis, length := range shape {
+			b := graphtest.New(tensor.Float64, 0)
+			x, other := b.Normal(1, shape...), b.Normal(1, shape...)
+			list := []int{1, 0, 1}
+			indices := gorgonia.NodeFromAny(b.Graph, tensor.New(tensor.WithBacking(list)), gorgonia.WithName("indices"))
+			sum, largest, picked := must(gorgonia.Sum(x, axis)), must(gorgonia.Max(x, axis)), must(gorgonia.ByIndices(x, indices, axis))
+			p, logP := must(gorgonia.SoftMax(x, axis)), must(gorgonia.LogSoftMax(other, axis))
+			m := run(t, b.Graph)
+
+			values, inner := floats(x.Value()), max(1, tensor.Shape(shape[axis+1:]).TotalSize())
+			for i, got := range floats(sum.Value()) {
+				wantSum, wantLargest, first := 0.0, math.Inf(-1), i/inner*inner*length+i%inner
+				var exponentials float64
+				for j := range length {
+					v := values[first+j*inner]
+					wantSum, wantLargest, exponentials = wantSum+v, max(wantLargest, v), exponentials+math.Exp(v)
+				}
+				require.InDelta(t, wantSum, got, 1e-14)
+				require.Equal(t, wantLargest, floats(largest.Value())[i])
+				require.InDelta(t, math.Exp(values[first])/exponentials, floats(p.Value())[first], 1e-14)
+				for j, index := range list {
+					require.Equal(t, values[first+index*inner], floats(picked.Value())[(i/inner*len(list)+j)*inner+i%inner])
+				}
+			}
+			for _, y := range (gorgonia.Nodes{sum, picked, p}) {
+				require.NoError(t, gradcheck.Check(y, gorgonia.Nodes{x}), "%v along %d of %v", y, axis, shape)
+			}
+			require.NoError(t, gradcheck.Check(logP, gorgonia.Nodes{other}))
+
+			list[0] = length
+			require.ErrorContains(t, m.RunAll(), "out of range")
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package machine_test
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/machine"
+)
+
+// stack returns a graph in which no two of the residual layers' inputs can share
+// storage, because the backward pass needs them all.
+func stack(t testing.TB, tokens, layers int) *graphtest.Builder {
+	b := graphtest.New(tensor.Float32, 0)
+	h := b.Normal(1, tokens, 64)
+	for range layers {
+		h = must(gorgonia.Add(h, must(gorgonia.Sin(must(rope.Apply(h, b.Random.Perm(tokens)))))))
+	}
+	grad(t, must(gorgonia.Sum(h)), b.Inputs...)
+	return b
+}
+
+func liveBytes() int {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestADroppedMachineIsCollected(t *testing.T) {
+	type model struct {
+		vm   *machine.Machine
+		loss gorgonia.Value
+	}
+	b := stack(t, 8, 2)
+	m := new(model)
+	gorgonia.Read(b.Inputs[0], &m.loss)
+	m.vm = run(t, b.Graph)
+	vm, g := weak.Make(m.vm), weak.Make(b.Graph)
+	runtime.GC()
+	assert.Nil(t, vm.Value())
+	assert.Nil(t, g.Value())
+}
+
+func TestWarmRunAllocatesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("pools drop their contents under the race detector")
+	}
+	b := graphtest.New(tensor.Float32, 0)
+	x, dy := b.Normal(1, 64, 32), b.Normal(1, 64, 32)
+	flat := must(gorgonia.Reshape(must(rope.Apply(x, b.Random.Perm(64))), tensor.Shape{32, 64}))
+	y := must(gorgonia.Add(x, must(gorgonia.Reshape(must(rope.Apply(flat, b.Random.Perm(32))), x.Shape()))))
+	_, err := gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{dy}, gorgonia.Nodes{x})
+	require.NoError(t, err)
+	m := run(t, b.Graph)
+	assert.Zero(t, testing.AllocsPerRun(20, func() { err = m.RunAll() }))
+	require.NoError(t, err)
+}
+
+// BenchmarkMemoryOfEightLengths reports what eight machines hold, over what the
+// largest holds alone.
+func BenchmarkMemoryOfEightLengths(b *testing.B) {
+	held := func(lengths ...int) float64 {
+		var (
+			graphs   []*graphtest.Builder
+			machines []*machine.Machine
+		)
+		for _, tokens := range lengths {
+			graphs = append(graphs, stack(b, tokens, 32))
+		}
+		before := liveBytes()
+		for _, g := range graphs {
+			machines = append(machines, run(b, g.Graph))
+		}
+		defer runtime.KeepAlive(machines)
+		return float64(liveBytes() - before)
+	}
+	for b.Loop() {
+		b.ReportMetric(held(512, 1024, 1536, 2048, 2560, 3072, 3584, 4096)/held(4096), "x")
+	}
+}
+
+// BenchmarkMachines runs rope.Apply forward and backward.
+func BenchmarkMachines(b *testing.B) {
+	for _, shape := range [][]int{{1, 1, 32, 128}, {2, 9, 3, 40}, {8, 128, 4, 32}, {1, 128, 8, 64}, {4, 512, 8, 64}} {
+		g := graphtest.New(tensor.Float32, 0)
+		x, dy := g.Normal(1, shape...), g.Normal(1, shape...)
+		y := must(rope.Apply(x, g.Random.Perm(shape[1]), rope.WithSeqAxis(1), rope.WithPairing(rope.Halves)))
+		_, err := gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{dy}, gorgonia.Nodes{x})
+		require.NoError(b, err)
+		for _, vm := range []gorgonia.VM{newMachine(b, g.Graph), gorgonia.NewTapeMachine(g.Graph)} {
+			b.Run(fmt.Sprintf("%v/%T", shape, vm), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					if vm.Reset(); vm.RunAll() != nil {
+						b.Fatal("the run failed")
+					}
+				}
+			})
+		}
+	}
+}
