@@ -4,45 +4,31 @@ package gemm
 func Copy[T Float](dst, src Matrix[T]) {
 	rows, cols := src.rows, src.cols
 	require(dst.rows == rows && dst.cols == cols)
-	// Long rows repay a call to the built-in.
-	if !Vectorized[T]() || cols > maxCols {
-		for i := range rows {
-			copy(dst.Row(i), src.Row(i))
-		}
+	if cols > maxCols { // long rows repay a call to the built-in
+		copyGeneric(dst.first, dst.stride, src.first, src.stride, rows, cols)
 		return
 	}
+	move := active[T]().copy
 	for i := 0; i < rows; i += maxRows {
-		copyRows(dst.at(i, 0), dst.stride, src.at(i, 0), src.stride, min(maxRows, rows-i), cols)
+		move(dst.at(i, 0), dst.stride, src.at(i, 0), src.stride, min(maxRows, rows-i), cols)
 	}
 }
 
 // Transpose copies the rows of src into the columns of dst.
 func Transpose[T Float](dst, src Matrix[T]) {
 	require(dst.rows == src.cols && dst.cols == src.rows)
-	var rows, cols int // the part that the kernel covers
-	if Vectorized[T]() {
-		const side = 8
-		rows, cols = src.rows/side*side, src.cols/side*side
-		for i := 0; i < rows; i += maxRows {
-			for j := 0; j < cols; j += maxCols {
-				transpose(dst.at(j, i), dst.stride, src.at(i, j), src.stride, min(maxRows, rows-i), min(maxCols, cols-j))
-			}
+	rows, cols := src.rows-src.rows%transposeSide, src.cols-src.cols%transposeSide
+	transpose := active[T]().transpose
+	for i := 0; i < rows; i += maxRows {
+		for j := 0; j < cols; j += maxCols {
+			transpose(dst.at(j, i), dst.stride, src.at(i, j), src.stride, min(maxRows, rows-i), min(maxCols, cols-j))
 		}
 	}
-	if rows == src.rows && cols == src.cols {
-		return
+	if cols < src.cols {
+		transposeGeneric(dst.at(cols, 0), dst.stride, src.at(0, cols), src.stride, rows, src.cols-cols)
 	}
-	from, to := src.Data(), dst.Data()
-	for j := cols; j < src.cols; j++ {
-		column := dst.Row(j)[:rows]
-		for i := range column {
-			column[i] = from[i*src.stride+j]
-		}
-	}
-	for i := rows; i < src.rows; i++ {
-		for j, x := range src.Row(i) {
-			to[j*dst.stride+i] = x
-		}
+	if rows < src.rows {
+		transposeGeneric(dst.at(0, rows), dst.stride, src.at(rows, 0), src.stride, src.rows-rows, src.cols)
 	}
 }
 

@@ -12,31 +12,34 @@ import (
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
-func eachKernel(t *testing.T, test func(*testing.T, *rand.Rand)) {
-	defer func(set kernelSet) { active = set }(active)
+// eachKernel runs tests with each instruction set, and a seeded source.
+func eachKernel(t *testing.T, tests ...func(*testing.T, *rand.Rand)) {
+	defer func(set kernelSet) { chosen = set }(chosen)
 	for _, set := range isa.Available() {
-		active = kernelsFor(set)
-		t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
+		chosen = kernelsFor(set)
+		for _, test := range tests {
+			t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
+		}
 	}
 }
 
 // random returns a matrix of small integers, whose products are exact in any
 // order. It starts unaligned, with NaN before it and after each row.
-func random(rng *rand.Rand, rows, cols int) (m Matrix[float32], storage []float32) {
+func random[T Float](rng *rand.Rand, rows, cols int) (m Matrix[T], storage []T) {
 	const margin = 33
 	stride := cols + 1 + rng.IntN(3)
-	storage = slices.Repeat([]float32{float32(math.NaN())}, 2*margin+rows*stride)
+	storage = slices.Repeat([]T{T(math.NaN())}, 2*margin+rows*stride)
 	m = Strided(storage[margin:], rows, cols, stride)
 	for i := range rows {
 		for j := range cols {
-			m.Row(i)[j] = float32(rng.IntN(9) - 4)
+			m.Row(i)[j] = T(rng.IntN(9) - 4)
 		}
 	}
 	return m, storage
 }
 
-func transposed(rng *rand.Rand, m Matrix[float32]) Matrix[float32] {
-	t, _ := random(rng, m.cols, m.rows)
+func transposed[T Float](rng *rand.Rand, m Matrix[T]) Matrix[T] {
+	t, _ := random[T](rng, m.cols, m.rows)
 	for i := range m.rows {
 		for j, x := range m.Row(i) {
 			t.Row(j)[i] = x
@@ -47,9 +50,9 @@ func transposed(rng *rand.Rand, m Matrix[float32]) Matrix[float32] {
 
 // expect checks that write turns each element of a random matrix into
 // want(i, j, old), and touches nothing around them.
-func expect(t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[float32]), want func(i, j int, old float32) float32) {
+func expect[T Float](t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[T]), want func(i, j int, old T) T) {
 	t.Helper()
-	m, storage := random(rng, rows, cols)
+	m, storage := random[T](rng, rows, cols)
 	const marker = 12345
 	for i, x := range storage {
 		if math.IsNaN(float64(x)) {
@@ -66,51 +69,51 @@ func expect(t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[floa
 			m.Row(i)[j] = marker
 		}
 	}
-	if slices.ContainsFunc(storage, func(x float32) bool { return x != marker }) {
+	if slices.ContainsFunc(storage, func(x T) bool { return x != marker }) {
 		t.Fatalf("wrote outside a matrix of %d×%d", rows, cols)
 	}
 }
 
-func TestProducts(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		sizes := [][3]int{{maxRows + 3, maxCols + 5, 3}, {5, 37, 2*maxDepth + 1}, {2, 5, maxDot + 9}}
-		for m := 1; m <= 17; m++ {
-			for n := 1; n <= 67; n++ {
-				sizes = append(sizes, [3]int{m, n, 1 + rng.IntN(1+150/m)})
-			}
+func TestMul(t *testing.T) { eachKernel(t, testMul[float32], testMul[float64]) }
+
+func testMul[T Float](t *testing.T, rng *rand.Rand) {
+	sizes := [][3]int{{maxRows + 3, maxCols + 5, 3}, {5, 37, 2*maxDepth + 1}, {2, 5, maxDot + 9}}
+	for m := 1; m <= 17; m++ {
+		for n := 1; n <= 67; n++ {
+			sizes = append(sizes, [3]int{m, n, 1 + rng.IntN(1+150/m)})
 		}
-		for _, size := range sizes {
-			m, n, k, mode := size[0], size[1], size[2], Mode(rng.IntN(2) == 0)
-			a, _ := random(rng, m, k)
-			b, _ := random(rng, k, n)
-			want := func(i, j int, sum float32) float32 {
-				if mode == Set {
-					sum = 0
-				}
-				for l, x := range a.Row(i) {
-					sum += -0.5 * x * b.Data()[l*b.stride+j]
-				}
-				return sum
+	}
+	for _, size := range sizes {
+		m, n, k, mode := size[0], size[1], size[2], Mode(rng.IntN(2) == 0)
+		a, _ := random[T](rng, m, k)
+		b, _ := random[T](rng, k, n)
+		want := func(i, j int, sum T) T {
+			if mode == Set {
+				sum = 0
 			}
-			expect(t, rng, m, n, func(c Matrix[float32]) { Mul(c, a, b, -0.5, mode) }, want)
-			expect(t, rng, m, n, func(c Matrix[float32]) { MulTransA(c, transposed(rng, a), b, -0.5, mode) }, want)
-			expect(t, rng, m, n, func(c Matrix[float32]) { MulTransB(c, a, transposed(rng, b), -0.5, mode) }, want)
+			for l, x := range a.Row(i) {
+				sum += -0.5 * x * b.Data()[l*b.stride+j]
+			}
+			return sum
 		}
-	})
+		expect(t, rng, m, n, func(c Matrix[T]) { Mul(c, a, b, -0.5, mode) }, want)
+		expect(t, rng, m, n, func(c Matrix[T]) { MulTransA(c, transposed(rng, a), b, -0.5, mode) }, want)
+		expect(t, rng, m, n, func(c Matrix[T]) { MulTransB(c, a, transposed(rng, b), -0.5, mode) }, want)
+	}
 }
 
-func TestCopies(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		for _, rows := range []int{1, 7, 8, 9, 24, maxRows + 11} {
-			for _, cols := range []int{1, 7, 8, 9, 15, 16, 17, 32, 47, maxCols + 11} {
-				src, _ := random(rng, rows, cols)
-				expect(t, rng, rows, cols, func(dst Matrix[float32]) { Copy(dst, src) },
-					func(i, j int, _ float32) float32 { return src.Row(i)[j] })
-				expect(t, rng, cols, rows, func(dst Matrix[float32]) { Transpose(dst, src) },
-					func(i, j int, _ float32) float32 { return src.Row(j)[i] })
-			}
+func TestCopies(t *testing.T) { eachKernel(t, testCopies[float32], testCopies[float64]) }
+
+func testCopies[T Float](t *testing.T, rng *rand.Rand) {
+	for _, rows := range []int{1, 7, 8, 9, 24, maxRows + 11} {
+		for _, cols := range []int{1, 7, 8, 9, 15, 16, 17, 32, 47, maxCols + 11} {
+			src, _ := random[T](rng, rows, cols)
+			expect(t, rng, rows, cols, func(dst Matrix[T]) { Copy(dst, src) },
+				func(i, j int, _ T) T { return src.Row(i)[j] })
+			expect(t, rng, cols, rows, func(dst Matrix[T]) { Transpose(dst, src) },
+				func(i, j int, _ T) T { return src.Row(j)[i] })
 		}
-	})
+	}
 }
 
 func TestMisfitsPanicBeforeAKernelRuns(t *testing.T) {
@@ -141,22 +144,24 @@ func TestMisfitsPanicBeforeAKernelRuns(t *testing.T) {
 // A kernel that strays from its operands faults, which ends the test.
 // Skip it under QEMU, whose VMASKMOVPS, unlike a CPU's, reads masked-out lanes.
 func TestKernelsStayOffGuardPages(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
-		for _, edge := range []guard.Edge{guard.Start, guard.End} {
-			ones := func(rows, cols int) Matrix[float32] {
-				return Dense(guard.Clone(t, slices.Repeat([]float32{1}, rows*cols), edge), rows, cols)
-			}
-			for _, m := range []int{1, 8, 15} {
-				for _, n := range []int{1, 7, 8, 17, 32, 71} {
-					c, k := ones(m, n), n+2
-					Copy(c, ones(m, n))
-					Transpose(c, ones(n, m))
-					Mul(c, ones(m, k), ones(k, n), 1, Add)
-					MulTransA(c, ones(k, m), ones(k, n), 1, Add)
-					MulTransB(c, ones(m, k), ones(n, k), 1, Add)
-					assert.Equal(t, slices.Repeat([]float32{float32(1 + 3*k)}, m*n), c.Data())
-				}
+	eachKernel(t, testKernelsStayOffGuardPages[float32], testKernelsStayOffGuardPages[float64])
+}
+
+func testKernelsStayOffGuardPages[T Float](t *testing.T, _ *rand.Rand) {
+	for _, edge := range []guard.Edge{guard.Start, guard.End} {
+		ones := func(rows, cols int) Matrix[T] {
+			return Dense(guard.Clone(t, slices.Repeat([]T{1}, rows*cols), edge), rows, cols)
+		}
+		for _, m := range []int{1, 8, 15} {
+			for _, n := range []int{1, 7, 8, 17, 32, 71} {
+				c, k := ones(m, n), n+2
+				Copy(c, ones(m, n))
+				Transpose(c, ones(n, m))
+				Mul(c, ones(m, k), ones(k, n), 1, Add)
+				MulTransA(c, ones(k, m), ones(k, n), 1, Add)
+				MulTransB(c, ones(m, k), ones(n, k), 1, Add)
+				assert.Equal(t, slices.Repeat([]T{T(1 + 3*k)}, m*n), c.Data())
 			}
 		}
-	})
+	}
 }

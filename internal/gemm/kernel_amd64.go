@@ -2,46 +2,39 @@
 
 package gemm
 
-// Every size must be positive, and every element addressed must exist.
+import "github.com/gorgonia-rope/rope/internal/isa"
 
-const floatBytes = 4
-
-// product does, for each i < m and j < n,
-//
-//	sum := Σ a[i*aRow+l*aCol] * b[l*bRow+j] over l < k
-//	c[i*cRow+j] = alpha*sum, plus what it held if add is true
-func product(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, m, n, k int, alpha float32, add bool) {
-	cRow, aRow, aCol, bRow = cRow*floatBytes, aRow*floatBytes, aCol*floatBytes, bRow*floatBytes
-	if active == avx512 {
-		productAVX512(c, cRow, a, aRow, aCol, b, bRow, m, n, k, alpha, add)
-	} else {
-		productAVX2(c, cRow, a, aRow, aCol, b, bRow, m, n, k, alpha, add)
+func assembly() map[isa.Set]kernelSet {
+	// Half of the second-level cache that is usual with each instruction set.
+	const panelAVX2, panelAVX512 = 256 << 10, 512 << 10
+	var bfloat16 *multiplier[float32]
+	if isa.HasBFloat16() {
+		bfloat16 = &multiplier[float32]{
+			height: 12, width: 32, panelBytes: panelAVX512,
+			product: productPairs32AVX512, pairAlong: pairAlong32AVX512, pairDown: pairDown32AVX512,
+		}
 	}
-}
-
-// dots does, for each j < n,
-//
-//	sum := Σ x[l] * b[j*bRow+l] over l < k
-//	y[j] = alpha*sum, plus what it held if add is true
-func dots(y, x, b *float32, bRow, n, k int, alpha float32, add bool) {
-	if active == avx512 {
-		dotsAVX512(y, x, b, bRow*floatBytes, n, k, alpha, add)
-	} else {
-		dotsAVX2(y, x, b, bRow*floatBytes, n, k, alpha, add)
+	return map[isa.Set]kernelSet{
+		isa.AVX2: {
+			kernels[float32]{
+				full: multiplier[float32]{height: 6, width: 16, panelBytes: panelAVX2, product: product32AVX2},
+				dots: dots32AVX2, copy: copy32AVX2, transpose: transpose32AVX2, vectorized: true,
+			},
+			kernels[float64]{
+				full: multiplier[float64]{height: 6, width: 8, panelBytes: panelAVX2, product: product64AVX2},
+				dots: dots64AVX2, copy: copy64AVX2, transpose: transposeGeneric[float64], vectorized: true,
+			},
+		},
+		isa.AVX512: {
+			kernels[float32]{
+				full: multiplier[float32]{height: 8, width: 32, panelBytes: panelAVX512, product: product32AVX512},
+				dots: dots32AVX512, copy: copy32AVX512, transpose: transpose32AVX2, vectorized: true,
+				bfloat16: bfloat16,
+			},
+			kernels[float64]{
+				full: multiplier[float64]{height: 8, width: 16, panelBytes: panelAVX512, product: product64AVX512},
+				dots: dots64AVX512, copy: copy64AVX512, transpose: transposeGeneric[float64], vectorized: true,
+			},
+		},
 	}
-}
-
-// copyRows does dst[i*dstRow+j] = src[i*srcRow+j] for i < rows and j < cols.
-func copyRows(dst *float32, dstRow int, src *float32, srcRow, rows, cols int) {
-	if active == avx512 {
-		copyAVX512(dst, dstRow*floatBytes, src, srcRow*floatBytes, rows, cols)
-	} else {
-		copyAVX2(dst, dstRow*floatBytes, src, srcRow*floatBytes, rows, cols)
-	}
-}
-
-// transpose does dst[j*dstRow+i] = src[i*srcRow+j] for i < rows and j < cols,
-// which must be multiples of 8.
-func transpose(dst *float32, dstRow int, src *float32, srcRow, rows, cols int) {
-	transposeAVX2(dst, dstRow*floatBytes, src, srcRow*floatBytes, rows, cols)
 }

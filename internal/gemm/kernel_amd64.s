@@ -14,39 +14,65 @@ DATA masks<>+48(SB)/8, $0x0000000000000000
 DATA masks<>+56(SB)/8, $0x0000000000000000
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func productAVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, CMOV, FMA3
-TEXT ·productAVX2(SB), NOSPLIT, $0-85
+// func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·product32AVX2(SB), NOSPLIT, $0-93
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, bStrip+56(FP)
+
 wide1:
-	CMPQ n+64(FP), $0x00000010
+	CMPQ n+72(FP), $0x00000010
 	JLT  wideDone1
-	MOVQ m+56(FP), AX
+	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
 tile1:
-	CMPQ   AX, $0x00000006
-	JLT    tileDone1
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	LEAQ   (SI)(BX*4), R8
-	MOVQ   aCol+32(FP), R9
-	MOVQ   b+40(FP), R10
-	MOVQ   bRow+48(FP), R11
-	MOVQ   k+72(FP), R12
+	CMPQ       AX, $0x00000006
+	JLT        tileDone1
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
 
 depth1:
 	VMOVUPS      (R10), Y12
@@ -74,12 +100,12 @@ depth1:
 	ADDQ         R11, R10
 	DECQ         R12
 	JNZ          depth1
-	VBROADCASTSS alpha+80(FP), Y12
+	VBROADCASTSS alpha+88(FP), Y12
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite1
 	VMOVUPS      (SI), Y13
 	VFMADD213PS  Y13, Y12, Y0
@@ -157,23 +183,30 @@ stored1:
 
 tileDone1:
 tile2:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone2
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	MOVQ   aCol+32(FP), R8
-	MOVQ   b+40(FP), R9
-	MOVQ   bRow+48(FP), R10
-	MOVQ   k+72(FP), R11
+	CMPQ       AX, $0x00000004
+	JLT        tileDone2
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
 
 depth2:
 	VMOVUPS      (R9), Y8
@@ -194,11 +227,11 @@ depth2:
 	ADDQ         R10, R9
 	DECQ         R11
 	JNZ          depth2
-	VBROADCASTSS alpha+80(FP), Y8
+	VBROADCASTSS alpha+88(FP), Y8
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite2
 	VMOVUPS      (SI), Y9
 	VFMADD213PS  Y9, Y8, Y0
@@ -256,18 +289,22 @@ stored2:
 
 tileDone2:
 tile3:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone3
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	MOVQ   aCol+32(FP), DI
-	MOVQ   b+40(FP), R8
-	MOVQ   bRow+48(FP), R9
-	MOVQ   k+72(FP), R10
+	CMPQ       AX, $0x00000002
+	JLT        tileDone3
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
 
 depth3:
 	VMOVUPS      (R8), Y4
@@ -282,10 +319,10 @@ depth3:
 	ADDQ         R9, R8
 	DECQ         R10
 	JNZ          depth3
-	VBROADCASTSS alpha+80(FP), Y4
+	VBROADCASTSS alpha+88(FP), Y4
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite3
 	VMOVUPS      (SI), Y5
 	VFMADD213PS  Y5, Y4, Y0
@@ -323,16 +360,19 @@ stored3:
 
 tileDone3:
 tile4:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone4
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, BX
-	MOVQ   aCol+32(FP), SI
-	MOVQ   b+40(FP), DI
-	MOVQ   bRow+48(FP), R8
-	MOVQ   k+72(FP), R9
+	CMPQ       AX, $0x00000001
+	JLT        tileDone4
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
 
 depth4:
 	VMOVUPS      (DI), Y2
@@ -344,10 +384,10 @@ depth4:
 	ADDQ         R8, DI
 	DECQ         R9
 	JNZ          depth4
-	VBROADCASTSS alpha+80(FP), Y2
+	VBROADCASTSS alpha+88(FP), Y2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite4
 	VMOVUPS      (BX), Y3
 	VFMADD213PS  Y3, Y2, Y0
@@ -374,43 +414,53 @@ stored4:
 	JMP    tile4
 
 tileDone4:
-	ADDQ $0x00000040, b+40(FP)
 	ADDQ $0x00000040, c+0(FP)
-	SUBQ $0x00000010, n+64(FP)
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	SUBQ $0x00000010, n+72(FP)
 	JMP  wide1
 
 wideDone1:
 narrow1:
-	CMPQ    n+64(FP), $0x00
+	CMPQ    n+72(FP), $0x00
 	JLE     done1
 	MOVQ    $0x00000008, AX
-	CMPQ    n+64(FP), AX
-	CMOVQLT n+64(FP), AX
-	MOVQ    AX, CX
-	LEAQ    masks<>+32(SB), AX
-	NEGQ    CX
-	VMOVUPS (AX)(CX*4), Y0
-	MOVQ    m+56(FP), AX
+	CMPQ    n+72(FP), AX
+	CMOVQLT n+72(FP), AX
+	LEAQ    masks<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	MOVQ    m+64(FP), AX
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
 
 tile5:
-	CMPQ   AX, $0x00000006
-	JLT    tileDone5
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	LEAQ   (SI)(BX*4), R8
-	MOVQ   aCol+32(FP), R9
-	MOVQ   b+40(FP), R10
-	MOVQ   bRow+48(FP), R11
-	MOVQ   k+72(FP), R12
+	CMPQ       AX, $0x00000006
+	JLT        tileDone5
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	PREFETCHT0 31(SI)(BX*2)
+	PREFETCHT0 31(SI)(DI*1)
+	PREFETCHT0 31(R8)
+	PREFETCHT0 31(R8)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
 
 depth5:
 	VMASKMOVPS   (R10), Y0, Y7
@@ -431,12 +481,12 @@ depth5:
 	ADDQ         R11, R10
 	DECQ         R12
 	JNZ          depth5
-	VBROADCASTSS alpha+80(FP), Y7
+	VBROADCASTSS alpha+88(FP), Y7
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite5
 	VMASKMOVPS   (SI), Y0, Y8
 	VFMADD213PS  Y8, Y7, Y1
@@ -484,19 +534,26 @@ stored5:
 
 tileDone5:
 tile6:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone6
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	MOVQ   aCol+32(FP), R8
-	MOVQ   b+40(FP), R9
-	MOVQ   bRow+48(FP), R10
-	MOVQ   k+72(FP), R11
+	CMPQ       AX, $0x00000004
+	JLT        tileDone6
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	PREFETCHT0 31(SI)(BX*2)
+	PREFETCHT0 31(SI)(DI*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
 
 depth6:
 	VMASKMOVPS   (R9), Y0, Y5
@@ -512,11 +569,11 @@ depth6:
 	ADDQ         R10, R9
 	DECQ         R11
 	JNZ          depth6
-	VBROADCASTSS alpha+80(FP), Y5
+	VBROADCASTSS alpha+88(FP), Y5
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite6
 	VMASKMOVPS   (SI), Y0, Y6
 	VFMADD213PS  Y6, Y5, Y1
@@ -554,16 +611,20 @@ stored6:
 
 tileDone6:
 tile7:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone7
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	MOVQ   aCol+32(FP), DI
-	MOVQ   b+40(FP), R8
-	MOVQ   bRow+48(FP), R9
-	MOVQ   k+72(FP), R10
+	CMPQ       AX, $0x00000002
+	JLT        tileDone7
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
 
 depth7:
 	VMASKMOVPS   (R8), Y0, Y3
@@ -575,10 +636,10 @@ depth7:
 	ADDQ         R9, R8
 	DECQ         R10
 	JNZ          depth7
-	VBROADCASTSS alpha+80(FP), Y3
+	VBROADCASTSS alpha+88(FP), Y3
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite7
 	VMASKMOVPS   (SI), Y0, Y4
 	VFMADD213PS  Y4, Y3, Y1
@@ -606,15 +667,18 @@ stored7:
 
 tileDone7:
 tile8:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone8
-	VXORPS Y1, Y1, Y1
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, BX
-	MOVQ   aCol+32(FP), SI
-	MOVQ   b+40(FP), DI
-	MOVQ   bRow+48(FP), R8
-	MOVQ   k+72(FP), R9
+	CMPQ       AX, $0x00000001
+	JLT        tileDone8
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 31(BX)
+	VXORPS     Y1, Y1, Y1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
 
 depth8:
 	VMASKMOVPS   (DI), Y0, Y2
@@ -624,10 +688,10 @@ depth8:
 	ADDQ         R8, DI
 	DECQ         R9
 	JNZ          depth8
-	VBROADCASTSS alpha+80(FP), Y2
+	VBROADCASTSS alpha+88(FP), Y2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
-	CMPB         add+84(FP), $0x00
+	CMPB         add+92(FP), $0x00
 	JEQ          overwrite8
 	VMASKMOVPS   (BX), Y0, Y3
 	VFMADD213PS  Y3, Y2, Y1
@@ -649,188 +713,603 @@ stored8:
 	JMP    tile8
 
 tileDone8:
-	ADDQ $0x00000020, b+40(FP)
 	ADDQ $0x00000020, c+0(FP)
-	SUBQ $0x08, n+64(FP)
+	ADDQ $0x20, b+40(FP)
+	SUBQ $0x08, n+72(FP)
 	JMP  narrow1
 
 done1:
 	VZEROUPPER
 	RET
 
-// func dotsAVX2(y *float32, x *float32, b *float32, bRow int, n int, k int, alpha float32, add bool)
+// func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
 // Requires: AVX, FMA3
-TEXT ·dotsAVX2(SB), NOSPLIT, $0-53
-	MOVQ y+0(FP), AX
-	MOVQ b+16(FP), CX
-	MOVQ bRow+24(FP), DX
-	MOVQ n+32(FP), BX
+TEXT ·dots32AVX2(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
 
-rows1:
-	CMPQ   BX, $0x00000004
-	JLT    rowsDone1
-	MOVQ   CX, SI
-	LEAQ   (DX)(DX*2), DI
+columns1:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone1
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile9:
+	CMPQ   AX, $0x00000003
+	JLT    tileDone9
+	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   x+8(FP), R8
-	MOVQ   k+40(FP), R9
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
 
 vector1:
-	CMPQ        R9, $0x00000008
+	CMPQ        R11, $0x00000008
 	JLT         vectorDone1
-	VMOVUPS     (R8), Y4
-	VMOVUPS     (SI), Y5
-	VFMADD231PS Y5, Y4, Y0
-	VMOVUPS     (SI)(DX*1), Y5
-	VFMADD231PS Y5, Y4, Y1
-	VMOVUPS     (SI)(DX*2), Y5
-	VFMADD231PS Y5, Y4, Y2
-	VMOVUPS     (SI)(DI*1), Y5
-	VFMADD231PS Y5, Y4, Y3
-	ADDQ        $0x20, R8
-	ADDQ        $0x20, SI
-	SUBQ        $0x00000008, R9
+	VMOVUPS     (DI), Y12
+	VMOVUPS     (DI)(SI*1), Y13
+	VMOVUPS     (DI)(SI*2), Y14
+	VMOVUPS     (R9), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     (R9)(R8*1), Y15
+	VFMADD231PS Y15, Y12, Y1
+	VFMADD231PS Y15, Y13, Y5
+	VFMADD231PS Y15, Y14, Y9
+	VMOVUPS     (R9)(R8*2), Y15
+	VFMADD231PS Y15, Y12, Y2
+	VFMADD231PS Y15, Y13, Y6
+	VFMADD231PS Y15, Y14, Y10
+	VMOVUPS     (R9)(R10*1), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000008, R11
 	JMP         vector1
 
 vectorDone1:
-	CMPQ        R9, $0x00
+	CMPQ        R11, $0x00
 	JEQ         noTail1
-	MOVQ        R9, R10
-	LEAQ        masks<>+32(SB), R9
-	NEGQ        R10
-	VMOVUPS     (R9)(R10*4), Y4
-	VMASKMOVPS  (R8), Y4, Y5
-	VMASKMOVPS  (SI), Y4, Y6
-	VFMADD231PS Y6, Y5, Y0
-	VMASKMOVPS  (SI)(DX*1), Y4, Y6
-	VFMADD231PS Y6, Y5, Y1
-	VMASKMOVPS  (SI)(DX*2), Y4, Y6
-	VFMADD231PS Y6, Y5, Y2
-	VMASKMOVPS  (SI)(DI*1), Y4, Y4
-	VFMADD231PS Y4, Y5, Y3
-	ADDQ        $0x20, R8
-	ADDQ        $0x20, SI
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y12
+	VMASKMOVPS  (DI), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PS Y14, Y13, Y0
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PS Y14, Y13, Y1
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PS Y14, Y13, Y2
+	VMASKMOVPS  (R9)(R10*1), Y12, Y14
+	VFMADD231PS Y14, Y13, Y3
+	VMASKMOVPS  (DI)(SI*1), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PS Y14, Y13, Y4
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PS Y14, Y13, Y5
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PS Y14, Y13, Y6
+	VMASKMOVPS  (R9)(R10*1), Y12, Y14
+	VFMADD231PS Y14, Y13, Y7
+	VMASKMOVPS  (DI)(SI*2), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PS Y14, Y13, Y8
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PS Y14, Y13, Y9
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PS Y14, Y13, Y10
+	VMASKMOVPS  (R9)(R10*1), Y12, Y12
+	VFMADD231PS Y12, Y13, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
 
 noTail1:
 	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y1
-	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X0, X1, X1
-	VBROADCASTSS alpha+48(FP), X0
-	VMULPS       X0, X1, X1
-	CMPB         add+52(FP), $0x00
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X12
+	CMPB         add+76(FP), $0x00
 	JEQ          overwrite9
-	VMOVUPS      (AX), X0
-	VADDPS       X0, X1, X1
+	VFMADD213SS  (DI), X12, X1
+	VFMADD213SS  (DI)(SI*1), X12, X0
+	VFMADD213SS  (DI)(SI*2), X12, X2
+	VFMADD213SS  (DI)(R8*1), X12, X3
+	JMP          stored9
 
 overwrite9:
-	VMOVUPS X1, (AX)
-	ADDQ    $0x10, AX
-	MOVQ    DX, SI
-	IMUL3Q  $0x04, SI, SI
-	ADDQ    SI, CX
-	SUBQ    $0x00000004, BX
-	JMP     rows1
+	VMULSS X12, X1, X1
+	VMULSS X12, X0, X0
+	VMULSS X12, X2, X2
+	VMULSS X12, X3, X3
 
-rowsDone1:
-rows2:
-	CMPQ   BX, $0x00000001
-	JLT    rowsDone2
-	MOVQ   CX, SI
+stored9:
+	VMOVSS       X1, (DI)
+	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X4, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite10
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored10
+
+overwrite10:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored10:
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y9, Y8, Y8
+	VHADDPS      Y11, Y10, Y10
+	VHADDPS      Y10, Y8, Y8
+	VEXTRACTF128 $0x01, Y8, X0
+	VADDPS       X8, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite11
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored11
+
+overwrite11:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored11:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	JMP    tile9
+
+tileDone9:
+tile10:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone10
+	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   x+8(FP), DI
-	MOVQ   k+40(FP), R8
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
 
-parts1:
-	CMPQ        R8, $0x00000020
-	JLT         partsDone1
-	VMOVUPS     (DI), Y4
-	VMOVUPS     (SI), Y5
-	VFMADD231PS Y5, Y4, Y0
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, SI
-	VMOVUPS     (DI), Y4
-	VMOVUPS     (SI), Y5
-	VFMADD231PS Y5, Y4, Y1
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, SI
-	VMOVUPS     (DI), Y4
-	VMOVUPS     (SI), Y5
-	VFMADD231PS Y5, Y4, Y2
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, SI
-	VMOVUPS     (DI), Y4
-	VMOVUPS     (SI), Y5
-	VFMADD231PS Y5, Y4, Y3
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, SI
-	SUBQ        $0x00000020, R8
-	JMP         parts1
-
-partsDone1:
 vector2:
-	CMPQ        R8, $0x00000008
+	CMPQ        R11, $0x00000008
 	JLT         vectorDone2
-	VMOVUPS     (DI), Y4
-	VMOVUPS     (SI), Y5
-	VFMADD231PS Y5, Y4, Y0
+	VMOVUPS     (DI), Y8
+	VMOVUPS     (DI)(SI*1), Y9
+	VMOVUPS     (R9), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y4
+	VMOVUPS     (R9)(R8*1), Y10
+	VFMADD231PS Y10, Y8, Y1
+	VFMADD231PS Y10, Y9, Y5
+	VMOVUPS     (R9)(R8*2), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y6
+	VMOVUPS     (R9)(R10*1), Y10
+	VFMADD231PS Y10, Y8, Y3
+	VFMADD231PS Y10, Y9, Y7
 	ADDQ        $0x20, DI
-	ADDQ        $0x20, SI
-	SUBQ        $0x00000008, R8
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000008, R11
 	JMP         vector2
 
 vectorDone2:
-	CMPQ        R8, $0x00
+	CMPQ        R11, $0x00
 	JEQ         noTail2
-	MOVQ        R8, R9
-	LEAQ        masks<>+32(SB), R8
-	NEGQ        R9
-	VMOVUPS     (R8)(R9*4), Y4
-	VMASKMOVPS  (DI), Y4, Y5
-	VMASKMOVPS  (SI), Y4, Y4
-	VFMADD231PS Y4, Y5, Y0
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y8
+	VMASKMOVPS  (DI), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PS Y10, Y9, Y0
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PS Y10, Y9, Y1
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PS Y10, Y9, Y2
+	VMASKMOVPS  (R9)(R10*1), Y8, Y10
+	VFMADD231PS Y10, Y9, Y3
+	VMASKMOVPS  (DI)(SI*1), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PS Y10, Y9, Y4
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PS Y10, Y9, Y5
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PS Y10, Y9, Y6
+	VMASKMOVPS  (R9)(R10*1), Y8, Y8
+	VFMADD231PS Y8, Y9, Y7
 	ADDQ        $0x20, DI
-	ADDQ        $0x20, SI
+	ADDQ        $0x20, R9
 
 noTail2:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X8
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite12
+	VFMADD213SS  (DI), X8, X1
+	VFMADD213SS  (DI)(SI*1), X8, X0
+	VFMADD213SS  (DI)(SI*2), X8, X2
+	VFMADD213SS  (DI)(R8*1), X8, X3
+	JMP          stored12
+
+overwrite12:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored12:
+	VMOVSS       X1, (DI)
+	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X4, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite13
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored13
+
+overwrite13:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored13:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile10
+
+tileDone10:
+tile11:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone11
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector3:
+	CMPQ        R10, $0x00000008
+	JLT         vectorDone3
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VMOVUPS     (R8)(DI*1), Y5
+	VFMADD231PS Y5, Y4, Y1
+	VMOVUPS     (R8)(DI*2), Y5
+	VFMADD231PS Y5, Y4, Y2
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x20, R8
+	SUBQ        $0x00000008, R10
+	JMP         vector3
+
+vectorDone3:
+	CMPQ        R10, $0x00
+	JEQ         noTail3
+	LEAQ        masks<>+32(SB), R11
+	NEGQ        R10
+	VMOVUPS     (R11)(R10*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
+	VFMADD231PS Y6, Y5, Y0
+	VMASKMOVPS  (R8)(DI*1), Y4, Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMASKMOVPS  (R8)(DI*2), Y4, Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMASKMOVPS  (R8)(R9*1), Y4, Y4
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x20, R8
+
+noTail3:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite14
+	VFMADD213SS  (DI), X4, X1
+	VFMADD213SS  (DI)(SI*1), X4, X0
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored14
+
+overwrite14:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored14:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile11
+
+tileDone11:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns1
+
+columnsDone1:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns2:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone2
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile12:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone12
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+
+parts1:
+	CMPQ        DI, $0x00000020
+	JLT         partsDone1
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y1
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y2
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000020, DI
+	JMP         parts1
+
+partsDone1:
+vector4:
+	CMPQ        DI, $0x00000008
+	JLT         vectorDone4
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000008, DI
+	JMP         vector4
+
+vectorDone4:
+	CMPQ        DI, $0x00
+	JEQ         noTail4
+	LEAQ        masks<>+32(SB), R8
+	NEGQ        DI
+	VMOVUPS     (R8)(DI*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y4
+	VFMADD231PS Y5, Y4, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+
+noTail4:
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y2, Y0, Y0
-	VHADDPS      Y0, Y0, Y1
 	VHADDPS      Y0, Y0, Y0
-	VHADDPS      Y0, Y1, Y1
-	VEXTRACTF128 $0x01, Y1, X0
-	VADDPS       X1, X0, X0
-	VBROADCASTSS alpha+48(FP), X1
-	VMULPS       X1, X0, X0
-	CMPB         add+52(FP), $0x00
-	JEQ          overwrite10
-	VMOVSS       (AX), X1
-	VADDPS       X1, X0, X0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         DX, BX
+	VMOVSS       alpha+72(FP), X0
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite15
+	VFMADD213SS  (BX), X0, X1
+	JMP          stored15
 
-overwrite10:
-	VMOVSS X0, (AX)
-	ADDQ   $0x04, AX
-	MOVQ   DX, SI
-	IMUL3Q $0x01, SI, SI
-	ADDQ   SI, CX
-	SUBQ   $0x00000001, BX
-	JMP    rows2
+overwrite15:
+	VMULSS X0, X1, X1
 
-rowsDone2:
+stored15:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile12
+
+tileDone12:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns2
+
+columnsDone2:
 	VZEROUPPER
 	RET
 
-// func copyAVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// func copy32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 // Requires: AVX
-TEXT ·copyAVX2(SB), NOSPLIT, $0-48
+TEXT ·copy32AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
 	MOVQ dst+0(FP), AX
 	MOVQ src+16(FP), CX
 	MOVQ rows+32(FP), DX
@@ -840,29 +1319,28 @@ row1:
 	MOVQ CX, SI
 	MOVQ cols+40(FP), DI
 
-vector3:
+vector5:
 	CMPQ    DI, $0x00000008
-	JLT     vectorDone3
+	JLT     vectorDone5
 	VMOVUPS (SI), Y0
 	VMOVUPS Y0, (BX)
 	ADDQ    $0x20, SI
 	ADDQ    $0x20, BX
 	SUBQ    $0x00000008, DI
-	JMP     vector3
+	JMP     vector5
 
-vectorDone3:
+vectorDone5:
 	CMPQ       DI, $0x00
-	JEQ        noTail3
-	MOVQ       DI, R8
-	LEAQ       masks<>+32(SB), DI
-	NEGQ       R8
-	VMOVUPS    (DI)(R8*4), Y0
+	JEQ        noTail5
+	LEAQ       masks<>+32(SB), R8
+	NEGQ       DI
+	VMOVUPS    (R8)(DI*4), Y0
 	VMASKMOVPS (SI), Y0, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 	ADDQ       $0x20, SI
 	ADDQ       $0x20, BX
 
-noTail3:
+noTail5:
 	ADDQ srcRow+24(FP), CX
 	ADDQ dstRow+8(FP), AX
 	DECQ DX
@@ -870,43 +1348,79 @@ noTail3:
 	VZEROUPPER
 	RET
 
-// func productAVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·productAVX512(SB), NOSPLIT, $0-85
+// func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·product32AVX512(SB), NOSPLIT, $0-93
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, bStrip+56(FP)
+
 wide2:
-	CMPQ n+64(FP), $0x00000020
+	CMPQ n+72(FP), $0x00000020
 	JLT  wideDone2
-	MOVQ m+56(FP), AX
+	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile9:
-	CMPQ   AX, $0x00000008
-	JLT    tileDone9
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	LEAQ   (SI)(BX*4), R8
-	MOVQ   aCol+32(FP), R9
-	MOVQ   b+40(FP), R10
-	MOVQ   bRow+48(FP), R11
-	MOVQ   k+72(FP), R12
+tile13:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone13
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
 
 depth9:
 	VMOVUPS      (R10), Z16
@@ -940,13 +1454,13 @@ depth9:
 	ADDQ         R11, R10
 	DECQ         R12
 	JNZ          depth9
-	VBROADCASTSS alpha+80(FP), Z16
+	VBROADCASTSS alpha+88(FP), Z16
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite11
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite16
 	VMOVUPS      (SI), Z17
 	VFMADD213PS  Z17, Z16, Z0
 	VMOVUPS      Z0, (SI)
@@ -995,9 +1509,9 @@ depth9:
 	VMOVUPS      64(R8)(DI*1), Z0
 	VFMADD213PS  Z0, Z16, Z15
 	VMOVUPS      Z15, 64(R8)(DI*1)
-	JMP          stored9
+	JMP          stored16
 
-overwrite11:
+overwrite16:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -1031,7 +1545,7 @@ overwrite11:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, 64(R8)(DI*1)
 
-stored9:
+stored16:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -1039,27 +1553,38 @@ stored9:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile9
+	JMP    tile13
 
-tileDone9:
-tile10:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone10
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	MOVQ   aCol+32(FP), R8
-	MOVQ   b+40(FP), R9
-	MOVQ   bRow+48(FP), R10
-	MOVQ   k+72(FP), R11
+tileDone13:
+tile14:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone14
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
 
 depth10:
 	VMOVUPS      (R9), Z8
@@ -1080,12 +1605,12 @@ depth10:
 	ADDQ         R10, R9
 	DECQ         R11
 	JNZ          depth10
-	VBROADCASTSS alpha+80(FP), Z8
+	VBROADCASTSS alpha+88(FP), Z8
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite12
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite17
 	VMOVUPS      (SI), Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -1110,9 +1635,9 @@ depth10:
 	VMOVUPS      64(SI)(DI*1), Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, 64(SI)(DI*1)
-	JMP          stored10
+	JMP          stored17
 
-overwrite12:
+overwrite17:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -1130,7 +1655,7 @@ overwrite12:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored10:
+stored17:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -1138,22 +1663,28 @@ stored10:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile10
+	JMP    tile14
 
-tileDone10:
-tile11:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone11
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	MOVQ   aCol+32(FP), DI
-	MOVQ   b+40(FP), R8
-	MOVQ   bRow+48(FP), R9
-	MOVQ   k+72(FP), R10
+tileDone14:
+tile15:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone15
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
 
 depth11:
 	VMOVUPS      (R8), Z4
@@ -1168,11 +1699,11 @@ depth11:
 	ADDQ         R9, R8
 	DECQ         R10
 	JNZ          depth11
-	VBROADCASTSS alpha+80(FP), Z4
+	VBROADCASTSS alpha+88(FP), Z4
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite13
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite18
 	VMOVUPS      (SI), Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, (SI)
@@ -1185,9 +1716,9 @@ depth11:
 	VMOVUPS      64(SI)(BX*1), Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, 64(SI)(BX*1)
-	JMP          stored11
+	JMP          stored18
 
-overwrite13:
+overwrite18:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -1197,7 +1728,7 @@ overwrite13:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, 64(SI)(BX*1)
 
-stored11:
+stored18:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -1205,20 +1736,24 @@ stored11:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile11
+	JMP    tile15
 
-tileDone11:
-tile12:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone12
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, BX
-	MOVQ   aCol+32(FP), SI
-	MOVQ   b+40(FP), DI
-	MOVQ   bRow+48(FP), R8
-	MOVQ   k+72(FP), R9
+tileDone15:
+tile16:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone16
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
 
 depth12:
 	VMOVUPS      (DI), Z2
@@ -1230,26 +1765,26 @@ depth12:
 	ADDQ         R8, DI
 	DECQ         R9
 	JNZ          depth12
-	VBROADCASTSS alpha+80(FP), Z2
+	VBROADCASTSS alpha+88(FP), Z2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite14
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite19
 	VMOVUPS      (BX), Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS      64(BX), Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, 64(BX)
-	JMP          stored12
+	JMP          stored19
 
-overwrite14:
+overwrite19:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored12:
+stored19:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -1257,48 +1792,61 @@ stored12:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile12
+	JMP    tile16
 
-tileDone12:
-	ADDQ $0x00000080, b+40(FP)
+tileDone16:
 	ADDQ $0x00000080, c+0(FP)
-	SUBQ $0x00000020, n+64(FP)
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	SUBQ $0x00000020, n+72(FP)
 	JMP  wide2
 
 wideDone2:
 narrow2:
-	CMPQ    n+64(FP), $0x00
+	CMPQ    n+72(FP), $0x00
 	JLE     done2
 	MOVQ    $0x00000010, AX
-	CMPQ    n+64(FP), AX
-	CMOVQLT n+64(FP), AX
+	CMPQ    n+72(FP), AX
+	CMOVQLT n+72(FP), AX
 	XORQ    CX, CX
 	BTSQ    AX, CX
 	DECQ    CX
 	KMOVW   CX, K1
-	MOVQ    m+56(FP), AX
+	MOVQ    m+64(FP), AX
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
 
-tile13:
-	CMPQ   AX, $0x00000008
-	JLT    tileDone13
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	LEAQ   (SI)(BX*4), R8
-	MOVQ   aCol+32(FP), R9
-	MOVQ   b+40(FP), R10
-	MOVQ   bRow+48(FP), R11
-	MOVQ   k+72(FP), R12
+tile17:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone17
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
 
 depth13:
 	VMOVUPS.Z    (R10), K1, Z8
@@ -1323,13 +1871,13 @@ depth13:
 	ADDQ         R11, R10
 	DECQ         R12
 	JNZ          depth13
-	VBROADCASTSS alpha+80(FP), Z8
+	VBROADCASTSS alpha+88(FP), Z8
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite15
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite20
 	VMOVUPS.Z    (SI), K1, Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -1354,9 +1902,9 @@ depth13:
 	VMOVUPS.Z    (R8)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, K1, (R8)(DI*1)
-	JMP          stored13
+	JMP          stored20
 
-overwrite15:
+overwrite20:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -1374,7 +1922,7 @@ overwrite15:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
-stored13:
+stored20:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -1382,23 +1930,30 @@ stored13:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile13
+	JMP    tile17
 
-tileDone13:
-tile14:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone14
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	LEAQ   (BX)(BX*2), DI
-	MOVQ   aCol+32(FP), R8
-	MOVQ   b+40(FP), R9
-	MOVQ   bRow+48(FP), R10
-	MOVQ   k+72(FP), R11
+tileDone17:
+tile18:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone18
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
 
 depth14:
 	VMOVUPS.Z    (R9), K1, Z4
@@ -1414,12 +1969,12 @@ depth14:
 	ADDQ         R10, R9
 	DECQ         R11
 	JNZ          depth14
-	VBROADCASTSS alpha+80(FP), Z4
+	VBROADCASTSS alpha+88(FP), Z4
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite16
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite21
 	VMOVUPS.Z    (SI), K1, Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -1432,9 +1987,9 @@ depth14:
 	VMOVUPS.Z    (SI)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, K1, (SI)(DI*1)
-	JMP          stored14
+	JMP          stored21
 
-overwrite16:
+overwrite21:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -1444,7 +1999,7 @@ overwrite16:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored14:
+stored21:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -1452,20 +2007,24 @@ stored14:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile14
+	JMP    tile18
 
-tileDone14:
-tile15:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone15
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, SI
-	MOVQ   aCol+32(FP), DI
-	MOVQ   b+40(FP), R8
-	MOVQ   bRow+48(FP), R9
-	MOVQ   k+72(FP), R10
+tileDone18:
+tile19:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone19
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
 
 depth15:
 	VMOVUPS.Z    (R8), K1, Z2
@@ -1477,26 +2036,26 @@ depth15:
 	ADDQ         R9, R8
 	DECQ         R10
 	JNZ          depth15
-	VBROADCASTSS alpha+80(FP), Z2
+	VBROADCASTSS alpha+88(FP), Z2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite17
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite22
 	VMOVUPS.Z    (SI), K1, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, K1, (SI)
 	VMOVUPS.Z    (SI)(BX*1), K1, Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, K1, (SI)(BX*1)
-	JMP          stored15
+	JMP          stored22
 
-overwrite17:
+overwrite22:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, (SI)(BX*1)
 
-stored15:
+stored22:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -1504,19 +2063,22 @@ stored15:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile15
+	JMP    tile19
 
-tileDone15:
-tile16:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone16
-	VXORPS Z0, Z0, Z0
-	MOVQ   aRow+24(FP), BX
-	MOVQ   CX, BX
-	MOVQ   aCol+32(FP), SI
-	MOVQ   b+40(FP), DI
-	MOVQ   bRow+48(FP), R8
-	MOVQ   k+72(FP), R9
+tileDone19:
+tile20:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone20
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
 
 depth16:
 	VMOVUPS.Z    (DI), K1, Z1
@@ -1526,21 +2088,21 @@ depth16:
 	ADDQ         R8, DI
 	DECQ         R9
 	JNZ          depth16
-	VBROADCASTSS alpha+80(FP), Z1
+	VBROADCASTSS alpha+88(FP), Z1
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
-	CMPB         add+84(FP), $0x00
-	JEQ          overwrite18
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite23
 	VMOVUPS.Z    (BX), K1, Z2
 	VFMADD213PS  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (BX)
-	JMP          stored16
+	JMP          stored23
 
-overwrite18:
+overwrite23:
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored16:
+stored23:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -1548,75 +2110,476 @@ stored16:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile16
+	JMP    tile20
 
-tileDone16:
-	ADDQ $0x00000040, b+40(FP)
+tileDone20:
 	ADDQ $0x00000040, c+0(FP)
-	SUBQ $0x10, n+64(FP)
+	ADDQ $0x40, b+40(FP)
+	SUBQ $0x10, n+72(FP)
 	JMP  narrow2
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotsAVX512(y *float32, x *float32, b *float32, bRow int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·dotsAVX512(SB), NOSPLIT, $0-53
-	MOVQ y+0(FP), AX
-	MOVQ b+16(FP), CX
-	MOVQ bRow+24(FP), DX
-	MOVQ n+32(FP), BX
+// func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dots32AVX512(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
 
-rows3:
-	CMPQ   BX, $0x00000004
-	JLT    rowsDone3
-	MOVQ   CX, SI
-	LEAQ   (DX)(DX*2), DI
+columns3:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone3
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile21:
+	CMPQ   AX, $0x00000003
+	JLT    tileDone21
+	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   x+8(FP), R8
-	MOVQ   k+40(FP), R9
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
 
-vector4:
-	CMPQ        R9, $0x00000010
-	JLT         vectorDone4
-	VMOVUPS     (R8), Z4
-	VMOVUPS     (SI), Z5
+vector6:
+	CMPQ        R11, $0x00000010
+	JLT         vectorDone6
+	VMOVUPS     (DI), Z12
+	VMOVUPS     (DI)(SI*1), Z13
+	VMOVUPS     (DI)(SI*2), Z14
+	VMOVUPS     (R9), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     (R9)(R8*1), Z15
+	VFMADD231PS Z15, Z12, Z1
+	VFMADD231PS Z15, Z13, Z5
+	VFMADD231PS Z15, Z14, Z9
+	VMOVUPS     (R9)(R8*2), Z15
+	VFMADD231PS Z15, Z12, Z2
+	VFMADD231PS Z15, Z13, Z6
+	VFMADD231PS Z15, Z14, Z10
+	VMOVUPS     (R9)(R10*1), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z11
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	SUBQ        $0x00000010, R11
+	JMP         vector6
+
+vectorDone6:
+	CMPQ        R11, $0x00
+	JEQ         noTail6
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (DI), K1, Z12
+	VMOVUPS.Z   (R9), K1, Z13
+	VFMADD231PS Z13, Z12, Z0
+	VMOVUPS.Z   (R9)(R8*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z1
+	VMOVUPS.Z   (R9)(R8*2), K1, Z13
+	VFMADD231PS Z13, Z12, Z2
+	VMOVUPS.Z   (R9)(R10*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z12
+	VMOVUPS.Z   (R9), K1, Z13
+	VFMADD231PS Z13, Z12, Z4
+	VMOVUPS.Z   (R9)(R8*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z5
+	VMOVUPS.Z   (R9)(R8*2), K1, Z13
+	VFMADD231PS Z13, Z12, Z6
+	VMOVUPS.Z   (R9)(R10*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z7
+	VMOVUPS.Z   (DI)(SI*2), K1, Z12
+	VMOVUPS.Z   (R9), K1, Z13
+	VFMADD231PS Z13, Z12, Z8
+	VMOVUPS.Z   (R9)(R8*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z9
+	VMOVUPS.Z   (R9)(R8*2), K1, Z13
+	VFMADD231PS Z13, Z12, Z10
+	VMOVUPS.Z   (R9)(R10*1), K1, Z13
+	VFMADD231PS Z13, Z12, Z11
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+
+noTail6:
+	VEXTRACTF64X4 $0x01, Z0, Y12
+	VADDPS        Y12, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y12
+	VADDPS        Y12, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y12
+	VADDPS        Y12, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y12
+	VADDPS        Y12, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X12
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite24
+	VFMADD213SS   (DI), X12, X1
+	VFMADD213SS   (DI)(SI*1), X12, X0
+	VFMADD213SS   (DI)(SI*2), X12, X2
+	VFMADD213SS   (DI)(R8*1), X12, X3
+	JMP           stored24
+
+overwrite24:
+	VMULSS X12, X1, X1
+	VMULSS X12, X0, X0
+	VMULSS X12, X2, X2
+	VMULSS X12, X3, X3
+
+stored24:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite25
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored25
+
+overwrite25:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored25:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPS        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPS        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPS        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPS        Y0, Y11, Y11
+	VHADDPS       Y9, Y8, Y8
+	VHADDPS       Y11, Y10, Y10
+	VHADDPS       Y10, Y8, Y8
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPS        X8, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite26
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored26
+
+overwrite26:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored26:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	JMP    tile21
+
+tileDone21:
+tile22:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone22
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector7:
+	CMPQ        R11, $0x00000010
+	JLT         vectorDone7
+	VMOVUPS     (DI), Z8
+	VMOVUPS     (DI)(SI*1), Z9
+	VMOVUPS     (R9), Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z9, Z4
+	VMOVUPS     (R9)(R8*1), Z10
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z9, Z5
+	VMOVUPS     (R9)(R8*2), Z10
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z9, Z6
+	VMOVUPS     (R9)(R10*1), Z10
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z9, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	SUBQ        $0x00000010, R11
+	JMP         vector7
+
+vectorDone7:
+	CMPQ        R11, $0x00
+	JEQ         noTail7
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (DI), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PS Z9, Z8, Z0
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z1
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PS Z9, Z8, Z2
+	VMOVUPS.Z   (R9)(R10*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PS Z9, Z8, Z4
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z5
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PS Z9, Z8, Z6
+	VMOVUPS.Z   (R9)(R10*1), K1, Z9
+	VFMADD231PS Z9, Z8, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+
+noTail7:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPS        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPS        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPS        Y8, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X8
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite27
+	VFMADD213SS   (DI), X8, X1
+	VFMADD213SS   (DI)(SI*1), X8, X0
+	VFMADD213SS   (DI)(SI*2), X8, X2
+	VFMADD213SS   (DI)(R8*1), X8, X3
+	JMP           stored27
+
+overwrite27:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored27:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite28
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored28
+
+overwrite28:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored28:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile22
+
+tileDone22:
+tile23:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone23
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector8:
+	CMPQ        R10, $0x00000010
+	JLT         vectorDone8
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (R8), Z5
 	VFMADD231PS Z5, Z4, Z0
-	VMOVUPS     (SI)(DX*1), Z5
+	VMOVUPS     (R8)(DI*1), Z5
 	VFMADD231PS Z5, Z4, Z1
-	VMOVUPS     (SI)(DX*2), Z5
+	VMOVUPS     (R8)(DI*2), Z5
 	VFMADD231PS Z5, Z4, Z2
-	VMOVUPS     (SI)(DI*1), Z5
+	VMOVUPS     (R8)(R9*1), Z5
 	VFMADD231PS Z5, Z4, Z3
-	ADDQ        $0x40, R8
 	ADDQ        $0x40, SI
-	SUBQ        $0x00000010, R9
-	JMP         vector4
+	ADDQ        $0x40, R8
+	SUBQ        $0x00000010, R10
+	JMP         vector8
 
-vectorDone4:
-	CMPQ        R9, $0x00
-	JEQ         noTail4
-	XORQ        R10, R10
-	BTSQ        R9, R10
-	DECQ        R10
-	KMOVW       R10, K1
-	VMOVUPS.Z   (R8), K1, Z4
-	VMOVUPS.Z   (SI), K1, Z5
+vectorDone8:
+	CMPQ        R10, $0x00
+	JEQ         noTail8
+	XORQ        R11, R11
+	BTSQ        R10, R11
+	DECQ        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (R8), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
-	VMOVUPS.Z   (SI)(DX*1), K1, Z5
+	VMOVUPS.Z   (R8)(DI*1), K1, Z5
 	VFMADD231PS Z5, Z4, Z1
-	VMOVUPS.Z   (SI)(DX*2), K1, Z5
+	VMOVUPS.Z   (R8)(DI*2), K1, Z5
 	VFMADD231PS Z5, Z4, Z2
-	VMOVUPS.Z   (SI)(DI*1), K1, Z5
+	VMOVUPS.Z   (R8)(R9*1), K1, Z5
 	VFMADD231PS Z5, Z4, Z3
-	ADDQ        $0x40, R8
 	ADDQ        $0x40, SI
+	ADDQ        $0x40, R8
 
-noTail4:
+noTail8:
 	VEXTRACTF64X4 $0x01, Z0, Y4
 	VADDPS        Y4, Y0, Y0
 	VEXTRACTF64X4 $0x01, Z1, Y4
@@ -1626,123 +2589,181 @@ noTail4:
 	VEXTRACTF64X4 $0x01, Z3, Y4
 	VADDPS        Y4, Y3, Y3
 	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y1
-	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X1
 	VADDPS        X0, X1, X1
-	VBROADCASTSS  alpha+48(FP), X0
-	VMULPS        X0, X1, X1
-	CMPB          add+52(FP), $0x00
-	JEQ           overwrite19
-	VMOVUPS       (AX), X0
-	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite29
+	VFMADD213SS   (DI), X4, X1
+	VFMADD213SS   (DI)(SI*1), X4, X0
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored29
 
-overwrite19:
-	VMOVUPS X1, (AX)
-	ADDQ    $0x10, AX
-	MOVQ    DX, SI
-	IMUL3Q  $0x04, SI, SI
-	ADDQ    SI, CX
-	SUBQ    $0x00000004, BX
-	JMP     rows3
+overwrite29:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
 
-rowsDone3:
-rows4:
-	CMPQ   BX, $0x00000001
-	JLT    rowsDone4
-	MOVQ   CX, SI
+stored29:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile23
+
+tileDone23:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns3
+
+columnsDone3:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns4:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone4
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile24:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone24
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   x+8(FP), DI
-	MOVQ   k+40(FP), R8
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
 
 parts2:
-	CMPQ        R8, $0x00000040
+	CMPQ        DI, $0x00000040
 	JLT         partsDone2
-	VMOVUPS     (DI), Z4
-	VMOVUPS     (SI), Z5
-	VFMADD231PS Z5, Z4, Z0
-	ADDQ        $0x40, DI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
-	VMOVUPS     (DI), Z4
-	VMOVUPS     (SI), Z5
-	VFMADD231PS Z5, Z4, Z1
-	ADDQ        $0x40, DI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z1
+	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
-	VMOVUPS     (DI), Z4
-	VMOVUPS     (SI), Z5
-	VFMADD231PS Z5, Z4, Z2
-	ADDQ        $0x40, DI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z2
+	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
-	VMOVUPS     (DI), Z4
-	VMOVUPS     (SI), Z5
-	VFMADD231PS Z5, Z4, Z3
-	ADDQ        $0x40, DI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
-	SUBQ        $0x00000040, R8
+	SUBQ        $0x00000040, DI
 	JMP         parts2
 
 partsDone2:
-vector5:
-	CMPQ        R8, $0x00000010
-	JLT         vectorDone5
-	VMOVUPS     (DI), Z4
-	VMOVUPS     (SI), Z5
-	VFMADD231PS Z5, Z4, Z0
-	ADDQ        $0x40, DI
+vector9:
+	CMPQ        DI, $0x00000010
+	JLT         vectorDone9
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
-	SUBQ        $0x00000010, R8
-	JMP         vector5
+	SUBQ        $0x00000010, DI
+	JMP         vector9
 
-vectorDone5:
-	CMPQ        R8, $0x00
-	JEQ         noTail5
-	XORQ        R9, R9
-	BTSQ        R8, R9
-	DECQ        R9
-	KMOVW       R9, K1
-	VMOVUPS.Z   (DI), K1, Z4
-	VMOVUPS.Z   (SI), K1, Z5
-	VFMADD231PS Z5, Z4, Z0
-	ADDQ        $0x40, DI
+vectorDone9:
+	CMPQ        DI, $0x00
+	JEQ         noTail9
+	XORQ        R8, R8
+	BTSQ        DI, R8
+	DECQ        R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 
-noTail5:
+noTail9:
 	VADDPS        Z1, Z0, Z0
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z2, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
-	VHADDPS       Y0, Y0, Y1
 	VHADDPS       Y0, Y0, Y0
-	VHADDPS       Y0, Y1, Y1
-	VEXTRACTF128  $0x01, Y1, X0
-	VADDPS        X1, X0, X0
-	VBROADCASTSS  alpha+48(FP), X1
-	VMULPS        X1, X0, X0
-	CMPB          add+52(FP), $0x00
-	JEQ           overwrite20
-	VMOVSS        (AX), X1
-	VADDPS        X1, X0, X0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSS        alpha+72(FP), X0
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite30
+	VFMADD213SS   (BX), X0, X1
+	JMP           stored30
 
-overwrite20:
-	VMOVSS X0, (AX)
-	ADDQ   $0x04, AX
-	MOVQ   DX, SI
-	IMUL3Q $0x01, SI, SI
-	ADDQ   SI, CX
-	SUBQ   $0x00000001, BX
-	JMP    rows4
+overwrite30:
+	VMULSS X0, X1, X1
 
-rowsDone4:
+stored30:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile24
+
+tileDone24:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns4
+
+columnsDone4:
 	VZEROUPPER
 	RET
 
-// func copyAVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// func copy32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 // Requires: AVX, AVX512F
-TEXT ·copyAVX512(SB), NOSPLIT, $0-48
+TEXT ·copy32AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
 	MOVQ dst+0(FP), AX
 	MOVQ src+16(FP), CX
 	MOVQ rows+32(FP), DX
@@ -1752,19 +2773,19 @@ row2:
 	MOVQ CX, SI
 	MOVQ cols+40(FP), DI
 
-vector6:
+vector10:
 	CMPQ    DI, $0x00000010
-	JLT     vectorDone6
+	JLT     vectorDone10
 	VMOVUPS (SI), Z0
 	VMOVUPS Z0, (BX)
 	ADDQ    $0x40, SI
 	ADDQ    $0x40, BX
 	SUBQ    $0x00000010, DI
-	JMP     vector6
+	JMP     vector10
 
-vectorDone6:
+vectorDone10:
 	CMPQ      DI, $0x00
-	JEQ       noTail6
+	JEQ       noTail10
 	XORQ      R8, R8
 	BTSQ      DI, R8
 	DECQ      R8
@@ -1774,7 +2795,7 @@ vectorDone6:
 	ADDQ      $0x40, SI
 	ADDQ      $0x40, BX
 
-noTail6:
+noTail10:
 	ADDQ srcRow+24(FP), CX
 	ADDQ dstRow+8(FP), AX
 	DECQ DX
@@ -1782,25 +2803,2848 @@ noTail6:
 	VZEROUPPER
 	RET
 
-// func transposeAVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·product64AVX2(SB), NOSPLIT, $0-97
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bStrip+56(FP)
+
+wide3:
+	CMPQ n+72(FP), $0x00000008
+	JLT  wideDone3
+	MOVQ m+64(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile25:
+	CMPQ       AX, $0x00000006
+	JLT        tileDone25
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+
+depth17:
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSD (SI), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (SI)(BX*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (SI)(BX*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (SI)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R8), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R8)(BX*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth17
+	VBROADCASTSD alpha+88(FP), Y12
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite31
+	VMOVUPS      (SI), Y13
+	VFMADD213PD  Y13, Y12, Y0
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      32(SI), Y0
+	VFMADD213PD  Y0, Y12, Y1
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y2
+	VMOVUPS      Y2, (SI)(BX*1)
+	VMOVUPS      32(SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y3
+	VMOVUPS      Y3, 32(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Y0
+	VFMADD213PD  Y0, Y12, Y4
+	VMOVUPS      Y4, (SI)(BX*2)
+	VMOVUPS      32(SI)(BX*2), Y0
+	VFMADD213PD  Y0, Y12, Y5
+	VMOVUPS      Y5, 32(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Y0
+	VFMADD213PD  Y0, Y12, Y6
+	VMOVUPS      Y6, (SI)(DI*1)
+	VMOVUPS      32(SI)(DI*1), Y0
+	VFMADD213PD  Y0, Y12, Y7
+	VMOVUPS      Y7, 32(SI)(DI*1)
+	VMOVUPS      (R8), Y0
+	VFMADD213PD  Y0, Y12, Y8
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      32(R8), Y0
+	VFMADD213PD  Y0, Y12, Y9
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      (R8)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y10
+	VMOVUPS      Y10, (R8)(BX*1)
+	VMOVUPS      32(R8)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y11
+	VMOVUPS      Y11, 32(R8)(BX*1)
+	JMP          stored31
+
+overwrite31:
+	VMULPD  Y12, Y0, Y0
+	VMOVUPS Y0, (SI)
+	VMULPD  Y12, Y1, Y1
+	VMOVUPS Y1, 32(SI)
+	VMULPD  Y12, Y2, Y2
+	VMOVUPS Y2, (SI)(BX*1)
+	VMULPD  Y12, Y3, Y3
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMULPD  Y12, Y4, Y4
+	VMOVUPS Y4, (SI)(BX*2)
+	VMULPD  Y12, Y5, Y5
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMULPD  Y12, Y6, Y6
+	VMOVUPS Y6, (SI)(DI*1)
+	VMULPD  Y12, Y7, Y7
+	VMOVUPS Y7, 32(SI)(DI*1)
+	VMULPD  Y12, Y8, Y8
+	VMOVUPS Y8, (R8)
+	VMULPD  Y12, Y9, Y9
+	VMOVUPS Y9, 32(R8)
+	VMULPD  Y12, Y10, Y10
+	VMOVUPS Y10, (R8)(BX*1)
+	VMULPD  Y12, Y11, Y11
+	VMOVUPS Y11, 32(R8)(BX*1)
+
+stored31:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	JMP    tile25
+
+tileDone25:
+tile26:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone26
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+
+depth18:
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSD (SI), Y10
+	VFMADD231PD  Y8, Y10, Y0
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (SI)(BX*1), Y10
+	VFMADD231PD  Y8, Y10, Y2
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (SI)(BX*2), Y10
+	VFMADD231PD  Y8, Y10, Y4
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (SI)(DI*1), Y10
+	VFMADD231PD  Y8, Y10, Y6
+	VFMADD231PD  Y9, Y10, Y7
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth18
+	VBROADCASTSD alpha+88(FP), Y8
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite32
+	VMOVUPS      (SI), Y9
+	VFMADD213PD  Y9, Y8, Y0
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      32(SI), Y0
+	VFMADD213PD  Y0, Y8, Y1
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y8, Y2
+	VMOVUPS      Y2, (SI)(BX*1)
+	VMOVUPS      32(SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y8, Y3
+	VMOVUPS      Y3, 32(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Y0
+	VFMADD213PD  Y0, Y8, Y4
+	VMOVUPS      Y4, (SI)(BX*2)
+	VMOVUPS      32(SI)(BX*2), Y0
+	VFMADD213PD  Y0, Y8, Y5
+	VMOVUPS      Y5, 32(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Y0
+	VFMADD213PD  Y0, Y8, Y6
+	VMOVUPS      Y6, (SI)(DI*1)
+	VMOVUPS      32(SI)(DI*1), Y0
+	VFMADD213PD  Y0, Y8, Y7
+	VMOVUPS      Y7, 32(SI)(DI*1)
+	JMP          stored32
+
+overwrite32:
+	VMULPD  Y8, Y0, Y0
+	VMOVUPS Y0, (SI)
+	VMULPD  Y8, Y1, Y1
+	VMOVUPS Y1, 32(SI)
+	VMULPD  Y8, Y2, Y2
+	VMOVUPS Y2, (SI)(BX*1)
+	VMULPD  Y8, Y3, Y3
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMULPD  Y8, Y4, Y4
+	VMOVUPS Y4, (SI)(BX*2)
+	VMULPD  Y8, Y5, Y5
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMULPD  Y8, Y6, Y6
+	VMOVUPS Y6, (SI)(DI*1)
+	VMULPD  Y8, Y7, Y7
+	VMOVUPS Y7, 32(SI)(DI*1)
+
+stored32:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile26
+
+tileDone26:
+tile27:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone27
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+
+depth19:
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	VBROADCASTSD (SI), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (SI)(BX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth19
+	VBROADCASTSD alpha+88(FP), Y4
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite33
+	VMOVUPS      (SI), Y5
+	VFMADD213PD  Y5, Y4, Y0
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      32(SI), Y0
+	VFMADD213PD  Y0, Y4, Y1
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y4, Y2
+	VMOVUPS      Y2, (SI)(BX*1)
+	VMOVUPS      32(SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y4, Y3
+	VMOVUPS      Y3, 32(SI)(BX*1)
+	JMP          stored33
+
+overwrite33:
+	VMULPD  Y4, Y0, Y0
+	VMOVUPS Y0, (SI)
+	VMULPD  Y4, Y1, Y1
+	VMOVUPS Y1, 32(SI)
+	VMULPD  Y4, Y2, Y2
+	VMOVUPS Y2, (SI)(BX*1)
+	VMULPD  Y4, Y3, Y3
+	VMOVUPS Y3, 32(SI)(BX*1)
+
+stored33:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile27
+
+tileDone27:
+tile28:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone28
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+
+depth20:
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSD (BX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth20
+	VBROADCASTSD alpha+88(FP), Y2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite34
+	VMOVUPS      (BX), Y3
+	VFMADD213PD  Y3, Y2, Y0
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      32(BX), Y0
+	VFMADD213PD  Y0, Y2, Y1
+	VMOVUPS      Y1, 32(BX)
+	JMP          stored34
+
+overwrite34:
+	VMULPD  Y2, Y0, Y0
+	VMOVUPS Y0, (BX)
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS Y1, 32(BX)
+
+stored34:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile28
+
+tileDone28:
+	ADDQ $0x00000040, c+0(FP)
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	SUBQ $0x00000008, n+72(FP)
+	JMP  wide3
+
+wideDone3:
+narrow3:
+	CMPQ    n+72(FP), $0x00
+	JLE     done3
+	MOVQ    $0x00000004, AX
+	CMPQ    n+72(FP), AX
+	CMOVQLT n+72(FP), AX
+	ADDQ    AX, AX
+	LEAQ    masks<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	MOVQ    m+64(FP), AX
+	MOVQ    a+16(FP), CX
+	MOVQ    c+0(FP), DX
+
+tile29:
+	CMPQ       AX, $0x00000006
+	JLT        tileDone29
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	PREFETCHT0 31(SI)(BX*2)
+	PREFETCHT0 31(SI)(DI*1)
+	PREFETCHT0 31(R8)
+	PREFETCHT0 31(R8)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+
+depth21:
+	VMASKMOVPS   (R10), Y0, Y7
+	VBROADCASTSD (SI), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (SI)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD (SI)(BX*2), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (SI)(DI*1), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD (R8), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD (R8)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth21
+	VBROADCASTSD alpha+88(FP), Y7
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite35
+	VMASKMOVPS   (SI), Y0, Y8
+	VFMADD213PD  Y8, Y7, Y1
+	VMASKMOVPS   Y1, Y0, (SI)
+	VMASKMOVPS   (SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y2
+	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
+	VMASKMOVPS   (SI)(BX*2), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y3
+	VMASKMOVPS   Y3, Y0, (SI)(BX*2)
+	VMASKMOVPS   (SI)(DI*1), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y4
+	VMASKMOVPS   Y4, Y0, (SI)(DI*1)
+	VMASKMOVPS   (R8), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y5
+	VMASKMOVPS   Y5, Y0, (R8)
+	VMASKMOVPS   (R8)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y6
+	VMASKMOVPS   Y6, Y0, (R8)(BX*1)
+	JMP          stored35
+
+overwrite35:
+	VMULPD     Y7, Y1, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	VMULPD     Y7, Y2, Y2
+	VMASKMOVPS Y2, Y0, (SI)(BX*1)
+	VMULPD     Y7, Y3, Y3
+	VMASKMOVPS Y3, Y0, (SI)(BX*2)
+	VMULPD     Y7, Y4, Y4
+	VMASKMOVPS Y4, Y0, (SI)(DI*1)
+	VMULPD     Y7, Y5, Y5
+	VMASKMOVPS Y5, Y0, (R8)
+	VMULPD     Y7, Y6, Y6
+	VMASKMOVPS Y6, Y0, (R8)(BX*1)
+
+stored35:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	JMP    tile29
+
+tileDone29:
+tile30:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone30
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	PREFETCHT0 31(SI)(BX*2)
+	PREFETCHT0 31(SI)(DI*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+
+depth22:
+	VMASKMOVPS   (R9), Y0, Y5
+	VBROADCASTSD (SI), Y6
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (SI)(BX*1), Y6
+	VFMADD231PD  Y5, Y6, Y2
+	VBROADCASTSD (SI)(BX*2), Y6
+	VFMADD231PD  Y5, Y6, Y3
+	VBROADCASTSD (SI)(DI*1), Y6
+	VFMADD231PD  Y5, Y6, Y4
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth22
+	VBROADCASTSD alpha+88(FP), Y5
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite36
+	VMASKMOVPS   (SI), Y0, Y6
+	VFMADD213PD  Y6, Y5, Y1
+	VMASKMOVPS   Y1, Y0, (SI)
+	VMASKMOVPS   (SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
+	VMASKMOVPS   (SI)(BX*2), Y0, Y1
+	VFMADD213PD  Y1, Y5, Y3
+	VMASKMOVPS   Y3, Y0, (SI)(BX*2)
+	VMASKMOVPS   (SI)(DI*1), Y0, Y1
+	VFMADD213PD  Y1, Y5, Y4
+	VMASKMOVPS   Y4, Y0, (SI)(DI*1)
+	JMP          stored36
+
+overwrite36:
+	VMULPD     Y5, Y1, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	VMULPD     Y5, Y2, Y2
+	VMASKMOVPS Y2, Y0, (SI)(BX*1)
+	VMULPD     Y5, Y3, Y3
+	VMASKMOVPS Y3, Y0, (SI)(BX*2)
+	VMULPD     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, (SI)(DI*1)
+
+stored36:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile30
+
+tileDone30:
+tile31:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone31
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+
+depth23:
+	VMASKMOVPS   (R8), Y0, Y3
+	VBROADCASTSD (SI), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD (SI)(BX*1), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth23
+	VBROADCASTSD alpha+88(FP), Y3
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite37
+	VMASKMOVPS   (SI), Y0, Y4
+	VFMADD213PD  Y4, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (SI)
+	VMASKMOVPS   (SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y3, Y2
+	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
+	JMP          stored37
+
+overwrite37:
+	VMULPD     Y3, Y1, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	VMULPD     Y3, Y2, Y2
+	VMASKMOVPS Y2, Y0, (SI)(BX*1)
+
+stored37:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile31
+
+tileDone31:
+tile32:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone32
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 31(BX)
+	VXORPS     Y1, Y1, Y1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+
+depth24:
+	VMASKMOVPS   (DI), Y0, Y2
+	VBROADCASTSD (BX), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth24
+	VBROADCASTSD alpha+88(FP), Y2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite38
+	VMASKMOVPS   (BX), Y0, Y3
+	VFMADD213PD  Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (BX)
+	JMP          stored38
+
+overwrite38:
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (BX)
+
+stored38:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile32
+
+tileDone32:
+	ADDQ $0x00000020, c+0(FP)
+	ADDQ $0x20, b+40(FP)
+	SUBQ $0x04, n+72(FP)
+	JMP  narrow3
+
+done3:
+	VZEROUPPER
+	RET
+
+// func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
+// Requires: AVX, FMA3
+TEXT ·dots64AVX2(SB), NOSPLIT, $16-81
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000008, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+
+columns5:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone5
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile33:
+	CMPQ   AX, $0x00000003
+	JLT    tileDone33
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector11:
+	CMPQ        R11, $0x00000004
+	JLT         vectorDone11
+	VMOVUPS     (DI), Y12
+	VMOVUPS     (DI)(SI*1), Y13
+	VMOVUPS     (DI)(SI*2), Y14
+	VMOVUPS     (R9), Y15
+	VFMADD231PD Y15, Y12, Y0
+	VFMADD231PD Y15, Y13, Y4
+	VFMADD231PD Y15, Y14, Y8
+	VMOVUPS     (R9)(R8*1), Y15
+	VFMADD231PD Y15, Y12, Y1
+	VFMADD231PD Y15, Y13, Y5
+	VFMADD231PD Y15, Y14, Y9
+	VMOVUPS     (R9)(R8*2), Y15
+	VFMADD231PD Y15, Y12, Y2
+	VFMADD231PD Y15, Y13, Y6
+	VFMADD231PD Y15, Y14, Y10
+	VMOVUPS     (R9)(R10*1), Y15
+	VFMADD231PD Y15, Y12, Y3
+	VFMADD231PD Y15, Y13, Y7
+	VFMADD231PD Y15, Y14, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000004, R11
+	JMP         vector11
+
+vectorDone11:
+	CMPQ        R11, $0x00
+	JEQ         noTail11
+	ADDQ        R11, R11
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y12
+	VMASKMOVPS  (DI), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y14, Y13, Y0
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y1
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PD Y14, Y13, Y2
+	VMASKMOVPS  (R9)(R10*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y3
+	VMASKMOVPS  (DI)(SI*1), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y14, Y13, Y4
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y5
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PD Y14, Y13, Y6
+	VMASKMOVPS  (R9)(R10*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y7
+	VMASKMOVPS  (DI)(SI*2), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y14, Y13, Y8
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y9
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PD Y14, Y13, Y10
+	VMASKMOVPS  (R9)(R10*1), Y12, Y12
+	VFMADD231PD Y12, Y13, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+
+noTail11:
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X2, X3, X3
+	VPSRLDQ      $0x08, X3, X2
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X12
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite39
+	VFMADD213SD  (DI), X12, X1
+	VFMADD213SD  (DI)(SI*1), X12, X0
+	VFMADD213SD  (DI)(SI*2), X12, X3
+	VFMADD213SD  (DI)(R8*1), X12, X2
+	JMP          stored39
+
+overwrite39:
+	VMULSD X12, X1, X1
+	VMULSD X12, X0, X0
+	VMULSD X12, X3, X3
+	VMULSD X12, X2, X2
+
+stored39:
+	VMOVSD       X1, (DI)
+	VMOVSD       X0, (DI)(SI*1)
+	VMOVSD       X3, (DI)(SI*2)
+	VMOVSD       X2, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPD      Y5, Y4, Y4
+	VHADDPD      Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPD       X4, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VEXTRACTF128 $0x01, Y6, X2
+	VADDPD       X6, X2, X2
+	VPSRLDQ      $0x08, X2, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite40
+	VFMADD213SD  (DI), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X1
+	VFMADD213SD  (DI)(SI*2), X4, X2
+	VFMADD213SD  (DI)(R8*1), X4, X3
+	JMP          stored40
+
+overwrite40:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored40:
+	VMOVSD       X0, (DI)
+	VMOVSD       X1, (DI)(SI*1)
+	VMOVSD       X2, (DI)(SI*2)
+	VMOVSD       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPD      Y9, Y8, Y8
+	VHADDPD      Y11, Y10, Y10
+	VEXTRACTF128 $0x01, Y8, X0
+	VADDPD       X8, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VEXTRACTF128 $0x01, Y10, X2
+	VADDPD       X10, X2, X2
+	VPSRLDQ      $0x08, X2, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite41
+	VFMADD213SD  (DI), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X1
+	VFMADD213SD  (DI)(SI*2), X4, X2
+	VFMADD213SD  (DI)(R8*1), X4, X3
+	JMP          stored41
+
+overwrite41:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored41:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	JMP    tile33
+
+tileDone33:
+tile34:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone34
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector12:
+	CMPQ        R11, $0x00000004
+	JLT         vectorDone12
+	VMOVUPS     (DI), Y8
+	VMOVUPS     (DI)(SI*1), Y9
+	VMOVUPS     (R9), Y10
+	VFMADD231PD Y10, Y8, Y0
+	VFMADD231PD Y10, Y9, Y4
+	VMOVUPS     (R9)(R8*1), Y10
+	VFMADD231PD Y10, Y8, Y1
+	VFMADD231PD Y10, Y9, Y5
+	VMOVUPS     (R9)(R8*2), Y10
+	VFMADD231PD Y10, Y8, Y2
+	VFMADD231PD Y10, Y9, Y6
+	VMOVUPS     (R9)(R10*1), Y10
+	VFMADD231PD Y10, Y8, Y3
+	VFMADD231PD Y10, Y9, Y7
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000004, R11
+	JMP         vector12
+
+vectorDone12:
+	CMPQ        R11, $0x00
+	JEQ         noTail12
+	ADDQ        R11, R11
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y8
+	VMASKMOVPS  (DI), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PD Y10, Y9, Y0
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y1
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PD Y10, Y9, Y2
+	VMASKMOVPS  (R9)(R10*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y3
+	VMASKMOVPS  (DI)(SI*1), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PD Y10, Y9, Y4
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y5
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PD Y10, Y9, Y6
+	VMASKMOVPS  (R9)(R10*1), Y8, Y8
+	VFMADD231PD Y8, Y9, Y7
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+
+noTail12:
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X2, X3, X3
+	VPSRLDQ      $0x08, X3, X2
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X8
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite42
+	VFMADD213SD  (DI), X8, X1
+	VFMADD213SD  (DI)(SI*1), X8, X0
+	VFMADD213SD  (DI)(SI*2), X8, X3
+	VFMADD213SD  (DI)(R8*1), X8, X2
+	JMP          stored42
+
+overwrite42:
+	VMULSD X8, X1, X1
+	VMULSD X8, X0, X0
+	VMULSD X8, X3, X3
+	VMULSD X8, X2, X2
+
+stored42:
+	VMOVSD       X1, (DI)
+	VMOVSD       X0, (DI)(SI*1)
+	VMOVSD       X3, (DI)(SI*2)
+	VMOVSD       X2, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPD      Y5, Y4, Y4
+	VHADDPD      Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPD       X4, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VEXTRACTF128 $0x01, Y6, X2
+	VADDPD       X6, X2, X2
+	VPSRLDQ      $0x08, X2, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite43
+	VFMADD213SD  (DI), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X1
+	VFMADD213SD  (DI)(SI*2), X4, X2
+	VFMADD213SD  (DI)(R8*1), X4, X3
+	JMP          stored43
+
+overwrite43:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored43:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile34
+
+tileDone34:
+tile35:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone35
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector13:
+	CMPQ        R10, $0x00000004
+	JLT         vectorDone13
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVUPS     (R8)(DI*1), Y5
+	VFMADD231PD Y5, Y4, Y1
+	VMOVUPS     (R8)(DI*2), Y5
+	VFMADD231PD Y5, Y4, Y2
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PD Y5, Y4, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x20, R8
+	SUBQ        $0x00000004, R10
+	JMP         vector13
+
+vectorDone13:
+	CMPQ        R10, $0x00
+	JEQ         noTail13
+	ADDQ        R10, R10
+	LEAQ        masks<>+32(SB), R11
+	NEGQ        R10
+	VMOVUPS     (R11)(R10*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
+	VFMADD231PD Y6, Y5, Y0
+	VMASKMOVPS  (R8)(DI*1), Y4, Y6
+	VFMADD231PD Y6, Y5, Y1
+	VMASKMOVPS  (R8)(DI*2), Y4, Y6
+	VFMADD231PD Y6, Y5, Y2
+	VMASKMOVPS  (R8)(R9*1), Y4, Y4
+	VFMADD231PD Y4, Y5, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x20, R8
+
+noTail13:
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X2, X3, X3
+	VPSRLDQ      $0x08, X3, X2
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite44
+	VFMADD213SD  (DI), X4, X1
+	VFMADD213SD  (DI)(SI*1), X4, X0
+	VFMADD213SD  (DI)(SI*2), X4, X3
+	VFMADD213SD  (DI)(R8*1), X4, X2
+	JMP          stored44
+
+overwrite44:
+	VMULSD X4, X1, X1
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X2, X2
+
+stored44:
+	VMOVSD X1, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X2, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile35
+
+tileDone35:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns5
+
+columnsDone5:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns6:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone6
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile36:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone36
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+
+parts3:
+	CMPQ        DI, $0x00000010
+	JLT         partsDone3
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y1
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y2
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y3
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000010, DI
+	JMP         parts3
+
+partsDone3:
+vector14:
+	CMPQ        DI, $0x00000004
+	JLT         vectorDone14
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000004, DI
+	JMP         vector14
+
+vectorDone14:
+	CMPQ        DI, $0x00
+	JEQ         noTail14
+	ADDQ        DI, DI
+	LEAQ        masks<>+32(SB), R8
+	NEGQ        DI
+	VMOVUPS     (R8)(DI*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y4
+	VFMADD231PD Y5, Y4, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+
+noTail14:
+	VADDPD       Y1, Y0, Y0
+	VADDPD       Y3, Y2, Y2
+	VADDPD       Y2, Y0, Y0
+	VHADDPD      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	MOVQ         DX, BX
+	VMOVSD       alpha+72(FP), X0
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite45
+	VFMADD213SD  (BX), X0, X1
+	JMP          stored45
+
+overwrite45:
+	VMULSD X0, X1, X1
+
+stored45:
+	VMOVSD X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile36
+
+tileDone36:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns6
+
+columnsDone6:
+	VZEROUPPER
+	RET
+
+// func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
 // Requires: AVX
-TEXT ·transposeAVX2(SB), NOSPLIT, $0-48
+TEXT ·copy64AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ rows+32(FP), DX
+
+row3:
+	MOVQ AX, BX
+	MOVQ CX, SI
+	MOVQ cols+40(FP), DI
+
+vector15:
+	CMPQ    DI, $0x00000004
+	JLT     vectorDone15
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x20, SI
+	ADDQ    $0x20, BX
+	SUBQ    $0x00000004, DI
+	JMP     vector15
+
+vectorDone15:
+	CMPQ       DI, $0x00
+	JEQ        noTail15
+	ADDQ       DI, DI
+	LEAQ       masks<>+32(SB), R8
+	NEGQ       DI
+	VMOVUPS    (R8)(DI*4), Y0
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS Y1, Y0, (BX)
+	ADDQ       $0x20, SI
+	ADDQ       $0x20, BX
+
+noTail15:
+	ADDQ srcRow+24(FP), CX
+	ADDQ dstRow+8(FP), AX
+	DECQ DX
+	JNZ  row3
+	VZEROUPPER
+	RET
+
+// func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·product64AVX512(SB), NOSPLIT, $0-97
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bStrip+56(FP)
+
+wide4:
+	CMPQ n+72(FP), $0x00000010
+	JLT  wideDone4
+	MOVQ m+64(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile37:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone37
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+
+depth25:
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VBROADCASTSD (SI), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD (SI)(BX*1), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD (SI)(BX*2), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (SI)(DI*1), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD (R8), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD (R8)(BX*1), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (R8)(BX*2), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD (R8)(DI*1), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth25
+	VBROADCASTSD alpha+88(FP), Z16
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite46
+	VMOVUPS      (SI), Z17
+	VFMADD213PD  Z17, Z16, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      64(SI), Z0
+	VFMADD213PD  Z0, Z16, Z1
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z16, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS      64(SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z16, Z3
+	VMOVUPS      Z3, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z16, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS      64(SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z16, Z5
+	VMOVUPS      Z5, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z16, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS      64(SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z16, Z7
+	VMOVUPS      Z7, 64(SI)(DI*1)
+	VMOVUPS      (R8), Z0
+	VFMADD213PD  Z0, Z16, Z8
+	VMOVUPS      Z8, (R8)
+	VMOVUPS      64(R8), Z0
+	VFMADD213PD  Z0, Z16, Z9
+	VMOVUPS      Z9, 64(R8)
+	VMOVUPS      (R8)(BX*1), Z0
+	VFMADD213PD  Z0, Z16, Z10
+	VMOVUPS      Z10, (R8)(BX*1)
+	VMOVUPS      64(R8)(BX*1), Z0
+	VFMADD213PD  Z0, Z16, Z11
+	VMOVUPS      Z11, 64(R8)(BX*1)
+	VMOVUPS      (R8)(BX*2), Z0
+	VFMADD213PD  Z0, Z16, Z12
+	VMOVUPS      Z12, (R8)(BX*2)
+	VMOVUPS      64(R8)(BX*2), Z0
+	VFMADD213PD  Z0, Z16, Z13
+	VMOVUPS      Z13, 64(R8)(BX*2)
+	VMOVUPS      (R8)(DI*1), Z0
+	VFMADD213PD  Z0, Z16, Z14
+	VMOVUPS      Z14, (R8)(DI*1)
+	VMOVUPS      64(R8)(DI*1), Z0
+	VFMADD213PD  Z0, Z16, Z15
+	VMOVUPS      Z15, 64(R8)(DI*1)
+	JMP          stored46
+
+overwrite46:
+	VMULPD  Z16, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z16, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPD  Z16, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z16, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPD  Z16, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPD  Z16, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPD  Z16, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPD  Z16, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+	VMULPD  Z16, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPD  Z16, Z9, Z9
+	VMOVUPS Z9, 64(R8)
+	VMULPD  Z16, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPD  Z16, Z11, Z11
+	VMOVUPS Z11, 64(R8)(BX*1)
+	VMULPD  Z16, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPD  Z16, Z13, Z13
+	VMOVUPS Z13, 64(R8)(BX*2)
+	VMULPD  Z16, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPD  Z16, Z15, Z15
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored46:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000008, AX
+	JMP    tile37
+
+tileDone37:
+tile38:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone38
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+
+depth26:
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSD (SI), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD (SI)(BX*1), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD (SI)(BX*2), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD (SI)(DI*1), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth26
+	VBROADCASTSD alpha+88(FP), Z8
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite47
+	VMOVUPS      (SI), Z9
+	VFMADD213PD  Z9, Z8, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      64(SI), Z0
+	VFMADD213PD  Z0, Z8, Z1
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z8, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS      64(SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z8, Z3
+	VMOVUPS      Z3, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z8, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS      64(SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z8, Z5
+	VMOVUPS      Z5, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z8, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS      64(SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z8, Z7
+	VMOVUPS      Z7, 64(SI)(DI*1)
+	JMP          stored47
+
+overwrite47:
+	VMULPD  Z8, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z8, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPD  Z8, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z8, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPD  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPD  Z8, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPD  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPD  Z8, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+
+stored47:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile38
+
+tileDone38:
+tile39:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone39
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+
+depth27:
+	VMOVUPS      (R8), Z4
+	VMOVUPS      64(R8), Z5
+	VBROADCASTSD (SI), Z6
+	VFMADD231PD  Z4, Z6, Z0
+	VFMADD231PD  Z5, Z6, Z1
+	VBROADCASTSD (SI)(BX*1), Z6
+	VFMADD231PD  Z4, Z6, Z2
+	VFMADD231PD  Z5, Z6, Z3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth27
+	VBROADCASTSD alpha+88(FP), Z4
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite48
+	VMOVUPS      (SI), Z5
+	VFMADD213PD  Z5, Z4, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      64(SI), Z0
+	VFMADD213PD  Z0, Z4, Z1
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z4, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS      64(SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z4, Z3
+	VMOVUPS      Z3, 64(SI)(BX*1)
+	JMP          stored48
+
+overwrite48:
+	VMULPD  Z4, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z4, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPD  Z4, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z4, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+
+stored48:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile39
+
+tileDone39:
+tile40:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone40
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+
+depth28:
+	VMOVUPS      (DI), Z2
+	VMOVUPS      64(DI), Z3
+	VBROADCASTSD (BX), Z4
+	VFMADD231PD  Z2, Z4, Z0
+	VFMADD231PD  Z3, Z4, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth28
+	VBROADCASTSD alpha+88(FP), Z2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite49
+	VMOVUPS      (BX), Z3
+	VFMADD213PD  Z3, Z2, Z0
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      64(BX), Z0
+	VFMADD213PD  Z0, Z2, Z1
+	VMOVUPS      Z1, 64(BX)
+	JMP          stored49
+
+overwrite49:
+	VMULPD  Z2, Z0, Z0
+	VMOVUPS Z0, (BX)
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS Z1, 64(BX)
+
+stored49:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile40
+
+tileDone40:
+	ADDQ $0x00000080, c+0(FP)
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	SUBQ $0x00000010, n+72(FP)
+	JMP  wide4
+
+wideDone4:
+narrow4:
+	CMPQ    n+72(FP), $0x00
+	JLE     done4
+	MOVQ    $0x00000008, AX
+	CMPQ    n+72(FP), AX
+	CMOVQLT n+72(FP), AX
+	ADDQ    AX, AX
+	XORQ    CX, CX
+	BTSQ    AX, CX
+	DECQ    CX
+	KMOVW   CX, K1
+	MOVQ    m+64(FP), AX
+	MOVQ    a+16(FP), CX
+	MOVQ    c+0(FP), DX
+
+tile41:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone41
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+
+depth29:
+	VMOVUPS.Z    (R10), K1, Z8
+	VBROADCASTSD (SI), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD (SI)(BX*1), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD (SI)(BX*2), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD (SI)(DI*1), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD (R8), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD (R8)(BX*1), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD (R8)(BX*2), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD (R8)(DI*1), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth29
+	VBROADCASTSD alpha+88(FP), Z8
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite50
+	VMOVUPS.Z    (SI), K1, Z9
+	VFMADD213PD  Z9, Z8, Z0
+	VMOVUPS      Z0, K1, (SI)
+	VMOVUPS.Z    (SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z8, Z1
+	VMOVUPS      Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z    (SI)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z8, Z2
+	VMOVUPS      Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z    (SI)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z8, Z3
+	VMOVUPS      Z3, K1, (SI)(DI*1)
+	VMOVUPS.Z    (R8), K1, Z0
+	VFMADD213PD  Z0, Z8, Z4
+	VMOVUPS      Z4, K1, (R8)
+	VMOVUPS.Z    (R8)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z8, Z5
+	VMOVUPS      Z5, K1, (R8)(BX*1)
+	VMOVUPS.Z    (R8)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z8, Z6
+	VMOVUPS      Z6, K1, (R8)(BX*2)
+	VMOVUPS.Z    (R8)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z8, Z7
+	VMOVUPS      Z7, K1, (R8)(DI*1)
+	JMP          stored50
+
+overwrite50:
+	VMULPD  Z8, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPD  Z8, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPD  Z8, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPD  Z8, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+	VMULPD  Z8, Z4, Z4
+	VMOVUPS Z4, K1, (R8)
+	VMULPD  Z8, Z5, Z5
+	VMOVUPS Z5, K1, (R8)(BX*1)
+	VMULPD  Z8, Z6, Z6
+	VMOVUPS Z6, K1, (R8)(BX*2)
+	VMULPD  Z8, Z7, Z7
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+stored50:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000008, AX
+	JMP    tile41
+
+tileDone41:
+tile42:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone42
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+
+depth30:
+	VMOVUPS.Z    (R9), K1, Z4
+	VBROADCASTSD (SI), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (SI)(BX*1), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (SI)(BX*2), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (SI)(DI*1), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth30
+	VBROADCASTSD alpha+88(FP), Z4
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite51
+	VMOVUPS.Z    (SI), K1, Z5
+	VFMADD213PD  Z5, Z4, Z0
+	VMOVUPS      Z0, K1, (SI)
+	VMOVUPS.Z    (SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z4, Z1
+	VMOVUPS      Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z    (SI)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z4, Z2
+	VMOVUPS      Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z    (SI)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z4, Z3
+	VMOVUPS      Z3, K1, (SI)(DI*1)
+	JMP          stored51
+
+overwrite51:
+	VMULPD  Z4, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPD  Z4, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPD  Z4, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPD  Z4, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+
+stored51:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile42
+
+tileDone42:
+tile43:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone43
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+
+depth31:
+	VMOVUPS.Z    (R8), K1, Z2
+	VBROADCASTSD (SI), Z3
+	VFMADD231PD  Z2, Z3, Z0
+	VBROADCASTSD (SI)(BX*1), Z3
+	VFMADD231PD  Z2, Z3, Z1
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth31
+	VBROADCASTSD alpha+88(FP), Z2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite52
+	VMOVUPS.Z    (SI), K1, Z3
+	VFMADD213PD  Z3, Z2, Z0
+	VMOVUPS      Z0, K1, (SI)
+	VMOVUPS.Z    (SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, (SI)(BX*1)
+	JMP          stored52
+
+overwrite52:
+	VMULPD  Z2, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+
+stored52:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile43
+
+tileDone43:
+tile44:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone44
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+
+depth32:
+	VMOVUPS.Z    (DI), K1, Z1
+	VBROADCASTSD (BX), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth32
+	VBROADCASTSD alpha+88(FP), Z1
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite53
+	VMOVUPS.Z    (BX), K1, Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (BX)
+	JMP          stored53
+
+overwrite53:
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS Z0, K1, (BX)
+
+stored53:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile44
+
+tileDone44:
+	ADDQ $0x00000040, c+0(FP)
+	ADDQ $0x40, b+40(FP)
+	SUBQ $0x08, n+72(FP)
+	JMP  narrow4
+
+done4:
+	VZEROUPPER
+	RET
+
+// func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dots64AVX512(SB), NOSPLIT, $16-81
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000008, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+
+columns7:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone7
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile45:
+	CMPQ   AX, $0x00000003
+	JLT    tileDone45
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector16:
+	CMPQ        R11, $0x00000008
+	JLT         vectorDone16
+	VMOVUPS     (DI), Z12
+	VMOVUPS     (DI)(SI*1), Z13
+	VMOVUPS     (DI)(SI*2), Z14
+	VMOVUPS     (R9), Z15
+	VFMADD231PD Z15, Z12, Z0
+	VFMADD231PD Z15, Z13, Z4
+	VFMADD231PD Z15, Z14, Z8
+	VMOVUPS     (R9)(R8*1), Z15
+	VFMADD231PD Z15, Z12, Z1
+	VFMADD231PD Z15, Z13, Z5
+	VFMADD231PD Z15, Z14, Z9
+	VMOVUPS     (R9)(R8*2), Z15
+	VFMADD231PD Z15, Z12, Z2
+	VFMADD231PD Z15, Z13, Z6
+	VFMADD231PD Z15, Z14, Z10
+	VMOVUPS     (R9)(R10*1), Z15
+	VFMADD231PD Z15, Z12, Z3
+	VFMADD231PD Z15, Z13, Z7
+	VFMADD231PD Z15, Z14, Z11
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	SUBQ        $0x00000008, R11
+	JMP         vector16
+
+vectorDone16:
+	CMPQ        R11, $0x00
+	JEQ         noTail16
+	ADDQ        R11, R11
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (DI), K1, Z12
+	VMOVUPS.Z   (R9), K1, Z13
+	VFMADD231PD Z13, Z12, Z0
+	VMOVUPS.Z   (R9)(R8*1), K1, Z13
+	VFMADD231PD Z13, Z12, Z1
+	VMOVUPS.Z   (R9)(R8*2), K1, Z13
+	VFMADD231PD Z13, Z12, Z2
+	VMOVUPS.Z   (R9)(R10*1), K1, Z13
+	VFMADD231PD Z13, Z12, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z12
+	VMOVUPS.Z   (R9), K1, Z13
+	VFMADD231PD Z13, Z12, Z4
+	VMOVUPS.Z   (R9)(R8*1), K1, Z13
+	VFMADD231PD Z13, Z12, Z5
+	VMOVUPS.Z   (R9)(R8*2), K1, Z13
+	VFMADD231PD Z13, Z12, Z6
+	VMOVUPS.Z   (R9)(R10*1), K1, Z13
+	VFMADD231PD Z13, Z12, Z7
+	VMOVUPS.Z   (DI)(SI*2), K1, Z12
+	VMOVUPS.Z   (R9), K1, Z13
+	VFMADD231PD Z13, Z12, Z8
+	VMOVUPS.Z   (R9)(R8*1), K1, Z13
+	VFMADD231PD Z13, Z12, Z9
+	VMOVUPS.Z   (R9)(R8*2), K1, Z13
+	VFMADD231PD Z13, Z12, Z10
+	VMOVUPS.Z   (R9)(R10*1), K1, Z13
+	VFMADD231PD Z13, Z12, Z11
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+
+noTail16:
+	VEXTRACTF64X4 $0x01, Z0, Y12
+	VADDPD        Y12, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y12
+	VADDPD        Y12, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y12
+	VADDPD        Y12, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y12
+	VADDPD        Y12, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VEXTRACTF128  $0x01, Y2, X3
+	VADDPD        X2, X3, X3
+	VPSRLDQ       $0x08, X3, X2
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X12
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite54
+	VFMADD213SD   (DI), X12, X1
+	VFMADD213SD   (DI)(SI*1), X12, X0
+	VFMADD213SD   (DI)(SI*2), X12, X3
+	VFMADD213SD   (DI)(R8*1), X12, X2
+	JMP           stored54
+
+overwrite54:
+	VMULSD X12, X1, X1
+	VMULSD X12, X0, X0
+	VMULSD X12, X3, X3
+	VMULSD X12, X2, X2
+
+stored54:
+	VMOVSD        X1, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X2, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPD        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPD        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPD        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPD        Y0, Y7, Y7
+	VHADDPD       Y5, Y4, Y4
+	VHADDPD       Y7, Y6, Y6
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPD        X4, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y6, X2
+	VADDPD        X6, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite55
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored55
+
+overwrite55:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored55:
+	VMOVSD        X0, (DI)
+	VMOVSD        X1, (DI)(SI*1)
+	VMOVSD        X2, (DI)(SI*2)
+	VMOVSD        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPD        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPD        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPD        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPD        Y0, Y11, Y11
+	VHADDPD       Y9, Y8, Y8
+	VHADDPD       Y11, Y10, Y10
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPD        X8, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y10, X2
+	VADDPD        X10, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite56
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored56
+
+overwrite56:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored56:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	JMP    tile45
+
+tileDone45:
+tile46:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone46
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector17:
+	CMPQ        R11, $0x00000008
+	JLT         vectorDone17
+	VMOVUPS     (DI), Z8
+	VMOVUPS     (DI)(SI*1), Z9
+	VMOVUPS     (R9), Z10
+	VFMADD231PD Z10, Z8, Z0
+	VFMADD231PD Z10, Z9, Z4
+	VMOVUPS     (R9)(R8*1), Z10
+	VFMADD231PD Z10, Z8, Z1
+	VFMADD231PD Z10, Z9, Z5
+	VMOVUPS     (R9)(R8*2), Z10
+	VFMADD231PD Z10, Z8, Z2
+	VFMADD231PD Z10, Z9, Z6
+	VMOVUPS     (R9)(R10*1), Z10
+	VFMADD231PD Z10, Z8, Z3
+	VFMADD231PD Z10, Z9, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	SUBQ        $0x00000008, R11
+	JMP         vector17
+
+vectorDone17:
+	CMPQ        R11, $0x00
+	JEQ         noTail17
+	ADDQ        R11, R11
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (DI), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PD Z9, Z8, Z0
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z1
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PD Z9, Z8, Z2
+	VMOVUPS.Z   (R9)(R10*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PD Z9, Z8, Z4
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z5
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PD Z9, Z8, Z6
+	VMOVUPS.Z   (R9)(R10*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+
+noTail17:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPD        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPD        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPD        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPD        Y8, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VEXTRACTF128  $0x01, Y2, X3
+	VADDPD        X2, X3, X3
+	VPSRLDQ       $0x08, X3, X2
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X8
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite57
+	VFMADD213SD   (DI), X8, X1
+	VFMADD213SD   (DI)(SI*1), X8, X0
+	VFMADD213SD   (DI)(SI*2), X8, X3
+	VFMADD213SD   (DI)(R8*1), X8, X2
+	JMP           stored57
+
+overwrite57:
+	VMULSD X8, X1, X1
+	VMULSD X8, X0, X0
+	VMULSD X8, X3, X3
+	VMULSD X8, X2, X2
+
+stored57:
+	VMOVSD        X1, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X2, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPD        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPD        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPD        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPD        Y0, Y7, Y7
+	VHADDPD       Y5, Y4, Y4
+	VHADDPD       Y7, Y6, Y6
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPD        X4, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y6, X2
+	VADDPD        X6, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite58
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored58
+
+overwrite58:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored58:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile46
+
+tileDone46:
+tile47:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone47
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector18:
+	CMPQ        R10, $0x00000008
+	JLT         vectorDone18
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (R8), Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     (R8)(DI*1), Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS     (R8)(DI*2), Z5
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS     (R8)(R9*1), Z5
+	VFMADD231PD Z5, Z4, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x40, R8
+	SUBQ        $0x00000008, R10
+	JMP         vector18
+
+vectorDone18:
+	CMPQ        R10, $0x00
+	JEQ         noTail18
+	ADDQ        R10, R10
+	XORQ        R11, R11
+	BTSQ        R10, R11
+	DECQ        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (R8), K1, Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS.Z   (R8)(DI*1), K1, Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS.Z   (R8)(DI*2), K1, Z5
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS.Z   (R8)(R9*1), K1, Z5
+	VFMADD231PD Z5, Z4, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x40, R8
+
+noTail18:
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPD        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPD        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPD        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPD        Y4, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VEXTRACTF128  $0x01, Y2, X3
+	VADDPD        X2, X3, X3
+	VPSRLDQ       $0x08, X3, X2
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite59
+	VFMADD213SD   (DI), X4, X1
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X2
+	JMP           stored59
+
+overwrite59:
+	VMULSD X4, X1, X1
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X2, X2
+
+stored59:
+	VMOVSD X1, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X2, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile47
+
+tileDone47:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns7
+
+columnsDone7:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns8:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone8
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile48:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone48
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+
+parts4:
+	CMPQ        DI, $0x00000020
+	JLT         partsDone4
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z1
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z2
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z3
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	SUBQ        $0x00000020, DI
+	JMP         parts4
+
+partsDone4:
+vector19:
+	CMPQ        DI, $0x00000008
+	JLT         vectorDone19
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	SUBQ        $0x00000008, DI
+	JMP         vector19
+
+vectorDone19:
+	CMPQ        DI, $0x00
+	JEQ         noTail19
+	ADDQ        DI, DI
+	XORQ        R8, R8
+	BTSQ        DI, R8
+	DECQ        R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PD Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+
+noTail19:
+	VADDPD        Z1, Z0, Z0
+	VADDPD        Z3, Z2, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VHADDPD       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSD        alpha+72(FP), X0
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite60
+	VFMADD213SD   (BX), X0, X1
+	JMP           stored60
+
+overwrite60:
+	VMULSD X0, X1, X1
+
+stored60:
+	VMOVSD X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile48
+
+tileDone48:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns8
+
+columnsDone8:
+	VZEROUPPER
+	RET
+
+// func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·copy64AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ rows+32(FP), DX
+
+row4:
+	MOVQ AX, BX
+	MOVQ CX, SI
+	MOVQ cols+40(FP), DI
+
+vector20:
+	CMPQ    DI, $0x00000008
+	JLT     vectorDone20
+	VMOVUPS (SI), Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $0x40, SI
+	ADDQ    $0x40, BX
+	SUBQ    $0x00000008, DI
+	JMP     vector20
+
+vectorDone20:
+	CMPQ      DI, $0x00
+	JEQ       noTail20
+	ADDQ      DI, DI
+	XORQ      R8, R8
+	BTSQ      DI, R8
+	DECQ      R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS   Z0, K1, (BX)
+	ADDQ      $0x40, SI
+	ADDQ      $0x40, BX
+
+noTail20:
+	ADDQ srcRow+24(FP), CX
+	ADDQ dstRow+8(FP), AX
+	DECQ DX
+	JNZ  row4
+	VZEROUPPER
+	RET
+
+// func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX, MMX+
+TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
 	MOVQ dstRow+8(FP), AX
 	MOVQ srcRow+24(FP), CX
 
 band1:
-	CMPQ rows+32(FP), $0x00000008
-	JLT  bandDone1
-	MOVQ dst+0(FP), DX
-	LEAQ (AX)(AX*2), BX
-	MOVQ src+16(FP), SI
-	LEAQ (CX)(CX*2), DI
-	LEAQ (SI)(CX*4), R8
-	MOVQ cols+40(FP), R9
+	CMPQ   rows+32(FP), $0x00000008
+	JLT    bandDone1
+	MOVQ   dst+0(FP), DX
+	LEAQ   (AX)(AX*2), BX
+	MOVQ   src+16(FP), SI
+	LEAQ   (CX)(CX*2), DI
+	LEAQ   (SI)(CX*4), R8
+	MOVQ   SI, R9
+	MOVQ   CX, R10
+	IMUL3Q $0x10, R10, R10
+	ADDQ   R10, R9
+	MOVQ   R8, R10
+	MOVQ   CX, R11
+	IMUL3Q $0x10, R11, R11
+	ADDQ   R11, R10
+	MOVQ   cols+40(FP), R11
 
 block1:
-	CMPQ        R9, $0x00000008
+	CMPQ        R11, $0x00000008
 	JLT         blockDone1
+	PREFETCHT0  (R9)
+	PREFETCHT0  (R9)(CX*1)
+	PREFETCHT0  (R9)(CX*2)
+	PREFETCHT0  (R9)(DI*1)
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(CX*1)
+	PREFETCHT0  (R10)(CX*2)
+	PREFETCHT0  (R10)(DI*1)
+	ADDQ        $0x20, R9
+	ADDQ        $0x20, R10
 	VMOVUPS     (SI), X0
 	VINSERTF128 $0x01, (R8), Y0, Y0
 	VMOVUPS     (SI)(CX*1), X1
@@ -1847,7 +5691,7 @@ block1:
 	ADDQ        $0x10, SI
 	ADDQ        $0x10, R8
 	LEAQ        (DX)(AX*4), DX
-	SUBQ        $0x00000008, R9
+	SUBQ        $0x00000008, R11
 	JMP         block1
 
 blockDone1:
@@ -1859,5 +5703,1358 @@ blockDone1:
 	JMP    band1
 
 bandDone1:
+	VZEROUPPER
+	RET
+
+// func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·productPairs32AVX512(SB), NOSPLIT, $0-93
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, bStrip+56(FP)
+
+wide5:
+	CMPQ n+72(FP), $0x00000020
+	JLT  wideDone5
+	MOVQ m+64(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile49:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone49
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 127(R9)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 127(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 127(R9)(BX*2)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 127(R9)(DI*1)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+
+depth33:
+	VMOVUPS                                     (R11), Z24
+	VMOVUPS                                     64(R11), Z25
+	VBROADCASTSS                                (SI), Z26
+	LONG $0x402e9262; WORD $0xc052 // VDPBF16PS Z24, Z26, Z0
+	LONG $0x402e9262; WORD $0xc952 // VDPBF16PS Z25, Z26, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z26
+	LONG $0x402e9262; WORD $0xd052 // VDPBF16PS Z24, Z26, Z2
+	LONG $0x402e9262; WORD $0xd952 // VDPBF16PS Z25, Z26, Z3
+	VBROADCASTSS                                (SI)(BX*2), Z26
+	LONG $0x402e9262; WORD $0xe052 // VDPBF16PS Z24, Z26, Z4
+	LONG $0x402e9262; WORD $0xe952 // VDPBF16PS Z25, Z26, Z5
+	VBROADCASTSS                                (SI)(DI*1), Z26
+	LONG $0x402e9262; WORD $0xf052 // VDPBF16PS Z24, Z26, Z6
+	LONG $0x402e9262; WORD $0xf952 // VDPBF16PS Z25, Z26, Z7
+	VBROADCASTSS                                (R8), Z26
+	LONG $0x402e1262; WORD $0xc052 // VDPBF16PS Z24, Z26, Z8
+	LONG $0x402e1262; WORD $0xc952 // VDPBF16PS Z25, Z26, Z9
+	VBROADCASTSS                                (R8)(BX*1), Z26
+	LONG $0x402e1262; WORD $0xd052 // VDPBF16PS Z24, Z26, Z10
+	LONG $0x402e1262; WORD $0xd952 // VDPBF16PS Z25, Z26, Z11
+	VBROADCASTSS                                (R8)(BX*2), Z26
+	LONG $0x402e1262; WORD $0xe052 // VDPBF16PS Z24, Z26, Z12
+	LONG $0x402e1262; WORD $0xe952 // VDPBF16PS Z25, Z26, Z13
+	VBROADCASTSS                                (R8)(DI*1), Z26
+	LONG $0x402e1262; WORD $0xf052 // VDPBF16PS Z24, Z26, Z14
+	LONG $0x402e1262; WORD $0xf952 // VDPBF16PS Z25, Z26, Z15
+	VBROADCASTSS                                (R9), Z26
+	LONG $0x402e8262; WORD $0xc052 // VDPBF16PS Z24, Z26, Z16
+	LONG $0x402e8262; WORD $0xc952 // VDPBF16PS Z25, Z26, Z17
+	VBROADCASTSS                                (R9)(BX*1), Z26
+	LONG $0x402e8262; WORD $0xd052 // VDPBF16PS Z24, Z26, Z18
+	LONG $0x402e8262; WORD $0xd952 // VDPBF16PS Z25, Z26, Z19
+	VBROADCASTSS                                (R9)(BX*2), Z26
+	LONG $0x402e8262; WORD $0xe052 // VDPBF16PS Z24, Z26, Z20
+	LONG $0x402e8262; WORD $0xe952 // VDPBF16PS Z25, Z26, Z21
+	VBROADCASTSS                                (R9)(DI*1), Z26
+	LONG $0x402e8262; WORD $0xf052 // VDPBF16PS Z24, Z26, Z22
+	LONG $0x402e8262; WORD $0xf952 // VDPBF16PS Z25, Z26, Z23
+	ADDQ                                        R10, SI
+	ADDQ                                        R10, R8
+	ADDQ                                        R10, R9
+	ADDQ                                        R12, R11
+	DECQ                                        R13
+	JNZ                                         depth33
+	VBROADCASTSS                                alpha+88(FP), Z24
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	LEAQ                                        (SI)(BX*4), R8
+	LEAQ                                        (R8)(BX*4), R9
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite61
+	VMOVUPS                                     (SI), Z25
+	VFMADD213PS                                 Z25, Z24, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS                                     64(SI), Z0
+	VFMADD213PS                                 Z0, Z24, Z1
+	VMOVUPS                                     Z1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS                                     64(SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z3
+	VMOVUPS                                     Z3, 64(SI)(BX*1)
+	VMOVUPS                                     (SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z4
+	VMOVUPS                                     Z4, (SI)(BX*2)
+	VMOVUPS                                     64(SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z5
+	VMOVUPS                                     Z5, 64(SI)(BX*2)
+	VMOVUPS                                     (SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z6
+	VMOVUPS                                     Z6, (SI)(DI*1)
+	VMOVUPS                                     64(SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z7
+	VMOVUPS                                     Z7, 64(SI)(DI*1)
+	VMOVUPS                                     (R8), Z0
+	VFMADD213PS                                 Z0, Z24, Z8
+	VMOVUPS                                     Z8, (R8)
+	VMOVUPS                                     64(R8), Z0
+	VFMADD213PS                                 Z0, Z24, Z9
+	VMOVUPS                                     Z9, 64(R8)
+	VMOVUPS                                     (R8)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z10
+	VMOVUPS                                     Z10, (R8)(BX*1)
+	VMOVUPS                                     64(R8)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z11
+	VMOVUPS                                     Z11, 64(R8)(BX*1)
+	VMOVUPS                                     (R8)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z12
+	VMOVUPS                                     Z12, (R8)(BX*2)
+	VMOVUPS                                     64(R8)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z13
+	VMOVUPS                                     Z13, 64(R8)(BX*2)
+	VMOVUPS                                     (R8)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z14
+	VMOVUPS                                     Z14, (R8)(DI*1)
+	VMOVUPS                                     64(R8)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z15
+	VMOVUPS                                     Z15, 64(R8)(DI*1)
+	VMOVUPS                                     (R9), Z0
+	VFMADD213PS                                 Z0, Z24, Z16
+	VMOVUPS                                     Z16, (R9)
+	VMOVUPS                                     64(R9), Z0
+	VFMADD213PS                                 Z0, Z24, Z17
+	VMOVUPS                                     Z17, 64(R9)
+	VMOVUPS                                     (R9)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z18
+	VMOVUPS                                     Z18, (R9)(BX*1)
+	VMOVUPS                                     64(R9)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z19
+	VMOVUPS                                     Z19, 64(R9)(BX*1)
+	VMOVUPS                                     (R9)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z20
+	VMOVUPS                                     Z20, (R9)(BX*2)
+	VMOVUPS                                     64(R9)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z21
+	VMOVUPS                                     Z21, 64(R9)(BX*2)
+	VMOVUPS                                     (R9)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z22
+	VMOVUPS                                     Z22, (R9)(DI*1)
+	VMOVUPS                                     64(R9)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z23
+	VMOVUPS                                     Z23, 64(R9)(DI*1)
+	JMP                                         stored61
+
+overwrite61:
+	VMULPS  Z24, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z24, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPS  Z24, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z24, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPS  Z24, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z24, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPS  Z24, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z24, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+	VMULPS  Z24, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z24, Z9, Z9
+	VMOVUPS Z9, 64(R8)
+	VMULPS  Z24, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z24, Z11, Z11
+	VMOVUPS Z11, 64(R8)(BX*1)
+	VMULPS  Z24, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z24, Z13, Z13
+	VMOVUPS Z13, 64(R8)(BX*2)
+	VMULPS  Z24, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z24, Z15, Z15
+	VMOVUPS Z15, 64(R8)(DI*1)
+	VMULPS  Z24, Z16, Z16
+	VMOVUPS Z16, (R9)
+	VMULPS  Z24, Z17, Z17
+	VMOVUPS Z17, 64(R9)
+	VMULPS  Z24, Z18, Z18
+	VMOVUPS Z18, (R9)(BX*1)
+	VMULPS  Z24, Z19, Z19
+	VMOVUPS Z19, 64(R9)(BX*1)
+	VMULPS  Z24, Z20, Z20
+	VMOVUPS Z20, (R9)(BX*2)
+	VMULPS  Z24, Z21, Z21
+	VMOVUPS Z21, 64(R9)(BX*2)
+	VMULPS  Z24, Z22, Z22
+	VMOVUPS Z22, (R9)(DI*1)
+	VMULPS  Z24, Z23, Z23
+	VMOVUPS Z23, 64(R9)(DI*1)
+
+stored61:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile49
+
+tileDone49:
+tile50:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone50
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+
+depth34:
+	VMOVUPS                                     (R10), Z16
+	VMOVUPS                                     64(R10), Z17
+	VBROADCASTSS                                (SI), Z18
+	LONG $0x406eb262; WORD $0xc052 // VDPBF16PS Z16, Z18, Z0
+	LONG $0x406eb262; WORD $0xc952 // VDPBF16PS Z17, Z18, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z18
+	LONG $0x406eb262; WORD $0xd052 // VDPBF16PS Z16, Z18, Z2
+	LONG $0x406eb262; WORD $0xd952 // VDPBF16PS Z17, Z18, Z3
+	VBROADCASTSS                                (SI)(BX*2), Z18
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS Z17, Z18, Z5
+	VBROADCASTSS                                (SI)(DI*1), Z18
+	LONG $0x406eb262; WORD $0xf052 // VDPBF16PS Z16, Z18, Z6
+	LONG $0x406eb262; WORD $0xf952 // VDPBF16PS Z17, Z18, Z7
+	VBROADCASTSS                                (R8), Z18
+	LONG $0x406e3262; WORD $0xc052 // VDPBF16PS Z16, Z18, Z8
+	LONG $0x406e3262; WORD $0xc952 // VDPBF16PS Z17, Z18, Z9
+	VBROADCASTSS                                (R8)(BX*1), Z18
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS Z17, Z18, Z11
+	VBROADCASTSS                                (R8)(BX*2), Z18
+	LONG $0x406e3262; WORD $0xe052 // VDPBF16PS Z16, Z18, Z12
+	LONG $0x406e3262; WORD $0xe952 // VDPBF16PS Z17, Z18, Z13
+	VBROADCASTSS                                (R8)(DI*1), Z18
+	LONG $0x406e3262; WORD $0xf052 // VDPBF16PS Z16, Z18, Z14
+	LONG $0x406e3262; WORD $0xf952 // VDPBF16PS Z17, Z18, Z15
+	ADDQ                                        R9, SI
+	ADDQ                                        R9, R8
+	ADDQ                                        R11, R10
+	DECQ                                        R12
+	JNZ                                         depth34
+	VBROADCASTSS                                alpha+88(FP), Z16
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	LEAQ                                        (SI)(BX*4), R8
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite62
+	VMOVUPS                                     (SI), Z17
+	VFMADD213PS                                 Z17, Z16, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS                                     64(SI), Z0
+	VFMADD213PS                                 Z0, Z16, Z1
+	VMOVUPS                                     Z1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS                                     64(SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z3
+	VMOVUPS                                     Z3, 64(SI)(BX*1)
+	VMOVUPS                                     (SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z16, Z4
+	VMOVUPS                                     Z4, (SI)(BX*2)
+	VMOVUPS                                     64(SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z16, Z5
+	VMOVUPS                                     Z5, 64(SI)(BX*2)
+	VMOVUPS                                     (SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z6
+	VMOVUPS                                     Z6, (SI)(DI*1)
+	VMOVUPS                                     64(SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z7
+	VMOVUPS                                     Z7, 64(SI)(DI*1)
+	VMOVUPS                                     (R8), Z0
+	VFMADD213PS                                 Z0, Z16, Z8
+	VMOVUPS                                     Z8, (R8)
+	VMOVUPS                                     64(R8), Z0
+	VFMADD213PS                                 Z0, Z16, Z9
+	VMOVUPS                                     Z9, 64(R8)
+	VMOVUPS                                     (R8)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z10
+	VMOVUPS                                     Z10, (R8)(BX*1)
+	VMOVUPS                                     64(R8)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z11
+	VMOVUPS                                     Z11, 64(R8)(BX*1)
+	VMOVUPS                                     (R8)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z16, Z12
+	VMOVUPS                                     Z12, (R8)(BX*2)
+	VMOVUPS                                     64(R8)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z16, Z13
+	VMOVUPS                                     Z13, 64(R8)(BX*2)
+	VMOVUPS                                     (R8)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z14
+	VMOVUPS                                     Z14, (R8)(DI*1)
+	VMOVUPS                                     64(R8)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z15
+	VMOVUPS                                     Z15, 64(R8)(DI*1)
+	JMP                                         stored62
+
+overwrite62:
+	VMULPS  Z16, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z16, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPS  Z16, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z16, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPS  Z16, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z16, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPS  Z16, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z16, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+	VMULPS  Z16, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z16, Z9, Z9
+	VMOVUPS Z9, 64(R8)
+	VMULPS  Z16, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z16, Z11, Z11
+	VMOVUPS Z11, 64(R8)(BX*1)
+	VMULPS  Z16, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z16, Z13, Z13
+	VMOVUPS Z13, 64(R8)(BX*2)
+	VMULPS  Z16, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z16, Z15, Z15
+	VMOVUPS Z15, 64(R8)(DI*1)
+
+stored62:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000008, AX
+	JMP    tile50
+
+tileDone50:
+tile51:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone51
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+
+depth35:
+	VMOVUPS                                     (R9), Z8
+	VMOVUPS                                     64(R9), Z9
+	VBROADCASTSS                                (SI), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS Z9, Z10, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS Z9, Z10, Z3
+	VBROADCASTSS                                (SI)(BX*2), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS Z9, Z10, Z5
+	VBROADCASTSS                                (SI)(DI*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS Z9, Z10, Z7
+	ADDQ                                        R8, SI
+	ADDQ                                        R10, R9
+	DECQ                                        R11
+	JNZ                                         depth35
+	VBROADCASTSS                                alpha+88(FP), Z8
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite63
+	VMOVUPS                                     (SI), Z9
+	VFMADD213PS                                 Z9, Z8, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS                                     64(SI), Z0
+	VFMADD213PS                                 Z0, Z8, Z1
+	VMOVUPS                                     Z1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z8, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS                                     64(SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z8, Z3
+	VMOVUPS                                     Z3, 64(SI)(BX*1)
+	VMOVUPS                                     (SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z8, Z4
+	VMOVUPS                                     Z4, (SI)(BX*2)
+	VMOVUPS                                     64(SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z8, Z5
+	VMOVUPS                                     Z5, 64(SI)(BX*2)
+	VMOVUPS                                     (SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z8, Z6
+	VMOVUPS                                     Z6, (SI)(DI*1)
+	VMOVUPS                                     64(SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z8, Z7
+	VMOVUPS                                     Z7, 64(SI)(DI*1)
+	JMP                                         stored63
+
+overwrite63:
+	VMULPS  Z8, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z8, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPS  Z8, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z8, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z8, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+
+stored63:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile51
+
+tileDone51:
+tile52:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone52
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+
+depth36:
+	VMOVUPS                                     (R8), Z4
+	VMOVUPS                                     64(R8), Z5
+	VBROADCASTSS                                (SI), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS Z5, Z6, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS Z5, Z6, Z3
+	ADDQ                                        DI, SI
+	ADDQ                                        R9, R8
+	DECQ                                        R10
+	JNZ                                         depth36
+	VBROADCASTSS                                alpha+88(FP), Z4
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite64
+	VMOVUPS                                     (SI), Z5
+	VFMADD213PS                                 Z5, Z4, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS                                     64(SI), Z0
+	VFMADD213PS                                 Z0, Z4, Z1
+	VMOVUPS                                     Z1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z4, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS                                     64(SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z4, Z3
+	VMOVUPS                                     Z3, 64(SI)(BX*1)
+	JMP                                         stored64
+
+overwrite64:
+	VMULPS  Z4, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z4, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPS  Z4, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+
+stored64:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile52
+
+tileDone52:
+tile53:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone53
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+
+depth37:
+	VMOVUPS                                     (DI), Z2
+	VMOVUPS                                     64(DI), Z3
+	VBROADCASTSS                                (BX), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS Z3, Z4, Z1
+	ADDQ                                        SI, BX
+	ADDQ                                        R8, DI
+	DECQ                                        R9
+	JNZ                                         depth37
+	VBROADCASTSS                                alpha+88(FP), Z2
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, BX
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite65
+	VMOVUPS                                     (BX), Z3
+	VFMADD213PS                                 Z3, Z2, Z0
+	VMOVUPS                                     Z0, (BX)
+	VMOVUPS                                     64(BX), Z0
+	VFMADD213PS                                 Z0, Z2, Z1
+	VMOVUPS                                     Z1, 64(BX)
+	JMP                                         stored65
+
+overwrite65:
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (BX)
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(BX)
+
+stored65:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile53
+
+tileDone53:
+	ADDQ $0x00000080, c+0(FP)
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	SUBQ $0x00000020, n+72(FP)
+	JMP  wide5
+
+wideDone5:
+narrow5:
+	CMPQ    n+72(FP), $0x00
+	JLE     done5
+	MOVQ    $0x00000010, AX
+	CMPQ    n+72(FP), AX
+	CMOVQLT n+72(FP), AX
+	XORQ    CX, CX
+	BTSQ    AX, CX
+	DECQ    CX
+	KMOVW   CX, K1
+	MOVQ    m+64(FP), AX
+	MOVQ    a+16(FP), CX
+	MOVQ    c+0(FP), DX
+
+tile54:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone54
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+
+depth38:
+	VMOVUPS.Z                                   (R11), K1, Z12
+	VBROADCASTSS                                (SI), Z13
+	LONG $0x4816d262; WORD $0xc452 // VDPBF16PS Z12, Z13, Z0
+	VBROADCASTSS                                (SI)(BX*1), Z13
+	LONG $0x4816d262; WORD $0xcc52 // VDPBF16PS Z12, Z13, Z1
+	VBROADCASTSS                                (SI)(BX*2), Z13
+	LONG $0x4816d262; WORD $0xd452 // VDPBF16PS Z12, Z13, Z2
+	VBROADCASTSS                                (SI)(DI*1), Z13
+	LONG $0x4816d262; WORD $0xdc52 // VDPBF16PS Z12, Z13, Z3
+	VBROADCASTSS                                (R8), Z13
+	LONG $0x4816d262; WORD $0xe452 // VDPBF16PS Z12, Z13, Z4
+	VBROADCASTSS                                (R8)(BX*1), Z13
+	LONG $0x4816d262; WORD $0xec52 // VDPBF16PS Z12, Z13, Z5
+	VBROADCASTSS                                (R8)(BX*2), Z13
+	LONG $0x4816d262; WORD $0xf452 // VDPBF16PS Z12, Z13, Z6
+	VBROADCASTSS                                (R8)(DI*1), Z13
+	LONG $0x4816d262; WORD $0xfc52 // VDPBF16PS Z12, Z13, Z7
+	VBROADCASTSS                                (R9), Z13
+	LONG $0x48165262; WORD $0xc452 // VDPBF16PS Z12, Z13, Z8
+	VBROADCASTSS                                (R9)(BX*1), Z13
+	LONG $0x48165262; WORD $0xcc52 // VDPBF16PS Z12, Z13, Z9
+	VBROADCASTSS                                (R9)(BX*2), Z13
+	LONG $0x48165262; WORD $0xd452 // VDPBF16PS Z12, Z13, Z10
+	VBROADCASTSS                                (R9)(DI*1), Z13
+	LONG $0x48165262; WORD $0xdc52 // VDPBF16PS Z12, Z13, Z11
+	ADDQ                                        R10, SI
+	ADDQ                                        R10, R8
+	ADDQ                                        R10, R9
+	ADDQ                                        R12, R11
+	DECQ                                        R13
+	JNZ                                         depth38
+	VBROADCASTSS                                alpha+88(FP), Z12
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	LEAQ                                        (SI)(BX*4), R8
+	LEAQ                                        (R8)(BX*4), R9
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite66
+	VMOVUPS.Z                                   (SI), K1, Z13
+	VFMADD213PS                                 Z13, Z12, Z0
+	VMOVUPS                                     Z0, K1, (SI)
+	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z1
+	VMOVUPS                                     Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z                                   (SI)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z2
+	VMOVUPS                                     Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z                                   (SI)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z3
+	VMOVUPS                                     Z3, K1, (SI)(DI*1)
+	VMOVUPS.Z                                   (R8), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z4
+	VMOVUPS                                     Z4, K1, (R8)
+	VMOVUPS.Z                                   (R8)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z5
+	VMOVUPS                                     Z5, K1, (R8)(BX*1)
+	VMOVUPS.Z                                   (R8)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z6
+	VMOVUPS                                     Z6, K1, (R8)(BX*2)
+	VMOVUPS.Z                                   (R8)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z7
+	VMOVUPS                                     Z7, K1, (R8)(DI*1)
+	VMOVUPS.Z                                   (R9), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z8
+	VMOVUPS                                     Z8, K1, (R9)
+	VMOVUPS.Z                                   (R9)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z9
+	VMOVUPS                                     Z9, K1, (R9)(BX*1)
+	VMOVUPS.Z                                   (R9)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z10
+	VMOVUPS                                     Z10, K1, (R9)(BX*2)
+	VMOVUPS.Z                                   (R9)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z12, Z11
+	VMOVUPS                                     Z11, K1, (R9)(DI*1)
+	JMP                                         stored66
+
+overwrite66:
+	VMULPS  Z12, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPS  Z12, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPS  Z12, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPS  Z12, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+	VMULPS  Z12, Z4, Z4
+	VMOVUPS Z4, K1, (R8)
+	VMULPS  Z12, Z5, Z5
+	VMOVUPS Z5, K1, (R8)(BX*1)
+	VMULPS  Z12, Z6, Z6
+	VMOVUPS Z6, K1, (R8)(BX*2)
+	VMULPS  Z12, Z7, Z7
+	VMOVUPS Z7, K1, (R8)(DI*1)
+	VMULPS  Z12, Z8, Z8
+	VMOVUPS Z8, K1, (R9)
+	VMULPS  Z12, Z9, Z9
+	VMOVUPS Z9, K1, (R9)(BX*1)
+	VMULPS  Z12, Z10, Z10
+	VMOVUPS Z10, K1, (R9)(BX*2)
+	VMULPS  Z12, Z11, Z11
+	VMOVUPS Z11, K1, (R9)(DI*1)
+
+stored66:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile54
+
+tileDone54:
+tile55:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone55
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+
+depth39:
+	VMOVUPS.Z                                   (R10), K1, Z8
+	VBROADCASTSS                                (SI), Z9
+	LONG $0x4836d262; WORD $0xc052 // VDPBF16PS Z8, Z9, Z0
+	VBROADCASTSS                                (SI)(BX*1), Z9
+	LONG $0x4836d262; WORD $0xc852 // VDPBF16PS Z8, Z9, Z1
+	VBROADCASTSS                                (SI)(BX*2), Z9
+	LONG $0x4836d262; WORD $0xd052 // VDPBF16PS Z8, Z9, Z2
+	VBROADCASTSS                                (SI)(DI*1), Z9
+	LONG $0x4836d262; WORD $0xd852 // VDPBF16PS Z8, Z9, Z3
+	VBROADCASTSS                                (R8), Z9
+	LONG $0x4836d262; WORD $0xe052 // VDPBF16PS Z8, Z9, Z4
+	VBROADCASTSS                                (R8)(BX*1), Z9
+	LONG $0x4836d262; WORD $0xe852 // VDPBF16PS Z8, Z9, Z5
+	VBROADCASTSS                                (R8)(BX*2), Z9
+	LONG $0x4836d262; WORD $0xf052 // VDPBF16PS Z8, Z9, Z6
+	VBROADCASTSS                                (R8)(DI*1), Z9
+	LONG $0x4836d262; WORD $0xf852 // VDPBF16PS Z8, Z9, Z7
+	ADDQ                                        R9, SI
+	ADDQ                                        R9, R8
+	ADDQ                                        R11, R10
+	DECQ                                        R12
+	JNZ                                         depth39
+	VBROADCASTSS                                alpha+88(FP), Z8
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	LEAQ                                        (SI)(BX*4), R8
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite67
+	VMOVUPS.Z                                   (SI), K1, Z9
+	VFMADD213PS                                 Z9, Z8, Z0
+	VMOVUPS                                     Z0, K1, (SI)
+	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z1
+	VMOVUPS                                     Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z                                   (SI)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z2
+	VMOVUPS                                     Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z                                   (SI)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z3
+	VMOVUPS                                     Z3, K1, (SI)(DI*1)
+	VMOVUPS.Z                                   (R8), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z4
+	VMOVUPS                                     Z4, K1, (R8)
+	VMOVUPS.Z                                   (R8)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z5
+	VMOVUPS                                     Z5, K1, (R8)(BX*1)
+	VMOVUPS.Z                                   (R8)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z6
+	VMOVUPS                                     Z6, K1, (R8)(BX*2)
+	VMOVUPS.Z                                   (R8)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z7
+	VMOVUPS                                     Z7, K1, (R8)(DI*1)
+	JMP                                         stored67
+
+overwrite67:
+	VMULPS  Z8, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPS  Z8, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPS  Z8, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPS  Z8, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS Z4, K1, (R8)
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS Z5, K1, (R8)(BX*1)
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS Z6, K1, (R8)(BX*2)
+	VMULPS  Z8, Z7, Z7
+	VMOVUPS Z7, K1, (R8)(DI*1)
+
+stored67:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000008, AX
+	JMP    tile55
+
+tileDone55:
+tile56:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone56
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+
+depth40:
+	VMOVUPS.Z                                   (R9), K1, Z4
+	VBROADCASTSS                                (SI), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS Z4, Z5, Z0
+	VBROADCASTSS                                (SI)(BX*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS Z4, Z5, Z1
+	VBROADCASTSS                                (SI)(BX*2), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS Z4, Z5, Z2
+	VBROADCASTSS                                (SI)(DI*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS Z4, Z5, Z3
+	ADDQ                                        R8, SI
+	ADDQ                                        R10, R9
+	DECQ                                        R11
+	JNZ                                         depth40
+	VBROADCASTSS                                alpha+88(FP), Z4
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite68
+	VMOVUPS.Z                                   (SI), K1, Z5
+	VFMADD213PS                                 Z5, Z4, Z0
+	VMOVUPS                                     Z0, K1, (SI)
+	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z4, Z1
+	VMOVUPS                                     Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z                                   (SI)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z4, Z2
+	VMOVUPS                                     Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z                                   (SI)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z4, Z3
+	VMOVUPS                                     Z3, K1, (SI)(DI*1)
+	JMP                                         stored68
+
+overwrite68:
+	VMULPS  Z4, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPS  Z4, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPS  Z4, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+
+stored68:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile56
+
+tileDone56:
+tile57:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone57
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+
+depth41:
+	VMOVUPS.Z                                   (R8), K1, Z2
+	VBROADCASTSS                                (SI), Z3
+	LONG $0x4866f262; WORD $0xc252 // VDPBF16PS Z2, Z3, Z0
+	VBROADCASTSS                                (SI)(BX*1), Z3
+	LONG $0x4866f262; WORD $0xca52 // VDPBF16PS Z2, Z3, Z1
+	ADDQ                                        DI, SI
+	ADDQ                                        R9, R8
+	DECQ                                        R10
+	JNZ                                         depth41
+	VBROADCASTSS                                alpha+88(FP), Z2
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite69
+	VMOVUPS.Z                                   (SI), K1, Z3
+	VFMADD213PS                                 Z3, Z2, Z0
+	VMOVUPS                                     Z0, K1, (SI)
+	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z2, Z1
+	VMOVUPS                                     Z1, K1, (SI)(BX*1)
+	JMP                                         stored69
+
+overwrite69:
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+
+stored69:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile57
+
+tileDone57:
+tile58:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone58
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+
+depth42:
+	VMOVUPS.Z                                   (DI), K1, Z1
+	VBROADCASTSS                                (BX), Z2
+	LONG $0x486ef262; WORD $0xc152 // VDPBF16PS Z1, Z2, Z0
+	ADDQ                                        SI, BX
+	ADDQ                                        R8, DI
+	DECQ                                        R9
+	JNZ                                         depth42
+	VBROADCASTSS                                alpha+88(FP), Z1
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, BX
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite70
+	VMOVUPS.Z                                   (BX), K1, Z2
+	VFMADD213PS                                 Z2, Z1, Z0
+	VMOVUPS                                     Z0, K1, (BX)
+	JMP                                         stored70
+
+overwrite70:
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, K1, (BX)
+
+stored70:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile58
+
+tileDone58:
+	ADDQ $0x00000040, c+0(FP)
+	ADDQ $0x40, b+40(FP)
+	SUBQ $0x10, n+72(FP)
+	JMP  narrow5
+
+done5:
+	VZEROUPPER
+	RET
+
+// func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512F, AVX512VL
+TEXT ·pairAlong32AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ rows+32(FP), DX
+
+row5:
+	MOVQ AX, BX
+	MOVQ CX, SI
+	MOVQ cols+40(FP), DI
+
+vector21:
+	CMPQ                                            DI, $0x00000010
+	JLT                                             vectorDone21
+	VMOVUPS                                         (SI), Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	VMOVUPS                                         Y0, (BX)
+	ADDQ                                            $0x40, SI
+	ADDQ                                            $0x20, BX
+	SUBQ                                            $0x00000010, DI
+	JMP                                             vector21
+
+vectorDone21:
+	CMPQ                                            DI, $0x00
+	JEQ                                             noTail21
+	MOVQ                                            DI, R8
+	XORQ                                            R9, R9
+	BTSQ                                            R8, R9
+	DECQ                                            R9
+	KMOVW                                           R9, K1
+	VMOVUPS.Z                                       (SI), K1, Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	INCQ                                            DI
+	SHRQ                                            $0x01, DI
+	XORQ                                            R8, R8
+	BTSQ                                            DI, R8
+	DECQ                                            R8
+	KMOVW                                           R8, K1
+	VMOVUPS                                         Y0, K1, (BX)
+	ADDQ                                            $0x40, SI
+	ADDQ                                            $0x20, BX
+
+noTail21:
+	ADDQ srcRow+24(FP), CX
+	ADDQ dstRow+8(FP), AX
+	DECQ DX
+	JNZ  row5
+	VZEROUPPER
+	RET
+
+// func pairDown32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·pairDown32AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ srcRow+24(FP), DX
+	MOVQ rows+32(FP), BX
+
+rows1:
+	CMPQ BX, $0x00000002
+	JLT  rowsDone1
+	MOVQ AX, SI
+	MOVQ CX, DI
+	MOVQ cols+40(FP), R8
+
+vector22:
+	CMPQ                                            R8, $0x00000010
+	JLT                                             vectorDone22
+	VMOVUPS                                         (DI), Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	VPMOVZXWD                                       Y0, Z0
+	VMOVUPS                                         (DI)(DX*1), Z1
+	LONG $0x487ef262; WORD $0xc972 // VCVTNEPS2BF16 Z1, Y1
+	VPMOVZXWD                                       Y1, Z1
+	VPSLLD                                          $0x10, Z1, Z1
+	VPORD                                           Z1, Z0, Z0
+	VMOVUPS                                         Z0, (SI)
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, SI
+	SUBQ                                            $0x00000010, R8
+	JMP                                             vector22
+
+vectorDone22:
+	CMPQ                                            R8, $0x00
+	JEQ                                             noTail22
+	XORQ                                            R9, R9
+	BTSQ                                            R8, R9
+	DECQ                                            R9
+	KMOVW                                           R9, K1
+	VMOVUPS.Z                                       (DI), K1, Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	VPMOVZXWD                                       Y0, Z0
+	VMOVUPS.Z                                       (DI)(DX*1), K1, Z1
+	LONG $0x487ef262; WORD $0xc972 // VCVTNEPS2BF16 Z1, Y1
+	VPMOVZXWD                                       Y1, Z1
+	VPSLLD                                          $0x10, Z1, Z1
+	VPORD                                           Z1, Z0, Z0
+	VMOVUPS                                         Z0, K1, (SI)
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, SI
+
+noTail22:
+	MOVQ   DX, SI
+	IMUL3Q $0x02, SI, SI
+	ADDQ   SI, CX
+	ADDQ   dstRow+8(FP), AX
+	SUBQ   $0x00000002, BX
+	JMP    rows1
+
+rowsDone1:
+rows2:
+	CMPQ BX, $0x00000001
+	JLT  rowsDone2
+	MOVQ AX, SI
+	MOVQ CX, DI
+	MOVQ cols+40(FP), R8
+
+vector23:
+	CMPQ                                            R8, $0x00000010
+	JLT                                             vectorDone23
+	VMOVUPS                                         (DI), Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	VPMOVZXWD                                       Y0, Z0
+	VMOVUPS                                         Z0, (SI)
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, SI
+	SUBQ                                            $0x00000010, R8
+	JMP                                             vector23
+
+vectorDone23:
+	CMPQ                                            R8, $0x00
+	JEQ                                             noTail23
+	XORQ                                            R9, R9
+	BTSQ                                            R8, R9
+	DECQ                                            R9
+	KMOVW                                           R9, K1
+	VMOVUPS.Z                                       (DI), K1, Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	VPMOVZXWD                                       Y0, Z0
+	VMOVUPS                                         Z0, K1, (SI)
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, SI
+
+noTail23:
+	MOVQ   DX, SI
+	IMUL3Q $0x01, SI, SI
+	ADDQ   SI, CX
+	ADDQ   dstRow+8(FP), AX
+	SUBQ   $0x00000001, BX
+	JMP    rows2
+
+rowsDone2:
 	VZEROUPPER
 	RET

@@ -1,5 +1,6 @@
-// Package gemm multiplies and copies strided matrices on the calling goroutine.
-// For float32 it has AVX2 and AVX-512 kernels, and otherwise gonum serves.
+// Package gemm multiplies and copies strided matrices, with kernels for AVX2,
+// AVX-512 and NEON. [Product] takes matrices of any size and uses every thread.
+// The rest works on the calling goroutine, and suits matrices that fit its cache.
 //
 // A result must not overlap an operand. Sizes that do not agree are a bug in
 // the caller, and panic before any kernel runs.
@@ -60,18 +61,14 @@ func (m Matrix[T]) Row(i int) []T { return unsafe.Slice(m.Band(i, 1).first, m.co
 // Band returns the given number of rows, from row i on.
 func (m Matrix[T]) Band(i, rows int) Matrix[T] {
 	require(0 <= i && 0 < rows && rows <= m.rows-i)
-	return Matrix[T]{(*T)(m.address(i, 0)), rows, m.cols, m.stride}
+	return Matrix[T]{m.at(i, 0), rows, m.cols, m.stride}
 }
 
 // Block returns the part of m that has the given size and starts at (i, j).
 func (m Matrix[T]) Block(i, j, rows, cols int) Matrix[T] {
 	require(0 <= i && 0 < rows && rows <= m.rows-i && 0 <= j && 0 < cols && cols <= m.cols-j)
-	return Matrix[T]{(*T)(m.address(i, j)), rows, cols, m.stride}
+	return Matrix[T]{m.at(i, j), rows, cols, m.stride}
 }
 
-func (m Matrix[T]) address(i, j int) unsafe.Pointer {
-	return unsafe.Add(unsafe.Pointer(m.first), (i*m.stride+j)*int(unsafe.Sizeof(*m.first)))
-}
-
-// at returns the address of element (i, j) for a kernel. T must be float32.
-func (m Matrix[T]) at(i, j int) *float32 { return (*float32)(m.address(i, j)) }
+// at returns the address of element (i, j), which must exist.
+func (m Matrix[T]) at(i, j int) *T { return past(m.first, i*m.stride+j) }

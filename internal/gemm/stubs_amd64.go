@@ -5,22 +5,49 @@
 package gemm
 
 //go:noescape
-func productAVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
 
 //go:noescape
-func dotsAVX2(y *float32, x *float32, b *float32, bRow int, n int, k int, alpha float32, add bool)
+func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
 
 //go:noescape
-func copyAVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+func copy32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func productAVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
 
 //go:noescape
-func dotsAVX512(y *float32, x *float32, b *float32, bRow int, n int, k int, alpha float32, add bool)
+func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
 
 //go:noescape
-func copyAVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+func copy32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func transposeAVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
+
+//go:noescape
+func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
+
+//go:noescape
+func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+
+//go:noescape
+func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
+
+//go:noescape
+func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
+
+//go:noescape
+func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+
+//go:noescape
+func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+
+//go:noescape
+func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+
+//go:noescape
+func pairDown32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)

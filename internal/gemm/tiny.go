@@ -13,7 +13,8 @@ const (
 // and reports whether it did. It declines invalid arguments and an alpha of 0.
 func Tiny(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda int,
 	b []float32, ldb int, beta float32, c []float32, ldc int) bool {
-	if active == none || m > tinySide || n > maxCols || k > maxDot || alpha == 0 || !Fits(len(c), m, n, ldc) {
+	kernels := &chosen.for32
+	if !kernels.vectorized || m > tinySide || n > maxCols || k > maxDot || alpha == 0 || !Fits(len(c), m, n, ldc) {
 		return false
 	}
 	if tB == blas.Trans && k == 1 && ldb == 1 { // a column without gaps is a row
@@ -38,14 +39,12 @@ func Tiny(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda in
 	}
 	switch {
 	case plainB:
-		product(&c[0], ldc, &a[0], aRow, aCol, &b[0], ldb, m, n, k, alpha, add)
+		kernels.full.product(&c[0], ldc, &a[0], aRow, aCol, &b[0], ldb, kernels.full.width, m, n, k, alpha, add)
 	case plainA && k >= shallow:
-		for i := range m {
-			dots(&c[i*ldc], &a[i*lda], &b[0], ldb, n, k, alpha, add)
-		}
+		kernels.dots(&c[0], ldc, &a[0], lda, &b[0], ldb, m, n, k, alpha, add)
 	default:
 		for i := range m { // a row of C is B times a row of A, taken as a column
-			product(&c[i*ldc], 1, &b[0], ldb, 1, &a[i*aRow], aCol, n, 1, k, alpha, add)
+			kernels.full.product(&c[i*ldc], 1, &b[0], ldb, 1, &a[i*aRow], aCol, 0, n, 1, k, alpha, add)
 		}
 	}
 	return true

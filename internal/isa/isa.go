@@ -40,3 +40,7 @@ func Best() Set {
 	sets := Available()
 	return sets[len(sets)-1]
 }
+
+// HasBFloat16 reports whether AVX512 is available, with its instructions that
+// round to bfloat16 and multiply it.
+func HasBFloat16() bool { return Best() == AVX512 && cpu.X86.HasAVX512BF16 }

@@ -8,10 +8,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-const copyParameters = "dst *float32, dstRow int, src *float32, srcRow, rows, cols int"
-
 func (t target) copyRows() {
-	function("copy"+t.Name, copyParameters)
+	t.function("copy", moveParameters)
 	dstTop, srcTop := load("dst"), load("src")
 	simd.Repeat("row", load("rows"), func() {
 		dst, src := clone(dstTop), clone(srcTop)
@@ -26,14 +24,19 @@ func (t target) copyRows() {
 	simd.Return()
 }
 
-// transpose moves blocks of 8×8, and serves AVX-512 as well.
+// transpose moves blocks of 8×8 float32, and serves AVX-512 as well.
 func transpose() {
 	const side, half = 8, 4
-	function("transposeAVX2", copyParameters)
+	target{ISA: simd.AVX2, element: float32s}.function("transpose", moveParameters)
 	dstRow, srcRow := load("dstRow"), load("srcRow")
 	while("band", simd.Argument("rows"), side, func() {
 		dst, src := newRows(simd.Argument("dst"), half, dstRow), newRows(simd.Argument("src"), side, srcRow)
+		ahead := src.below(2 * side)
 		while("block", load("cols"), side, func() {
+			for i := range side {
+				build.PREFETCHT0(ahead.at(i))
+			}
+			ahead.advance(operand.U8(side * float32s.size))
 			for range side / half {
 				// Rows i and i+4 share a register, so no shuffle crosses its middle.
 				var in [half]reg.VecVirtual
@@ -45,12 +48,12 @@ func transpose() {
 				for i, column := range transposeHalves(in) {
 					build.VMOVUPS(column, dst.at(i))
 				}
-				src.advance(operand.U8(half * floatBytes))
+				src.advance(operand.U8(half * float32s.size))
 				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: half}, dst.bases[0])
 			}
 		})
 		skipRows(simd.Argument("src"), srcRow, side)
-		build.ADDQ(operand.U8(side*floatBytes), simd.Argument("dst"))
+		build.ADDQ(operand.U8(side*float32s.size), simd.Argument("dst"))
 	})
 	simd.Return()
 }

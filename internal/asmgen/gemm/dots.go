@@ -8,78 +8,149 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// chains is the number of independent sums that hides the latency of FMA.
-const chains = 4
-
-// dots takes four rows of B at a time, and then each of the rest in four parts.
+// dots takes one row from each quarter of B at a time, and then the rest singly.
+// Memory serves four long streams half as fast again as four neighbouring rows.
 func (t target) dots() {
-	function("dots"+t.Name, "y, x, b *float32, bRow, n, k int, alpha float32, add bool")
-	y, top, stride, left := load("y"), load("b"), load("bRow"), load("n")
-	for _, height := range []int{chains, 1} {
-		while("rows", left, height, func() {
-			results := t.reduce(t.multiplyRows(newRows(top, height, stride), height), height)
-			alpha, overwrite := build.XMM(), simd.NewLabel("overwrite")
-			build.VBROADCASTSS(simd.Argument("alpha"), alpha)
-			build.VMULPS(alpha, results, results)
-			build.CMPB(simd.Argument("add"), operand.U8(0))
-			build.JEQ(overwrite)
-			build.VADDPS(simd.Load(height*floatBytes, operand.Mem{Base: y}), results, results)
-			simd.Here(overwrite)
-			simd.Move(height*floatBytes, results, operand.Mem{Base: y})
-			build.ADDQ(operand.U8(height*floatBytes), y)
-			skipRows(top, stride, height)
+	t.function("dots", dotsParameters)
+	quarter := load("n")
+	build.SHRQ(operand.U8(2), quarter)
+	bApart, cApart := build.AllocLocal(8), build.AllocLocal(8)
+	for _, apart := range []struct {
+		local operand.Mem
+		bytes operand.Op
+	}{{bApart, simd.Argument("bRow")}, {cApart, operand.U32(t.size)}} {
+		bytes := clone(apart.bytes)
+		build.IMULQ(quarter, bytes)
+		build.MOVQ(bytes, apart.local)
+	}
+
+	// columns emits a loop that does width columns of C at a time.
+	columns := func(width int, heights []int, tile func(aTop, cTop reg.Register, height int)) {
+		while("columns", simd.Argument("n"), width, func() {
+			left, aTop, cTop := load("m"), load("a"), load("c")
+			for _, height := range heights {
+				while("tile", left, height, func() {
+					tile(aTop, cTop, height)
+					skipRows(aTop, simd.Argument("aRow"), height)
+					skipRows(cTop, simd.Argument("cRow"), height)
+				})
+			}
+			build.ADDQ(load("bRow"), simd.Argument("b"))
+			build.ADDQ(operand.U8(t.size), simd.Argument("c"))
 		})
 	}
+	columns(streams, []int{3, 2, 1}, func(aTop, cTop reg.Register, height int) {
+		c := clone(cTop)
+		for _, sums := range t.multiplyStreams(aTop, height, bApart) {
+			t.storeTotals(t.totals(sums), newRows(c, streams, clone(cApart)))
+			build.ADDQ(simd.Argument("cRow"), c)
+		}
+	})
+	skipRows(simd.Argument("b"), bApart, streams-1)
+	skipRows(simd.Argument("c"), cApart, streams-1)
+	columns(1, []int{1}, func(aTop, cTop reg.Register, _ int) {
+		t.storeTotals(t.totals([]reg.VecVirtual{t.multiplyRow(aTop)}), newRows(cTop, 1, nil))
+	})
 	simd.Return()
 }
 
-// multiplyRows returns the lane by lane sums of x times each row or, for a
-// single row, times each part of it.
-func (t target) multiplyRows(b rows, height int) (sums [chains]reg.VecVirtual) {
-	for i := range sums {
-		sums[i] = t.zero()
-	}
-	x, left := load("x"), load("k")
-	step := func(a access, sums []reg.VecVirtual) {
-		factor := a.load(operand.Mem{Base: x})
-		for i := range height {
-			build.VFMADD231PS(a.load(b.at(i)), factor, sums[i])
+// multiplyStreams returns the lane by lane sums of rows of A times rows of B.
+func (t target) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem) [][]reg.VecVirtual {
+	sums := t.zeros(height, streams)
+	aRows, bRows := newRows(aTop, height, load("aRow")), newRows(simd.Argument("b"), streams, clone(bApart))
+	t.along(load("k"), func(a access) {
+		together := height
+		if a.mask != nil {
+			together = 1 // leaves a register for the mask
 		}
-		build.ADDQ(operand.U8(t.Bytes), x)
-		b.advance(operand.U8(t.Bytes))
-	}
-	if height == 1 {
-		while("parts", left, chains*t.lanes(), func() {
-			for i := range sums {
-				step(t.whole(), sums[i:])
+		for top := 0; top < height; top += together {
+			factors := make([]reg.VecVirtual, together)
+			for i := range factors {
+				factors[i] = a.load(aRows.at(top + i))
 			}
-		})
-	}
-	t.along(left, func(a access) { step(a, sums[:]) })
+			for j := range streams {
+				b := a.load(bRows.at(j))
+				for i, factor := range factors {
+					t.mulAdd(b, factor, sums[top+i][j])
+				}
+			}
+		}
+		aRows.advance(operand.U8(t.Bytes))
+		bRows.advance(operand.U8(t.Bytes))
+	})
 	return sums
 }
 
-// reduce returns a register that starts with the total of each row.
-func (t target) reduce(sums [chains]reg.VecVirtual, height int) reg.Register {
-	if height == 1 {
-		build.VADDPS(sums[1], sums[0], sums[0])
-		build.VADDPS(sums[3], sums[2], sums[2])
-		build.VADDPS(sums[2], sums[0], sums[0])
+// multiplyRow returns the lane by lane sums of one row of A times one of B.
+func (t target) multiplyRow(aTop reg.Register) reg.VecVirtual {
+	sums := t.zeros(1, streams)[0]
+	x, y, left := clone(aTop), load("b"), load("k")
+	step := func(a access, sum reg.VecVirtual) {
+		t.mulAdd(a.load(operand.Mem{Base: y}), a.load(operand.Mem{Base: x}), sum)
+		build.ADDQ(operand.U8(t.Bytes), x)
+		build.ADDQ(operand.U8(t.Bytes), y)
 	}
-	var halves [chains]reg.Register
-	for i := range halves {
-		halves[i] = sums[i%height].AsY()
-		if t.ISA == simd.AVX512 && i < height {
+	while("parts", left, streams*t.lanes(), func() {
+		for _, sum := range sums {
+			step(t.whole(), sum)
+		}
+	})
+	t.along(left, func(a access) { step(a, sums[0]) })
+	t.add(sums[1], sums[0])
+	t.add(sums[3], sums[2])
+	t.add(sums[2], sums[0])
+	return sums[0]
+}
+
+func (t target) add(x, sum reg.Register) { pick(t.element, build.VADDPS, build.VADDPD)(x, sum, sum) }
+
+// totals returns registers that start with the total of each vector's lanes.
+func (t target) totals(sums []reg.VecVirtual) (totals []reg.Register) {
+	const half = 16 // bytes, across which a horizontal sum does not reach
+	var level []reg.Register
+	for _, sum := range sums {
+		if t.ISA == simd.AVX512 {
 			upper := build.YMM()
-			build.VEXTRACTF64X4(operand.U8(1), sums[i], upper)
-			build.VADDPS(upper, halves[i], halves[i])
+			build.VEXTRACTF64X4(operand.U8(1), sum, upper)
+			t.add(upper, sum.AsY())
+		}
+		level = append(level, sum.AsY())
+	}
+	for width := t.size; width < half; width *= 2 {
+		var next []reg.Register
+		for i := 0; i < len(level); i += 2 {
+			pick(t.element, build.VHADDPS, build.VHADDPD)(level[min(i+1, len(level)-1)], level[i], level[i])
+			next = append(next, level[i])
+		}
+		level = next
+	}
+	for _, v := range level {
+		packed := build.XMM()
+		build.VEXTRACTF128(operand.U8(1), v, packed)
+		t.add(v.(reg.Vec).AsX(), packed)
+		totals = append(totals, packed)
+		for offset := t.size; offset < half && len(totals) < len(sums); offset += t.size {
+			total := build.XMM()
+			build.VPSRLDQ(operand.U8(offset), packed, total)
+			totals = append(totals, total)
 		}
 	}
-	pairs, others, results := build.YMM(), build.YMM(), build.XMM()
-	build.VHADDPS(halves[1], halves[0], pairs)
-	build.VHADDPS(halves[3], halves[2], others)
-	build.VHADDPS(others, pairs, pairs)
-	build.VEXTRACTF128(operand.U8(1), pairs, results)
-	build.VADDPS(pairs.AsX(), results, results)
-	return results
+	return totals
+}
+
+// storeTotals scales each total and adds it to C, or overwrites C.
+func (t target) storeTotals(totals []reg.Register, c rows) {
+	alpha := simd.Load(t.size, simd.Argument("alpha"))
+	byMode(func() {
+		for j, total := range totals {
+			pick(t.element, build.VFMADD213SS, build.VFMADD213SD)(c.at(j), alpha, total)
+		}
+	}, func() {
+		for _, total := range totals {
+			pick(t.element, build.VMULSS, build.VMULSD)(alpha, total, total)
+		}
+	})
+	for j, total := range totals {
+		simd.Move(t.size, total, c.at(j))
+	}
 }

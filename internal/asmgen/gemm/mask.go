@@ -31,18 +31,22 @@ func (t target) whole() access { return access{target: t} }
 
 // first returns an access to the first n lanes, from none to all.
 func (t target) first(n operand.Op) access {
+	words := clone(n) // masks are of 32-bit lanes, whatever the type
+	if t.element != float32s {
+		build.ADDQ(words, words)
+	}
 	if t.ISA == simd.AVX512 {
 		bits, mask := build.GP64(), build.K()
 		build.XORQ(bits, bits)
-		build.BTSQ(clone(n), bits)
+		build.BTSQ(words, bits)
 		build.DECQ(bits)
 		build.KMOVW(bits.As32(), mask)
 		return access{t, mask}
 	}
-	table, back, mask := build.GP64(), clone(n), t.Vector()
+	table, mask := build.GP64(), t.Vector()
 	build.LEAQ(t.masks, table)
-	build.NEGQ(back)
-	build.VMOVUPS(operand.Mem{Base: table, Index: back, Scale: floatBytes}, mask)
+	build.NEGQ(words)
+	build.VMOVUPS(operand.Mem{Base: table, Index: words, Scale: 4}, mask)
 	return access{t, mask}
 }
 

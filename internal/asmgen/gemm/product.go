@@ -8,13 +8,18 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
+// An accumulator adds the products of the lanes of a and b to sum.
+type accumulator func(a, b, sum reg.Register)
+
 // product covers C with strips two vectors wide, and then with masked strips
-// of one. Each strip of B stays in the first-level cache while A passes by.
-func (t target) product() {
-	function("product"+t.Name,
-		"c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, m, n, k int, alpha float32, add bool")
+// of one.
+func (t target) product(name string, accumulate accumulator) {
+	t.function(name, productParameters)
 	n := simd.Argument("n")
-	while("wide", n, 2*t.lanes(), func() { t.whole().strip(2) })
+	while("wide", n, 2*t.lanes(), func() {
+		t.whole().strip(2, accumulate)
+		build.ADDQ(load("bStrip"), simd.Argument("b"))
+	})
 
 	narrow, done := simd.NewLabel("narrow"), simd.NewLabel("done")
 	simd.Here(narrow)
@@ -23,7 +28,8 @@ func (t target) product() {
 	width := clone(operand.U32(t.lanes()))
 	build.CMPQ(n, width)
 	build.CMOVQLT(n, width)
-	t.first(width).strip(1)
+	t.first(width).strip(1, accumulate)
+	build.ADDQ(operand.U8(t.Bytes), simd.Argument("b"))
 	build.SUBQ(operand.U8(t.lanes()), n)
 	build.JMP(narrow)
 	simd.Here(done)
@@ -31,29 +37,35 @@ func (t target) product() {
 }
 
 // strip emits the tiles of one strip of columns, tallest first, and moves the
-// arguments b and c on to the next.
-func (a access) strip(vectors int) {
+// argument c on to the next.
+func (a access) strip(vectors int, accumulate accumulator) {
 	left, aTop, cTop := load("m"), load("a"), load("c")
 	for _, height := range a.heights {
 		while("tile", left, height, func() {
-			a.storeTile(a.multiplyTile(aTop, height, vectors), cTop)
+			a.prefetchTile(cTop, height, vectors)
+			a.storeTile(a.multiplyTile(aTop, height, vectors, accumulate), cTop)
 			skipRows(aTop, simd.Argument("aRow"), height)
 			skipRows(cTop, simd.Argument("cRow"), height)
 		})
 	}
-	build.ADDQ(operand.U32(vectors*a.Bytes), simd.Argument("b"))
 	build.ADDQ(operand.U32(vectors*a.Bytes), simd.Argument("c"))
+}
+
+// prefetchTile asks for a tile of C, which arrives while its sums are formed.
+func (a access) prefetchTile(cTop reg.Register, height, vectors int) {
+	const line = 64
+	cRows := newRows(cTop, height, load("cRow"))
+	for i := range height {
+		for end := vectors * a.Bytes; end > 0; end -= line {
+			build.PREFETCHT0(cRows.at(i).Offset(end - 1))
+		}
+	}
 }
 
 // multiplyTile returns the registers of a tile of A·B. A is only ever
 // broadcast, so it may have any strides and needs no packing.
-func (a access) multiplyTile(aTop reg.Register, height, vectors int) [][]reg.VecVirtual {
-	sums := make([][]reg.VecVirtual, height)
-	for i := range sums {
-		for range vectors {
-			sums[i] = append(sums[i], a.zero())
-		}
-	}
+func (a access) multiplyTile(aTop reg.Register, height, vectors int, accumulate accumulator) [][]reg.VecVirtual {
+	sums := a.zeros(height, vectors)
 	aRows, aCol := newRows(aTop, height, load("aRow")), load("aCol")
 	b, bRow := load("b"), load("bRow")
 	simd.Repeat("depth", load("k"), func() {
@@ -62,10 +74,9 @@ func (a access) multiplyTile(aTop reg.Register, height, vectors int) [][]reg.Vec
 			row[j] = a.load(operand.Mem{Base: b, Disp: j * a.Bytes})
 		}
 		for i := range sums {
-			factor := a.Vector()
-			build.VBROADCASTSS(aRows.at(i), factor)
+			factor := a.broadcast(aRows.at(i))
 			for j, sum := range sums[i] {
-				build.VFMADD231PS(row[j], factor, sum)
+				accumulate(row[j], factor, sum)
 			}
 		}
 		aRows.advance(aCol)
@@ -76,8 +87,7 @@ func (a access) multiplyTile(aTop reg.Register, height, vectors int) [][]reg.Vec
 
 // storeTile scales a tile and adds it to C, or overwrites C without reading it.
 func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
-	alpha := a.Vector()
-	build.VBROADCASTSS(simd.Argument("alpha"), alpha)
+	alpha := a.broadcast(simd.Argument("alpha"))
 	cRows := newRows(cTop, len(sums), load("cRow"))
 	each := func(combine func(sum reg.VecVirtual, c operand.Mem)) {
 		for i := range sums {
@@ -88,12 +98,10 @@ func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
 			}
 		}
 	}
-	overwrite, stored := simd.NewLabel("overwrite"), simd.NewLabel("stored")
-	build.CMPB(simd.Argument("add"), operand.U8(0))
-	build.JEQ(overwrite)
-	each(func(sum reg.VecVirtual, c operand.Mem) { build.VFMADD213PS(a.load(c), alpha, sum) })
-	build.JMP(stored)
-	simd.Here(overwrite)
-	each(func(sum reg.VecVirtual, _ operand.Mem) { build.VMULPS(alpha, sum, sum) })
-	simd.Here(stored)
+	scaleAndAdd, scale := pick(a.element, build.VFMADD213PS, build.VFMADD213PD), pick(a.element, build.VMULPS, build.VMULPD)
+	byMode(func() {
+		each(func(sum reg.VecVirtual, c operand.Mem) { scaleAndAdd(a.load(c), alpha, sum) })
+	}, func() {
+		each(func(sum reg.VecVirtual, _ operand.Mem) { scale(alpha, sum, sum) })
+	})
 }

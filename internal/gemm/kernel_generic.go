@@ -1,0 +1,91 @@
+package gemm
+
+import "unsafe"
+
+const genericWidth = 8
+
+// generic returns the kernels in plain Go, which work everywhere.
+func generic[T Float]() kernels[T] {
+	return kernels[T]{
+		full:      multiplier[T]{height: 4, width: genericWidth, panelBytes: 128 << 10, product: productGeneric[T]},
+		dots:      dotsGeneric[T],
+		copy:      copyGeneric[T],
+		transpose: transposeGeneric[T],
+	}
+}
+
+// past returns the address n elements after p.
+func past[T Float](p *T, n int) *T {
+	return (*T)(unsafe.Add(unsafe.Pointer(p), n*int(unsafe.Sizeof(*p))))
+}
+
+// store scales sums and adds them to a row of C, or overwrites it.
+func store[T Float](c *T, alpha T, add bool, sums ...T) {
+	row := unsafe.Slice(c, len(sums))
+	for j, sum := range sums {
+		if add {
+			row[j] += alpha * sum
+		} else {
+			row[j] = alpha * sum
+		}
+	}
+}
+
+func productGeneric[T Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool) {
+	whole := n - n%genericWidth
+	for i := range m {
+		x := past(a, i*aRow)
+		for j := 0; j < whole; j += genericWidth {
+			strip := past(b, j/genericWidth*bStrip)
+			var s0, s1, s2, s3, s4, s5, s6, s7 T
+			for l := range k {
+				f, y := *past(x, l*aCol), (*[genericWidth]T)(unsafe.Pointer(past(strip, l*bRow)))
+				s0, s1, s2, s3 = s0+f*y[0], s1+f*y[1], s2+f*y[2], s3+f*y[3]
+				s4, s5, s6, s7 = s4+f*y[4], s5+f*y[5], s6+f*y[6], s7+f*y[7]
+			}
+			store(past(c, i*cRow+j), alpha, add, s0, s1, s2, s3, s4, s5, s6, s7)
+		}
+		for j := whole; j < n; j++ {
+			column := past(b, whole/genericWidth*bStrip+j-whole)
+			var sum T
+			for l := range k {
+				sum += *past(x, l*aCol) * *past(column, l*bRow)
+			}
+			store(past(c, i*cRow+j), alpha, add, sum)
+		}
+	}
+}
+
+func dotsGeneric[T Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool) {
+	for j := range n {
+		for i := range m {
+			x, y := unsafe.Slice(past(a, i*aRow), k), unsafe.Slice(past(b, j*bRow), k)
+			var s0, s1, s2, s3 T
+			for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
+				s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
+			}
+			for l, f := range x {
+				s0 += f * y[l]
+			}
+			store(past(c, i*cRow+j), alpha, add, (s0+s1)+(s2+s3))
+		}
+	}
+}
+
+func copyGeneric[T Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
+	for i := range rows {
+		copy(unsafe.Slice(past(dst, i*dstRow), cols), unsafe.Slice(past(src, i*srcRow), cols))
+	}
+}
+
+// transposeGeneric takes any sizes.
+func transposeGeneric[T Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
+	for top := 0; top < rows; top += transposeSide {
+		for j := range cols {
+			to, from := unsafe.Slice(past(dst, j*dstRow+top), min(transposeSide, rows-top)), past(src, top*srcRow+j)
+			for i := range to {
+				to[i] = *past(from, i*srcRow)
+			}
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package gemm
+
+import (
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gorgonia-rope/rope/internal/guard"
+)
+
+// precisions returns those that differ with the chosen kernels.
+func precisions() []Precision {
+	if HasBFloat16() {
+		return []Precision{Full, BFloat16}
+	}
+	return []Precision{Full}
+}
+
+// shapes are m, n and k of products that take each method, and cross each limit
+// on a block in turn.
+var shapes = [][3]int{
+	{1, 1, 1}, {1, 70, 1}, {70, 1, 33}, {1, 301, 291}, {3, 131, 301}, {301, 3, 131}, {11, 67, 203},
+	{29, 75, 41}, {1101, 35, 19}, {27, 1201, 21}, {26, 35, 2101},
+}
+
+// eachForm calls f with a and b in each combination of storage orders.
+func eachForm[T Float](a, aT, b, bT Matrix[T], f func(a, b Operand[T])) {
+	for _, left := range []Operand[T]{a.Plain(), aT.Transposed()} {
+		for _, right := range []Operand[T]{b.Plain(), bT.Transposed()} {
+			f(left, right)
+		}
+	}
+}
+
+// reference returns A·B by the definition, with each element passed through round.
+func reference[T Float](a, b Matrix[T], round func(T) T) Matrix[T] {
+	c := Dense(make([]T, a.rows*b.cols), a.rows, b.cols)
+	for i := range a.rows {
+		sums := c.Row(i)
+		for l, x := range a.Row(i) {
+			for j, y := range b.Row(l) {
+				sums[j] += round(x) * round(y)
+			}
+		}
+	}
+	return c
+}
+
+func TestProduct(t *testing.T) { eachKernel(t, testProduct[float32], testProduct[float64]) }
+
+func testProduct[T Float](t *testing.T, rng *rand.Rand) {
+	sizes := slices.Clone(shapes)
+	for range 40 {
+		sizes = append(sizes, [3]int{1 + rng.IntN(60), 1 + rng.IntN(100), 1 + rng.IntN(70)})
+	}
+	for _, size := range sizes {
+		m, n, k := size[0], size[1], size[2]
+		a, _ := random[T](rng, m, k)
+		b, _ := random[T](rng, k, n)
+		sums := reference(a, b, func(x T) T { return x })
+		eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[T]) {
+			for _, precision := range precisions() {
+				mode := Mode(rng.IntN(2) == 0)
+				expect(t, rng, m, n, func(c Matrix[T]) { Product(c, a, b, -0.5, mode, precision) }, func(i, j int, old T) T {
+					if mode == Set {
+						old = 0
+					}
+					return old - 0.5*sums.Row(i)[j]
+				})
+			}
+		})
+	}
+}
+
+// toBFloat16 rounds to eight significant bits, to nearest even.
+func toBFloat16(x float32) float32 {
+	fraction, exponent := math.Frexp(float64(x))
+	return float32(math.Ldexp(math.RoundToEven(fraction*256), exponent-8))
+}
+
+func TestBFloat16RoundsOperandsAndNotSums(t *testing.T) {
+	round := toBFloat16
+	if !HasBFloat16() {
+		round = func(x float32) float32 { return x }
+	}
+	rng := rand.New(rand.NewPCG(3, 4))
+	for _, size := range shapes {
+		m, n, k := size[0], size[1], size[2]
+		// One operand has integers of ten bits, of which a quarter are ties, and the
+		// other small ones. So the sums are exact in float32, but not in bfloat16.
+		for wide := range 2 {
+			a, _ := random[float32](rng, m, k)
+			b, _ := random[float32](rng, k, n)
+			x := []Matrix[float32]{a, b}[wide]
+			for i := range x.rows {
+				for j := range x.cols {
+					x.Row(i)[j] = float32(rng.IntN(2047) - 1023)
+				}
+			}
+			sums := reference(a, b, round)
+			eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[float32]) {
+				expect(t, rng, m, n, func(c Matrix[float32]) { Product(c, a, b, 1, Set, BFloat16) },
+					func(i, j int, _ float32) float32 { return sums.Row(i)[j] })
+			})
+		}
+	}
+}
+
+func TestProductHasTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, size := range shapes {
+		m, n, k := size[0], size[1], size[2]
+		eachForm(filled(m, k), filled(k, m), filled(k, n), filled(n, k), func(a, b Operand[float32]) {
+			for _, precision := range precisions() {
+				on := func(threads int) []float32 {
+					runtime.GOMAXPROCS(threads)
+					c := filled(m, n)
+					Product(c, a, b, 1, Set, precision)
+					return c.Data()
+				}
+				assert.True(t, slices.Equal(on(1), on(4)), size)
+			}
+		})
+	}
+}
+
+// Skip it under QEMU for amd64, as the like test of the other functions.
+func TestProductStaysOffGuardPages(t *testing.T) {
+	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+		for _, edge := range []guard.Edge{guard.Start, guard.End} {
+			ones := func(rows, cols int) Matrix[float32] {
+				return Dense(guard.Clone(t, slices.Repeat([]float32{1}, rows*cols), edge), rows, cols)
+			}
+			for _, size := range shapes[:8] {
+				m, n, k := size[0], size[1], size[2]
+				eachForm(ones(m, k), ones(k, m), ones(k, n), ones(n, k), func(a, b Operand[float32]) {
+					for _, precision := range precisions() {
+						c := ones(m, n)
+						Product(c, a, b, 1, Add, precision)
+						assert.Equal(t, slices.Repeat([]float32{float32(1 + k)}, m*n), c.Data())
+					}
+				})
+			}
+		}
+	})
+}
