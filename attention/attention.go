@@ -1,7 +1,7 @@
 // Package attention is scaled dot-product attention with rotary position
 // embedding, fused into one Gorgonia op:
 //
-//	softmax(scale · rope(q)·rope(k)ᵀ + mask) · v
+//	softmax(cap(scale · rope(q)·rope(k)ᵀ) + bias + mask) · v
 //
 // It takes q, k and v as their projections deliver them, so a model needs no
 // Reshape or Transpose. Time is spent only on keys that the mask leaves, and
@@ -12,6 +12,7 @@
 package attention
 
 import (
+	"errors"
 	"fmt"
 
 	"gorgonia.org/gorgonia"
@@ -25,116 +26,137 @@ import (
 // Causal lets each token attend to itself and to those before it in its
 // sequence. That goes by the order of the tokens, whatever their positions.
 //
-// q is [B*S, H*D] or [B, S, H*D], float32 or float64, with H given by heads.
-// The result has the shape of q. k and v are like q, except that they may have
-// fewer heads, each shared by a group of consecutive heads of q. All three have
-// gradients, on the TapeMachine and on the LispMachine. None is written to.
+// q is [B*S, H*D] or [B, S, H*D], float32 or float64, with H given by heads. k
+// and v are like q, except that they may have fewer heads, each shared by a group
+// of consecutive heads of q, and that those of v may have another width, Dv. The
+// result is like q, with heads of Dv. All three have gradients. None is written to.
 //
 // The positions, by which q and k are rotated, are [S] or [B, S], with a leading
 // axis [A] for a rotation that has A axes. A []int holds them flat. A node may
 // have any numeric dtype, may be a scalar when S is 1, and may change between
 // runs.
 //
-// For a 2-D q the positions give S, so a flat list with a position for each row
-// means one sequence. If that list steps backwards it is more likely a batch,
-// and is an error unless [WithSegments] tells the examples apart. Positions of
-// shape [n, 1] mean n sequences of one token.
+// For a 2-D q, [WithBatch] states B. Without it the positions give S, and what
+// could be read in two ways is an error: a position for each row that steps
+// backwards as a batch would, or S = 1 for several rows without a cache.
 //
 // Shapes, options and constants that do not fit are errors here. Values that
 // do not fit are errors when the graph runs.
 func Causal[P rope.Positions](q, k, v *gorgonia.Node, positions P, heads int, opts ...Option) (*gorgonia.Node, error) {
-	return apply(q, k, v, positions, heads, true, opts)
+	return apply(q, k, v, settings{kind: causal, heads: heads, positions: positionsOf(positions)}, opts)
 }
 
 // Full lets each token attend to its whole sequence, as in an encoder. It is
 // otherwise like [Causal], but takes no cache.
 func Full[P rope.Positions](q, k, v *gorgonia.Node, positions P, heads int, opts ...Option) (*gorgonia.Node, error) {
-	return apply(q, k, v, positions, heads, false, opts)
+	return apply(q, k, v, settings{kind: full, heads: heads, positions: positionsOf(positions)}, opts)
 }
 
-// The inputs of the op, in order. Segment ids are optional.
+// Cross lets each token of q attend to all those of another sequence, as a decoder
+// does to its encoder. There are batch such pairs. k and v have Skeys tokens in
+// each, and are otherwise as for [Causal]. Nothing is rotated.
+//
+// Segment ids are given by [WithCrossSegments]. A window, a cache and [WithRoPE]
+// are errors.
+func Cross(q, k, v *gorgonia.Node, batch, heads int, opts ...Option) (*gorgonia.Node, error) {
+	return apply(q, k, v, settings{kind: cross, heads: heads, noRoPE: true}, append([]Option{WithBatch(batch)}, opts...))
+}
+
+// A kind says which function was called.
+type kind string
+
+const (
+	causal kind = "Causal"
+	full   kind = "Full"
+	cross  kind = "Cross"
+)
+
+func positionsOf[P rope.Positions](positions P) *operand {
+	if positions == nil {
+		return nil
+	}
+	return operandOf(graph.Index("positions", positions))
+}
+
+func apply(q, k, v *gorgonia.Node, s settings, opts []Option) (*gorgonia.Node, error) {
+	if err := s.take(opts); err != nil {
+		return nil, prefixed(err)
+	}
+	c, err := newCall(q, k, v, &s)
+	if err != nil {
+		return nil, prefixed(err)
+	}
+	if c.inputs[inputQ].Dtype == tensor.Float64 {
+		return build[float64](c, &s)
+	}
+	return build[float32](c, &s)
+}
+
+func build[T dense.Float](c *call, s *settings) (*gorgonia.Node, error) {
+	l, err := newLayer[T](c, s)
+	if err != nil {
+		return nil, prefixed(err)
+	}
+	spec := graph.Spec{Package: packageName, Name: "Attention", Shape: l.resultShape(), Reuse: s.reuseOutput}
+	if s.cache != nil {
+		return applyCached(spec, l, s.cache)
+	}
+	return graph.Apply[T](spec, l, c.inputs...)
+}
+
+// The inputs that every call has.
 const (
 	inputQ = iota
 	inputK
 	inputV
-	inputPositions
-	inputSegments
 )
 
-var inputNames = [...]string{"q", "k", "v", "positions", "segments"}
-
-func apply[P rope.Positions](q, k, v *gorgonia.Node, positions P, heads int, causal bool, opts []Option) (_ *gorgonia.Node, err error) {
-	defer prefix(&err)
-	s, err := newSettings(causal, opts)
-	if err != nil {
-		return nil, err
-	}
-	sources := []source{sourceOf(q), sourceOf(k), sourceOf(v), sourceOf(positions)}
-	if s.segments != nil {
-		sources = append(sources, s.segments)
-	}
-	in, err := inspect(sources)
-	if err != nil {
-		return nil, err
-	}
-	switch dtype := in.list[inputQ].Dtype; dtype {
-	case tensor.Float32:
-		return build[float32](in, heads, s)
-	case tensor.Float64:
-		return build[float64](in, heads, s)
-	default:
-		return nil, fmt.Errorf("q has dtype %v, must be float32 or float64", dtype)
-	}
+// A call holds the inputs of a node.
+type call struct {
+	nodes  [3]*gorgonia.Node // q, k and v
+	inputs []graph.Input
+	// The indices of the optional inputs, or 0. The seed is the last.
+	positions, queryIDs, keyIDs, sinks, bias, seed int
 }
 
-func build[T dense.Float](in inputs, heads int, s settings) (*gorgonia.Node, error) {
-	l, err := newLayer[T](in.list, heads, s)
-	if err != nil {
-		return nil, err
-	}
-	if s.cache != nil {
-		return applyCached(l, in, s.cache)
-	}
-	return in.apply(&op[T]{l.newBase("Attention", len(l.shapes), l.shapes[inputQ])})
-}
-
-// A source checks an input that the caller gave as a node or as a list.
-type source func() (graph.Input, error)
-
-func sourceOf[P rope.Positions](input P) source {
-	return func() (graph.Input, error) { return graph.NewInput(input) }
-}
-
-// inputs are those of an op, and the graph that it goes into.
-type inputs struct {
-	list  []graph.Input
-	graph *gorgonia.ExprGraph
-}
-
-func inspect(sources []source) (in inputs, err error) {
-	for i, s := range sources {
-		input, err := s()
+func newCall(q, k, v *gorgonia.Node, s *settings) (*call, error) {
+	c := &call{nodes: [...]*gorgonia.Node{q, k, v}}
+	for i, name := range []string{"q", "k", "v"} {
+		in, err := graph.Data(name, c.nodes[i])
 		if err != nil {
-			return in, inputError(i, err)
+			return nil, err
 		}
-		in.list = append(in.list, input)
+		c.inputs = append(c.inputs, in)
 	}
-	in.graph, err = graph.Of(in.list...)
-	return in, err
+	if s.positions == nil && !s.noRoPE {
+		return nil, errors.New("positions is nil, must have an entry for each token unless WithoutRoPE is given")
+	}
+	for _, optional := range []struct {
+		*operand
+		index *int
+	}{
+		{s.positions, &c.positions}, {s.queryIDs, &c.queryIDs}, {s.keyIDs, &c.keyIDs},
+		{s.sinks, &c.sinks}, {s.bias, &c.bias}, {s.seed, &c.seed},
+	} {
+		if optional.operand == nil {
+			continue
+		}
+		if optional.err != nil {
+			return nil, optional.err
+		}
+		*optional.index, c.inputs = len(c.inputs), append(c.inputs, optional.Input)
+	}
+	return c, checkSlices(c.nodes)
 }
 
-// apply adds the op to the graph. Nothing is added before, so that a call which
-// fails leaves the graph as it was.
-func (in inputs) apply(op gorgonia.Op) (*gorgonia.Node, error) {
-	return gorgonia.ApplyOp(op, graph.Nodes(in.graph, in.list...)...)
-}
+func (c *call) shape(input int) []int { return c.inputs[input].Shape }
 
-// inputError puts the name of an input before an error that continues it.
-func inputError(input int, err error) error { return fmt.Errorf("%s %w", inputNames[input], err) }
+const packageName = "attention"
 
-// prefix names the package in an error that is about to leave it.
-func prefix(err *error) {
-	if *err != nil {
-		*err = fmt.Errorf("attention: %w", *err)
+// prefixed names the package in an error that is about to leave it.
+func prefixed(err error) error {
+	if err == nil {
+		return nil
 	}
+	return fmt.Errorf("%s: %w", packageName, err)
 }

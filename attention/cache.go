@@ -3,11 +3,10 @@ package attention
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
-	"gorgonia.org/gorgonia"
-
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // A Cache keeps the keys and values of one layer from run to run, so that
@@ -16,175 +15,263 @@ import (
 // Give it, by [WithCache], to that layer's [Causal] in each graph: typically one
 // for the prompt, and one for a single token whose positions are a node. Every
 // run appends its tokens. Its result is what the op without a cache gives for
-// those tokens, on everything since the last [Cache.Reset]. If a scaling changes
-// its frequencies with the length, the cached keys are rotated again.
+// those tokens, after all that the cache holds. If a scaling changes its
+// frequencies with the length, the cached keys are rotated again.
 //
-// The graphs may differ in S. They must agree in B, the dtype, the heads of k,
-// the rotation, the window and in having segment ids. An op with a cache has no
-// gradient. If it fails, the cache is unchanged.
+// The graphs may differ in S, and in B, though a run must have the B of the
+// cache's content unless that is empty. They must agree in the dtype, the heads
+// of k and v, the rotation, the window and in having segment ids. In each
+// segment, a run's positions must advance beyond the last cached one. An op with a
+// cache has no gradient, and does not run in a clone of its graph.
 //
-// The methods are safe for concurrent use, and runs take turns.
+// After an error, from a run or from a method, the cache is unchanged. The
+// methods are safe for concurrent use, and runs take turns.
 type Cache struct {
 	capacity int
+	format   vecmath.Format
 
 	mu     sync.Mutex
-	length int
-	traits traits               // of the first op
-	store  interface{ reset() } // its *store[T]
+	traits *traits // of the first op; nil before it
+	content
+	spare   []*sequence // whose storage can be used again
+	lastRun any         // the kernel that appended the last tokens, until an edit
 }
+
+// content is what a cache holds.
+type content struct {
+	length    int
+	sequences []*sequence // none if the length is 0
+	rotation  rotator     // by which the keys are turned; nil without RoPE
+}
+
+// A rotator is a *rotation[T], for the methods that do not know T.
+type rotator interface{ recoverOriginals(*sequence) error }
+
+// A CacheOption configures [NewCache].
+type CacheOption func(*Cache)
+
+// WithFloat16 stores keys and values as float16, in half the memory of float32,
+// which makes decoding on a long cache faster. They keep 11 bits of precision.
+// One beyond ±65504 becomes an infinity, and gives results that are not finite.
+func WithFloat16() CacheOption { return func(c *Cache) { c.format = vecmath.Float16 } }
+
+// WithBFloat16 is [WithFloat16] for bfloat16, which keeps 8 bits of precision and
+// has the range of float32.
+func WithBFloat16() CacheOption { return func(c *Cache) { c.format = vecmath.BFloat16 } }
 
 // NewCache returns an empty cache for capacity tokens of each sequence, which
 // must be positive. Memory is taken as tokens arrive. A run that would exceed
 // the capacity is an error, but with a window of at most the capacity, old
 // tokens are dropped and the cache never fills.
-func NewCache(capacity int) (*Cache, error) {
+//
+// Keys and values are stored in their own dtype, unless an option says otherwise.
+func NewCache(capacity int, opts ...CacheOption) (*Cache, error) {
 	if capacity <= 0 {
-		return nil, fmt.Errorf("attention: capacity is %d, must be positive", capacity)
+		return nil, prefixed(fmt.Errorf("capacity is %d, must be positive", capacity))
 	}
-	return &Cache{capacity: capacity}, nil
+	c := &Cache{capacity: capacity}
+	for i, opt := range opts {
+		if opt == nil {
+			return nil, prefixed(fmt.Errorf("option %d is nil, must come from a With function", i))
+		}
+		opt(c)
+	}
+	return c, nil
 }
 
-// Len returns the number of tokens appended to each sequence since the last
-// Reset, those that a window dropped included. It is usually the next position.
+func (c *Cache) check(name string) error {
+	if c == nil || c.capacity == 0 {
+		return fmt.Errorf("%s is nil or zero, must come from NewCache", name)
+	}
+	return nil
+}
+
+// Len returns the number of tokens in each sequence, including padding and those
+// that a window has dropped. It is usually the next position.
 func (c *Cache) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.length
 }
 
-// Reset empties the cache for new sequences. It keeps its memory and its graphs.
+// Reset empties the cache for new sequences, of any number. It keeps its memory
+// and its graphs.
 func (c *Cache) Reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.length = 0; c.store != nil {
-		c.store.reset()
-	}
+	c.empty()
 }
 
-// traits are what the ops that share a cache have in common.
-type traits struct {
-	layout   []string
-	rotation string
-}
-
-func traitsOf[T dense.Float](l *layer[T]) traits {
-	// Options cannot be compared, but what they do to a probe can: at a near
-	// position, and at one so far that every frequency and scaling shows.
-	var rotated []T
-	for _, distance := range []float64{1, dense.MaxPosition / 2} {
-		probe, position := make([]T, l.dim), make([]float64, l.axes)
-		for i := range probe {
-			probe[i] = T(i + 1)
-		}
-		for axis := range position {
-			position[axis] = distance * (1 + float64(axis)/float64(l.axes))
-		}
-		if l.rotator.ForwardAt(probe, probe, []int{1, 1, 1, l.dim}, position) == nil {
-			rotated = append(rotated, probe...)
-		}
-	}
-	return traits{
-		[]string{
-			fmt.Sprintf("%d sequences", l.batch),
-			fmt.Sprintf("%d key heads of %d", l.keyHeads, l.dim),
-			fmt.Sprint("dtype ", dense.Dtype[T]()),
-			fmt.Sprint(l.axes, " position axes"),
-			fmt.Sprint("window ", l.window),
-			fmt.Sprint("segments ", l.segmented()),
-		},
-		fmt.Sprint(rotated),
-	}
-}
-
-// check returns an error that names the first trait in which an op differs.
-func (t traits) check(op traits) error {
-	for i, want := range t.layout {
-		if got := op.layout[i]; got != want {
-			var hint string
-			if i == 0 {
-				hint = "; to decode a batch, the positions must be a scalar or [B, 1]"
-			}
-			return fmt.Errorf("op has %s, must match the cache's %s%s", got, want, hint)
-		}
-	}
-	if op.rotation != t.rotation {
-		return errors.New("op has other RoPE options than the first with this cache, must have the same")
-	}
-	return nil
-}
-
-func applyCached[T dense.Float](l *layer[T], in inputs, c *Cache) (*gorgonia.Node, error) {
-	for _, n := range in.graph.AllNodes() {
-		if other, ok := n.Op().(*cachedOp[T]); ok && other.cache == c {
-			return nil, errors.New("cache is already used in this graph, each layer must have its own")
-		}
+// edit runs a method's work on the locked cache.
+func (c *Cache) edit(work func() error) error {
+	if err := c.check("cache"); err != nil {
+		return prefixed(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.checkRoom(l.tokens, l.window); err != nil {
-		return nil, err
-	}
-	if c.store == nil {
-		c.traits, c.store = traitsOf(l), newStore(l, c.capacity)
-	} else if err := c.traits.check(traitsOf(l)); err != nil {
-		return nil, err
-	}
-	return in.apply(&cachedOp[T]{l.newBase("CachedAttention", len(l.shapes), l.shapes[inputQ]), c, c.store.(*store[T])})
+	return prefixed(work())
 }
 
-// checkRoom returns an error unless the cache serves sequences of that length.
+// Truncate keeps the first n tokens of each sequence, for n from 0 to Len, as
+// after a rejected draft or an edited prompt.
+//
+// With a window, it is an error if the next token would see one that has been
+// dropped. A run can always be taken back, and so can 32 tokens before it, or as
+// many as the window if that is smaller.
+func (c *Cache) Truncate(n int) error {
+	return c.edit(func() error {
+		if n < 0 || n > c.length {
+			return fmt.Errorf("length to keep is %d, must be from 0 to the cache's %d", n, c.length)
+		}
+		return c.remove(span{n, c.length})
+	})
+}
+
+// Evict drops the tokens from index from up to, but not including, index to of
+// each sequence. Later tokens move up, and their keys turn back by to-from
+// positions on every axis. With a window, it is an error if the next token would
+// see one that has been dropped.
+//
+// It takes time in proportion to the later tokens. So that rounding errors cannot
+// build up, the cache keeps unrotated keys as well from then until it is emptied.
+func (c *Cache) Evict(from, to int) error {
+	return c.edit(func() error {
+		if from < 0 || from > to || to > c.length {
+			return fmt.Errorf("tokens to evict are %d to %d, must be in order and from 0 to the cache's %d", from, to, c.length)
+		}
+		return c.remove(span{from, to})
+	})
+}
+
+// Select makes a new batch of the sequences with the given indices, of which
+// there must be at least one. An index may repeat, to fork a sequence or to follow
+// beams, or be left out when its sequence is finished.
+func (c *Cache) Select(rows []int) error {
+	return c.edit(func() error {
+		if len(rows) == 0 {
+			return errors.New("rows is empty, must select a sequence; use Reset to drop them all")
+		}
+		old := c.sequences
+		for i, row := range rows {
+			if row < 0 || row >= len(old) {
+				return fmt.Errorf("rows has %d at index %d, must be one of the cache's %d sequences", row, i, len(old))
+			}
+		}
+		// A sequence's first use takes it as it is, and later ones copy it.
+		c.sequences, c.lastRun = make([]*sequence, len(rows)), nil
+		left := slices.Clone(old)
+		for i, row := range rows {
+			c.sequences[i], left[row] = left[row], nil
+		}
+		for _, s := range left {
+			if s != nil {
+				c.spare = append(c.spare, s)
+			}
+		}
+		for i, row := range rows {
+			if c.sequences[i] == nil {
+				c.sequences[i] = c.takeSpare().set(old[row])
+			}
+		}
+		c.spare = nil
+		return nil
+	})
+}
+
+// CopyFrom replaces the cache's content with a copy of that of src. The two must
+// store the same format, and their ops agree as those of one cache must. The
+// capacities may differ, if the content fits.
+func (c *Cache) CopyFrom(src *Cache) error {
+	if err := src.check("src"); err != nil {
+		return prefixed(err)
+	}
+	// Holding both locks could deadlock with a copy the other way.
+	from, traits := src.snapshot()
+	return c.edit(func() error {
+		if src.format != c.format {
+			return fmt.Errorf("src stores %v, must match the cache's %v", src.format, c.format)
+		}
+		if traits != nil {
+			if err := c.admit("src", traits, from.length); err != nil {
+				return err
+			}
+			c.traits = traits
+		}
+		c.content, c.spare, c.lastRun = from, nil, nil
+		return nil
+	})
+}
+
+func (c *Cache) snapshot() (content, *traits) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	copied := content{length: c.length, rotation: c.rotation}
+	for _, s := range c.sequences {
+		copied.sequences = append(copied.sequences, new(sequence).set(s))
+	}
+	return copied, c.traits
+}
+
+// admit returns an error unless the cache can hold so many tokens of such an op.
+func (c *Cache) admit(who string, t *traits, length int) error {
+	if err := c.checkRoom(length, t.window); err != nil || c.traits == nil {
+		return err
+	}
+	return c.traits.check(who, t)
+}
+
 func (c *Cache) checkRoom(length, window int) error {
-	if length > c.capacity && (window == 0 || window > c.capacity) {
+	if length > c.capacity && !c.slides(window) {
 		return fmt.Errorf("cache is full: the length would be %d, must be at most the capacity %d; "+
-			"use a larger cache, Reset it, or give WithWindow at most %[2]d",
-			length, c.capacity)
+			"use a larger cache, Evict or Reset it, or give WithWindow at most %[2]d", length, c.capacity)
 	}
 	return nil
 }
 
-// A cachedOp is causal attention to the tokens of all its cache's runs.
-type cachedOp[T dense.Float] struct {
-	base[T]
-	cache *Cache
-	store *store[T]
+// slides reports whether a window keeps the cache from ever filling.
+func (c *Cache) slides(window int) bool { return 0 < window && window <= c.capacity }
+
+func (c *Cache) empty() {
+	c.spare = append(c.spare, c.sequences...)
+	clear(c.sequences)
+	c.content, c.lastRun = content{sequences: c.sequences[:0]}, nil
 }
 
-// Do implements gorgonia.Op.
-func (o *cachedOp[T]) Do(values ...gorgonia.Value) (_ gorgonia.Value, err error) {
-	defer prefix(&err)
-	if err := o.CheckArity(values); err != nil {
-		return nil, err
+// takeSpare returns a sequence of any content.
+func (c *Cache) takeSpare() (s *sequence) {
+	last := len(c.spare) - 1
+	if last < 0 {
+		return new(sequence)
 	}
-	j := newJob(o.layer)
-	defer j.release()
-	r, err := o.read(j, values)
-	if err != nil {
-		return nil, err
-	}
-	o.cache.mu.Lock()
-	defer o.cache.mu.Unlock()
-	if err := o.cache.checkRoom(o.cache.length+o.tokens, o.window); err != nil {
-		return nil, err
-	}
-	if err := o.store.extend(j, r); err != nil {
-		return nil, err
-	}
-	o.cache.length += o.tokens
-	return dense.New(o.Shape(), j.forward(o.output(r.q, r.k, r.v))), nil
+	s, c.spare[last], c.spare = c.spare[last], nil, c.spare[:last]
+	return s
 }
 
-var errCachedGradient = errors.New("attention: an op with a cache has no gradient, train without one")
-
-// DiffWRT implements gorgonia.SDOp. Were it all false, Gorgonia would silently
-// leave the op out of a gradient.
-func (o *cachedOp[T]) DiffWRT(n int) []bool { return differentiable(n) }
-
-// SymDiff implements gorgonia.SDOp.
-func (o *cachedOp[T]) SymDiff(gorgonia.Nodes, *gorgonia.Node, *gorgonia.Node) (gorgonia.Nodes, error) {
-	return nil, errCachedGradient
-}
-
-// DoDiff implements gorgonia.ADOp.
-func (o *cachedOp[T]) DoDiff(gorgonia.ExecutionContext, gorgonia.Nodes, *gorgonia.Node) error {
-	return errCachedGradient
+// remove drops the tokens with those indices, and turns later ones back.
+func (c *Cache) remove(gone span) error {
+	switch gone.len() {
+	case 0:
+		return nil
+	case c.length:
+		c.empty()
+		return nil
+	}
+	for b, s := range c.sequences {
+		if !s.canRemove(gone, c.traits.window) {
+			return fmt.Errorf("the window has dropped tokens of sequence %d that the next would see without tokens %d to %d; "+
+				"Reset the cache and run the prompt again", b, gone.from, gone.to)
+		}
+	}
+	for _, s := range c.sequences {
+		if c.rotation != nil && gone.to < c.length && !s.hasOriginals() {
+			if err := c.rotation.recoverOriginals(s); err != nil {
+				return err
+			}
+		}
+	}
+	for _, s := range c.sequences {
+		s.remove(gone)
+	}
+	c.length, c.lastRun = c.length-gone.len(), nil
+	return nil
 }

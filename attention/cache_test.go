@@ -101,6 +101,7 @@ func TestCacheMatchesTheOpWithoutOne(t *testing.T) {
 
 func TestCacheWithEveryVariantOfRoPE(t *testing.T) {
 	eachVariant(t, func(t *testing.T, p *problem) {
+		p.setPositions(p.axes, func(axis, b, s int) float64 { return float64(s) + 0.25*float64(axis*(s%5)+b) - 3 })
 		for _, p.window = range []int{0, 6} {
 			g := newGenerator(t, p, tensor.Float32, p.tokens)
 			// After a Reset, a length-dependent scaling is short again.
@@ -112,21 +113,6 @@ func TestCacheWithEveryVariantOfRoPE(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestCacheFollowsTheScalingOfTheRunningOp(t *testing.T) {
-	longRoPE := func(original int) []rope.Option {
-		return []rope.Option{rope.WithScaling(rope.LongRoPE{Short: []float64{1, 1}, Long: []float64{2, 3}, OriginalLength: original, Factor: 1})}
-	}
-	p := newProblem(1, 6, 1, 1, 4)
-	cache, err := attention.NewCache(p.tokens)
-	require.NoError(t, err)
-	for _, p.rope = range [][]rope.Option{longRoPE(4096), longRoPE(4)} {
-		cache.Reset()
-		m := p.build(t, tensor.Float64, attention.WithCache(cache))
-		require.NoError(t, runTape(m.g))
-		requireClose(t, p.want(t)[0], floats(m.out.Value()), tolerances[tensor.Float64], p)
-	}
 }
 
 func TestScalarPositionForDecoding(t *testing.T) {
@@ -202,7 +188,6 @@ func TestMisuseOfACacheIsAnError(t *testing.T) {
 		spoil func(*call)
 	}{
 		{"cache is full", func(c *call) { c.positions = c.floats(6) }},
-		{"op has 3 sequences", func(c *call) { c.positions = c.floats(2) }},
 		{"4 key heads of 4", func(c *call) { c.k, c.v = c.q, c.q }},
 		{"float64", func(c *call) { c.q, c.k = c.zeros(tensor.Float64, 6, 16), c.zeros(tensor.Float64, 6, 8); c.v = c.k }},
 		{"window 2", with(attention.WithWindow(2))},

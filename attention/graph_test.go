@@ -94,7 +94,7 @@ func TestBackwardPassIsOneNode(t *testing.T) {
 	p := newProblem(1, 3, 1, 1, 2)
 	m := p.build(t, tensor.Float32)
 	m.differentiate(t, p.grad)
-	others := func(n *gorgonia.Node) bool { return !strings.HasPrefix(fmt.Sprint(n.Op()), "AttentionGrad") }
+	others := func(n *gorgonia.Node) bool { return fmt.Sprint(n.Op()) != "AttentionGrad" }
 	assert.Len(t, slices.DeleteFunc(slices.Clone(m.g.AllNodes()), others), 1)
 }
 
@@ -245,7 +245,7 @@ func TestBadCallsAreErrors(t *testing.T) {
 		"q has shape [2 3 4 4]":         func(c *call) { c.q = c.floats(2, 3, 4, 4) },
 		"k has shape [3 8]":             func(c *call) { c.k = c.floats(3, 8) },
 		"k has shape [2 3 8]":           func(c *call) { c.k = c.floats(2, 3, 8) },
-		"v has shape [6 16]":            func(c *call) { c.v = c.q },
+		"v has width 7":                 func(c *call) { c.v = c.floats(6, 7) },
 		"k has width 12":                func(c *call) { c.k = c.floats(6, 12); c.v = c.k },
 		"k has width 2":                 func(c *call) { c.k = c.floats(6, 2); c.v = c.k },
 		"k has width 32":                func(c *call) { c.k = c.floats(6, 32); c.v = c.k },

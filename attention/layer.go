@@ -3,177 +3,229 @@ package attention
 import (
 	"fmt"
 	"math"
+	"slices"
 
-	"gorgonia.org/gorgonia"
-
-	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/sdpa"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A layer is one call of Causal or Full, checked. It is immutable, and shared
-// by the op and its gradient.
+// A layer is one call of Causal, Full or Cross, checked. It is the kernel of the
+// op without a cache, and keeps nothing for the backward pass.
 type layer[T dense.Float] struct {
+	*call
 	layout
-	band
-	scale   T
-	shapes  [][]int // of the inputs
-	rope    []rope.Option
-	rotator *rope.Rotator[T]
+	problem  sdpa.Problem[T] // without the values of a run
+	drop     float64
+	rotation *rotation[T] // nil without RoPE
 
-	lengthDependent, reuseOutput bool
+	queryShape, keyShape []int // for the rotation
 }
 
-func newLayer[T dense.Float](inputs []graph.Input, heads int, s settings) (*layer[T], error) {
-	l := &layer[T]{band: s.band, rope: s.rope, reuseOutput: s.reuseOutput}
-	for i, input := range inputs {
-		var err error
-		if i >= inputPositions {
-			err = dense.CheckNumeric(input.Dtype)
-		} else if input.Dtype != dense.Dtype[T]() {
-			err = fmt.Errorf("has dtype %v, must match that of q, %v", input.Dtype, dense.Dtype[T]())
+func newLayer[T dense.Float](c *call, s *settings) (_ *layer[T], err error) {
+	l := &layer[T]{call: c, drop: s.drop}
+	if err := l.setHeads(c.shape(inputQ), c.shape(inputK), c.shape(inputV), s); err != nil {
+		return nil, err
+	}
+	if c.positions != 0 {
+		l.axes = 1
+	}
+	if !s.noRoPE {
+		if l.rotation, err = newRotation[T](l.Dim, s.rope); err != nil {
+			return nil, err
 		}
+		l.axes = l.rotation.Axes
+	}
+	if err := l.setTokens(c, s); err != nil {
+		return nil, err
+	}
+	l.queryShape, l.keyShape = []int{l.batch, l.Queries, l.Heads, l.Dim}, []int{l.batch, l.keys, l.KeyHeads, l.Dim}
+
+	l.problem = sdpa.Problem[T]{
+		Sizes: l.Sizes, Band: sdpa.Band{Causal: s.kind == causal, Window: s.window},
+		Scale: T(s.scale), Cap: T(s.softCap), ForwardOnly: s.cache != nil,
+	}
+	if s.scale == 0 {
+		l.problem.Scale = T(1 / math.Sqrt(float64(l.Dim)))
+	}
+	if c.sinks != 0 && !slices.Equal(c.shape(c.sinks), []int{l.Heads}) {
+		return nil, fmt.Errorf("sinks has shape %v, must be [H] with H = %d", c.shape(c.sinks), l.Heads)
+	}
+	if c.bias != 0 {
+		strides, err := l.biasStrides(c.shape(c.bias), s.cache != nil)
 		if err != nil {
-			return nil, inputError(i, err)
+			return nil, err
 		}
-		l.shapes = append(l.shapes, input.Shape)
+		l.problem.Bias = sdpa.Bias[T]{Sequence: strides[0], Head: strides[1], Query: strides[2], Key: strides[3]}
 	}
-	if err := l.setHeads(l.shapes[inputQ], l.shapes[inputK], l.shapes[inputV], heads); err != nil {
-		return nil, err
-	}
-	if l.scale = T(s.scale); s.scale == 0 {
-		l.scale = T(1 / math.Sqrt(float64(l.dim)))
-	}
-
-	rotation, err := rope.Describe(l.dim, l.rope...)
-	if err != nil {
-		return nil, err
-	}
-	if l.rotator, err = rope.NewRotator[T](l.dim, l.rope...); err != nil {
-		return nil, err
-	}
-	l.axes, l.lengthDependent = rotation.Axes, rotation.LengthDependent
-	if err := l.setTokens(l.shapes[inputQ], l.shapes[inputPositions]); err != nil {
-		return nil, err
-	}
-	if l.guessed && l.segmented() {
-		if ids := l.shapes[inputSegments]; len(ids) == 2 && ids[0]*ids[1] == l.tokens {
-			l.batch, l.tokens, l.guessed = ids[0], ids[1], false
-		}
-	}
-	if l.segmented() && !l.perToken(l.shapes[inputSegments]) {
-		return nil, fmt.Errorf("segments has shape %v, must be [S] or [B, S] with B = %d and S = %d",
-			l.shapes[inputSegments], l.batch, l.tokens)
-	}
-
-	return l, l.checkFixed(inputs)
+	return l, l.checkFixed(s.cache != nil)
 }
 
 // checkFixed checks the lists whose values are known before the graph runs.
-func (l *layer[T]) checkFixed(inputs []graph.Input) (err error) {
-	var lists [len(inputNames)][]float64
+func (l *layer[T]) checkFixed(cached bool) error {
+	t := tokens{layout: &l.layout}
 	allFixed := true
-	for i := inputPositions; i < len(inputs); i++ {
-		if inputs[i].Fixed == nil {
+	for _, list := range t.lists(l.call) {
+		if list.input == 0 {
+			continue
+		}
+		in := l.inputs[list.input]
+		if in.Fixed == nil {
 			allFixed = false
-		} else if lists[i], err = l.readList(nil, i, inputs[i].Fixed); err != nil {
-			return err
+			continue
+		}
+		numbers, err := dense.NumbersOf(in.Fixed)
+		if err == nil {
+			*list.values, err = numbers.Positions(nil)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %w", in.Name, err)
 		}
 	}
 	if !allFixed {
 		return nil
 	}
-	return l.checkGuess(lists[inputPositions], lists[inputSegments])
+	return t.checkOneRun(cached)
 }
 
-func (l *layer[T]) segmented() bool { return len(l.shapes) > inputSegments }
+func (l *layer[T]) resultShape() []int {
+	shape := slices.Clone(l.shape(inputQ))
+	shape[len(shape)-1] = l.Heads * l.ValueDim
+	return shape
+}
 
-// A run holds the checked inputs of one execution.
+// A run is one execution of a layer. Its storage is kept for the next.
 type run[T dense.Float] struct {
-	q, k, v        []T // for reading only
-	positions, ids []float64
+	tokens
+	problem sdpa.Problem[T]
+	k, v    []T // for reading only; k is rotated as problem.Q is
+
+	sequences          []sdpa.Sequence[T]
+	rotatedQ, rotatedK []T
+	unwanted           [3][]T // gradients of q, k and v
+	shape              [4]int
 }
 
-// read checks the values of the inputs. The run borrows lists from the job.
-func (l *layer[T]) read(j *job[T], values []gorgonia.Value) (r run[T], err error) {
-	for i, data := range []*[]T{inputQ: &r.q, inputK: &r.k, inputV: &r.v} {
-		if *data, err = graph.Floats[T](values[i], l.shapes[i]); err != nil {
-			return r, inputError(i, err)
+var (
+	runs32 pool.Of[run[float32]]
+	runs64 pool.Of[run[float64]]
+)
+
+func runsOf[T dense.Float]() *pool.Of[run[T]] {
+	return dense.ForType[*pool.Of[run[T]]](&runs32, &runs64)
+}
+
+func (r *run[T]) release() {
+	clear(r.sequences)
+	r.layout, r.problem, r.k, r.v = nil, sdpa.Problem[T]{}, nil, nil
+	runsOf[T]().Put(r)
+}
+
+// read fills a run with the values of the inputs, as yet unrotated.
+func (l *layer[T]) read(r *run[T], in graph.Args[T]) (err error) {
+	r.layout, r.problem = &l.layout, l.problem
+	p := &r.problem
+	p.Q, r.k, r.v = in.Floats(inputQ), in.Floats(inputK), in.Floats(inputV)
+	p.Sequences = pool.Resize(&r.sequences, l.batch)
+	if l.sinks != 0 {
+		p.Sinks = in.Floats(l.sinks)
+	}
+	if l.bias != 0 {
+		p.Bias.Data = in.Floats(l.bias)
+	}
+	if p.Drops = l.drop > 0 && in.Training(l.seed); p.Drops {
+		p.Dropout = vecmath.NewMask(l.drop, in.Seed(l.seed))
+	}
+	for _, list := range r.lists(l.call) {
+		if list.input == 0 {
+			*list.values = (*list.values)[:0]
+		} else if *list.values, err = in.Numbers(list.input).Positions(*list.values); err != nil {
+			return fmt.Errorf("%s %w", l.inputs[list.input].Name, err)
 		}
 	}
-	if j.positions, err = l.readList(j.positions, inputPositions, values[inputPositions]); err != nil {
-		return r, err
-	}
-	r.positions = j.positions
-	if l.segmented() {
-		if j.ids, err = l.readList(j.ids, inputSegments, values[inputSegments]); err != nil {
-			return r, err
-		}
-		r.ids = j.ids
-	}
-	return r, l.checkGuess(r.positions, r.ids)
+	return r.checkOneRun(p.ForwardOnly)
 }
 
-// readList converts positions or segment ids, in buffer if it suffices.
-func (l *layer[T]) readList(buffer []float64, input int, value gorgonia.Value) ([]float64, error) {
-	numbers, err := graph.Numbers(value, l.shapes[input])
-	if err == nil {
-		buffer, err = numbers.Positions(buffer)
-	}
-	if err != nil {
-		return nil, inputError(input, err)
-	}
-	return buffer, nil
-}
-
-// checkGuess refuses positions that start again within a segment, if the rows
-// were only guessed to be one sequence. Within an image, one axis steps
-// backwards only when another steps forwards.
-func (l *layer[T]) checkGuess(positions, ids []float64) error {
-	if !l.guessed {
+// rotate points a run at rotated copies of q and k.
+func (l *layer[T]) rotate(r *run[T], by *rotation[T]) error {
+	if by == nil {
 		return nil
 	}
-	previous := -1 // the last row that is not padding
-	for row := range l.tokens {
-		if ids != nil && ids[row] < 0 {
-			continue
+	if by.LengthDependent {
+		r.ignorePadding()
+	}
+	q, k := r.problem.Q, r.k
+	r.problem.Q, r.k = pool.Resize(&r.rotatedQ, len(q)), pool.Resize(&r.rotatedK, len(k))
+	if err := by.ForwardAt(r.problem.Q, q, l.queryShape, r.positions); err != nil {
+		return err
+	}
+	return by.ForwardAt(r.k, k, l.keyShape, r.positions)
+}
+
+// prepare readies a run's problem for attention to the keys among the inputs.
+func (l *layer[T]) prepare(r *run[T], in graph.Args[T]) error {
+	if err := l.read(r, in); err != nil {
+		return err
+	}
+	if err := l.rotate(r, l.rotation); err != nil {
+		return err
+	}
+	for b := range r.sequences {
+		s := sdpa.Sequence[T]{Keys: l.keys, K: l.headsOf(r.k, b), V: l.headsOf(r.v, b)}
+		s.QueryIDs = ofSequence(r.ids, b, l.Queries)
+		if s.KeyIDs = s.QueryIDs; l.keyIDs != 0 {
+			s.KeyIDs = ofSequence(r.keyIDs, b, l.keys)
 		}
-		if previous >= 0 && (ids == nil || ids[row] == ids[previous]) && l.stepsBackwards(positions, previous, row) {
-			return fmt.Errorf("positions steps backwards at row %d, as a batch would, but a flat list for all rows means one sequence: "+
-				"pass the S positions of one sequence, a [B, S] node, a [B, S, H*D] q, or WithSegments with an id for each example", row)
-		}
-		previous = row
+		r.sequences[b] = s
 	}
 	return nil
 }
 
-func (l *layer[T]) stepsBackwards(positions []float64, from, to int) (backwards bool) {
-	for axis := range l.axes {
-		step := positions[axis*l.tokens+to] - positions[axis*l.tokens+from]
-		if step > 0 {
-			return false
-		}
-		backwards = backwards || step < 0
-	}
-	return backwards
+// headsOf returns sequence b of k or v.
+func (l *layer[T]) headsOf(x []T, b int) sdpa.Heads[T] {
+	size := len(x) / l.batch
+	return sdpa.Interleaved(x[b*size:][:size], l.KeyHeads, size/(l.keys*l.KeyHeads))
 }
 
-// packedSize returns the number of elements of q, k and v together.
-func (l *layer[T]) packedSize() int { return l.size(l.heads + 2*l.keyHeads) }
-
-// unpack cuts storage of that size into parts for q, k and v.
-func (l *layer[T]) unpack(packed []T) [3][]T {
-	q, k := l.size(l.heads), l.size(l.keyHeads)
-	return [3][]T{inputQ: packed[:q], inputK: packed[q : q+k], inputV: packed[q+k:]}
-}
-
-// A rotation is the ForwardAt or BackwardAt of a rope.Rotator.
-type rotation[T dense.Float] func(dst, src []T, shape []int, positions []float64) error
-
-// rotate applies a rotation to a pair of tensors that have the shapes of q and k.
-func (l *layer[T]) rotate(by rotation[T], dstQ, dstK, q, k []T, positions []float64) error {
-	if err := by(dstQ, q, []int{l.batch, l.tokens, l.heads, l.dim}, positions); err != nil {
+// Forward implements graph.Kernel.
+func (l *layer[T]) Forward(out []T, in graph.Args[T]) error {
+	r := runsOf[T]().Get()
+	defer r.release()
+	if err := l.prepare(r, in); err != nil {
 		return err
 	}
-	return by(dstK, k, []int{l.batch, l.tokens, l.keyHeads, l.dim}, positions)
+	sdpa.Forward(out, &r.problem)
+	return nil
+}
+
+// Backward implements graph.Differentiable.
+func (l *layer[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	r := runsOf[T]().Get()
+	defer r.release()
+	if err := l.prepare(r, in); err != nil {
+		return err
+	}
+	var qkv [3][]T
+	for i := range qkv {
+		if qkv[i] = grads[i]; qkv[i] == nil {
+			qkv[i] = pool.Resize(&r.unwanted[i], len(in.Floats(i)))
+		}
+	}
+	d := sdpa.Gradients[T]{Q: qkv[inputQ], K: qkv[inputK], V: qkv[inputV]}
+	if l.sinks != 0 {
+		d.Sinks = grads[l.sinks]
+	}
+	if l.bias != 0 {
+		d.Bias = grads[l.bias]
+	}
+	sdpa.Backward(d, dy, &r.problem)
+	if l.rotation == nil {
+		return nil
+	}
+	if err := l.rotation.BackwardAt(d.Q, d.Q, l.queryShape, r.positions); err != nil {
+		return err
+	}
+	return l.rotation.BackwardAt(d.K, d.K, l.keyShape, r.positions)
 }

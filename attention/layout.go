@@ -1,121 +1,189 @@
 package attention
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/gemm"
+	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
 
 // A layout holds the sizes that the shapes of the inputs imply.
 type layout struct {
-	batch, tokens        int // B and S
-	heads, keyHeads, dim int
-	axes                 int // of a position
-	// guessed says that the rows are taken for one sequence only because there
-	// is a position for each.
-	guessed bool
+	sdpa.Sizes
+	batch, keys int // B and Skeys, not counting a cache
+	axes        int // of a position; 0 without positions
+	basis       basis
 }
 
+// A basis says how B is known.
+type basis uint8
+
+const (
+	stated  basis = iota // by WithBatch or a 3-D q
+	implied              // by a shape that has one reading
+	oneRun               // a position for each row, taken for one sequence
+	column               // [B, 1] positions, taken for a token of each sequence
+)
+
 // setHeads reads the heads from the shapes of q, k and v.
-func (l *layout) setHeads(q, k, v []int, heads int) error {
+func (l *layout) setHeads(q, k, v []int, s *settings) error {
 	last := len(q) - 1
 	switch {
 	case len(q) != 2 && len(q) != 3:
 		return fmt.Errorf("q has shape %v, must be [B*S, H*D] or [B, S, H*D]", q)
-	case heads <= 0 || q[last]%heads != 0:
-		return fmt.Errorf("heads is %d, must be positive and divide the width of q, %d", heads, q[last])
-	case len(k) != len(q) || !slices.Equal(k[:last], q[:last]):
+	case s.heads <= 0 || q[last]%s.heads != 0:
+		return fmt.Errorf("heads is %d, must be positive and divide the width of q, %d", s.heads, q[last])
+	case s.kind == cross && len(k) != 2 && len(k) != 3:
+		return fmt.Errorf("k has shape %v, must be [B*Skeys, Hkv*D] or [B, Skeys, Hkv*D]", k)
+	case s.kind != cross && !sameRows(k, q):
 		return fmt.Errorf("k has shape %v, must match that of q, %v, on all but the last axis", k, q)
-	case !slices.Equal(v, k):
-		return fmt.Errorf("v has shape %v, must match that of k, %v", v, k)
+	case !sameRows(v, k):
+		return fmt.Errorf("v has shape %v, must match that of k, %v, on all but the last axis", v, k)
 	}
-	l.heads, l.dim = heads, q[last]/heads
-	if l.keyHeads = k[last] / l.dim; k[last]%l.dim != 0 || heads%l.keyHeads != 0 {
-		return fmt.Errorf("k has width %d, must be the head width %d times a divisor of the %d heads", k[last], l.dim, heads)
+	l.Heads, l.Dim = s.heads, q[last]/s.heads
+	keyWidth, valueWidth := k[len(k)-1], v[len(v)-1]
+	if l.KeyHeads = keyWidth / l.Dim; keyWidth%l.Dim != 0 || l.Heads%l.KeyHeads != 0 {
+		return fmt.Errorf("k has width %d, must be the head width %d times a divisor of the %d heads", keyWidth, l.Dim, l.Heads)
+	}
+	if l.ValueDim = valueWidth / l.KeyHeads; valueWidth%l.KeyHeads != 0 {
+		return fmt.Errorf("v has width %d, must be a multiple of the %d heads of k", valueWidth, l.KeyHeads)
 	}
 	return nil
 }
 
-// setTokens reads the sequences from the shapes of q and of the positions.
-func (l *layout) setTokens(q, positions []int) error {
-	list := positions // the shape of one axis's positions
+func sameRows(a, b []int) bool { return len(a) == len(b) && slices.Equal(a[:len(a)-1], b[:len(b)-1]) }
+
+// setTokens reads the sequences from the shapes, once the axes are known.
+func (l *layout) setTokens(c *call, s *settings) (err error) {
+	q := c.shape(inputQ)
+	var list []int // the shape of one axis's positions
+	if c.positions != 0 {
+		if list, err = l.oneAxis(c.shape(c.positions)); err != nil {
+			return err
+		}
+	}
+	switch l.batch = s.batch; {
+	case l.batch != 0:
+	case len(q) == 3:
+		l.batch = q[0]
+	default:
+		if err := l.inferBatch(c, list, s.cache != nil); err != nil {
+			return err
+		}
+	}
+	if l.Queries, err = l.tokensOf("q", q); err != nil {
+		return err
+	}
+	if l.keys, err = l.tokensOf("k", c.shape(inputK)); err != nil {
+		return err
+	}
+	if c.positions != 0 && !l.perToken(list, l.Queries) {
+		return l.positionsError(c)
+	}
+	return errors.Join(l.checkIDs(c, c.queryIDs, l.Queries), l.checkIDs(c, c.keyIDs, l.keys))
+}
+
+// oneAxis returns the shape of the positions on one of their axes.
+func (l *layout) oneAxis(positions []int) ([]int, error) {
 	switch {
 	case l.axes == 1:
-	case len(positions) == 1 && len(q) == 2 && positions[0] == q[0]:
-		// It would fit a batch of A sequences, but more likely lacks the axes.
-		return fmt.Errorf("positions has one entry for each row of q, must have one on each of the A = %d axes of the rotation; "+
-			"for a batch of %[1]d, pass an [A, S] node or a [B, S, H*D] q", l.axes)
+		return positions, nil
 	case len(positions) == 1 && positions[0]%l.axes == 0:
-		list = []int{positions[0] / l.axes}
+		return []int{positions[0] / l.axes}, nil
 	case len(positions) > 1 && positions[0] == l.axes:
-		list = positions[1:]
-	default:
-		return fmt.Errorf("positions has shape %v, must be [A, S] or [A, B, S] for the A = %d axes of the rotation", positions, l.axes)
+		return positions[1:], nil
 	}
-	if len(q) == 3 {
-		l.batch, l.tokens = q[0], q[1]
-	} else {
-		l.tokens = 1
-		if len(list) > 0 {
-			l.tokens = list[len(list)-1]
-		}
-		l.batch, l.guessed = q[0]/l.tokens, len(list) == 1 && l.tokens == q[0]
+	return nil, fmt.Errorf("positions has shape %v, must be [A, S] or [A, B, S] for the A = %d axes of the rotation", positions, l.axes)
+}
+
+// inferBatch reads B from the shape of one axis's positions, for a 2-D q.
+func (l *layout) inferBatch(c *call, list []int, cached bool) error {
+	if c.positions == 0 {
+		return errors.New("positions is nil and q is 2-D, so B must be stated by WithBatch")
 	}
-	if len(q) == 2 && q[0]%l.tokens != 0 || !l.perToken(list) {
-		rule := "[S] or [B, S]"
-		if l.axes > 1 {
-			rule = "[A, S] or [A, B, S]"
+	rows, positions, tokens := c.shape(inputQ)[0], c.shape(c.positions), 1
+	if len(list) > 0 {
+		tokens = list[len(list)-1]
+	}
+	switch l.basis = implied; {
+	case rows%tokens != 0:
+		return l.positionsError(c)
+	case l.axes > 1 && len(positions) == 1 && positions[0] == rows:
+		return fmt.Errorf("positions has one entry for each row of q, must have one on each of the A = %d axes of the rotation; "+
+			"if it is [A, S] for a batch of %[1]d, state that by WithBatch", l.axes)
+	case len(list) == 1 && tokens == rows:
+		l.basis = oneRun
+		if ids := c.shape(c.queryIDs); c.queryIDs != 0 && len(ids) == 2 && ids[0]*ids[1] == rows {
+			l.basis, tokens = implied, ids[1]
 		}
-		return fmt.Errorf("positions has shape %v, must be %s, where q of shape %v is [B*S, H*D] or [B, S, H*D]", positions, rule, q)
+	case len(list) == 2 && list[0] == rows:
+		l.basis = column
+	}
+	if l.batch = rows / tokens; tokens == 1 && rows > 1 && !cached && l.perToken(list, tokens) {
+		return fmt.Errorf("positions has shape %v, so the %d rows of q could be one sequence or %[2]d of one token: state B by WithBatch", positions, rows)
 	}
 	return nil
 }
 
-// perToken reports whether a shape is [S] or [B, S], perhaps flattened.
-func (l *layout) perToken(shape []int) bool {
+func (l *layout) positionsError(c *call) error {
+	rule, sizes := "[S] or [B, S]", "[B*S, H*D] or [B, S, H*D]"
+	if l.axes > 1 {
+		rule = "[A, S] or [A, B, S]"
+	}
+	if l.basis == stated {
+		sizes = fmt.Sprintf("B = %d sequences of S = %d", l.batch, l.Queries)
+	}
+	return fmt.Errorf("positions has shape %v, must be %s, where q of shape %v is %s", c.shape(c.positions), rule, c.shape(inputQ), sizes)
+}
+
+// tokensOf returns the length of the sequences in q or k.
+func (l *layout) tokensOf(name string, shape []int) (int, error) {
+	switch {
+	case len(shape) == 3 && shape[0] == l.batch:
+		return shape[1], nil
+	case len(shape) == 2 && shape[0]%l.batch == 0:
+		return shape[0] / l.batch, nil
+	}
+	return 0, fmt.Errorf("%s has shape %v, must hold a batch of %d sequences of equal length", name, shape, l.batch)
+}
+
+// perToken reports whether a shape has an entry for each token of one sequence,
+// or of the batch.
+func (l *layout) perToken(shape []int, tokens int) bool {
+	rows := l.batch * tokens
 	switch len(shape) {
 	case 0:
-		return l.tokens == 1
+		return tokens == 1
 	case 1:
-		return shape[0] == l.tokens || shape[0] == l.batch*l.tokens
+		return shape[0] == tokens || shape[0] == rows
 	case 2:
-		return (shape[0] == 1 || shape[0] == l.batch) && shape[1] == l.tokens
+		return (shape[0] == 1 || shape[0] == l.batch) && shape[1] == tokens ||
+			l.basis == stated && min(shape[0], shape[1]) == 1 && max(shape[0], shape[1]) == rows
 	}
 	return false
 }
 
-// ofSequence returns the entries for sequence b of a list that is [S] or [B, S].
-func (l *layout) ofSequence(list []float64, b int) []float64 {
-	return list[b*l.tokens%len(list):][:l.tokens]
+func (l *layout) checkIDs(c *call, input, tokens int) error {
+	if input == 0 || l.perToken(c.shape(input), tokens) {
+		return nil
+	}
+	return fmt.Errorf("%s has shape %v, must be [S] or [B, S] with B = %d and S = %d", c.inputs[input].Name, c.shape(input), l.batch, tokens)
 }
 
-// group returns the number of heads of q that share a head of k and v.
-func (l *layout) group() int { return l.heads / l.keyHeads }
-
-// size returns the number of elements of an input with that many heads.
-func (l *layout) size(heads int) int { return l.batch * l.tokens * heads * l.dim }
-
-// A view finds the heads in storage that holds [B, S, H, D] in some order.
-type view[T dense.Float] struct {
-	data                                 []T
-	tokens, dim                          int
-	batchStride, tokenStride, headStride int
-}
-
-// viewOf returns a view of data that is laid out as the inputs are.
-func viewOf[T dense.Float](l *layout, data []T, heads int) view[T] {
-	width := heads * l.dim
-	return view[T]{data, l.tokens, l.dim, l.tokens * width, width, l.dim}
-}
-
-// head returns head h of sequence b, with a row for each token.
-func (v *view[T]) head(b, h int) gemm.Matrix[T] {
-	return gemm.Strided(v.data[b*v.batchStride+h*v.headStride:], v.tokens, v.dim, v.tokenStride)
-}
-
-// token returns n heads of one token from head h on, with a row for each head.
-func (v *view[T]) token(b, token, h, n int) gemm.Matrix[T] {
-	return gemm.Strided(v.data[b*v.batchStride+h*v.headStride+token*v.tokenStride:], n, v.dim, v.headStride)
+// biasStrides returns the strides of a bias on the axes B, H, S and Skeys, with 0
+// for a shared one. With a cache, only a run can tell whether the last fits.
+func (l *layout) biasStrides(shape []int, cached bool) (strides [4]int, err error) {
+	want, fits := [...]int{l.batch, l.Heads, l.Queries, l.keys}, len(shape) == 2 || len(shape) == 4
+	for i, stride := 1, 1; fits && i <= len(shape); i++ {
+		axis, n := len(want)-i, shape[len(shape)-i]
+		if n > 1 {
+			fits = n == want[axis] || i == 1 && cached && n > want[axis]
+			strides[axis], stride = stride, stride*n
+		}
+	}
+	if !fits {
+		return strides, fmt.Errorf("bias has shape %v, must be [S, Skeys] or [B, H, S, Skeys], which is %v, with 1 for a shared axis", shape, want)
+	}
+	return strides, nil
 }

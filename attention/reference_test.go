@@ -67,8 +67,14 @@ func (p *problem) setIDs(of func(b, s int) int) {
 
 // sees reports whether a query attends to a key. Both are rows of the batch.
 func (p *problem) sees(query, key int) bool {
+	distance := 0
+	for row := min(query, key); row < max(query, key); row++ {
+		if p.ids == nil || p.ids[row] >= 0 {
+			distance++
+		}
+	}
 	return query/p.tokens == key/p.tokens && (p.full || key <= query) &&
-		(p.window == 0 || max(query-key, key-query) < p.window) &&
+		(p.window == 0 || distance < p.window) &&
 		(p.ids == nil || p.ids[query] >= 0 && p.ids[query] == p.ids[key])
 }
 
@@ -163,7 +169,7 @@ func (p *problem) build(t testing.TB, dtype tensor.Dtype, opts ...attention.Opti
 		m.qkv = append(m.qkv, input(m.g, "qkv"[i:i+1], dtype, x, rows, len(x)/rows))
 	}
 	m.positions = p.positionsNode(m.g)
-	opts = append(opts, attention.WithRoPE(p.rope...))
+	opts = append(opts, attention.WithBatch(p.batch), attention.WithRoPE(p.rope...))
 	if p.window != 0 {
 		opts = append(opts, attention.WithWindow(p.window))
 	}

@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-// Columns is the width of the matrices that SoftmaxColumns works on.
+// Columns is the greatest width of the matrices that SoftmaxColumns works on.
 const Columns = 32
 
 // A row holds one value for each column.
@@ -18,32 +18,55 @@ func (r *row[T]) lend() []T {
 	return (*(**row[T])(unsafe.Pointer(&address)))[:]
 }
 
-// SoftmaxColumns replaces each column of x, a matrix that is Columns wide, with
-// its softmax. Element (i, j) takes part only if bit j of visible[i] is set.
-// Otherwise it becomes 0, whatever it held, and so may a whole column.
-func SoftmaxColumns[T Float](x []T, visible []uint32) {
+// Norms describe the columns of a softmax, so that it can be merged with another.
+// Before it was normalized, a column was e^(x-Top), and added up to Sum.
+type Norms[T Float] struct{ Top, Sum [Columns]T }
+
+// SoftmaxColumns replaces each column of x with its softmax. The width of x is a
+// power of two up to Columns, and its length Columns for each word of visible.
+//
+// An element takes part only if its bit in visible is set. Otherwise it becomes
+// 0, whatever it held, and so may a whole column. One that takes part and is not
+// finite makes its column NaN: even -Inf may stand for any sum that overflowed.
+func SoftmaxColumns[T Float](x []T, visible []uint32, width int, n *Norms[T]) {
 	x = x[: len(visible)*Columns : len(x)]
 	k := active[T]()
-	var top, sum row[T]
+	top, sum := n.Top[:], n.Sum[:]
 	for j := range top {
-		top[j] = lowest[T]()
+		top[j], sum[j] = lowest[T](), 0
 	}
 	for at := 0; at < len(x); at += bandSize {
-		k.maskMax(top.lend(), band(x, at), visible[at/Columns:])
+		k.maskMax(top, band(x, at), visible[at/Columns:])
 	}
+	for j := Columns - 1; j >= width; j-- {
+		top[j-width] = max(top[j-width], top[j])
+	}
+	repeat(top, width)
 	for at := 0; at < len(x); at += bandSize {
-		k.expSumColumns(sum.lend(), band(x, at), top.lend())
+		k.expSumColumns(sum, band(x, at), top)
 	}
-	for j, s := range &sum {
-		sum[j] = normalizer(s)
+	for j := Columns - 1; j >= width; j-- {
+		sum[j-width] += sum[j]
 	}
+	var factor row[T]
+	for j, s := range sum[:width] {
+		factor[j] = normalizer(s)
+	}
+	repeat(factor[:], width)
 	for at := 0; at < len(x); at += bandSize {
-		k.scaleColumns(band(x, at), sum.lend())
+		k.scaleColumns(band(x, at), factor.lend())
+	}
+}
+
+// repeat fills x with copies of its first n elements.
+func repeat[T Float](x []T, n int) {
+	for ; n < len(x); n *= 2 {
+		copy(x[n:], x[:n])
 	}
 }
 
 // SoftmaxColumnsGrad turns grad, the gradient with respect to the result p of
-// SoftmaxColumns, into the gradient with respect to its argument.
+// SoftmaxColumns at the full width, into the gradient with respect to its argument.
 func SoftmaxColumnsGrad[T Float](grad, p []T) {
 	if len(grad) != len(p) || len(p)%Columns != 0 {
 		panic("vecmath: matrices do not fit")
@@ -58,11 +81,14 @@ func SoftmaxColumnsGrad[T Float](grad, p []T) {
 	}
 }
 
-// maskMaxGeneric hides elements as -Inf, and raises top to the others.
+// maskMaxGeneric hides elements as -Inf, turns other infinities into NaN, and
+// raises top to the rest.
 func maskMaxGeneric[T Float](top, x []T, visible []uint32) {
 	for i := range x {
 		if j := i % Columns; visible[i/Columns]>>j&1 == 0 {
 			x[i] = T(math.Inf(-1))
+		} else if math.IsInf(float64(x[i]), 0) {
+			x[i] = T(math.NaN())
 		} else if x[i] > top[j] {
 			top[j] = x[i]
 		}

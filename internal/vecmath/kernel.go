@@ -36,6 +36,13 @@ type kernels[T Float] struct {
 	scaleColumns  func(x, factor []T)
 	mulSum        func(sum, x, y []T)
 	subMul        func(x, mean, y []T)
+
+	softCap     func(x []T, limit, inverse T)
+	softCapGrad func(grad, capped []T, inverse T)
+
+	dots  func(scores, x []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale T)
+	mix   func(sums, scores []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+	widen func(dst []T, src []byte, format, count int)
 }
 
 func generic[T Float]() *kernels[T] {
@@ -68,6 +75,13 @@ func generic[T Float]() *kernels[T] {
 		scaleColumns:  scaleColumnsGeneric[T],
 		mulSum:        mulSumGeneric[T],
 		subMul:        subMulGeneric[T],
+
+		softCap:     softCapGeneric[T],
+		softCapGrad: softCapGradGeneric[T],
+
+		dots:  dotsGeneric[T],
+		mix:   mixGeneric[T],
+		widen: widenGeneric[T],
 	}
 }
 

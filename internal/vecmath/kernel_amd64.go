@@ -32,6 +32,11 @@ var assembly = map[isa.Set]*kernels[float32]{
 		norm:          normAVX2,
 		gainGrad:      gainGradAVX2,
 		normGrad:      normGradAVX2,
+		dots:          dotsAVX2,
+		mix:           mixAVX2,
+		widen:         widenAVX2,
+		softCap:       softCapAVX2,
+		softCapGrad:   softCapGradAVX2,
 	},
 	isa.AVX512: {
 		swiGLU:        swiGLUAVX512,
@@ -58,6 +63,11 @@ var assembly = map[isa.Set]*kernels[float32]{
 		norm:          normAVX512,
 		gainGrad:      gainGradAVX512,
 		normGrad:      normGradAVX512,
+		dots:          dotsAVX512,
+		mix:           mixAVX512,
+		widen:         widenAVX512,
+		softCap:       softCapAVX512,
+		softCapGrad:   softCapGradAVX512,
 	},
 }
 
@@ -134,6 +144,21 @@ func gainGradAVX2(dgain, dy, x, gain []float32, scale float32) float32
 func normGradAVX2(dx, dy, x, gain []float32, scale, along float32)
 
 //go:noescape
+func dotsAVX2(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
+
+//go:noescape
+func mixAVX2(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func widenAVX2(dst []float32, src []byte, format, count int)
+
+//go:noescape
+func softCapAVX2(x []float32, limit, inverse float32)
+
+//go:noescape
+func softCapGradAVX2(grad, capped []float32, inverse float32)
+
+//go:noescape
 func swiGLUAVX512(dst, gate, up []float32)
 
 //go:noescape
@@ -204,3 +229,18 @@ func gainGradAVX512(dgain, dy, x, gain []float32, scale float32) float32
 
 //go:noescape
 func normGradAVX512(dx, dy, x, gain []float32, scale, along float32)
+
+//go:noescape
+func dotsAVX512(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
+
+//go:noescape
+func mixAVX512(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func widenAVX512(dst []float32, src []byte, format, count int)
+
+//go:noescape
+func softCapAVX512(x []float32, limit, inverse float32)
+
+//go:noescape
+func softCapGradAVX512(grad, capped []float32, inverse float32)

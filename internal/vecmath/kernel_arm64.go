@@ -32,6 +32,11 @@ var assembly = map[isa.Set]*kernels[float32]{
 		norm:          normNEON,
 		gainGrad:      gainGradNEON,
 		normGrad:      normGradNEON,
+		dots:          dotsNEON,
+		mix:           mixNEON,
+		widen:         widenNEON,
+		softCap:       softCapNEON,
+		softCapGrad:   softCapGradNEON,
 	},
 }
 
@@ -106,3 +111,18 @@ func gainGradNEON(dgain, dy, x, gain []float32, scale float32) float32
 
 //go:noescape
 func normGradNEON(dx, dy, x, gain []float32, scale, along float32)
+
+//go:noescape
+func dotsNEON(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
+
+//go:noescape
+func mixNEON(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func widenNEON(dst []float32, src []byte, format, count int)
+
+//go:noescape
+func softCapNEON(x []float32, limit, inverse float32)
+
+//go:noescape
+func softCapGradNEON(grad, capped []float32, inverse float32)

@@ -134,7 +134,7 @@ func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
 					}
 				}
 				given := slices.Clone(grad)
-				SoftmaxColumns(x, visible)
+				SoftmaxColumns(x, visible, Columns, new(Norms[float32]))
 				SoftmaxColumnsGrad(grad, x)
 				for j, column := range columns {
 					p, mean := softmax(column), 0.0
@@ -163,7 +163,7 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 			x, y := guard.Clone(t, make([]float32, n), edge), guard.Clone(t, make([]float32, n), edge)
 			Exp(y, x)
 			Softmax(x)
-			SoftmaxColumns(x, []uint32{math.MaxUint32, math.MaxUint32})
+			SoftmaxColumns(x, []uint32{math.MaxUint32, math.MaxUint32}, Columns, new(Norms[float32]))
 			SoftmaxColumnsGrad(y, x)
 			assert.Equal(t, slices.Repeat([]float32{0.5}, n), x)
 			assert.Equal(t, make([]float32, n), y)
@@ -174,7 +174,7 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 func TestShortSlicesPanicBeforeAKernelRuns(t *testing.T) {
 	x := make([]float32, 2*Columns)
 	assert.Panics(t, func() { Exp(x[:Columns], x) })
-	assert.Panics(t, func() { SoftmaxColumns(x[:Columns], make([]uint32, 2)) })
+	assert.Panics(t, func() { SoftmaxColumns(x[:Columns], make([]uint32, 2), Columns, new(Norms[float32])) })
 	assert.Panics(t, func() { SoftmaxColumnsGrad(x[:Columns], x) })
 }
 

@@ -16,6 +16,8 @@ const neonMacros = `// These take the numbers of vector registers, in the assemb
 #define FSQRT_4S(n, d) ENCODE(0x6ea1f800, 0, n, d)
 #define CMLT_ZERO_4S(n, d) ENCODE(0x4ea0a800, 0, n, d)
 #define FCVTL_2D(n, d) ENCODE(0x0e617800, 0, n, d)
+#define FCVTL_4S(n, d) ENCODE(0x0e217800, 0, n, d)
+#define SHLL_4S(n, d) ENCODE(0x2e613800, 0, n, d)
 #define FCVTL2_2D(n, d) ENCODE(0x4e617800, 0, n, d)
 `
 
@@ -50,6 +52,16 @@ var neon = &target{"NEON", 16, 4, numbered("", 31), numbered("R", 14), withUntie
 	add64:      "FADD_2D({b}, {a}, {d})",
 	down8:      "VEXT $8, V{a}.B16, V{a}.B16, V{d}.B16",
 	down4:      "VEXT $4, V{a}.B16, V{a}.B16, V{d}.B16",
+	evens:      "VUZP1 V{b}.S4, V{a}.S4, V{d}.S4",
+	odds:       "VUZP2 V{b}.S4, V{a}.S4, V{d}.S4",
+
+	loadFloat16:     "FMOVD %d({a}), F{d}; FCVTL_4S({d}, {d})",
+	loadBFloat16:    "FMOVD %d({a}), F{d}; SHLL_4S({d}, {d})",
+	loadOneFloat16:  "MOVHU %d({a}), R14; FMOVD R14, F{d}; FCVTL_4S({d}, {d})",
+	loadOneBFloat16: "MOVHU %d({a}), R14; FMOVD R14, F{d}; SHLL_4S({d}, {d})",
+	storeFour:       "FMOVQ F{b}, %d({a})",
+	splatAt:         "ADD $%d, {a}, R14; VLD1R (R14), [V{d}.S4]",
+	prefetch:        "PRFM %d({a}), PLDL1KEEP",
 
 	load:          "FMOVQ %d({a}), F{d}",
 	loadOne:       "FMOVS %d({a}), F{d}",
@@ -62,12 +74,15 @@ var neon = &target{"NEON", 16, 4, numbered("", 31), numbered("R", 14), withUntie
 	result32:      "FMOVS F{a}, %s",
 	result64:      "FMOVD F{a}, %s",
 
-	loadWord:       "MOVD %s, {d}",
-	addWord:        "ADD $%d, {a}",
-	label:          "%s:",
-	jumpIfLess:     "CMP $%d, {a}; BLT %s",
-	jumpUnlessLess: "CMP $%d, {a}; BGE %s",
-	jumpIfAllSet:   "MOVWU ({a}), R14; CMNW $1, R14; BEQ %s",
-	enter:          "MOVD $constants<>(SB), R15",
-	leave:          "RET",
+	loadWord:        "MOVD %s, {d}",
+	addWord:         "ADD $%d, {a}",
+	moveWord:        "MOVD {a}, {d}",
+	addWords:        "ADD {b}, {a}",
+	jumpUnlessEqual: "CMP $%d, {a}; BNE %s",
+	label:           "%s:",
+	jumpIfLess:      "CMP $%d, {a}; BLT %s",
+	jumpUnlessLess:  "CMP $%d, {a}; BGE %s",
+	jumpIfAllSet:    "MOVWU ({a}), R14; CMNW $1, R14; BEQ %s",
+	enter:           "MOVD $constants<>(SB), R15",
+	leave:           "RET",
 })}

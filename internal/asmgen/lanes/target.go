@@ -68,11 +68,24 @@ const (
 	down16
 	down8
 	down4
+	evens // within each 16 bytes: the even lanes of one operand, then those of the other
+	odds
 
 	load
 	loadOne
 	store
 	storeOne
+	loadEight // only where a register holds more
+	storeEight
+	storeFour
+	loadFloat16
+	loadEightFloat16
+	loadOneFloat16
+	loadBFloat16
+	loadEightBFloat16
+	loadOneBFloat16
+	prefetch
+	splatAt
 	splat
 	splatArg
 	splatConstant
@@ -81,10 +94,13 @@ const (
 	result64
 
 	loadWord
+	moveWord
 	addWord
+	addWords
 	label
 	jumpIfLess
 	jumpUnlessLess
+	jumpUnlessEqual
 	jumpIfAllSet
 	enter
 	leave

@@ -16,10 +16,16 @@ var amd64 = architecture{name: "amd64", targets: []*target{
 		widenHigh:  "VEXTRACTF64X4 $1, V{a}, H{d}; VCVTPS2PD H{d}, V{d}",
 		down32:     "VSHUFF64X2 $0x4e, V{a}, V{a}, V{d}",
 		down16:     "VSHUFF64X2 $0xb1, V{a}, V{a}, V{d}",
+
+		loadEight:         "VMOVUPS %d({a}), H{d}",
+		storeEight:        "VMOVUPS H{b}, %d({a})",
+		loadEightFloat16:  "VCVTPH2PS %d({a}), H{d}",
+		loadEightBFloat16: "VPMOVZXWD %d({a}), H{d}; VPSLLD $16, H{d}, H{d}",
 	}),
 }}
 
 // x86 returns a target. In its texts, V is a whole register and H its low half.
+// R14 is scratch.
 func x86(name string, bytes, registers int, sizes *strings.Replacer, own map[op]string) *target {
 	texts := map[op]string{
 		move:       "VMOVAPS V{a}, V{d}",
@@ -42,6 +48,16 @@ func x86(name string, bytes, registers int, sizes *strings.Replacer, own map[op]
 		add64:      "VADDPD V{b}, V{a}, V{d}",
 		down8:      "VPERMILPS $0x4e, V{a}, V{d}",
 		down4:      "VPERMILPS $0xb1, V{a}, V{d}",
+		evens:      "VSHUFPS $0x88, V{b}, V{a}, V{d}",
+		odds:       "VSHUFPS $0xdd, V{b}, V{a}, V{d}",
+
+		loadFloat16:     "VCVTPH2PS %d({a}), V{d}",
+		loadBFloat16:    "VPMOVZXWD %d({a}), V{d}; VPSLLD $16, V{d}, V{d}",
+		loadOneFloat16:  "MOVWLZX %d({a}), R14; VMOVD R14, X{d}; VCVTPH2PS X{d}, X{d}",
+		loadOneBFloat16: "MOVWLZX %d({a}), R14; VMOVD R14, X{d}; VPSLLD $16, X{d}, X{d}",
+		storeFour:       "VMOVUPS X{b}, %d({a})",
+		splatAt:         "VBROADCASTSS %d({a}), V{d}",
+		prefetch:        "PREFETCHT0 %d({a})",
 
 		load:          "VMOVUPS %d({a}), V{d}",
 		loadOne:       "VMOVSS %d({a}), X{d}",
@@ -54,14 +70,17 @@ func x86(name string, bytes, registers int, sizes *strings.Replacer, own map[op]
 		result32:      "VMOVSS X{a}, %s",
 		result64:      "VMOVSD X{a}, %s",
 
-		loadWord:       "MOVQ %s, {d}",
-		addWord:        "ADDQ $%d, {a}",
-		label:          "%s:",
-		jumpIfLess:     "CMPQ {a}, $%d; JLT %s",
-		jumpUnlessLess: "CMPQ {a}, $%d; JGE %s",
-		jumpIfAllSet:   "CMPL ({a}), $-1; JEQ %s",
-		enter:          "",
-		leave:          "VZEROUPPER; RET",
+		loadWord:        "MOVQ %s, {d}",
+		addWord:         "ADDQ $%d, {a}",
+		moveWord:        "MOVQ {a}, {d}",
+		addWords:        "ADDQ {b}, {a}",
+		jumpUnlessEqual: "CMPQ {a}, $%d; JNE %s",
+		label:           "%s:",
+		jumpIfLess:      "CMPQ {a}, $%d; JLT %s",
+		jumpUnlessLess:  "CMPQ {a}, $%d; JGE %s",
+		jumpIfAllSet:    "CMPL ({a}), $-1; JEQ %s",
+		enter:           "",
+		leave:           "VZEROUPPER; RET",
 	}
 	maps.Copy(texts, own)
 	forms := withUntied(map[op][]form{

@@ -24,17 +24,20 @@ func maskMax(k *lanes.Builder) {
 	top, x, visible := k.Slice("top"), k.Slice("x"), k.Slice("visible")
 	tops := k.Var(k.Load(top))
 	k.Rows(columns, func() {
-		values := k.Var(k.Load(x))
+		values := k.Var(spoilInfinity(k, k.Load(x)))
 		k.UnlessAllSet(visible, func() {
 			bitToSign := k.Table(func(column int) uint32 { return 1 << (31 - column) })
 			k.Set(values, k.IfNegative(k.MulInt(k.Splat(visible), bitToSign), values, k.Const(math.Inf(-1))))
-			k.Store(x, values)
 		})
+		k.Store(x, values)
 		k.Set(tops, k.Max(values, tops))
 		k.Advance(visible, 1)
 	}, x)
 	k.Store(top, tops)
 }
+
+// spoilInfinity turns an infinity into NaN.
+func spoilInfinity(k *lanes.Builder, x lanes.Vec) lanes.Vec { return k.MulAdd(x, k.Const(0), x) }
 
 func expSumColumns(k *lanes.Builder) {
 	sum, x, top := k.Slice("sum"), k.Slice("x"), k.Slice("top")

@@ -30,14 +30,20 @@ var twiceExp = []float64{2 * 0.00139261761, 2 * 0.00836317307, 2 * 0.0416665547,
 
 // exp returns eˣ, for an x that does not exceed highest. NaN stays NaN.
 func exp(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	power, r := splitExp(k, x)
+	return k.Mul(power, k.Polynomial(r, twiceExp...))
+}
+
+// splitExp returns 2ⁿ⁻¹ and r.
+func splitExp(k *lanes.Builder, x lanes.Vec) (power, r lanes.Vec) {
 	ln2 := float64(float32(math.Ln2))
 	x = k.Max(k.Const(lowest), x)
 	round := k.Const(rounder)
 	biased := k.MulAdd(x, k.Const(math.Log2E), round)
 	n := k.Sub(biased, round)
-	r := k.NegMulAdd(n, k.Const(ln2), x)
+	r = k.NegMulAdd(n, k.Const(ln2), x)
 	r = k.NegMulAdd(n, k.Const(math.Ln2-ln2), r)
-	return k.Mul(k.ShiftLeft(biased, mantissaBits), k.Polynomial(r, twiceExp...))
+	return k.ShiftLeft(biased, mantissaBits), r
 }
 
 func largest(k *lanes.Builder) {

@@ -18,6 +18,8 @@ func main() {
 		elementwiseKernels,
 		expKernels,
 		normKernels,
+		rowKernels,
+		softCapKernels,
 	)
 	if err := lanes.Generate("../vecmath", kernels); err != nil {
 		log.Fatal(err)

@@ -1,0 +1,254 @@
+package attention
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+const (
+	// margin is how many tokens beyond its window a sequence keeps at most, so
+	// that drafts which were decoded one at a time can be taken back.
+	margin = 32
+	// Storage grows by a part in spareShare, and by at least minSpare slots. A token
+	// then moves some eight times in all, and is read whenever another is decoded.
+	spareShare, minSpare = 8, 16
+)
+
+// A sequence holds the tokens of one row of a cache, without its padding, in slots
+// that fill from left to right.
+type sequence struct {
+	format vecmath.Format
+	held   span
+	fresh  int // how many of the held keys are rotated as they should be
+
+	keys, values shelf // a row for each head
+	originals    shelf // the keys unrotated; no rows unless they may turn again
+	indices      shelf // an int: the token's number, as Cache.Len counts
+	ids          shelf // a float64, if there are segments
+	positions    shelf // a float64 for each axis
+
+	// The tokens that a window has dropped: the range of their numbers, and the
+	// largest of their positions.
+	dropped        span
+	largestDropped float64
+}
+
+func (s *sequence) shelves() [6]*shelf {
+	return [...]*shelf{&s.keys, &s.values, &s.originals, &s.indices, &s.ids, &s.positions}
+}
+
+// reset makes s an empty sequence for some ops. Any storage that it has must have
+// been for the same.
+func (s *sequence) reset(t *traits, format vecmath.Format) *sequence {
+	const floatSize, intSize = 8, bits.UintSize / 8
+	size := int(t.dtype.Size())
+	if format != vecmath.Plain {
+		size = vecmath.SizeOf[float32](format)
+	}
+	s.format, s.held, s.fresh, s.dropped = format, span{}, 0, span{}
+	s.keys.rows, s.keys.size = t.keyHeads, t.dim*size
+	s.values.rows, s.values.size = t.keyHeads, t.valueDim*size
+	s.indices.rows, s.indices.size = 1, intSize
+	s.positions.rows, s.positions.size = 1, t.axes*floatSize
+	if s.ids.rows = 1; t.segmented {
+		s.ids.size = floatSize
+	}
+	s.keepOriginals(t.rotation != nil && t.rotation.LengthDependent)
+	return s
+}
+
+func (s *sequence) hasOriginals() bool { return s.originals.rows > 0 }
+
+func (s *sequence) keepOriginals(keep bool) {
+	if !keep {
+		s.originals = shelf{}
+	} else if !s.hasOriginals() {
+		s.originals = shelf{rows: s.keys.rows, size: s.keys.size}
+		s.originals.allocate(s.keys.slots)
+	}
+}
+
+// set makes s a copy of src, in its own storage if that is of the right size.
+func (s *sequence) set(src *sequence) *sequence {
+	old := *s
+	*s = *src
+	s.held = span{0, src.held.len()}
+	slots := old.keys.slots
+	if slots < s.held.len() || slots > src.keys.slots {
+		slots = min(withSpare(s.held.len()), src.keys.slots)
+	}
+	for i, shelf := range s.shelves() {
+		shelf.data = old.shelves()[i].data
+		shelf.allocate(slots)
+		shelf.copyFrom(0, src.shelves()[i], src.held)
+	}
+	return s
+}
+
+func withSpare(slots int) int { return slots + max(slots/spareShare, minSpare) }
+
+func (s *sequence) heldIndices() []int { return elements[int](&s.indices, 0, s.held) }
+
+func (s *sequence) heldIDs() []float64 { return elements[float64](&s.ids, 0, s.held) }
+
+// slide drops the tokens that a window has passed by more than the margin.
+func (s *sequence) slide(window int) {
+	if window == 0 || s.held.len()-min(window, margin) < window {
+		return
+	}
+	gone := span{s.held.from, s.held.to - (window - 1) - min(window, margin)}
+	indices := s.heldIndices()
+	if s.dropped.len() == 0 {
+		s.dropped.from, s.largestDropped = indices[0], math.Inf(-1)
+	}
+	s.dropped.to = indices[gone.len()-1] + 1
+	s.largestDropped = s.largestIn(gone, s.largestDropped)
+	s.held.from, s.fresh = gone.to, s.fresh-gone.len()
+}
+
+// largestPosition returns that of all the sequence's tokens, or -Inf.
+func (s *sequence) largestPosition() float64 {
+	if s.dropped.len() > 0 {
+		return s.largestIn(s.held, s.largestDropped)
+	}
+	return s.largestIn(s.held, math.Inf(-1))
+}
+
+func (s *sequence) largestIn(slots span, largest float64) float64 {
+	for _, p := range elements[float64](&s.positions, 0, slots) {
+		if p > largest {
+			largest = p
+		}
+	}
+	return largest
+}
+
+// reserve frees n slots after the held ones, and has no more than most in all. It
+// gives up storage that a long run needed and a window has since emptied.
+func (s *sequence) reserve(n, most int) {
+	slots, wanted := s.keys.slots, min(withSpare(s.held.len()+n), most)
+	oversize := s.held.from > 0 && slots > withSpare(wanted)
+	if s.held.to+n <= slots && !oversize {
+		return
+	}
+	if slots < wanted-(wanted-s.held.len()-n)/2 || oversize { // moving alone would not free enough
+		slots = wanted
+	}
+	for _, shelf := range s.shelves() {
+		old := *shelf
+		shelf.allocate(slots)
+		shelf.copyFrom(0, &old, s.held)
+	}
+	s.held = span{0, s.held.len()}
+}
+
+// add takes a free slot for a row of a run, and returns it for the key and value.
+func (s *sequence) add(index int, t *tokens, row int) int {
+	slot := span{s.held.to, s.held.to + 1}
+	s.held.to, s.fresh = slot.to, s.fresh+1
+	elements[int](&s.indices, 0, slot)[0] = index
+	if id := elements[float64](&s.ids, 0, slot); len(id) > 0 {
+		id[0] = t.id(row)
+	}
+	position := elements[float64](&s.positions, 0, slot)
+	for axis := range position {
+		position[axis] = t.position(row, axis)
+	}
+	return slot.from
+}
+
+// slotsOf returns the slots that hold tokens with those numbers.
+func (s *sequence) slotsOf(indices span) span {
+	from, _ := slices.BinarySearch(s.heldIndices(), indices.from)
+	to, _ := slices.BinarySearch(s.heldIndices(), indices.to)
+	return span{s.held.from + from, s.held.from + to}
+}
+
+// without returns the numbers that those of s have once others are gone.
+func (s span) without(gone span) span {
+	renumber := func(i int) int { return i - min(max(i-gone.from, 0), gone.len()) }
+	return span{renumber(s.from), renumber(s.to)}
+}
+
+// canRemove reports whether the next token's window would still be held.
+func (s *sequence) canRemove(gone span, window int) bool {
+	return s.dropped.without(gone).len() == 0 || s.held.len()-s.slotsOf(gone).len() >= window-1
+}
+
+// remove drops the tokens with those numbers, and moves the later ones back.
+func (s *sequence) remove(gone span) {
+	slots := s.slotsOf(gone)
+	for _, shelf := range s.shelves() {
+		shelf.copyFrom(slots.from, shelf, span{slots.to, s.held.to})
+	}
+	s.held.to -= slots.len()
+	later := span{slots.from, s.held.to}
+	indices, positions := elements[int](&s.indices, 0, later), elements[float64](&s.positions, 0, later)
+	for i := range indices {
+		indices[i] -= gone.len()
+	}
+	for i := range positions {
+		positions[i] -= float64(gone.len())
+	}
+	s.fresh = min(s.fresh, later.from-s.held.from)
+
+	// Of the dropped tokens, the last is taken to have had the largest position.
+	dropped := s.dropped.without(gone)
+	s.dropped, s.largestDropped = dropped, s.largestDropped-float64(s.dropped.to-dropped.to)
+}
+
+// checkAdvance returns an error unless each segment of sequence b of a run starts
+// beyond its last held token, on some axis.
+func (s *sequence) checkAdvance(t *tokens, b int) error {
+	if t.axes == 0 {
+		return nil
+	}
+	ids := s.heldIDs()
+	var last map[float64]int // the last held token of each segment, once one needs a search
+	seen := map[float64]bool{}
+	for row, previous := b*t.Queries, -1.0; row < (b+1)*t.Queries; row++ {
+		id := t.id(row)
+		if id < 0 || id == previous || seen[id] {
+			continue
+		}
+		previous, seen[id] = id, true
+		i, found := s.held.len()-1, s.held.len() > 0
+		if len(ids) > 0 && ids[i] != id {
+			if last == nil {
+				last = lastOfEach(ids)
+			}
+			i, found = last[id]
+		}
+		if found {
+			if err := s.checkAfter(s.held.from+i, t, row); err != nil {
+				return fmt.Errorf("sequence %d %w", b, err)
+			}
+		}
+	}
+	return nil
+}
+
+func lastOfEach(ids []float64) map[float64]int {
+	last := map[float64]int{}
+	for i, id := range ids {
+		if i+1 == len(ids) || ids[i+1] != id {
+			last[id] = i
+		}
+	}
+	return last
+}
+
+func (s *sequence) checkAfter(slot int, t *tokens, row int) error {
+	held := elements[float64](&s.positions, 0, span{slot, slot + 1})
+	for axis, p := range held {
+		if t.position(row, axis) > p {
+			return nil
+		}
+	}
+	return fmt.Errorf("has position %v after the cached %v, but in a cache a segment's positions must advance: "+
+		"Reset it for a new prompt, or Truncate it to go back", t.position(row, 0), held[0])
+}

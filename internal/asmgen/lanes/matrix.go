@@ -1,0 +1,130 @@
+package lanes
+
+// This file serves kernels whose matrices have sizes, strides and formats that
+// are known only at run time. They choose their own number of registers, and
+// every Vec in them is one.
+
+// A Word is an int in a general register.
+type Word struct{ value *register }
+
+// Word loads the int argument with the given name.
+func (k *Builder) Word(name string) Word { return Word{k.word(k.signature.Params().Lookup(name))} }
+
+// Registers returns how many vector registers there are.
+func (k *Builder) Registers() int { return len(k.vectors) }
+
+// Cases emits body for each value of an int argument, from first to last.
+func (k *Builder) Cases(name string, first, last int, body func(value int)) {
+	k.width = 1
+	for value := first; value <= last; value++ {
+		skip := k.newLabel("other")
+		k.control(jumpUnlessEqual, k.Word(name).value, value, skip)
+		body(value)
+		k.control(label, nil, skip)
+	}
+}
+
+// Repeat emits a loop that takes step from left for as long as it can.
+func (k *Builder) Repeat(left Word, step int, body func()) { k.loop(left.value, step, body, nil) }
+
+// Copy returns another Slice at the place where s is.
+func (k *Builder) Copy(s Slice) Slice {
+	r := &register{general: true}
+	k.emit(moveWord, r, []*register{s.address})
+	return Slice{s.name, r}
+}
+
+// Skip moves s by as many bytes as w holds.
+func (k *Builder) Skip(s Slice, w Word) { k.emit(addWords, nil, []*register{s.address, w.value}) }
+
+// SkipBytes moves s by n bytes.
+func (k *Builder) SkipBytes(s Slice, n int) { k.increase(s.address, n) }
+
+// Prefetch asks for the next n bytes of s, which need not exist, and moves past them.
+func (k *Builder) Prefetch(s Slice, n int) {
+	const line = 64
+	for at := 0; at < n; at += line {
+		k.emit(prefetch, nil, []*register{s.address}, at)
+	}
+	k.SkipBytes(s, n)
+}
+
+// AddProduct adds a·b to a variable, in every lane.
+func (k *Builder) AddProduct(variable, a, b Vec) { k.assign(variable, k.MulAdd(a, b, variable)) }
+
+// SplatAt returns element i from s on, in every lane.
+func (k *Builder) SplatAt(s Slice, i int) Vec {
+	return Vec{k.define(splatAt, []*register{s.address}, i*laneBytes)}
+}
+
+// SumEach returns a Vec that starts with the sums of the lanes of four others.
+func (k *Builder) SumEach(v [4]Vec) Vec {
+	pairs := func(a, b Vec) Vec { return k.Add(k.apply(evens, []Vec{a, b}), k.apply(odds, []Vec{a, b})) }
+	return k.reduce(pairs(pairs(v[0], v[1]), pairs(v[2], v[3])), k.Add, len(v)*laneBytes)
+}
+
+// StoreFour writes the first four lanes of v.
+func (k *Builder) StoreFour(s Slice, v Vec) { k.emit(storeFour, nil, []*register{s.address, v[0]}, 0) }
+
+// StoreLane writes one of the first four lanes of v to element i from s on.
+func (k *Builder) StoreLane(s Slice, i int, v Vec, lane int) {
+	for _, distance := range []int{2, 1} {
+		if lane&distance != 0 {
+			v = k.apply(bringDown[distance*laneBytes], []Vec{v})
+		}
+	}
+	k.emit(storeOne, nil, []*register{s.address, v[0]}, i*laneBytes)
+}
+
+// A Format is a way to store floats. Those of 16 bits are widened as they load.
+type Format int
+
+// The formats.
+const (
+	Float32 Format = iota
+	Float16
+	BFloat16
+)
+
+// A Step is one turn of a loop along a row.
+type Step struct {
+	Registers int
+
+	k            *Builder
+	lanes        int // that are in use in each register
+	store        op
+	loadByFormat [3]op
+}
+
+// Across emits loops along a row of so many elements, with ever shorter steps:
+// from most registers, a power of two, down to one element.
+func (k *Builder) Across(elements Word, most int, body func(Step)) {
+	var steps []Step
+	for n := most; n > 0; n /= 2 {
+		steps = append(steps, Step{n, k, k.lanes(), store, [...]op{load, loadFloat16, loadBFloat16}})
+	}
+	if k.lanes() > 8 {
+		steps = append(steps, Step{1, k, 8, storeEight, [...]op{loadEight, loadEightFloat16, loadEightBFloat16}})
+	}
+	for _, s := range append(steps, Step{1, k, 1, storeOne, [...]op{loadOne, loadOneFloat16, loadOneBFloat16}}) {
+		k.Repeat(elements, s.Registers*s.lanes, func() { body(s) })
+	}
+}
+
+// Bytes returns the length of the step in a format.
+func (s Step) Bytes(f Format) int {
+	if f == Float32 {
+		return s.Registers * s.lanes * laneBytes
+	}
+	return s.Registers * s.lanes * laneBytes / 2
+}
+
+// Load returns register i of the step. Lanes without an element are 0.
+func (s Step) Load(f Format, from Slice, i int) Vec {
+	return Vec{s.k.define(s.loadByFormat[f], []*register{from.address}, i*s.Bytes(f)/s.Registers)}
+}
+
+// Store writes register i of the step as float32.
+func (s Step) Store(to Slice, i int, v Vec) {
+	s.k.emit(s.store, nil, []*register{to.address, v[0]}, i*s.lanes*laneBytes)
+}

@@ -1,0 +1,109 @@
+// Package sdpa is the arithmetic of scaled dot-product attention, on slices. It
+// knows nothing of graphs or of positions.
+//
+// All work is done in tiles: up to 32 queries against every key that one of them
+// sees. That is linear in the number of keys, and leaves the backward pass
+// nothing to be told by the forward one. One score stage, in score.go, turns a
+// tile's products into weights, for training and for decoding alike.
+//
+// The shapes alone decide how work is cut, so results have the same bits on any
+// number of threads. Sizes that do not agree are a bug in the caller, and panic.
+package sdpa
+
+import (
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// Float is the type in which attention is computed.
+type Float interface{ float32 | float64 }
+
+// Sizes are those of one sequence's queries, and of the heads.
+type Sizes struct {
+	Queries         int // S
+	Heads, KeyHeads int // H, and a divisor of it
+	Dim, ValueDim   int // D for q and k, and Dv
+}
+
+// group returns the number of heads of q that share a head of k and v.
+func (s *Sizes) group() int { return s.Heads / s.KeyHeads }
+
+// A Problem is attention within each of B sequences. The result is [B, S, H, Dv].
+type Problem[T Float] struct {
+	Sizes
+	Band
+	Q         []T // [B, S, H, D]
+	Sequences []Sequence[T]
+
+	Scale T
+	Cap   T   // 0: none
+	Sinks []T // [H], or nil
+	Bias  Bias[T]
+
+	Drops   bool // whether Dropout applies
+	Dropout vecmath.Mask
+	// ForwardOnly promises that Backward will not need the same dropout.
+	ForwardOnly bool
+}
+
+// A Sequence holds the keys and values that S queries attend to.
+type Sequence[T Float] struct {
+	Keys int
+	K, V Heads[T]
+	// A query sees only keys with its own id. A negative id is padding. Both lists
+	// are nil if there are no segments.
+	QueryIDs, KeyIDs []float64
+	// Columns gives each key's index in the bias, if that is not its own.
+	Columns []int
+}
+
+// Heads holds a vector for each token and head, in either order.
+type Heads[T Float] struct {
+	vecmath.Rows[T]     // the first head, with a row for each token
+	HeadStride      int // elements from one head to the next
+}
+
+// Interleaved returns the heads of data, which is [tokens, heads, width].
+func Interleaved[T Float](data []T, heads, width int) Heads[T] {
+	return Heads[T]{vecmath.Rows[T]{Data: dense.Cast[byte](data), Width: width, Stride: heads * width}, width}
+}
+
+// From returns the rows of a head from a token on.
+func (h *Heads[T]) From(head, token int) vecmath.Rows[T] {
+	return h.Skip(head*h.HeadStride + token*h.Stride)
+}
+
+// A Bias is added to the scores. It is absent if Data is nil.
+type Bias[T Float] struct {
+	Data []T
+	// The strides of its axes. That of a shared axis is 0.
+	Sequence, Head, Query, Key int
+}
+
+// A span is the indices from from up to, but not including, to.
+type span struct{ from, to int }
+
+func (s span) len() int { return s.to - s.from }
+
+func (s span) intersect(t span) span {
+	from := max(s.from, t.from)
+	return span{from, max(from, min(s.to, t.to))}
+}
+
+// piece returns one of n nearly equal pieces of s.
+func (s span) piece(i, n int) span {
+	size := ceilDiv(s.len(), n)
+	return span{s.from + i*size, s.from + (i+1)*size}.intersect(s)
+}
+
+func ceilDiv(n, size int) int { return (n + size - 1) / size }
+
+// finite reports whether x is free of NaN and infinities.
+func finite[T Float](x []T) bool {
+	for _, e := range x {
+		if e-e != 0 {
+			return false
+		}
+	}
+	return true
+}

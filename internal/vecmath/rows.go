@@ -1,0 +1,202 @@
+package vecmath
+
+import (
+	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/half"
+)
+
+// A Format is a way to store floats. Arithmetic is never done in 16 bits.
+type Format uint8
+
+// The formats. Plain is the type that is computed in.
+const (
+	Plain Format = iota
+	Float16
+	BFloat16
+)
+
+func (f Format) String() string { return [...]string{"full precision", "float16", "bfloat16"}[f] }
+
+// SizeOf returns the bytes in an element of a format.
+func SizeOf[T Float](f Format) int {
+	if f == Plain {
+		return int(unsafe.Sizeof(T(0)))
+	}
+	return 2
+}
+
+// Rows is a long matrix, which its methods read once and where it lies.
+type Rows[T Float] struct {
+	Data          []byte // from the first row on
+	Format        Format
+	Width, Stride int // in elements
+}
+
+// Skip returns the rows that start n elements later.
+func (r Rows[T]) Skip(n int) Rows[T] {
+	r.Data = r.Data[n*SizeOf[T](r.Format):]
+	return r
+}
+
+// Load sets dst to the first elements, across rows if they have no gaps.
+func (r Rows[T]) Load(dst []T) {
+	size := SizeOf[T](r.Format)
+	src := r.Data[: len(dst)*size : len(r.Data)]
+	if r.Format == Plain {
+		copy(dst, dense.Cast[T](src))
+		return
+	}
+	for at := 0; at < len(dst); at += bandSize {
+		active[T]().widen(dst[at:], src[at*size:], int(r.Format), len(band(dst, at)))
+	}
+}
+
+// Store is the reverse of Load. It rounds to float32, and then to nearest even.
+func (r Rows[T]) Store(src []T) {
+	switch r.Format {
+	case Plain:
+		copy(dense.Cast[T](r.Data)[:len(src)], src)
+	case Float16:
+		dst := dense.Cast[half.Float16](r.Data)[:len(src)]
+		for i, x := range src {
+			dst[i] = half.NewFloat16(float32(x))
+		}
+	case BFloat16:
+		dst := dense.Cast[half.BFloat16](r.Data)[:len(src)]
+		for i, x := range src {
+			dst[i] = half.NewBFloat16(float32(x))
+		}
+	}
+}
+
+const (
+	// maxVectors is the most that a kernel multiplies by the rows at once.
+	maxVectors = 4
+	// together is a number of rows that dots never splits.
+	together = 4
+	// blockBytes is about how much a kernel call reads. Meanwhile it fetches the
+	// next block, and both stay in the fastest cache.
+	blockBytes = 4096
+)
+
+// Dots sets scores[i*lanes+j] to scale times the dot product of row i and vector
+// j, for the first count rows. x holds at most lanes vectors of the rows' width.
+// The other lanes, of which there is one at least after 3, 7, 11… vectors, may be
+// overwritten.
+func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
+	vectors := len(x) / r.Width
+	r.mustHold(count, vectors+vectors%maxVectors/3, lanes, len(scores)-lanes)
+	k, size, stride := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format)
+	for first := 0; first < count; {
+		n, ahead := r.block(first, count)
+		rows, rowStride, scoreStride := n/together*together, stride, lanes*size
+		if n = rows; n == 0 { // one row stands in for all
+			n, rows, rowStride, scoreStride = 1, together, 0, 0
+		}
+		for j := 0; j < vectors; j += maxVectors {
+			k.dots(scores[first*lanes+j:], x[j*r.Width:], r.Data[first*stride:], ahead,
+				int(r.Format), min(maxVectors, vectors-j), rows, r.Width, r.Width*size, rowStride, scoreStride, scale)
+		}
+		first += n
+	}
+}
+
+// Mix adds scores[i*lanes+j] times row i to vector j of sums, for the first count
+// rows. sums holds at most lanes vectors of the rows' width.
+func (r Rows[T]) Mix(sums, scores []T, lanes, count int) {
+	vectors := len(sums) / r.Width
+	r.mustHold(count, vectors, lanes, len(scores)-vectors)
+	k, size, stride := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format)
+	for first := 0; first < count; {
+		n, ahead := r.block(first, count)
+		for j := 0; j < vectors; j += maxVectors {
+			k.mix(sums[j*r.Width:], scores[first*lanes+j:], r.Data[first*stride:], ahead,
+				int(r.Format), min(maxVectors, vectors-j), n, r.Width, r.Width*size, stride, lanes*size)
+		}
+		first += n
+	}
+}
+
+// mustHold panics unless count rows exist, and their scores start by lastScore.
+func (r Rows[T]) mustHold(count, vectors, lanes, lastScore int) {
+	if count < 1 || vectors > lanes || (count-1)*lanes > lastScore ||
+		((count-1)*r.Stride+r.Width)*SizeOf[T](r.Format) > len(r.Data) {
+		panic("vecmath: rows do not fit")
+	}
+}
+
+// block returns how many rows to take from first on, and what to fetch meanwhile.
+func (r Rows[T]) block(first, count int) (n int, ahead []byte) {
+	size := SizeOf[T](r.Format)
+	n = min(count-first, max(blockBytes/(r.Width*size*together), 4)*together)
+	if first+n < count {
+		first += n
+	}
+	return n, r.Data[first*r.Stride*size:]
+}
+
+// element returns element i of data in a format.
+func element[T Float](data []byte, format, i int) T {
+	switch Format(format) {
+	case Float16:
+		return T(dense.Cast[half.Float16](data)[i].Float32())
+	case BFloat16:
+		return T(dense.Cast[half.BFloat16](data)[i].Float32())
+	default:
+		return dense.Cast[T](data)[i]
+	}
+}
+
+func widenGeneric[T Float](dst []T, src []byte, format, count int) {
+	for i := range dst[:count] {
+		dst[i] = element[T](src, format, i)
+	}
+}
+
+// eachPart yields the rows of a kernel call as T, a part at a time.
+func eachPart[T Float](rows []byte, format, count, width, rowStride int, visit func(i, column int, part []T)) {
+	var buffer row[T]
+	for i := range count {
+		data := rows[i*rowStride:]
+		if Format(format) == Plain {
+			visit(i, 0, dense.Cast[T](data)[:width])
+			continue
+		}
+		for column := 0; column < width; column += Columns {
+			part := buffer.lend()[:min(Columns, width-column)]
+			widenGeneric(part, data[column*SizeOf[T](Format(format)):], format, len(part))
+			visit(i, column, part)
+		}
+	}
+}
+
+// dotsGeneric takes strides in bytes, and a count that is a multiple of together.
+func dotsGeneric[T Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale T) {
+	size := SizeOf[T](Plain)
+	var sums [maxVectors]T
+	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
+		for j := range vectors {
+			var sum T
+			for l, e := range x[j*vectorStride/size+column:][:len(part)] {
+				sum += e * part[l]
+			}
+			if sums[j] += sum; column+len(part) == width {
+				scores[i*scoreStride/size+j], sums[j] = scale*sums[j], 0
+			}
+		}
+	})
+}
+
+func mixGeneric[T Float](sums, scores []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int) {
+	size := SizeOf[T](Plain)
+	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
+		for j := range vectors {
+			weight, sum := scores[i*scoreStride/size+j], sums[j*vectorStride/size+column:][:len(part)]
+			for l, e := range part {
+				sum[l] += weight * e
+			}
+		}
+	})
+}
