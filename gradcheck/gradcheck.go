@@ -110,7 +110,7 @@ func (c checker) checkInput(x *input) error {
 		}
 	}
 	size := len(x.at)
-	blocks := min(size, max(2, min(maxProbes, effort/c.size)/len(c.inputs)))
+	blocks := min(size, max(c.leastBlocks, min(maxProbes, effort/c.size)/len(c.inputs)))
 	for i := range blocks {
 		b := block{x, size * i / blocks, size * (i + 1) / blocks}
 		if m, err := c.measure(b); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
 )
 
 var (
@@ -136,7 +137,7 @@ func TestNoFalseAlarmOnRandomGraphs(t *testing.T) {
 	}
 	for seed := range uint64(graphs) {
 		b := graphtest.New(dtypes[seed%2], seed)
-		_, loss := b.RandomGraph(1+int(seed)%15, gorgonia.Reshape)
+		_, loss := sample.Random(b, 1+int(seed)%15, gorgonia.Reshape)
 		assert.NoError(t, gradcheck.Check(loss, b.Inputs, gradcheck.WithSeed(seed)), seed)
 	}
 }
@@ -166,7 +167,7 @@ func TestAwkwardValues(t *testing.T) {
 
 func TestGraphIsLeftAsItWas(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 5)
-	_, loss := b.RandomGraph(10, graphtest.CopyingReshape)
+	_, loss := sample.Random(b, 10, sample.CopyingReshape)
 	snapshot := func() (values [][]float64) {
 		for _, n := range b.Graph.AllNodes() {
 			if n.Dtype() == tensor.Float64 {
@@ -229,5 +230,26 @@ func TestBadArguments(t *testing.T) {
 		"tolerance is NaN":                   gradcheck.Check(y, wrt, gradcheck.WithTolerance(math.NaN())),
 	} {
 		assert.ErrorContains(t, err, text)
+	}
+}
+
+func TestTransformer(t *testing.T) {
+	for _, dtype := range dtypes {
+		b := graphtest.New(dtype, 0)
+		assert.NoError(t, gradcheck.Check(sample.Transformer(b, 1, 2, 3, 32), b.Inputs))
+	}
+}
+
+func BenchmarkAMillionWeights(b *testing.B) {
+	for _, dtype := range dtypes {
+		for _, length := range []int{8, 128} {
+			g := graphtest.New(dtype, 0)
+			loss := sample.Transformer(g, 5, 2, length, 128)
+			b.Run(dtype.String()+"/"+strconv.Itoa(2*length)+" tokens", func(b *testing.B) {
+				for b.Loop() {
+					require.NoError(b, gradcheck.Check(loss, g.Inputs))
+				}
+			})
+		}
 	}
 }

@@ -10,13 +10,14 @@ import (
 type precision struct {
 	epsilon, tolerance   float64
 	firstStep, leastStep float64
+	leastBlocks          int // in an input, so that a fault in a few elements exceeds the tolerance
 }
 
 func precisionOf(f *function) precision {
 	if f.hasFloat32 {
-		return precision{0x1p-23, 2e-3, 0x1p-6, 0x1p-20}
+		return precision{0x1p-23, 2e-3, 0x1p-6, 0x1p-20, 4}
 	}
-	return precision{0x1p-52, 1e-6, 0x1p-16, 0x1p-36}
+	return precision{0x1p-52, 1e-6, 0x1p-16, 0x1p-36, 1}
 }
 
 // stepRatio is that between one step and the next.

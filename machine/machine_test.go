@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -75,7 +76,7 @@ func TestValuesOutlastOtherMachines(t *testing.T) {
 	)
 	for seed := range uint64(8) {
 		b := graphtest.New(tensor.Float64, seed)
-		results, loss := b.RandomGraph(12, gorgonia.Reshape)
+		results, loss := sample.Random(b, 12, gorgonia.Reshape)
 		grad(t, loss, b.Inputs...)
 		run(t, b.Graph, machine.Keep(results[7]))
 		for _, n := range []*gorgonia.Node{loss, results[7], b.Inputs[0].Deriv()} {
@@ -168,7 +169,7 @@ func TestStockSolverOnGradientsThatAreOneNode(t *testing.T) {
 
 func TestSubgraphAndClone(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 3)
-	_, loss := b.RandomGraph(20, gorgonia.Reshape)
+	_, loss := sample.Random(b, 20, gorgonia.Reshape)
 	grad(t, loss, b.Inputs...)
 	clone := b.Graph.Clone().(*gorgonia.ExprGraph)
 	run(t, b.Graph.SubgraphRoots(loss))

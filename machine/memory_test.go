@@ -13,20 +13,9 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
 	"github.com/gorgonia-rope/rope/machine"
 )
-
-// stack returns a graph in which no two of the residual layers' inputs can share
-// storage, because the backward pass needs them all.
-func stack(t testing.TB, tokens, layers int) *graphtest.Builder {
-	b := graphtest.New(tensor.Float32, 0)
-	h := b.Normal(1, tokens, 64)
-	for range layers {
-		h = must(gorgonia.Add(h, must(gorgonia.Sin(must(rope.Apply(h, b.Random.Perm(tokens)))))))
-	}
-	grad(t, must(gorgonia.Sum(h)), b.Inputs...)
-	return b
-}
 
 func liveBytes() int {
 	runtime.GC()
@@ -41,7 +30,8 @@ func TestADroppedMachineIsCollected(t *testing.T) {
 		vm   *machine.Machine
 		loss gorgonia.Value
 	}
-	b := stack(t, 8, 2)
+	b := graphtest.New(tensor.Float32, 0)
+	grad(t, sample.Transformer(b, 1, 1, 8, 64), b.Inputs...)
 	m := new(model)
 	gorgonia.Read(b.Inputs[0], &m.loss)
 	m.vm = run(t, b.Graph)
@@ -66,8 +56,8 @@ func TestWarmRunAllocatesNothing(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// BenchmarkMemoryOfEightLengths reports what eight machines hold, over what the
-// largest holds alone.
+// BenchmarkMemoryOfEightLengths reports what eight machines for training hold,
+// their gradients included, over what the largest holds alone.
 func BenchmarkMemoryOfEightLengths(b *testing.B) {
 	held := func(lengths ...int) float64 {
 		var (
@@ -75,7 +65,9 @@ func BenchmarkMemoryOfEightLengths(b *testing.B) {
 			machines []*machine.Machine
 		)
 		for _, tokens := range lengths {
-			graphs = append(graphs, stack(b, tokens, 32))
+			g := graphtest.New(tensor.Float32, 0)
+			grad(b, sample.Transformer(g, 2, 16, tokens, 128), g.Inputs...)
+			graphs = append(graphs, g)
 		}
 		before := liveBytes()
 		for _, g := range graphs {
@@ -85,7 +77,7 @@ func BenchmarkMemoryOfEightLengths(b *testing.B) {
 		return float64(liveBytes() - before)
 	}
 	for b.Loop() {
-		b.ReportMetric(held(512, 1024, 1536, 2048, 2560, 3072, 3584, 4096)/held(4096), "x")
+		b.ReportMetric(held(32, 64, 96, 128, 160, 192, 224, 256)/held(256), "x")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -26,18 +27,18 @@ func TestRandomGraphsMatchTheTapeMachine(t *testing.T) {
 		steps := 1 + int(seed)%23
 
 		twin := graphtest.New(dtype, seed)
-		twinResults, twinLoss := twin.RandomGraph(steps, graphtest.CopyingReshape)
+		twinResults, twinLoss := sample.Random(twin, steps, sample.CopyingReshape)
 		want := make([]gorgonia.Value, len(twinResults))
 		for i, n := range twinResults {
 			if n.Op() != nil {
-				gorgonia.Read(gorgonia.Must(graphtest.CopyingReshape(n, n.Shape())), &want[i])
+				gorgonia.Read(gorgonia.Must(sample.CopyingReshape(n, n.Shape())), &want[i])
 			}
 		}
 		grad(t, twinLoss, twin.Inputs...)
 		require.NoError(t, gorgonia.NewTapeMachine(twin.Graph, gorgonia.BindDualValues(twin.Inputs...)).RunAll())
 
 		b := graphtest.New(dtype, seed)
-		results, loss := b.RandomGraph(steps, gorgonia.Reshape)
+		results, loss := sample.Random(b, steps, gorgonia.Reshape)
 		grad(t, loss, b.Inputs...)
 		kept := results[b.Random.IntN(len(results))]
 		m := newMachine(t, b.Graph, machine.Keep(kept))

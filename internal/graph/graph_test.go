@@ -14,6 +14,7 @@ import (
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -120,7 +121,7 @@ func TestSecondDerivativeIsAnError(t *testing.T) {
 	for _, operands := range []int{1, 2, 0} { // one gradient, packed ones, and a transposed kernel
 		b := graphtest.New(tensor.Float64, 0)
 		x := b.Normal(1, 2)
-		y := must(graphtest.CopyingReshape(x, x.Shape()))
+		y := must(sample.CopyingReshape(x, x.Shape()))
 		if operands == 1 {
 			y = multiply(t, x, gorgonia.NewConstant(tensor.New(tensor.WithBacking([]float64{1, 2}))), new(int))
 		} else if operands == 2 {
@@ -242,7 +243,7 @@ func TestSeeds(t *testing.T) {
 func TestHashesDependOnTheGraphAlone(t *testing.T) {
 	hashes := func() (all []uint32) {
 		b := graphtest.New(tensor.Float64, 1)
-		_, loss := b.RandomGraph(60, graphtest.CopyingReshape)
+		_, loss := sample.Random(b, 60, sample.CopyingReshape)
 		_, err := gorgonia.Grad(loss, b.Inputs...)
 		require.NoError(t, err)
 		for _, n := range b.Graph.AllNodes() {

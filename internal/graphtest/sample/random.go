@@ -1,4 +1,5 @@
-package graphtest
+// Package sample builds whole graphs of stock ops and the module's, for tests.
+package sample
 
 import (
 	"slices"
@@ -10,7 +11,13 @@ import (
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/nn"
 )
+
+type node = *gorgonia.Node
+
+var must = gorgonia.Must
 
 // A Reshape is gorgonia.Reshape or CopyingReshape.
 type Reshape func(*gorgonia.Node, tensor.Shape) (*gorgonia.Node, error)
@@ -21,7 +28,7 @@ func CopyingReshape(n *gorgonia.Node, shape tensor.Shape) (*gorgonia.Node, error
 	if err != nil {
 		return nil, err
 	}
-	spec := graph.Spec{Package: "graphtest", Name: "Copy", Shape: shape}
+	spec := graph.Spec{Package: "sample", Name: "Copy", Shape: shape}
 	if in.Dtype == tensor.Float32 {
 		return graph.Apply[float32](spec, copying[float32]{}, in)
 	}
@@ -37,12 +44,10 @@ func (copying[T]) Forward(out []T, in graph.Args[T]) error {
 
 func (k copying[T]) Transposed() graph.Transposable[T] { return k }
 
-// RandomGraph adds so many steps of stock ops and the module's, each on earlier
+// Random adds so many steps of stock ops and the module's, each on earlier
 // results. It returns those, which are matrices of one shape, and a scalar that
 // depends on all of them and on every input.
-func (b *Builder) RandomGraph(steps int, reshape Reshape) (results gorgonia.Nodes, loss *gorgonia.Node) {
-	type node = *gorgonia.Node
-	must := gorgonia.Must
+func Random(b *graphtest.Builder, steps int, reshape Reshape) (results gorgonia.Nodes, loss *gorgonia.Node) {
 	rows, width := 2+b.Random.IntN(4), 4*(1+b.Random.IntN(3))
 	positions := b.Random.Perm(20)[:rows]
 	slices.Sort(positions)
@@ -81,6 +86,24 @@ func (b *Builder) RandomGraph(steps int, reshape Reshape) (results gorgonia.Node
 			return rope.ApplyTables(x, b.Normal(0.7, rows, width/2), b.Normal(0.7, rows, width/2))
 		},
 		func(x node) (node, error) { return attention.Causal(x, pick(), pick(), positions, 2) },
+		nn.GELU,
+		func(x node) (node, error) { return nn.SwiGLU(x, pick()) },
+		func(x node) (node, error) {
+			return nn.Linear(x, b.Normal(0.3, width, width), nn.WithBias(b.Normal(1, width)))
+		},
+		func(x node) (node, error) { return nn.RMSNorm(x, b.Normal(1, width), 0.1) },
+		func(x node) (node, error) { return nn.LayerNorm(x, b.Normal(1, width), b.Normal(1, width), 0.1) },
+		func(x node) (node, error) { return nn.Embed(x, b.Random.Perm(rows)) },
+		func(x node) (node, error) {
+			parts, err := nn.Split(must(nn.Linear(x, b.Normal(0.3, 3*width, width))), width, width, width)
+			if err != nil {
+				return nil, err
+			}
+			return attention.Causal(parts[0], parts[1], parts[2], positions, 2)
+		},
+		func(x node) (node, error) {
+			return gorgonia.Sub(x, must(nn.LinearCrossEntropy(pick(), b.Normal(0.3, rows, width), b.Random.Perm(rows))))
+		},
 	}
 	for range steps {
 		results = append(results, must(ops[b.Random.IntN(len(ops))](pick())))
