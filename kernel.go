@@ -32,9 +32,8 @@ type kernels struct {
 	size              int          // of an element, in bytes
 	tables            *table.Cache // of the type that they compute in
 
-	// vectorBytes is the size of a vector if the kernels take spans other than 1
-	// as near and can stream, and 0 otherwise.
-	vectorBytes int
+	nearSpan    int // the widest that the near kernels take, if that is more than 1
+	vectorBytes int // the size of a vector if the kernels can stream, and otherwise 0
 }
 
 // cost estimates one core's time for so many bytes in its own cache.
@@ -44,8 +43,8 @@ func (k *kernels) cost(bytes int) time.Duration {
 }
 
 // rowKernels do one job for different spans. A near kernel finds both members of
-// a pair in one vector: it takes a span of 1, or a power of two that fits twice
-// in vectorBytes. A far kernel takes any other span, with as many pairs.
+// a pair in one vector: it takes a span of 1, or a power of two up to nearSpan.
+// A far kernel takes any other span, with as many pairs.
 type rowKernels struct{ near, far rowKernel }
 
 // A rowKernel visits [repeats, tokens, heads] heads in out and in, with the table

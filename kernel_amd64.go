@@ -10,15 +10,15 @@ func kernelsFor(set isa.Set) kernelSet {
 	k := genericKernels()
 	switch set {
 	case isa.AVX2:
-		k.f32.use(32, rowKernels{rotateNearF32AVX2, rotateFarF32AVX2}, rowKernels{correlateNearF32AVX2, correlateFarF32AVX2})
-		k.f64.use(32, rowKernels{rotateNearF64AVX2, rotateFarF64AVX2}, rowKernels{correlateNearF64AVX2, correlateFarF64AVX2})
+		k.f32.use(32, 2, rowKernels{rotateNearF32AVX2, rotateFarF32AVX2}, rowKernels{correlateNearF32AVX2, correlateFarF32AVX2})
+		k.f64.use(32, 1, rowKernels{rotateNearF64AVX2, rotateFarF64AVX2}, rowKernels{correlateNearF64AVX2, correlateFarF64AVX2})
 	case isa.AVX512:
-		k.f32.use(64, rowKernels{rotateNearF32AVX512, rotateFarF32AVX512}, rowKernels{correlateNearF32AVX512, correlateFarF32AVX512})
-		k.f64.use(64, rowKernels{rotateNearF64AVX512, rotateFarF64AVX512}, rowKernels{correlateNearF64AVX512, correlateFarF64AVX512})
+		k.f32.use(64, 8, rowKernels{rotateNearF32AVX512, rotateFarF32AVX512}, rowKernels{correlateNearF32AVX512, correlateFarF32AVX512})
+		k.f64.use(64, 4, rowKernels{rotateNearF64AVX512, rotateFarF64AVX512}, rowKernels{correlateNearF64AVX512, correlateFarF64AVX512})
 	}
 	return k
 }
 
-func (k *kernels) use(vectorBytes int, rotate, correlate rowKernels) {
-	k.vectorBytes, k.rotate, k.correlate = vectorBytes, rotate, correlate
+func (k *kernels) use(vectorBytes, nearSpan int, rotate, correlate rowKernels) {
+	k.vectorBytes, k.nearSpan, k.rotate, k.correlate = vectorBytes, nearSpan, rotate, correlate
 }

@@ -75,7 +75,7 @@ vector1:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX)(R13*2), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)(R13*2)
@@ -153,7 +153,7 @@ vector2:
 	VXORPS         Y2, Y4, Y4
 	PREFETCHT0     8192(DX)(R12*2)
 	VMOVUPS        (DX)(R12*2), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVNTPS       Y6, (CX)(R12*2)
@@ -257,7 +257,7 @@ vector3:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX)(R13*2), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)(R13*2)
@@ -370,7 +370,7 @@ token4:
 
 head4:
 	VMOVUPS     (DX), Y5
-	VPERMPS     Y5, Y0, Y6
+	VPERMILPS   Y0, Y5, Y6
 	VMULPS      Y4, Y6, Y6
 	VFMADD231PS Y5, Y3, Y6
 	VMOVUPS     Y6, (CX)
@@ -412,12 +412,12 @@ token5:
 
 head5:
 	VMOVUPS     (DX), Y7
-	VPERMPS     Y7, Y0, Y8
+	VPERMILPS   Y0, Y7, Y8
 	VMULPS      Y4, Y8, Y8
 	VFMADD231PS Y7, Y3, Y8
 	VMOVUPS     Y8, (CX)
 	VMOVUPS     32(DX), Y7
-	VPERMPS     Y7, Y0, Y8
+	VPERMILPS   Y0, Y7, Y8
 	VMULPS      Y6, Y8, Y8
 	VFMADD231PS Y7, Y5, Y8
 	VMOVUPS     Y8, 32(CX)
@@ -464,17 +464,17 @@ token6:
 
 head6:
 	VMOVUPS     (DX), Y9
-	VPERMPS     Y9, Y0, Y10
+	VPERMILPS   Y0, Y9, Y10
 	VMULPS      Y4, Y10, Y10
 	VFMADD231PS Y9, Y3, Y10
 	VMOVUPS     Y10, (CX)
 	VMOVUPS     32(DX), Y9
-	VPERMPS     Y9, Y0, Y10
+	VPERMILPS   Y0, Y9, Y10
 	VMULPS      Y6, Y10, Y10
 	VFMADD231PS Y9, Y5, Y10
 	VMOVUPS     Y10, 32(CX)
 	VMOVUPS     64(DX), Y9
-	VPERMPS     Y9, Y0, Y10
+	VPERMILPS   Y0, Y9, Y10
 	VMULPS      Y8, Y10, Y10
 	VFMADD231PS Y9, Y7, Y10
 	VMOVUPS     Y10, 64(CX)
@@ -526,22 +526,22 @@ token7:
 
 head7:
 	VMOVUPS     (DX), Y11
-	VPERMPS     Y11, Y0, Y12
+	VPERMILPS   Y0, Y11, Y12
 	VMULPS      Y4, Y12, Y12
 	VFMADD231PS Y11, Y3, Y12
 	VMOVUPS     Y12, (CX)
 	VMOVUPS     32(DX), Y11
-	VPERMPS     Y11, Y0, Y12
+	VPERMILPS   Y0, Y11, Y12
 	VMULPS      Y6, Y12, Y12
 	VFMADD231PS Y11, Y5, Y12
 	VMOVUPS     Y12, 32(CX)
 	VMOVUPS     64(DX), Y11
-	VPERMPS     Y11, Y0, Y12
+	VPERMILPS   Y0, Y11, Y12
 	VMULPS      Y8, Y12, Y12
 	VFMADD231PS Y11, Y7, Y12
 	VMOVUPS     Y12, 64(CX)
 	VMOVUPS     96(DX), Y11
-	VPERMPS     Y11, Y0, Y12
+	VPERMILPS   Y0, Y11, Y12
 	VMULPS      Y10, Y12, Y12
 	VFMADD231PS Y11, Y9, Y12
 	VMOVUPS     Y12, 96(CX)
@@ -578,7 +578,7 @@ head8:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)
@@ -588,7 +588,7 @@ head8:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        32(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 32(CX)
@@ -598,7 +598,7 @@ head8:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        64(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 64(CX)
@@ -608,7 +608,7 @@ head8:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        96(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 96(CX)
@@ -618,7 +618,7 @@ head8:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        128(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 128(CX)
@@ -628,7 +628,7 @@ head8:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        160(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 160(CX)
@@ -665,7 +665,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)
@@ -675,7 +675,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        32(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 32(CX)
@@ -685,7 +685,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        64(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 64(CX)
@@ -695,7 +695,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        96(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 96(CX)
@@ -705,7 +705,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        128(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 128(CX)
@@ -715,7 +715,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        160(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 160(CX)
@@ -725,7 +725,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        192(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 192(CX)
@@ -735,7 +735,7 @@ head9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        224(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 224(CX)
@@ -772,7 +772,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)
@@ -782,7 +782,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        32(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 32(CX)
@@ -792,7 +792,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        64(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 64(CX)
@@ -802,7 +802,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        96(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 96(CX)
@@ -812,7 +812,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        128(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 128(CX)
@@ -822,7 +822,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        160(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 160(CX)
@@ -832,7 +832,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        192(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 192(CX)
@@ -842,7 +842,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        224(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 224(CX)
@@ -852,7 +852,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        256(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 256(CX)
@@ -862,7 +862,7 @@ head10:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        288(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 288(CX)
@@ -899,7 +899,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)
@@ -909,7 +909,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        32(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 32(CX)
@@ -919,7 +919,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        64(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 64(CX)
@@ -929,7 +929,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        96(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 96(CX)
@@ -939,7 +939,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        128(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 128(CX)
@@ -949,7 +949,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        160(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 160(CX)
@@ -959,7 +959,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        192(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 192(CX)
@@ -969,7 +969,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        224(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 224(CX)
@@ -979,7 +979,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        256(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 256(CX)
@@ -989,7 +989,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        288(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 288(CX)
@@ -999,7 +999,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        320(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 320(CX)
@@ -1009,7 +1009,7 @@ head11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        352(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 352(CX)
@@ -1046,7 +1046,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)
@@ -1056,7 +1056,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        32(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 32(CX)
@@ -1066,7 +1066,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        64(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 64(CX)
@@ -1076,7 +1076,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        96(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 96(CX)
@@ -1086,7 +1086,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        128(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 128(CX)
@@ -1096,7 +1096,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        160(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 160(CX)
@@ -1106,7 +1106,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        192(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 192(CX)
@@ -1116,7 +1116,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        224(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 224(CX)
@@ -1126,7 +1126,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        256(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 256(CX)
@@ -1136,7 +1136,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        288(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 288(CX)
@@ -1146,7 +1146,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        320(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 320(CX)
@@ -1156,7 +1156,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        352(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 352(CX)
@@ -1166,7 +1166,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        384(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 384(CX)
@@ -1176,7 +1176,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        416(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 416(CX)
@@ -1186,7 +1186,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        448(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 448(CX)
@@ -1196,7 +1196,7 @@ head12:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        480(DX), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
 	VMOVUPS        Y6, 480(CX)
@@ -2501,16 +2501,16 @@ vector7:
 	VMOVUPS     (DX)(R13*2), Y5
 	VMOVUPS     (CX)(R13*2), Y6
 	VFMADD231PS Y5, Y6, Y3
-	VPERMPS     Y5, Y0, Y5
+	VPERMILPS   Y0, Y5, Y5
 	VFMADD231PS Y5, Y6, Y4
 	VXORPS      Y2, Y4, Y4
-	VPERMPS     Y3, Y0, Y5
+	VPERMILPS   Y0, Y3, Y5
 	VADDPS      Y5, Y3, Y3
 	VPERMPS     Y3, Y1, Y3
 	VMOVUPS     (R9)(R13*1), X5
 	VADDPS      X3, X5, X5
 	VMOVUPS     X5, (R9)(R13*1)
-	VPERMPS     Y4, Y0, Y3
+	VPERMILPS   Y0, Y4, Y3
 	VADDPS      Y3, Y4, Y4
 	VPERMPS     Y4, Y1, Y3
 	VMOVUPS     (R10)(R13*1), X4
@@ -2785,7 +2785,7 @@ vector9:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX)(R13*2), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPD         Y4, Y6, Y6
 	VFMADD231PD    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)(R13*2)
@@ -2846,7 +2846,7 @@ vector10:
 	VXORPS         Y2, Y4, Y4
 	PREFETCHT0     8192(DX)(R12*2)
 	VMOVUPS        (DX)(R12*2), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPD         Y4, Y6, Y6
 	VFMADD231PD    Y5, Y3, Y6
 	VMOVNTPS       Y6, (CX)(R12*2)
@@ -2943,7 +2943,7 @@ vector11:
 	VPERMILPS      Y1, Y4, Y4
 	VXORPS         Y2, Y4, Y4
 	VMOVUPS        (DX)(R13*2), Y5
-	VPERMPS        Y5, Y0, Y6
+	VPERMILPS      Y0, Y5, Y6
 	VMULPD         Y4, Y6, Y6
 	VFMADD231PD    Y5, Y3, Y6
 	VMOVUPS        Y6, (CX)(R13*2)
@@ -3393,16 +3393,16 @@ vector15:
 	VMOVUPS     (DX)(R13*2), Y5
 	VMOVUPS     (CX)(R13*2), Y6
 	VFMADD231PD Y5, Y6, Y3
-	VPERMPS     Y5, Y0, Y5
+	VPERMILPS   Y0, Y5, Y5
 	VFMADD231PD Y5, Y6, Y4
 	VXORPS      Y2, Y4, Y4
-	VPERMPS     Y3, Y0, Y5
+	VPERMILPS   Y0, Y3, Y5
 	VADDPD      Y5, Y3, Y3
 	VPERMPS     Y3, Y1, Y3
 	VMOVUPS     (R9)(R13*1), X5
 	VADDPD      X3, X5, X5
 	VMOVUPS     X5, (R9)(R13*1)
-	VPERMPS     Y4, Y0, Y3
+	VPERMILPS   Y0, Y4, Y3
 	VADDPD      Y3, Y4, Y4
 	VPERMPS     Y4, Y1, Y3
 	VMOVUPS     (R10)(R13*1), X4

@@ -120,9 +120,9 @@ func (s *sweep) prepare(k *kernels, job rowKernels, r *rotation) {
 	s.rotation, s.kernels = *r, k
 	l, g := &r.layout, &s.geometry[0]
 	*g = geometry{span: r.span, headStride: r.width, repeatStride: l.tokens * l.heads * r.width, tableStride: r.pairs, dir: r.dir}
-	if entry := k.tables.EntryBytes; r.span == 1 || r.span&(r.span-1) == 0 && 2*r.span*entry <= k.vectorBytes {
+	if r.span == 1 || r.span <= k.nearSpan && r.span&(r.span-1) == 0 {
 		s.kernel, s.calls, s.callPairs, s.joinTokens = job.near, 1, r.pairs, l.heads == 1 && r.width == 2*r.pairs
-		g.lanes = &nearLanes[entry/4-1][bits.TrailingZeros(uint(r.span))]
+		g.lanes = &nearLanes[k.tables.EntryBytes/4-1][bits.TrailingZeros(uint(r.span))]
 		return
 	}
 	s.kernel, s.calls, s.callPairs, s.joinTokens = job.far, 1, r.span, false

@@ -39,6 +39,17 @@ func shuffle(bytes int, order, v reg.VecVirtual) reg.VecVirtual {
 	return result
 }
 
+// partners returns a new register with the members of each pair swapped. On AVX2
+// a pair lies within 16 bytes, since some CPUs are slow to shuffle further.
+func (n *near) partners(bytes int, v reg.VecVirtual) reg.VecVirtual {
+	if n.isa == simd.AVX512 {
+		return shuffle(bytes, n.partner, v)
+	}
+	result := simd.Register(bytes)
+	build.VPERMILPS(simd.Narrow(n.partner, bytes), v, result)
+	return result
+}
+
 type nearRotation struct{ near }
 
 func (*nearRotation) writes() bool     { return true }
@@ -86,7 +97,7 @@ func (n *nearRotation) spread(bytes int, from operand.Mem) reg.VecVirtual {
 func (n *nearRotation) head(s strip, st state) {
 	bytes := n.bytes(s)
 	x := s.load(bytes, s.at(s.in, 2))
-	y := shuffle(bytes, n.partner, x)
+	y := n.partners(bytes, x)
 	n.mul(st.sin, y, y)
 	n.addProduct(x, st.cos, y)
 	s.store(bytes, y, s.at(s.out, 2))
@@ -102,13 +113,13 @@ func (n *nearCorrelation) head(s strip, st state) {
 	bytes := n.bytes(s)
 	x, dy := s.load(bytes, s.at(s.in, 2)), s.load(bytes, s.at(s.out, 2))
 	n.addProduct(x, dy, st.cos)
-	n.addProduct(shuffle(bytes, n.partner, x), dy, st.sin)
+	n.addProduct(n.partners(bytes, x), dy, st.sin)
 }
 
 func (n *nearCorrelation) end(s strip, st state) {
 	bytes := n.bytes(s)
 	fold := func(v reg.VecVirtual, to operand.Mem) {
-		n.add(shuffle(bytes, n.partner, v), v, v)
+		n.add(n.partners(bytes, v), v, v)
 		n.accumulate(bytes/2, shuffle(bytes, n.table, v), to)
 	}
 	build.VXORPS(simd.Narrow(n.sign, bytes), st.sin, st.sin)
