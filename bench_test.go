@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/half"
 )
 
 // The shapes that the peers are timed on, as [B,S,H,D].
@@ -49,7 +50,7 @@ func beside(b *testing.B, call func(), name string, baseline func()) {
 	b.ReportMetric(median(ours)/median(theirs), "x-"+name)
 }
 
-func besideCopy[T float](b *testing.B, call func(), dst, src []T) {
+func besideCopy[T any](b *testing.B, call func(), dst, src []T) {
 	beside(b, call, "copy", func() { copy(dst, src) })
 }
 
@@ -70,6 +71,24 @@ func BenchmarkSlices(b *testing.B) {
 				check(r.Forward(dst, src, shape, positions))
 			})
 			run("generic", func() { check(generic.Forward(dst, src, shape, positions)) })
+		}
+	}
+}
+
+func BenchmarkSlices16(b *testing.B) {
+	b.Run("float16", func(b *testing.B) { bench16[half.Float16](b, rope.Float16) })
+	b.Run("bfloat16", func(b *testing.B) { bench16[half.BFloat16](b, rope.BFloat16) })
+}
+
+func bench16[H half.Float](b *testing.B, format rope.Format) {
+	for _, shape := range append(slices.Clone(peerShapes), []int{2, 300, 3, 80}, []int{16, 1024, 1, 64}) {
+		src, dst, positions := make([]H, size(shape)), make([]H, size(shape)), count(1000, shape[1])
+		half.Narrow(src, normal[float32](seeded(1), len(src)))
+		for _, pairing := range bothPairings {
+			r := must(rope.NewRotator16[H](format, shape[3], rope.WithSeqAxis(1), rope.WithPairing(pairing)))
+			b.Run(fmt.Sprint(label(shape), "/", pairing), func(b *testing.B) {
+				besideCopy(b, func() { check(r.Forward(dst, src, shape, positions)) }, dst, src)
+			})
 		}
 	}
 }

@@ -3,8 +3,6 @@ package rope
 // WithGenericKernels returns r on the plain Go kernels, for benchmarks.
 func (r *Rotator[T]) WithGenericKernels() *Rotator[T] {
 	generic := genericKernels()
-	if r.kernels == &best.f32 {
-		return &Rotator[T]{r.plan, &generic.f32}
-	}
-	return &Rotator[T]{r.plan, &generic.f64}
+	same := map[*kernels]*kernels{&best.f32: &generic.f32, &best.f64: &generic.f64, &best.f16: &generic.f16, &best.bf16: &generic.bf16}
+	return &Rotator[T]{r.plan, same[r.kernels]}
 }

@@ -14,7 +14,7 @@ import (
 func Kernel() string { return string(isa.Best()) }
 
 // A kernelSet has the kernels of one instruction set, for each type of element.
-type kernelSet struct{ f32, f64 kernels }
+type kernelSet struct{ f32, f64, f16, bf16 kernels }
 
 var best = kernelsFor(isa.Best())
 
@@ -28,18 +28,22 @@ func kernelsOf[T dense.Float]() *kernels {
 // kernels are the inner loops for one instruction set and type of element. They
 // alone know the type: to the rest of the package, a tensor is bytes.
 type kernels struct {
-	rotate, correlate rowKernels
+	rotate, correlate rowKernels   // 16-bit floats are not in graphs, and lack the second
 	size              int          // of an element, in bytes
 	tables            *table.Cache // of the type that they compute in
 
 	nearSpan    int // the widest that the near kernels take, if that is more than 1
-	vectorBytes int // the size of a vector if the kernels can stream, and otherwise 0
+	vectorBytes int // 0 for plain Go and NEON
 }
+
+// streams reports whether the rotation can bypass the cache.
+func (k *kernels) streams() bool { return k.vectorBytes > 0 && k.size >= 4 }
 
 // cost estimates one core's time for so many bytes in its own cache.
 func (k *kernels) cost(bytes int) time.Duration {
 	const vectorsIn2ns = 3
-	return time.Duration(bytes / (vectorsIn2ns * max(k.vectorBytes, 8)) * 2)
+	computed := bytes * (k.tables.EntryBytes / k.size)
+	return time.Duration(computed / (vectorsIn2ns * max(k.vectorBytes, 8)) * 2)
 }
 
 // rowKernels do one job for different spans. A near kernel finds both members of

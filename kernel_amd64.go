@@ -12,9 +12,13 @@ func kernelsFor(set isa.Set) kernelSet {
 	case isa.AVX2:
 		k.f32.use(32, 2, rowKernels{rotateNearF32AVX2, rotateFarF32AVX2}, rowKernels{correlateNearF32AVX2, correlateFarF32AVX2})
 		k.f64.use(32, 1, rowKernels{rotateNearF64AVX2, rotateFarF64AVX2}, rowKernels{correlateNearF64AVX2, correlateFarF64AVX2})
+		k.f16.use(32, 2, rowKernels{rotateNearF16AVX2, rotateFarF16AVX2}, rowKernels{})
+		k.bf16.use(32, 1, rowKernels{rotateNearBF16AVX2, rotateFarBF16AVX2}, rowKernels{})
 	case isa.AVX512:
 		k.f32.use(64, 8, rowKernels{rotateNearF32AVX512, rotateFarF32AVX512}, rowKernels{correlateNearF32AVX512, correlateFarF32AVX512})
 		k.f64.use(64, 4, rowKernels{rotateNearF64AVX512, rotateFarF64AVX512}, rowKernels{correlateNearF64AVX512, correlateFarF64AVX512})
+		k.f16.use(64, 8, rowKernels{rotateNearF16AVX512, rotateFarF16AVX512}, rowKernels{})
+		k.bf16.use(64, 1, rowKernels{rotateNearBF16AVX512, rotateFarBF16AVX512}, rowKernels{})
 	}
 	return k
 }

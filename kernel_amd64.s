@@ -3574,6 +3574,1543 @@ done12:
 	VZEROUPPER
 	RET
 
+// func rotateNearF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, F16C, FMA3
+TEXT ·rotateNearF16AVX2(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
+	MOVQ         geometry_lanes+0(AX), R8
+	VMOVUPS      lanes_partner+0(R8), Y0
+	VMOVUPS      lanes_spread+0(R8), Y1
+	VMOVUPS      lanes_first+0(R8), Y2
+	VPBROADCASTD geometry_dir+0(AX), Y3
+	VXORPS       Y3, Y2, Y2
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial5
+	MOVQ         DI, AX
+	ANDQ         $-8, AX
+	MOVQ         repeats+104(FP), R8
+
+repeat36:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token36:
+	MOVQ heads+120(FP), R12
+
+head36:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest13
+
+vector17:
+	VBROADCASTF128 (R9)(R13*2), Y3
+	VPERMILPS      Y1, Y3, Y3
+	VBROADCASTF128 (R10)(R13*2), Y4
+	VPERMILPS      Y1, Y4, Y4
+	VXORPS         Y2, Y4, Y4
+	VCVTPH2PS      (DX)(R13*2), Y5
+	VPERMILPS      Y0, Y5, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VCVTPS2PH      $0x00, Y6, (CX)(R13*2)
+	ADDQ           $0x00000008, R13
+	CMPQ           R13, AX
+	JLT            vector17
+
+rest13:
+	CMPQ        R13, DI
+	JEQ         done13
+	TESTQ       $0x00000004, DI
+	JZ          skip57
+	VMOVDDUP    (R9)(R13*2), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*2), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VCVTPH2PS   (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPS      X4, X6, X6
+	VFMADD231PS X5, X3, X6
+	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip57:
+	CMPQ         R13, DI
+	JEQ          done13
+	VBROADCASTSS (R9)(R13*2), X3
+	VPERMILPS    X1, X3, X3
+	VBROADCASTSS (R10)(R13*2), X4
+	VPERMILPS    X1, X4, X4
+	VXORPS       X2, X4, X4
+	VMOVSS       (DX)(R13*2), X5
+	VCVTPH2PS    X5, X5
+	VPERMILPS    X0, X5, X6
+	VMULPS       X4, X6, X6
+	VFMADD231PS  X5, X3, X6
+	VCVTPS2PH    $0x00, X6, X6
+	VMOVSS       X6, (CX)(R13*2)
+	ADDQ         $0x00000002, R13
+
+done13:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head36
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token36
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat36
+	VZEROUPPER
+	RET
+
+partial5:
+	IMUL3Q $0x02, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-32, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-8, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat37:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token37:
+	MOVQ heads+120(FP), R12
+
+head37:
+	TESTQ $-1, 16(SP)
+	JZ    skip58
+	MOVQ  8(SP), R13
+	TESTQ $-32, 16(SP)
+	JZ    skip59
+
+copy9:
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy9
+
+skip59:
+	TESTQ   $+31, 16(SP)
+	JZ      skip60
+	TESTQ   $+16, 16(SP)
+	JZ      skip61
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip61:
+	TESTQ  $+8, 16(SP)
+	JZ     skip62
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip62:
+	TESTQ  $+4, 16(SP)
+	JZ     skip63
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip63:
+	TESTQ        $+2, 16(SP)
+	JZ           skip64
+	VPBROADCASTW (DX)(R13*1), X3
+	VPEXTRW      $0x00, X3, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip64:
+skip60:
+skip58:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest14
+
+vector18:
+	VBROADCASTF128 (R9)(R13*2), Y3
+	VPERMILPS      Y1, Y3, Y3
+	VBROADCASTF128 (R10)(R13*2), Y4
+	VPERMILPS      Y1, Y4, Y4
+	VXORPS         Y2, Y4, Y4
+	VCVTPH2PS      (DX)(R13*2), Y5
+	VPERMILPS      Y0, Y5, Y6
+	VMULPS         Y4, Y6, Y6
+	VFMADD231PS    Y5, Y3, Y6
+	VCVTPS2PH      $0x00, Y6, (CX)(R13*2)
+	ADDQ           $0x00000008, R13
+	CMPQ           R13, AX
+	JLT            vector18
+
+rest14:
+	CMPQ        R13, DI
+	JEQ         done14
+	TESTQ       $0x00000004, DI
+	JZ          skip65
+	VMOVDDUP    (R9)(R13*2), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*2), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VCVTPH2PS   (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPS      X4, X6, X6
+	VFMADD231PS X5, X3, X6
+	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip65:
+	CMPQ         R13, DI
+	JEQ          done14
+	VBROADCASTSS (R9)(R13*2), X3
+	VPERMILPS    X1, X3, X3
+	VBROADCASTSS (R10)(R13*2), X4
+	VPERMILPS    X1, X4, X4
+	VXORPS       X2, X4, X4
+	VMOVSS       (DX)(R13*2), X5
+	VCVTPH2PS    X5, X5
+	VPERMILPS    X0, X5, X6
+	VMULPS       X4, X6, X6
+	VFMADD231PS  X5, X3, X6
+	VCVTPS2PH    $0x00, X6, X6
+	VMOVSS       X6, (CX)(R13*2)
+	ADDQ         $0x00000002, R13
+
+done14:
+	TESTQ $-1, 40(SP)
+	JZ    skip66
+	MOVQ  32(SP), R13
+	TESTQ $-32, 40(SP)
+	JZ    skip67
+
+copy10:
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy10
+
+skip67:
+	TESTQ   $+31, 40(SP)
+	JZ      skip68
+	TESTQ   $+16, 40(SP)
+	JZ      skip69
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip69:
+	TESTQ  $+8, 40(SP)
+	JZ     skip70
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip70:
+	TESTQ  $+4, 40(SP)
+	JZ     skip71
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip71:
+	TESTQ        $+2, 40(SP)
+	JZ           skip72
+	VPBROADCASTW (DX)(R13*1), X3
+	VPEXTRW      $0x00, X3, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip72:
+skip68:
+skip66:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head37
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token37
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat37
+	VZEROUPPER
+	RET
+
+// func rotateFarF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, F16C, FMA3
+TEXT ·rotateFarF16AVX2(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	LEAQ         (CX)(DI*1), R8
+	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
+	VPBROADCASTD geometry_dir+0(AX), Y0
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial6
+	MOVQ         DI, AX
+	ANDQ         $-16, AX
+	MOVQ         repeats+104(FP), R10
+
+repeat38:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token38:
+	MOVQ heads+120(FP), R14
+
+head38:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest15
+
+vector19:
+	VMOVUPS     (R11)(R15*2), Y1
+	VMOVUPS     (R12)(R15*2), Y2
+	VXORPS      Y0, Y2, Y2
+	VCVTPH2PS   (DX)(R15*1), Y3
+	VCVTPH2PS   (R9)(R15*1), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+	CMPQ        R15, AX
+	JLT         vector19
+
+rest15:
+	CMPQ        R15, DI
+	JEQ         done15
+	TESTQ       $0x00000008, DI
+	JZ          skip73
+	VMOVUPS     (R11)(R15*2), X1
+	VMOVUPS     (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VCVTPH2PS   (DX)(R15*1), X3
+	VCVTPH2PS   (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip73:
+	CMPQ        R15, DI
+	JEQ         done15
+	TESTQ       $0x00000004, DI
+	JZ          skip74
+	VMOVSD      (R11)(R15*2), X1
+	VMOVSD      (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VMOVSS      (DX)(R15*1), X3
+	VCVTPH2PS   X3, X3
+	VMOVSS      (R9)(R15*1), X4
+	VCVTPH2PS   X4, X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, X5
+	VMOVSS      X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X2
+	VMOVSS      X2, (R8)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip74:
+	CMPQ         R15, DI
+	JEQ          done15
+	VMOVSS       (R11)(R15*2), X1
+	VMOVSS       (R12)(R15*2), X2
+	VXORPS       X0, X2, X2
+	VPBROADCASTW (DX)(R15*1), X3
+	VCVTPH2PS    X3, X3
+	VPBROADCASTW (R9)(R15*1), X4
+	VCVTPH2PS    X4, X4
+	VMULPS       X4, X2, X5
+	VMULPS       X3, X2, X2
+	VFMSUB231PS  X3, X1, X5
+	VFMADD231PS  X4, X1, X2
+	VCVTPS2PH    $0x00, X5, X5
+	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X2
+	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done15:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head38
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token38
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat38
+	VZEROUPPER
+	RET
+
+partial6:
+	IMUL3Q $0x02, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-32, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-16, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat39:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token39:
+	MOVQ heads+120(FP), R14
+
+head39:
+	TESTQ $-1, 16(SP)
+	JZ    skip75
+	MOVQ  8(SP), R15
+	TESTQ $-32, 16(SP)
+	JZ    skip76
+
+copy11:
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy11
+
+skip76:
+	TESTQ   $+31, 16(SP)
+	JZ      skip77
+	TESTQ   $+16, 16(SP)
+	JZ      skip78
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip78:
+	TESTQ  $+8, 16(SP)
+	JZ     skip79
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip79:
+	TESTQ  $+4, 16(SP)
+	JZ     skip80
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip80:
+	TESTQ        $+2, 16(SP)
+	JZ           skip81
+	VPBROADCASTW (DX)(R15*1), X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip81:
+skip77:
+skip75:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest16
+
+vector20:
+	VMOVUPS     (R11)(R15*2), Y1
+	VMOVUPS     (R12)(R15*2), Y2
+	VXORPS      Y0, Y2, Y2
+	VCVTPH2PS   (DX)(R15*1), Y3
+	VCVTPH2PS   (R9)(R15*1), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+	CMPQ        R15, AX
+	JLT         vector20
+
+rest16:
+	CMPQ        R15, DI
+	JEQ         done16
+	TESTQ       $0x00000008, DI
+	JZ          skip82
+	VMOVUPS     (R11)(R15*2), X1
+	VMOVUPS     (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VCVTPH2PS   (DX)(R15*1), X3
+	VCVTPH2PS   (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip82:
+	CMPQ        R15, DI
+	JEQ         done16
+	TESTQ       $0x00000004, DI
+	JZ          skip83
+	VMOVSD      (R11)(R15*2), X1
+	VMOVSD      (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VMOVSS      (DX)(R15*1), X3
+	VCVTPH2PS   X3, X3
+	VMOVSS      (R9)(R15*1), X4
+	VCVTPH2PS   X4, X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, X5
+	VMOVSS      X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X2
+	VMOVSS      X2, (R8)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip83:
+	CMPQ         R15, DI
+	JEQ          done16
+	VMOVSS       (R11)(R15*2), X1
+	VMOVSS       (R12)(R15*2), X2
+	VXORPS       X0, X2, X2
+	VPBROADCASTW (DX)(R15*1), X3
+	VCVTPH2PS    X3, X3
+	VPBROADCASTW (R9)(R15*1), X4
+	VCVTPH2PS    X4, X4
+	VMULPS       X4, X2, X5
+	VMULPS       X3, X2, X2
+	VFMSUB231PS  X3, X1, X5
+	VFMADD231PS  X4, X1, X2
+	VCVTPS2PH    $0x00, X5, X5
+	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X2
+	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done16:
+	TESTQ $-1, 40(SP)
+	JZ    skip84
+	MOVQ  32(SP), R15
+	TESTQ $-32, 40(SP)
+	JZ    skip85
+
+copy12:
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy12
+
+skip85:
+	TESTQ   $+31, 40(SP)
+	JZ      skip86
+	TESTQ   $+16, 40(SP)
+	JZ      skip87
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip87:
+	TESTQ  $+8, 40(SP)
+	JZ     skip88
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip88:
+	TESTQ  $+4, 40(SP)
+	JZ     skip89
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip89:
+	TESTQ        $+2, 40(SP)
+	JZ           skip90
+	VPBROADCASTW (DX)(R15*1), X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip90:
+skip86:
+skip84:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head39
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token39
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat39
+	VZEROUPPER
+	RET
+
+// func rotateNearBF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·rotateNearBF16AVX2(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
+	VPBROADCASTD geometry_dir+0(AX), Y0
+	VMOVUPS      split<>+0(SB), Y1
+	VMOVUPS      ones<>+0(SB), Y2
+	VMOVUPS      second<>+0(SB), Y3
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial7
+	MOVQ         DI, AX
+	ANDQ         $-16, AX
+	MOVQ         repeats+104(FP), R8
+
+repeat40:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token40:
+	MOVQ heads+120(FP), R12
+
+head40:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest17
+
+vector21:
+	VMOVUPS     (R9)(R13*2), Y4
+	VMOVUPS     (R10)(R13*2), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     (DX)(R13*2), Y7
+	VPSLLD      $0x10, Y7, Y6
+	VANDPS      Y3, Y7, Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y4, Y8
+	VFMADD231PS Y7, Y4, Y5
+	VPSHUFB     Y1, Y8, Y8
+	VPSHUFB     Y1, Y5, Y5
+	VPUNPCKLWD  Y5, Y8, Y4
+	VPUNPCKHWD  Y5, Y8, Y5
+	VANDNPS     Y2, Y5, Y6
+	VPSUBUSW    Y6, Y4, Y4
+	VPSRLW      $0x0f, Y4, Y4
+	VPADDW      Y4, Y5, Y5
+	VMOVUPS     Y5, (CX)(R13*2)
+	ADDQ        $0x00000010, R13
+	CMPQ        R13, AX
+	JLT         vector21
+
+rest17:
+	CMPQ        R13, DI
+	JEQ         done17
+	TESTQ       $0x00000008, DI
+	JZ          skip91
+	VMOVUPS     (R9)(R13*2), X4
+	VMOVUPS     (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVUPS     (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVUPS     X5, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip91:
+	CMPQ        R13, DI
+	JEQ         done17
+	TESTQ       $0x00000004, DI
+	JZ          skip92
+	VMOVSD      (R9)(R13*2), X4
+	VMOVSD      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSD      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSD      X5, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip92:
+	CMPQ        R13, DI
+	JEQ         done17
+	VMOVSS      (R9)(R13*2), X4
+	VMOVSS      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSS      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSS      X5, (CX)(R13*2)
+	ADDQ        $0x00000002, R13
+
+done17:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head40
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token40
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat40
+	VZEROUPPER
+	RET
+
+partial7:
+	IMUL3Q $0x02, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-32, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-16, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat41:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token41:
+	MOVQ heads+120(FP), R12
+
+head41:
+	TESTQ $-1, 16(SP)
+	JZ    skip93
+	MOVQ  8(SP), R13
+	TESTQ $-32, 16(SP)
+	JZ    skip94
+
+copy13:
+	VMOVUPS (DX)(R13*1), Y4
+	VMOVUPS Y4, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy13
+
+skip94:
+	TESTQ   $+31, 16(SP)
+	JZ      skip95
+	TESTQ   $+16, 16(SP)
+	JZ      skip96
+	VMOVUPS (DX)(R13*1), X4
+	VMOVUPS X4, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip96:
+	TESTQ  $+8, 16(SP)
+	JZ     skip97
+	VMOVSD (DX)(R13*1), X4
+	VMOVSD X4, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip97:
+	TESTQ  $+4, 16(SP)
+	JZ     skip98
+	VMOVSS (DX)(R13*1), X4
+	VMOVSS X4, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip98:
+	TESTQ        $+2, 16(SP)
+	JZ           skip99
+	VPBROADCASTW (DX)(R13*1), X4
+	VPEXTRW      $0x00, X4, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip99:
+skip95:
+skip93:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest18
+
+vector22:
+	VMOVUPS     (R9)(R13*2), Y4
+	VMOVUPS     (R10)(R13*2), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     (DX)(R13*2), Y7
+	VPSLLD      $0x10, Y7, Y6
+	VANDPS      Y3, Y7, Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y4, Y8
+	VFMADD231PS Y7, Y4, Y5
+	VPSHUFB     Y1, Y8, Y8
+	VPSHUFB     Y1, Y5, Y5
+	VPUNPCKLWD  Y5, Y8, Y4
+	VPUNPCKHWD  Y5, Y8, Y5
+	VANDNPS     Y2, Y5, Y6
+	VPSUBUSW    Y6, Y4, Y4
+	VPSRLW      $0x0f, Y4, Y4
+	VPADDW      Y4, Y5, Y5
+	VMOVUPS     Y5, (CX)(R13*2)
+	ADDQ        $0x00000010, R13
+	CMPQ        R13, AX
+	JLT         vector22
+
+rest18:
+	CMPQ        R13, DI
+	JEQ         done18
+	TESTQ       $0x00000008, DI
+	JZ          skip100
+	VMOVUPS     (R9)(R13*2), X4
+	VMOVUPS     (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVUPS     (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVUPS     X5, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip100:
+	CMPQ        R13, DI
+	JEQ         done18
+	TESTQ       $0x00000004, DI
+	JZ          skip101
+	VMOVSD      (R9)(R13*2), X4
+	VMOVSD      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSD      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSD      X5, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip101:
+	CMPQ        R13, DI
+	JEQ         done18
+	VMOVSS      (R9)(R13*2), X4
+	VMOVSS      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSS      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSS      X5, (CX)(R13*2)
+	ADDQ        $0x00000002, R13
+
+done18:
+	TESTQ $-1, 40(SP)
+	JZ    skip102
+	MOVQ  32(SP), R13
+	TESTQ $-32, 40(SP)
+	JZ    skip103
+
+copy14:
+	VMOVUPS (DX)(R13*1), Y4
+	VMOVUPS Y4, (CX)(R13*1)
+	ADDQ    $0x20, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy14
+
+skip103:
+	TESTQ   $+31, 40(SP)
+	JZ      skip104
+	TESTQ   $+16, 40(SP)
+	JZ      skip105
+	VMOVUPS (DX)(R13*1), X4
+	VMOVUPS X4, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip105:
+	TESTQ  $+8, 40(SP)
+	JZ     skip106
+	VMOVSD (DX)(R13*1), X4
+	VMOVSD X4, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip106:
+	TESTQ  $+4, 40(SP)
+	JZ     skip107
+	VMOVSS (DX)(R13*1), X4
+	VMOVSS X4, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip107:
+	TESTQ        $+2, 40(SP)
+	JZ           skip108
+	VPBROADCASTW (DX)(R13*1), X4
+	VPEXTRW      $0x00, X4, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip108:
+skip104:
+skip102:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head41
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token41
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat41
+	VZEROUPPER
+	RET
+
+DATA split<>+0(SB)/8, $0x0d0c090805040100
+DATA split<>+8(SB)/8, $0x0f0e0b0a07060302
+DATA split<>+16(SB)/8, $0x0d0c090805040100
+DATA split<>+24(SB)/8, $0x0f0e0b0a07060302
+DATA split<>+32(SB)/8, $0x0d0c090805040100
+DATA split<>+40(SB)/8, $0x0f0e0b0a07060302
+DATA split<>+48(SB)/8, $0x0d0c090805040100
+DATA split<>+56(SB)/8, $0x0f0e0b0a07060302
+GLOBL split<>(SB), RODATA|NOPTR, $64
+
+DATA ones<>+0(SB)/8, $0x0001000100010001
+DATA ones<>+8(SB)/8, $0x0001000100010001
+DATA ones<>+16(SB)/8, $0x0001000100010001
+DATA ones<>+24(SB)/8, $0x0001000100010001
+DATA ones<>+32(SB)/8, $0x0001000100010001
+DATA ones<>+40(SB)/8, $0x0001000100010001
+DATA ones<>+48(SB)/8, $0x0001000100010001
+DATA ones<>+56(SB)/8, $0x0001000100010001
+GLOBL ones<>(SB), RODATA|NOPTR, $64
+
+DATA second<>+0(SB)/8, $0xffff0000ffff0000
+DATA second<>+8(SB)/8, $0xffff0000ffff0000
+DATA second<>+16(SB)/8, $0xffff0000ffff0000
+DATA second<>+24(SB)/8, $0xffff0000ffff0000
+DATA second<>+32(SB)/8, $0xffff0000ffff0000
+DATA second<>+40(SB)/8, $0xffff0000ffff0000
+DATA second<>+48(SB)/8, $0xffff0000ffff0000
+DATA second<>+56(SB)/8, $0xffff0000ffff0000
+GLOBL second<>(SB), RODATA|NOPTR, $64
+
+// func rotateFarBF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·rotateFarBF16AVX2(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	LEAQ         (CX)(DI*1), R8
+	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
+	VPBROADCASTD geometry_dir+0(AX), Y0
+	VMOVUPS      split<>+0(SB), Y1
+	VMOVUPS      ones<>+0(SB), Y2
+	VMOVUPS      widen<>+0(SB), Y3
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial8
+	MOVQ         DI, AX
+	ANDQ         $-16, AX
+	MOVQ         repeats+104(FP), R10
+
+repeat42:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token42:
+	MOVQ heads+120(FP), R14
+
+head42:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest19
+
+vector23:
+	VMOVUPS        (R11)(R15*2), Y4
+	VMOVUPS        (R12)(R15*2), Y5
+	VXORPS         Y0, Y5, Y5
+	VBROADCASTI128 (DX)(R15*1), Y6
+	VPSHUFB        Y3, Y6, Y6
+	VBROADCASTI128 (R9)(R15*1), Y7
+	VPSHUFB        Y3, Y7, Y7
+	VMULPS         Y7, Y5, Y8
+	VMULPS         Y6, Y5, Y5
+	VFMSUB231PS    Y6, Y4, Y8
+	VFMADD231PS    Y7, Y4, Y5
+	VPSHUFB        Y1, Y8, Y8
+	VPSHUFB        Y1, Y5, Y5
+	VPUNPCKLQDQ    Y5, Y8, Y4
+	VPUNPCKHQDQ    Y5, Y8, Y5
+	VANDNPS        Y2, Y5, Y6
+	VPSUBUSW       Y6, Y4, Y4
+	VPSRLW         $0x0f, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VEXTRACTI128   $0x01, Y5, (R8)(R15*1)
+	VMOVUPS        X5, (CX)(R15*1)
+	ADDQ           $0x00000010, R15
+	CMPQ           R15, AX
+	JLT            vector23
+
+rest19:
+	CMPQ        R15, DI
+	JEQ         done19
+	TESTQ       $0x00000008, DI
+	JZ          skip109
+	VMOVUPS     (R11)(R15*2), X4
+	VMOVUPS     (R12)(R15*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSD      (DX)(R15*1), X6
+	VPSHUFB     X3, X6, X6
+	VMOVSD      (R9)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLQDQ X5, X8, X4
+	VPUNPCKHQDQ X5, X8, X6
+	VANDNPS     X2, X6, X5
+	VPSUBUSW    X5, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X6, X6
+	VPSRLDQ     $0x08, X6, X5
+	VMOVSD      X5, (R8)(R15*1)
+	VMOVSD      X6, (CX)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip109:
+	CMPQ        R15, DI
+	JEQ         done19
+	TESTQ       $0x00000004, DI
+	JZ          skip110
+	VMOVSD      (R11)(R15*2), X4
+	VMOVSD      (R12)(R15*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSS      (DX)(R15*1), X6
+	VPSHUFB     X3, X6, X6
+	VMOVSS      (R9)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLQDQ X5, X8, X4
+	VPUNPCKHQDQ X5, X8, X6
+	VANDNPS     X2, X6, X5
+	VPSUBUSW    X5, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X6, X6
+	VPSRLDQ     $0x08, X6, X5
+	VMOVSS      X5, (R8)(R15*1)
+	VMOVSS      X6, (CX)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip110:
+	CMPQ         R15, DI
+	JEQ          done19
+	VMOVSS       (R11)(R15*2), X4
+	VMOVSS       (R12)(R15*2), X5
+	VXORPS       X0, X5, X5
+	VPBROADCASTW (DX)(R15*1), X6
+	VPSHUFB      X3, X6, X6
+	VPBROADCASTW (R9)(R15*1), X7
+	VPSHUFB      X3, X7, X7
+	VMULPS       X7, X5, X8
+	VMULPS       X6, X5, X5
+	VFMSUB231PS  X6, X4, X8
+	VFMADD231PS  X7, X4, X5
+	VPSHUFB      X1, X8, X8
+	VPSHUFB      X1, X5, X5
+	VPUNPCKLQDQ  X5, X8, X4
+	VPUNPCKHQDQ  X5, X8, X6
+	VANDNPS      X2, X6, X5
+	VPSUBUSW     X5, X4, X4
+	VPSRLW       $0x0f, X4, X4
+	VPADDW       X4, X6, X6
+	VPSRLDQ      $0x08, X6, X5
+	VPEXTRW      $0x00, X5, (R8)(R15*1)
+	VPEXTRW      $0x00, X6, (CX)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done19:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head42
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token42
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat42
+	VZEROUPPER
+	RET
+
+partial8:
+	IMUL3Q $0x02, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-32, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-32, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-16, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat43:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token43:
+	MOVQ heads+120(FP), R14
+
+head43:
+	TESTQ $-1, 16(SP)
+	JZ    skip111
+	MOVQ  8(SP), R15
+	TESTQ $-32, 16(SP)
+	JZ    skip112
+
+copy15:
+	VMOVUPS (DX)(R15*1), Y4
+	VMOVUPS Y4, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy15
+
+skip112:
+	TESTQ   $+31, 16(SP)
+	JZ      skip113
+	TESTQ   $+16, 16(SP)
+	JZ      skip114
+	VMOVUPS (DX)(R15*1), X4
+	VMOVUPS X4, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip114:
+	TESTQ  $+8, 16(SP)
+	JZ     skip115
+	VMOVSD (DX)(R15*1), X4
+	VMOVSD X4, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip115:
+	TESTQ  $+4, 16(SP)
+	JZ     skip116
+	VMOVSS (DX)(R15*1), X4
+	VMOVSS X4, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip116:
+	TESTQ        $+2, 16(SP)
+	JZ           skip117
+	VPBROADCASTW (DX)(R15*1), X4
+	VPEXTRW      $0x00, X4, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip117:
+skip113:
+skip111:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest20
+
+vector24:
+	VMOVUPS        (R11)(R15*2), Y4
+	VMOVUPS        (R12)(R15*2), Y5
+	VXORPS         Y0, Y5, Y5
+	VBROADCASTI128 (DX)(R15*1), Y6
+	VPSHUFB        Y3, Y6, Y6
+	VBROADCASTI128 (R9)(R15*1), Y7
+	VPSHUFB        Y3, Y7, Y7
+	VMULPS         Y7, Y5, Y8
+	VMULPS         Y6, Y5, Y5
+	VFMSUB231PS    Y6, Y4, Y8
+	VFMADD231PS    Y7, Y4, Y5
+	VPSHUFB        Y1, Y8, Y8
+	VPSHUFB        Y1, Y5, Y5
+	VPUNPCKLQDQ    Y5, Y8, Y4
+	VPUNPCKHQDQ    Y5, Y8, Y5
+	VANDNPS        Y2, Y5, Y6
+	VPSUBUSW       Y6, Y4, Y4
+	VPSRLW         $0x0f, Y4, Y4
+	VPADDW         Y4, Y5, Y5
+	VPERMQ         $0xd8, Y5, Y5
+	VEXTRACTI128   $0x01, Y5, (R8)(R15*1)
+	VMOVUPS        X5, (CX)(R15*1)
+	ADDQ           $0x00000010, R15
+	CMPQ           R15, AX
+	JLT            vector24
+
+rest20:
+	CMPQ        R15, DI
+	JEQ         done20
+	TESTQ       $0x00000008, DI
+	JZ          skip118
+	VMOVUPS     (R11)(R15*2), X4
+	VMOVUPS     (R12)(R15*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSD      (DX)(R15*1), X6
+	VPSHUFB     X3, X6, X6
+	VMOVSD      (R9)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLQDQ X5, X8, X4
+	VPUNPCKHQDQ X5, X8, X6
+	VANDNPS     X2, X6, X5
+	VPSUBUSW    X5, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X6, X6
+	VPSRLDQ     $0x08, X6, X5
+	VMOVSD      X5, (R8)(R15*1)
+	VMOVSD      X6, (CX)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip118:
+	CMPQ        R15, DI
+	JEQ         done20
+	TESTQ       $0x00000004, DI
+	JZ          skip119
+	VMOVSD      (R11)(R15*2), X4
+	VMOVSD      (R12)(R15*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSS      (DX)(R15*1), X6
+	VPSHUFB     X3, X6, X6
+	VMOVSS      (R9)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLQDQ X5, X8, X4
+	VPUNPCKHQDQ X5, X8, X6
+	VANDNPS     X2, X6, X5
+	VPSUBUSW    X5, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X6, X6
+	VPSRLDQ     $0x08, X6, X5
+	VMOVSS      X5, (R8)(R15*1)
+	VMOVSS      X6, (CX)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip119:
+	CMPQ         R15, DI
+	JEQ          done20
+	VMOVSS       (R11)(R15*2), X4
+	VMOVSS       (R12)(R15*2), X5
+	VXORPS       X0, X5, X5
+	VPBROADCASTW (DX)(R15*1), X6
+	VPSHUFB      X3, X6, X6
+	VPBROADCASTW (R9)(R15*1), X7
+	VPSHUFB      X3, X7, X7
+	VMULPS       X7, X5, X8
+	VMULPS       X6, X5, X5
+	VFMSUB231PS  X6, X4, X8
+	VFMADD231PS  X7, X4, X5
+	VPSHUFB      X1, X8, X8
+	VPSHUFB      X1, X5, X5
+	VPUNPCKLQDQ  X5, X8, X4
+	VPUNPCKHQDQ  X5, X8, X6
+	VANDNPS      X2, X6, X5
+	VPSUBUSW     X5, X4, X4
+	VPSRLW       $0x0f, X4, X4
+	VPADDW       X4, X6, X6
+	VPSRLDQ      $0x08, X6, X5
+	VPEXTRW      $0x00, X5, (R8)(R15*1)
+	VPEXTRW      $0x00, X6, (CX)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done20:
+	TESTQ $-1, 40(SP)
+	JZ    skip120
+	MOVQ  32(SP), R15
+	TESTQ $-32, 40(SP)
+	JZ    skip121
+
+copy16:
+	VMOVUPS (DX)(R15*1), Y4
+	VMOVUPS Y4, (CX)(R15*1)
+	ADDQ    $0x20, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy16
+
+skip121:
+	TESTQ   $+31, 40(SP)
+	JZ      skip122
+	TESTQ   $+16, 40(SP)
+	JZ      skip123
+	VMOVUPS (DX)(R15*1), X4
+	VMOVUPS X4, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip123:
+	TESTQ  $+8, 40(SP)
+	JZ     skip124
+	VMOVSD (DX)(R15*1), X4
+	VMOVSD X4, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip124:
+	TESTQ  $+4, 40(SP)
+	JZ     skip125
+	VMOVSS (DX)(R15*1), X4
+	VMOVSS X4, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip125:
+	TESTQ        $+2, 40(SP)
+	JZ           skip126
+	VPBROADCASTW (DX)(R15*1), X4
+	VPEXTRW      $0x00, X4, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip126:
+skip122:
+skip120:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head43
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token43
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat43
+	VZEROUPPER
+	RET
+
+DATA widen<>+0(SB)/8, $0x0302808001008080
+DATA widen<>+8(SB)/8, $0x0706808005048080
+DATA widen<>+16(SB)/8, $0x0b0a808009088080
+DATA widen<>+24(SB)/8, $0x0f0e80800d0c8080
+DATA widen<>+32(SB)/8, $0x0302808001008080
+DATA widen<>+40(SB)/8, $0x0706808005048080
+DATA widen<>+48(SB)/8, $0x0b0a808009088080
+DATA widen<>+56(SB)/8, $0x0f0e80800d0c8080
+GLOBL widen<>(SB), RODATA|NOPTR, $64
+
 // func rotateNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, FMA3, MMX+
 TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $56-136
@@ -3601,7 +5138,7 @@ TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $56-136
 	JNE          stream5
 	MOVQ         geometry_before+0(AX), R8
 	ORQ          geometry_after+0(AX), R8
-	JNZ          partial5
+	JNZ          partial9
 	CMPQ         DI, $0x00000010
 	JEQ          unrolled20
 	CMPQ         DI, $0x00000020
@@ -3626,20 +5163,20 @@ TEXT ·rotateNearF32AVX512(SB), NOSPLIT, $56-136
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R8
 
-repeat36:
+repeat44:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token36:
+token44:
 	MOVQ heads+120(FP), R12
 
-head36:
+head44:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest13
+	JZ    rest21
 
-vector17:
+vector25:
 	VBROADCASTF32X8 (R9)(R13*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R10)(R13*1), Z4
@@ -3652,13 +5189,13 @@ vector17:
 	VMOVUPS         Z6, (CX)(R13*2)
 	ADDQ            $0x00000020, R13
 	CMPQ            R13, AX
-	JLT             vector17
+	JLT             vector25
 
-rest13:
+rest21:
 	CMPQ            R13, DI
-	JEQ             done13
+	JEQ             done21
 	TESTQ           $0x00000010, DI
-	JZ              skip57
+	JZ              skip127
 	VBROADCASTF32X4 (R9)(R13*1), Y3
 	VPERMILPS       Y1, Y3, Y3
 	VBROADCASTF32X4 (R10)(R13*1), Y4
@@ -3671,11 +5208,11 @@ rest13:
 	VMOVUPS         Y6, (CX)(R13*2)
 	ADDQ            $0x00000010, R13
 
-skip57:
+skip127:
 	CMPQ        R13, DI
-	JEQ         done13
+	JEQ         done21
 	TESTQ       $0x00000008, DI
-	JZ          skip58
+	JZ          skip128
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -3688,9 +5225,9 @@ skip57:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-skip58:
+skip128:
 	CMPQ         R13, DI
-	JEQ          done13
+	JEQ          done21
 	VBROADCASTSS (R9)(R13*1), X3
 	VPERMILPS    X1, X3, X3
 	VBROADCASTSS (R10)(R13*1), X4
@@ -3703,37 +5240,37 @@ skip58:
 	VMOVSD       X6, (CX)(R13*2)
 	ADDQ         $0x00000004, R13
 
-done13:
+done21:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head36
+	JNZ  head44
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token36
+	JNZ  token44
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat36
+	JNZ  repeat44
 	VZEROUPPER
 	RET
 
 stream5:
 	MOVQ repeats+104(FP), AX
 
-repeat37:
+repeat45:
 	MOVQ cos_base+48(FP), R8
 	MOVQ sin_base+72(FP), R9
 	MOVQ tokens+112(FP), R10
 
-token37:
+token45:
 	MOVQ heads+120(FP), R11
 
-head37:
+head45:
 	XORQ R12, R12
 
-vector18:
+vector26:
 	VBROADCASTF32X8 (R8)(R12*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R9)(R12*1), Z4
@@ -3747,24 +5284,24 @@ vector18:
 	VMOVNTPS        Z6, (CX)(R12*2)
 	ADDQ            $0x00000020, R12
 	CMPQ            R12, DI
-	JLT             vector18
+	JLT             vector26
 	ADDQ            BX, CX
 	ADDQ            BX, DX
 	DECQ            R11
-	JNZ             head37
+	JNZ             head45
 	ADDQ            SI, R8
 	ADDQ            SI, R9
 	DECQ            R10
-	JNZ             token37
+	JNZ             token45
 	ADDQ            (SP), CX
 	ADDQ            (SP), DX
 	DECQ            AX
-	JNZ             repeat37
+	JNZ             repeat45
 	SFENCE
 	VZEROUPPER
 	RET
 
-partial5:
+partial9:
 	IMUL3Q $0x04, geometry_before+0(AX), R8
 	ADDQ   R8, CX
 	ADDQ   R8, DX
@@ -3786,66 +5323,66 @@ partial5:
 	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R8
 
-repeat38:
+repeat46:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token38:
+token46:
 	MOVQ heads+120(FP), R12
 
-head38:
+head46:
 	TESTQ $-1, 16(SP)
-	JZ    skip59
+	JZ    skip129
 	MOVQ  8(SP), R13
 	TESTQ $-64, 16(SP)
-	JZ    skip60
+	JZ    skip130
 
-copy9:
+copy17:
 	VMOVUPS (DX)(R13*1), Z3
 	VMOVUPS Z3, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 24(SP)
-	JLT     copy9
+	JLT     copy17
 
-skip60:
+skip130:
 	TESTQ   $+63, 16(SP)
-	JZ      skip61
+	JZ      skip131
 	TESTQ   $+32, 16(SP)
-	JZ      skip62
+	JZ      skip132
 	VMOVUPS (DX)(R13*1), Y3
 	VMOVUPS Y3, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip62:
+skip132:
 	TESTQ   $+16, 16(SP)
-	JZ      skip63
+	JZ      skip133
 	VMOVUPS (DX)(R13*1), X3
 	VMOVUPS X3, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip63:
+skip133:
 	TESTQ  $+8, 16(SP)
-	JZ     skip64
+	JZ     skip134
 	VMOVSD (DX)(R13*1), X3
 	VMOVSD X3, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip64:
+skip134:
 	TESTQ  $+4, 16(SP)
-	JZ     skip65
+	JZ     skip135
 	VMOVSS (DX)(R13*1), X3
 	VMOVSS X3, (CX)(R13*1)
 	ADDQ   $0x04, R13
 
-skip65:
-skip61:
-skip59:
+skip135:
+skip131:
+skip129:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest14
+	JZ    rest22
 
-vector19:
+vector27:
 	VBROADCASTF32X8 (R9)(R13*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R10)(R13*1), Z4
@@ -3858,13 +5395,13 @@ vector19:
 	VMOVUPS         Z6, (CX)(R13*2)
 	ADDQ            $0x00000020, R13
 	CMPQ            R13, AX
-	JLT             vector19
+	JLT             vector27
 
-rest14:
+rest22:
 	CMPQ            R13, DI
-	JEQ             done14
+	JEQ             done22
 	TESTQ           $0x00000010, DI
-	JZ              skip66
+	JZ              skip136
 	VBROADCASTF32X4 (R9)(R13*1), Y3
 	VPERMILPS       Y1, Y3, Y3
 	VBROADCASTF32X4 (R10)(R13*1), Y4
@@ -3877,11 +5414,11 @@ rest14:
 	VMOVUPS         Y6, (CX)(R13*2)
 	ADDQ            $0x00000010, R13
 
-skip66:
+skip136:
 	CMPQ        R13, DI
-	JEQ         done14
+	JEQ         done22
 	TESTQ       $0x00000008, DI
-	JZ          skip67
+	JZ          skip137
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -3894,9 +5431,9 @@ skip66:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-skip67:
+skip137:
 	CMPQ         R13, DI
-	JEQ          done14
+	JEQ          done22
 	VBROADCASTSS (R9)(R13*1), X3
 	VPERMILPS    X1, X3, X3
 	VBROADCASTSS (R10)(R13*1), X4
@@ -3909,77 +5446,77 @@ skip67:
 	VMOVSD       X6, (CX)(R13*2)
 	ADDQ         $0x00000004, R13
 
-done14:
+done22:
 	TESTQ $-1, 40(SP)
-	JZ    skip68
+	JZ    skip138
 	MOVQ  32(SP), R13
 	TESTQ $-64, 40(SP)
-	JZ    skip69
+	JZ    skip139
 
-copy10:
+copy18:
 	VMOVUPS (DX)(R13*1), Z3
 	VMOVUPS Z3, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 48(SP)
-	JLT     copy10
+	JLT     copy18
 
-skip69:
+skip139:
 	TESTQ   $+63, 40(SP)
-	JZ      skip70
+	JZ      skip140
 	TESTQ   $+32, 40(SP)
-	JZ      skip71
+	JZ      skip141
 	VMOVUPS (DX)(R13*1), Y3
 	VMOVUPS Y3, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip71:
+skip141:
 	TESTQ   $+16, 40(SP)
-	JZ      skip72
+	JZ      skip142
 	VMOVUPS (DX)(R13*1), X3
 	VMOVUPS X3, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip72:
+skip142:
 	TESTQ  $+8, 40(SP)
-	JZ     skip73
+	JZ     skip143
 	VMOVSD (DX)(R13*1), X3
 	VMOVSD X3, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip73:
+skip143:
 	TESTQ  $+4, 40(SP)
-	JZ     skip74
+	JZ     skip144
 	VMOVSS (DX)(R13*1), X3
 	VMOVSS X3, (CX)(R13*1)
 	ADDQ   $0x04, R13
 
-skip74:
-skip70:
-skip68:
+skip144:
+skip140:
+skip138:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head38
+	JNZ  head46
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token38
+	JNZ  token46
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat38
+	JNZ  repeat46
 	VZEROUPPER
 	RET
 
 unrolled20:
 	MOVQ repeats+104(FP), AX
 
-repeat39:
+repeat47:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token39:
+token47:
 	VBROADCASTF32X4 (DI), Y3
 	VPERMILPS       Y1, Y3, Y3
 	VBROADCASTF32X4 (R8), Y4
@@ -3987,7 +5524,7 @@ token39:
 	VXORPS          Y2, Y4, Y4
 	MOVQ            heads+120(FP), R10
 
-head39:
+head47:
 	VMOVUPS     (DX), Y5
 	VPERMPS     Y5, Y0, Y6
 	VMULPS      Y4, Y6, Y6
@@ -3996,27 +5533,27 @@ head39:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head39
+	JNZ         head47
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token39
+	JNZ         token47
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat39
+	JNZ         repeat47
 	VZEROUPPER
 	RET
 
 unrolled21:
 	MOVQ repeats+104(FP), AX
 
-repeat40:
+repeat48:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token40:
+token48:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4024,7 +5561,7 @@ token40:
 	VXORPS          Z2, Z4, Z4
 	MOVQ            heads+120(FP), R10
 
-head40:
+head48:
 	VMOVUPS     (DX), Z5
 	VPERMPS     Z5, Z0, Z6
 	VMULPS      Z4, Z6, Z6
@@ -4033,27 +5570,27 @@ head40:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head40
+	JNZ         head48
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token40
+	JNZ         token48
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat40
+	JNZ         repeat48
 	VZEROUPPER
 	RET
 
 unrolled22:
 	MOVQ repeats+104(FP), AX
 
-repeat41:
+repeat49:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token41:
+token49:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4066,7 +5603,7 @@ token41:
 	VXORPS          Y2, Y6, Y6
 	MOVQ            heads+120(FP), R10
 
-head41:
+head49:
 	VMOVUPS     (DX), Z7
 	VPERMPS     Z7, Z0, Z8
 	VMULPS      Z4, Z8, Z8
@@ -4080,27 +5617,27 @@ head41:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head41
+	JNZ         head49
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token41
+	JNZ         token49
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat41
+	JNZ         repeat49
 	VZEROUPPER
 	RET
 
 unrolled23:
 	MOVQ repeats+104(FP), AX
 
-repeat42:
+repeat50:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token42:
+token50:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4113,7 +5650,7 @@ token42:
 	VXORPS          Z2, Z6, Z6
 	MOVQ            heads+120(FP), R10
 
-head42:
+head50:
 	VMOVUPS     (DX), Z7
 	VPERMPS     Z7, Z0, Z8
 	VMULPS      Z4, Z8, Z8
@@ -4127,27 +5664,27 @@ head42:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head42
+	JNZ         head50
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token42
+	JNZ         token50
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat42
+	JNZ         repeat50
 	VZEROUPPER
 	RET
 
 unrolled24:
 	MOVQ repeats+104(FP), AX
 
-repeat43:
+repeat51:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token43:
+token51:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4165,7 +5702,7 @@ token43:
 	VXORPS          Z2, Z8, Z8
 	MOVQ            heads+120(FP), R10
 
-head43:
+head51:
 	VMOVUPS     (DX), Z9
 	VPERMPS     Z9, Z0, Z10
 	VMULPS      Z4, Z10, Z10
@@ -4184,27 +5721,27 @@ head43:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head43
+	JNZ         head51
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token43
+	JNZ         token51
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat43
+	JNZ         repeat51
 	VZEROUPPER
 	RET
 
 unrolled25:
 	MOVQ repeats+104(FP), AX
 
-repeat44:
+repeat52:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token44:
+token52:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4227,7 +5764,7 @@ token44:
 	VXORPS          Z2, Z10, Z10
 	MOVQ            heads+120(FP), R10
 
-head44:
+head52:
 	VMOVUPS     (DX), Z11
 	VPERMPS     Z11, Z0, Z12
 	VMULPS      Z4, Z12, Z12
@@ -4251,27 +5788,27 @@ head44:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head44
+	JNZ         head52
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token44
+	JNZ         token52
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat44
+	JNZ         repeat52
 	VZEROUPPER
 	RET
 
 unrolled26:
 	MOVQ repeats+104(FP), AX
 
-repeat45:
+repeat53:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token45:
+token53:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4299,7 +5836,7 @@ token45:
 	VXORPS          Z2, Z12, Z12
 	MOVQ            heads+120(FP), R10
 
-head45:
+head53:
 	VMOVUPS     (DX), Z13
 	VPERMPS     Z13, Z0, Z14
 	VMULPS      Z4, Z14, Z14
@@ -4328,27 +5865,27 @@ head45:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head45
+	JNZ         head53
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token45
+	JNZ         token53
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat45
+	JNZ         repeat53
 	VZEROUPPER
 	RET
 
 unrolled27:
 	MOVQ repeats+104(FP), AX
 
-repeat46:
+repeat54:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token46:
+token54:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4381,7 +5918,7 @@ token46:
 	VXORPS          Z2, Z14, Z14
 	MOVQ            heads+120(FP), R10
 
-head46:
+head54:
 	VMOVUPS     (DX), Z15
 	VPERMPS     Z15, Z0, Z16
 	VMULPS      Z4, Z16, Z16
@@ -4415,27 +5952,27 @@ head46:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head46
+	JNZ         head54
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token46
+	JNZ         token54
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat46
+	JNZ         repeat54
 	VZEROUPPER
 	RET
 
 unrolled28:
 	MOVQ repeats+104(FP), AX
 
-repeat47:
+repeat55:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token47:
+token55:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4478,7 +6015,7 @@ token47:
 	VXORPS          Z2, Z18, Z18
 	MOVQ            heads+120(FP), R10
 
-head47:
+head55:
 	VMOVUPS     (DX), Z19
 	VPERMPS     Z19, Z0, Z20
 	VMULPS      Z4, Z20, Z20
@@ -4522,30 +6059,30 @@ head47:
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	DECQ        R10
-	JNZ         head47
+	JNZ         head55
 	ADDQ        SI, DI
 	ADDQ        SI, R8
 	DECQ        R9
-	JNZ         token47
+	JNZ         token55
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	DECQ        AX
-	JNZ         repeat47
+	JNZ         repeat55
 	VZEROUPPER
 	RET
 
 unrolled29:
 	MOVQ repeats+104(FP), AX
 
-repeat48:
+repeat56:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R8
 	MOVQ tokens+112(FP), R9
 
-token48:
+token56:
 	MOVQ heads+120(FP), R10
 
-head48:
+head56:
 	VBROADCASTF32X8 (DI), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R8), Z4
@@ -4709,15 +6246,15 @@ head48:
 	ADDQ            BX, CX
 	ADDQ            BX, DX
 	DECQ            R10
-	JNZ             head48
+	JNZ             head56
 	ADDQ            SI, DI
 	ADDQ            SI, R8
 	DECQ            R9
-	JNZ             token48
+	JNZ             token56
 	ADDQ            (SP), CX
 	ADDQ            (SP), DX
 	DECQ            AX
-	JNZ             repeat48
+	JNZ             repeat56
 	VZEROUPPER
 	RET
 
@@ -4745,7 +6282,7 @@ TEXT ·rotateFarF32AVX512(SB), NOSPLIT, $56-136
 	JNE          stream6
 	MOVQ         geometry_before+0(AX), R10
 	ORQ          geometry_after+0(AX), R10
-	JNZ          partial6
+	JNZ          partial10
 	CMPQ         DI, $0x00000010
 	JEQ          unrolled30
 	CMPQ         DI, $0x00000020
@@ -4770,20 +6307,20 @@ TEXT ·rotateFarF32AVX512(SB), NOSPLIT, $56-136
 	ANDQ         $-64, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat49:
+repeat57:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token49:
+token57:
 	MOVQ heads+120(FP), R14
 
-head49:
+head57:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest15
+	JZ    rest23
 
-vector20:
+vector28:
 	VMOVUPS     (R11)(R15*1), Z1
 	VMOVUPS     (R12)(R15*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -4797,13 +6334,13 @@ vector20:
 	VMOVUPS     Z2, (R8)(R15*1)
 	ADDQ        $0x00000040, R15
 	CMPQ        R15, AX
-	JLT         vector20
+	JLT         vector28
 
-rest15:
+rest23:
 	CMPQ        R15, DI
-	JEQ         done15
+	JEQ         done23
 	TESTQ       $0x00000020, DI
-	JZ          skip75
+	JZ          skip145
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -4817,11 +6354,11 @@ rest15:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 
-skip75:
+skip145:
 	CMPQ        R15, DI
-	JEQ         done15
+	JEQ         done23
 	TESTQ       $0x00000010, DI
-	JZ          skip76
+	JZ          skip146
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -4835,11 +6372,11 @@ skip75:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip76:
+skip146:
 	CMPQ        R15, DI
-	JEQ         done15
+	JEQ         done23
 	TESTQ       $0x00000008, DI
-	JZ          skip77
+	JZ          skip147
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -4853,9 +6390,9 @@ skip76:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip77:
+skip147:
 	CMPQ        R15, DI
-	JEQ         done15
+	JEQ         done23
 	VMOVSS      (R11)(R15*1), X1
 	VMOVSS      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -4869,41 +6406,41 @@ skip77:
 	VMOVSS      X2, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-done15:
+done23:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head49
+	JNZ  head57
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token49
+	JNZ  token57
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat49
+	JNZ  repeat57
 	VZEROUPPER
 	RET
 
 stream6:
 	MOVQ repeats+104(FP), AX
 
-repeat50:
+repeat58:
 	MOVQ cos_base+48(FP), R10
 	MOVQ sin_base+72(FP), R11
 	MOVQ tokens+112(FP), R12
 
-token50:
+token58:
 	MOVQ heads+120(FP), R13
 
-head50:
+head58:
 	XORQ R14, R14
 
-vector21:
+vector29:
 	VMOVUPS     (R10)(R14*1), Z1
 	VMOVUPS     (R11)(R14*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -4919,28 +6456,28 @@ vector21:
 	VMOVNTPS    Z2, (R8)(R14*1)
 	ADDQ        $0x00000040, R14
 	CMPQ        R14, DI
-	JLT         vector21
+	JLT         vector29
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R13
-	JNZ         head50
+	JNZ         head58
 	ADDQ        SI, R10
 	ADDQ        SI, R11
 	DECQ        R12
-	JNZ         token50
+	JNZ         token58
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat50
+	JNZ         repeat58
 	SFENCE
 	VZEROUPPER
 	RET
 
-partial6:
+partial10:
 	IMUL3Q $0x04, geometry_before+0(AX), R10
 	ADDQ   R10, CX
 	ADDQ   R10, DX
@@ -4964,66 +6501,66 @@ partial6:
 	ANDQ   $-64, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat51:
+repeat59:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token51:
+token59:
 	MOVQ heads+120(FP), R14
 
-head51:
+head59:
 	TESTQ $-1, 16(SP)
-	JZ    skip78
+	JZ    skip148
 	MOVQ  8(SP), R15
 	TESTQ $-64, 16(SP)
-	JZ    skip79
+	JZ    skip149
 
-copy11:
+copy19:
 	VMOVUPS (DX)(R15*1), Z1
 	VMOVUPS Z1, (CX)(R15*1)
 	ADDQ    $0x40, R15
 	CMPQ    R15, 24(SP)
-	JLT     copy11
+	JLT     copy19
 
-skip79:
+skip149:
 	TESTQ   $+63, 16(SP)
-	JZ      skip80
+	JZ      skip150
 	TESTQ   $+32, 16(SP)
-	JZ      skip81
+	JZ      skip151
 	VMOVUPS (DX)(R15*1), Y1
 	VMOVUPS Y1, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip81:
+skip151:
 	TESTQ   $+16, 16(SP)
-	JZ      skip82
+	JZ      skip152
 	VMOVUPS (DX)(R15*1), X1
 	VMOVUPS X1, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip82:
+skip152:
 	TESTQ  $+8, 16(SP)
-	JZ     skip83
+	JZ     skip153
 	VMOVSD (DX)(R15*1), X1
 	VMOVSD X1, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip83:
+skip153:
 	TESTQ  $+4, 16(SP)
-	JZ     skip84
+	JZ     skip154
 	VMOVSS (DX)(R15*1), X1
 	VMOVSS X1, (CX)(R15*1)
 	ADDQ   $0x04, R15
 
-skip84:
-skip80:
-skip78:
+skip154:
+skip150:
+skip148:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest16
+	JZ    rest24
 
-vector22:
+vector30:
 	VMOVUPS     (R11)(R15*1), Z1
 	VMOVUPS     (R12)(R15*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -5037,13 +6574,13 @@ vector22:
 	VMOVUPS     Z2, (R8)(R15*1)
 	ADDQ        $0x00000040, R15
 	CMPQ        R15, AX
-	JLT         vector22
+	JLT         vector30
 
-rest16:
+rest24:
 	CMPQ        R15, DI
-	JEQ         done16
+	JEQ         done24
 	TESTQ       $0x00000020, DI
-	JZ          skip85
+	JZ          skip155
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -5057,11 +6594,11 @@ rest16:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 
-skip85:
+skip155:
 	CMPQ        R15, DI
-	JEQ         done16
+	JEQ         done24
 	TESTQ       $0x00000010, DI
-	JZ          skip86
+	JZ          skip156
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -5075,11 +6612,11 @@ skip85:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip86:
+skip156:
 	CMPQ        R15, DI
-	JEQ         done16
+	JEQ         done24
 	TESTQ       $0x00000008, DI
-	JZ          skip87
+	JZ          skip157
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -5093,9 +6630,9 @@ skip86:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip87:
+skip157:
 	CMPQ        R15, DI
-	JEQ         done16
+	JEQ         done24
 	VMOVSS      (R11)(R15*1), X1
 	VMOVSS      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -5109,87 +6646,87 @@ skip87:
 	VMOVSS      X2, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-done16:
+done24:
 	TESTQ $-1, 40(SP)
-	JZ    skip88
+	JZ    skip158
 	MOVQ  32(SP), R15
 	TESTQ $-64, 40(SP)
-	JZ    skip89
+	JZ    skip159
 
-copy12:
+copy20:
 	VMOVUPS (DX)(R15*1), Z1
 	VMOVUPS Z1, (CX)(R15*1)
 	ADDQ    $0x40, R15
 	CMPQ    R15, 48(SP)
-	JLT     copy12
+	JLT     copy20
 
-skip89:
+skip159:
 	TESTQ   $+63, 40(SP)
-	JZ      skip90
+	JZ      skip160
 	TESTQ   $+32, 40(SP)
-	JZ      skip91
+	JZ      skip161
 	VMOVUPS (DX)(R15*1), Y1
 	VMOVUPS Y1, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip91:
+skip161:
 	TESTQ   $+16, 40(SP)
-	JZ      skip92
+	JZ      skip162
 	VMOVUPS (DX)(R15*1), X1
 	VMOVUPS X1, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip92:
+skip162:
 	TESTQ  $+8, 40(SP)
-	JZ     skip93
+	JZ     skip163
 	VMOVSD (DX)(R15*1), X1
 	VMOVSD X1, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip93:
+skip163:
 	TESTQ  $+4, 40(SP)
-	JZ     skip94
+	JZ     skip164
 	VMOVSS (DX)(R15*1), X1
 	VMOVSS X1, (CX)(R15*1)
 	ADDQ   $0x04, R15
 
-skip94:
-skip90:
-skip88:
+skip164:
+skip160:
+skip158:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head51
+	JNZ  head59
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token51
+	JNZ  token59
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat51
+	JNZ  repeat59
 	VZEROUPPER
 	RET
 
 unrolled30:
 	MOVQ repeats+104(FP), AX
 
-repeat52:
+repeat60:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token52:
+token60:
 	VMOVUPS (DI), X1
 	VMOVUPS (R10), X2
 	VXORPS  X0, X2, X2
 	MOVQ    heads+120(FP), R12
 
-head52:
+head60:
 	VMOVUPS     (DX), X3
 	VMOVUPS     (R9), X4
 	VMULPS      X4, X2, X5
@@ -5203,35 +6740,35 @@ head52:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head52
+	JNZ         head60
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token52
+	JNZ         token60
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat52
+	JNZ         repeat60
 	VZEROUPPER
 	RET
 
 unrolled31:
 	MOVQ repeats+104(FP), AX
 
-repeat53:
+repeat61:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token53:
+token61:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
 	MOVQ    heads+120(FP), R12
 
-head53:
+head61:
 	VMOVUPS     (DX), Y3
 	VMOVUPS     (R9), Y4
 	VMULPS      Y4, Y2, Y5
@@ -5245,29 +6782,29 @@ head53:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head53
+	JNZ         head61
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token53
+	JNZ         token61
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat53
+	JNZ         repeat61
 	VZEROUPPER
 	RET
 
 unrolled32:
 	MOVQ repeats+104(FP), AX
 
-repeat54:
+repeat62:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token54:
+token62:
 	VMOVUPS (DI), Y1
 	VMOVUPS (R10), Y2
 	VXORPS  Y0, Y2, Y2
@@ -5276,7 +6813,7 @@ token54:
 	VXORPS  X0, X4, X4
 	MOVQ    heads+120(FP), R12
 
-head54:
+head62:
 	VMOVUPS     (DX), Y5
 	VMOVUPS     (R9), Y6
 	VMULPS      Y6, Y2, Y7
@@ -5298,35 +6835,35 @@ head54:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head54
+	JNZ         head62
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token54
+	JNZ         token62
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat54
+	JNZ         repeat62
 	VZEROUPPER
 	RET
 
 unrolled33:
 	MOVQ repeats+104(FP), AX
 
-repeat55:
+repeat63:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token55:
+token63:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
 	MOVQ    heads+120(FP), R12
 
-head55:
+head63:
 	VMOVUPS     (DX), Z3
 	VMOVUPS     (R9), Z4
 	VMULPS      Z4, Z2, Z5
@@ -5340,29 +6877,29 @@ head55:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head55
+	JNZ         head63
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token55
+	JNZ         token63
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat55
+	JNZ         repeat63
 	VZEROUPPER
 	RET
 
 unrolled34:
 	MOVQ repeats+104(FP), AX
 
-repeat56:
+repeat64:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token56:
+token64:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -5371,7 +6908,7 @@ token56:
 	VXORPS  Y0, Y4, Y4
 	MOVQ    heads+120(FP), R12
 
-head56:
+head64:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (R9), Z6
 	VMULPS      Z6, Z2, Z7
@@ -5393,29 +6930,29 @@ head56:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head56
+	JNZ         head64
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token56
+	JNZ         token64
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat56
+	JNZ         repeat64
 	VZEROUPPER
 	RET
 
 unrolled35:
 	MOVQ repeats+104(FP), AX
 
-repeat57:
+repeat65:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token57:
+token65:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -5424,7 +6961,7 @@ token57:
 	VXORPS  Z0, Z4, Z4
 	MOVQ    heads+120(FP), R12
 
-head57:
+head65:
 	VMOVUPS     (DX), Z5
 	VMOVUPS     (R9), Z6
 	VMULPS      Z6, Z2, Z7
@@ -5446,29 +6983,29 @@ head57:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head57
+	JNZ         head65
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token57
+	JNZ         token65
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat57
+	JNZ         repeat65
 	VZEROUPPER
 	RET
 
 unrolled36:
 	MOVQ repeats+104(FP), AX
 
-repeat58:
+repeat66:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token58:
+token66:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -5480,7 +7017,7 @@ token58:
 	VXORPS  Y0, Y6, Y6
 	MOVQ    heads+120(FP), R12
 
-head58:
+head66:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (R9), Z8
 	VMULPS      Z8, Z2, Z9
@@ -5510,29 +7047,29 @@ head58:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head58
+	JNZ         head66
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token58
+	JNZ         token66
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat58
+	JNZ         repeat66
 	VZEROUPPER
 	RET
 
 unrolled37:
 	MOVQ repeats+104(FP), AX
 
-repeat59:
+repeat67:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token59:
+token67:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -5544,7 +7081,7 @@ token59:
 	VXORPS  Z0, Z6, Z6
 	MOVQ    heads+120(FP), R12
 
-head59:
+head67:
 	VMOVUPS     (DX), Z7
 	VMOVUPS     (R9), Z8
 	VMULPS      Z8, Z2, Z9
@@ -5574,29 +7111,29 @@ head59:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head59
+	JNZ         head67
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token59
+	JNZ         token67
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat59
+	JNZ         repeat67
 	VZEROUPPER
 	RET
 
 unrolled38:
 	MOVQ repeats+104(FP), AX
 
-repeat60:
+repeat68:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token60:
+token68:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -5611,7 +7148,7 @@ token60:
 	VXORPS  Z0, Z8, Z8
 	MOVQ    heads+120(FP), R12
 
-head60:
+head68:
 	VMOVUPS     (DX), Z9
 	VMOVUPS     (R9), Z10
 	VMULPS      Z10, Z2, Z11
@@ -5649,29 +7186,29 @@ head60:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head60
+	JNZ         head68
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token60
+	JNZ         token68
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat60
+	JNZ         repeat68
 	VZEROUPPER
 	RET
 
 unrolled39:
 	MOVQ repeats+104(FP), AX
 
-repeat61:
+repeat69:
 	MOVQ cos_base+48(FP), DI
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token61:
+token69:
 	VMOVUPS (DI), Z1
 	VMOVUPS (R10), Z2
 	VXORPS  Z0, Z2, Z2
@@ -5698,7 +7235,7 @@ token61:
 	VXORPS  Z0, Z16, Z16
 	MOVQ    heads+120(FP), R12
 
-head61:
+head69:
 	VMOVUPS     (DX), Z17
 	VMOVUPS     (R9), Z18
 	VMULPS      Z18, Z2, Z19
@@ -5768,17 +7305,17 @@ head61:
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R12
-	JNZ         head61
+	JNZ         head69
 	ADDQ        SI, DI
 	ADDQ        SI, R10
 	DECQ        R11
-	JNZ         token61
+	JNZ         token69
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat61
+	JNZ         repeat69
 	VZEROUPPER
 	RET
 
@@ -5807,20 +7344,20 @@ TEXT ·correlateNearF32AVX512(SB), NOSPLIT, $8-136
 	ANDQ    $-32, AX
 	MOVQ    repeats+104(FP), R8
 
-repeat62:
+repeat70:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token62:
+token70:
 	MOVQ heads+120(FP), R12
 
-head62:
+head70:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest17
+	JZ    rest25
 
-vector23:
+vector31:
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
 	VMOVUPS     (DX)(R13*2), Z5
@@ -5843,13 +7380,13 @@ vector23:
 	VMOVUPS     Y4, (R10)(R13*1)
 	ADDQ        $0x00000020, R13
 	CMPQ        R13, AX
-	JLT         vector23
+	JLT         vector31
 
-rest17:
+rest25:
 	CMPQ        R13, DI
-	JEQ         done17
+	JEQ         done25
 	TESTQ       $0x00000010, DI
-	JZ          skip95
+	JZ          skip165
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
 	VMOVUPS     (DX)(R13*2), Y5
@@ -5872,11 +7409,11 @@ rest17:
 	VMOVUPS     X4, (R10)(R13*1)
 	ADDQ        $0x00000010, R13
 
-skip95:
+skip165:
 	CMPQ        R13, DI
-	JEQ         done17
+	JEQ         done25
 	TESTQ       $0x00000008, DI
-	JZ          skip96
+	JZ          skip166
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVUPS     (DX)(R13*2), X5
@@ -5899,9 +7436,9 @@ skip95:
 	VMOVSD      X4, (R10)(R13*1)
 	ADDQ        $0x00000008, R13
 
-skip96:
+skip166:
 	CMPQ        R13, DI
-	JEQ         done17
+	JEQ         done25
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVSD      (DX)(R13*2), X5
@@ -5924,19 +7461,19 @@ skip96:
 	VMOVSS      X4, (R10)(R13*1)
 	ADDQ        $0x00000004, R13
 
-done17:
+done25:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head62
+	JNZ  head70
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token62
+	JNZ  token70
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat62
+	JNZ  repeat70
 	VZEROUPPER
 	RET
 
@@ -5963,20 +7500,20 @@ TEXT ·correlateFarF32AVX512(SB), NOSPLIT, $8-136
 	ANDQ   $-64, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat63:
+repeat71:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token63:
+token71:
 	MOVQ heads+120(FP), R14
 
-head63:
+head71:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest18
+	JZ    rest26
 
-vector24:
+vector32:
 	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
 	VMOVUPS      (DX)(R15*1), Z2
@@ -5995,13 +7532,13 @@ vector24:
 	VMOVUPS      Z0, (R12)(R15*1)
 	ADDQ         $0x00000040, R15
 	CMPQ         R15, AX
-	JLT          vector24
+	JLT          vector32
 
-rest18:
+rest26:
 	CMPQ         R15, DI
-	JEQ          done18
+	JEQ          done26
 	TESTQ        $0x00000020, DI
-	JZ           skip97
+	JZ           skip167
 	VXORPS       Y0, Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	VMOVUPS      (DX)(R15*1), Y2
@@ -6020,11 +7557,11 @@ rest18:
 	VMOVUPS      Y0, (R12)(R15*1)
 	ADDQ         $0x00000020, R15
 
-skip97:
+skip167:
 	CMPQ         R15, DI
-	JEQ          done18
+	JEQ          done26
 	TESTQ        $0x00000010, DI
-	JZ           skip98
+	JZ           skip168
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVUPS      (DX)(R15*1), X2
@@ -6043,11 +7580,11 @@ skip97:
 	VMOVUPS      X0, (R12)(R15*1)
 	ADDQ         $0x00000010, R15
 
-skip98:
+skip168:
 	CMPQ         R15, DI
-	JEQ          done18
+	JEQ          done26
 	TESTQ        $0x00000008, DI
-	JZ           skip99
+	JZ           skip169
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSD       (DX)(R15*1), X2
@@ -6066,9 +7603,9 @@ skip98:
 	VMOVSD       X0, (R12)(R15*1)
 	ADDQ         $0x00000008, R15
 
-skip99:
+skip169:
 	CMPQ         R15, DI
-	JEQ          done18
+	JEQ          done26
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSS       (DX)(R15*1), X2
@@ -6087,23 +7624,23 @@ skip99:
 	VMOVSS       X0, (R12)(R15*1)
 	ADDQ         $0x00000004, R15
 
-done18:
+done26:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head63
+	JNZ  head71
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token63
+	JNZ  token71
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat63
+	JNZ  repeat71
 	VZEROUPPER
 	RET
 
@@ -6135,25 +7672,25 @@ TEXT ·rotateNearF64AVX512(SB), NOSPLIT, $56-136
 	JNE          stream7
 	MOVQ         geometry_before+0(AX), R8
 	ORQ          geometry_after+0(AX), R8
-	JNZ          partial7
+	JNZ          partial11
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R8
 
-repeat64:
+repeat72:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token64:
+token72:
 	MOVQ heads+120(FP), R12
 
-head64:
+head72:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest19
+	JZ    rest27
 
-vector25:
+vector33:
 	VBROADCASTF32X8 (R9)(R13*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R10)(R13*1), Z4
@@ -6166,13 +7703,13 @@ vector25:
 	VMOVUPS         Z6, (CX)(R13*2)
 	ADDQ            $0x00000020, R13
 	CMPQ            R13, AX
-	JLT             vector25
+	JLT             vector33
 
-rest19:
+rest27:
 	CMPQ            R13, DI
-	JEQ             done19
+	JEQ             done27
 	TESTQ           $0x00000010, DI
-	JZ              skip100
+	JZ              skip170
 	VBROADCASTF32X4 (R9)(R13*1), Y3
 	VPERMILPS       Y1, Y3, Y3
 	VBROADCASTF32X4 (R10)(R13*1), Y4
@@ -6185,9 +7722,9 @@ rest19:
 	VMOVUPS         Y6, (CX)(R13*2)
 	ADDQ            $0x00000010, R13
 
-skip100:
+skip170:
 	CMPQ        R13, DI
-	JEQ         done19
+	JEQ         done27
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -6200,37 +7737,37 @@ skip100:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-done19:
+done27:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head64
+	JNZ  head72
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token64
+	JNZ  token72
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat64
+	JNZ  repeat72
 	VZEROUPPER
 	RET
 
 stream7:
 	MOVQ repeats+104(FP), AX
 
-repeat65:
+repeat73:
 	MOVQ cos_base+48(FP), R8
 	MOVQ sin_base+72(FP), R9
 	MOVQ tokens+112(FP), R10
 
-token65:
+token73:
 	MOVQ heads+120(FP), R11
 
-head65:
+head73:
 	XORQ R12, R12
 
-vector26:
+vector34:
 	VBROADCASTF32X8 (R8)(R12*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R9)(R12*1), Z4
@@ -6244,24 +7781,24 @@ vector26:
 	VMOVNTPS        Z6, (CX)(R12*2)
 	ADDQ            $0x00000020, R12
 	CMPQ            R12, DI
-	JLT             vector26
+	JLT             vector34
 	ADDQ            BX, CX
 	ADDQ            BX, DX
 	DECQ            R11
-	JNZ             head65
+	JNZ             head73
 	ADDQ            SI, R8
 	ADDQ            SI, R9
 	DECQ            R10
-	JNZ             token65
+	JNZ             token73
 	ADDQ            (SP), CX
 	ADDQ            (SP), DX
 	DECQ            AX
-	JNZ             repeat65
+	JNZ             repeat73
 	SFENCE
 	VZEROUPPER
 	RET
 
-partial7:
+partial11:
 	IMUL3Q $0x08, geometry_before+0(AX), R8
 	ADDQ   R8, CX
 	ADDQ   R8, DX
@@ -6283,59 +7820,59 @@ partial7:
 	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R8
 
-repeat66:
+repeat74:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token66:
+token74:
 	MOVQ heads+120(FP), R12
 
-head66:
+head74:
 	TESTQ $-1, 16(SP)
-	JZ    skip101
+	JZ    skip171
 	MOVQ  8(SP), R13
 	TESTQ $-64, 16(SP)
-	JZ    skip102
+	JZ    skip172
 
-copy13:
+copy21:
 	VMOVUPS (DX)(R13*1), Z3
 	VMOVUPS Z3, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 24(SP)
-	JLT     copy13
+	JLT     copy21
 
-skip102:
+skip172:
 	TESTQ   $+63, 16(SP)
-	JZ      skip103
+	JZ      skip173
 	TESTQ   $+32, 16(SP)
-	JZ      skip104
+	JZ      skip174
 	VMOVUPS (DX)(R13*1), Y3
 	VMOVUPS Y3, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip104:
+skip174:
 	TESTQ   $+16, 16(SP)
-	JZ      skip105
+	JZ      skip175
 	VMOVUPS (DX)(R13*1), X3
 	VMOVUPS X3, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip105:
+skip175:
 	TESTQ  $+8, 16(SP)
-	JZ     skip106
+	JZ     skip176
 	VMOVSD (DX)(R13*1), X3
 	VMOVSD X3, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip106:
-skip103:
-skip101:
+skip176:
+skip173:
+skip171:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest20
+	JZ    rest28
 
-vector27:
+vector35:
 	VBROADCASTF32X8 (R9)(R13*1), Z3
 	VPERMPS         Z3, Z1, Z3
 	VBROADCASTF32X8 (R10)(R13*1), Z4
@@ -6348,13 +7885,13 @@ vector27:
 	VMOVUPS         Z6, (CX)(R13*2)
 	ADDQ            $0x00000020, R13
 	CMPQ            R13, AX
-	JLT             vector27
+	JLT             vector35
 
-rest20:
+rest28:
 	CMPQ            R13, DI
-	JEQ             done20
+	JEQ             done28
 	TESTQ           $0x00000010, DI
-	JZ              skip107
+	JZ              skip177
 	VBROADCASTF32X4 (R9)(R13*1), Y3
 	VPERMILPS       Y1, Y3, Y3
 	VBROADCASTF32X4 (R10)(R13*1), Y4
@@ -6367,9 +7904,9 @@ rest20:
 	VMOVUPS         Y6, (CX)(R13*2)
 	ADDQ            $0x00000010, R13
 
-skip107:
+skip177:
 	CMPQ        R13, DI
-	JEQ         done20
+	JEQ         done28
 	VMOVDDUP    (R9)(R13*1), X3
 	VPERMILPS   X1, X3, X3
 	VMOVDDUP    (R10)(R13*1), X4
@@ -6382,58 +7919,58 @@ skip107:
 	VMOVUPS     X6, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
-done20:
+done28:
 	TESTQ $-1, 40(SP)
-	JZ    skip108
+	JZ    skip178
 	MOVQ  32(SP), R13
 	TESTQ $-64, 40(SP)
-	JZ    skip109
+	JZ    skip179
 
-copy14:
+copy22:
 	VMOVUPS (DX)(R13*1), Z3
 	VMOVUPS Z3, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 48(SP)
-	JLT     copy14
+	JLT     copy22
 
-skip109:
+skip179:
 	TESTQ   $+63, 40(SP)
-	JZ      skip110
+	JZ      skip180
 	TESTQ   $+32, 40(SP)
-	JZ      skip111
+	JZ      skip181
 	VMOVUPS (DX)(R13*1), Y3
 	VMOVUPS Y3, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip111:
+skip181:
 	TESTQ   $+16, 40(SP)
-	JZ      skip112
+	JZ      skip182
 	VMOVUPS (DX)(R13*1), X3
 	VMOVUPS X3, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip112:
+skip182:
 	TESTQ  $+8, 40(SP)
-	JZ     skip113
+	JZ     skip183
 	VMOVSD (DX)(R13*1), X3
 	VMOVSD X3, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip113:
-skip110:
-skip108:
+skip183:
+skip180:
+skip178:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head66
+	JNZ  head74
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token66
+	JNZ  token74
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat66
+	JNZ  repeat74
 	VZEROUPPER
 	RET
 
@@ -6462,25 +7999,25 @@ TEXT ·rotateFarF64AVX512(SB), NOSPLIT, $56-136
 	JNE          stream8
 	MOVQ         geometry_before+0(AX), R10
 	ORQ          geometry_after+0(AX), R10
-	JNZ          partial8
+	JNZ          partial12
 	MOVQ         DI, AX
 	ANDQ         $-64, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat67:
+repeat75:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token67:
+token75:
 	MOVQ heads+120(FP), R14
 
-head67:
+head75:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest21
+	JZ    rest29
 
-vector28:
+vector36:
 	VMOVUPS     (R11)(R15*1), Z1
 	VMOVUPS     (R12)(R15*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -6494,13 +8031,13 @@ vector28:
 	VMOVUPS     Z2, (R8)(R15*1)
 	ADDQ        $0x00000040, R15
 	CMPQ        R15, AX
-	JLT         vector28
+	JLT         vector36
 
-rest21:
+rest29:
 	CMPQ        R15, DI
-	JEQ         done21
+	JEQ         done29
 	TESTQ       $0x00000020, DI
-	JZ          skip114
+	JZ          skip184
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -6514,11 +8051,11 @@ rest21:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 
-skip114:
+skip184:
 	CMPQ        R15, DI
-	JEQ         done21
+	JEQ         done29
 	TESTQ       $0x00000010, DI
-	JZ          skip115
+	JZ          skip185
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -6532,9 +8069,9 @@ skip114:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip115:
+skip185:
 	CMPQ        R15, DI
-	JEQ         done21
+	JEQ         done29
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -6548,41 +8085,41 @@ skip115:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-done21:
+done29:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head67
+	JNZ  head75
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token67
+	JNZ  token75
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat67
+	JNZ  repeat75
 	VZEROUPPER
 	RET
 
 stream8:
 	MOVQ repeats+104(FP), AX
 
-repeat68:
+repeat76:
 	MOVQ cos_base+48(FP), R10
 	MOVQ sin_base+72(FP), R11
 	MOVQ tokens+112(FP), R12
 
-token68:
+token76:
 	MOVQ heads+120(FP), R13
 
-head68:
+head76:
 	XORQ R14, R14
 
-vector29:
+vector37:
 	VMOVUPS     (R10)(R14*1), Z1
 	VMOVUPS     (R11)(R14*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -6598,28 +8135,28 @@ vector29:
 	VMOVNTPS    Z2, (R8)(R14*1)
 	ADDQ        $0x00000040, R14
 	CMPQ        R14, DI
-	JLT         vector29
+	JLT         vector37
 	ADDQ        BX, CX
 	ADDQ        BX, DX
 	ADDQ        BX, R8
 	ADDQ        BX, R9
 	DECQ        R13
-	JNZ         head68
+	JNZ         head76
 	ADDQ        SI, R10
 	ADDQ        SI, R11
 	DECQ        R12
-	JNZ         token68
+	JNZ         token76
 	ADDQ        (SP), CX
 	ADDQ        (SP), DX
 	ADDQ        (SP), R8
 	ADDQ        (SP), R9
 	DECQ        AX
-	JNZ         repeat68
+	JNZ         repeat76
 	SFENCE
 	VZEROUPPER
 	RET
 
-partial8:
+partial12:
 	IMUL3Q $0x08, geometry_before+0(AX), R10
 	ADDQ   R10, CX
 	ADDQ   R10, DX
@@ -6643,59 +8180,59 @@ partial8:
 	ANDQ   $-64, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat69:
+repeat77:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token69:
+token77:
 	MOVQ heads+120(FP), R14
 
-head69:
+head77:
 	TESTQ $-1, 16(SP)
-	JZ    skip116
+	JZ    skip186
 	MOVQ  8(SP), R15
 	TESTQ $-64, 16(SP)
-	JZ    skip117
+	JZ    skip187
 
-copy15:
+copy23:
 	VMOVUPS (DX)(R15*1), Z1
 	VMOVUPS Z1, (CX)(R15*1)
 	ADDQ    $0x40, R15
 	CMPQ    R15, 24(SP)
-	JLT     copy15
+	JLT     copy23
 
-skip117:
+skip187:
 	TESTQ   $+63, 16(SP)
-	JZ      skip118
+	JZ      skip188
 	TESTQ   $+32, 16(SP)
-	JZ      skip119
+	JZ      skip189
 	VMOVUPS (DX)(R15*1), Y1
 	VMOVUPS Y1, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip119:
+skip189:
 	TESTQ   $+16, 16(SP)
-	JZ      skip120
+	JZ      skip190
 	VMOVUPS (DX)(R15*1), X1
 	VMOVUPS X1, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip120:
+skip190:
 	TESTQ  $+8, 16(SP)
-	JZ     skip121
+	JZ     skip191
 	VMOVSD (DX)(R15*1), X1
 	VMOVSD X1, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip121:
-skip118:
-skip116:
+skip191:
+skip188:
+skip186:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest22
+	JZ    rest30
 
-vector30:
+vector38:
 	VMOVUPS     (R11)(R15*1), Z1
 	VMOVUPS     (R12)(R15*1), Z2
 	VXORPS      Z0, Z2, Z2
@@ -6709,13 +8246,13 @@ vector30:
 	VMOVUPS     Z2, (R8)(R15*1)
 	ADDQ        $0x00000040, R15
 	CMPQ        R15, AX
-	JLT         vector30
+	JLT         vector38
 
-rest22:
+rest30:
 	CMPQ        R15, DI
-	JEQ         done22
+	JEQ         done30
 	TESTQ       $0x00000020, DI
-	JZ          skip122
+	JZ          skip192
 	VMOVUPS     (R11)(R15*1), Y1
 	VMOVUPS     (R12)(R15*1), Y2
 	VXORPS      Y0, Y2, Y2
@@ -6729,11 +8266,11 @@ rest22:
 	VMOVUPS     Y2, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 
-skip122:
+skip192:
 	CMPQ        R15, DI
-	JEQ         done22
+	JEQ         done30
 	TESTQ       $0x00000010, DI
-	JZ          skip123
+	JZ          skip193
 	VMOVUPS     (R11)(R15*1), X1
 	VMOVUPS     (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -6747,9 +8284,9 @@ skip122:
 	VMOVUPS     X2, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip123:
+skip193:
 	CMPQ        R15, DI
-	JEQ         done22
+	JEQ         done30
 	VMOVSD      (R11)(R15*1), X1
 	VMOVSD      (R12)(R15*1), X2
 	VXORPS      X0, X2, X2
@@ -6763,62 +8300,62 @@ skip123:
 	VMOVSD      X2, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-done22:
+done30:
 	TESTQ $-1, 40(SP)
-	JZ    skip124
+	JZ    skip194
 	MOVQ  32(SP), R15
 	TESTQ $-64, 40(SP)
-	JZ    skip125
+	JZ    skip195
 
-copy16:
+copy24:
 	VMOVUPS (DX)(R15*1), Z1
 	VMOVUPS Z1, (CX)(R15*1)
 	ADDQ    $0x40, R15
 	CMPQ    R15, 48(SP)
-	JLT     copy16
+	JLT     copy24
 
-skip125:
+skip195:
 	TESTQ   $+63, 40(SP)
-	JZ      skip126
+	JZ      skip196
 	TESTQ   $+32, 40(SP)
-	JZ      skip127
+	JZ      skip197
 	VMOVUPS (DX)(R15*1), Y1
 	VMOVUPS Y1, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip127:
+skip197:
 	TESTQ   $+16, 40(SP)
-	JZ      skip128
+	JZ      skip198
 	VMOVUPS (DX)(R15*1), X1
 	VMOVUPS X1, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip128:
+skip198:
 	TESTQ  $+8, 40(SP)
-	JZ     skip129
+	JZ     skip199
 	VMOVSD (DX)(R15*1), X1
 	VMOVSD X1, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip129:
-skip126:
-skip124:
+skip199:
+skip196:
+skip194:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head69
+	JNZ  head77
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token69
+	JNZ  token77
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat69
+	JNZ  repeat77
 	VZEROUPPER
 	RET
 
@@ -6847,20 +8384,20 @@ TEXT ·correlateNearF64AVX512(SB), NOSPLIT, $8-136
 	ANDQ    $-32, AX
 	MOVQ    repeats+104(FP), R8
 
-repeat70:
+repeat78:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token70:
+token78:
 	MOVQ heads+120(FP), R12
 
-head70:
+head78:
 	XORQ  R13, R13
 	TESTQ AX, AX
-	JZ    rest23
+	JZ    rest31
 
-vector31:
+vector39:
 	VXORPS      Z3, Z3, Z3
 	VXORPS      Z4, Z4, Z4
 	VMOVUPS     (DX)(R13*2), Z5
@@ -6883,13 +8420,13 @@ vector31:
 	VMOVUPS     Y4, (R10)(R13*1)
 	ADDQ        $0x00000020, R13
 	CMPQ        R13, AX
-	JLT         vector31
+	JLT         vector39
 
-rest23:
+rest31:
 	CMPQ        R13, DI
-	JEQ         done23
+	JEQ         done31
 	TESTQ       $0x00000010, DI
-	JZ          skip130
+	JZ          skip200
 	VXORPS      Y3, Y3, Y3
 	VXORPS      Y4, Y4, Y4
 	VMOVUPS     (DX)(R13*2), Y5
@@ -6912,9 +8449,9 @@ rest23:
 	VMOVUPS     X4, (R10)(R13*1)
 	ADDQ        $0x00000010, R13
 
-skip130:
+skip200:
 	CMPQ        R13, DI
-	JEQ         done23
+	JEQ         done31
 	VXORPS      X3, X3, X3
 	VXORPS      X4, X4, X4
 	VMOVUPS     (DX)(R13*2), X5
@@ -6937,19 +8474,19 @@ skip130:
 	VMOVSD      X4, (R10)(R13*1)
 	ADDQ        $0x00000008, R13
 
-done23:
+done31:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head70
+	JNZ  head78
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token70
+	JNZ  token78
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat70
+	JNZ  repeat78
 	VZEROUPPER
 	RET
 
@@ -6976,20 +8513,20 @@ TEXT ·correlateFarF64AVX512(SB), NOSPLIT, $8-136
 	ANDQ   $-64, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat71:
+repeat79:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token71:
+token79:
 	MOVQ heads+120(FP), R14
 
-head71:
+head79:
 	XORQ  R15, R15
 	TESTQ AX, AX
-	JZ    rest24
+	JZ    rest32
 
-vector32:
+vector40:
 	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
 	VMOVUPS      (DX)(R15*1), Z2
@@ -7008,13 +8545,13 @@ vector32:
 	VMOVUPS      Z0, (R12)(R15*1)
 	ADDQ         $0x00000040, R15
 	CMPQ         R15, AX
-	JLT          vector32
+	JLT          vector40
 
-rest24:
+rest32:
 	CMPQ         R15, DI
-	JEQ          done24
+	JEQ          done32
 	TESTQ        $0x00000020, DI
-	JZ           skip131
+	JZ           skip201
 	VXORPS       Y0, Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	VMOVUPS      (DX)(R15*1), Y2
@@ -7033,11 +8570,11 @@ rest24:
 	VMOVUPS      Y0, (R12)(R15*1)
 	ADDQ         $0x00000020, R15
 
-skip131:
+skip201:
 	CMPQ         R15, DI
-	JEQ          done24
+	JEQ          done32
 	TESTQ        $0x00000010, DI
-	JZ           skip132
+	JZ           skip202
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVUPS      (DX)(R15*1), X2
@@ -7056,9 +8593,9 @@ skip131:
 	VMOVUPS      X0, (R12)(R15*1)
 	ADDQ         $0x00000010, R15
 
-skip132:
+skip202:
 	CMPQ         R15, DI
-	JEQ          done24
+	JEQ          done32
 	VXORPS       X0, X0, X0
 	VXORPS       X1, X1, X1
 	VMOVSD       (DX)(R15*1), X2
@@ -7077,22 +8614,1766 @@ skip132:
 	VMOVSD       X0, (R12)(R15*1)
 	ADDQ         $0x00000008, R15
 
-done24:
+done32:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head71
+	JNZ  head79
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token71
+	JNZ  token79
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat71
+	JNZ  repeat79
 	VZEROUPPER
 	RET
+
+// func rotateNearF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, F16C, FMA3
+TEXT ·rotateNearF16AVX512(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
+	MOVQ         geometry_lanes+0(AX), R8
+	VMOVUPS      lanes_partner+0(R8), Z0
+	VMOVUPS      lanes_spread+0(R8), Z1
+	VMOVUPS      lanes_first+0(R8), Z2
+	VPBROADCASTD geometry_dir+0(AX), Z3
+	VXORPS       Z3, Z2, Z2
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial13
+	MOVQ         DI, AX
+	ANDQ         $-16, AX
+	MOVQ         repeats+104(FP), R8
+
+repeat80:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token80:
+	MOVQ heads+120(FP), R12
+
+head80:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest33
+
+vector41:
+	VBROADCASTF32X8 (R9)(R13*2), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R10)(R13*2), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VCVTPH2PS       (DX)(R13*2), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VCVTPS2PH       $0x00, Z6, (CX)(R13*2)
+	ADDQ            $0x00000010, R13
+	CMPQ            R13, AX
+	JLT             vector41
+
+rest33:
+	CMPQ            R13, DI
+	JEQ             done33
+	TESTQ           $0x00000008, DI
+	JZ              skip203
+	VBROADCASTF32X4 (R9)(R13*2), Y3
+	VPERMILPS       Y1, Y3, Y3
+	VBROADCASTF32X4 (R10)(R13*2), Y4
+	VPERMILPS       Y1, Y4, Y4
+	VXORPS          Y2, Y4, Y4
+	VCVTPH2PS       (DX)(R13*2), Y5
+	VPERMPS         Y5, Y0, Y6
+	VMULPS          Y4, Y6, Y6
+	VFMADD231PS     Y5, Y3, Y6
+	VCVTPS2PH       $0x00, Y6, (CX)(R13*2)
+	ADDQ            $0x00000008, R13
+
+skip203:
+	CMPQ        R13, DI
+	JEQ         done33
+	TESTQ       $0x00000004, DI
+	JZ          skip204
+	VMOVDDUP    (R9)(R13*2), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*2), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VCVTPH2PS   (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPS      X4, X6, X6
+	VFMADD231PS X5, X3, X6
+	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip204:
+	CMPQ         R13, DI
+	JEQ          done33
+	VBROADCASTSS (R9)(R13*2), X3
+	VPERMILPS    X1, X3, X3
+	VBROADCASTSS (R10)(R13*2), X4
+	VPERMILPS    X1, X4, X4
+	VXORPS       X2, X4, X4
+	VMOVSS       (DX)(R13*2), X5
+	VCVTPH2PS    X5, X5
+	VPERMILPS    X0, X5, X6
+	VMULPS       X4, X6, X6
+	VFMADD231PS  X5, X3, X6
+	VCVTPS2PH    $0x00, X6, X6
+	VMOVSS       X6, (CX)(R13*2)
+	ADDQ         $0x00000002, R13
+
+done33:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head80
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token80
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat80
+	VZEROUPPER
+	RET
+
+partial13:
+	IMUL3Q $0x02, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-64, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-16, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat81:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token81:
+	MOVQ heads+120(FP), R12
+
+head81:
+	TESTQ $-1, 16(SP)
+	JZ    skip205
+	MOVQ  8(SP), R13
+	TESTQ $-64, 16(SP)
+	JZ    skip206
+
+copy25:
+	VMOVUPS (DX)(R13*1), Z3
+	VMOVUPS Z3, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy25
+
+skip206:
+	TESTQ   $+63, 16(SP)
+	JZ      skip207
+	TESTQ   $+32, 16(SP)
+	JZ      skip208
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip208:
+	TESTQ   $+16, 16(SP)
+	JZ      skip209
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip209:
+	TESTQ  $+8, 16(SP)
+	JZ     skip210
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip210:
+	TESTQ  $+4, 16(SP)
+	JZ     skip211
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip211:
+	TESTQ        $+2, 16(SP)
+	JZ           skip212
+	VPBROADCASTW (DX)(R13*1), X3
+	VPEXTRW      $0x00, X3, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip212:
+skip207:
+skip205:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest34
+
+vector42:
+	VBROADCASTF32X8 (R9)(R13*2), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R10)(R13*2), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VCVTPH2PS       (DX)(R13*2), Z5
+	VPERMPS         Z5, Z0, Z6
+	VMULPS          Z4, Z6, Z6
+	VFMADD231PS     Z5, Z3, Z6
+	VCVTPS2PH       $0x00, Z6, (CX)(R13*2)
+	ADDQ            $0x00000010, R13
+	CMPQ            R13, AX
+	JLT             vector42
+
+rest34:
+	CMPQ            R13, DI
+	JEQ             done34
+	TESTQ           $0x00000008, DI
+	JZ              skip213
+	VBROADCASTF32X4 (R9)(R13*2), Y3
+	VPERMILPS       Y1, Y3, Y3
+	VBROADCASTF32X4 (R10)(R13*2), Y4
+	VPERMILPS       Y1, Y4, Y4
+	VXORPS          Y2, Y4, Y4
+	VCVTPH2PS       (DX)(R13*2), Y5
+	VPERMPS         Y5, Y0, Y6
+	VMULPS          Y4, Y6, Y6
+	VFMADD231PS     Y5, Y3, Y6
+	VCVTPS2PH       $0x00, Y6, (CX)(R13*2)
+	ADDQ            $0x00000008, R13
+
+skip213:
+	CMPQ        R13, DI
+	JEQ         done34
+	TESTQ       $0x00000004, DI
+	JZ          skip214
+	VMOVDDUP    (R9)(R13*2), X3
+	VPERMILPS   X1, X3, X3
+	VMOVDDUP    (R10)(R13*2), X4
+	VPERMILPS   X1, X4, X4
+	VXORPS      X2, X4, X4
+	VCVTPH2PS   (DX)(R13*2), X5
+	VPERMILPS   X0, X5, X6
+	VMULPS      X4, X6, X6
+	VFMADD231PS X5, X3, X6
+	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip214:
+	CMPQ         R13, DI
+	JEQ          done34
+	VBROADCASTSS (R9)(R13*2), X3
+	VPERMILPS    X1, X3, X3
+	VBROADCASTSS (R10)(R13*2), X4
+	VPERMILPS    X1, X4, X4
+	VXORPS       X2, X4, X4
+	VMOVSS       (DX)(R13*2), X5
+	VCVTPH2PS    X5, X5
+	VPERMILPS    X0, X5, X6
+	VMULPS       X4, X6, X6
+	VFMADD231PS  X5, X3, X6
+	VCVTPS2PH    $0x00, X6, X6
+	VMOVSS       X6, (CX)(R13*2)
+	ADDQ         $0x00000002, R13
+
+done34:
+	TESTQ $-1, 40(SP)
+	JZ    skip215
+	MOVQ  32(SP), R13
+	TESTQ $-64, 40(SP)
+	JZ    skip216
+
+copy26:
+	VMOVUPS (DX)(R13*1), Z3
+	VMOVUPS Z3, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy26
+
+skip216:
+	TESTQ   $+63, 40(SP)
+	JZ      skip217
+	TESTQ   $+32, 40(SP)
+	JZ      skip218
+	VMOVUPS (DX)(R13*1), Y3
+	VMOVUPS Y3, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip218:
+	TESTQ   $+16, 40(SP)
+	JZ      skip219
+	VMOVUPS (DX)(R13*1), X3
+	VMOVUPS X3, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip219:
+	TESTQ  $+8, 40(SP)
+	JZ     skip220
+	VMOVSD (DX)(R13*1), X3
+	VMOVSD X3, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip220:
+	TESTQ  $+4, 40(SP)
+	JZ     skip221
+	VMOVSS (DX)(R13*1), X3
+	VMOVSS X3, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip221:
+	TESTQ        $+2, 40(SP)
+	JZ           skip222
+	VPBROADCASTW (DX)(R13*1), X3
+	VPEXTRW      $0x00, X3, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip222:
+skip217:
+skip215:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head81
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token81
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat81
+	VZEROUPPER
+	RET
+
+// func rotateFarF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, F16C, FMA3
+TEXT ·rotateFarF16AVX512(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	LEAQ         (CX)(DI*1), R8
+	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
+	VPBROADCASTD geometry_dir+0(AX), Z0
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial14
+	MOVQ         DI, AX
+	ANDQ         $-32, AX
+	MOVQ         repeats+104(FP), R10
+
+repeat82:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token82:
+	MOVQ heads+120(FP), R14
+
+head82:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest35
+
+vector43:
+	VMOVUPS     (R11)(R15*2), Z1
+	VMOVUPS     (R12)(R15*2), Z2
+	VXORPS      Z0, Z2, Z2
+	VCVTPH2PS   (DX)(R15*1), Z3
+	VCVTPH2PS   (R9)(R15*1), Z4
+	VMULPS      Z4, Z2, Z5
+	VMULPS      Z3, Z2, Z2
+	VFMSUB231PS Z3, Z1, Z5
+	VFMADD231PS Z4, Z1, Z2
+	VCVTPS2PH   $0x00, Z5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Z2, (R8)(R15*1)
+	ADDQ        $0x00000020, R15
+	CMPQ        R15, AX
+	JLT         vector43
+
+rest35:
+	CMPQ        R15, DI
+	JEQ         done35
+	TESTQ       $0x00000010, DI
+	JZ          skip223
+	VMOVUPS     (R11)(R15*2), Y1
+	VMOVUPS     (R12)(R15*2), Y2
+	VXORPS      Y0, Y2, Y2
+	VCVTPH2PS   (DX)(R15*1), Y3
+	VCVTPH2PS   (R9)(R15*1), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+
+skip223:
+	CMPQ        R15, DI
+	JEQ         done35
+	TESTQ       $0x00000008, DI
+	JZ          skip224
+	VMOVUPS     (R11)(R15*2), X1
+	VMOVUPS     (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VCVTPH2PS   (DX)(R15*1), X3
+	VCVTPH2PS   (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip224:
+	CMPQ        R15, DI
+	JEQ         done35
+	TESTQ       $0x00000004, DI
+	JZ          skip225
+	VMOVSD      (R11)(R15*2), X1
+	VMOVSD      (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VMOVSS      (DX)(R15*1), X3
+	VCVTPH2PS   X3, X3
+	VMOVSS      (R9)(R15*1), X4
+	VCVTPH2PS   X4, X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, X5
+	VMOVSS      X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X2
+	VMOVSS      X2, (R8)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip225:
+	CMPQ         R15, DI
+	JEQ          done35
+	VMOVSS       (R11)(R15*2), X1
+	VMOVSS       (R12)(R15*2), X2
+	VXORPS       X0, X2, X2
+	VPBROADCASTW (DX)(R15*1), X3
+	VCVTPH2PS    X3, X3
+	VPBROADCASTW (R9)(R15*1), X4
+	VCVTPH2PS    X4, X4
+	VMULPS       X4, X2, X5
+	VMULPS       X3, X2, X2
+	VFMSUB231PS  X3, X1, X5
+	VFMADD231PS  X4, X1, X2
+	VCVTPS2PH    $0x00, X5, X5
+	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X2
+	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done35:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head82
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token82
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat82
+	VZEROUPPER
+	RET
+
+partial14:
+	IMUL3Q $0x02, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-64, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat83:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token83:
+	MOVQ heads+120(FP), R14
+
+head83:
+	TESTQ $-1, 16(SP)
+	JZ    skip226
+	MOVQ  8(SP), R15
+	TESTQ $-64, 16(SP)
+	JZ    skip227
+
+copy27:
+	VMOVUPS (DX)(R15*1), Z1
+	VMOVUPS Z1, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy27
+
+skip227:
+	TESTQ   $+63, 16(SP)
+	JZ      skip228
+	TESTQ   $+32, 16(SP)
+	JZ      skip229
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip229:
+	TESTQ   $+16, 16(SP)
+	JZ      skip230
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip230:
+	TESTQ  $+8, 16(SP)
+	JZ     skip231
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip231:
+	TESTQ  $+4, 16(SP)
+	JZ     skip232
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip232:
+	TESTQ        $+2, 16(SP)
+	JZ           skip233
+	VPBROADCASTW (DX)(R15*1), X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip233:
+skip228:
+skip226:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest36
+
+vector44:
+	VMOVUPS     (R11)(R15*2), Z1
+	VMOVUPS     (R12)(R15*2), Z2
+	VXORPS      Z0, Z2, Z2
+	VCVTPH2PS   (DX)(R15*1), Z3
+	VCVTPH2PS   (R9)(R15*1), Z4
+	VMULPS      Z4, Z2, Z5
+	VMULPS      Z3, Z2, Z2
+	VFMSUB231PS Z3, Z1, Z5
+	VFMADD231PS Z4, Z1, Z2
+	VCVTPS2PH   $0x00, Z5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Z2, (R8)(R15*1)
+	ADDQ        $0x00000020, R15
+	CMPQ        R15, AX
+	JLT         vector44
+
+rest36:
+	CMPQ        R15, DI
+	JEQ         done36
+	TESTQ       $0x00000010, DI
+	JZ          skip234
+	VMOVUPS     (R11)(R15*2), Y1
+	VMOVUPS     (R12)(R15*2), Y2
+	VXORPS      Y0, Y2, Y2
+	VCVTPH2PS   (DX)(R15*1), Y3
+	VCVTPH2PS   (R9)(R15*1), Y4
+	VMULPS      Y4, Y2, Y5
+	VMULPS      Y3, Y2, Y2
+	VFMSUB231PS Y3, Y1, Y5
+	VFMADD231PS Y4, Y1, Y2
+	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	ADDQ        $0x00000010, R15
+
+skip234:
+	CMPQ        R15, DI
+	JEQ         done36
+	TESTQ       $0x00000008, DI
+	JZ          skip235
+	VMOVUPS     (R11)(R15*2), X1
+	VMOVUPS     (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VCVTPH2PS   (DX)(R15*1), X3
+	VCVTPH2PS   (R9)(R15*1), X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip235:
+	CMPQ        R15, DI
+	JEQ         done36
+	TESTQ       $0x00000004, DI
+	JZ          skip236
+	VMOVSD      (R11)(R15*2), X1
+	VMOVSD      (R12)(R15*2), X2
+	VXORPS      X0, X2, X2
+	VMOVSS      (DX)(R15*1), X3
+	VCVTPH2PS   X3, X3
+	VMOVSS      (R9)(R15*1), X4
+	VCVTPH2PS   X4, X4
+	VMULPS      X4, X2, X5
+	VMULPS      X3, X2, X2
+	VFMSUB231PS X3, X1, X5
+	VFMADD231PS X4, X1, X2
+	VCVTPS2PH   $0x00, X5, X5
+	VMOVSS      X5, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X2
+	VMOVSS      X2, (R8)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip236:
+	CMPQ         R15, DI
+	JEQ          done36
+	VMOVSS       (R11)(R15*2), X1
+	VMOVSS       (R12)(R15*2), X2
+	VXORPS       X0, X2, X2
+	VPBROADCASTW (DX)(R15*1), X3
+	VCVTPH2PS    X3, X3
+	VPBROADCASTW (R9)(R15*1), X4
+	VCVTPH2PS    X4, X4
+	VMULPS       X4, X2, X5
+	VMULPS       X3, X2, X2
+	VFMSUB231PS  X3, X1, X5
+	VFMADD231PS  X4, X1, X2
+	VCVTPS2PH    $0x00, X5, X5
+	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X2
+	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done36:
+	TESTQ $-1, 40(SP)
+	JZ    skip237
+	MOVQ  32(SP), R15
+	TESTQ $-64, 40(SP)
+	JZ    skip238
+
+copy28:
+	VMOVUPS (DX)(R15*1), Z1
+	VMOVUPS Z1, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy28
+
+skip238:
+	TESTQ   $+63, 40(SP)
+	JZ      skip239
+	TESTQ   $+32, 40(SP)
+	JZ      skip240
+	VMOVUPS (DX)(R15*1), Y1
+	VMOVUPS Y1, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip240:
+	TESTQ   $+16, 40(SP)
+	JZ      skip241
+	VMOVUPS (DX)(R15*1), X1
+	VMOVUPS X1, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip241:
+	TESTQ  $+8, 40(SP)
+	JZ     skip242
+	VMOVSD (DX)(R15*1), X1
+	VMOVSD X1, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip242:
+	TESTQ  $+4, 40(SP)
+	JZ     skip243
+	VMOVSS (DX)(R15*1), X1
+	VMOVSS X1, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip243:
+	TESTQ        $+2, 40(SP)
+	JZ           skip244
+	VPBROADCASTW (DX)(R15*1), X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip244:
+skip239:
+skip237:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head83
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token83
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat83
+	VZEROUPPER
+	RET
+
+// func rotateNearBF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, FMA3
+TEXT ·rotateNearBF16AVX512(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	MOVQ         tokens+112(FP), R8
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R9
+	MOVQ         heads+120(FP), R10
+	IMULQ        R10, R8
+	IMULQ        BX, R8
+	SUBQ         R8, R9
+	MOVQ         R9, (SP)
+	VPBROADCASTD geometry_dir+0(AX), Z0
+	VMOVUPS      split<>+0(SB), Z1
+	VMOVUPS      ones<>+0(SB), Z2
+	VMOVUPS      second<>+0(SB), Z3
+	MOVQ         geometry_before+0(AX), R8
+	ORQ          geometry_after+0(AX), R8
+	JNZ          partial15
+	MOVQ         DI, AX
+	ANDQ         $-32, AX
+	MOVQ         repeats+104(FP), R8
+
+repeat84:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token84:
+	MOVQ heads+120(FP), R12
+
+head84:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest37
+
+vector45:
+	VMOVUPS     (R9)(R13*2), Z4
+	VMOVUPS     (R10)(R13*2), Z5
+	VXORPS      Z0, Z5, Z5
+	VMOVUPS     (DX)(R13*2), Z7
+	VPSLLD      $0x10, Z7, Z6
+	VANDPS      Z3, Z7, Z7
+	VMULPS      Z7, Z5, Z8
+	VMULPS      Z6, Z5, Z5
+	VFMSUB231PS Z6, Z4, Z8
+	VFMADD231PS Z7, Z4, Z5
+	VPSHUFB     Z1, Z8, Z8
+	VPSHUFB     Z1, Z5, Z5
+	VPUNPCKLWD  Z5, Z8, Z4
+	VPUNPCKHWD  Z5, Z8, Z5
+	VANDNPS     Z2, Z5, Z6
+	VPSUBUSW    Z6, Z4, Z4
+	VPSRLW      $0x0f, Z4, Z4
+	VPADDW      Z4, Z5, Z5
+	VMOVUPS     Z5, (CX)(R13*2)
+	ADDQ        $0x00000020, R13
+	CMPQ        R13, AX
+	JLT         vector45
+
+rest37:
+	CMPQ        R13, DI
+	JEQ         done37
+	TESTQ       $0x00000010, DI
+	JZ          skip245
+	VMOVUPS     (R9)(R13*2), Y4
+	VMOVUPS     (R10)(R13*2), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     (DX)(R13*2), Y7
+	VPSLLD      $0x10, Y7, Y6
+	VANDPS      Y3, Y7, Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y4, Y8
+	VFMADD231PS Y7, Y4, Y5
+	VPSHUFB     Y1, Y8, Y8
+	VPSHUFB     Y1, Y5, Y5
+	VPUNPCKLWD  Y5, Y8, Y4
+	VPUNPCKHWD  Y5, Y8, Y5
+	VANDNPS     Y2, Y5, Y6
+	VPSUBUSW    Y6, Y4, Y4
+	VPSRLW      $0x0f, Y4, Y4
+	VPADDW      Y4, Y5, Y5
+	VMOVUPS     Y5, (CX)(R13*2)
+	ADDQ        $0x00000010, R13
+
+skip245:
+	CMPQ        R13, DI
+	JEQ         done37
+	TESTQ       $0x00000008, DI
+	JZ          skip246
+	VMOVUPS     (R9)(R13*2), X4
+	VMOVUPS     (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVUPS     (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVUPS     X5, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip246:
+	CMPQ        R13, DI
+	JEQ         done37
+	TESTQ       $0x00000004, DI
+	JZ          skip247
+	VMOVSD      (R9)(R13*2), X4
+	VMOVSD      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSD      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSD      X5, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip247:
+	CMPQ        R13, DI
+	JEQ         done37
+	VMOVSS      (R9)(R13*2), X4
+	VMOVSS      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSS      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSS      X5, (CX)(R13*2)
+	ADDQ        $0x00000002, R13
+
+done37:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head84
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token84
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat84
+	VZEROUPPER
+	RET
+
+partial15:
+	IMUL3Q $0x02, geometry_before+0(AX), R8
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	MOVQ   R8, R9
+	NEGQ   R9
+	MOVQ   R9, 8(SP)
+	MOVQ   R8, 16(SP)
+	ANDQ   $-64, R8
+	ADDQ   R9, R8
+	MOVQ   R8, 24(SP)
+	LEAQ   (DI)(DI*1), R8
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R8, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R8, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R8
+
+repeat85:
+	MOVQ cos_base+48(FP), R9
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token85:
+	MOVQ heads+120(FP), R12
+
+head85:
+	TESTQ $-1, 16(SP)
+	JZ    skip248
+	MOVQ  8(SP), R13
+	TESTQ $-64, 16(SP)
+	JZ    skip249
+
+copy29:
+	VMOVUPS (DX)(R13*1), Z4
+	VMOVUPS Z4, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 24(SP)
+	JLT     copy29
+
+skip249:
+	TESTQ   $+63, 16(SP)
+	JZ      skip250
+	TESTQ   $+32, 16(SP)
+	JZ      skip251
+	VMOVUPS (DX)(R13*1), Y4
+	VMOVUPS Y4, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip251:
+	TESTQ   $+16, 16(SP)
+	JZ      skip252
+	VMOVUPS (DX)(R13*1), X4
+	VMOVUPS X4, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip252:
+	TESTQ  $+8, 16(SP)
+	JZ     skip253
+	VMOVSD (DX)(R13*1), X4
+	VMOVSD X4, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip253:
+	TESTQ  $+4, 16(SP)
+	JZ     skip254
+	VMOVSS (DX)(R13*1), X4
+	VMOVSS X4, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip254:
+	TESTQ        $+2, 16(SP)
+	JZ           skip255
+	VPBROADCASTW (DX)(R13*1), X4
+	VPEXTRW      $0x00, X4, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip255:
+skip250:
+skip248:
+	XORQ  R13, R13
+	TESTQ AX, AX
+	JZ    rest38
+
+vector46:
+	VMOVUPS     (R9)(R13*2), Z4
+	VMOVUPS     (R10)(R13*2), Z5
+	VXORPS      Z0, Z5, Z5
+	VMOVUPS     (DX)(R13*2), Z7
+	VPSLLD      $0x10, Z7, Z6
+	VANDPS      Z3, Z7, Z7
+	VMULPS      Z7, Z5, Z8
+	VMULPS      Z6, Z5, Z5
+	VFMSUB231PS Z6, Z4, Z8
+	VFMADD231PS Z7, Z4, Z5
+	VPSHUFB     Z1, Z8, Z8
+	VPSHUFB     Z1, Z5, Z5
+	VPUNPCKLWD  Z5, Z8, Z4
+	VPUNPCKHWD  Z5, Z8, Z5
+	VANDNPS     Z2, Z5, Z6
+	VPSUBUSW    Z6, Z4, Z4
+	VPSRLW      $0x0f, Z4, Z4
+	VPADDW      Z4, Z5, Z5
+	VMOVUPS     Z5, (CX)(R13*2)
+	ADDQ        $0x00000020, R13
+	CMPQ        R13, AX
+	JLT         vector46
+
+rest38:
+	CMPQ        R13, DI
+	JEQ         done38
+	TESTQ       $0x00000010, DI
+	JZ          skip256
+	VMOVUPS     (R9)(R13*2), Y4
+	VMOVUPS     (R10)(R13*2), Y5
+	VXORPS      Y0, Y5, Y5
+	VMOVUPS     (DX)(R13*2), Y7
+	VPSLLD      $0x10, Y7, Y6
+	VANDPS      Y3, Y7, Y7
+	VMULPS      Y7, Y5, Y8
+	VMULPS      Y6, Y5, Y5
+	VFMSUB231PS Y6, Y4, Y8
+	VFMADD231PS Y7, Y4, Y5
+	VPSHUFB     Y1, Y8, Y8
+	VPSHUFB     Y1, Y5, Y5
+	VPUNPCKLWD  Y5, Y8, Y4
+	VPUNPCKHWD  Y5, Y8, Y5
+	VANDNPS     Y2, Y5, Y6
+	VPSUBUSW    Y6, Y4, Y4
+	VPSRLW      $0x0f, Y4, Y4
+	VPADDW      Y4, Y5, Y5
+	VMOVUPS     Y5, (CX)(R13*2)
+	ADDQ        $0x00000010, R13
+
+skip256:
+	CMPQ        R13, DI
+	JEQ         done38
+	TESTQ       $0x00000008, DI
+	JZ          skip257
+	VMOVUPS     (R9)(R13*2), X4
+	VMOVUPS     (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVUPS     (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVUPS     X5, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip257:
+	CMPQ        R13, DI
+	JEQ         done38
+	TESTQ       $0x00000004, DI
+	JZ          skip258
+	VMOVSD      (R9)(R13*2), X4
+	VMOVSD      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSD      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSD      X5, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip258:
+	CMPQ        R13, DI
+	JEQ         done38
+	VMOVSS      (R9)(R13*2), X4
+	VMOVSS      (R10)(R13*2), X5
+	VXORPS      X0, X5, X5
+	VMOVSS      (DX)(R13*2), X7
+	VPSLLD      $0x10, X7, X6
+	VANDPS      X3, X7, X7
+	VMULPS      X7, X5, X8
+	VMULPS      X6, X5, X5
+	VFMSUB231PS X6, X4, X8
+	VFMADD231PS X7, X4, X5
+	VPSHUFB     X1, X8, X8
+	VPSHUFB     X1, X5, X5
+	VPUNPCKLWD  X5, X8, X4
+	VPUNPCKHWD  X5, X8, X5
+	VANDNPS     X2, X5, X6
+	VPSUBUSW    X6, X4, X4
+	VPSRLW      $0x0f, X4, X4
+	VPADDW      X4, X5, X5
+	VMOVSS      X5, (CX)(R13*2)
+	ADDQ        $0x00000002, R13
+
+done38:
+	TESTQ $-1, 40(SP)
+	JZ    skip259
+	MOVQ  32(SP), R13
+	TESTQ $-64, 40(SP)
+	JZ    skip260
+
+copy30:
+	VMOVUPS (DX)(R13*1), Z4
+	VMOVUPS Z4, (CX)(R13*1)
+	ADDQ    $0x40, R13
+	CMPQ    R13, 48(SP)
+	JLT     copy30
+
+skip260:
+	TESTQ   $+63, 40(SP)
+	JZ      skip261
+	TESTQ   $+32, 40(SP)
+	JZ      skip262
+	VMOVUPS (DX)(R13*1), Y4
+	VMOVUPS Y4, (CX)(R13*1)
+	ADDQ    $0x20, R13
+
+skip262:
+	TESTQ   $+16, 40(SP)
+	JZ      skip263
+	VMOVUPS (DX)(R13*1), X4
+	VMOVUPS X4, (CX)(R13*1)
+	ADDQ    $0x10, R13
+
+skip263:
+	TESTQ  $+8, 40(SP)
+	JZ     skip264
+	VMOVSD (DX)(R13*1), X4
+	VMOVSD X4, (CX)(R13*1)
+	ADDQ   $0x08, R13
+
+skip264:
+	TESTQ  $+4, 40(SP)
+	JZ     skip265
+	VMOVSS (DX)(R13*1), X4
+	VMOVSS X4, (CX)(R13*1)
+	ADDQ   $0x04, R13
+
+skip265:
+	TESTQ        $+2, 40(SP)
+	JZ           skip266
+	VPBROADCASTW (DX)(R13*1), X4
+	VPEXTRW      $0x00, X4, (CX)(R13*1)
+	ADDQ         $0x02, R13
+
+skip266:
+skip261:
+skip259:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	DECQ R12
+	JNZ  head85
+	ADDQ SI, R9
+	ADDQ SI, R10
+	DECQ R11
+	JNZ  token85
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	DECQ R8
+	JNZ  repeat85
+	VZEROUPPER
+	RET
+
+// func rotateFarBF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, FMA3
+TEXT ·rotateFarBF16AVX512(SB), NOSPLIT, $56-136
+	MOVQ         geo+96(FP), AX
+	MOVQ         out_base+0(FP), CX
+	MOVQ         in_base+24(FP), DX
+	IMUL3Q       $0x02, geometry_headStride+0(AX), BX
+	IMUL3Q       $0x04, geometry_tableStride+0(AX), SI
+	MOVQ         pairs+128(FP), DI
+	IMUL3Q       $0x02, DI, DI
+	LEAQ         (CX)(DI*1), R8
+	LEAQ         (DX)(DI*1), R9
+	MOVQ         tokens+112(FP), R10
+	IMUL3Q       $0x02, geometry_repeatStride+0(AX), R11
+	MOVQ         heads+120(FP), R12
+	IMULQ        R12, R10
+	IMULQ        BX, R10
+	SUBQ         R10, R11
+	MOVQ         R11, (SP)
+	VPBROADCASTD geometry_dir+0(AX), Z0
+	VMOVUPS      split<>+0(SB), Z1
+	VMOVUPS      ones<>+0(SB), Z2
+	VMOVUPS      widen<>+0(SB), Z3
+	VMOVUPS      apart<>+0(SB), Z4
+	MOVQ         geometry_before+0(AX), R10
+	ORQ          geometry_after+0(AX), R10
+	JNZ          partial16
+	MOVQ         DI, AX
+	ANDQ         $-32, AX
+	MOVQ         repeats+104(FP), R10
+
+repeat86:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token86:
+	MOVQ heads+120(FP), R14
+
+head86:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest39
+
+vector47:
+	VMOVUPS       (R11)(R15*2), Z5
+	VMOVUPS       (R12)(R15*2), Z6
+	VXORPS        Z0, Z6, Z6
+	VPMOVZXWD     (DX)(R15*1), Z7
+	VPSLLD        $0x10, Z7, Z7
+	VPMOVZXWD     (R9)(R15*1), Z8
+	VPSLLD        $0x10, Z8, Z8
+	VMULPS        Z8, Z6, Z9
+	VMULPS        Z7, Z6, Z6
+	VFMSUB231PS   Z7, Z5, Z9
+	VFMADD231PS   Z8, Z5, Z6
+	VPSHUFB       Z1, Z9, Z9
+	VPSHUFB       Z1, Z6, Z6
+	VPUNPCKLQDQ   Z6, Z9, Z5
+	VPUNPCKHQDQ   Z6, Z9, Z6
+	VANDNPS       Z2, Z6, Z7
+	VPSUBUSW      Z7, Z5, Z5
+	VPSRLW        $0x0f, Z5, Z5
+	VPADDW        Z5, Z6, Z6
+	VPERMQ        Z6, Z4, Z6
+	VEXTRACTI64X4 $0x01, Z6, (R8)(R15*1)
+	VMOVUPS       Y6, (CX)(R15*1)
+	ADDQ          $0x00000020, R15
+	CMPQ          R15, AX
+	JLT           vector47
+
+rest39:
+	CMPQ           R15, DI
+	JEQ            done39
+	TESTQ          $0x00000010, DI
+	JZ             skip267
+	VMOVUPS        (R11)(R15*2), Y5
+	VMOVUPS        (R12)(R15*2), Y6
+	VXORPS         Y0, Y6, Y6
+	VBROADCASTI128 (DX)(R15*1), Y7
+	VPSHUFB        Y3, Y7, Y7
+	VBROADCASTI128 (R9)(R15*1), Y8
+	VPSHUFB        Y3, Y8, Y8
+	VMULPS         Y8, Y6, Y9
+	VMULPS         Y7, Y6, Y6
+	VFMSUB231PS    Y7, Y5, Y9
+	VFMADD231PS    Y8, Y5, Y6
+	VPSHUFB        Y1, Y9, Y9
+	VPSHUFB        Y1, Y6, Y6
+	VPUNPCKLQDQ    Y6, Y9, Y5
+	VPUNPCKHQDQ    Y6, Y9, Y6
+	VANDNPS        Y2, Y6, Y7
+	VPSUBUSW       Y7, Y5, Y5
+	VPSRLW         $0x0f, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VPERMQ         $0xd8, Y6, Y6
+	VEXTRACTI128   $0x01, Y6, (R8)(R15*1)
+	VMOVUPS        X6, (CX)(R15*1)
+	ADDQ           $0x00000010, R15
+
+skip267:
+	CMPQ        R15, DI
+	JEQ         done39
+	TESTQ       $0x00000008, DI
+	JZ          skip268
+	VMOVUPS     (R11)(R15*2), X5
+	VMOVUPS     (R12)(R15*2), X6
+	VXORPS      X0, X6, X6
+	VMOVSD      (DX)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMOVSD      (R9)(R15*1), X8
+	VPSHUFB     X3, X8, X8
+	VMULPS      X8, X6, X9
+	VMULPS      X7, X6, X6
+	VFMSUB231PS X7, X5, X9
+	VFMADD231PS X8, X5, X6
+	VPSHUFB     X1, X9, X9
+	VPSHUFB     X1, X6, X6
+	VPUNPCKLQDQ X6, X9, X5
+	VPUNPCKHQDQ X6, X9, X7
+	VANDNPS     X2, X7, X6
+	VPSUBUSW    X6, X5, X5
+	VPSRLW      $0x0f, X5, X5
+	VPADDW      X5, X7, X7
+	VPSRLDQ     $0x08, X7, X6
+	VMOVSD      X6, (R8)(R15*1)
+	VMOVSD      X7, (CX)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip268:
+	CMPQ        R15, DI
+	JEQ         done39
+	TESTQ       $0x00000004, DI
+	JZ          skip269
+	VMOVSD      (R11)(R15*2), X5
+	VMOVSD      (R12)(R15*2), X6
+	VXORPS      X0, X6, X6
+	VMOVSS      (DX)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMOVSS      (R9)(R15*1), X8
+	VPSHUFB     X3, X8, X8
+	VMULPS      X8, X6, X9
+	VMULPS      X7, X6, X6
+	VFMSUB231PS X7, X5, X9
+	VFMADD231PS X8, X5, X6
+	VPSHUFB     X1, X9, X9
+	VPSHUFB     X1, X6, X6
+	VPUNPCKLQDQ X6, X9, X5
+	VPUNPCKHQDQ X6, X9, X7
+	VANDNPS     X2, X7, X6
+	VPSUBUSW    X6, X5, X5
+	VPSRLW      $0x0f, X5, X5
+	VPADDW      X5, X7, X7
+	VPSRLDQ     $0x08, X7, X6
+	VMOVSS      X6, (R8)(R15*1)
+	VMOVSS      X7, (CX)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip269:
+	CMPQ         R15, DI
+	JEQ          done39
+	VMOVSS       (R11)(R15*2), X5
+	VMOVSS       (R12)(R15*2), X6
+	VXORPS       X0, X6, X6
+	VPBROADCASTW (DX)(R15*1), X7
+	VPSHUFB      X3, X7, X7
+	VPBROADCASTW (R9)(R15*1), X8
+	VPSHUFB      X3, X8, X8
+	VMULPS       X8, X6, X9
+	VMULPS       X7, X6, X6
+	VFMSUB231PS  X7, X5, X9
+	VFMADD231PS  X8, X5, X6
+	VPSHUFB      X1, X9, X9
+	VPSHUFB      X1, X6, X6
+	VPUNPCKLQDQ  X6, X9, X5
+	VPUNPCKHQDQ  X6, X9, X7
+	VANDNPS      X2, X7, X6
+	VPSUBUSW     X6, X5, X5
+	VPSRLW       $0x0f, X5, X5
+	VPADDW       X5, X7, X7
+	VPSRLDQ      $0x08, X7, X6
+	VPEXTRW      $0x00, X6, (R8)(R15*1)
+	VPEXTRW      $0x00, X7, (CX)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done39:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head86
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token86
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat86
+	VZEROUPPER
+	RET
+
+partial16:
+	IMUL3Q $0x02, geometry_before+0(AX), R10
+	ADDQ   R10, CX
+	ADDQ   R10, DX
+	ADDQ   R10, R8
+	ADDQ   R10, R9
+	MOVQ   R10, R11
+	NEGQ   R11
+	MOVQ   R11, 8(SP)
+	MOVQ   R10, 16(SP)
+	ANDQ   $-64, R10
+	ADDQ   R11, R10
+	MOVQ   R10, 24(SP)
+	LEAQ   (DI)(DI*1), R10
+	IMUL3Q $0x02, geometry_after+0(AX), AX
+	MOVQ   R10, 32(SP)
+	MOVQ   AX, 40(SP)
+	ANDQ   $-64, AX
+	ADDQ   R10, AX
+	MOVQ   AX, 48(SP)
+	MOVQ   DI, AX
+	ANDQ   $-32, AX
+	MOVQ   repeats+104(FP), R10
+
+repeat87:
+	MOVQ cos_base+48(FP), R11
+	MOVQ sin_base+72(FP), R12
+	MOVQ tokens+112(FP), R13
+
+token87:
+	MOVQ heads+120(FP), R14
+
+head87:
+	TESTQ $-1, 16(SP)
+	JZ    skip270
+	MOVQ  8(SP), R15
+	TESTQ $-64, 16(SP)
+	JZ    skip271
+
+copy31:
+	VMOVUPS (DX)(R15*1), Z5
+	VMOVUPS Z5, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 24(SP)
+	JLT     copy31
+
+skip271:
+	TESTQ   $+63, 16(SP)
+	JZ      skip272
+	TESTQ   $+32, 16(SP)
+	JZ      skip273
+	VMOVUPS (DX)(R15*1), Y5
+	VMOVUPS Y5, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip273:
+	TESTQ   $+16, 16(SP)
+	JZ      skip274
+	VMOVUPS (DX)(R15*1), X5
+	VMOVUPS X5, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip274:
+	TESTQ  $+8, 16(SP)
+	JZ     skip275
+	VMOVSD (DX)(R15*1), X5
+	VMOVSD X5, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip275:
+	TESTQ  $+4, 16(SP)
+	JZ     skip276
+	VMOVSS (DX)(R15*1), X5
+	VMOVSS X5, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip276:
+	TESTQ        $+2, 16(SP)
+	JZ           skip277
+	VPBROADCASTW (DX)(R15*1), X5
+	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip277:
+skip272:
+skip270:
+	XORQ  R15, R15
+	TESTQ AX, AX
+	JZ    rest40
+
+vector48:
+	VMOVUPS       (R11)(R15*2), Z5
+	VMOVUPS       (R12)(R15*2), Z6
+	VXORPS        Z0, Z6, Z6
+	VPMOVZXWD     (DX)(R15*1), Z7
+	VPSLLD        $0x10, Z7, Z7
+	VPMOVZXWD     (R9)(R15*1), Z8
+	VPSLLD        $0x10, Z8, Z8
+	VMULPS        Z8, Z6, Z9
+	VMULPS        Z7, Z6, Z6
+	VFMSUB231PS   Z7, Z5, Z9
+	VFMADD231PS   Z8, Z5, Z6
+	VPSHUFB       Z1, Z9, Z9
+	VPSHUFB       Z1, Z6, Z6
+	VPUNPCKLQDQ   Z6, Z9, Z5
+	VPUNPCKHQDQ   Z6, Z9, Z6
+	VANDNPS       Z2, Z6, Z7
+	VPSUBUSW      Z7, Z5, Z5
+	VPSRLW        $0x0f, Z5, Z5
+	VPADDW        Z5, Z6, Z6
+	VPERMQ        Z6, Z4, Z6
+	VEXTRACTI64X4 $0x01, Z6, (R8)(R15*1)
+	VMOVUPS       Y6, (CX)(R15*1)
+	ADDQ          $0x00000020, R15
+	CMPQ          R15, AX
+	JLT           vector48
+
+rest40:
+	CMPQ           R15, DI
+	JEQ            done40
+	TESTQ          $0x00000010, DI
+	JZ             skip278
+	VMOVUPS        (R11)(R15*2), Y5
+	VMOVUPS        (R12)(R15*2), Y6
+	VXORPS         Y0, Y6, Y6
+	VBROADCASTI128 (DX)(R15*1), Y7
+	VPSHUFB        Y3, Y7, Y7
+	VBROADCASTI128 (R9)(R15*1), Y8
+	VPSHUFB        Y3, Y8, Y8
+	VMULPS         Y8, Y6, Y9
+	VMULPS         Y7, Y6, Y6
+	VFMSUB231PS    Y7, Y5, Y9
+	VFMADD231PS    Y8, Y5, Y6
+	VPSHUFB        Y1, Y9, Y9
+	VPSHUFB        Y1, Y6, Y6
+	VPUNPCKLQDQ    Y6, Y9, Y5
+	VPUNPCKHQDQ    Y6, Y9, Y6
+	VANDNPS        Y2, Y6, Y7
+	VPSUBUSW       Y7, Y5, Y5
+	VPSRLW         $0x0f, Y5, Y5
+	VPADDW         Y5, Y6, Y6
+	VPERMQ         $0xd8, Y6, Y6
+	VEXTRACTI128   $0x01, Y6, (R8)(R15*1)
+	VMOVUPS        X6, (CX)(R15*1)
+	ADDQ           $0x00000010, R15
+
+skip278:
+	CMPQ        R15, DI
+	JEQ         done40
+	TESTQ       $0x00000008, DI
+	JZ          skip279
+	VMOVUPS     (R11)(R15*2), X5
+	VMOVUPS     (R12)(R15*2), X6
+	VXORPS      X0, X6, X6
+	VMOVSD      (DX)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMOVSD      (R9)(R15*1), X8
+	VPSHUFB     X3, X8, X8
+	VMULPS      X8, X6, X9
+	VMULPS      X7, X6, X6
+	VFMSUB231PS X7, X5, X9
+	VFMADD231PS X8, X5, X6
+	VPSHUFB     X1, X9, X9
+	VPSHUFB     X1, X6, X6
+	VPUNPCKLQDQ X6, X9, X5
+	VPUNPCKHQDQ X6, X9, X7
+	VANDNPS     X2, X7, X6
+	VPSUBUSW    X6, X5, X5
+	VPSRLW      $0x0f, X5, X5
+	VPADDW      X5, X7, X7
+	VPSRLDQ     $0x08, X7, X6
+	VMOVSD      X6, (R8)(R15*1)
+	VMOVSD      X7, (CX)(R15*1)
+	ADDQ        $0x00000008, R15
+
+skip279:
+	CMPQ        R15, DI
+	JEQ         done40
+	TESTQ       $0x00000004, DI
+	JZ          skip280
+	VMOVSD      (R11)(R15*2), X5
+	VMOVSD      (R12)(R15*2), X6
+	VXORPS      X0, X6, X6
+	VMOVSS      (DX)(R15*1), X7
+	VPSHUFB     X3, X7, X7
+	VMOVSS      (R9)(R15*1), X8
+	VPSHUFB     X3, X8, X8
+	VMULPS      X8, X6, X9
+	VMULPS      X7, X6, X6
+	VFMSUB231PS X7, X5, X9
+	VFMADD231PS X8, X5, X6
+	VPSHUFB     X1, X9, X9
+	VPSHUFB     X1, X6, X6
+	VPUNPCKLQDQ X6, X9, X5
+	VPUNPCKHQDQ X6, X9, X7
+	VANDNPS     X2, X7, X6
+	VPSUBUSW    X6, X5, X5
+	VPSRLW      $0x0f, X5, X5
+	VPADDW      X5, X7, X7
+	VPSRLDQ     $0x08, X7, X6
+	VMOVSS      X6, (R8)(R15*1)
+	VMOVSS      X7, (CX)(R15*1)
+	ADDQ        $0x00000004, R15
+
+skip280:
+	CMPQ         R15, DI
+	JEQ          done40
+	VMOVSS       (R11)(R15*2), X5
+	VMOVSS       (R12)(R15*2), X6
+	VXORPS       X0, X6, X6
+	VPBROADCASTW (DX)(R15*1), X7
+	VPSHUFB      X3, X7, X7
+	VPBROADCASTW (R9)(R15*1), X8
+	VPSHUFB      X3, X8, X8
+	VMULPS       X8, X6, X9
+	VMULPS       X7, X6, X6
+	VFMSUB231PS  X7, X5, X9
+	VFMADD231PS  X8, X5, X6
+	VPSHUFB      X1, X9, X9
+	VPSHUFB      X1, X6, X6
+	VPUNPCKLQDQ  X6, X9, X5
+	VPUNPCKHQDQ  X6, X9, X7
+	VANDNPS      X2, X7, X6
+	VPSUBUSW     X6, X5, X5
+	VPSRLW       $0x0f, X5, X5
+	VPADDW       X5, X7, X7
+	VPSRLDQ      $0x08, X7, X6
+	VPEXTRW      $0x00, X6, (R8)(R15*1)
+	VPEXTRW      $0x00, X7, (CX)(R15*1)
+	ADDQ         $0x00000002, R15
+
+done40:
+	TESTQ $-1, 40(SP)
+	JZ    skip281
+	MOVQ  32(SP), R15
+	TESTQ $-64, 40(SP)
+	JZ    skip282
+
+copy32:
+	VMOVUPS (DX)(R15*1), Z5
+	VMOVUPS Z5, (CX)(R15*1)
+	ADDQ    $0x40, R15
+	CMPQ    R15, 48(SP)
+	JLT     copy32
+
+skip282:
+	TESTQ   $+63, 40(SP)
+	JZ      skip283
+	TESTQ   $+32, 40(SP)
+	JZ      skip284
+	VMOVUPS (DX)(R15*1), Y5
+	VMOVUPS Y5, (CX)(R15*1)
+	ADDQ    $0x20, R15
+
+skip284:
+	TESTQ   $+16, 40(SP)
+	JZ      skip285
+	VMOVUPS (DX)(R15*1), X5
+	VMOVUPS X5, (CX)(R15*1)
+	ADDQ    $0x10, R15
+
+skip285:
+	TESTQ  $+8, 40(SP)
+	JZ     skip286
+	VMOVSD (DX)(R15*1), X5
+	VMOVSD X5, (CX)(R15*1)
+	ADDQ   $0x08, R15
+
+skip286:
+	TESTQ  $+4, 40(SP)
+	JZ     skip287
+	VMOVSS (DX)(R15*1), X5
+	VMOVSS X5, (CX)(R15*1)
+	ADDQ   $0x04, R15
+
+skip287:
+	TESTQ        $+2, 40(SP)
+	JZ           skip288
+	VPBROADCASTW (DX)(R15*1), X5
+	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	ADDQ         $0x02, R15
+
+skip288:
+skip283:
+skip281:
+	ADDQ BX, CX
+	ADDQ BX, DX
+	ADDQ BX, R8
+	ADDQ BX, R9
+	DECQ R14
+	JNZ  head87
+	ADDQ SI, R11
+	ADDQ SI, R12
+	DECQ R13
+	JNZ  token87
+	ADDQ (SP), CX
+	ADDQ (SP), DX
+	ADDQ (SP), R8
+	ADDQ (SP), R9
+	DECQ R10
+	JNZ  repeat87
+	VZEROUPPER
+	RET
+
+DATA apart<>+0(SB)/8, $0x0000000000000000
+DATA apart<>+8(SB)/8, $0x0000000000000002
+DATA apart<>+16(SB)/8, $0x0000000000000004
+DATA apart<>+24(SB)/8, $0x0000000000000006
+DATA apart<>+32(SB)/8, $0x0000000000000001
+DATA apart<>+40(SB)/8, $0x0000000000000003
+DATA apart<>+48(SB)/8, $0x0000000000000005
+DATA apart<>+56(SB)/8, $0x0000000000000007
+GLOBL apart<>(SB), RODATA|NOPTR, $64

@@ -34,6 +34,7 @@
 
 // V0, V1: first and second members.  V2, V3: cosines and sines.
 // V4, V5: results.  V30: −0 in every lane.  V31: the direction's sign bits.
+// For bfloat16, V27: 0.  V28: 1.  V29: 0x7fff.
 
 // PRODUCT sets d to a·b. The assembler lacks a vector FMUL, and adding to −0
 // gives the same bits.
@@ -70,6 +71,53 @@
 	MOVE F4, SIZE(out_a); \
 	MOVE F5, SIZE(out_second)
 
+// WIDEN and NARROW convert the low four lanes of the members and of the results,
+// in place. The assembler lacks FCVTL and FCVTN.
+#define FCVTL(v) WORD $(0x0e217800 | v<<5 | v)
+#define FCVTN(v) WORD $(0x0e216800 | v<<5 | v)
+#define WIDEN_F16  FCVTL(0); FCVTL(1)
+#define NARROW_F16 FCVTN(4); FCVTN(5)
+
+#define WIDEN_BF16 \
+	VZIP1 V0.H8, V27.H8, V0.H8; \
+	VZIP1 V1.H8, V27.H8, V1.H8
+
+// ROUND_BF16 adds just under a half, and 1 more to an odd number. A NaN needs no
+// care: one that comes from bfloat16 or from arithmetic ends in 16 zeros.
+#define ROUND_BF16(v) \
+	VUSHR $16, v.S4, V6.S4; \
+	VAND  V28.B16, V6.B16, V6.B16; \
+	VADD  V29.S4, v.S4, v.S4; \
+	VADD  V6.S4, v.S4, v.S4; \
+	VUZP2 v.H8, v.H8, v.H8
+#define NARROW_BF16 ROUND_BF16(V4); ROUND_BF16(V5)
+
+#define SETUP_BF16 \
+	VEOR V27.B16, V27.B16, V27.B16; \
+	MOVD $1, R20; \
+	VDUP R20, V28.S4; \
+	MOVD $0x7fff, R20; \
+	VDUP R20, V29.S4
+
+#define NEAR_VECTOR16(WIDEN, NARROW) \
+	VLD2.P 16(in_a), [V0.H4, V1.H4]; \
+	WIDEN; TURN(S4); NARROW; \
+	VST2.P [V4.H4, V5.H4], 16(out_a)
+
+#define FAR_VECTOR16(WIDEN, NARROW) \
+	VLD1.P 8(in_a), [V0.H4]; \
+	VLD1.P 8(in_b), [V1.H4]; \
+	WIDEN; TURN(S4); NARROW; \
+	VST1.P [V4.H4], 8(out_a); \
+	VST1.P [V5.H4], 8(out_b)
+
+#define SCALAR16(in_second, out_second, WIDEN, NARROW) \
+	VLD1.P 2(in_a), V0.H[0]; \
+	VLD1.P 2(in_second), V1.H[0]; \
+	WIDEN; TURN(S4); NARROW; \
+	VST1.P V4.H[0], 2(out_a); \
+	VST1.P V5.H[0], 2(out_second)
+
 // MARGIN copies so many bytes from in_p to out_p, and moves both past them.
 #define MARGIN(bytes, in_p, out_p, wide, narrow, end) \
 	MOVD   bytes, bytes_left; \
@@ -82,14 +130,15 @@ wide: \
 	B      wide; \
 narrow: \
 	CBZ     bytes_left, end; \
-	MOVWU.P 4(in_p), R20; \
-	MOVW.P  R20, 4(out_p); \
-	SUB     $4, bytes_left; \
+	MOVHU.P 2(in_p), R20; \
+	MOVH.P  R20, 2(out_p); \
+	SUB     $2, bytes_left; \
 	B       narrow; \
 end:
 
-// ROWS is the body of a kernel whose elements have SIZE = 1<<SHIFT bytes.
-#define ROWS(VECTOR, in_second, out_second, LANES, MOVE, SIZE, SHIFT) \
+// ROWS is the body of a kernel whose elements have 1<<STORED bytes, and whose
+// table entries have SIZE = 1<<SHIFT.
+#define ROWS(vector_step, scalar_step, in_second, out_second, LANES, MOVE, SIZE, SHIFT, STORED) \
 	MOVD  out_base+0(FP), out_head; \
 	MOVD  in_base+24(FP), in_head; \
 	MOVD  geo+96(FP), R20; \
@@ -103,10 +152,10 @@ end:
 	MOVD  heads+120(FP), heads_left; \
 	MUL   tokens_left, heads_left; \
 	MSUB  head_stride, repeat_gap, heads_left, repeat_gap; \
-	LSL   $SHIFT, repeat_gap; \
-	LSL   $SHIFT, lead_bytes; \
-	LSL   $SHIFT, tail_bytes; \
-	LSL   $SHIFT, head_stride; \
+	LSL   $STORED, repeat_gap; \
+	LSL   $STORED, lead_bytes; \
+	LSL   $STORED, tail_bytes; \
+	LSL   $STORED, head_stride; \
 	LSL   $SHIFT, table_stride; \
 	LSL   $SHIFT, row_bytes; \
 	MOVWU geometry_dir(R20), R20; \
@@ -125,8 +174,8 @@ head: \
 	MOVD out_head, out_a; \
 	MOVD in_head, in_a; \
 	MARGIN(lead_bytes, in_a, out_a, wideBefore, narrowBefore, turn); \
-	ADD  row_bytes, out_a, out_b; \
-	ADD  row_bytes, in_a, in_b; \
+	ADD  row_bytes>>(SHIFT-STORED), out_a, out_b; \
+	ADD  row_bytes>>(SHIFT-STORED), in_a, in_b; \
 	MOVD cos_row, cos_p; \
 	MOVD sin_row, sin_p; \
 	SUBS $16, row_bytes, bytes_left; \
@@ -134,7 +183,7 @@ head: \
 vector: \
 	VLD1.P 16(cos_p), [V2.LANES]; \
 	VLD1.P 16(sin_p), [V3.LANES]; \
-	VECTOR(LANES); \
+	vector_step; \
 	SUBS $16, bytes_left; \
 	BGE  vector; \
 rest: \
@@ -143,7 +192,7 @@ rest: \
 scalar: \
 	MOVE SIZE(cos_p), F2; \
 	MOVE SIZE(sin_p), F3; \
-	SCALAR(in_second, out_second, LANES, MOVE, SIZE); \
+	scalar_step; \
 	SUBS $SIZE, bytes_left; \
 	BNE  scalar; \
 done: \
@@ -163,13 +212,27 @@ done: \
 	RET
 
 TEXT ·rotateNearF32NEON(SB), NOSPLIT, $0-136
-	ROWS(NEAR_VECTOR, in_a, out_a, S4, FMOVS.P, 4, 2)
+	ROWS(NEAR_VECTOR(S4), SCALAR(in_a, out_a, S4, FMOVS.P, 4), in_a, out_a, S4, FMOVS.P, 4, 2, 2)
 
 TEXT ·rotateFarF32NEON(SB), NOSPLIT, $0-136
-	ROWS(FAR_VECTOR, in_b, out_b, S4, FMOVS.P, 4, 2)
+	ROWS(FAR_VECTOR(S4), SCALAR(in_b, out_b, S4, FMOVS.P, 4), in_b, out_b, S4, FMOVS.P, 4, 2, 2)
 
 TEXT ·rotateNearF64NEON(SB), NOSPLIT, $0-136
-	ROWS(NEAR_VECTOR, in_a, out_a, D2, FMOVD.P, 8, 3)
+	ROWS(NEAR_VECTOR(D2), SCALAR(in_a, out_a, D2, FMOVD.P, 8), in_a, out_a, D2, FMOVD.P, 8, 3, 3)
 
 TEXT ·rotateFarF64NEON(SB), NOSPLIT, $0-136
-	ROWS(FAR_VECTOR, in_b, out_b, D2, FMOVD.P, 8, 3)
+	ROWS(FAR_VECTOR(D2), SCALAR(in_b, out_b, D2, FMOVD.P, 8), in_b, out_b, D2, FMOVD.P, 8, 3, 3)
+
+TEXT ·rotateNearF16NEON(SB), NOSPLIT, $0-136
+	ROWS(NEAR_VECTOR16(WIDEN_F16, NARROW_F16), SCALAR16(in_a, out_a, WIDEN_F16, NARROW_F16), in_a, out_a, S4, FMOVS.P, 4, 2, 1)
+
+TEXT ·rotateFarF16NEON(SB), NOSPLIT, $0-136
+	ROWS(FAR_VECTOR16(WIDEN_F16, NARROW_F16), SCALAR16(in_b, out_b, WIDEN_F16, NARROW_F16), in_b, out_b, S4, FMOVS.P, 4, 2, 1)
+
+TEXT ·rotateNearBF16NEON(SB), NOSPLIT, $0-136
+	SETUP_BF16
+	ROWS(NEAR_VECTOR16(WIDEN_BF16, NARROW_BF16), SCALAR16(in_a, out_a, WIDEN_BF16, NARROW_BF16), in_a, out_a, S4, FMOVS.P, 4, 2, 1)
+
+TEXT ·rotateFarBF16NEON(SB), NOSPLIT, $0-136
+	SETUP_BF16
+	ROWS(FAR_VECTOR16(WIDEN_BF16, NARROW_BF16), SCALAR16(in_b, out_b, WIDEN_BF16, NARROW_BF16), in_b, out_b, S4, FMOVS.P, 4, 2, 1)

@@ -2,75 +2,98 @@ package rope
 
 import (
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/half"
+	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/table"
 )
 
 // genericKernels run on any CPU, and define what the others must do.
 func genericKernels() kernelSet {
 	return kernelSet{
-		f32: kernels{rotate: over(rotateGeneric[float32]), correlate: over(correlateGeneric[float32]), size: 4, tables: table.Float32},
-		f64: kernels{rotate: over(rotateGeneric[float64]), correlate: over(correlateGeneric[float64]), size: 8, tables: table.Float64},
+		f32:  kernels{rotate: over(rotateGeneric[float32]), correlate: over(correlateGeneric[float32]), size: 4, tables: table.Float32},
+		f64:  kernels{rotate: over(rotateGeneric[float64]), correlate: over(correlateGeneric[float64]), size: 8, tables: table.Float64},
+		f16:  kernels{rotate: over(rotateWidened[half.Float16]), size: 2, tables: table.Float32},
+		bf16: kernels{rotate: over(rotateWidened[half.BFloat16]), size: 2, tables: table.Float32},
 	}
 }
 
 // over makes a loop over elements the kernel for every span.
-func over[T dense.Float](loop func(out, in, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
+func over[E any, T dense.Float](loop func(out, in []E, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
 	k := func(out, in, cos, sin []byte, g *geometry, repeats, tokens, heads, pairs int) {
-		loop(dense.Cast[T](out), dense.Cast[T](in), dense.Cast[T](cos), dense.Cast[T](sin), g, repeats, tokens, heads, pairs)
+		loop(dense.Cast[E](out), dense.Cast[E](in), dense.Cast[T](cos), dense.Cast[T](sin), g, repeats, tokens, heads, pairs)
 	}
 	return rowKernels{k, k}
+}
+
+// eachHead copies the margins of each head from in to out, and visits the
+// channels between them, with the index of their table row.
+func eachHead[E any](out, in []E, g *geometry, repeats, tokens, heads, pairs int, visit func(out, in []E, row int)) {
+	for repeat := range repeats {
+		at := repeat * g.repeatStride
+		for token := range tokens {
+			for range heads {
+				start, end := at+g.before, at+g.before+2*pairs
+				if g.before|g.after != 0 {
+					copy(out[at:start], in[at:])
+					copy(out[end:end+g.after], in[end:])
+				}
+				visit(out[start:end], in[start:end], token*g.tableStride)
+				at += g.headStride
+			}
+		}
+	}
 }
 
 // rotateGeneric writes the rotated pairs of src to dst, and copies the margins.
 // The span is 1, or equals pairs.
 func rotateGeneric[T dense.Float](dst, src, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int) {
-	sign := T(1)
+	eachHead(dst, src, g, repeats, tokens, heads, pairs, func(y, x []T, row int) {
+		turnPairs(y, x, cos[row:][:pairs], sin[row:][:pairs], g)
+	})
+}
+
+func turnPairs[T dense.Float](y, x, cos, sin []T, g *geometry) {
+	sign, step, span := T(1), g.step(), g.span
 	if g.dir == backward {
 		sign = -1
 	}
-	step := stepBetweenPairs(g)
-	for repeat := range repeats {
-		at := repeat * g.repeatStride
-		for token := range tokens {
-			cos, sin := cos[token*g.tableStride:][:pairs], sin[token*g.tableStride:][:pairs]
-			for range heads {
-				start, end := at+g.before, at+g.before+2*pairs
-				copy(dst[at:start], src[at:])
-				copy(dst[end:end+g.after], src[end:])
-				x, y := src[start:end], dst[start:end]
-				for pair, c := range cos {
-					i, j := pair*step, pair*step+g.span
-					a, b, s := x[i], x[j], sign*sin[pair]
-					y[i], y[j] = a*c-b*s, b*c+a*s
-				}
-				at += g.headStride
-			}
-		}
+	for pair, c := range cos {
+		i, j := pair*step, pair*step+span
+		a, b, s := x[i], x[j], sign*sin[pair]
+		y[i], y[j] = a*c-b*s, b*c+a*s
 	}
+}
+
+var widened pool.Of[[]float32]
+
+// rotateWidened is rotateGeneric in float32, with each result rounded once.
+func rotateWidened[H half.Float](dst, src []H, cos, sin []float32, g *geometry, repeats, tokens, heads, pairs int) {
+	buffer := widened.Get()
+	wide := pool.Resize(buffer, 2*pairs)
+	eachHead(dst, src, g, repeats, tokens, heads, pairs, func(y, x []H, row int) {
+		half.Widen(wide, x)
+		turnPairs(wide, wide, cos[row:][:pairs], sin[row:][:pairs], g)
+		half.Narrow(y, wide)
+	})
+	widened.Put(buffer)
 }
 
 // correlateGeneric adds to dcos and dsin the gradient of a forward rotation of x
-// with respect to its tables. The span is 1, or equals pairs.
+// with respect to its tables. The span is 1, or equals pairs, and there are no margins.
 func correlateGeneric[T dense.Float](dy, x, dcos, dsin []T, g *geometry, repeats, tokens, heads, pairs int) {
-	step := stepBetweenPairs(g)
-	for repeat := range repeats {
-		at := repeat * g.repeatStride
-		for token := range tokens {
-			dcos, dsin := dcos[token*g.tableStride:][:pairs], dsin[token*g.tableStride:][:pairs]
-			for range heads {
-				x, dy := x[at:][:2*pairs], dy[at:][:2*pairs]
-				for pair := range dcos {
-					i, j := pair*step, pair*step+g.span
-					dcos[pair] += dy[i]*x[i] + dy[j]*x[j]
-					dsin[pair] += dy[j]*x[i] - dy[i]*x[j]
-				}
-				at += g.headStride
-			}
+	step := g.step()
+	eachHead(dy, x, g, repeats, tokens, heads, pairs, func(dy, x []T, row int) {
+		dcos, dsin := dcos[row:][:pairs], dsin[row:][:pairs]
+		for pair := range dcos {
+			i, j := pair*step, pair*step+g.span
+			dcos[pair] += dy[i]*x[i] + dy[j]*x[j]
+			dsin[pair] += dy[j]*x[i] - dy[i]*x[j]
 		}
-	}
+	})
 }
 
-func stepBetweenPairs(g *geometry) int {
+// step returns the distance from one pair to the next.
+func (g *geometry) step() int {
 	if g.span == 1 {
 		return 2
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/guard"
+	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
@@ -36,7 +37,7 @@ func genericOf[T dense.Float]() *kernels {
 	return (&Rotator[T]{kernels: kernelsOf[T]()}).WithGenericKernels().kernels
 }
 
-func rotateOn[T dense.Float](k *kernels, r rotation, dst, src, cos, sin []T) *sweep {
+func rotateOn[E, T any](k *kernels, r rotation, dst, src []E, cos, sin []T) *sweep {
 	s := new(sweep)
 	s.rotate(k, &r, bytesOf(dst), bytesOf(src), bytesOf(cos), bytesOf(sin))
 	return s
@@ -68,9 +69,9 @@ func requireAlike[T dense.Float](t *testing.T, want, got []T, bound float64, wha
 	}
 }
 
-// eachHead visits every number of pairs through several vectors, in each
+// eachShape visits every number of pairs through several vectors, in each
 // pairing, rotated wholly and in part.
-func eachHead(t *testing.T, visit func(t *testing.T, h *plan, l layout, what string)) {
+func eachShape(t *testing.T, visit func(t *testing.T, h *plan, l layout, what string)) {
 	layouts := []layout{{1, 1, 1, 1}, {1, 1, 5, 1}, {1, 2, 3, 1}, {2, 2, 2, 3}}
 	for _, pairing := range []Pairing{Adjacent, Halves, Quarters} {
 		t.Run(pairing.String(), func(t *testing.T) {
@@ -96,7 +97,7 @@ func TestKernelRotate(t *testing.T) { eachKernel(t, testRotate[float32], testRot
 func testRotate[T dense.Float](t *testing.T, k *kernels) {
 	rng, generic := rand.New(rand.NewPCG(1, 0)), genericOf[T]()
 	specials := []float64{0, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.NaN()}
-	eachHead(t, func(t *testing.T, h *plan, l layout, what string) {
+	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
 		n := l.size(h)
 		src, cos, sin := uniform[T](rng, n), uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
 		src[rng.IntN(n)] = T(specials[rng.IntN(len(specials))])
@@ -121,7 +122,7 @@ func TestKernelCorrelate(t *testing.T) { eachKernel(t, testCorrelate[float32], t
 
 func testCorrelate[T dense.Float](t *testing.T, k *kernels) {
 	rng, generic := rand.New(rand.NewPCG(2, 0)), genericOf[T]()
-	eachHead(t, func(t *testing.T, h *plan, l layout, what string) {
+	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
 		x, dy := uniform[T](rng, l.size(h)), uniform[T](rng, l.size(h))
 		wantCos, wantSin := uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
 		edge := guard.Edge(rng.IntN(2))
@@ -138,7 +139,7 @@ func testCorrelate[T dense.Float](t *testing.T, k *kernels) {
 func TestKernelStream(t *testing.T) { eachKernel(t, testStream[float32], testStream[float64]) }
 
 func testStream[T dense.Float](t *testing.T, k *kernels) {
-	if k.vectorBytes == 0 {
+	if !k.streams() {
 		t.Skip("these kernels do not stream")
 	}
 	rng := rand.New(rand.NewPCG(3, 0))
@@ -154,6 +155,57 @@ func testStream[T dense.Float](t *testing.T, k *kernels) {
 			require.True(t, s.geometry[0].stream || width == 24)
 			rotateOn(k, rotation{h, l, backward}, src, src, cos, sin)
 			require.True(t, slices.Equal(src, got), "%v, width %d", pairing, width)
+		}
+	}
+}
+
+// TestKernel16 holds each 16-bit kernel to the bits of its float32 sibling, rounded.
+func TestKernel16(t *testing.T) {
+	for _, set := range isa.Available() {
+		k := kernelsFor(set)
+		t.Run(string(set)+"/float16", func(t *testing.T) { test16[half.Float16](t, &k.f16, &k.f32) })
+		t.Run(string(set)+"/bfloat16", func(t *testing.T) { test16[half.BFloat16](t, &k.bf16, &k.f32) })
+	}
+}
+
+func test16[H half.Float](t *testing.T, k, single *kernels) {
+	rng := rand.New(rand.NewPCG(5, 0))
+	check := func(t *testing.T, r rotation, src []H, cos, sin []float32, what string) {
+		wide, n, start := make([]float32, len(src)), len(src), 1+rng.IntN(32)
+		half.Widen(wide, src)
+		rotateOn(single, r, wide, wide, cos, sin)
+		want := slices.Repeat([]H{0x1234}, start+n+32)
+		got := slices.Clone(want)
+		half.Narrow(want[start:], wide)
+
+		edge := guard.Edge(rng.IntN(2))
+		x, cos, sin := guard.Clone(t, src, edge), guard.Clone(t, cos, edge), guard.Clone(t, sin, edge)
+		rotateOn(k, r, got[start:][:n], x, cos, sin)
+		rotateOn(k, r, x, x, cos, sin)
+		for i, w := range want {
+			if got[i] != w && !(math.IsNaN(float64(w.Float32())) && math.IsNaN(float64(got[i].Float32()))) {
+				t.Fatalf("%s: element %d is %#x, want %#x", what, i-start, got[i], w)
+			}
+		}
+		require.True(t, slices.Equal(got[start:][:n], x), "%s in place", what)
+	}
+
+	eachShape(t, func(t *testing.T, p *plan, l layout, what string) {
+		src, entries := make([]H, l.size(p)), l.rows()*p.pairs
+		half.Narrow(src, uniform[float32](rng, len(src)))
+		check(t, rotation{p, l, direction(rng.IntN(2)) * backward}, src, uniform[float32](rng, entries), uniform[float32](rng, entries), what)
+	})
+
+	// Every value, times a factor that makes ties, overflows and subnormals.
+	every := make([]H, 1<<16)
+	for i := range every {
+		every[i] = H(i)
+	}
+	for _, pairing := range []Pairing{Adjacent, Halves} {
+		p, err := planForHead(128, []Option{WithPairing(pairing)})
+		require.NoError(t, err)
+		for _, c := range []float32{1, 1.5, 0.75, 1.003} {
+			check(t, rotation{p, layout{1, 1, 1, 512}, forward}, every, slices.Repeat([]float32{c}, 64), make([]float32, 64), fmt.Sprint(pairing, " times ", c))
 		}
 	}
 }

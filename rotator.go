@@ -9,20 +9,47 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// A Rotator applies RoPE to slices. It is safe for concurrent use, and its
-// methods allocate nothing once warm.
-type Rotator[T float32 | float64] struct {
+// A Rotator applies RoPE to slices of float32, float64 or 16-bit floats. It is
+// safe for concurrent use, and its methods allocate nothing once warm.
+type Rotator[T float32 | float64 | ~uint16] struct {
 	plan    *plan
 	kernels *kernels
 }
 
 // NewRotator returns a Rotator for heads of headDim channels, at most 2^20.
 func NewRotator[T float32 | float64](headDim int, opts ...Option) (*Rotator[T], error) {
+	return newRotator[T](kernelsOf[T](), headDim, opts)
+}
+
+// A Format says which float 16 bits stand for.
+type Format int
+
+const (
+	// Float16 is IEEE 754 binary16, with 5 bits of exponent and 10 of fraction.
+	Float16 Format = iota + 1
+	// BFloat16 is the high half of a float32, with 8 bits of exponent and 7 of fraction.
+	BFloat16
+)
+
+// NewRotator16 is [NewRotator] for 16-bit floats, held as their bits in uint16 or
+// in any type based on it. The Rotator computes in float32, with the tables of
+// float32, and rounds each result once: to nearest, with ties to even.
+func NewRotator16[T ~uint16](format Format, headDim int, opts ...Option) (*Rotator[T], error) {
+	switch format {
+	case Float16:
+		return newRotator[T](&best.f16, headDim, opts)
+	case BFloat16:
+		return newRotator[T](&best.bf16, headDim, opts)
+	}
+	return nil, fmt.Errorf("rope: format is %d, must be Float16 or BFloat16", format)
+}
+
+func newRotator[T float32 | float64 | ~uint16](k *kernels, headDim int, opts []Option) (*Rotator[T], error) {
 	p, err := planForHead(headDim, opts)
 	if err != nil {
 		return nil, prefixed(err)
 	}
-	return &Rotator[T]{p, kernelsOf[T]()}, nil
+	return &Rotator[T]{p, k}, nil
 }
 
 func (r *Rotator[T]) rotate(dst, src []T, shape []int, positions dense.Numbers, dir direction) error {
@@ -39,7 +66,7 @@ func (r *Rotator[T]) rotate(dst, src []T, shape []int, positions dense.Numbers, 
 // layoutOf checks the slices against the shape and each other.
 func (r *Rotator[T]) layoutOf(dst, src []T, shape []int) (layout, error) {
 	if r == nil || r.plan == nil {
-		return layout{}, errors.New("the Rotator is nil or zero, must come from NewRotator")
+		return layout{}, errors.New("the Rotator is nil or zero, must come from NewRotator or NewRotator16")
 	}
 	l, err := r.plan.layoutOf(shape)
 	switch size := l.allHeads() * r.plan.width; {

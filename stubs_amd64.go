@@ -29,6 +29,18 @@ func correlateNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *ge
 func correlateFarF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
+func rotateNearF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateFarF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateNearBF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateFarBF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
 func rotateNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
@@ -51,3 +63,15 @@ func correlateNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *
 
 //go:noescape
 func correlateFarF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateNearF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateFarF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateNearBF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+
+//go:noescape
+func rotateFarBF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)

@@ -89,7 +89,7 @@ func (s *sweep) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
 	case dense.Address(dst) == dense.Address(src):
 	case r.width != 2*r.pairs:
 		first.before, last.after = r.rotaryOffset, r.width-r.rotaryOffset-2*r.pairs
-	case len(dst) >= streamBytes && k.vectorBytes > 0:
+	case len(dst) >= streamBytes && k.streams():
 		run := r.width
 		if first.lanes == nil {
 			run = r.span

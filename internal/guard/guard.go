@@ -17,7 +17,7 @@ const (
 
 // Clone returns a copy of s that lasts until the test ends. On systems without
 // page protection it is ordinary memory.
-func Clone[T float32 | float64](t testing.TB, s []T, edge Edge) []T {
+func Clone[T float32 | float64 | ~uint16](t testing.TB, s []T, edge Edge) []T {
 	size := len(s) * int(unsafe.Sizeof(T(0)))
 	memory := fenced(t, size)
 	if edge == End {

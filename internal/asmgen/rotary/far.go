@@ -15,16 +15,16 @@ type far struct {
 	sign reg.VecVirtual
 }
 
-func (*far) isFar()                {}
-func (f *far) pairsPerVector() int { return f.isa.Bytes / f.size }
-func (f *far) bytes(s strip) int   { return s.pairs * f.size }
+func (*far) isFar() bool           { return true }
+func (f *far) pairsPerVector() int { return f.isa.Bytes / f.lane }
+func (f *far) bytes(s strip) int   { return s.pairs * f.lane }
 
 // direction returns a register with the sign bit of every element set if the
 // rotation is backward.
 func (t target) direction(geometry reg.Register) reg.VecVirtual {
 	v := t.isa.Vector()
 	build.VPBROADCASTD(field("geometry_dir", geometry), v)
-	if t.size == 8 {
+	if t.lane == 8 {
 		build.VPSLLQ(operand.U8(32), v, v)
 	}
 	return v
@@ -38,21 +38,26 @@ func (*farRotation) end(strip, state)              {}
 
 func (f *farRotation) begin(s strip) state {
 	n := f.bytes(s)
-	st := state{simd.Load(n, s.at(s.cos, 1)), simd.Load(n, s.at(s.sin, 1))}
+	st := state{simd.Load(n, s.entry(s.cos)), simd.Load(n, s.entry(s.sin))}
 	build.VXORPS(simd.Narrow(f.sign, n), st.sin, st.sin)
 	return st
 }
 
 func (f *farRotation) head(s strip, st state) {
 	n := f.bytes(s)
-	a, b := s.load(n, s.at(s.in, 1)), s.load(n, s.at(s.inFar, 1))
-	ya, yb := simd.Register(n), simd.Register(n)
+	ya, yb := f.turn(n, s.load(n, s.at(s.in, 1)), s.load(n, s.at(s.inFar, 1)), st)
+	s.store(n, ya, s.at(s.out, 1))
+	s.later(func() { s.store(n, yb, s.at(s.outFar, 1)) })
+}
+
+// turn returns the rotated members, in new registers of n bytes.
+func (f *farRotation) turn(n int, a, b reg.VecVirtual, st state) (ya, yb reg.VecVirtual) {
+	ya, yb = simd.Register(n), simd.Register(n)
 	f.mul(b, st.sin, ya)
 	f.mul(a, st.sin, yb)
 	f.productMinus(a, st.cos, ya)
 	f.addProduct(b, st.cos, yb)
-	s.store(n, ya, s.at(s.out, 1))
-	s.later(func() { s.store(n, yb, s.at(s.outFar, 1)) })
+	return ya, yb
 }
 
 type farCorrelation struct{ far }
@@ -72,8 +77,8 @@ func (f *farCorrelation) head(s strip, st state) {
 }
 
 func (f *farCorrelation) end(s strip, st state) {
-	f.accumulate(f.bytes(s), st.cos, s.at(s.cos, 1))
-	f.accumulate(f.bytes(s), st.sin, s.at(s.sin, 1))
+	f.accumulate(f.bytes(s), st.cos, s.entry(s.cos))
+	f.accumulate(f.bytes(s), st.sin, s.entry(s.sin))
 }
 
 // zeros returns two sums of n bytes.

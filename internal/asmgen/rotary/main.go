@@ -21,13 +21,20 @@ func main() {
 	pass.Compile = pass.Concat(pass.Compile, pass.Func(useGeometry))
 
 	for _, isa := range []simd.ISA{simd.AVX2, simd.AVX512} {
-		for _, size := range []int{4, 8} {
-			t := target{isa, size}
+		for _, e := range []element{f32, f64} {
+			t := target{isa, e}
 			t.rows("rotateNear", &nearRotation{near{target: t}})
 			t.rows("rotateFar", &farRotation{far{target: t}})
 			t.rows("correlateNear", &nearCorrelation{near{target: t}})
 			t.rows("correlateFar", &farCorrelation{far{target: t}})
 		}
+		t := target{isa, f16}
+		t.rows("rotateNear", &nearRotation{near{target: t}})
+		t.rows("rotateFar", &farRotation{far{target: t}})
+		t = target{isa, bf16}
+		brain := brainRotation{farRotation: farRotation{far{target: t}}}
+		t.rows("rotateNear", &brainAdjacent{brainRotation: brain})
+		t.rows("rotateFar", &brainFar{brainRotation: brain})
 	}
 	build.Generate()
 }
@@ -49,14 +56,26 @@ func useGeometry(f *ir.File) error {
 	return err
 }
 
-// A target is an instruction set and the bytes in an element.
+// An element is a type that heads hold.
+type element struct {
+	name string
+	size int // bytes in memory
+	lane int // bytes in a register, and in a table
+}
+
+var (
+	f32, f64  = element{"F32", 4, 4}, element{"F64", 8, 8}
+	f16, bf16 = element{"F16", 2, 4}, element{"BF16", 2, 4}
+)
+
+// A target is an instruction set and an element.
 type target struct {
-	isa  simd.ISA
-	size int
+	isa simd.ISA
+	element
 }
 
 func choose[V any](t target, single, double V) V {
-	if t.size == 4 {
+	if t.lane == 4 {
 		return single
 	}
 	return double

@@ -34,7 +34,7 @@ func (w *walk) margin(start, length reg.Register) func() {
 		index := build.GP64()
 		move := func(n int) {
 			at := func(base reg.Register) operand.Mem { return operand.Mem{Base: base, Index: index, Scale: 1} }
-			simd.Move(n, simd.Load(n, at(w.in)), at(w.out))
+			storeBytes(n, loadBytes(n, at(w.in)), at(w.out))
 			build.ADDQ(operand.U8(n), index)
 		}
 		ifAny := func(bits int, emit func()) {

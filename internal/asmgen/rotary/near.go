@@ -17,8 +17,9 @@ type near struct {
 	sign    reg.VecVirtual
 }
 
-func (n *near) pairsPerVector() int { return n.isa.Bytes / n.size / 2 }
-func (n *near) bytes(s strip) int   { return 2 * s.pairs * n.size }
+func (*near) isFar() bool           { return false }
+func (n *near) pairsPerVector() int { return n.isa.Bytes / n.lane / 2 }
+func (n *near) bytes(s strip) int   { return 2 * s.pairs * n.lane }
 
 func (n *near) loadLanes(geometry reg.Register, table string) {
 	lanes := build.GP64()
@@ -62,7 +63,7 @@ func (n *nearRotation) setup(geometry reg.Register) {
 
 func (n *nearRotation) begin(s strip) state {
 	bytes := n.bytes(s)
-	st := state{n.spread(bytes, s.at(s.cos, 1)), n.spread(bytes, s.at(s.sin, 1))}
+	st := state{n.spread(bytes, s.entry(s.cos)), n.spread(bytes, s.entry(s.sin))}
 	build.VXORPS(simd.Narrow(n.sign, bytes), st.sin, st.sin)
 	return st
 }
@@ -123,6 +124,6 @@ func (n *nearCorrelation) end(s strip, st state) {
 		n.accumulate(bytes/2, shuffle(bytes, n.table, v), to)
 	}
 	build.VXORPS(simd.Narrow(n.sign, bytes), st.sin, st.sin)
-	fold(st.cos, s.at(s.cos, 1))
-	fold(st.sin, s.at(s.sin, 1))
+	fold(st.cos, s.entry(s.cos))
+	fold(st.sin, s.entry(s.sin))
 }

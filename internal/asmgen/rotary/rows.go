@@ -28,6 +28,8 @@ type operation interface {
 	setup(geometry reg.Register)
 	// pairsPerVector is the size of the widest strip.
 	pairsPerVector() int
+	// isFar reports whether the operation needs inFar and outFar.
+	isFar() bool
 	// writes reports whether the operation writes heads.
 	writes() bool
 
@@ -59,19 +61,28 @@ func (s strip) at(base reg.Register, perPair int) operand.Mem {
 	return m
 }
 
-// load reads n bytes of a head.
+// entry returns the strip's address in a table.
+func (s strip) entry(table reg.Register) operand.Mem { return s.at(table, s.lane/s.size) }
+
+// load fills n bytes of a register from a head.
 func (s strip) load(n int, from operand.Mem) reg.VecVirtual {
+	if s.element == f16 {
+		return loadFloat16(n, from)
+	}
 	if s.stream {
 		build.PREFETCHT0(from.Offset(prefetchBytes))
 	}
 	return simd.Load(n, from)
 }
 
-// store writes n bytes of a head.
+// store writes n bytes of a register to a head.
 func (s strip) store(n int, v reg.VecVirtual, to operand.Mem) {
-	if s.stream {
+	switch {
+	case s.element == f16:
+		storeFloat16(n, v, to)
+	case s.stream:
 		build.VMOVNTPS(v, to)
-	} else {
+	default:
 		simd.Move(n, v, to)
 	}
 }
@@ -84,7 +95,7 @@ type walk struct {
 	out, in, cos, sin       reg.Register
 	outFar, inFar           reg.Register // a span further on, for far operations
 	headStride, tableStride reg.Register
-	rowBytes                reg.Register // of a table
+	rowBytes                reg.Register // of as many elements as there are pairs
 	delayed                 []func()
 	repeatGap               operand.Mem // from the end of one repeat to the start of the next
 }
@@ -113,24 +124,26 @@ func param(name string) reg.Register { return build.Load(build.Param(name), buil
 func base(slice string) reg.Register { return build.Load(build.Param(slice).Base(), build.GP64()) }
 
 // inBytes returns a new register with a count of elements as bytes.
-func (t target) inBytes(count operand.Op) reg.Register {
+func (t target) inBytes(count operand.Op) reg.Register { return times(t.size, count) }
+
+func times(n int, count operand.Op) reg.Register {
 	r := build.GP64()
-	build.IMUL3Q(operand.U8(t.size), count, r)
+	build.IMUL3Q(operand.U8(n), count, r)
 	return r
 }
 
 // rows emits a rowKernel.
 func (t target) rows(name string, op operation) {
-	build.TEXT(fmt.Sprintf("%sF%d%s", name, 8*t.size, t.isa.Name), build.NOSPLIT, fmt.Sprintf(signature, "struct{}"))
+	build.TEXT(fmt.Sprintf("%s%s%s", name, t.name, t.isa.Name), build.NOSPLIT, fmt.Sprintf(signature, "struct{}"))
 	build.Pragma("noescape")
 	g := param("geo")
 	w := &walk{
 		target: t, op: op, out: base("out"), in: base("in"),
 		headStride:  t.inBytes(field("geometry_headStride", g)),
-		tableStride: t.inBytes(field("geometry_tableStride", g)),
+		tableStride: times(t.lane, field("geometry_tableStride", g)),
 		rowBytes:    t.inBytes(param("pairs")),
 	}
-	if _, ok := op.(interface{ isFar() }); ok {
+	if op.isFar() {
 		w.outFar, w.inFar = build.GP64(), build.GP64()
 		build.LEAQ(operand.Mem{Base: w.out, Index: w.rowBytes, Scale: 1}, w.outFar)
 		build.LEAQ(operand.Mem{Base: w.in, Index: w.rowBytes, Scale: 1}, w.inFar)
@@ -151,16 +164,18 @@ func (t target) rows(name string, op operation) {
 		branches = append(branches, branch{simd.NewLabel(name), emit})
 		jump(branches[len(branches)-1].label)
 	}
-	if op.writes() {
+	if op.writes() && t.size == t.lane {
 		build.CMPB(field("geometry_stream", g), operand.U8(0))
 		jumpIf(build.JNE, "stream", w.streaming)
+	}
+	if op.writes() {
 		margins := build.GP64()
 		build.MOVQ(field("geometry_before", g), margins)
 		build.ORQ(field("geometry_after", g), margins)
 		jumpIf(build.JNZ, "partial", func() { w.general(w.margins(g)) })
 	}
 	for _, pairs := range unrolledPairs {
-		if strips := w.cut(pairs); t.size == 4 && op.writes() && len(strips) <= maxUnrolledStrips {
+		if strips := w.cut(pairs); t.element == f32 && op.writes() && len(strips) <= maxUnrolledStrips {
 			build.CMPQ(w.rowBytes, operand.U32(pairs*t.size))
 			jumpIf(build.JEQ, "unrolled", func() { w.unrolled(strips) })
 		}
