@@ -2,11 +2,9 @@ package machine
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 
 	"gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
@@ -28,13 +26,16 @@ func refuseDefects(nodes gorgonia.Nodes) error {
 		inGraph[n] = true
 	}
 	for _, n := range nodes {
-		kind, fields := graph.Stock(n)
-		if kind == "sliceOp" && isMisdeclared(n, fields) {
+		if isMisdeclared(n) {
 			return fmt.Errorf("node %s: gorgonia.Slice miscounts its entries: make the range a multiple of the step, or use ByIndices", n.Name())
 		}
 		// A subgraph may leave the gradients out.
 		if !inGraph[n.Deriv()] {
 			continue
+		}
+		kind, _ := graph.Stock(n)
+		if kind == "concatOp" && hasMergedGradients(n, inGraph) {
+			return fmt.Errorf("node %s: gorgonia.Concat gives one gradient to parts whose bounds are equal modulo %d: Reshape the parts so that the axis is shorter, as from [n,256] to [n,2,128]", n.Name(), graph.SlicePeriod)
 		}
 		for _, op := range wrongGradients {
 			if kind == op.kind && strings.Contains(n.Op().String(), op.printed) && passesGradient(n, inGraph) {
@@ -45,7 +46,7 @@ func refuseDefects(nodes gorgonia.Nodes) error {
 			return fmt.Errorf("node %s: a second gorgonia.Grad has dropped its share of the gradient: call Grad once for a graph, on the sum of the costs, and write a derivative in a cost as a forward expression", n.Name())
 		}
 	}
-	return nil
+	return graph.CheckSlices(nodes)
 }
 
 // passesGradient reports whether the graph computes a gradient for an operand of n.
@@ -56,20 +57,6 @@ func passesGradient(n *gorgonia.Node, inGraph map[*gorgonia.Node]bool) bool {
 		}
 	}
 	return false
-}
-
-// isMisdeclared reports whether a stepped slice has another size than its node.
-func isMisdeclared(n *gorgonia.Node, op reflect.Value) bool {
-	if op.FieldByName("Slice").IsNil() {
-		return false
-	}
-	s, from := n.Op().(tensor.Slice), graph.Operands(n)[0]
-	if s.Step() <= 1 {
-		return false
-	}
-	length := from.Shape()[op.FieldByName("along").Int()]
-	entries := (min(s.End(), length) - s.Start() + s.Step() - 1) / s.Step()
-	return from.DataSize()/length*entries != max(1, n.DataSize())
 }
 
 // isLate reports whether n got its gradient after all its operands had theirs.

@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/machine"
@@ -61,6 +62,63 @@ func TestMiscountedSliceIsRefused(t *testing.T) {
 	must(gorgonia.Slice(x, gorgonia.S(1, 8, 2)))
 	_, err := machine.New(b.Graph)
 	require.ErrorContains(t, err, "gorgonia.Slice miscounts")
+}
+
+func TestMergedSlicesAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		length, width    int
+		starts           []int
+		computed, merged bool
+	}{
+		{512, 256, []int{0, 256}, false, true},
+		{384, 128, []int{0, 128, 256}, false, true},
+		{2304, 768, []int{0, 768, 1536}, true, true},
+		{1024, 256, []int{0, 256, 512}, true, true},
+		{1024, 256, []int{0, 0, 0}, false, false}, // as each layer takes the start of a table
+		{600, 200, []int{0, 200, 400}, true, false},
+		{512, 32, []int{0, 0}, true, false},
+		{256, 128, []int{0, 0}, true, false},
+	} {
+		b := graphtest.New(tensor.Float64, 0)
+		x := b.Normal(1, 2, c.length)
+		if c.computed {
+			x = must(gorgonia.Sin(x))
+		}
+		var part *gorgonia.Node
+		for _, start := range c.starts {
+			part = must(gorgonia.Slice(x, nil, gorgonia.S(start, start+c.width)))
+		}
+		_, ofMachine := machine.New(b.Graph)
+		_, ofOp := rope.Apply(part, []int{0, 1})
+		for _, err := range []error{ofMachine, ofOp} {
+			if c.merged {
+				assert.ErrorContains(t, err, "nn.Split", c)
+			} else {
+				assert.NoError(t, err, c)
+			}
+		}
+	}
+}
+
+func TestMergedGradientsOfConcatAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		parts  int
+		shape  []int
+		merged bool
+	}{{2, []int{3, 256}, true}, {3, []int{3, 128}, true}, {2, []int{3, 128}, false}, {3, []int{3, 1}, false}, {2, []int{3, 2, 128}, false}} {
+		b := graphtest.New(tensor.Float64, 0)
+		for range c.parts {
+			b.Normal(1, c.shape...)
+		}
+		loss := must(gorgonia.Sum(must(gorgonia.Sin(must(gorgonia.Concat(1, b.Inputs...))))))
+		require.Equal(t, c.merged, gradcheck.Check(loss, b.Inputs) != nil, c)
+		grad(t, loss, b.Inputs...)
+		if _, err := machine.New(b.Graph); c.merged {
+			assert.ErrorContains(t, err, "gorgonia.Concat", c)
+		} else {
+			assert.NoError(t, err, c)
+		}
+	}
 }
 
 func TestSecondGradIsRefused(t *testing.T) {

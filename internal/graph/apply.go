@@ -85,6 +85,9 @@ func (a Args[T]) Numbers(i int) dense.Numbers { return a.in[i] }
 // Apply adds a node to the graph of its inputs, or else leaves that as it was.
 func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node, error) {
 	g, err := graphOf(inputs)
+	if err == nil {
+		err = CheckSlices(g.AllNodes()) // while the graph still shows it
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Package, err)
 	}

@@ -10,18 +10,20 @@ import (
 	"gorgonia.org/gorgonia"
 )
 
-// Gorgonia's own ways to these fields of a node will not do. ExprGraph.From
+// Gorgonia's own ways to these fields will not do. ExprGraph.From
 // searches the graph, writes to it, and is wrong once a node has been removed.
-// UnsafeLet allocates and cannot unbind, and what can recycles the value.
+// ExprGraph.To erases repeated readers. UnsafeLet allocates and cannot unbind,
+// and what can recycles the value.
 var (
-	operandsAt = offsetInNode[gorgonia.Nodes]("children")
-	bindingAt  = offsetInNode[gorgonia.Value]("boundTo")
+	operandsAt = offsetIn[gorgonia.Node, gorgonia.Nodes]("children")
+	bindingAt  = offsetIn[gorgonia.Node, gorgonia.Value]("boundTo")
+	readersAt  = offsetIn[gorgonia.ExprGraph, map[*gorgonia.Node]gorgonia.Nodes]("to")
 )
 
-func offsetInNode[F any](name string) uintptr {
-	field, ok := reflect.TypeFor[gorgonia.Node]().FieldByName(name)
+func offsetIn[S, F any](name string) uintptr {
+	field, ok := reflect.TypeFor[S]().FieldByName(name)
 	if !ok || field.Type != reflect.TypeFor[F]() {
-		panic(fmt.Sprintf("rope: gorgonia.Node has no field %s, Gorgonia must be v0.9.18", name))
+		panic(fmt.Sprintf("rope: %v has no field %s, Gorgonia must be v0.9.18", reflect.TypeFor[S](), name))
 	}
 	return field.Offset
 }
@@ -29,6 +31,15 @@ func offsetInNode[F any](name string) uintptr {
 // Operands returns the nodes that n reads, in order, for reading only.
 func Operands(n *gorgonia.Node) gorgonia.Nodes {
 	return *(*gorgonia.Nodes)(unsafe.Add(unsafe.Pointer(n), operandsAt))
+}
+
+// Readers returns the nodes that read n, for reading only. One that was asked for
+// several times is there as often, until gorgonia.Grad or a stock machine looks.
+func Readers(n *gorgonia.Node) gorgonia.Nodes {
+	if n.Graph() == nil {
+		return nil
+	}
+	return (*(*map[*gorgonia.Node]gorgonia.Nodes)(unsafe.Add(unsafe.Pointer(n.Graph()), readersAt)))[n]
 }
 
 // Binding returns where n holds its value. A stock machine may have left a pair
