@@ -160,6 +160,31 @@ func TestSoftMaxShiftsEachRow(t *testing.T) {
 	}
 }
 
+// The sizes are past those at which threads share the work.
+func TestSumsAndBroadcastsMatchTheTapeMachine(t *testing.T) {
+	for _, shape := range [][]int{{7}, {40_001}, {3, 1}, {1, 5}, {3, 20_001}, {20_001, 3}, {5, 70, 130}, {4, 1, 9}} {
+		for _, axes := range [][]int{nil, {0}, {1}, {2}, {0, 1}, {1, 2}, {0, 2}} {
+			if len(axes) > 0 && axes[len(axes)-1] >= len(shape) {
+				continue
+			}
+			var results [2][]float64
+			for i := range results {
+				b := graphtest.New(tensor.Float64, 0)
+				x, w := b.Normal(1, shape...), b.Normal(1, shape...)
+				loss := must(gorgonia.Sin(must(gorgonia.Sum(must(gorgonia.HadamardProd(x, w)), axes...))))
+				if !loss.IsScalar() {
+					loss = must(gorgonia.Mean(loss))
+				}
+				grad(t, loss, x)
+				vm := []gorgonia.VM{newMachine(t, b.Graph), gorgonia.NewTapeMachine(b.Graph)}[i]
+				require.NoError(t, vm.RunAll(), "%v along %v", shape, axes)
+				results[i] = append(graphtest.Grad(x), floats(loss.Value())...)
+			}
+			require.InDeltaSlice(t, results[1], results[0], 1e-10, "%v along %v", shape, axes)
+		}
+	}
+}
+
 func TestOpsAlongEveryAxis(t *testing.T) {
 	for _, shape := range [][]int{{4}, {4, 2}, {2, 3, 4}, {2, 3, 4, 5}, {2, 3, 2, 3, 2}} {
 		for axis, length := range shape {

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // Package tensor loses its way along most axes between the first and the last.
@@ -48,6 +49,13 @@ func (r reduction) isWrong(rank int) bool {
 	return false
 }
 
+// isOneRun reports whether the axes are side by side, and the result what is left.
+func (r reduction) isOneRun(st *step) bool {
+	shape, n := st.in[0].shape, len(r.axes)
+	return n > 0 && r.axes[0] >= 0 && r.axes[n-1] < len(shape) && r.axes[n-1]-r.axes[0] == n-1 &&
+		st.out[0].size()*tensor.Shape(shape[r.axes[0]:][:n]).TotalSize() == st.in[0].size()
+}
+
 func (r reduction) run(p *Program, st *step) error {
 	in := st.in[0]
 	shape, raw := slices.Clone(in.shape), in.data.Bytes()
@@ -74,9 +82,13 @@ func (s selection) run(p *Program, st *step) error {
 }
 
 func (s selection) runGradient(p *Program, st *step) error {
-	dx, dy, is32 := p.output(st.out[0]), st.in[1].data.Bytes(), st.out[0].dtype == tensor.Float32
+	dx, dy := p.output(st.out[0]), st.in[1].data.Bytes()
 	clear(dx)
-	return s.eachRun(st.in[0], st.in[2], dx, dy, func(dx, dy []byte) { add(dx, dx, dy, is32) })
+	return s.eachRun(st.in[0], st.in[2], dx, dy, forFloats(st.out[0], addTo[float32], addTo[float64]))
+}
+
+func addTo[T dense.Float](dst, src []byte) {
+	vecmath.Add(dense.Cast[T](dst), dense.Cast[T](dst), dense.Cast[T](src))
 }
 
 // eachRun visits each selected stretch of x with its place in y.

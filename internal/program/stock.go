@@ -25,8 +25,14 @@ func (st *step) compileStock() {
 	switch {
 	case kind == "reshapeOp" && large:
 		run, st.view, st.overwrites = runReshape, true, []int{0}
-	case kind == "elemBinOp" && large && floats && strings.HasPrefix(op.String(), "+") && st.in[0].size() == st.in[1].size():
-		run, st.overwrites = runAdd, []int{0, 1}
+	case kind == "elemBinOp" && large && floats && strings.ContainsAny(op.String(), "+⊙") && st.in[0].size() == st.in[1].size():
+		run, st.overwrites = forFloats(out, newZip[float32], newZip[float64])(st).run, []int{0, 1}
+	case kind == "sumOp" && floats && reductionOf(kind, fields).isOneRun(st):
+		run = forFloats(out, newSum[float32], newSum[float64])(st, reductionOf(kind, fields).axes).run
+	case kind == "repeatOp" && floats && large:
+		run = forFloats(out, newRepeat[float32], newRepeat[float64])(st, int(fields.FieldByName("along").Int())).run
+	case kind == "sizeOp" && floats && len(st.in[0].shape) > 0:
+		run = size(fields.FieldByName("axis").Int()).run
 	case kind == "elemBinOp" && large && strings.ContainsAny(op.String(), "+-⊙÷^"):
 		run = runPreallocated
 	case kind == "elemUnaryOp" && large && floats:

@@ -3,6 +3,12 @@ package vecmath
 // Add sets dst[i] to a[i] + b[i]. dst may be a or b.
 func Add[T Float](dst, a, b []T) { zipBands(active[T]().add, dst, a, b) }
 
+// Mul sets dst[i] to a[i] · b[i]. dst may be a or b.
+func Mul[T Float](dst, a, b []T) { zipBands(active[T]().mul, dst, a, b) }
+
+// Sum returns the sum of x, which it takes in float64.
+func Sum[T Float](x []T) float64 { return total(active[T]().sum, x) }
+
 // Scale sets dst[i] to src[i] · factor. dst may be src.
 func Scale[T Float](dst, src []T, factor T) {
 	mustMatch(dst, src)
@@ -30,6 +36,12 @@ func zipBands[T Float](kernel func(dst, a, b []T), dst, a, b []T) {
 func addGeneric[T Float](dst, a, b []T) {
 	for i := range dst {
 		dst[i] = a[i] + b[i]
+	}
+}
+
+func mulGeneric[T Float](dst, a, b []T) {
+	for i := range dst {
+		dst[i] = a[i] * b[i]
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 // keep no slice. The Go loop that generic gives each is its definition.
 type kernels[T Float] struct {
 	add   func(dst, a, b []T)
+	mul   func(dst, a, b []T)
 	scale func(dst, src []T, factor T)
 	drop  func(dst, src []T, factor T, counter, key, threshold uint32)
 	adamW func(w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T)
@@ -48,6 +49,7 @@ type kernels[T Float] struct {
 func generic[T Float]() *kernels[T] {
 	return &kernels[T]{
 		add:   addGeneric[T],
+		mul:   mulGeneric[T],
 		scale: scaleGeneric[T],
 		drop:  dropGeneric[T],
 		adamW: adamWGeneric[T],

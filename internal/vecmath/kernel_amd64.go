@@ -22,6 +22,7 @@ var assembly = map[isa.Set]*kernels[float32]{
 		subMul:        subMulAVX2,
 		drop:          dropAVX2,
 		add:           addAVX2,
+		mul:           mulAVX2,
 		scale:         scaleAVX2,
 		exp:           expAVX2,
 		max:           maxAVX2,
@@ -53,6 +54,7 @@ var assembly = map[isa.Set]*kernels[float32]{
 		subMul:        subMulAVX512,
 		drop:          dropAVX512,
 		add:           addAVX512,
+		mul:           mulAVX512,
 		scale:         scaleAVX512,
 		exp:           expAVX512,
 		max:           maxAVX512,
@@ -112,6 +114,9 @@ func dropAVX2(dst, src []float32, factor float32, counter, key, threshold uint32
 
 //go:noescape
 func addAVX2(dst, a, b []float32)
+
+//go:noescape
+func mulAVX2(dst, a, b []float32)
 
 //go:noescape
 func scaleAVX2(dst, src []float32, factor float32)
@@ -199,6 +204,9 @@ func dropAVX512(dst, src []float32, factor float32, counter, key, threshold uint
 
 //go:noescape
 func addAVX512(dst, a, b []float32)
+
+//go:noescape
+func mulAVX512(dst, a, b []float32)
 
 //go:noescape
 func scaleAVX512(dst, src []float32, factor float32)

@@ -2079,6 +2079,69 @@ done6:
 	VZEROUPPER
 	RET
 
+// func mulAVX2(dst, a, b []float32)
+TEXT ·mulAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $32
+	JLT done2
+loop1:
+	VMOVUPS 0(BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 0(CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS 64(CX), Y6
+	VMOVUPS 96(CX), Y7
+	VMULPS Y4, Y0, Y0
+	VMULPS Y5, Y1, Y1
+	VMULPS Y6, Y2, Y2
+	VMULPS Y7, Y3, Y3
+	VMOVUPS Y0, 0(AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	ADDQ $128, AX
+	ADDQ $128, BX
+	ADDQ $128, CX
+	ADDQ $-32, DX
+	CMPQ DX, $32
+	JGE loop1
+done2:
+	CMPQ DX, $8
+	JLT done4
+loop3:
+	VMOVUPS 0(BX), Y0
+	VMOVUPS 0(CX), Y1
+	VMULPS Y1, Y0, Y0
+	VMOVUPS Y0, 0(AX)
+	ADDQ $32, AX
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $8
+	JGE loop3
+done4:
+	CMPQ DX, $1
+	JLT done6
+loop5:
+	VMOVSS 0(BX), X0
+	VMOVSS 0(CX), X1
+	VMULPS Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $-1, DX
+	CMPQ DX, $1
+	JGE loop5
+done6:
+	VZEROUPPER
+	RET
+
 // func scaleAVX2(dst, src []float32, factor float32)
 TEXT ·scaleAVX2(SB), NOSPLIT, $0-52
 	MOVQ dst_base+0(FP), AX
@@ -10115,6 +10178,69 @@ loop5:
 	VMOVSS 0(BX), X0
 	VMOVSS 0(CX), X1
 	VADDPS Z1, Z0, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $-1, DX
+	CMPQ DX, $1
+	JGE loop5
+done6:
+	VZEROUPPER
+	RET
+
+// func mulAVX512(dst, a, b []float32)
+TEXT ·mulAVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ a_base+24(FP), BX
+	MOVQ b_base+48(FP), CX
+	MOVQ dst_len+8(FP), DX
+	CMPQ DX, $64
+	JLT done2
+loop1:
+	VMOVUPS 0(BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 0(CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMULPS Z4, Z0, Z0
+	VMULPS Z5, Z1, Z1
+	VMULPS Z6, Z2, Z2
+	VMULPS Z7, Z3, Z3
+	VMOVUPS Z0, 0(AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ $256, AX
+	ADDQ $256, BX
+	ADDQ $256, CX
+	ADDQ $-64, DX
+	CMPQ DX, $64
+	JGE loop1
+done2:
+	CMPQ DX, $16
+	JLT done4
+loop3:
+	VMOVUPS 0(BX), Z0
+	VMOVUPS 0(CX), Z1
+	VMULPS Z1, Z0, Z0
+	VMOVUPS Z0, 0(AX)
+	ADDQ $64, AX
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $16
+	JGE loop3
+done4:
+	CMPQ DX, $1
+	JLT done6
+loop5:
+	VMOVSS 0(BX), X0
+	VMOVSS 0(CX), X1
+	VMULPS Z1, Z0, Z0
 	VMOVSS X0, 0(AX)
 	ADDQ $4, AX
 	ADDQ $4, BX

@@ -22,6 +22,7 @@ var assembly = map[isa.Set]*kernels[float32]{
 		subMul:        subMulNEON,
 		drop:          dropNEON,
 		add:           addNEON,
+		mul:           mulNEON,
 		scale:         scaleNEON,
 		exp:           expNEON,
 		max:           maxNEON,
@@ -81,6 +82,9 @@ func dropNEON(dst, src []float32, factor float32, counter, key, threshold uint32
 
 //go:noescape
 func addNEON(dst, a, b []float32)
+
+//go:noescape
+func mulNEON(dst, a, b []float32)
 
 //go:noescape
 func scaleNEON(dst, src []float32, factor float32)

@@ -3043,6 +3043,69 @@ loop5:
 done6:
 	RET
 
+// func mulNEON(dst, a, b []float32)
+TEXT ·mulNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R15
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	CMP $16, R3
+	BLT done2
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMUL_4S(4, 0, 0)
+	FMUL_4S(5, 1, 1)
+	FMUL_4S(6, 2, 2)
+	FMUL_4S(7, 3, 3)
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $-16, R3
+	CMP $16, R3
+	BGE loop1
+done2:
+	CMP $4, R3
+	BLT done4
+loop3:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	FMUL_4S(1, 0, 0)
+	FMOVQ F0, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $-4, R3
+	CMP $4, R3
+	BGE loop3
+done4:
+	CMP $1, R3
+	BLT done6
+loop5:
+	FMOVS 0(R1), F0
+	FMOVS 0(R2), F1
+	FMUL_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $-1, R3
+	CMP $1, R3
+	BGE loop5
+done6:
+	RET
+
 // func scaleNEON(dst, src []float32, factor float32)
 TEXT ·scaleNEON(SB), NOSPLIT, $0-52
 	MOVD $constants<>(SB), R15

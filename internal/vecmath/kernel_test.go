@@ -28,6 +28,7 @@ func calls[T Float]() []call[T] {
 	step := AdamStep{Rate: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8, Decay: 0.2, GradScale: 0.5, Step: 3}
 	return []call[T]{
 		{"Add", 3, true, func(s [][]T) { Add(s[0], s[1], s[2]) }},
+		{"Mul", 3, true, func(s [][]T) { Mul(s[0], s[1], s[2]) }},
 		{"Scale", 2, true, func(s [][]T) { Scale(s[0], s[1], 0.3) }},
 		{"Exp", 2, true, func(s [][]T) { Exp(s[0], s[1]) }},
 		{"SwiGLU", 3, true, func(s [][]T) { SwiGLU(s[0], s[1], s[2]) }},
