@@ -1,14 +1,14 @@
-// Command bench times this module beside PyTorch, ONNX Runtime, JAX and ggml,
-// and prints the tables of docs/performance.md. Run it from the module's root,
-// on Linux, with a Python that has the peers installed as that page describes:
+// Command bench times this module beside PyTorch, ONNX Runtime, JAX, transformers
+// and llama.cpp, and prints the tables of docs/performance.md. Run it from the
+// module's root, on Linux, with a Python that has the peers of that page:
 //
 //	go run ./bench -python DIR/bin/python [JOB...]
 //
-// The jobs are rotation, accuracy, attention, training, models, decoding and
-// generation, and by default all run. The last three can be cut short, run
-// without Python, and profiled, for which the job step stands in for models:
+// The jobs are rotation, accuracy, models, decoding and generation, and by
+// default all run. The last three can be cut short, run without Python, and
+// profiled, for which the job step stands in for models:
 //
-//	go run ./bench -rounds 1 -time 1s -cases "tiny long" -peers jax models
+//	go run ./bench -rounds 1 -cases "tiny long" -peers jax models
 //	go run ./bench -rounds 1 -cases decode -peers none -cpuprofile cpu.out generation
 //	go run ./bench -cases small -cpuprofile cpu.out step
 package main
@@ -51,12 +51,11 @@ func main() {
 		defer pprof.StopCPUProfile()
 	}
 	jobs := map[string]func(){
-		"rotation": rotation, "accuracy": accuracy, "attention": attentionBlock, "training": training,
-		"models": models,
+		"rotation": rotation, "accuracy": accuracy, "models": models, "decoding": decoding, "generation": generation,
 	}
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"rotation", "accuracy", "attention", "training", "models"}
+		names = []string{"rotation", "accuracy", "models", "decoding", "generation"}
 	}
 	for _, name := range names {
 		if name == "step" { // prints JSON, for models

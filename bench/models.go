@@ -21,7 +21,7 @@ import (
 var (
 	caseList = flag.String("cases", "", "the `cases` of one of the jobs models, step, decoding and generation, with spaces between them")
 	peerList = flag.String("peers", "", "the `peers` of those jobs, with spaces between them, or none")
-	duration = flag.Duration("time", 3*time.Second, "how long those jobs time each case")
+	duration = flag.Duration("time", time.Second, "how long those jobs time each case; decoding takes a fifth of it")
 	bfloat16 = flag.Bool("bfloat16", false, "run the job step with machine.WithBFloat16")
 )
 
@@ -64,50 +64,45 @@ type stepResult struct {
 // models times a whole training step. Each sample has its own process, for the
 // sake of its peak memory.
 func models() {
+	precisions := []string{"float32"}
 	// Without the instructions, bfloat16 is float32 here and slow in the peers.
-	ours, peers := []string{"rope"}, []string{"torch", "torch-compile", "jax"}
 	if must(machine.New(gorgonia.NewGraph(), machine.WithBFloat16())).BFloat16() {
-		ours, peers = append(ours, "rope-bf16"), append(peers, "torch-bf16", "torch-bf16-compile", "jax-bf16")
+		precisions = append(precisions, "bfloat16")
 	}
-	peers = chosen(peerList, peers...)
-
-	header(slices.Concat([]string{"tokens/s (peak MiB)"}, ours, peers, []string{"speed-up", "in bfloat16", "memory"})...)
+	header("model", "products", "rope, tokens/s", "fastest peer", "speed-up", "rope, peak MiB", "leanest peer", "share")
 	for _, name := range modelCases() {
-		rates, peaks := map[string][]float64{}, map[string][]float64{}
-		record := func(who string, r stepResult) {
-			rates[who], peaks[who] = append(rates[who], r.Rate), append(peaks[who], r.Peak)
+		for _, precision := range precisions {
+			compareSteps(name, precision)
 		}
-		for range *rounds {
-			for _, who := range ours {
-				var r stepResult
-				check(json.Unmarshal(output(must(os.Executable()),
-					"-cases", name, "-time", duration.String(), fmt.Sprint("-bfloat16=", isBFloat16(who)), "step"), &r))
-				record(who, r)
-			}
-			for _, who := range peers {
-				record(who, peer[stepResult]("models.py", who, dimsOf(name), "--seconds", fmt.Sprint(duration.Seconds()))[0])
-			}
-		}
-
-		cells := []string{name}
-		for _, who := range slices.Concat(ours, peers) {
-			cells = append(cells, fmt.Sprintf("%s (%.0f)", cell(rates[who]), median(peaks[who])))
-		}
-		var leanest []float64
-		fastest := map[bool][]float64{} // by isBFloat16
-		for _, who := range peers {
-			if best := fastest[isBFloat16(who)]; best == nil || median(rates[who]) > median(best) {
-				fastest[isBFloat16(who)] = rates[who]
-			}
-			if leanest == nil || median(peaks[who]) < median(leanest) {
-				leanest = peaks[who]
-			}
-		}
-		row(append(cells, quotient(rates["rope"], fastest[false]), quotient(rates["rope-bf16"], fastest[true]), quotient(peaks["rope"], leanest))...)
 	}
 }
 
-func isBFloat16(who string) bool { return strings.Contains(who, "bf16") }
+// compareSteps prints a row of models. Peers are slow to start, so after the
+// first round only those go on that were near the fastest.
+func compareSteps(name, precision string) {
+	low := precision == "bfloat16"
+	peers := slices.DeleteFunc(chosen(peerList, "torch", "torch-compile", "jax", "torch-bf16", "torch-bf16-compile", "jax-bf16"),
+		func(who string) bool { return strings.Contains(who, "bf16") != low })
+	rates, peaks := results{}, results{}
+	record := func(who string, r stepResult) {
+		log.Printf("%s, %s, %s: %.0f tokens/s, %.0f MiB", name, precision, who, r.Rate, r.Peak)
+		rates.add(who, r.Rate)
+		peaks.add(who, r.Peak)
+	}
+	for round := range *rounds {
+		var ours stepResult
+		check(json.Unmarshal(output(must(os.Executable()), "-cases", name, "-time", duration.String(), fmt.Sprint("-bfloat16=", low), "step"), &ours))
+		record("rope", ours)
+		for _, who := range peers {
+			if round == 0 || median(rates[who]) > 0.9*median(rates[rates.highest(peers)]) {
+				record(who, peer[stepResult]("models.py", who, dimsOf(name), "--seconds", fmt.Sprint(duration.Seconds()))[0])
+			}
+		}
+	}
+	fastest, leanest := rates.highest(peers), peaks.lowest(peers)
+	row(name, precision, cell(rates["rope"]), cell(rates[fastest])+" "+fastest, quotient(rates["rope"], rates[fastest]),
+		cell(peaks["rope"]), cell(peaks[leanest])+" "+leanest, quotient(peaks["rope"], peaks[leanest]))
+}
 
 // step is our side of models, in this process, where it can be profiled.
 func step() {
@@ -118,7 +113,7 @@ func step() {
 			&batch, &seq, &m.layers, &m.heads, &m.keyHeads, &m.headDim, &m.hidden, &m.vocab); err != nil {
 			log.Fatalf("case is %q, must be tiny, small, vocab, long, or sizes such as %s", name, modelSizes["tiny"])
 		}
-		rate := float64(batch*seq) / seconds(trainingStep(m, batch, seq))
+		rate := float64(batch*seq) / seconds(*duration, trainingStep(m, batch, seq))
 		check(json.NewEncoder(os.Stdout).Encode(stepResult{dimsOf(name), math.Round(rate), peakMiB()}))
 	}
 }
@@ -144,20 +139,6 @@ func trainingStep(m *llama, batch, seq int) func() {
 	}
 }
 
-// seconds times a long call as peers/timing.py does: the median of at least
-// three, after two to warm up.
-func seconds(call func()) float64 {
-	call()
-	call()
-	var samples []float64
-	for start := time.Now(); len(samples) < 3 || time.Since(start) < *duration; {
-		t := time.Now()
-		call()
-		samples = append(samples, time.Since(t).Seconds())
-	}
-	return median(samples)
-}
-
 // peakMiB returns the most memory that this process has held. The figure of
 // getrusage would include that of the process that started it.
 func peakMiB() float64 {
@@ -165,18 +146,4 @@ func peakMiB() float64 {
 	var kib float64
 	must(fmt.Sscan(rest, &kib))
 	return math.Round(kib / 1024)
-}
-func cell(samples []float64) string {
-	if len(samples) == 0 {
-		return "-"
-	}
-	return digits(median(samples))
-}
-
-// quotient prints the ratio of two medians, if both were measured.
-func quotient(a, b []float64) string {
-	if len(a) == 0 || len(b) == 0 {
-		return "-"
-	}
-	return ratio(median(a) / median(b))
 }

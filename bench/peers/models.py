@@ -7,15 +7,12 @@ A step is forward, backward, clipping and AdamW on random tokens. The time is a 
 """
 
 import argparse
-import ctypes
 import json
-import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from timing import median_seconds
+from timing import median_seconds, prepare_inductor
 
 
 class Dims(NamedTuple):
@@ -34,9 +31,7 @@ class Dims(NamedTuple):
 
 
 def torch_step(d: Dims, bf16: bool, compiled: bool) -> Callable[[], float]:
-    # In conda builds Inductor does not link Sleef, and then emits scalar code.
-    os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
-    ctypes.CDLL(str(Path(sys.prefix, "lib", "libsleef.so.3")), ctypes.RTLD_GLOBAL)
+    prepare_inductor()
     import torch
     import torch.nn.functional as F
     from torch import Tensor, nn

@@ -1,8 +1,18 @@
-"""Timing of calls that take a millisecond or more."""
+"""What models.py and decode.py share."""
 
+import ctypes
+import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
+
+
+def prepare_inductor() -> None:
+    """In conda builds torch.compile does not link Sleef, and then emits scalar code."""
+    os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
+    ctypes.CDLL(str(Path(sys.prefix, "lib", "libsleef.so.3")), ctypes.RTLD_GLOBAL)
 
 
 def median_seconds(call: Callable[[], object], duration: float) -> float:
