@@ -43,7 +43,7 @@ func GELUTanh(x *gorgonia.Node) (*gorgonia.Node, error) {
 // elements takes the first input of an op that works element by element, and
 // therefore in place. It returns the input's shape.
 func (b *builder) elements(name string, n *gorgonia.Node) []int {
-	b.spec.InPlace, b.spec.GradInPlace = true, true
+	b.spec.InPlace, b.spec.GradInPlace, b.spec.Cheap = true, true, true
 	return b.add(graph.Data(name, n))
 }
 
@@ -65,15 +65,11 @@ func (k swiGLU[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 }
 
 func (swiGLU[T]) backwardBand(j *job[T], b band) {
-	unwanted, s := borrow[T](b.to - b.from)
-	defer s.release()
-	d := [2][]T{unwanted, unwanted}
-	for i, grad := range j.grads {
-		if grad != nil {
-			d[i] = j.part(grad, b)
-		}
-	}
-	vecmath.SwiGLUGrad(d[0], d[1], j.part(j.dy, b), j.part(j.in.Floats(0), b), j.part(j.in.Floats(1), b))
+	dgate, first := j.gradient(0, b)
+	defer first.release()
+	dup, second := j.gradient(1, b)
+	defer second.release()
+	vecmath.SwiGLUGrad(dgate, dup, j.part(j.dy, b), j.part(j.in.Floats(0), b), j.part(j.in.Floats(1), b))
 }
 
 // An activation applies a function to each element of its one input.

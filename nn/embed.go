@@ -21,6 +21,7 @@ func Embed[I *gorgonia.Node | []int](table *gorgonia.Node, ids I) (*gorgonia.Nod
 	b := newBuilder("Embed")
 	tableShape, g := b.activation("table", table)
 	b.require(len(tableShape) > 1, "table has shape %v, must have rows and channels", tableShape)
+	b.spec.GradAdds = true
 	r := indexRange{name: "ids", limit: g.rows}
 	shape := indices(b, r, ids)
 	if len(shape) == 0 {
@@ -57,10 +58,12 @@ func (k *embed[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 	if err := j.readIndices(k.ids, 1); err != nil {
 		return err
 	}
-	j.run(k.table)
+	if !in.Add {
+		j.run(k.table)
+	}
 	for i, id := range j.indices { // on one thread, since ids repeat
-		sum := j.row(grads[0], int(id))
-		vecmath.Add(sum, sum, j.row(dy, i))
+		sum := rowOf(grads[0], int(id), k.table.cols)
+		vecmath.Add(sum, sum, rowOf(dy, i, k.table.cols))
 	}
 	return nil
 }

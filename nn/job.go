@@ -27,9 +27,9 @@ type band struct{ index, from, to int }
 const (
 	// bandElements is about the least work in a band.
 	bandElements = 4096
-	// rowsPerShare is the least height of a band that has partial sums, which
-	// keeps those small beside the matrix.
-	rowsPerShare = 16
+	// rowsPerShare is the least height of a band that has partial sums, and
+	// maxShares the most such bands. That keeps the sums small beside the matrix.
+	rowsPerShare, maxShares = 16, 64
 	// elementsPerNanosecond is roughly the speed of one thread.
 	elementsPerNanosecond = 3
 )
@@ -108,7 +108,7 @@ func (j *job[T]) run(g grid) { j.spread(j.divide(g, 1)) }
 // runSumming is run for a kernel that adds to j.share. It sets each of the sums
 // that is not nil to the total of its shares.
 func (j *job[T]) runSumming(g grid, sums ...[]T) {
-	bands := j.divide(g, rowsPerShare)
+	bands := j.divide(g, max(rowsPerShare, g.rows/maxShares))
 	clear(pool.Resize(&j.shares, len(sums)*bands*g.cols))
 	j.spread(bands)
 	for i, sum := range sums {
@@ -149,6 +149,15 @@ func (j *job[T]) row(data []T, i int) []T { return rowOf(data, i, j.cols) }
 // part returns a band of a matrix as wide as the job's grid.
 func (j *job[T]) part(data []T, b band) []T { return data[b.from*j.cols : b.to*j.cols] }
 
+// gradient returns a band of an input's gradient, or a scratch in its place if
+// that is not wanted.
+func (j *job[T]) gradient(input int, b band) ([]T, scratch[T]) {
+	if j.grads[input] == nil {
+		return borrow[T]((b.to - b.from) * j.cols)
+	}
+	return j.part(j.grads[input], b), scratch[T]{}
+}
+
 var (
 	scratch32 pool.Of[[]float32]
 	scratch64 pool.Of[[]float64]
@@ -166,4 +175,8 @@ func borrow[T dense.Float](n int) ([]T, scratch[T]) {
 	return pool.Resize(buffer, n), scratch[T]{buffer}
 }
 
-func (s scratch[T]) release() { scratchPool[T]().Put(s.buffer) }
+func (s scratch[T]) release() {
+	if s.buffer != nil {
+		scratchPool[T]().Put(s.buffer)
+	}
+}

@@ -29,6 +29,7 @@ func Linear(x, w *gorgonia.Node, opts ...LinearOption) (*gorgonia.Node, error) {
 	b := newBuilder("Linear")
 	shape, g := b.activation("x", x)
 	p := projection{rows: g.rows, in: g.cols, out: b.weight(w, g.cols)}
+	b.spec.GradAdds = true
 	var s linearSettings
 	for i, opt := range opts {
 		if b.require(opt != nil, "option %d is nil, must come from a With function", i); opt != nil {
@@ -45,19 +46,25 @@ func Linear(x, w *gorgonia.Node, opts ...LinearOption) (*gorgonia.Node, error) {
 // A projection is the sizes of y = x·wᵀ.
 type projection struct{ rows, in, out int }
 
+// project computes y.
 func project[T dense.Float](p projection, y, x, w []T, bfloat16 bool) {
 	gemm.Product(gemm.Dense(y, p.rows, p.out), gemm.Dense(x, p.rows, p.in).Plain(), gemm.Dense(w, p.out, p.in).Transposed(),
 		1, gemm.Set, gemm.Precision(bfloat16))
 }
 
-// projectBack computes those of dx and dw that are not nil. The mode is that of dw.
-func projectBack[T dense.Float](p projection, dx, dw, dy, x, w []T, mode gemm.Mode, bfloat16 bool) {
-	d, precision := gemm.Dense(dy, p.rows, p.out), gemm.Precision(bfloat16)
-	if dw != nil {
-		gemm.Product(gemm.Dense(dw, p.out, p.in), d.Transposed(), gemm.Dense(x, p.rows, p.in).Plain(), 1, mode, precision)
-	}
+// inputGradient computes dx, unless that is nil.
+func inputGradient[T dense.Float](p projection, dx, dy, w []T, mode gemm.Mode, bfloat16 bool) {
 	if dx != nil {
-		gemm.Product(gemm.Dense(dx, p.rows, p.in), d.Plain(), gemm.Dense(w, p.out, p.in).Plain(), 1, gemm.Set, precision)
+		gemm.Product(gemm.Dense(dx, p.rows, p.in), gemm.Dense(dy, p.rows, p.out).Plain(), gemm.Dense(w, p.out, p.in).Plain(),
+			1, mode, gemm.Precision(bfloat16))
+	}
+}
+
+// weightGradient computes dw, unless that is nil.
+func weightGradient[T dense.Float](p projection, dw, dy, x []T, mode gemm.Mode, bfloat16 bool) {
+	if dw != nil {
+		gemm.Product(gemm.Dense(dw, p.out, p.in), gemm.Dense(dy, p.rows, p.out).Transposed(), gemm.Dense(x, p.rows, p.in).Plain(),
+			1, mode, gemm.Precision(bfloat16))
 	}
 }
 
@@ -87,7 +94,8 @@ func (k *linear[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 		j.runSumming(grid{k.rows, k.out}, grads[2])
 		j.release()
 	}
-	projectBack(k.projection, grads[0], grads[1], dy, in.Floats(0), in.Floats(1), gemm.Set, in.BFloat16)
+	weightGradient(k.projection, grads[1], dy, in.Floats(0), gemm.Set, in.BFloat16)
+	inputGradient(k.projection, grads[0], dy, in.Floats(1), gemm.Mode(in.Add), in.BFloat16)
 	return nil
 }
 

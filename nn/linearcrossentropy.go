@@ -22,7 +22,7 @@ func LinearCrossEntropy[L *gorgonia.Node | []int](x, w *gorgonia.Node, labels L)
 	shape, g := b.activation("x", x)
 	classes := b.weight(w, g.cols)
 	h := head{g, grid{classes, g.cols}, labelsFor(b, shape, classes, labels)}
-	b.spec.Saved = h.x.size() + h.w.size() + h.workSize()
+	b.spec.Saved, b.spec.GradsEarly = h.workSize(), true
 	return b.build(nil, &headLoss[float32]{h}, &headLoss[float64]{h})
 }
 
@@ -49,21 +49,12 @@ func (h head) chunkRows() int {
 // workSize returns the elements in a chunk's tokens and logits.
 func (h head) workSize() int { return h.chunkRows() * (h.x.cols + h.w.rows) }
 
-// headLoss takes x, w and the labels. Args.Saved holds the gradients of x and w
-// for a dy of 1, and then the space to work in.
+// headLoss takes x, w and the labels. With Args.Saved, which is its space to work
+// in, Forward finds the gradients for a dy of 1.
 type headLoss[T dense.Float] struct{ head }
 
-func (k *headLoss[T]) saved(in graph.Args[T]) (dx, dw, work []T) {
-	if in.Saved == nil {
-		return nil, nil, nil
-	}
-	nx, nw := k.x.size(), k.w.size()
-	return in.Saved[:nx], in.Saved[nx : nx+nw], in.Saved[nx+nw:]
-}
-
 func (k *headLoss[T]) Forward(out []T, in graph.Args[T]) (err error) {
-	dx, dw, work := k.saved(in)
-	out[0], err = k.compute(dx, dw, work, 1, in)
+	out[0], err = k.compute(in.Grad(0), in.Grad(1), in.Saved, 1, in)
 	return err
 }
 
@@ -72,12 +63,11 @@ func (k *headLoss[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 		_, err := k.compute(grads[0], grads[1], nil, dy[0], in)
 		return err
 	}
-	dx, dw, _ := k.saved(in)
-	for i, unit := range [][]T{dx, dw} {
-		if grads[i] != nil {
-			j := forwardJob(rescale[T]{}, grads[i], in)
-			j.dy, j.factor = unit, dy[0]
-			j.runOnce(column(unit))
+	for _, grad := range grads {
+		if dy[0] != 1 {
+			j := forwardJob(rescale[T]{}, grad, in)
+			j.factor = dy[0]
+			j.runOnce(column(grad))
 		}
 	}
 	return nil
@@ -119,10 +109,10 @@ func (k *headLoss[T]) compute(dx, dw, work []T, dy T, in graph.Args[T]) (T, erro
 		j.run(grid{p.rows, p.out})
 		sum += j.totalLoss()
 
-		projectBack(p, nil, dw, logits, tokens, w, mode, in.BFloat16)
+		weightGradient(p, dw, logits, tokens, mode, in.BFloat16)
 		mode = gemm.Add
 		if dx != nil {
-			projectBack(p, tokens, nil, logits, nil, w, mode, in.BFloat16)
+			inputGradient(p, tokens, logits, w, gemm.Set, in.BFloat16)
 			for i, token := range j.picked {
 				copy(rowOf(dx, token, width), rowOf(tokens, i, width))
 			}
@@ -160,9 +150,9 @@ func (k *headLoss[T]) forwardBand(j *job[T], b band) {
 	}
 }
 
-// rescale sets the job's out to its dy times its factor.
+// rescale multiplies the job's out by its factor.
 type rescale[T dense.Float] struct{}
 
 func (rescale[T]) forwardBand(j *job[T], b band) {
-	vecmath.Scale(j.part(j.out, b), j.part(j.dy, b), j.factor)
+	vecmath.Scale(j.part(j.out, b), j.part(j.out, b), j.factor)
 }

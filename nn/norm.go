@@ -35,7 +35,7 @@ func LayerNorm(x, gain, bias *gorgonia.Node, eps float64) (*gorgonia.Node, error
 // groups takes the arguments that the norms share. It returns the shape of x,
 // and x as a matrix with a row for each group.
 func (b *builder) groups(x, gain *gorgonia.Node, eps float64) ([]int, grid) {
-	b.spec.InPlace, b.spec.GradInPlace = true, true
+	b.spec.InPlace, b.spec.GradInPlace, b.spec.GradAdds, b.spec.Cheap = true, true, true, true
 	shape, g := b.activation("x", x)
 	n := b.vector("gain", gain)
 	b.require(g.cols%n == 0, "gain has %d entries, must divide the %d channels of x", n, g.cols)
@@ -43,8 +43,7 @@ func (b *builder) groups(x, gain *gorgonia.Node, eps float64) ([]int, grid) {
 	return shape, grid{g.size() / n, n}
 }
 
-// norm takes x and the gain. A layer norm is the RMS norm of x less its mean,
-// and also takes a bias.
+// norm takes x and the gain. A layer norm also takes a bias.
 type norm[T dense.Float] struct {
 	groups grid
 	eps    float64
@@ -57,17 +56,11 @@ func (k *norm[T]) Forward(out []T, in graph.Args[T]) error {
 }
 
 func (k *norm[T]) forwardBand(j *job[T], b band) {
-	all, gain := j.in.Floats(0), j.in.Floats(1)
-	for i := b.from; i < b.to; i++ {
-		y, x := j.row(j.out, i), j.row(all, i)
-		if !k.layer {
-			vecmath.RMSNorm(y, x, gain, k.eps)
-			continue
-		}
-		vecmath.Center(y, x)
-		vecmath.RMSNorm(y, y, gain, k.eps)
-		vecmath.Add(y, y, j.in.Floats(2))
+	var bias []T
+	if k.layer {
+		bias = j.in.Floats(2)
 	}
+	vecmath.Norm(j.part(j.out, b), j.part(j.in.Floats(0), b), j.in.Floats(1), bias, k.eps)
 }
 
 func (k *norm[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
@@ -78,23 +71,11 @@ func (k *norm[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 }
 
 func (k *norm[T]) backwardBand(j *job[T], b band) {
-	spare, s := borrow[T](2 * j.cols)
-	defer s.release()
-	centered, dx := j.row(spare, 0), j.row(spare, 1)
-	all, gain, dgain := j.in.Floats(0), j.in.Floats(1), j.share(0, b)
-	for i := b.from; i < b.to; i++ {
-		dy, x := j.row(j.dy, i), j.row(all, i)
-		if j.grads[0] != nil {
-			dx = j.row(j.grads[0], i)
-		}
-		if !k.layer {
-			vecmath.RMSNormGrad(dx, dgain, dy, x, gain, k.eps)
-			continue
-		}
-		dbias := j.share(1, b)
-		vecmath.Add(dbias, dbias, dy)
-		vecmath.Center(centered, x)
-		vecmath.RMSNormGrad(dx, dgain, dy, centered, gain, k.eps)
-		vecmath.Center(dx, dx)
+	var dbias []T
+	if k.layer {
+		dbias = j.share(1, b)
 	}
+	dx, s := j.gradient(0, b)
+	defer s.release()
+	vecmath.NormGrad(dx, j.share(0, b), dbias, j.part(j.dy, b), j.part(j.in.Floats(0), b), j.in.Floats(1), k.eps, j.in.Add)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // Split cuts the channels of x into parts of the given widths, which must be
@@ -13,6 +14,7 @@ import (
 func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 	b := newBuilder("Split")
 	shape, g := b.activation("x", x)
+	b.spec.GradAdds = true
 	left := g.cols
 	for _, width := range widths {
 		b.require(width > 0, "widths are %v, must be positive", widths)
@@ -67,8 +69,14 @@ func (k *pad[T]) Forward(out []T, in graph.Args[T]) error {
 }
 
 func (k *pad[T]) forwardBand(j *job[T], b band) {
-	clear(j.part(j.out, b))
 	for i := b.from; i < b.to; i++ {
-		copy(j.row(j.out, i)[k.offset:], rowOf(j.in.Floats(0), i, k.width))
+		row, dy := j.row(j.out, i), rowOf(j.in.Floats(0), i, k.width)
+		if part := row[k.offset:][:k.width]; j.in.Add {
+			vecmath.Add(part, part, dy)
+		} else {
+			clear(row[:k.offset])
+			copy(part, dy)
+			clear(row[k.offset+k.width:])
+		}
 	}
 }

@@ -59,6 +59,12 @@ type Spec struct {
 	InPlace bool
 	// GradInPlace allows grads[0] to be the storage of dy.
 	GradInPlace bool
+	// GradAdds says that the first input's gradient heeds Args.Add.
+	GradAdds bool
+	// Cheap says that the result is better computed twice than held for a gradient.
+	Cheap bool
+	// GradsEarly asks for Args.Grad, and needs some Saved.
+	GradsEarly bool
 	// Saved is the length of Args.Saved.
 	Saved int
 	// ReadsResult asks for Args.Result.
@@ -70,10 +76,22 @@ type Args[T dense.Float] struct {
 	// Saved is storage that Forward fills for Backward, and Result is what Forward
 	// gave. Both are nil unless the machine can keep them and a gradient follows.
 	Saved, Result []T
+	// Add asks for the first input's gradient to be added to what its storage holds.
+	Add bool
 	// BFloat16 asks for matrix products on operands rounded to bfloat16.
 	BFloat16 bool
 
-	in []dense.Numbers
+	in    []dense.Numbers
+	grads [][]byte
+}
+
+// Grad returns to Forward the storage that Backward will get as grads[i], provided
+// that both get Saved. Otherwise it is nil.
+func (a Args[T]) Grad(i int) []T {
+	if i >= len(a.grads) {
+		return nil
+	}
+	return dense.Cast[T](a.grads[i])
 }
 
 // Floats returns input i, which came from [Data], in row-major order.
@@ -120,6 +138,7 @@ func (c *call[T]) op() *op {
 	o := newOp(c.Package, c.Name, dense.Dtype[T](), c.Shape, c.inputs)
 	o.reuse, o.derivative = c.Reuse, c
 	o.Saved, o.ReadsResult = c.Saved*int(o.dtype.Size()), c.ReadsResult
+	o.Cheap, o.GradsEarly = c.Cheap, c.GradsEarly
 	o.compute = func(f *Frame) error { return c.kernel.Forward(dense.Cast[T](f.Out[0]), argsOf[T](f)) }
 	if c.InPlace {
 		o.Overwrites = 0
@@ -131,5 +150,5 @@ func (c *call[T]) op() *op {
 }
 
 func argsOf[T dense.Float](f *Frame) Args[T] {
-	return Args[T]{dense.Cast[T](f.Saved), dense.Cast[T](f.Result), f.BFloat16, f.In}
+	return Args[T]{dense.Cast[T](f.Saved), dense.Cast[T](f.Result), f.Add, f.BFloat16, f.In, f.Grads}
 }

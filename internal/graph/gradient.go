@@ -12,35 +12,31 @@ import (
 
 // A derivative makes the steps that give the gradients of an op's inputs.
 type derivative interface {
-	steps(forward *Step) ([]gradientStep, error)
-}
-
-// A gradientStep has the gradients of some of an op's inputs as its results.
-type gradientStep struct {
-	*op
-	of []int
+	steps(forward *Step) ([]*op, error)
 }
 
 // operandsOf returns what a step reads: the op's operands with dy after them, or
 // in a transposed kernel in place of the first.
-func operandsOf[V any](s gradientStep, operands []V, dy V) []V {
+func operandsOf[V any](s *op, operands []V, dy V) []V {
 	if s.GradientOf == nil {
 		return slices.Concat([]V{dy}, operands[1:])
 	}
 	return slices.Concat(operands, []V{dy})
 }
 
-func (c *call[T]) steps(forward *Step) ([]gradientStep, error) {
+func (c *call[T]) steps(forward *Step) ([]*op, error) {
 	var (
-		steps []gradientStep
+		steps []*op
 		rest  []int
 	)
 	dy := Input{Name: "gradient", Dtype: dense.Dtype[T](), Shape: c.Shape, role: data}
 	for i, in := range c.inputs {
 		if k, ok := c.kernel.(Transposable[T]); ok && i == 0 && in.hasGradient() {
 			t := &call[T]{c.Spec, k.Transposed(), slices.Concat([]Input{dy}, c.inputs[1:])}
-			t.Name, t.Shape = c.Name+"ᵀ", in.Shape
-			steps = append(steps, gradientStep{t.op(), []int{0}})
+			t.Name, t.Shape, t.GradAdds = c.Name+"ᵀ", in.Shape, false
+			o := t.op()
+			o.Of, o.Adds = []int{0}, c.GradAdds
+			steps = append(steps, o)
 		} else if in.hasGradient() {
 			rest = append(rest, i)
 		}
@@ -50,7 +46,7 @@ func (c *call[T]) steps(forward *Step) ([]gradientStep, error) {
 	case forward.Undo != nil || len(rest) > 0 && !differentiable:
 		return nil, fmt.Errorf("%s: %s has no gradient", c.Package, c.Name)
 	case len(rest) > 0:
-		steps = append(steps, gradientStep{c.backward(k, forward, dy, rest), rest})
+		steps = append(steps, c.backward(k, forward, dy, rest))
 	}
 	return steps, nil
 }
@@ -70,7 +66,8 @@ func (c *call[T]) backward(k Differentiable[T], forward *Step, dy Input, wanted 
 		shape = []int{total / int(dy.Dtype.Size())}
 	}
 	o := newOp(c.Package, c.Name+"Grad", dy.Dtype, shape, slices.Concat(c.inputs, []Input{dy}))
-	o.Results, o.GradientOf, o.reuse = results, forward, c.Reuse
+	o.Results, o.Of, o.GradientOf, o.reuse = results, wanted, forward, c.Reuse
+	o.Adds = c.GradAdds && wanted[0] == 0
 	if c.GradInPlace && wanted[0] == 0 {
 		o.Overwrites = len(c.inputs)
 	}
@@ -86,7 +83,7 @@ func (c *call[T]) backward(k Differentiable[T], forward *Step, dy Input, wanted 
 	return o
 }
 
-func (o *op) gradientSteps() ([]gradientStep, error) {
+func (o *op) gradientSteps() ([]*op, error) {
 	if o.derivative == nil {
 		return nil, o.errSecondOrder()
 	}
@@ -121,11 +118,11 @@ func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgon
 	for _, s := range steps {
 		s.isGradient = true
 		all, offset := s.addTo(result.Graph(), operandsOf(s, operands, dy)), 0
-		if len(s.of) == 1 {
-			grads[s.of[0]] = all
+		if len(s.Of) == 1 {
+			grads[s.Of[0]] = all
 			continue
 		}
-		for index, i := range s.of {
+		for index, i := range s.Of {
 			in := o.inputs[i]
 			part := newOp(o.pkg, fmt.Sprintf("%s[%s]", s.name, in.Name), o.dtype, in.Shape,
 				[]Input{{Name: "gradients", Dtype: o.dtype, Shape: s.shape, role: data}})

@@ -17,9 +17,14 @@ type Step struct {
 	// Overwrites is the operand whose storage the first result may take, or -1.
 	Overwrites int
 
-	// Saved and ReadsResult say what a gradient would like of this step's Frame.
-	Saved       int
-	ReadsResult bool
+	// Adds says that the step heeds Frame.Add, and Cheap that it may be run twice.
+	Adds, Cheap bool
+
+	// These say what a gradient would like of this step's Frame.
+	Saved                   int
+	ReadsResult, GradsEarly bool
+	// Of lists the inputs of another step whose gradients the results are.
+	Of []int
 	// GradientOf, if not nil, is the step whose operands start this one's.
 	GradientOf *Step
 	// Undo, if not nil, takes back a run.
@@ -40,6 +45,8 @@ type Frame struct {
 	In            []dense.Numbers // as many as the operands' nodes declare
 	Out           [][]byte        // nil for a result that is not wanted
 	Saved, Result []byte          // see Args
+	Grads         [][]byte        // see Args.Grad
+	Add           bool            // to what the first result's storage holds
 
 	BFloat16   bool
 	Evaluating bool // Gorgonia's evaluation mode

@@ -144,7 +144,7 @@ func (o *op) DoDiff(_ gorgonia.ExecutionContext, operands gorgonia.Nodes, result
 	return nil
 }
 
-func (s gradientStep) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
+func (s *op) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
 	f, err := s.load(values)
 	if err != nil {
 		return err
@@ -155,7 +155,7 @@ func (s gradientStep) addGradients(to gorgonia.Nodes, values []gorgonia.Value) e
 	if err := s.runInto(pool.Resize(packed, bytesIn(s.dtype, s.shape)), f); err != nil {
 		return err
 	}
-	for result, i := range s.of {
+	for result, i := range s.Of {
 		if err := addGradient(to[i], s.dtype, f.Out[result]); err != nil {
 			return fmt.Errorf("%s: %s %w", s.pkg, s.inputs[i].Name, err)
 		}

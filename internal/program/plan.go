@@ -24,9 +24,13 @@ func (p *Program) plan() {
 				born[i] = append(born[i], st.saved)
 			}
 		}
-		for result, s := range st.out {
+		out := st.out
+		if st.gradient != nil {
+			out = slices.Concat(out, st.gradient.out)
+		}
+		for result, s := range out {
 			switch {
-			case s == nil, !st.planned && !st.view:
+			case s == nil, s.buffer != nil, !st.planned && !st.view:
 				continue
 			case st.view:
 				s.buffer = st.in[0].buffer

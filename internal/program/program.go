@@ -65,10 +65,14 @@ type step struct {
 	overwrites []int
 	view       bool
 
+	isSum bool // of two operands of one size
+
 	// For the module's ops.
-	native *graph.Step
-	saved  *buffer
-	result *slot
+	native   *graph.Step
+	saved    *buffer
+	result   *slot
+	gradient *step // whose results it starts on
+	adds     bool  // its first result to its last operand
 }
 
 // A read is a gorgonia.Read.
@@ -100,6 +104,8 @@ func New(nodes, keep gorgonia.Nodes) (*Program, error) {
 		s.kept = s.kept || len(s.shape) == 0 || !isRead[s.node]
 	}
 	c.findGradients()
+	c.foldSums()
+	c.repeatCheapSteps()
 	c.plan()
 	return c.Program, nil
 }
@@ -173,15 +179,25 @@ func (c *compiler) compileNative(st *step) bool {
 		st.overwrites = []int{native.Overwrites}
 	}
 	if forward := c.stepOf[native.GradientOf]; forward != nil && slices.Equal(forward.in, st.in[:len(forward.in)]) {
-		if forward.saved == nil && forward.native.Saved > 0 {
-			forward.saved = &buffer{size: forward.native.Saved}
-		}
-		st.saved = forward.saved
-		if forward.native.ReadsResult {
-			st.result = forward.out[0]
-		}
+		st.follow(forward)
 	}
 	return true
+}
+
+// follow gives a gradient's step what the forward step can leave for it.
+func (st *step) follow(forward *step) {
+	if forward.native.ReadsResult {
+		st.result = forward.out[0]
+	}
+	if forward.gradient != nil { // another has taken it
+		return
+	}
+	if forward.saved == nil && forward.native.Saved > 0 {
+		forward.saved = &buffer{size: forward.native.Saved}
+	}
+	if st.saved = forward.saved; forward.native.GradsEarly {
+		forward.gradient = st
+	}
 }
 
 func blame(n *gorgonia.Node, err error) error { return fmt.Errorf("node %s: %w", n.Name(), err) }

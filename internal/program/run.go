@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // ErrNoValue is the cause of a failed run when an input has no value.
@@ -34,6 +35,7 @@ func (p *Program) Run() error {
 	f := &p.Frame
 	clear(f.In[:cap(f.In)])
 	clear(f.Out[:cap(f.Out)])
+	clear(f.Grads[:cap(f.Grads)])
 	f.Saved, f.Result, p.scratch = nil, nil, nil
 	if a != nil {
 		a.giveBack()
@@ -154,6 +156,17 @@ func runNative(p *Program, st *step) error {
 	}
 	if f.Saved, f.Result = p.bytes(st.saved), nil; st.result != nil {
 		f.Result = st.result.data.Bytes()
+	}
+	if f.Grads = f.Grads[:0]; st.gradient != nil {
+		clear(pool.Resize(&f.Grads, len(st.in)))
+		for result, s := range st.gradient.out {
+			if s != nil {
+				f.Grads[st.gradient.native.Of[result]] = p.bytes(s.buffer)
+			}
+		}
+	}
+	if f.Add = st.adds; f.Add {
+		p.pass(st, f.In[len(f.In)-1].Bytes())
 	}
 	return st.native.Run(f)
 }

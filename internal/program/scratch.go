@@ -59,5 +59,6 @@ func (a *arena) giveBack() {
 
 func alignedBytes(size int) []byte {
 	bytes := make([]byte, size+alignment)
+	preferHugePages(bytes)
 	return bytes[-dense.Address(bytes)%alignment:][:size]
 }

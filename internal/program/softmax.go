@@ -97,4 +97,3 @@ func eachRow[T dense.Float](s softmax, dstBytes, aBytes, bBytes []byte, do func(
 		}
 	}
 }
-

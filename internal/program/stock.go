@@ -27,6 +27,7 @@ func (st *step) compileStock() {
 		run, st.view, st.overwrites = runReshape, true, []int{0}
 	case kind == "elemBinOp" && large && floats && strings.ContainsAny(op.String(), "+⊙") && st.in[0].size() == st.in[1].size():
 		run, st.overwrites = forFloats(out, newZip[float32], newZip[float64])(st).run, []int{0, 1}
+		st.isSum = strings.HasPrefix(op.String(), "+")
 	case kind == "sumOp" && floats && reductionOf(kind, fields).isOneRun(st):
 		run = forFloats(out, newSum[float32], newSum[float64])(st, reductionOf(kind, fields).axes).run
 	case kind == "repeatOp" && floats && large:

@@ -8,7 +8,6 @@ type AdamStep struct {
 
 	GradScale float64 // multiplies each gradient first, as clipping does
 	Step      int     // counts from 1
-	ClearGrad bool    // leave the gradient 0
 }
 
 // AdamW updates weights and the moving averages of their gradients and squared
@@ -21,9 +20,6 @@ func AdamW[T Float](w, mean, variance, grad []T, s AdamStep) {
 	for at := 0; at < len(w); at += bandSize {
 		active[T]().adamW(band(w, at), band(mean, at), band(variance, at), band(grad, at),
 			T(s.GradScale), T(1-s.Beta1), T(1-s.Beta2), T(1-s.Rate*s.Decay), T(size), T(s.Epsilon*root))
-		if s.ClearGrad {
-			clear(band(grad, at))
-		}
 	}
 }
 

@@ -2,11 +2,6 @@ package vecmath
 
 import "math"
 
-// Exp sets dst[i] to e to the power src[i]. dst may be src. In float32 the
-// result is within 2 ulp, except that it may be 0 where it would be less than
-// 2e-38.
-func Exp[T Float](dst, src []T) { mapBands(active[T]().exp, dst, src) }
-
 // Max returns the largest element of x, or -Inf if there is none. If x holds a
 // NaN, the result is either NaN or the largest of the others.
 func Max[T Float](x []T) T {
@@ -18,7 +13,8 @@ func Max[T Float](x []T) T {
 }
 
 // ExpSum sets dst[i] to e to the power src[i] - top, and returns their sum. No
-// element may exceed top. dst may be src.
+// element may exceed top. dst may be src. In float32 an exponential is within
+// 2 ulp, except that it may be 0 where it would be less than 2e-38.
 func ExpSum[T Float](dst, src []T, top T) float64 {
 	mustMatch(dst, src)
 	var sum float64
@@ -26,11 +22,6 @@ func ExpSum[T Float](dst, src []T, top T) float64 {
 		sum += float64(active[T]().expSum(band(dst, at), band(src, at), top))
 	}
 	return sum
-}
-
-// Softmax replaces x with its softmax, or with zeros if it is all -Inf.
-func Softmax[T Float](x []T) {
-	Scale(x, x, normalizer(T(ExpSum(x, x, max(Max(x), lowest[T]())))))
 }
 
 // normalizer returns the factor that takes a sum of exponentials to 1. The sum
@@ -49,12 +40,6 @@ func lowest[T Float]() T {
 		least = -math.MaxFloat32
 	}
 	return T(least)
-}
-
-func expGeneric[T Float](dst, src []T) {
-	for i, x := range src {
-		dst[i] = T(math.Exp(float64(x)))
-	}
 }
 
 func maxGeneric[T Float](x []T) T {

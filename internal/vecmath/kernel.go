@@ -17,7 +17,6 @@ type kernels[T Float] struct {
 	drop  func(dst, src []T, factor T, counter, key, threshold uint32)
 	adamW func(w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T)
 
-	exp    func(dst, src []T)
 	max    func(x []T) T
 	expSum func(dst, src []T, top T) T
 
@@ -26,11 +25,9 @@ type kernels[T Float] struct {
 	gelu, geluTanh         func(dst, src []T)
 	geluGrad, geluTanhGrad func(dx, dy, x []T)
 
-	sum, sumSquares func(x []T) float64
-	shift           func(dst, src []T, high, low T)
-	norm            func(dst, x, gain []T, scale T)
-	gainGrad        func(dgain, dy, x, gain []T, scale T) T
-	normGrad        func(dx, dy, x, gain []T, scale, along T)
+	sum, sumSquares            func(x []T) float64
+	rmsNorm, layerNorm         func(dst, x, gain, bias []T, rows int, width, eps float64)
+	rmsNormGrad, layerNormGrad func(dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64)
 
 	maskMax       func(top, x []T, visible []uint32)
 	expSumColumns func(sum, x, top []T)
@@ -54,7 +51,6 @@ func generic[T Float]() *kernels[T] {
 		drop:  dropGeneric[T],
 		adamW: adamWGeneric[T],
 
-		exp:    expGeneric[T],
 		max:    maxGeneric[T],
 		expSum: expSumGeneric[T],
 
@@ -65,12 +61,12 @@ func generic[T Float]() *kernels[T] {
 		geluTanh:     gated[T](nearNormal),
 		geluTanhGrad: gatedGrad[T](nearNormal),
 
-		sum:        sumGeneric[T],
-		sumSquares: sumSquaresGeneric[T],
-		shift:      shiftGeneric[T],
-		norm:       normGeneric[T],
-		gainGrad:   gainGradGeneric[T],
-		normGrad:   normGradGeneric[T],
+		sum:           sumGeneric[T],
+		sumSquares:    sumSquaresGeneric[T],
+		rmsNorm:       normGeneric[T],
+		layerNorm:     normGeneric[T],
+		rmsNormGrad:   normGradGeneric[T],
+		layerNormGrad: normGradGeneric[T],
 
 		maskMax:       maskMaxGeneric[T],
 		expSumColumns: expSumColumnsGeneric[T],

@@ -24,15 +24,14 @@ var assembly = map[isa.Set]*kernels[float32]{
 		add:           addAVX2,
 		mul:           mulAVX2,
 		scale:         scaleAVX2,
-		exp:           expAVX2,
 		max:           maxAVX2,
 		expSum:        expSumAVX2,
 		sum:           sumAVX2,
 		sumSquares:    sumSquaresAVX2,
-		shift:         shiftAVX2,
-		norm:          normAVX2,
-		gainGrad:      gainGradAVX2,
-		normGrad:      normGradAVX2,
+		rmsNorm:       rmsNormAVX2,
+		layerNorm:     layerNormAVX2,
+		rmsNormGrad:   rmsNormGradAVX2,
+		layerNormGrad: layerNormGradAVX2,
 		dots:          dotsAVX2,
 		mix:           mixAVX2,
 		widen:         widenAVX2,
@@ -56,15 +55,14 @@ var assembly = map[isa.Set]*kernels[float32]{
 		add:           addAVX512,
 		mul:           mulAVX512,
 		scale:         scaleAVX512,
-		exp:           expAVX512,
 		max:           maxAVX512,
 		expSum:        expSumAVX512,
 		sum:           sumAVX512,
 		sumSquares:    sumSquaresAVX512,
-		shift:         shiftAVX512,
-		norm:          normAVX512,
-		gainGrad:      gainGradAVX512,
-		normGrad:      normGradAVX512,
+		rmsNorm:       rmsNormAVX512,
+		layerNorm:     layerNormAVX512,
+		rmsNormGrad:   rmsNormGradAVX512,
+		layerNormGrad: layerNormGradAVX512,
 		dots:          dotsAVX512,
 		mix:           mixAVX512,
 		widen:         widenAVX512,
@@ -122,9 +120,6 @@ func mulAVX2(dst, a, b []float32)
 func scaleAVX2(dst, src []float32, factor float32)
 
 //go:noescape
-func expAVX2(dst, src []float32)
-
-//go:noescape
 func maxAVX2(x []float32) float32
 
 //go:noescape
@@ -137,16 +132,16 @@ func sumAVX2(x []float32) float64
 func sumSquaresAVX2(x []float32) float64
 
 //go:noescape
-func shiftAVX2(dst, src []float32, high, low float32)
+func rmsNormAVX2(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func normAVX2(dst, x, gain []float32, scale float32)
+func layerNormAVX2(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func gainGradAVX2(dgain, dy, x, gain []float32, scale float32) float32
+func rmsNormGradAVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func normGradAVX2(dx, dy, x, gain []float32, scale, along float32)
+func layerNormGradAVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
 func dotsAVX2(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
@@ -212,9 +207,6 @@ func mulAVX512(dst, a, b []float32)
 func scaleAVX512(dst, src []float32, factor float32)
 
 //go:noescape
-func expAVX512(dst, src []float32)
-
-//go:noescape
 func maxAVX512(x []float32) float32
 
 //go:noescape
@@ -227,16 +219,16 @@ func sumAVX512(x []float32) float64
 func sumSquaresAVX512(x []float32) float64
 
 //go:noescape
-func shiftAVX512(dst, src []float32, high, low float32)
+func rmsNormAVX512(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func normAVX512(dst, x, gain []float32, scale float32)
+func layerNormAVX512(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func gainGradAVX512(dgain, dy, x, gain []float32, scale float32) float32
+func rmsNormGradAVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func normGradAVX512(dx, dy, x, gain []float32, scale, along float32)
+func layerNormGradAVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
 func dotsAVX512(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)

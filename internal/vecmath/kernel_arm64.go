@@ -24,15 +24,14 @@ var assembly = map[isa.Set]*kernels[float32]{
 		add:           addNEON,
 		mul:           mulNEON,
 		scale:         scaleNEON,
-		exp:           expNEON,
 		max:           maxNEON,
 		expSum:        expSumNEON,
 		sum:           sumNEON,
 		sumSquares:    sumSquaresNEON,
-		shift:         shiftNEON,
-		norm:          normNEON,
-		gainGrad:      gainGradNEON,
-		normGrad:      normGradNEON,
+		rmsNorm:       rmsNormNEON,
+		layerNorm:     layerNormNEON,
+		rmsNormGrad:   rmsNormGradNEON,
+		layerNormGrad: layerNormGradNEON,
 		dots:          dotsNEON,
 		mix:           mixNEON,
 		widen:         widenNEON,
@@ -90,9 +89,6 @@ func mulNEON(dst, a, b []float32)
 func scaleNEON(dst, src []float32, factor float32)
 
 //go:noescape
-func expNEON(dst, src []float32)
-
-//go:noescape
 func maxNEON(x []float32) float32
 
 //go:noescape
@@ -105,16 +101,16 @@ func sumNEON(x []float32) float64
 func sumSquaresNEON(x []float32) float64
 
 //go:noescape
-func shiftNEON(dst, src []float32, high, low float32)
+func rmsNormNEON(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func normNEON(dst, x, gain []float32, scale float32)
+func layerNormNEON(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func gainGradNEON(dgain, dy, x, gain []float32, scale float32) float32
+func rmsNormGradNEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func normGradNEON(dx, dy, x, gain []float32, scale, along float32)
+func layerNormGradNEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
 func dotsNEON(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)

@@ -30,7 +30,6 @@ func calls[T Float]() []call[T] {
 		{"Add", 3, true, func(s [][]T) { Add(s[0], s[1], s[2]) }},
 		{"Mul", 3, true, func(s [][]T) { Mul(s[0], s[1], s[2]) }},
 		{"Scale", 2, true, func(s [][]T) { Scale(s[0], s[1], 0.3) }},
-		{"Exp", 2, true, func(s [][]T) { Exp(s[0], s[1]) }},
 		{"SwiGLU", 3, true, func(s [][]T) { SwiGLU(s[0], s[1], s[2]) }},
 		{"SwiGLUGrad", 5, true, func(s [][]T) { SwiGLUGrad(s[0], s[2], s[1], s[3], s[4]) }},
 		{"GELU", 2, true, func(s [][]T) { GELU(s[0], s[1]) }},
@@ -39,9 +38,10 @@ func calls[T Float]() []call[T] {
 		{"GELUTanhGrad", 3, true, func(s [][]T) { GELUTanhGrad(s[0], s[1], s[2]) }},
 		{"Drop", 2, false, func(s [][]T) { Drop(s[0], s[1], NewMask(0.3, 5), 1<<32-50) }},
 		{"ExpSum", 2, false, func(s [][]T) { first(s[0], ExpSum(s[0], s[1], 6)) }},
-		{"Center", 2, false, func(s [][]T) { Center(s[0], s[1]) }},
-		{"RMSNorm", 3, false, func(s [][]T) { RMSNorm(s[0], s[1], s[2], 0.1) }},
-		{"RMSNormGrad", 5, false, func(s [][]T) { RMSNormGrad(s[0], s[2], s[1], s[3], s[4], 0.1) }},
+		{"RMSNorm", 3, false, func(s [][]T) { Norm(s[0], s[1], s[2], nil, 0.1) }},
+		{"LayerNorm", 4, false, func(s [][]T) { Norm(s[0], s[1], s[2], s[3], 0.1) }},
+		{"RMSNormGrad", 5, false, func(s [][]T) { NormGrad(s[0], s[2], nil, s[1], s[3], s[4], 0.1, false) }},
+		{"LayerNormGrad", 6, false, func(s [][]T) { NormGrad(s[0], s[2], s[5], s[1], s[3], s[4], 0.1, false) }},
 		{"Max", 1, false, func(s [][]T) { first(s[0], float64(Max(s[0]))) }},
 		{"SumSquares", 1, false, func(s [][]T) { first(s[0], SumSquares(s[0])) }},
 		{"AdamW", 4, false, func(s [][]T) {
@@ -216,6 +216,32 @@ func TestActivationsOfExtremes(t *testing.T) {
 	})
 }
 
+func TestNormsTakeManyRowsAndAddToAGradient(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		for _, width := range []int{1, 16, 83} {
+			for _, layer := range []bool{false, true} {
+				all, weights := operands(rng, 4, (bandSize/width+2)*width), operands(rng, 4, width)
+				if !layer {
+					weights[2], weights[3] = nil, nil
+				}
+				want, wantWeights := converted[float32](all), converted[float32](weights)
+				Norm(all[0], all[1], weights[0], weights[2], 0.1)
+				NormGrad(all[2], weights[1], weights[3], all[3], all[1], weights[0], 0.1, true)
+
+				dx := make([]float32, width)
+				for at := 0; at < len(all[0]); at += width {
+					row := func(i int) []float32 { return want[i][at : at+width] }
+					Norm(row(0), row(1), weights[0], weights[2], 0.1)
+					NormGrad(dx, wantWeights[1], wantWeights[3], row(3), row(1), weights[0], 0.1, false)
+					Add(row(2), row(2), dx)
+				}
+				require.Equal(t, want, all)
+				require.Equal(t, wantWeights, weights)
+			}
+		}
+	})
+}
+
 func TestSumSquaresNeitherOverflowsNorUnderflows(t *testing.T) {
 	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
 		for _, v := range []float32{math.MaxFloat32, 0.1, math.SmallestNonzeroFloat32} {
@@ -232,7 +258,7 @@ func TestAdamWEqualsTheFormula(t *testing.T) {
 		const n = 83
 		w, mean, variance := operands(rng, 1, n)[0], make([]float32, n), make([]float32, n)
 		plain := converted[float64]([][]float32{w, mean, variance})
-		s := AdamStep{Rate: 0.01, Beta1: 0.9, Beta2: 0.95, Epsilon: 0.001, Decay: 0.3, GradScale: 0.5, ClearGrad: true}
+		s := AdamStep{Rate: 0.01, Beta1: 0.9, Beta2: 0.95, Epsilon: 0.001, Decay: 0.3, GradScale: 0.5}
 		for s.Step = 1; s.Step <= 5; s.Step++ {
 			grad, steps := operands(rng, 1, n)[0], float64(s.Step)
 			for i := range grad {
@@ -242,7 +268,6 @@ func TestAdamWEqualsTheFormula(t *testing.T) {
 				plain[0][i], plain[1][i], plain[2][i] = plain[0][i]-s.Rate*(s.Decay*plain[0][i]+change), m, v
 			}
 			AdamW(w, mean, variance, grad, s)
-			require.Equal(t, make([]float32, n), grad)
 			for i, want := range plain[0] {
 				near(t, want, w[i], 2*steps*epsilon*max(1, math.Abs(want)))
 			}

@@ -13,45 +13,48 @@ func total[T Float](kernel func(x []T) float64, x []T) (sum float64) {
 	return sum
 }
 
-// Center sets dst to src less its mean. dst may be src.
-func Center[T Float](dst, src []T) {
-	mustMatch(dst, src)
-	k := active[T]()
-	// In two parts, a mean that dwarfs the spread keeps its digits.
-	mean := total(k.sum, src) / float64(len(src))
-	high := T(mean)
-	for at := 0; at < len(dst); at += bandSize {
-		k.shift(band(dst, at), band(src, at), high, T(mean-float64(high)))
+// Norm sets each row of dst, as long as gain, to gain · x / √(mean(x²) + eps).
+// With a bias it is a layer norm: each row of x first loses its mean, and the
+// bias is added last. The means are taken in float64. dst may be x.
+func Norm[T Float](dst, x, gain, bias []T, eps float64) {
+	mustMatch(dst, x)
+	kernel, width := active[T]().rmsNorm, len(gain)
+	if bias != nil {
+		mustMatch(gain, bias)
+		kernel = active[T]().layerNorm
+	}
+	for at, rows := 0, 0; at < len(x); at += rows * width {
+		rows = wholeRows(x[at:], width)
+		kernel(dst[at:], x[at:], gain, bias, rows, float64(width), eps)
 	}
 }
 
-// RMSNorm sets dst[i] to gain[i] · x[i] / √(mean(x²) + eps). dst may be x.
-func RMSNorm[T Float](dst, x, gain []T, eps float64) {
-	mustMatch(dst, x, gain)
-	scale := inverseRMS(x, eps)
-	for at := 0; at < len(dst); at += bandSize {
-		active[T]().norm(band(dst, at), band(x, at), band(gain, at), scale)
+// NormGrad takes dy, the gradient of the result of Norm. It adds to the gradients
+// of the gain and, for a layer norm, the bias. It sets dx to that of x, or adds it
+// if add is true. dx may be dy.
+func NormGrad[T Float](dx, dgain, dbias, dy, x, gain []T, eps float64, add bool) {
+	mustMatch(dx, dy, x)
+	mustMatch(dgain, gain)
+	kernel, width, adds := active[T]().rmsNormGrad, len(gain), 0
+	if dbias != nil {
+		mustMatch(gain, dbias)
+		kernel = active[T]().layerNormGrad
+	}
+	if add {
+		adds = 1
+	}
+	for at, rows := 0, 0; at < len(x); at += rows * width {
+		rows = wholeRows(x[at:], width)
+		kernel(dx[at:], dgain, dbias, dy[at:], x[at:], gain, rows, adds, float64(width), eps)
 	}
 }
 
-// RMSNormGrad takes dy, the gradient of the result of RMSNorm. It sets dx to the
-// gradient of x, and adds that of gain to dgain. dx may be dy.
-func RMSNormGrad[T Float](dx, dgain, dy, x, gain []T, eps float64) {
-	mustMatch(dx, dgain, dy, x, gain)
-	k, scale := active[T](), inverseRMS(x, eps)
-	// The length of x has no effect on the result, so dx loses its part along x.
-	var along T
-	for at := 0; at < len(x); at += bandSize {
-		along += k.gainGrad(band(dgain, at), band(dy, at), band(x, at), band(gain, at), scale)
+// wholeRows returns how many rows of x one kernel call takes.
+func wholeRows[T Float](x []T, width int) int {
+	if len(x)%width != 0 {
+		panic("vecmath: lengths differ")
 	}
-	for at := 0; at < len(x); at += bandSize {
-		k.normGrad(band(dx, at), band(dy, at), band(x, at), band(gain, at), scale, along/T(len(x)))
-	}
-}
-
-func inverseRMS[T Float](x []T, eps float64) T {
-	n := float64(len(x))
-	return T(math.Sqrt(n / (SumSquares(x) + n*eps)))
+	return max(1, min(len(x), bandSize)/width)
 }
 
 func sumGeneric[T Float](x []T) (sum float64) {
@@ -68,29 +71,50 @@ func sumSquaresGeneric[T Float](x []T) (sum float64) {
 	return sum
 }
 
-func shiftGeneric[T Float](dst, src []T, high, low T) {
-	for i, x := range src {
-		dst[i] = x - high - low
+// moments returns what takes an element of a row to its unit, (x - center)·scale.
+func moments[T Float](row []T, layer bool, eps float64) (center, scale float64) {
+	if layer {
+		center = sumGeneric(row) / float64(len(row))
+	}
+	var squares float64
+	for _, v := range row {
+		squares += (float64(v) - center) * (float64(v) - center)
+	}
+	return center, 1 / math.Sqrt(squares/float64(len(row))+eps)
+}
+
+func normGeneric[T Float](dst, x, gain, bias []T, rows int, _, eps float64) {
+	for ; rows > 0; rows, dst, x = rows-1, dst[len(gain):], x[len(gain):] {
+		center, scale := moments(x[:len(gain)], bias != nil, eps)
+		for i, g := range gain {
+			if dst[i] = T((float64(x[i])-center)*scale) * g; bias != nil {
+				dst[i] += bias[i]
+			}
+		}
 	}
 }
 
-func normGeneric[T Float](dst, x, gain []T, scale T) {
-	for i := range dst {
-		dst[i] = x[i] * scale * gain[i]
-	}
-}
-
-func gainGradGeneric[T Float](dgain, dy, x, gain []T, scale T) (sum T) {
-	for i := range dgain {
-		share := x[i] * scale * dy[i]
-		dgain[i] += share
-		sum += share * gain[i]
-	}
-	return sum
-}
-
-func normGradGeneric[T Float](dx, dy, x, gain []T, scale, along T) {
-	for i := range dx {
-		dx[i] = (dy[i]*gain[i] - x[i]*scale*along) * scale
+func normGradGeneric[T Float](dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64) {
+	for n := len(gain); rows > 0; rows, dx, dy, x = rows-1, dx[n:], dy[n:], x[n:] {
+		center, scale := moments(x[:n], dbias != nil, eps)
+		// The length of a row has no effect on the result, nor in a layer norm has
+		// its mean, so the gradient loses its parts along those.
+		var along, mean float64
+		for i, g := range gain {
+			share := (float64(x[i]) - center) * scale * float64(dy[i])
+			dgain[i] += T(share)
+			if along += share * float64(g); dbias != nil {
+				dbias[i] += dy[i]
+				mean += float64(dy[i] * g)
+			}
+		}
+		along, mean = along/width, mean/width
+		for i, g := range gain {
+			d := T((float64(dy[i]*g) - (float64(x[i])-center)*scale*along - mean) * scale)
+			if add == 1 {
+				d += dx[i]
+			}
+			dx[i] = d
+		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
@@ -52,10 +51,10 @@ func TestExpIsAccurate(t *testing.T) {
 	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
 		src := make([]float32, 200_003)
 		for i := range src {
-			src[i] = -86.8 + (86.8+88.72)*rng.Float32()
+			src[i] = -86.8 * rng.Float32()
 		}
 		dst := make([]float32, len(src))
-		Exp(dst, src)
+		ExpSum(dst, src, 0)
 		for i, x := range src {
 			want := math.Exp(float64(x))
 			near(t, want, dst[i], epsilon*want)
@@ -65,24 +64,10 @@ func TestExpIsAccurate(t *testing.T) {
 
 func TestExpOfExtremes(t *testing.T) {
 	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
-		x := []float32{nan, 0, -inf, -1e30, -105, 88.73, 89.5, 1e30, inf}
-		Exp(x, x)
+		x := []float32{nan, 0, -inf, -1e30, -105}
+		ExpSum(x, x, 0)
 		assert.True(t, math.IsNaN(float64(x[0])))
-		assert.Equal(t, []float32{1, 0, 0, 0, inf, inf, inf, inf}, x[1:])
-	})
-}
-
-func TestExpAtEveryLength(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		for n := range 3*Columns + 2 {
-			src, dst := guarded(t, rng, n, 1), guarded(t, rng, n, 1)
-			Exp(dst, src)
-			for i, x := range src {
-				near(t, math.Exp(float64(x)), dst[i], epsilon*float64(dst[i]))
-			}
-			Exp(src, src)
-			require.Equal(t, dst, src)
-		}
+		assert.Equal(t, []float32{1, 0, 0, 0}, x[1:])
 	})
 }
 
@@ -97,24 +82,6 @@ func softmax(x []float32) []float64 {
 		p[i] /= sum
 	}
 	return p
-}
-
-func TestSoftmax(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		for _, n := range []int{0, 1, 2, 31, 32, 33, 96, 1000, maxRows*Columns + 70} {
-			for _, spread := range []float64{1, 100} {
-				x := guarded(t, rng, n, spread)
-				want := softmax(x)
-				Softmax(x)
-				for i := range x {
-					near(t, want[i], x[i], 2*epsilon)
-				}
-			}
-		}
-		x := []float32{-inf, -inf}
-		Softmax(x)
-		assert.Equal(t, []float32{0, 0}, x)
-	})
 }
 
 func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
@@ -161,8 +128,6 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 		for _, edge := range []guard.Edge{guard.Start, guard.End} {
 			const n = 2 * Columns
 			x, y := guard.Clone(t, make([]float32, n), edge), guard.Clone(t, make([]float32, n), edge)
-			Exp(y, x)
-			Softmax(x)
 			SoftmaxColumns(x, []uint32{math.MaxUint32, math.MaxUint32}, Columns, new(Norms[float32]))
 			SoftmaxColumnsGrad(y, x)
 			assert.Equal(t, slices.Repeat([]float32{0.5}, n), x)
@@ -173,14 +138,6 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 
 func TestShortSlicesPanicBeforeAKernelRuns(t *testing.T) {
 	x := make([]float32, 2*Columns)
-	assert.Panics(t, func() { Exp(x[:Columns], x) })
 	assert.Panics(t, func() { SoftmaxColumns(x[:Columns], make([]uint32, 2), Columns, new(Norms[float32])) })
 	assert.Panics(t, func() { SoftmaxColumnsGrad(x[:Columns], x) })
-}
-
-func BenchmarkExp(b *testing.B) {
-	dst, src := make([]float32, 4096), make([]float32, 4096)
-	for b.Loop() {
-		Exp(dst, src)
-	}
 }

@@ -69,8 +69,8 @@ func (k *Builder) ShiftLeft(a Vec, n int) Vec { return k.apply(shiftLeft, []Vec{
 // ShiftRight returns a >> n for lanes of uint32.
 func (k *Builder) ShiftRight(a Vec, n int) Vec { return k.apply(shiftRight, []Vec{a}, n) }
 
-// Reduce combines all the lanes of v, with a method such as k.Add, into the
-// first lane of the result.
+// Reduce combines all the lanes of v, with a method such as k.Add, into
+// every lane of the result.
 func (k *Builder) Reduce(v Vec, combine func(a, b Vec) Vec) Vec {
 	return k.reduce(v, combine, laneBytes)
 }
@@ -84,31 +84,3 @@ func (k *Builder) reduce(v Vec, combine func(a, b Vec) Vec, elementBytes int) Ve
 	}
 	return v
 }
-
-// A Total is a running sum in float64.
-type Total struct {
-	k    *Builder
-	sums Vec
-}
-
-// Total returns a sum of 0.
-func (k *Builder) Total() Total { return Total{k, k.Var(k.Bits(0))} }
-
-// Add adds the elements that Load returned.
-func (t Total) Add(loaded Vec) {
-	low, high := t.k.apply(widenLow, []Vec{loaded}), t.k.apply(widenHigh, []Vec{loaded})
-	t.k.assign(t.sums, t.add(t.sums, t.add(low, high)))
-}
-
-// AddSquares adds the squares of the elements that Load returned.
-func (t Total) AddSquares(loaded Vec) {
-	for _, widen := range []op{widenLow, widenHigh} {
-		half := t.k.apply(widen, []Vec{loaded})
-		t.k.assign(t.sums, t.k.apply(mulAdd64, []Vec{half, half, t.sums}))
-	}
-}
-
-// Return makes the sum the kernel's result.
-func (t Total) Return() { t.k.setResult(result64, t.k.reduce(t.sums, t.add, 2*laneBytes)) }
-
-func (t Total) add(a, b Vec) Vec { return t.k.apply(add64, []Vec{a, b}) }

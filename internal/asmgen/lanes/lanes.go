@@ -95,9 +95,14 @@ func (k *Builder) Var(v Vec) Vec {
 // element in this step keep their old value.
 func (k *Builder) Set(variable, v Vec) {
 	if k.single {
-		v = k.IfNegative(k.Table(func(lane int) uint32 { return signIf(lane == 0) }), v, variable)
+		v = k.firstLane(v, variable)
 	}
 	k.assign(variable, v)
+}
+
+// firstLane returns the first lane of v, followed by the other lanes of rest.
+func (k *Builder) firstLane(v, rest Vec) Vec {
+	return k.IfNegative(k.Table(func(lane int) uint32 { return signIf(lane == 0) }), v, rest)
 }
 
 func signIf(set bool) uint32 {

@@ -44,6 +44,14 @@ func (k *Builder) Rows(columns int, body func(), matrices ...Slice) {
 // Advance moves s by n elements.
 func (k *Builder) Advance(s Slice, n int) { k.increase(s.address, n*laneBytes) }
 
+// When emits body, to be skipped unless an int argument has the given value.
+func (k *Builder) When(name string, value int, body func()) {
+	skip := k.newLabel("other")
+	k.control(jumpUnlessEqual, k.Word(name).value, value, skip)
+	body()
+	k.control(label, nil, skip)
+}
+
 // UnlessAllSet emits body, to be skipped if the element that s is at has every
 // bit set. Only variables carry values out of it.
 func (k *Builder) UnlessAllSet(s Slice, body func()) {

@@ -17,10 +17,7 @@ func (k *Builder) Registers() int { return len(k.vectors) }
 func (k *Builder) Cases(name string, first, last int, body func(value int)) {
 	k.width = 1
 	for value := first; value <= last; value++ {
-		skip := k.newLabel("other")
-		k.control(jumpUnlessEqual, k.Word(name).value, value, skip)
-		body(value)
-		k.control(label, nil, skip)
+		k.When(name, value, func() { body(value) })
 	}
 }
 

@@ -64,6 +64,10 @@ const (
 	widenHigh
 	add64
 	mulAdd64
+	subScalar // of the first float64
+	divScalar
+	sqrtScalar
+	narrow // the first float64, as a float32 in every lane
 	down32 // the first 32 bytes of the result are the second 32 of the operand
 	down16
 	down8
@@ -88,6 +92,7 @@ const (
 	splatAt
 	splat
 	splatArg
+	loadScalar
 	splatConstant
 	loadConstant
 	result32

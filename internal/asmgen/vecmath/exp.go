@@ -7,18 +7,15 @@ import (
 )
 
 var expKernels = []lanes.Kernel{
-	kernel("exp", "(dst, src []float32)", mapping(func(k *lanes.Builder, x lanes.Vec) lanes.Vec {
-		return exp(k, k.Min(k.Const(highest), x))
-	})),
 	kernel("max", "(x []float32) float32", largest),
 	kernel("expSum", "(dst, src []float32, top float32) float32", expSum),
 }
 
 // The exponential is 2ⁿ⁻¹ · 2eʳ, where n is x/ln 2 rounded and r is x - n·ln 2.
-// The bits of 2ⁿ⁻¹ are built directly. They read as 0 at n = -126 and as +Inf at
-// n = 129, so clamping x is all that underflow and overflow take.
+// The bits of 2ⁿ⁻¹ are built directly. They read as 0 at n = -126, so clamping x
+// is all that underflow takes.
 const (
-	lowest, highest = -126 * math.Ln2, 129 * math.Ln2
+	lowest = -126 * math.Ln2
 	// Adding rounder leaves the biased exponent of 2ⁿ⁻¹ in the low bits.
 	rounder      = 3<<22 + 126
 	mantissaBits = 23
@@ -28,7 +25,7 @@ const (
 // Chebyshev points of |r| ≤ ln 2 / 2.
 var twiceExp = []float64{2 * 0.00139261761, 2 * 0.00836317307, 2 * 0.0416665547, 2 * 0.16666577, 1, 2, 2}
 
-// exp returns eˣ, for an x that does not exceed highest. NaN stays NaN.
+// exp returns eˣ, for an x that is not positive. NaN stays NaN.
 func exp(k *lanes.Builder, x lanes.Vec) lanes.Vec {
 	power, r := splitExp(k, x)
 	return k.Mul(power, k.Polynomial(r, twiceExp...))

@@ -2,46 +2,110 @@ package main
 
 import "github.com/gorgonia-rope/rope/internal/asmgen/lanes"
 
+const (
+	normSignature     = "(dst, x, gain, bias []float32, rows int, width, eps float64)"
+	normGradSignature = "(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)"
+)
+
 var normKernels = []lanes.Kernel{
 	kernel("sum", "(x []float32) float64", total(lanes.Total.Add)),
 	kernel("sumSquares", "(x []float32) float64", total(lanes.Total.AddSquares)),
-	kernel("shift", "(dst, src []float32, high, low float32)", mapping(func(k *lanes.Builder, x lanes.Vec) lanes.Vec {
-		return k.Sub(k.Sub(x, k.Arg("high")), k.Arg("low"))
-	})),
-	kernel("norm", "(dst, x, gain []float32, scale float32)", norm),
-	kernel("gainGrad", "(dgain, dy, x, gain []float32, scale float32) float32", gainGrad),
-	kernel("normGrad", "(dx, dy, x, gain []float32, scale, along float32)", normGrad),
+	kernel("rmsNorm", normSignature, norm{}.forward),
+	kernel("layerNorm", normSignature, norm{layer: true}.forward),
+	kernel("rmsNormGrad", normGradSignature, norm{}.backward),
+	kernel("layerNormGrad", normGradSignature, norm{layer: true}.backward),
 }
 
 func total(add func(lanes.Total, lanes.Vec)) func(*lanes.Builder) {
 	return func(k *lanes.Builder) {
-		x, sum := k.Slice("x"), k.Total()
-		k.Elements(func() { add(sum, k.Load(x)) }, x)
-		sum.Return()
+		x, total := k.Slice("x"), k.Total()
+		k.Elements(func() { add(total, k.Load(x)) }, x)
+		total.Sum().Return()
 	}
 }
 
-func norm(k *lanes.Builder) {
-	dst, x, gain, scale := k.Slice("dst"), k.Slice("x"), k.Slice("gain"), k.Arg("scale")
-	k.Elements(func() { k.Store(dst, k.Mul(k.Mul(k.Load(x), scale), k.Load(gain))) }, dst, x, gain)
+// A norm makes several passes along each row, as long as the gain. All but the
+// last move copies of the row's slices.
+type norm struct{ layer bool }
+
+// moments returns the scale of the row that x is at, and a function that loads
+// its elements, which for a layer norm are less their mean.
+func (n norm) moments(k *lanes.Builder, x lanes.Slice) (scale lanes.Vec, load func(lanes.Slice) lanes.Vec) {
+	mean := func(add func(lanes.Total, lanes.Vec)) lanes.Scalar {
+		gain, x, total := k.Slice("gain"), k.Copy(x), k.Total()
+		k.Elements(func() { add(total, load(x)) }, gain, x)
+		return total.Sum().Div(k.Scalar("width"))
+	}
+	load = k.Load
+	if n.layer {
+		// In two parts, a mean that dwarfs the spread keeps its digits.
+		center := mean(lanes.Total.Add)
+		high := center.Round()
+		low := center.Sub(k.Widen(high)).Round()
+		load = func(x lanes.Slice) lanes.Vec { return k.Sub(k.Sub(k.Load(x), high), low) }
+	}
+	root := mean(lanes.Total.AddSquares).Add(k.Scalar("eps")).Sqrt()
+	return k.Widen(k.Const(1)).Div(root).Round(), load
 }
 
-func gainGrad(k *lanes.Builder) {
-	dgain, dy, x, gain := k.Slice("dgain"), k.Slice("dy"), k.Slice("x"), k.Slice("gain")
-	scale, sum := k.Arg("scale"), k.Var(k.Const(0))
+func (n norm) forward(k *lanes.Builder) {
+	dst, x := k.Slice("dst"), k.Slice("x")
+	k.Repeat(k.Word("rows"), 1, func() {
+		scale, load := n.moments(k, x)
+		gain, bias := k.Slice("gain"), k.Slice("bias")
+		k.Elements(func() {
+			if unit := k.Mul(load(x), scale); n.layer {
+				k.Store(dst, k.MulAdd(unit, k.Load(gain), k.Load(bias)))
+			} else {
+				k.Store(dst, k.Mul(unit, k.Load(gain)))
+			}
+		}, gain, bias, dst, x)
+	})
+}
+
+func (n norm) backward(k *lanes.Builder) {
+	dx, dy, x := k.Slice("dx"), k.Slice("dy"), k.Slice("x")
+	k.Repeat(k.Word("rows"), 1, func() {
+		scale, load := n.moments(k, x)
+		unit := func(x lanes.Slice) lanes.Vec { return k.Mul(load(x), scale) }
+		along, mean := n.weightGradients(k, k.Copy(dy), k.Copy(x), unit)
+		for add := range 2 {
+			k.When("add", add, func() {
+				gain := k.Slice("gain")
+				k.Elements(func() {
+					d := k.NegMulAdd(unit(x), along, k.Mul(k.Load(dy), k.Load(gain)))
+					if n.layer {
+						d = k.Sub(d, mean)
+					}
+					if d = k.Mul(d, scale); add == 1 {
+						d = k.Add(d, k.Load(dx))
+					}
+					k.Store(dx, d)
+				}, gain, dx, dy, x)
+			})
+		}
+	})
+}
+
+// weightGradients adds a row's shares to dgain and dbias. It returns the means
+// of dy·gain·unit and, for a layer norm, of dy·gain.
+func (n norm) weightGradients(k *lanes.Builder, dy, x lanes.Slice, unit func(lanes.Slice) lanes.Vec) (along, mean lanes.Vec) {
+	gain, dgain, dbias := k.Slice("gain"), k.Slice("dgain"), k.Slice("dbias")
+	if along = k.Var(k.Const(0)); n.layer {
+		mean = k.Var(k.Const(0))
+	}
 	k.Elements(func() {
-		share := k.Mul(k.Mul(k.Load(x), scale), k.Load(dy))
+		share := k.Mul(unit(x), k.Load(dy))
 		k.Store(dgain, k.Add(k.Load(dgain), share))
-		k.Set(sum, k.MulAdd(share, k.Load(gain), sum))
-	}, dgain, dy, x, gain)
-	k.Return(k.Reduce(sum, k.Add))
-}
-
-func normGrad(k *lanes.Builder) {
-	dx, dy, x, gain := k.Slice("dx"), k.Slice("dy"), k.Slice("x"), k.Slice("gain")
-	scale, along := k.Arg("scale"), k.Arg("along")
-	k.Elements(func() {
-		unit := k.Mul(k.Load(x), scale)
-		k.Store(dx, k.Mul(k.NegMulAdd(unit, along, k.Mul(k.Load(dy), k.Load(gain))), scale))
-	}, dx, dy, x, gain)
+		k.Set(along, k.MulAdd(share, k.Load(gain), along))
+		if n.layer {
+			k.Store(dbias, k.Add(k.Load(dbias), k.Load(dy)))
+			k.Set(mean, k.MulAdd(k.Load(dy), k.Load(gain), mean))
+		}
+	}, gain, dgain, dbias, dy, x)
+	each := k.Widen(k.Const(1)).Div(k.Scalar("width")).Round()
+	if along = k.Mul(k.Reduce(along, k.Add), each); n.layer {
+		mean = k.Mul(k.Reduce(mean, k.Add), each)
+	}
+	return along, mean
 }
