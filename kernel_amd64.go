@@ -17,7 +17,7 @@ func kernelsFor(set isa.Set) kernelSet {
 	case isa.AVX512:
 		k.f32.use(64, 8, rowKernels{rotateNearF32AVX512, rotateFarF32AVX512}, rowKernels{correlateNearF32AVX512, correlateFarF32AVX512})
 		k.f64.use(64, 4, rowKernels{rotateNearF64AVX512, rotateFarF64AVX512}, rowKernels{correlateNearF64AVX512, correlateFarF64AVX512})
-		k.f16.use(64, 8, rowKernels{rotateNearF16AVX512, rotateFarF16AVX512}, rowKernels{})
+		k.f16.use(64, 1, rowKernels{rotateNearF16AVX512, rotateFarF16AVX512}, rowKernels{})
 		k.bf16.use(64, 1, rowKernels{rotateNearBF16AVX512, rotateFarBF16AVX512}, rowKernels{})
 	}
 	return k

@@ -3627,7 +3627,8 @@ vector17:
 	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
-	VCVTPS2PH      $0x00, Y6, (CX)(R13*2)
+	VCVTPS2PH      $0x00, Y6, X3
+	VMOVUPS        X3, (CX)(R13*2)
 	ADDQ           $0x00000008, R13
 	CMPQ           R13, AX
 	JLT            vector17
@@ -3646,7 +3647,8 @@ rest13:
 	VPERMILPS   X0, X5, X6
 	VMULPS      X4, X6, X6
 	VFMADD231PS X5, X3, X6
-	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	VCVTPS2PH   $0x00, X6, X3
+	VMOVSD      X3, (CX)(R13*2)
 	ADDQ        $0x00000004, R13
 
 skip57:
@@ -3662,8 +3664,8 @@ skip57:
 	VPERMILPS    X0, X5, X6
 	VMULPS       X4, X6, X6
 	VFMADD231PS  X5, X3, X6
-	VCVTPS2PH    $0x00, X6, X6
-	VMOVSS       X6, (CX)(R13*2)
+	VCVTPS2PH    $0x00, X6, X3
+	VMOVSS       X3, (CX)(R13*2)
 	ADDQ         $0x00000002, R13
 
 done13:
@@ -3773,7 +3775,8 @@ vector18:
 	VPERMILPS      Y0, Y5, Y6
 	VMULPS         Y4, Y6, Y6
 	VFMADD231PS    Y5, Y3, Y6
-	VCVTPS2PH      $0x00, Y6, (CX)(R13*2)
+	VCVTPS2PH      $0x00, Y6, X3
+	VMOVUPS        X3, (CX)(R13*2)
 	ADDQ           $0x00000008, R13
 	CMPQ           R13, AX
 	JLT            vector18
@@ -3792,7 +3795,8 @@ rest14:
 	VPERMILPS   X0, X5, X6
 	VMULPS      X4, X6, X6
 	VFMADD231PS X5, X3, X6
-	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	VCVTPS2PH   $0x00, X6, X3
+	VMOVSD      X3, (CX)(R13*2)
 	ADDQ        $0x00000004, R13
 
 skip65:
@@ -3808,8 +3812,8 @@ skip65:
 	VPERMILPS    X0, X5, X6
 	VMULPS       X4, X6, X6
 	VFMADD231PS  X5, X3, X6
-	VCVTPS2PH    $0x00, X6, X6
-	VMOVSS       X6, (CX)(R13*2)
+	VCVTPS2PH    $0x00, X6, X3
+	VMOVSS       X3, (CX)(R13*2)
 	ADDQ         $0x00000002, R13
 
 done14:
@@ -3924,8 +3928,10 @@ vector19:
 	VMULPS      Y3, Y2, Y2
 	VFMSUB231PS Y3, Y1, Y5
 	VFMADD231PS Y4, Y1, Y2
-	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, Y5, X1
+	VMOVUPS     X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, X1
+	VMOVUPS     X1, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 	CMPQ        R15, AX
 	JLT         vector19
@@ -3944,8 +3950,10 @@ rest15:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSD      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSD      X1, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
 skip73:
@@ -3964,10 +3972,10 @@ skip73:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, X5
-	VMOVSS      X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, X2
-	VMOVSS      X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSS      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSS      X1, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
 skip74:
@@ -3984,10 +3992,10 @@ skip74:
 	VMULPS       X3, X2, X2
 	VFMSUB231PS  X3, X1, X5
 	VFMADD231PS  X4, X1, X2
-	VCVTPS2PH    $0x00, X5, X5
-	VPEXTRW      $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH    $0x00, X2, X2
-	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH    $0x00, X5, X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X1
+	VPEXTRW      $0x00, X1, (R8)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done15:
@@ -4103,8 +4111,10 @@ vector20:
 	VMULPS      Y3, Y2, Y2
 	VFMSUB231PS Y3, Y1, Y5
 	VFMADD231PS Y4, Y1, Y2
-	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, Y5, X1
+	VMOVUPS     X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, X1
+	VMOVUPS     X1, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 	CMPQ        R15, AX
 	JLT         vector20
@@ -4123,8 +4133,10 @@ rest16:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSD      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSD      X1, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
 skip82:
@@ -4143,10 +4155,10 @@ skip82:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, X5
-	VMOVSS      X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, X2
-	VMOVSS      X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSS      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSS      X1, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
 skip83:
@@ -4163,10 +4175,10 @@ skip83:
 	VMULPS       X3, X2, X2
 	VFMSUB231PS  X3, X1, X5
 	VFMADD231PS  X4, X1, X2
-	VCVTPS2PH    $0x00, X5, X5
-	VPEXTRW      $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH    $0x00, X2, X2
-	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH    $0x00, X5, X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X1
+	VPEXTRW      $0x00, X1, (R8)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done16:
@@ -4253,9 +4265,9 @@ TEXT ·rotateNearBF16AVX2(SB), NOSPLIT, $56-136
 	SUBQ         R8, R9
 	MOVQ         R9, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Y0
-	VMOVUPS      split<>+0(SB), Y1
-	VMOVUPS      ones<>+0(SB), Y2
-	VMOVUPS      second<>+0(SB), Y3
+	VMOVUPS      ones<>+0(SB), Y1
+	VMOVUPS      split<>+0(SB), Y2
+	VMOVUPS      seconds<>+0(SB), Y3
 	MOVQ         geometry_before+0(AX), R8
 	ORQ          geometry_after+0(AX), R8
 	JNZ          partial7
@@ -4287,15 +4299,15 @@ vector21:
 	VMULPS      Y6, Y5, Y5
 	VFMSUB231PS Y6, Y4, Y8
 	VFMADD231PS Y7, Y4, Y5
-	VPSHUFB     Y1, Y8, Y8
-	VPSHUFB     Y1, Y5, Y5
-	VPUNPCKLWD  Y5, Y8, Y4
-	VPUNPCKHWD  Y5, Y8, Y5
-	VANDNPS     Y2, Y5, Y6
-	VPSUBUSW    Y6, Y4, Y4
-	VPSRLW      $0x0f, Y4, Y4
-	VPADDW      Y4, Y5, Y5
-	VMOVUPS     Y5, (CX)(R13*2)
+	VPSHUFB     Y2, Y8, Y8
+	VPSHUFB     Y2, Y5, Y5
+	VPUNPCKHWD  Y5, Y8, Y4
+	VPUNPCKLWD  Y5, Y8, Y8
+	VANDNPS     Y1, Y4, Y5
+	VPSUBUSW    Y5, Y8, Y8
+	VPSRLW      $0x0f, Y8, Y8
+	VPADDW      Y8, Y4, Y4
+	VMOVUPS     Y4, (CX)(R13*2)
 	ADDQ        $0x00000010, R13
 	CMPQ        R13, AX
 	JLT         vector21
@@ -4315,15 +4327,15 @@ rest17:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVUPS     X5, (CX)(R13*2)
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHWD  X5, X8, X4
+	VPUNPCKLWD  X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VMOVUPS     X4, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
 skip91:
@@ -4341,15 +4353,15 @@ skip91:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSD      X5, (CX)(R13*2)
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHWD  X5, X8, X4
+	VPUNPCKLWD  X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VMOVSD      X4, (CX)(R13*2)
 	ADDQ        $0x00000004, R13
 
 skip92:
@@ -4365,15 +4377,15 @@ skip92:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSS      X5, (CX)(R13*2)
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHWD  X5, X8, X4
+	VPUNPCKLWD  X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VMOVSS      X4, (CX)(R13*2)
 	ADDQ        $0x00000002, R13
 
 done17:
@@ -4484,15 +4496,15 @@ vector22:
 	VMULPS      Y6, Y5, Y5
 	VFMSUB231PS Y6, Y4, Y8
 	VFMADD231PS Y7, Y4, Y5
-	VPSHUFB     Y1, Y8, Y8
-	VPSHUFB     Y1, Y5, Y5
-	VPUNPCKLWD  Y5, Y8, Y4
-	VPUNPCKHWD  Y5, Y8, Y5
-	VANDNPS     Y2, Y5, Y6
-	VPSUBUSW    Y6, Y4, Y4
-	VPSRLW      $0x0f, Y4, Y4
-	VPADDW      Y4, Y5, Y5
-	VMOVUPS     Y5, (CX)(R13*2)
+	VPSHUFB     Y2, Y8, Y8
+	VPSHUFB     Y2, Y5, Y5
+	VPUNPCKHWD  Y5, Y8, Y4
+	VPUNPCKLWD  Y5, Y8, Y8
+	VANDNPS     Y1, Y4, Y5
+	VPSUBUSW    Y5, Y8, Y8
+	VPSRLW      $0x0f, Y8, Y8
+	VPADDW      Y8, Y4, Y4
+	VMOVUPS     Y4, (CX)(R13*2)
 	ADDQ        $0x00000010, R13
 	CMPQ        R13, AX
 	JLT         vector22
@@ -4512,15 +4524,15 @@ rest18:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVUPS     X5, (CX)(R13*2)
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHWD  X5, X8, X4
+	VPUNPCKLWD  X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VMOVUPS     X4, (CX)(R13*2)
 	ADDQ        $0x00000008, R13
 
 skip100:
@@ -4538,15 +4550,15 @@ skip100:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSD      X5, (CX)(R13*2)
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHWD  X5, X8, X4
+	VPUNPCKLWD  X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VMOVSD      X4, (CX)(R13*2)
 	ADDQ        $0x00000004, R13
 
 skip101:
@@ -4562,15 +4574,15 @@ skip101:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSS      X5, (CX)(R13*2)
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHWD  X5, X8, X4
+	VPUNPCKLWD  X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VMOVSS      X4, (CX)(R13*2)
 	ADDQ        $0x00000002, R13
 
 done18:
@@ -4635,16 +4647,6 @@ skip102:
 	VZEROUPPER
 	RET
 
-DATA split<>+0(SB)/8, $0x0d0c090805040100
-DATA split<>+8(SB)/8, $0x0f0e0b0a07060302
-DATA split<>+16(SB)/8, $0x0d0c090805040100
-DATA split<>+24(SB)/8, $0x0f0e0b0a07060302
-DATA split<>+32(SB)/8, $0x0d0c090805040100
-DATA split<>+40(SB)/8, $0x0f0e0b0a07060302
-DATA split<>+48(SB)/8, $0x0d0c090805040100
-DATA split<>+56(SB)/8, $0x0f0e0b0a07060302
-GLOBL split<>(SB), RODATA|NOPTR, $64
-
 DATA ones<>+0(SB)/8, $0x0001000100010001
 DATA ones<>+8(SB)/8, $0x0001000100010001
 DATA ones<>+16(SB)/8, $0x0001000100010001
@@ -4655,15 +4657,25 @@ DATA ones<>+48(SB)/8, $0x0001000100010001
 DATA ones<>+56(SB)/8, $0x0001000100010001
 GLOBL ones<>(SB), RODATA|NOPTR, $64
 
-DATA second<>+0(SB)/8, $0xffff0000ffff0000
-DATA second<>+8(SB)/8, $0xffff0000ffff0000
-DATA second<>+16(SB)/8, $0xffff0000ffff0000
-DATA second<>+24(SB)/8, $0xffff0000ffff0000
-DATA second<>+32(SB)/8, $0xffff0000ffff0000
-DATA second<>+40(SB)/8, $0xffff0000ffff0000
-DATA second<>+48(SB)/8, $0xffff0000ffff0000
-DATA second<>+56(SB)/8, $0xffff0000ffff0000
-GLOBL second<>(SB), RODATA|NOPTR, $64
+DATA split<>+0(SB)/8, $0x0d0c090805040100
+DATA split<>+8(SB)/8, $0x0f0e0b0a07060302
+DATA split<>+16(SB)/8, $0x0d0c090805040100
+DATA split<>+24(SB)/8, $0x0f0e0b0a07060302
+DATA split<>+32(SB)/8, $0x0d0c090805040100
+DATA split<>+40(SB)/8, $0x0f0e0b0a07060302
+DATA split<>+48(SB)/8, $0x0d0c090805040100
+DATA split<>+56(SB)/8, $0x0f0e0b0a07060302
+GLOBL split<>(SB), RODATA|NOPTR, $64
+
+DATA seconds<>+0(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+8(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+16(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+24(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+32(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+40(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+48(SB)/8, $0xffff0000ffff0000
+DATA seconds<>+56(SB)/8, $0xffff0000ffff0000
+GLOBL seconds<>(SB), RODATA|NOPTR, $64
 
 // func rotateFarBF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3
@@ -4685,8 +4697,8 @@ TEXT ·rotateFarBF16AVX2(SB), NOSPLIT, $56-136
 	SUBQ         R10, R11
 	MOVQ         R11, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Y0
-	VMOVUPS      split<>+0(SB), Y1
-	VMOVUPS      ones<>+0(SB), Y2
+	VMOVUPS      ones<>+0(SB), Y1
+	VMOVUPS      split<>+0(SB), Y2
 	VMOVUPS      widen<>+0(SB), Y3
 	MOVQ         geometry_before+0(AX), R10
 	ORQ          geometry_after+0(AX), R10
@@ -4712,25 +4724,26 @@ vector23:
 	VMOVUPS        (R11)(R15*2), Y4
 	VMOVUPS        (R12)(R15*2), Y5
 	VXORPS         Y0, Y5, Y5
-	VBROADCASTI128 (DX)(R15*1), Y6
+	VBROADCASTF128 (DX)(R15*1), Y6
 	VPSHUFB        Y3, Y6, Y6
-	VBROADCASTI128 (R9)(R15*1), Y7
+	VBROADCASTF128 (R9)(R15*1), Y7
 	VPSHUFB        Y3, Y7, Y7
 	VMULPS         Y7, Y5, Y8
 	VMULPS         Y6, Y5, Y5
 	VFMSUB231PS    Y6, Y4, Y8
 	VFMADD231PS    Y7, Y4, Y5
-	VPSHUFB        Y1, Y8, Y8
-	VPSHUFB        Y1, Y5, Y5
-	VPUNPCKLQDQ    Y5, Y8, Y4
-	VPUNPCKHQDQ    Y5, Y8, Y5
-	VANDNPS        Y2, Y5, Y6
-	VPSUBUSW       Y6, Y4, Y4
-	VPSRLW         $0x0f, Y4, Y4
-	VPADDW         Y4, Y5, Y5
-	VPERMQ         $0xd8, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, (R8)(R15*1)
-	VMOVUPS        X5, (CX)(R15*1)
+	VPSHUFB        Y2, Y8, Y8
+	VPSHUFB        Y2, Y5, Y5
+	VPUNPCKHQDQ    Y5, Y8, Y4
+	VPUNPCKLQDQ    Y5, Y8, Y8
+	VANDNPS        Y1, Y4, Y5
+	VPSUBUSW       Y5, Y8, Y8
+	VPSRLW         $0x0f, Y8, Y8
+	VPADDW         Y8, Y4, Y4
+	VPERMQ         $0xd8, Y4, Y4
+	VEXTRACTI128   $0x01, Y4, X5
+	VMOVUPS        X4, (CX)(R15*1)
+	VMOVUPS        X5, (R8)(R15*1)
 	ADDQ           $0x00000010, R15
 	CMPQ           R15, AX
 	JLT            vector23
@@ -4751,17 +4764,17 @@ rest19:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLQDQ X5, X8, X4
-	VPUNPCKHQDQ X5, X8, X6
-	VANDNPS     X2, X6, X5
-	VPSUBUSW    X5, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X6, X6
-	VPSRLDQ     $0x08, X6, X5
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHQDQ X5, X8, X4
+	VPUNPCKLQDQ X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VPSRLDQ     $0x08, X4, X5
+	VMOVSD      X4, (CX)(R15*1)
 	VMOVSD      X5, (R8)(R15*1)
-	VMOVSD      X6, (CX)(R15*1)
 	ADDQ        $0x00000008, R15
 
 skip109:
@@ -4780,17 +4793,17 @@ skip109:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLQDQ X5, X8, X4
-	VPUNPCKHQDQ X5, X8, X6
-	VANDNPS     X2, X6, X5
-	VPSUBUSW    X5, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X6, X6
-	VPSRLDQ     $0x08, X6, X5
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHQDQ X5, X8, X4
+	VPUNPCKLQDQ X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VPSRLDQ     $0x08, X4, X5
+	VMOVSS      X4, (CX)(R15*1)
 	VMOVSS      X5, (R8)(R15*1)
-	VMOVSS      X6, (CX)(R15*1)
 	ADDQ        $0x00000004, R15
 
 skip110:
@@ -4807,17 +4820,17 @@ skip110:
 	VMULPS       X6, X5, X5
 	VFMSUB231PS  X6, X4, X8
 	VFMADD231PS  X7, X4, X5
-	VPSHUFB      X1, X8, X8
-	VPSHUFB      X1, X5, X5
-	VPUNPCKLQDQ  X5, X8, X4
-	VPUNPCKHQDQ  X5, X8, X6
-	VANDNPS      X2, X6, X5
-	VPSUBUSW     X5, X4, X4
-	VPSRLW       $0x0f, X4, X4
-	VPADDW       X4, X6, X6
-	VPSRLDQ      $0x08, X6, X5
+	VPSHUFB      X2, X8, X8
+	VPSHUFB      X2, X5, X5
+	VPUNPCKHQDQ  X5, X8, X4
+	VPUNPCKLQDQ  X5, X8, X8
+	VANDNPS      X1, X4, X5
+	VPSUBUSW     X5, X8, X8
+	VPSRLW       $0x0f, X8, X8
+	VPADDW       X8, X4, X4
+	VPSRLDQ      $0x08, X4, X5
+	VPEXTRW      $0x00, X4, (CX)(R15*1)
 	VPEXTRW      $0x00, X5, (R8)(R15*1)
-	VPEXTRW      $0x00, X6, (CX)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done19:
@@ -4927,25 +4940,26 @@ vector24:
 	VMOVUPS        (R11)(R15*2), Y4
 	VMOVUPS        (R12)(R15*2), Y5
 	VXORPS         Y0, Y5, Y5
-	VBROADCASTI128 (DX)(R15*1), Y6
+	VBROADCASTF128 (DX)(R15*1), Y6
 	VPSHUFB        Y3, Y6, Y6
-	VBROADCASTI128 (R9)(R15*1), Y7
+	VBROADCASTF128 (R9)(R15*1), Y7
 	VPSHUFB        Y3, Y7, Y7
 	VMULPS         Y7, Y5, Y8
 	VMULPS         Y6, Y5, Y5
 	VFMSUB231PS    Y6, Y4, Y8
 	VFMADD231PS    Y7, Y4, Y5
-	VPSHUFB        Y1, Y8, Y8
-	VPSHUFB        Y1, Y5, Y5
-	VPUNPCKLQDQ    Y5, Y8, Y4
-	VPUNPCKHQDQ    Y5, Y8, Y5
-	VANDNPS        Y2, Y5, Y6
-	VPSUBUSW       Y6, Y4, Y4
-	VPSRLW         $0x0f, Y4, Y4
-	VPADDW         Y4, Y5, Y5
-	VPERMQ         $0xd8, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, (R8)(R15*1)
-	VMOVUPS        X5, (CX)(R15*1)
+	VPSHUFB        Y2, Y8, Y8
+	VPSHUFB        Y2, Y5, Y5
+	VPUNPCKHQDQ    Y5, Y8, Y4
+	VPUNPCKLQDQ    Y5, Y8, Y8
+	VANDNPS        Y1, Y4, Y5
+	VPSUBUSW       Y5, Y8, Y8
+	VPSRLW         $0x0f, Y8, Y8
+	VPADDW         Y8, Y4, Y4
+	VPERMQ         $0xd8, Y4, Y4
+	VEXTRACTI128   $0x01, Y4, X5
+	VMOVUPS        X4, (CX)(R15*1)
+	VMOVUPS        X5, (R8)(R15*1)
 	ADDQ           $0x00000010, R15
 	CMPQ           R15, AX
 	JLT            vector24
@@ -4966,17 +4980,17 @@ rest20:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLQDQ X5, X8, X4
-	VPUNPCKHQDQ X5, X8, X6
-	VANDNPS     X2, X6, X5
-	VPSUBUSW    X5, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X6, X6
-	VPSRLDQ     $0x08, X6, X5
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHQDQ X5, X8, X4
+	VPUNPCKLQDQ X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VPSRLDQ     $0x08, X4, X5
+	VMOVSD      X4, (CX)(R15*1)
 	VMOVSD      X5, (R8)(R15*1)
-	VMOVSD      X6, (CX)(R15*1)
 	ADDQ        $0x00000008, R15
 
 skip118:
@@ -4995,17 +5009,17 @@ skip118:
 	VMULPS      X6, X5, X5
 	VFMSUB231PS X6, X4, X8
 	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLQDQ X5, X8, X4
-	VPUNPCKHQDQ X5, X8, X6
-	VANDNPS     X2, X6, X5
-	VPSUBUSW    X5, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X6, X6
-	VPSRLDQ     $0x08, X6, X5
+	VPSHUFB     X2, X8, X8
+	VPSHUFB     X2, X5, X5
+	VPUNPCKHQDQ X5, X8, X4
+	VPUNPCKLQDQ X5, X8, X8
+	VANDNPS     X1, X4, X5
+	VPSUBUSW    X5, X8, X8
+	VPSRLW      $0x0f, X8, X8
+	VPADDW      X8, X4, X4
+	VPSRLDQ     $0x08, X4, X5
+	VMOVSS      X4, (CX)(R15*1)
 	VMOVSS      X5, (R8)(R15*1)
-	VMOVSS      X6, (CX)(R15*1)
 	ADDQ        $0x00000004, R15
 
 skip119:
@@ -5022,17 +5036,17 @@ skip119:
 	VMULPS       X6, X5, X5
 	VFMSUB231PS  X6, X4, X8
 	VFMADD231PS  X7, X4, X5
-	VPSHUFB      X1, X8, X8
-	VPSHUFB      X1, X5, X5
-	VPUNPCKLQDQ  X5, X8, X4
-	VPUNPCKHQDQ  X5, X8, X6
-	VANDNPS      X2, X6, X5
-	VPSUBUSW     X5, X4, X4
-	VPSRLW       $0x0f, X4, X4
-	VPADDW       X4, X6, X6
-	VPSRLDQ      $0x08, X6, X5
+	VPSHUFB      X2, X8, X8
+	VPSHUFB      X2, X5, X5
+	VPUNPCKHQDQ  X5, X8, X4
+	VPUNPCKLQDQ  X5, X8, X8
+	VANDNPS      X1, X4, X5
+	VPSUBUSW     X5, X8, X8
+	VPSRLW       $0x0f, X8, X8
+	VPADDW       X8, X4, X4
+	VPSRLDQ      $0x08, X4, X5
+	VPEXTRW      $0x00, X4, (CX)(R15*1)
 	VPEXTRW      $0x00, X5, (R8)(R15*1)
-	VPEXTRW      $0x00, X6, (CX)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done20:
@@ -8635,7 +8649,7 @@ done32:
 	RET
 
 // func rotateNearF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, F16C, FMA3
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VL, F16C, FMA3
 TEXT ·rotateNearF16AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
@@ -8657,11 +8671,24 @@ TEXT ·rotateNearF16AVX512(SB), NOSPLIT, $56-136
 	VMOVUPS      lanes_first+0(R8), Z2
 	VPBROADCASTD geometry_dir+0(AX), Z3
 	VXORPS       Z3, Z2, Z2
+	VPBROADCASTD geometry_dir+0(AX), Z3
+	VMOVUPS      parted<>+0(SB), Z4
+	VMOVUPS      joined<>+0(SB), Z5
 	MOVQ         geometry_before+0(AX), R8
 	ORQ          geometry_after+0(AX), R8
 	JNZ          partial13
+	CMPQ         DI, $0x00000020
+	JEQ          unrolled40
+	CMPQ         DI, $0x00000040
+	JEQ          unrolled41
+	CMPQ         DI, $0x00000050
+	JEQ          unrolled42
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled43
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled44
 	MOVQ         DI, AX
-	ANDQ         $-16, AX
+	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R8
 
 repeat80:
@@ -8678,68 +8705,93 @@ head80:
 	JZ    rest33
 
 vector41:
-	VBROADCASTF32X8 (R9)(R13*2), Z3
-	VPERMPS         Z3, Z1, Z3
-	VBROADCASTF32X8 (R10)(R13*2), Z4
-	VPERMPS         Z4, Z1, Z4
-	VXORPS          Z2, Z4, Z4
-	VCVTPH2PS       (DX)(R13*2), Z5
-	VPERMPS         Z5, Z0, Z6
-	VMULPS          Z4, Z6, Z6
-	VFMADD231PS     Z5, Z3, Z6
-	VCVTPS2PH       $0x00, Z6, (CX)(R13*2)
-	ADDQ            $0x00000010, R13
-	CMPQ            R13, AX
-	JLT             vector41
+	VMOVUPS       (R9)(R13*2), Z6
+	VMOVUPS       (R10)(R13*2), Z7
+	VXORPS        Z3, Z7, Z7
+	VPERMW        (DX)(R13*2), Z4, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z9, Z7, Z10
+	VMULPS        Z8, Z7, Z7
+	VFMSUB231PS   Z8, Z6, Z10
+	VFMADD231PS   Z9, Z6, Z7
+	VCVTPS2PH     $0x00, Z10, Y10
+	VCVTPS2PH     $0x00, Z7, Y7
+	VPERMT2W      Z7, Z5, Z10
+	VMOVUPS       Z10, (CX)(R13*2)
+	ADDQ          $0x00000020, R13
+	CMPQ          R13, AX
+	JLT           vector41
 
 rest33:
 	CMPQ            R13, DI
 	JEQ             done33
-	TESTQ           $0x00000008, DI
+	TESTQ           $0x00000010, DI
 	JZ              skip203
-	VBROADCASTF32X4 (R9)(R13*2), Y3
-	VPERMILPS       Y1, Y3, Y3
-	VBROADCASTF32X4 (R10)(R13*2), Y4
-	VPERMILPS       Y1, Y4, Y4
-	VXORPS          Y2, Y4, Y4
-	VCVTPH2PS       (DX)(R13*2), Y5
-	VPERMPS         Y5, Y0, Y6
-	VMULPS          Y4, Y6, Y6
-	VFMADD231PS     Y5, Y3, Y6
-	VCVTPS2PH       $0x00, Y6, (CX)(R13*2)
-	ADDQ            $0x00000008, R13
+	VBROADCASTF32X8 (R9)(R13*2), Z6
+	VPERMPS         Z6, Z1, Z6
+	VBROADCASTF32X8 (R10)(R13*2), Z7
+	VPERMPS         Z7, Z1, Z7
+	VXORPS          Z2, Z7, Z7
+	VCVTPH2PS       (DX)(R13*2), Z8
+	VPERMILPS       Z0, Z8, Z9
+	VMULPS          Z7, Z9, Z9
+	VFMADD231PS     Z8, Z6, Z9
+	VCVTPS2PH       $0x00, Z9, Y6
+	VMOVUPS         Y6, (CX)(R13*2)
+	ADDQ            $0x00000010, R13
 
 skip203:
+	CMPQ            R13, DI
+	JEQ             done33
+	TESTQ           $0x00000008, DI
+	JZ              skip204
+	VBROADCASTF32X4 (R9)(R13*2), Y6
+	VPERMILPS       Y1, Y6, Y6
+	VBROADCASTF32X4 (R10)(R13*2), Y7
+	VPERMILPS       Y1, Y7, Y7
+	VXORPS          Y2, Y7, Y7
+	VCVTPH2PS       (DX)(R13*2), Y8
+	VPERMILPS       Y0, Y8, Y9
+	VMULPS          Y7, Y9, Y9
+	VFMADD231PS     Y8, Y6, Y9
+	VCVTPS2PH       $0x00, Y9, X6
+	VMOVUPS         X6, (CX)(R13*2)
+	ADDQ            $0x00000008, R13
+
+skip204:
 	CMPQ        R13, DI
 	JEQ         done33
 	TESTQ       $0x00000004, DI
-	JZ          skip204
-	VMOVDDUP    (R9)(R13*2), X3
-	VPERMILPS   X1, X3, X3
-	VMOVDDUP    (R10)(R13*2), X4
-	VPERMILPS   X1, X4, X4
-	VXORPS      X2, X4, X4
-	VCVTPH2PS   (DX)(R13*2), X5
-	VPERMILPS   X0, X5, X6
-	VMULPS      X4, X6, X6
-	VFMADD231PS X5, X3, X6
-	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	JZ          skip205
+	VMOVDDUP    (R9)(R13*2), X6
+	VPERMILPS   X1, X6, X6
+	VMOVDDUP    (R10)(R13*2), X7
+	VPERMILPS   X1, X7, X7
+	VXORPS      X2, X7, X7
+	VCVTPH2PS   (DX)(R13*2), X8
+	VPERMILPS   X0, X8, X9
+	VMULPS      X7, X9, X9
+	VFMADD231PS X8, X6, X9
+	VCVTPS2PH   $0x00, X9, X6
+	VMOVSD      X6, (CX)(R13*2)
 	ADDQ        $0x00000004, R13
 
-skip204:
+skip205:
 	CMPQ         R13, DI
 	JEQ          done33
-	VBROADCASTSS (R9)(R13*2), X3
-	VPERMILPS    X1, X3, X3
-	VBROADCASTSS (R10)(R13*2), X4
-	VPERMILPS    X1, X4, X4
-	VXORPS       X2, X4, X4
-	VMOVSS       (DX)(R13*2), X5
-	VCVTPH2PS    X5, X5
-	VPERMILPS    X0, X5, X6
-	VMULPS       X4, X6, X6
-	VFMADD231PS  X5, X3, X6
-	VCVTPS2PH    $0x00, X6, X6
+	VBROADCASTSS (R9)(R13*2), X6
+	VPERMILPS    X1, X6, X6
+	VBROADCASTSS (R10)(R13*2), X7
+	VPERMILPS    X1, X7, X7
+	VXORPS       X2, X7, X7
+	VMOVSS       (DX)(R13*2), X8
+	VCVTPH2PS    X8, X8
+	VPERMILPS    X0, X8, X9
+	VMULPS       X7, X9, X9
+	VFMADD231PS  X8, X6, X9
+	VCVTPS2PH    $0x00, X9, X6
 	VMOVSS       X6, (CX)(R13*2)
 	ADDQ         $0x00000002, R13
 
@@ -8778,7 +8830,7 @@ partial13:
 	ADDQ   R8, AX
 	MOVQ   AX, 48(SP)
 	MOVQ   DI, AX
-	ANDQ   $-16, AX
+	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R8
 
 repeat81:
@@ -8791,182 +8843,207 @@ token81:
 
 head81:
 	TESTQ $-1, 16(SP)
-	JZ    skip205
+	JZ    skip206
 	MOVQ  8(SP), R13
 	TESTQ $-64, 16(SP)
-	JZ    skip206
+	JZ    skip207
 
 copy25:
-	VMOVUPS (DX)(R13*1), Z3
-	VMOVUPS Z3, (CX)(R13*1)
+	VMOVUPS (DX)(R13*1), Z6
+	VMOVUPS Z6, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 24(SP)
 	JLT     copy25
 
-skip206:
+skip207:
 	TESTQ   $+63, 16(SP)
-	JZ      skip207
-	TESTQ   $+32, 16(SP)
 	JZ      skip208
-	VMOVUPS (DX)(R13*1), Y3
-	VMOVUPS Y3, (CX)(R13*1)
+	TESTQ   $+32, 16(SP)
+	JZ      skip209
+	VMOVUPS (DX)(R13*1), Y6
+	VMOVUPS Y6, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip208:
+skip209:
 	TESTQ   $+16, 16(SP)
-	JZ      skip209
-	VMOVUPS (DX)(R13*1), X3
-	VMOVUPS X3, (CX)(R13*1)
+	JZ      skip210
+	VMOVUPS (DX)(R13*1), X6
+	VMOVUPS X6, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip209:
+skip210:
 	TESTQ  $+8, 16(SP)
-	JZ     skip210
-	VMOVSD (DX)(R13*1), X3
-	VMOVSD X3, (CX)(R13*1)
+	JZ     skip211
+	VMOVSD (DX)(R13*1), X6
+	VMOVSD X6, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip210:
+skip211:
 	TESTQ  $+4, 16(SP)
-	JZ     skip211
-	VMOVSS (DX)(R13*1), X3
-	VMOVSS X3, (CX)(R13*1)
+	JZ     skip212
+	VMOVSS (DX)(R13*1), X6
+	VMOVSS X6, (CX)(R13*1)
 	ADDQ   $0x04, R13
 
-skip211:
+skip212:
 	TESTQ        $+2, 16(SP)
-	JZ           skip212
-	VPBROADCASTW (DX)(R13*1), X3
-	VPEXTRW      $0x00, X3, (CX)(R13*1)
+	JZ           skip213
+	VPBROADCASTW (DX)(R13*1), X6
+	VPEXTRW      $0x00, X6, (CX)(R13*1)
 	ADDQ         $0x02, R13
 
-skip212:
-skip207:
-skip205:
+skip213:
+skip208:
+skip206:
 	XORQ  R13, R13
 	TESTQ AX, AX
 	JZ    rest34
 
 vector42:
-	VBROADCASTF32X8 (R9)(R13*2), Z3
-	VPERMPS         Z3, Z1, Z3
-	VBROADCASTF32X8 (R10)(R13*2), Z4
-	VPERMPS         Z4, Z1, Z4
-	VXORPS          Z2, Z4, Z4
-	VCVTPH2PS       (DX)(R13*2), Z5
-	VPERMPS         Z5, Z0, Z6
-	VMULPS          Z4, Z6, Z6
-	VFMADD231PS     Z5, Z3, Z6
-	VCVTPS2PH       $0x00, Z6, (CX)(R13*2)
-	ADDQ            $0x00000010, R13
-	CMPQ            R13, AX
-	JLT             vector42
+	VMOVUPS       (R9)(R13*2), Z6
+	VMOVUPS       (R10)(R13*2), Z7
+	VXORPS        Z3, Z7, Z7
+	VPERMW        (DX)(R13*2), Z4, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z9, Z7, Z10
+	VMULPS        Z8, Z7, Z7
+	VFMSUB231PS   Z8, Z6, Z10
+	VFMADD231PS   Z9, Z6, Z7
+	VCVTPS2PH     $0x00, Z10, Y10
+	VCVTPS2PH     $0x00, Z7, Y7
+	VPERMT2W      Z7, Z5, Z10
+	VMOVUPS       Z10, (CX)(R13*2)
+	ADDQ          $0x00000020, R13
+	CMPQ          R13, AX
+	JLT           vector42
 
 rest34:
 	CMPQ            R13, DI
 	JEQ             done34
+	TESTQ           $0x00000010, DI
+	JZ              skip214
+	VBROADCASTF32X8 (R9)(R13*2), Z6
+	VPERMPS         Z6, Z1, Z6
+	VBROADCASTF32X8 (R10)(R13*2), Z7
+	VPERMPS         Z7, Z1, Z7
+	VXORPS          Z2, Z7, Z7
+	VCVTPH2PS       (DX)(R13*2), Z8
+	VPERMILPS       Z0, Z8, Z9
+	VMULPS          Z7, Z9, Z9
+	VFMADD231PS     Z8, Z6, Z9
+	VCVTPS2PH       $0x00, Z9, Y6
+	VMOVUPS         Y6, (CX)(R13*2)
+	ADDQ            $0x00000010, R13
+
+skip214:
+	CMPQ            R13, DI
+	JEQ             done34
 	TESTQ           $0x00000008, DI
-	JZ              skip213
-	VBROADCASTF32X4 (R9)(R13*2), Y3
-	VPERMILPS       Y1, Y3, Y3
-	VBROADCASTF32X4 (R10)(R13*2), Y4
-	VPERMILPS       Y1, Y4, Y4
-	VXORPS          Y2, Y4, Y4
-	VCVTPH2PS       (DX)(R13*2), Y5
-	VPERMPS         Y5, Y0, Y6
-	VMULPS          Y4, Y6, Y6
-	VFMADD231PS     Y5, Y3, Y6
-	VCVTPS2PH       $0x00, Y6, (CX)(R13*2)
+	JZ              skip215
+	VBROADCASTF32X4 (R9)(R13*2), Y6
+	VPERMILPS       Y1, Y6, Y6
+	VBROADCASTF32X4 (R10)(R13*2), Y7
+	VPERMILPS       Y1, Y7, Y7
+	VXORPS          Y2, Y7, Y7
+	VCVTPH2PS       (DX)(R13*2), Y8
+	VPERMILPS       Y0, Y8, Y9
+	VMULPS          Y7, Y9, Y9
+	VFMADD231PS     Y8, Y6, Y9
+	VCVTPS2PH       $0x00, Y9, X6
+	VMOVUPS         X6, (CX)(R13*2)
 	ADDQ            $0x00000008, R13
 
-skip213:
+skip215:
 	CMPQ        R13, DI
 	JEQ         done34
 	TESTQ       $0x00000004, DI
-	JZ          skip214
-	VMOVDDUP    (R9)(R13*2), X3
-	VPERMILPS   X1, X3, X3
-	VMOVDDUP    (R10)(R13*2), X4
-	VPERMILPS   X1, X4, X4
-	VXORPS      X2, X4, X4
-	VCVTPH2PS   (DX)(R13*2), X5
-	VPERMILPS   X0, X5, X6
-	VMULPS      X4, X6, X6
-	VFMADD231PS X5, X3, X6
-	VCVTPS2PH   $0x00, X6, (CX)(R13*2)
+	JZ          skip216
+	VMOVDDUP    (R9)(R13*2), X6
+	VPERMILPS   X1, X6, X6
+	VMOVDDUP    (R10)(R13*2), X7
+	VPERMILPS   X1, X7, X7
+	VXORPS      X2, X7, X7
+	VCVTPH2PS   (DX)(R13*2), X8
+	VPERMILPS   X0, X8, X9
+	VMULPS      X7, X9, X9
+	VFMADD231PS X8, X6, X9
+	VCVTPS2PH   $0x00, X9, X6
+	VMOVSD      X6, (CX)(R13*2)
 	ADDQ        $0x00000004, R13
 
-skip214:
+skip216:
 	CMPQ         R13, DI
 	JEQ          done34
-	VBROADCASTSS (R9)(R13*2), X3
-	VPERMILPS    X1, X3, X3
-	VBROADCASTSS (R10)(R13*2), X4
-	VPERMILPS    X1, X4, X4
-	VXORPS       X2, X4, X4
-	VMOVSS       (DX)(R13*2), X5
-	VCVTPH2PS    X5, X5
-	VPERMILPS    X0, X5, X6
-	VMULPS       X4, X6, X6
-	VFMADD231PS  X5, X3, X6
-	VCVTPS2PH    $0x00, X6, X6
+	VBROADCASTSS (R9)(R13*2), X6
+	VPERMILPS    X1, X6, X6
+	VBROADCASTSS (R10)(R13*2), X7
+	VPERMILPS    X1, X7, X7
+	VXORPS       X2, X7, X7
+	VMOVSS       (DX)(R13*2), X8
+	VCVTPH2PS    X8, X8
+	VPERMILPS    X0, X8, X9
+	VMULPS       X7, X9, X9
+	VFMADD231PS  X8, X6, X9
+	VCVTPS2PH    $0x00, X9, X6
 	VMOVSS       X6, (CX)(R13*2)
 	ADDQ         $0x00000002, R13
 
 done34:
 	TESTQ $-1, 40(SP)
-	JZ    skip215
+	JZ    skip217
 	MOVQ  32(SP), R13
 	TESTQ $-64, 40(SP)
-	JZ    skip216
+	JZ    skip218
 
 copy26:
-	VMOVUPS (DX)(R13*1), Z3
-	VMOVUPS Z3, (CX)(R13*1)
+	VMOVUPS (DX)(R13*1), Z6
+	VMOVUPS Z6, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 48(SP)
 	JLT     copy26
 
-skip216:
+skip218:
 	TESTQ   $+63, 40(SP)
-	JZ      skip217
+	JZ      skip219
 	TESTQ   $+32, 40(SP)
-	JZ      skip218
-	VMOVUPS (DX)(R13*1), Y3
-	VMOVUPS Y3, (CX)(R13*1)
+	JZ      skip220
+	VMOVUPS (DX)(R13*1), Y6
+	VMOVUPS Y6, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip218:
+skip220:
 	TESTQ   $+16, 40(SP)
-	JZ      skip219
-	VMOVUPS (DX)(R13*1), X3
-	VMOVUPS X3, (CX)(R13*1)
+	JZ      skip221
+	VMOVUPS (DX)(R13*1), X6
+	VMOVUPS X6, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip219:
+skip221:
 	TESTQ  $+8, 40(SP)
-	JZ     skip220
-	VMOVSD (DX)(R13*1), X3
-	VMOVSD X3, (CX)(R13*1)
+	JZ     skip222
+	VMOVSD (DX)(R13*1), X6
+	VMOVSD X6, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip220:
+skip222:
 	TESTQ  $+4, 40(SP)
-	JZ     skip221
-	VMOVSS (DX)(R13*1), X3
-	VMOVSS X3, (CX)(R13*1)
+	JZ     skip223
+	VMOVSS (DX)(R13*1), X6
+	VMOVSS X6, (CX)(R13*1)
 	ADDQ   $0x04, R13
 
-skip221:
+skip223:
 	TESTQ        $+2, 40(SP)
-	JZ           skip222
-	VPBROADCASTW (DX)(R13*1), X3
-	VPEXTRW      $0x00, X3, (CX)(R13*1)
+	JZ           skip224
+	VPBROADCASTW (DX)(R13*1), X6
+	VPEXTRW      $0x00, X6, (CX)(R13*1)
 	ADDQ         $0x02, R13
 
-skip222:
+skip224:
+skip219:
 skip217:
-skip215:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
@@ -8981,6 +9058,436 @@ skip215:
 	JNZ  repeat81
 	VZEROUPPER
 	RET
+
+unrolled40:
+	MOVQ repeats+104(FP), AX
+
+repeat82:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token82:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VBROADCASTF32X8 32(DI), Z5
+	VPERMPS         Z5, Z1, Z5
+	VBROADCASTF32X8 32(R8), Z6
+	VPERMPS         Z6, Z1, Z6
+	VXORPS          Z2, Z6, Z6
+	MOVQ            heads+120(FP), R10
+
+head82:
+	VCVTPH2PS   (DX), Z7
+	VPERMILPS   Z0, Z7, Z8
+	VMULPS      Z4, Z8, Z8
+	VFMADD231PS Z7, Z3, Z8
+	VCVTPS2PH   $0x00, Z8, Y7
+	VMOVUPS     Y7, (CX)
+	VCVTPH2PS   32(DX), Z7
+	VPERMILPS   Z0, Z7, Z8
+	VMULPS      Z6, Z8, Z8
+	VFMADD231PS Z7, Z5, Z8
+	VCVTPS2PH   $0x00, Z8, Y7
+	VMOVUPS     Y7, 32(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head82
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token82
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat82
+	VZEROUPPER
+	RET
+
+unrolled41:
+	MOVQ repeats+104(FP), AX
+
+repeat83:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token83:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VBROADCASTF32X8 32(DI), Z5
+	VPERMPS         Z5, Z1, Z5
+	VBROADCASTF32X8 32(R8), Z6
+	VPERMPS         Z6, Z1, Z6
+	VXORPS          Z2, Z6, Z6
+	VBROADCASTF32X8 64(DI), Z7
+	VPERMPS         Z7, Z1, Z7
+	VBROADCASTF32X8 64(R8), Z8
+	VPERMPS         Z8, Z1, Z8
+	VXORPS          Z2, Z8, Z8
+	VBROADCASTF32X8 96(DI), Z9
+	VPERMPS         Z9, Z1, Z9
+	VBROADCASTF32X8 96(R8), Z10
+	VPERMPS         Z10, Z1, Z10
+	VXORPS          Z2, Z10, Z10
+	MOVQ            heads+120(FP), R10
+
+head83:
+	VCVTPH2PS   (DX), Z11
+	VPERMILPS   Z0, Z11, Z12
+	VMULPS      Z4, Z12, Z12
+	VFMADD231PS Z11, Z3, Z12
+	VCVTPS2PH   $0x00, Z12, Y11
+	VMOVUPS     Y11, (CX)
+	VCVTPH2PS   32(DX), Z11
+	VPERMILPS   Z0, Z11, Z12
+	VMULPS      Z6, Z12, Z12
+	VFMADD231PS Z11, Z5, Z12
+	VCVTPS2PH   $0x00, Z12, Y11
+	VMOVUPS     Y11, 32(CX)
+	VCVTPH2PS   64(DX), Z11
+	VPERMILPS   Z0, Z11, Z12
+	VMULPS      Z8, Z12, Z12
+	VFMADD231PS Z11, Z7, Z12
+	VCVTPS2PH   $0x00, Z12, Y11
+	VMOVUPS     Y11, 64(CX)
+	VCVTPH2PS   96(DX), Z11
+	VPERMILPS   Z0, Z11, Z12
+	VMULPS      Z10, Z12, Z12
+	VFMADD231PS Z11, Z9, Z12
+	VCVTPS2PH   $0x00, Z12, Y11
+	VMOVUPS     Y11, 96(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head83
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token83
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat83
+	VZEROUPPER
+	RET
+
+unrolled42:
+	MOVQ repeats+104(FP), AX
+
+repeat84:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token84:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VBROADCASTF32X8 32(DI), Z5
+	VPERMPS         Z5, Z1, Z5
+	VBROADCASTF32X8 32(R8), Z6
+	VPERMPS         Z6, Z1, Z6
+	VXORPS          Z2, Z6, Z6
+	VBROADCASTF32X8 64(DI), Z7
+	VPERMPS         Z7, Z1, Z7
+	VBROADCASTF32X8 64(R8), Z8
+	VPERMPS         Z8, Z1, Z8
+	VXORPS          Z2, Z8, Z8
+	VBROADCASTF32X8 96(DI), Z9
+	VPERMPS         Z9, Z1, Z9
+	VBROADCASTF32X8 96(R8), Z10
+	VPERMPS         Z10, Z1, Z10
+	VXORPS          Z2, Z10, Z10
+	VBROADCASTF32X8 128(DI), Z11
+	VPERMPS         Z11, Z1, Z11
+	VBROADCASTF32X8 128(R8), Z12
+	VPERMPS         Z12, Z1, Z12
+	VXORPS          Z2, Z12, Z12
+	MOVQ            heads+120(FP), R10
+
+head84:
+	VCVTPH2PS   (DX), Z13
+	VPERMILPS   Z0, Z13, Z14
+	VMULPS      Z4, Z14, Z14
+	VFMADD231PS Z13, Z3, Z14
+	VCVTPS2PH   $0x00, Z14, Y13
+	VMOVUPS     Y13, (CX)
+	VCVTPH2PS   32(DX), Z13
+	VPERMILPS   Z0, Z13, Z14
+	VMULPS      Z6, Z14, Z14
+	VFMADD231PS Z13, Z5, Z14
+	VCVTPS2PH   $0x00, Z14, Y13
+	VMOVUPS     Y13, 32(CX)
+	VCVTPH2PS   64(DX), Z13
+	VPERMILPS   Z0, Z13, Z14
+	VMULPS      Z8, Z14, Z14
+	VFMADD231PS Z13, Z7, Z14
+	VCVTPS2PH   $0x00, Z14, Y13
+	VMOVUPS     Y13, 64(CX)
+	VCVTPH2PS   96(DX), Z13
+	VPERMILPS   Z0, Z13, Z14
+	VMULPS      Z10, Z14, Z14
+	VFMADD231PS Z13, Z9, Z14
+	VCVTPS2PH   $0x00, Z14, Y13
+	VMOVUPS     Y13, 96(CX)
+	VCVTPH2PS   128(DX), Z13
+	VPERMILPS   Z0, Z13, Z14
+	VMULPS      Z12, Z14, Z14
+	VFMADD231PS Z13, Z11, Z14
+	VCVTPS2PH   $0x00, Z14, Y13
+	VMOVUPS     Y13, 128(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head84
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token84
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat84
+	VZEROUPPER
+	RET
+
+unrolled43:
+	MOVQ repeats+104(FP), AX
+
+repeat85:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token85:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VBROADCASTF32X8 32(DI), Z5
+	VPERMPS         Z5, Z1, Z5
+	VBROADCASTF32X8 32(R8), Z6
+	VPERMPS         Z6, Z1, Z6
+	VXORPS          Z2, Z6, Z6
+	VBROADCASTF32X8 64(DI), Z7
+	VPERMPS         Z7, Z1, Z7
+	VBROADCASTF32X8 64(R8), Z8
+	VPERMPS         Z8, Z1, Z8
+	VXORPS          Z2, Z8, Z8
+	VBROADCASTF32X8 96(DI), Z9
+	VPERMPS         Z9, Z1, Z9
+	VBROADCASTF32X8 96(R8), Z10
+	VPERMPS         Z10, Z1, Z10
+	VXORPS          Z2, Z10, Z10
+	VBROADCASTF32X8 128(DI), Z11
+	VPERMPS         Z11, Z1, Z11
+	VBROADCASTF32X8 128(R8), Z12
+	VPERMPS         Z12, Z1, Z12
+	VXORPS          Z2, Z12, Z12
+	VBROADCASTF32X8 160(DI), Z13
+	VPERMPS         Z13, Z1, Z13
+	VBROADCASTF32X8 160(R8), Z14
+	VPERMPS         Z14, Z1, Z14
+	VXORPS          Z2, Z14, Z14
+	MOVQ            heads+120(FP), R10
+
+head85:
+	VCVTPH2PS   (DX), Z15
+	VPERMILPS   Z0, Z15, Z16
+	VMULPS      Z4, Z16, Z16
+	VFMADD231PS Z15, Z3, Z16
+	VCVTPS2PH   $0x00, Z16, Y15
+	VMOVUPS     Y15, (CX)
+	VCVTPH2PS   32(DX), Z15
+	VPERMILPS   Z0, Z15, Z16
+	VMULPS      Z6, Z16, Z16
+	VFMADD231PS Z15, Z5, Z16
+	VCVTPS2PH   $0x00, Z16, Y15
+	VMOVUPS     Y15, 32(CX)
+	VCVTPH2PS   64(DX), Z15
+	VPERMILPS   Z0, Z15, Z16
+	VMULPS      Z8, Z16, Z16
+	VFMADD231PS Z15, Z7, Z16
+	VCVTPS2PH   $0x00, Z16, Y15
+	VMOVUPS     Y15, 64(CX)
+	VCVTPH2PS   96(DX), Z15
+	VPERMILPS   Z0, Z15, Z16
+	VMULPS      Z10, Z16, Z16
+	VFMADD231PS Z15, Z9, Z16
+	VCVTPS2PH   $0x00, Z16, Y15
+	VMOVUPS     Y15, 96(CX)
+	VCVTPH2PS   128(DX), Z15
+	VPERMILPS   Z0, Z15, Z16
+	VMULPS      Z12, Z16, Z16
+	VFMADD231PS Z15, Z11, Z16
+	VCVTPS2PH   $0x00, Z16, Y15
+	VMOVUPS     Y15, 128(CX)
+	VCVTPH2PS   160(DX), Z15
+	VPERMILPS   Z0, Z15, Z16
+	VMULPS      Z14, Z16, Z16
+	VFMADD231PS Z15, Z13, Z16
+	VCVTPS2PH   $0x00, Z16, Y15
+	VMOVUPS     Y15, 160(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head85
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token85
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat85
+	VZEROUPPER
+	RET
+
+unrolled44:
+	MOVQ repeats+104(FP), AX
+
+repeat86:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token86:
+	VBROADCASTF32X8 (DI), Z3
+	VPERMPS         Z3, Z1, Z3
+	VBROADCASTF32X8 (R8), Z4
+	VPERMPS         Z4, Z1, Z4
+	VXORPS          Z2, Z4, Z4
+	VBROADCASTF32X8 32(DI), Z5
+	VPERMPS         Z5, Z1, Z5
+	VBROADCASTF32X8 32(R8), Z6
+	VPERMPS         Z6, Z1, Z6
+	VXORPS          Z2, Z6, Z6
+	VBROADCASTF32X8 64(DI), Z7
+	VPERMPS         Z7, Z1, Z7
+	VBROADCASTF32X8 64(R8), Z8
+	VPERMPS         Z8, Z1, Z8
+	VXORPS          Z2, Z8, Z8
+	VBROADCASTF32X8 96(DI), Z9
+	VPERMPS         Z9, Z1, Z9
+	VBROADCASTF32X8 96(R8), Z10
+	VPERMPS         Z10, Z1, Z10
+	VXORPS          Z2, Z10, Z10
+	VBROADCASTF32X8 128(DI), Z11
+	VPERMPS         Z11, Z1, Z11
+	VBROADCASTF32X8 128(R8), Z12
+	VPERMPS         Z12, Z1, Z12
+	VXORPS          Z2, Z12, Z12
+	VBROADCASTF32X8 160(DI), Z13
+	VPERMPS         Z13, Z1, Z13
+	VBROADCASTF32X8 160(R8), Z14
+	VPERMPS         Z14, Z1, Z14
+	VXORPS          Z2, Z14, Z14
+	VBROADCASTF32X8 192(DI), Z15
+	VPERMPS         Z15, Z1, Z15
+	VBROADCASTF32X8 192(R8), Z16
+	VPERMPS         Z16, Z1, Z16
+	VXORPS          Z2, Z16, Z16
+	VBROADCASTF32X8 224(DI), Z17
+	VPERMPS         Z17, Z1, Z17
+	VBROADCASTF32X8 224(R8), Z18
+	VPERMPS         Z18, Z1, Z18
+	VXORPS          Z2, Z18, Z18
+	MOVQ            heads+120(FP), R10
+
+head86:
+	VCVTPH2PS   (DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z4, Z20, Z20
+	VFMADD231PS Z19, Z3, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, (CX)
+	VCVTPH2PS   32(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z6, Z20, Z20
+	VFMADD231PS Z19, Z5, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 32(CX)
+	VCVTPH2PS   64(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z8, Z20, Z20
+	VFMADD231PS Z19, Z7, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 64(CX)
+	VCVTPH2PS   96(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z10, Z20, Z20
+	VFMADD231PS Z19, Z9, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 96(CX)
+	VCVTPH2PS   128(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z12, Z20, Z20
+	VFMADD231PS Z19, Z11, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 128(CX)
+	VCVTPH2PS   160(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z14, Z20, Z20
+	VFMADD231PS Z19, Z13, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 160(CX)
+	VCVTPH2PS   192(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z16, Z20, Z20
+	VFMADD231PS Z19, Z15, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 192(CX)
+	VCVTPH2PS   224(DX), Z19
+	VPERMILPS   Z0, Z19, Z20
+	VMULPS      Z18, Z20, Z20
+	VFMADD231PS Z19, Z17, Z20
+	VCVTPS2PH   $0x00, Z20, Y19
+	VMOVUPS     Y19, 224(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head86
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token86
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat86
+	VZEROUPPER
+	RET
+
+DATA parted<>+0(SB)/8, $0x0006000400020000
+DATA parted<>+8(SB)/8, $0x000e000c000a0008
+DATA parted<>+16(SB)/8, $0x0016001400120010
+DATA parted<>+24(SB)/8, $0x001e001c001a0018
+DATA parted<>+32(SB)/8, $0x0007000500030001
+DATA parted<>+40(SB)/8, $0x000f000d000b0009
+DATA parted<>+48(SB)/8, $0x0017001500130011
+DATA parted<>+56(SB)/8, $0x001f001d001b0019
+GLOBL parted<>(SB), RODATA|NOPTR, $64
+
+DATA joined<>+0(SB)/8, $0x0021000100200000
+DATA joined<>+8(SB)/8, $0x0023000300220002
+DATA joined<>+16(SB)/8, $0x0025000500240004
+DATA joined<>+24(SB)/8, $0x0027000700260006
+DATA joined<>+32(SB)/8, $0x0029000900280008
+DATA joined<>+40(SB)/8, $0x002b000b002a000a
+DATA joined<>+48(SB)/8, $0x002d000d002c000c
+DATA joined<>+56(SB)/8, $0x002f000f002e000e
+GLOBL joined<>(SB), RODATA|NOPTR, $64
 
 // func rotateFarF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, F16C, FMA3
@@ -9005,19 +9512,29 @@ TEXT ·rotateFarF16AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geometry_before+0(AX), R10
 	ORQ          geometry_after+0(AX), R10
 	JNZ          partial14
+	CMPQ         DI, $0x00000020
+	JEQ          unrolled45
+	CMPQ         DI, $0x00000040
+	JEQ          unrolled46
+	CMPQ         DI, $0x00000050
+	JEQ          unrolled47
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled48
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled49
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat82:
+repeat87:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token82:
+token87:
 	MOVQ heads+120(FP), R14
 
-head82:
+head87:
 	XORQ  R15, R15
 	TESTQ AX, AX
 	JZ    rest35
@@ -9032,8 +9549,10 @@ vector43:
 	VMULPS      Z3, Z2, Z2
 	VFMSUB231PS Z3, Z1, Z5
 	VFMADD231PS Z4, Z1, Z2
-	VCVTPS2PH   $0x00, Z5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, Z2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, Z5, Y1
+	VMOVUPS     Y1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Z2, Y1
+	VMOVUPS     Y1, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 	CMPQ        R15, AX
 	JLT         vector43
@@ -9042,7 +9561,7 @@ rest35:
 	CMPQ        R15, DI
 	JEQ         done35
 	TESTQ       $0x00000010, DI
-	JZ          skip223
+	JZ          skip225
 	VMOVUPS     (R11)(R15*2), Y1
 	VMOVUPS     (R12)(R15*2), Y2
 	VXORPS      Y0, Y2, Y2
@@ -9052,15 +9571,17 @@ rest35:
 	VMULPS      Y3, Y2, Y2
 	VFMSUB231PS Y3, Y1, Y5
 	VFMADD231PS Y4, Y1, Y2
-	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, Y5, X1
+	VMOVUPS     X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, X1
+	VMOVUPS     X1, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip223:
+skip225:
 	CMPQ        R15, DI
 	JEQ         done35
 	TESTQ       $0x00000008, DI
-	JZ          skip224
+	JZ          skip226
 	VMOVUPS     (R11)(R15*2), X1
 	VMOVUPS     (R12)(R15*2), X2
 	VXORPS      X0, X2, X2
@@ -9070,15 +9591,17 @@ skip223:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSD      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSD      X1, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip224:
+skip226:
 	CMPQ        R15, DI
 	JEQ         done35
 	TESTQ       $0x00000004, DI
-	JZ          skip225
+	JZ          skip227
 	VMOVSD      (R11)(R15*2), X1
 	VMOVSD      (R12)(R15*2), X2
 	VXORPS      X0, X2, X2
@@ -9090,13 +9613,13 @@ skip224:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, X5
-	VMOVSS      X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, X2
-	VMOVSS      X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSS      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSS      X1, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-skip225:
+skip227:
 	CMPQ         R15, DI
 	JEQ          done35
 	VMOVSS       (R11)(R15*2), X1
@@ -9110,10 +9633,10 @@ skip225:
 	VMULPS       X3, X2, X2
 	VFMSUB231PS  X3, X1, X5
 	VFMADD231PS  X4, X1, X2
-	VCVTPS2PH    $0x00, X5, X5
-	VPEXTRW      $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH    $0x00, X2, X2
-	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH    $0x00, X5, X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X1
+	VPEXTRW      $0x00, X1, (R8)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done35:
@@ -9122,17 +9645,17 @@ done35:
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head82
+	JNZ  head87
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token82
+	JNZ  token87
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat82
+	JNZ  repeat87
 	VZEROUPPER
 	RET
 
@@ -9160,20 +9683,20 @@ partial14:
 	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat83:
+repeat88:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token83:
+token88:
 	MOVQ heads+120(FP), R14
 
-head83:
+head88:
 	TESTQ $-1, 16(SP)
-	JZ    skip226
+	JZ    skip228
 	MOVQ  8(SP), R15
 	TESTQ $-64, 16(SP)
-	JZ    skip227
+	JZ    skip229
 
 copy27:
 	VMOVUPS (DX)(R15*1), Z1
@@ -9182,46 +9705,46 @@ copy27:
 	CMPQ    R15, 24(SP)
 	JLT     copy27
 
-skip227:
+skip229:
 	TESTQ   $+63, 16(SP)
-	JZ      skip228
+	JZ      skip230
 	TESTQ   $+32, 16(SP)
-	JZ      skip229
+	JZ      skip231
 	VMOVUPS (DX)(R15*1), Y1
 	VMOVUPS Y1, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip229:
+skip231:
 	TESTQ   $+16, 16(SP)
-	JZ      skip230
+	JZ      skip232
 	VMOVUPS (DX)(R15*1), X1
 	VMOVUPS X1, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip230:
+skip232:
 	TESTQ  $+8, 16(SP)
-	JZ     skip231
+	JZ     skip233
 	VMOVSD (DX)(R15*1), X1
 	VMOVSD X1, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip231:
+skip233:
 	TESTQ  $+4, 16(SP)
-	JZ     skip232
+	JZ     skip234
 	VMOVSS (DX)(R15*1), X1
 	VMOVSS X1, (CX)(R15*1)
 	ADDQ   $0x04, R15
 
-skip232:
+skip234:
 	TESTQ        $+2, 16(SP)
-	JZ           skip233
+	JZ           skip235
 	VPBROADCASTW (DX)(R15*1), X1
 	VPEXTRW      $0x00, X1, (CX)(R15*1)
 	ADDQ         $0x02, R15
 
-skip233:
+skip235:
+skip230:
 skip228:
-skip226:
 	XORQ  R15, R15
 	TESTQ AX, AX
 	JZ    rest36
@@ -9236,8 +9759,10 @@ vector44:
 	VMULPS      Z3, Z2, Z2
 	VFMSUB231PS Z3, Z1, Z5
 	VFMADD231PS Z4, Z1, Z2
-	VCVTPS2PH   $0x00, Z5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, Z2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, Z5, Y1
+	VMOVUPS     Y1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Z2, Y1
+	VMOVUPS     Y1, (R8)(R15*1)
 	ADDQ        $0x00000020, R15
 	CMPQ        R15, AX
 	JLT         vector44
@@ -9246,7 +9771,7 @@ rest36:
 	CMPQ        R15, DI
 	JEQ         done36
 	TESTQ       $0x00000010, DI
-	JZ          skip234
+	JZ          skip236
 	VMOVUPS     (R11)(R15*2), Y1
 	VMOVUPS     (R12)(R15*2), Y2
 	VXORPS      Y0, Y2, Y2
@@ -9256,15 +9781,17 @@ rest36:
 	VMULPS      Y3, Y2, Y2
 	VFMSUB231PS Y3, Y1, Y5
 	VFMADD231PS Y4, Y1, Y2
-	VCVTPS2PH   $0x00, Y5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, Y2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, Y5, X1
+	VMOVUPS     X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, Y2, X1
+	VMOVUPS     X1, (R8)(R15*1)
 	ADDQ        $0x00000010, R15
 
-skip234:
+skip236:
 	CMPQ        R15, DI
 	JEQ         done36
 	TESTQ       $0x00000008, DI
-	JZ          skip235
+	JZ          skip237
 	VMOVUPS     (R11)(R15*2), X1
 	VMOVUPS     (R12)(R15*2), X2
 	VXORPS      X0, X2, X2
@@ -9274,15 +9801,17 @@ skip234:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSD      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSD      X1, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip235:
+skip237:
 	CMPQ        R15, DI
 	JEQ         done36
 	TESTQ       $0x00000004, DI
-	JZ          skip236
+	JZ          skip238
 	VMOVSD      (R11)(R15*2), X1
 	VMOVSD      (R12)(R15*2), X2
 	VXORPS      X0, X2, X2
@@ -9294,13 +9823,13 @@ skip235:
 	VMULPS      X3, X2, X2
 	VFMSUB231PS X3, X1, X5
 	VFMADD231PS X4, X1, X2
-	VCVTPS2PH   $0x00, X5, X5
-	VMOVSS      X5, (CX)(R15*1)
-	VCVTPS2PH   $0x00, X2, X2
-	VMOVSS      X2, (R8)(R15*1)
+	VCVTPS2PH   $0x00, X5, X1
+	VMOVSS      X1, (CX)(R15*1)
+	VCVTPS2PH   $0x00, X2, X1
+	VMOVSS      X1, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-skip236:
+skip238:
 	CMPQ         R15, DI
 	JEQ          done36
 	VMOVSS       (R11)(R15*2), X1
@@ -9314,18 +9843,18 @@ skip236:
 	VMULPS       X3, X2, X2
 	VFMSUB231PS  X3, X1, X5
 	VFMADD231PS  X4, X1, X2
-	VCVTPS2PH    $0x00, X5, X5
-	VPEXTRW      $0x00, X5, (CX)(R15*1)
-	VCVTPS2PH    $0x00, X2, X2
-	VPEXTRW      $0x00, X2, (R8)(R15*1)
+	VCVTPS2PH    $0x00, X5, X1
+	VPEXTRW      $0x00, X1, (CX)(R15*1)
+	VCVTPS2PH    $0x00, X2, X1
+	VPEXTRW      $0x00, X1, (R8)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done36:
 	TESTQ $-1, 40(SP)
-	JZ    skip237
+	JZ    skip239
 	MOVQ  32(SP), R15
 	TESTQ $-64, 40(SP)
-	JZ    skip238
+	JZ    skip240
 
 copy28:
 	VMOVUPS (DX)(R15*1), Z1
@@ -9334,62 +9863,386 @@ copy28:
 	CMPQ    R15, 48(SP)
 	JLT     copy28
 
-skip238:
+skip240:
 	TESTQ   $+63, 40(SP)
-	JZ      skip239
+	JZ      skip241
 	TESTQ   $+32, 40(SP)
-	JZ      skip240
+	JZ      skip242
 	VMOVUPS (DX)(R15*1), Y1
 	VMOVUPS Y1, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip240:
+skip242:
 	TESTQ   $+16, 40(SP)
-	JZ      skip241
+	JZ      skip243
 	VMOVUPS (DX)(R15*1), X1
 	VMOVUPS X1, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip241:
+skip243:
 	TESTQ  $+8, 40(SP)
-	JZ     skip242
+	JZ     skip244
 	VMOVSD (DX)(R15*1), X1
 	VMOVSD X1, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip242:
+skip244:
 	TESTQ  $+4, 40(SP)
-	JZ     skip243
+	JZ     skip245
 	VMOVSS (DX)(R15*1), X1
 	VMOVSS X1, (CX)(R15*1)
 	ADDQ   $0x04, R15
 
-skip243:
+skip245:
 	TESTQ        $+2, 40(SP)
-	JZ           skip244
+	JZ           skip246
 	VPBROADCASTW (DX)(R15*1), X1
 	VPEXTRW      $0x00, X1, (CX)(R15*1)
 	ADDQ         $0x02, R15
 
-skip244:
+skip246:
+skip241:
 skip239:
-skip237:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head83
+	JNZ  head88
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token83
+	JNZ  token88
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat83
+	JNZ  repeat88
+	VZEROUPPER
+	RET
+
+unrolled45:
+	MOVQ repeats+104(FP), AX
+
+repeat89:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token89:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z0, Z2, Z2
+	MOVQ    heads+120(FP), R12
+
+head89:
+	VCVTPH2PS   (DX), Z3
+	VCVTPH2PS   (R9), Z4
+	VMULPS      Z4, Z2, Z5
+	VMULPS      Z3, Z2, Z6
+	VFMSUB231PS Z3, Z1, Z5
+	VFMADD231PS Z4, Z1, Z6
+	VCVTPS2PH   $0x00, Z5, Y3
+	VMOVUPS     Y3, (CX)
+	VCVTPS2PH   $0x00, Z6, Y3
+	VMOVUPS     Y3, (R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head89
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token89
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat89
+	VZEROUPPER
+	RET
+
+unrolled46:
+	MOVQ repeats+104(FP), AX
+
+repeat90:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token90:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z0, Z2, Z2
+	VMOVUPS 64(DI), Z3
+	VMOVUPS 64(R10), Z4
+	VXORPS  Z0, Z4, Z4
+	MOVQ    heads+120(FP), R12
+
+head90:
+	VCVTPH2PS   (DX), Z5
+	VCVTPH2PS   (R9), Z6
+	VMULPS      Z6, Z2, Z7
+	VMULPS      Z5, Z2, Z8
+	VFMSUB231PS Z5, Z1, Z7
+	VFMADD231PS Z6, Z1, Z8
+	VCVTPS2PH   $0x00, Z7, Y5
+	VMOVUPS     Y5, (CX)
+	VCVTPH2PS   32(DX), Z5
+	VCVTPH2PS   32(R9), Z6
+	VMULPS      Z6, Z4, Z7
+	VMULPS      Z5, Z4, Z9
+	VFMSUB231PS Z5, Z3, Z7
+	VFMADD231PS Z6, Z3, Z9
+	VCVTPS2PH   $0x00, Z7, Y5
+	VMOVUPS     Y5, 32(CX)
+	VCVTPS2PH   $0x00, Z8, Y5
+	VMOVUPS     Y5, (R8)
+	VCVTPS2PH   $0x00, Z9, Y5
+	VMOVUPS     Y5, 32(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head90
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token90
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat90
+	VZEROUPPER
+	RET
+
+unrolled47:
+	MOVQ repeats+104(FP), AX
+
+repeat91:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token91:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z0, Z2, Z2
+	VMOVUPS 64(DI), Z3
+	VMOVUPS 64(R10), Z4
+	VXORPS  Z0, Z4, Z4
+	VMOVUPS 128(DI), Y5
+	VMOVUPS 128(R10), Y6
+	VXORPS  Y0, Y6, Y6
+	MOVQ    heads+120(FP), R12
+
+head91:
+	VCVTPH2PS   (DX), Z7
+	VCVTPH2PS   (R9), Z8
+	VMULPS      Z8, Z2, Z9
+	VMULPS      Z7, Z2, Z10
+	VFMSUB231PS Z7, Z1, Z9
+	VFMADD231PS Z8, Z1, Z10
+	VCVTPS2PH   $0x00, Z9, Y7
+	VMOVUPS     Y7, (CX)
+	VCVTPH2PS   32(DX), Z7
+	VCVTPH2PS   32(R9), Z8
+	VMULPS      Z8, Z4, Z9
+	VMULPS      Z7, Z4, Z11
+	VFMSUB231PS Z7, Z3, Z9
+	VFMADD231PS Z8, Z3, Z11
+	VCVTPS2PH   $0x00, Z9, Y7
+	VMOVUPS     Y7, 32(CX)
+	VCVTPH2PS   64(DX), Y7
+	VCVTPH2PS   64(R9), Y8
+	VMULPS      Y8, Y6, Y9
+	VMULPS      Y7, Y6, Y12
+	VFMSUB231PS Y7, Y5, Y9
+	VFMADD231PS Y8, Y5, Y12
+	VCVTPS2PH   $0x00, Y9, X7
+	VMOVUPS     X7, 64(CX)
+	VCVTPS2PH   $0x00, Z10, Y7
+	VMOVUPS     Y7, (R8)
+	VCVTPS2PH   $0x00, Z11, Y7
+	VMOVUPS     Y7, 32(R8)
+	VCVTPS2PH   $0x00, Y12, X7
+	VMOVUPS     X7, 64(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head91
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token91
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat91
+	VZEROUPPER
+	RET
+
+unrolled48:
+	MOVQ repeats+104(FP), AX
+
+repeat92:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token92:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z0, Z2, Z2
+	VMOVUPS 64(DI), Z3
+	VMOVUPS 64(R10), Z4
+	VXORPS  Z0, Z4, Z4
+	VMOVUPS 128(DI), Z5
+	VMOVUPS 128(R10), Z6
+	VXORPS  Z0, Z6, Z6
+	MOVQ    heads+120(FP), R12
+
+head92:
+	VCVTPH2PS   (DX), Z7
+	VCVTPH2PS   (R9), Z8
+	VMULPS      Z8, Z2, Z9
+	VMULPS      Z7, Z2, Z10
+	VFMSUB231PS Z7, Z1, Z9
+	VFMADD231PS Z8, Z1, Z10
+	VCVTPS2PH   $0x00, Z9, Y7
+	VMOVUPS     Y7, (CX)
+	VCVTPH2PS   32(DX), Z7
+	VCVTPH2PS   32(R9), Z8
+	VMULPS      Z8, Z4, Z9
+	VMULPS      Z7, Z4, Z11
+	VFMSUB231PS Z7, Z3, Z9
+	VFMADD231PS Z8, Z3, Z11
+	VCVTPS2PH   $0x00, Z9, Y7
+	VMOVUPS     Y7, 32(CX)
+	VCVTPH2PS   64(DX), Z7
+	VCVTPH2PS   64(R9), Z8
+	VMULPS      Z8, Z6, Z9
+	VMULPS      Z7, Z6, Z12
+	VFMSUB231PS Z7, Z5, Z9
+	VFMADD231PS Z8, Z5, Z12
+	VCVTPS2PH   $0x00, Z9, Y7
+	VMOVUPS     Y7, 64(CX)
+	VCVTPS2PH   $0x00, Z10, Y7
+	VMOVUPS     Y7, (R8)
+	VCVTPS2PH   $0x00, Z11, Y7
+	VMOVUPS     Y7, 32(R8)
+	VCVTPS2PH   $0x00, Z12, Y7
+	VMOVUPS     Y7, 64(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head92
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token92
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat92
+	VZEROUPPER
+	RET
+
+unrolled49:
+	MOVQ repeats+104(FP), AX
+
+repeat93:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token93:
+	VMOVUPS (DI), Z1
+	VMOVUPS (R10), Z2
+	VXORPS  Z0, Z2, Z2
+	VMOVUPS 64(DI), Z3
+	VMOVUPS 64(R10), Z4
+	VXORPS  Z0, Z4, Z4
+	VMOVUPS 128(DI), Z5
+	VMOVUPS 128(R10), Z6
+	VXORPS  Z0, Z6, Z6
+	VMOVUPS 192(DI), Z7
+	VMOVUPS 192(R10), Z8
+	VXORPS  Z0, Z8, Z8
+	MOVQ    heads+120(FP), R12
+
+head93:
+	VCVTPH2PS   (DX), Z9
+	VCVTPH2PS   (R9), Z10
+	VMULPS      Z10, Z2, Z11
+	VMULPS      Z9, Z2, Z12
+	VFMSUB231PS Z9, Z1, Z11
+	VFMADD231PS Z10, Z1, Z12
+	VCVTPS2PH   $0x00, Z11, Y9
+	VMOVUPS     Y9, (CX)
+	VCVTPH2PS   32(DX), Z9
+	VCVTPH2PS   32(R9), Z10
+	VMULPS      Z10, Z4, Z11
+	VMULPS      Z9, Z4, Z13
+	VFMSUB231PS Z9, Z3, Z11
+	VFMADD231PS Z10, Z3, Z13
+	VCVTPS2PH   $0x00, Z11, Y9
+	VMOVUPS     Y9, 32(CX)
+	VCVTPH2PS   64(DX), Z9
+	VCVTPH2PS   64(R9), Z10
+	VMULPS      Z10, Z6, Z11
+	VMULPS      Z9, Z6, Z14
+	VFMSUB231PS Z9, Z5, Z11
+	VFMADD231PS Z10, Z5, Z14
+	VCVTPS2PH   $0x00, Z11, Y9
+	VMOVUPS     Y9, 64(CX)
+	VCVTPH2PS   96(DX), Z9
+	VCVTPH2PS   96(R9), Z10
+	VMULPS      Z10, Z8, Z11
+	VMULPS      Z9, Z8, Z15
+	VFMSUB231PS Z9, Z7, Z11
+	VFMADD231PS Z10, Z7, Z15
+	VCVTPS2PH   $0x00, Z11, Y9
+	VMOVUPS     Y9, 96(CX)
+	VCVTPS2PH   $0x00, Z12, Y9
+	VMOVUPS     Y9, (R8)
+	VCVTPS2PH   $0x00, Z13, Y9
+	VMOVUPS     Y9, 32(R8)
+	VCVTPS2PH   $0x00, Z14, Y9
+	VMOVUPS     Y9, 64(R8)
+	VCVTPS2PH   $0x00, Z15, Y9
+	VMOVUPS     Y9, 96(R8)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	ADDQ        BX, R8
+	ADDQ        BX, R9
+	DECQ        R12
+	JNZ         head93
+	ADDQ        SI, DI
+	ADDQ        SI, R10
+	DECQ        R11
+	JNZ         token93
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	ADDQ        (SP), R8
+	ADDQ        (SP), R9
+	DECQ        AX
+	JNZ         repeat93
 	VZEROUPPER
 	RET
 
@@ -9411,49 +10264,60 @@ TEXT ·rotateNearBF16AVX512(SB), NOSPLIT, $56-136
 	SUBQ         R8, R9
 	MOVQ         R9, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Z0
-	VMOVUPS      split<>+0(SB), Z1
-	VMOVUPS      ones<>+0(SB), Z2
-	VMOVUPS      second<>+0(SB), Z3
+	VMOVUPS      ones<>+0(SB), Z1
+	VMOVUPS      split<>+0(SB), Z2
+	VMOVUPS      seconds<>+0(SB), Z3
+	VMOVUPS      lowInTurns<>+0(SB), Z4
+	VPADDW       Z1, Z4, Z5
+	VPSLLW       $0x0f, Z1, Z6
 	MOVQ         geometry_before+0(AX), R8
 	ORQ          geometry_after+0(AX), R8
 	JNZ          partial15
+	CMPQ         DI, $0x00000020
+	JEQ          unrolled50
+	CMPQ         DI, $0x00000040
+	JEQ          unrolled51
+	CMPQ         DI, $0x00000050
+	JEQ          unrolled52
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled53
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled54
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R8
 
-repeat84:
+repeat94:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token84:
+token94:
 	MOVQ heads+120(FP), R12
 
-head84:
+head94:
 	XORQ  R13, R13
 	TESTQ AX, AX
 	JZ    rest37
 
 vector45:
-	VMOVUPS     (R9)(R13*2), Z4
-	VMOVUPS     (R10)(R13*2), Z5
-	VXORPS      Z0, Z5, Z5
-	VMOVUPS     (DX)(R13*2), Z7
-	VPSLLD      $0x10, Z7, Z6
-	VANDPS      Z3, Z7, Z7
-	VMULPS      Z7, Z5, Z8
-	VMULPS      Z6, Z5, Z5
-	VFMSUB231PS Z6, Z4, Z8
-	VFMADD231PS Z7, Z4, Z5
-	VPSHUFB     Z1, Z8, Z8
-	VPSHUFB     Z1, Z5, Z5
-	VPUNPCKLWD  Z5, Z8, Z4
-	VPUNPCKHWD  Z5, Z8, Z5
-	VANDNPS     Z2, Z5, Z6
-	VPSUBUSW    Z6, Z4, Z4
-	VPSRLW      $0x0f, Z4, Z4
-	VPADDW      Z4, Z5, Z5
-	VMOVUPS     Z5, (CX)(R13*2)
+	VMOVUPS     (R9)(R13*2), Z7
+	VMOVUPS     (R10)(R13*2), Z8
+	VXORPS      Z0, Z8, Z8
+	VMOVUPS     (DX)(R13*2), Z10
+	VPSLLD      $0x10, Z10, Z9
+	VANDPS      Z3, Z10, Z10
+	VMULPS      Z10, Z8, Z11
+	VMULPS      Z9, Z8, Z8
+	VFMSUB231PS Z9, Z7, Z11
+	VFMADD231PS Z10, Z7, Z8
+	VMOVAPS     Z5, Z7
+	VPERMI2W    Z8, Z11, Z7
+	VPERMT2W    Z8, Z4, Z11
+	VPTERNLOGD  $0xf8, Z1, Z7, Z11
+	VPCMPUW     $0x06, Z6, Z11, K1
+	VPADDW      Z1, Z7, K1, Z7
+	VMOVUPS     Z7, (CX)(R13*2)
 	ADDQ        $0x00000020, R13
 	CMPQ        R13, AX
 	JLT         vector45
@@ -9462,117 +10326,117 @@ rest37:
 	CMPQ        R13, DI
 	JEQ         done37
 	TESTQ       $0x00000010, DI
-	JZ          skip245
-	VMOVUPS     (R9)(R13*2), Y4
-	VMOVUPS     (R10)(R13*2), Y5
-	VXORPS      Y0, Y5, Y5
-	VMOVUPS     (DX)(R13*2), Y7
-	VPSLLD      $0x10, Y7, Y6
-	VANDPS      Y3, Y7, Y7
-	VMULPS      Y7, Y5, Y8
-	VMULPS      Y6, Y5, Y5
-	VFMSUB231PS Y6, Y4, Y8
-	VFMADD231PS Y7, Y4, Y5
-	VPSHUFB     Y1, Y8, Y8
-	VPSHUFB     Y1, Y5, Y5
-	VPUNPCKLWD  Y5, Y8, Y4
-	VPUNPCKHWD  Y5, Y8, Y5
-	VANDNPS     Y2, Y5, Y6
-	VPSUBUSW    Y6, Y4, Y4
-	VPSRLW      $0x0f, Y4, Y4
-	VPADDW      Y4, Y5, Y5
-	VMOVUPS     Y5, (CX)(R13*2)
-	ADDQ        $0x00000010, R13
-
-skip245:
-	CMPQ        R13, DI
-	JEQ         done37
-	TESTQ       $0x00000008, DI
-	JZ          skip246
-	VMOVUPS     (R9)(R13*2), X4
-	VMOVUPS     (R10)(R13*2), X5
-	VXORPS      X0, X5, X5
-	VMOVUPS     (DX)(R13*2), X7
-	VPSLLD      $0x10, X7, X6
-	VANDPS      X3, X7, X7
-	VMULPS      X7, X5, X8
-	VMULPS      X6, X5, X5
-	VFMSUB231PS X6, X4, X8
-	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVUPS     X5, (CX)(R13*2)
-	ADDQ        $0x00000008, R13
-
-skip246:
-	CMPQ        R13, DI
-	JEQ         done37
-	TESTQ       $0x00000004, DI
 	JZ          skip247
-	VMOVSD      (R9)(R13*2), X4
-	VMOVSD      (R10)(R13*2), X5
-	VXORPS      X0, X5, X5
-	VMOVSD      (DX)(R13*2), X7
-	VPSLLD      $0x10, X7, X6
-	VANDPS      X3, X7, X7
-	VMULPS      X7, X5, X8
-	VMULPS      X6, X5, X5
-	VFMSUB231PS X6, X4, X8
-	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSD      X5, (CX)(R13*2)
-	ADDQ        $0x00000004, R13
+	VMOVUPS     (R9)(R13*2), Y7
+	VMOVUPS     (R10)(R13*2), Y8
+	VXORPS      Y0, Y8, Y8
+	VMOVUPS     (DX)(R13*2), Y10
+	VPSLLD      $0x10, Y10, Y9
+	VANDPS      Y3, Y10, Y10
+	VMULPS      Y10, Y8, Y11
+	VMULPS      Y9, Y8, Y8
+	VFMSUB231PS Y9, Y7, Y11
+	VFMADD231PS Y10, Y7, Y8
+	VPSHUFB     Y2, Y11, Y11
+	VPSHUFB     Y2, Y8, Y8
+	VPUNPCKHWD  Y8, Y11, Y7
+	VPUNPCKLWD  Y8, Y11, Y11
+	VANDNPS     Y1, Y7, Y8
+	VPSUBUSW    Y8, Y11, Y11
+	VPSRLW      $0x0f, Y11, Y11
+	VPADDW      Y11, Y7, Y7
+	VMOVUPS     Y7, (CX)(R13*2)
+	ADDQ        $0x00000010, R13
 
 skip247:
 	CMPQ        R13, DI
 	JEQ         done37
-	VMOVSS      (R9)(R13*2), X4
-	VMOVSS      (R10)(R13*2), X5
-	VXORPS      X0, X5, X5
-	VMOVSS      (DX)(R13*2), X7
-	VPSLLD      $0x10, X7, X6
-	VANDPS      X3, X7, X7
-	VMULPS      X7, X5, X8
-	VMULPS      X6, X5, X5
-	VFMSUB231PS X6, X4, X8
-	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSS      X5, (CX)(R13*2)
+	TESTQ       $0x00000008, DI
+	JZ          skip248
+	VMOVUPS     (R9)(R13*2), X7
+	VMOVUPS     (R10)(R13*2), X8
+	VXORPS      X0, X8, X8
+	VMOVUPS     (DX)(R13*2), X10
+	VPSLLD      $0x10, X10, X9
+	VANDPS      X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHWD  X8, X11, X7
+	VPUNPCKLWD  X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VMOVUPS     X7, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip248:
+	CMPQ        R13, DI
+	JEQ         done37
+	TESTQ       $0x00000004, DI
+	JZ          skip249
+	VMOVSD      (R9)(R13*2), X7
+	VMOVSD      (R10)(R13*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSD      (DX)(R13*2), X10
+	VPSLLD      $0x10, X10, X9
+	VANDPS      X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHWD  X8, X11, X7
+	VPUNPCKLWD  X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VMOVSD      X7, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip249:
+	CMPQ        R13, DI
+	JEQ         done37
+	VMOVSS      (R9)(R13*2), X7
+	VMOVSS      (R10)(R13*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSS      (DX)(R13*2), X10
+	VPSLLD      $0x10, X10, X9
+	VANDPS      X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHWD  X8, X11, X7
+	VPUNPCKLWD  X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VMOVSS      X7, (CX)(R13*2)
 	ADDQ        $0x00000002, R13
 
 done37:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head84
+	JNZ  head94
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token84
+	JNZ  token94
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat84
+	JNZ  repeat94
 	VZEROUPPER
 	RET
 
@@ -9598,92 +10462,90 @@ partial15:
 	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R8
 
-repeat85:
+repeat95:
 	MOVQ cos_base+48(FP), R9
 	MOVQ sin_base+72(FP), R10
 	MOVQ tokens+112(FP), R11
 
-token85:
+token95:
 	MOVQ heads+120(FP), R12
 
-head85:
+head95:
 	TESTQ $-1, 16(SP)
-	JZ    skip248
+	JZ    skip250
 	MOVQ  8(SP), R13
 	TESTQ $-64, 16(SP)
-	JZ    skip249
+	JZ    skip251
 
 copy29:
-	VMOVUPS (DX)(R13*1), Z4
-	VMOVUPS Z4, (CX)(R13*1)
+	VMOVUPS (DX)(R13*1), Z7
+	VMOVUPS Z7, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 24(SP)
 	JLT     copy29
 
-skip249:
+skip251:
 	TESTQ   $+63, 16(SP)
-	JZ      skip250
+	JZ      skip252
 	TESTQ   $+32, 16(SP)
-	JZ      skip251
-	VMOVUPS (DX)(R13*1), Y4
-	VMOVUPS Y4, (CX)(R13*1)
+	JZ      skip253
+	VMOVUPS (DX)(R13*1), Y7
+	VMOVUPS Y7, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip251:
+skip253:
 	TESTQ   $+16, 16(SP)
-	JZ      skip252
-	VMOVUPS (DX)(R13*1), X4
-	VMOVUPS X4, (CX)(R13*1)
+	JZ      skip254
+	VMOVUPS (DX)(R13*1), X7
+	VMOVUPS X7, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip252:
+skip254:
 	TESTQ  $+8, 16(SP)
-	JZ     skip253
-	VMOVSD (DX)(R13*1), X4
-	VMOVSD X4, (CX)(R13*1)
+	JZ     skip255
+	VMOVSD (DX)(R13*1), X7
+	VMOVSD X7, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip253:
+skip255:
 	TESTQ  $+4, 16(SP)
-	JZ     skip254
-	VMOVSS (DX)(R13*1), X4
-	VMOVSS X4, (CX)(R13*1)
+	JZ     skip256
+	VMOVSS (DX)(R13*1), X7
+	VMOVSS X7, (CX)(R13*1)
 	ADDQ   $0x04, R13
 
-skip254:
+skip256:
 	TESTQ        $+2, 16(SP)
-	JZ           skip255
-	VPBROADCASTW (DX)(R13*1), X4
-	VPEXTRW      $0x00, X4, (CX)(R13*1)
+	JZ           skip257
+	VPBROADCASTW (DX)(R13*1), X7
+	VPEXTRW      $0x00, X7, (CX)(R13*1)
 	ADDQ         $0x02, R13
 
-skip255:
+skip257:
+skip252:
 skip250:
-skip248:
 	XORQ  R13, R13
 	TESTQ AX, AX
 	JZ    rest38
 
 vector46:
-	VMOVUPS     (R9)(R13*2), Z4
-	VMOVUPS     (R10)(R13*2), Z5
-	VXORPS      Z0, Z5, Z5
-	VMOVUPS     (DX)(R13*2), Z7
-	VPSLLD      $0x10, Z7, Z6
-	VANDPS      Z3, Z7, Z7
-	VMULPS      Z7, Z5, Z8
-	VMULPS      Z6, Z5, Z5
-	VFMSUB231PS Z6, Z4, Z8
-	VFMADD231PS Z7, Z4, Z5
-	VPSHUFB     Z1, Z8, Z8
-	VPSHUFB     Z1, Z5, Z5
-	VPUNPCKLWD  Z5, Z8, Z4
-	VPUNPCKHWD  Z5, Z8, Z5
-	VANDNPS     Z2, Z5, Z6
-	VPSUBUSW    Z6, Z4, Z4
-	VPSRLW      $0x0f, Z4, Z4
-	VPADDW      Z4, Z5, Z5
-	VMOVUPS     Z5, (CX)(R13*2)
+	VMOVUPS     (R9)(R13*2), Z7
+	VMOVUPS     (R10)(R13*2), Z8
+	VXORPS      Z0, Z8, Z8
+	VMOVUPS     (DX)(R13*2), Z10
+	VPSLLD      $0x10, Z10, Z9
+	VANDPS      Z3, Z10, Z10
+	VMULPS      Z10, Z8, Z11
+	VMULPS      Z9, Z8, Z8
+	VFMSUB231PS Z9, Z7, Z11
+	VFMADD231PS Z10, Z7, Z8
+	VMOVAPS     Z5, Z7
+	VPERMI2W    Z8, Z11, Z7
+	VPERMT2W    Z8, Z4, Z11
+	VPTERNLOGD  $0xf8, Z1, Z7, Z11
+	VPCMPUW     $0x06, Z6, Z11, K1
+	VPADDW      Z1, Z7, K1, Z7
+	VMOVUPS     Z7, (CX)(R13*2)
 	ADDQ        $0x00000020, R13
 	CMPQ        R13, AX
 	JLT         vector46
@@ -9692,175 +10554,543 @@ rest38:
 	CMPQ        R13, DI
 	JEQ         done38
 	TESTQ       $0x00000010, DI
-	JZ          skip256
-	VMOVUPS     (R9)(R13*2), Y4
-	VMOVUPS     (R10)(R13*2), Y5
-	VXORPS      Y0, Y5, Y5
-	VMOVUPS     (DX)(R13*2), Y7
-	VPSLLD      $0x10, Y7, Y6
-	VANDPS      Y3, Y7, Y7
-	VMULPS      Y7, Y5, Y8
-	VMULPS      Y6, Y5, Y5
-	VFMSUB231PS Y6, Y4, Y8
-	VFMADD231PS Y7, Y4, Y5
-	VPSHUFB     Y1, Y8, Y8
-	VPSHUFB     Y1, Y5, Y5
-	VPUNPCKLWD  Y5, Y8, Y4
-	VPUNPCKHWD  Y5, Y8, Y5
-	VANDNPS     Y2, Y5, Y6
-	VPSUBUSW    Y6, Y4, Y4
-	VPSRLW      $0x0f, Y4, Y4
-	VPADDW      Y4, Y5, Y5
-	VMOVUPS     Y5, (CX)(R13*2)
-	ADDQ        $0x00000010, R13
-
-skip256:
-	CMPQ        R13, DI
-	JEQ         done38
-	TESTQ       $0x00000008, DI
-	JZ          skip257
-	VMOVUPS     (R9)(R13*2), X4
-	VMOVUPS     (R10)(R13*2), X5
-	VXORPS      X0, X5, X5
-	VMOVUPS     (DX)(R13*2), X7
-	VPSLLD      $0x10, X7, X6
-	VANDPS      X3, X7, X7
-	VMULPS      X7, X5, X8
-	VMULPS      X6, X5, X5
-	VFMSUB231PS X6, X4, X8
-	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVUPS     X5, (CX)(R13*2)
-	ADDQ        $0x00000008, R13
-
-skip257:
-	CMPQ        R13, DI
-	JEQ         done38
-	TESTQ       $0x00000004, DI
 	JZ          skip258
-	VMOVSD      (R9)(R13*2), X4
-	VMOVSD      (R10)(R13*2), X5
-	VXORPS      X0, X5, X5
-	VMOVSD      (DX)(R13*2), X7
-	VPSLLD      $0x10, X7, X6
-	VANDPS      X3, X7, X7
-	VMULPS      X7, X5, X8
-	VMULPS      X6, X5, X5
-	VFMSUB231PS X6, X4, X8
-	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSD      X5, (CX)(R13*2)
-	ADDQ        $0x00000004, R13
+	VMOVUPS     (R9)(R13*2), Y7
+	VMOVUPS     (R10)(R13*2), Y8
+	VXORPS      Y0, Y8, Y8
+	VMOVUPS     (DX)(R13*2), Y10
+	VPSLLD      $0x10, Y10, Y9
+	VANDPS      Y3, Y10, Y10
+	VMULPS      Y10, Y8, Y11
+	VMULPS      Y9, Y8, Y8
+	VFMSUB231PS Y9, Y7, Y11
+	VFMADD231PS Y10, Y7, Y8
+	VPSHUFB     Y2, Y11, Y11
+	VPSHUFB     Y2, Y8, Y8
+	VPUNPCKHWD  Y8, Y11, Y7
+	VPUNPCKLWD  Y8, Y11, Y11
+	VANDNPS     Y1, Y7, Y8
+	VPSUBUSW    Y8, Y11, Y11
+	VPSRLW      $0x0f, Y11, Y11
+	VPADDW      Y11, Y7, Y7
+	VMOVUPS     Y7, (CX)(R13*2)
+	ADDQ        $0x00000010, R13
 
 skip258:
 	CMPQ        R13, DI
 	JEQ         done38
-	VMOVSS      (R9)(R13*2), X4
-	VMOVSS      (R10)(R13*2), X5
-	VXORPS      X0, X5, X5
-	VMOVSS      (DX)(R13*2), X7
-	VPSLLD      $0x10, X7, X6
-	VANDPS      X3, X7, X7
-	VMULPS      X7, X5, X8
-	VMULPS      X6, X5, X5
-	VFMSUB231PS X6, X4, X8
-	VFMADD231PS X7, X4, X5
-	VPSHUFB     X1, X8, X8
-	VPSHUFB     X1, X5, X5
-	VPUNPCKLWD  X5, X8, X4
-	VPUNPCKHWD  X5, X8, X5
-	VANDNPS     X2, X5, X6
-	VPSUBUSW    X6, X4, X4
-	VPSRLW      $0x0f, X4, X4
-	VPADDW      X4, X5, X5
-	VMOVSS      X5, (CX)(R13*2)
+	TESTQ       $0x00000008, DI
+	JZ          skip259
+	VMOVUPS     (R9)(R13*2), X7
+	VMOVUPS     (R10)(R13*2), X8
+	VXORPS      X0, X8, X8
+	VMOVUPS     (DX)(R13*2), X10
+	VPSLLD      $0x10, X10, X9
+	VANDPS      X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHWD  X8, X11, X7
+	VPUNPCKLWD  X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VMOVUPS     X7, (CX)(R13*2)
+	ADDQ        $0x00000008, R13
+
+skip259:
+	CMPQ        R13, DI
+	JEQ         done38
+	TESTQ       $0x00000004, DI
+	JZ          skip260
+	VMOVSD      (R9)(R13*2), X7
+	VMOVSD      (R10)(R13*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSD      (DX)(R13*2), X10
+	VPSLLD      $0x10, X10, X9
+	VANDPS      X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHWD  X8, X11, X7
+	VPUNPCKLWD  X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VMOVSD      X7, (CX)(R13*2)
+	ADDQ        $0x00000004, R13
+
+skip260:
+	CMPQ        R13, DI
+	JEQ         done38
+	VMOVSS      (R9)(R13*2), X7
+	VMOVSS      (R10)(R13*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSS      (DX)(R13*2), X10
+	VPSLLD      $0x10, X10, X9
+	VANDPS      X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHWD  X8, X11, X7
+	VPUNPCKLWD  X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VMOVSS      X7, (CX)(R13*2)
 	ADDQ        $0x00000002, R13
 
 done38:
 	TESTQ $-1, 40(SP)
-	JZ    skip259
+	JZ    skip261
 	MOVQ  32(SP), R13
 	TESTQ $-64, 40(SP)
-	JZ    skip260
+	JZ    skip262
 
 copy30:
-	VMOVUPS (DX)(R13*1), Z4
-	VMOVUPS Z4, (CX)(R13*1)
+	VMOVUPS (DX)(R13*1), Z7
+	VMOVUPS Z7, (CX)(R13*1)
 	ADDQ    $0x40, R13
 	CMPQ    R13, 48(SP)
 	JLT     copy30
 
-skip260:
+skip262:
 	TESTQ   $+63, 40(SP)
-	JZ      skip261
+	JZ      skip263
 	TESTQ   $+32, 40(SP)
-	JZ      skip262
-	VMOVUPS (DX)(R13*1), Y4
-	VMOVUPS Y4, (CX)(R13*1)
+	JZ      skip264
+	VMOVUPS (DX)(R13*1), Y7
+	VMOVUPS Y7, (CX)(R13*1)
 	ADDQ    $0x20, R13
 
-skip262:
+skip264:
 	TESTQ   $+16, 40(SP)
-	JZ      skip263
-	VMOVUPS (DX)(R13*1), X4
-	VMOVUPS X4, (CX)(R13*1)
+	JZ      skip265
+	VMOVUPS (DX)(R13*1), X7
+	VMOVUPS X7, (CX)(R13*1)
 	ADDQ    $0x10, R13
 
-skip263:
+skip265:
 	TESTQ  $+8, 40(SP)
-	JZ     skip264
-	VMOVSD (DX)(R13*1), X4
-	VMOVSD X4, (CX)(R13*1)
+	JZ     skip266
+	VMOVSD (DX)(R13*1), X7
+	VMOVSD X7, (CX)(R13*1)
 	ADDQ   $0x08, R13
 
-skip264:
+skip266:
 	TESTQ  $+4, 40(SP)
-	JZ     skip265
-	VMOVSS (DX)(R13*1), X4
-	VMOVSS X4, (CX)(R13*1)
+	JZ     skip267
+	VMOVSS (DX)(R13*1), X7
+	VMOVSS X7, (CX)(R13*1)
 	ADDQ   $0x04, R13
 
-skip265:
+skip267:
 	TESTQ        $+2, 40(SP)
-	JZ           skip266
-	VPBROADCASTW (DX)(R13*1), X4
-	VPEXTRW      $0x00, X4, (CX)(R13*1)
+	JZ           skip268
+	VPBROADCASTW (DX)(R13*1), X7
+	VPEXTRW      $0x00, X7, (CX)(R13*1)
 	ADDQ         $0x02, R13
 
-skip266:
+skip268:
+skip263:
 skip261:
-skip259:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	DECQ R12
-	JNZ  head85
+	JNZ  head95
 	ADDQ SI, R9
 	ADDQ SI, R10
 	DECQ R11
-	JNZ  token85
+	JNZ  token95
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	DECQ R8
-	JNZ  repeat85
+	JNZ  repeat95
 	VZEROUPPER
 	RET
 
+unrolled50:
+	MOVQ repeats+104(FP), AX
+
+repeat96:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token96:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z7
+	VXORPS  Z0, Z7, Z7
+	MOVQ    heads+120(FP), R10
+
+head96:
+	VMOVUPS     (DX), Z9
+	VPSLLD      $0x10, Z9, Z8
+	VANDPS      Z3, Z9, Z9
+	VMULPS      Z9, Z7, Z10
+	VMULPS      Z8, Z7, Z11
+	VFMSUB231PS Z8, Z2, Z10
+	VFMADD231PS Z9, Z2, Z11
+	VMOVAPS     Z5, Z8
+	VPERMI2W    Z11, Z10, Z8
+	VPERMT2W    Z11, Z4, Z10
+	VPTERNLOGD  $0xf8, Z1, Z8, Z10
+	VPCMPUW     $0x06, Z6, Z10, K1
+	VPADDW      Z1, Z8, K1, Z8
+	VMOVUPS     Z8, (CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head96
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token96
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat96
+	VZEROUPPER
+	RET
+
+unrolled51:
+	MOVQ repeats+104(FP), AX
+
+repeat97:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token97:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z7
+	VXORPS  Z0, Z7, Z7
+	VMOVUPS 64(DI), Z8
+	VMOVUPS 64(R8), Z9
+	VXORPS  Z0, Z9, Z9
+	MOVQ    heads+120(FP), R10
+
+head97:
+	VMOVUPS     (DX), Z11
+	VPSLLD      $0x10, Z11, Z10
+	VANDPS      Z3, Z11, Z11
+	VMULPS      Z11, Z7, Z12
+	VMULPS      Z10, Z7, Z13
+	VFMSUB231PS Z10, Z2, Z12
+	VFMADD231PS Z11, Z2, Z13
+	VMOVAPS     Z5, Z10
+	VPERMI2W    Z13, Z12, Z10
+	VPERMT2W    Z13, Z4, Z12
+	VPTERNLOGD  $0xf8, Z1, Z10, Z12
+	VPCMPUW     $0x06, Z6, Z12, K1
+	VPADDW      Z1, Z10, K1, Z10
+	VMOVUPS     Z10, (CX)
+	VMOVUPS     64(DX), Z11
+	VPSLLD      $0x10, Z11, Z10
+	VANDPS      Z3, Z11, Z11
+	VMULPS      Z11, Z9, Z12
+	VMULPS      Z10, Z9, Z13
+	VFMSUB231PS Z10, Z8, Z12
+	VFMADD231PS Z11, Z8, Z13
+	VMOVAPS     Z5, Z10
+	VPERMI2W    Z13, Z12, Z10
+	VPERMT2W    Z13, Z4, Z12
+	VPTERNLOGD  $0xf8, Z1, Z10, Z12
+	VPCMPUW     $0x06, Z6, Z12, K1
+	VPADDW      Z1, Z10, K1, Z10
+	VMOVUPS     Z10, 64(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head97
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token97
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat97
+	VZEROUPPER
+	RET
+
+unrolled52:
+	MOVQ repeats+104(FP), AX
+
+repeat98:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token98:
+	VMOVUPS (DI), Z7
+	VMOVUPS (R8), Z8
+	VXORPS  Z0, Z8, Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 64(R8), Z10
+	VXORPS  Z0, Z10, Z10
+	VMOVUPS 128(DI), Y11
+	VMOVUPS 128(R8), Y12
+	VXORPS  Y0, Y12, Y12
+	MOVQ    heads+120(FP), R10
+
+head98:
+	VMOVUPS     (DX), Z14
+	VPSLLD      $0x10, Z14, Z13
+	VANDPS      Z3, Z14, Z14
+	VMULPS      Z14, Z8, Z15
+	VMULPS      Z13, Z8, Z16
+	VFMSUB231PS Z13, Z7, Z15
+	VFMADD231PS Z14, Z7, Z16
+	VMOVAPS     Z5, Z13
+	VPERMI2W    Z16, Z15, Z13
+	VPERMT2W    Z16, Z4, Z15
+	VPTERNLOGD  $0xf8, Z1, Z13, Z15
+	VPCMPUW     $0x06, Z6, Z15, K1
+	VPADDW      Z1, Z13, K1, Z13
+	VMOVUPS     Z13, (CX)
+	VMOVUPS     64(DX), Z14
+	VPSLLD      $0x10, Z14, Z13
+	VANDPS      Z3, Z14, Z14
+	VMULPS      Z14, Z10, Z15
+	VMULPS      Z13, Z10, Z16
+	VFMSUB231PS Z13, Z9, Z15
+	VFMADD231PS Z14, Z9, Z16
+	VMOVAPS     Z5, Z13
+	VPERMI2W    Z16, Z15, Z13
+	VPERMT2W    Z16, Z4, Z15
+	VPTERNLOGD  $0xf8, Z1, Z13, Z15
+	VPCMPUW     $0x06, Z6, Z15, K1
+	VPADDW      Z1, Z13, K1, Z13
+	VMOVUPS     Z13, 64(CX)
+	VMOVUPS     128(DX), Y14
+	VPSLLD      $0x10, Y14, Y13
+	VANDPS      Y3, Y14, Y14
+	VMULPS      Y14, Y12, Y15
+	VMULPS      Y13, Y12, Y16
+	VFMSUB231PS Y13, Y11, Y15
+	VFMADD231PS Y14, Y11, Y16
+	VPSHUFB     Y2, Y15, Y15
+	VPSHUFB     Y2, Y16, Y16
+	VPUNPCKHWD  Y16, Y15, Y13
+	VPUNPCKLWD  Y16, Y15, Y15
+	VANDNPS     Y1, Y13, Y16
+	VPSUBUSW    Y16, Y15, Y15
+	VPSRLW      $0x0f, Y15, Y15
+	VPADDW      Y15, Y13, Y13
+	VMOVUPS     Y13, 128(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head98
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token98
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat98
+	VZEROUPPER
+	RET
+
+unrolled53:
+	MOVQ repeats+104(FP), AX
+
+repeat99:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token99:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z7
+	VXORPS  Z0, Z7, Z7
+	VMOVUPS 64(DI), Z8
+	VMOVUPS 64(R8), Z9
+	VXORPS  Z0, Z9, Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 128(R8), Z11
+	VXORPS  Z0, Z11, Z11
+	MOVQ    heads+120(FP), R10
+
+head99:
+	VMOVUPS     (DX), Z13
+	VPSLLD      $0x10, Z13, Z12
+	VANDPS      Z3, Z13, Z13
+	VMULPS      Z13, Z7, Z14
+	VMULPS      Z12, Z7, Z15
+	VFMSUB231PS Z12, Z2, Z14
+	VFMADD231PS Z13, Z2, Z15
+	VMOVAPS     Z5, Z12
+	VPERMI2W    Z15, Z14, Z12
+	VPERMT2W    Z15, Z4, Z14
+	VPTERNLOGD  $0xf8, Z1, Z12, Z14
+	VPCMPUW     $0x06, Z6, Z14, K1
+	VPADDW      Z1, Z12, K1, Z12
+	VMOVUPS     Z12, (CX)
+	VMOVUPS     64(DX), Z13
+	VPSLLD      $0x10, Z13, Z12
+	VANDPS      Z3, Z13, Z13
+	VMULPS      Z13, Z9, Z14
+	VMULPS      Z12, Z9, Z15
+	VFMSUB231PS Z12, Z8, Z14
+	VFMADD231PS Z13, Z8, Z15
+	VMOVAPS     Z5, Z12
+	VPERMI2W    Z15, Z14, Z12
+	VPERMT2W    Z15, Z4, Z14
+	VPTERNLOGD  $0xf8, Z1, Z12, Z14
+	VPCMPUW     $0x06, Z6, Z14, K1
+	VPADDW      Z1, Z12, K1, Z12
+	VMOVUPS     Z12, 64(CX)
+	VMOVUPS     128(DX), Z13
+	VPSLLD      $0x10, Z13, Z12
+	VANDPS      Z3, Z13, Z13
+	VMULPS      Z13, Z11, Z14
+	VMULPS      Z12, Z11, Z15
+	VFMSUB231PS Z12, Z10, Z14
+	VFMADD231PS Z13, Z10, Z15
+	VMOVAPS     Z5, Z12
+	VPERMI2W    Z15, Z14, Z12
+	VPERMT2W    Z15, Z4, Z14
+	VPTERNLOGD  $0xf8, Z1, Z12, Z14
+	VPCMPUW     $0x06, Z6, Z14, K1
+	VPADDW      Z1, Z12, K1, Z12
+	VMOVUPS     Z12, 128(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head99
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token99
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat99
+	VZEROUPPER
+	RET
+
+unrolled54:
+	MOVQ repeats+104(FP), AX
+
+repeat100:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R8
+	MOVQ tokens+112(FP), R9
+
+token100:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R8), Z7
+	VXORPS  Z0, Z7, Z7
+	VMOVUPS 64(DI), Z8
+	VMOVUPS 64(R8), Z9
+	VXORPS  Z0, Z9, Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 128(R8), Z11
+	VXORPS  Z0, Z11, Z11
+	VMOVUPS 192(DI), Z12
+	VMOVUPS 192(R8), Z13
+	VXORPS  Z0, Z13, Z13
+	MOVQ    heads+120(FP), R10
+
+head100:
+	VMOVUPS     (DX), Z15
+	VPSLLD      $0x10, Z15, Z14
+	VANDPS      Z3, Z15, Z15
+	VMULPS      Z15, Z7, Z16
+	VMULPS      Z14, Z7, Z17
+	VFMSUB231PS Z14, Z2, Z16
+	VFMADD231PS Z15, Z2, Z17
+	VMOVAPS     Z5, Z14
+	VPERMI2W    Z17, Z16, Z14
+	VPERMT2W    Z17, Z4, Z16
+	VPTERNLOGD  $0xf8, Z1, Z14, Z16
+	VPCMPUW     $0x06, Z6, Z16, K1
+	VPADDW      Z1, Z14, K1, Z14
+	VMOVUPS     Z14, (CX)
+	VMOVUPS     64(DX), Z15
+	VPSLLD      $0x10, Z15, Z14
+	VANDPS      Z3, Z15, Z15
+	VMULPS      Z15, Z9, Z16
+	VMULPS      Z14, Z9, Z17
+	VFMSUB231PS Z14, Z8, Z16
+	VFMADD231PS Z15, Z8, Z17
+	VMOVAPS     Z5, Z14
+	VPERMI2W    Z17, Z16, Z14
+	VPERMT2W    Z17, Z4, Z16
+	VPTERNLOGD  $0xf8, Z1, Z14, Z16
+	VPCMPUW     $0x06, Z6, Z16, K1
+	VPADDW      Z1, Z14, K1, Z14
+	VMOVUPS     Z14, 64(CX)
+	VMOVUPS     128(DX), Z15
+	VPSLLD      $0x10, Z15, Z14
+	VANDPS      Z3, Z15, Z15
+	VMULPS      Z15, Z11, Z16
+	VMULPS      Z14, Z11, Z17
+	VFMSUB231PS Z14, Z10, Z16
+	VFMADD231PS Z15, Z10, Z17
+	VMOVAPS     Z5, Z14
+	VPERMI2W    Z17, Z16, Z14
+	VPERMT2W    Z17, Z4, Z16
+	VPTERNLOGD  $0xf8, Z1, Z14, Z16
+	VPCMPUW     $0x06, Z6, Z16, K1
+	VPADDW      Z1, Z14, K1, Z14
+	VMOVUPS     Z14, 128(CX)
+	VMOVUPS     192(DX), Z15
+	VPSLLD      $0x10, Z15, Z14
+	VANDPS      Z3, Z15, Z15
+	VMULPS      Z15, Z13, Z16
+	VMULPS      Z14, Z13, Z17
+	VFMSUB231PS Z14, Z12, Z16
+	VFMADD231PS Z15, Z12, Z17
+	VMOVAPS     Z5, Z14
+	VPERMI2W    Z17, Z16, Z14
+	VPERMT2W    Z17, Z4, Z16
+	VPTERNLOGD  $0xf8, Z1, Z14, Z16
+	VPCMPUW     $0x06, Z6, Z16, K1
+	VPADDW      Z1, Z14, K1, Z14
+	VMOVUPS     Z14, 192(CX)
+	ADDQ        BX, CX
+	ADDQ        BX, DX
+	DECQ        R10
+	JNZ         head100
+	ADDQ        SI, DI
+	ADDQ        SI, R8
+	DECQ        R9
+	JNZ         token100
+	ADDQ        (SP), CX
+	ADDQ        (SP), DX
+	DECQ        AX
+	JNZ         repeat100
+	VZEROUPPER
+	RET
+
+DATA lowInTurns<>+0(SB)/8, $0x0022000200200000
+DATA lowInTurns<>+8(SB)/8, $0x0026000600240004
+DATA lowInTurns<>+16(SB)/8, $0x002a000a00280008
+DATA lowInTurns<>+24(SB)/8, $0x002e000e002c000c
+DATA lowInTurns<>+32(SB)/8, $0x0032001200300010
+DATA lowInTurns<>+40(SB)/8, $0x0036001600340014
+DATA lowInTurns<>+48(SB)/8, $0x003a001a00380018
+DATA lowInTurns<>+56(SB)/8, $0x003e001e003c001c
+GLOBL lowInTurns<>(SB), RODATA|NOPTR, $64
+
 // func rotateFarBF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, FMA3
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, AVX512VL, FMA3
 TEXT ·rotateFarBF16AVX512(SB), NOSPLIT, $56-136
 	MOVQ         geo+96(FP), AX
 	MOVQ         out_base+0(FP), CX
@@ -9879,169 +11109,180 @@ TEXT ·rotateFarBF16AVX512(SB), NOSPLIT, $56-136
 	SUBQ         R10, R11
 	MOVQ         R11, (SP)
 	VPBROADCASTD geometry_dir+0(AX), Z0
-	VMOVUPS      split<>+0(SB), Z1
-	VMOVUPS      ones<>+0(SB), Z2
+	VMOVUPS      ones<>+0(SB), Z1
+	VMOVUPS      split<>+0(SB), Z2
 	VMOVUPS      widen<>+0(SB), Z3
-	VMOVUPS      apart<>+0(SB), Z4
+	VMOVUPS      lowInOrder<>+0(SB), Z4
+	VPADDW       Z1, Z4, Z5
+	VPSLLW       $0x0f, Z1, Z6
 	MOVQ         geometry_before+0(AX), R10
 	ORQ          geometry_after+0(AX), R10
 	JNZ          partial16
+	CMPQ         DI, $0x00000020
+	JEQ          unrolled55
+	CMPQ         DI, $0x00000040
+	JEQ          unrolled56
+	CMPQ         DI, $0x00000050
+	JEQ          unrolled57
+	CMPQ         DI, $0x00000060
+	JEQ          unrolled58
+	CMPQ         DI, $0x00000080
+	JEQ          unrolled59
 	MOVQ         DI, AX
 	ANDQ         $-32, AX
 	MOVQ         repeats+104(FP), R10
 
-repeat86:
+repeat101:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token86:
+token101:
 	MOVQ heads+120(FP), R14
 
-head86:
+head101:
 	XORQ  R15, R15
 	TESTQ AX, AX
 	JZ    rest39
 
 vector47:
-	VMOVUPS       (R11)(R15*2), Z5
-	VMOVUPS       (R12)(R15*2), Z6
-	VXORPS        Z0, Z6, Z6
-	VPMOVZXWD     (DX)(R15*1), Z7
-	VPSLLD        $0x10, Z7, Z7
-	VPMOVZXWD     (R9)(R15*1), Z8
-	VPSLLD        $0x10, Z8, Z8
-	VMULPS        Z8, Z6, Z9
-	VMULPS        Z7, Z6, Z6
-	VFMSUB231PS   Z7, Z5, Z9
-	VFMADD231PS   Z8, Z5, Z6
-	VPSHUFB       Z1, Z9, Z9
-	VPSHUFB       Z1, Z6, Z6
-	VPUNPCKLQDQ   Z6, Z9, Z5
-	VPUNPCKHQDQ   Z6, Z9, Z6
-	VANDNPS       Z2, Z6, Z7
-	VPSUBUSW      Z7, Z5, Z5
-	VPSRLW        $0x0f, Z5, Z5
-	VPADDW        Z5, Z6, Z6
-	VPERMQ        Z6, Z4, Z6
-	VEXTRACTI64X4 $0x01, Z6, (R8)(R15*1)
-	VMOVUPS       Y6, (CX)(R15*1)
+	VMOVUPS       (R11)(R15*2), Z7
+	VMOVUPS       (R12)(R15*2), Z8
+	VXORPS        Z0, Z8, Z8
+	VPMOVZXWD     (DX)(R15*1), Z9
+	VPSLLD        $0x10, Z9, Z9
+	VPMOVZXWD     (R9)(R15*1), Z10
+	VPSLLD        $0x10, Z10, Z10
+	VMULPS        Z10, Z8, Z11
+	VMULPS        Z9, Z8, Z8
+	VFMSUB231PS   Z9, Z7, Z11
+	VFMADD231PS   Z10, Z7, Z8
+	VMOVAPS       Z5, Z7
+	VPERMI2W      Z8, Z11, Z7
+	VPERMT2W      Z8, Z4, Z11
+	VPTERNLOGD    $0xf8, Z1, Z7, Z11
+	VPCMPUW       $0x06, Z6, Z11, K1
+	VPADDW        Z1, Z7, K1, Z7
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VMOVUPS       Y7, (CX)(R15*1)
+	VMOVUPS       Y8, (R8)(R15*1)
 	ADDQ          $0x00000020, R15
 	CMPQ          R15, AX
 	JLT           vector47
 
 rest39:
-	CMPQ           R15, DI
-	JEQ            done39
-	TESTQ          $0x00000010, DI
-	JZ             skip267
-	VMOVUPS        (R11)(R15*2), Y5
-	VMOVUPS        (R12)(R15*2), Y6
-	VXORPS         Y0, Y6, Y6
-	VBROADCASTI128 (DX)(R15*1), Y7
-	VPSHUFB        Y3, Y7, Y7
-	VBROADCASTI128 (R9)(R15*1), Y8
-	VPSHUFB        Y3, Y8, Y8
-	VMULPS         Y8, Y6, Y9
-	VMULPS         Y7, Y6, Y6
-	VFMSUB231PS    Y7, Y5, Y9
-	VFMADD231PS    Y8, Y5, Y6
-	VPSHUFB        Y1, Y9, Y9
-	VPSHUFB        Y1, Y6, Y6
-	VPUNPCKLQDQ    Y6, Y9, Y5
-	VPUNPCKHQDQ    Y6, Y9, Y6
-	VANDNPS        Y2, Y6, Y7
-	VPSUBUSW       Y7, Y5, Y5
-	VPSRLW         $0x0f, Y5, Y5
-	VPADDW         Y5, Y6, Y6
-	VPERMQ         $0xd8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, (R8)(R15*1)
-	VMOVUPS        X6, (CX)(R15*1)
-	ADDQ           $0x00000010, R15
+	CMPQ            R15, DI
+	JEQ             done39
+	TESTQ           $0x00000010, DI
+	JZ              skip269
+	VMOVUPS         (R11)(R15*2), Y7
+	VMOVUPS         (R12)(R15*2), Y8
+	VXORPS          Y0, Y8, Y8
+	VBROADCASTF32X4 (DX)(R15*1), Y9
+	VPSHUFB         Y3, Y9, Y9
+	VBROADCASTF32X4 (R9)(R15*1), Y10
+	VPSHUFB         Y3, Y10, Y10
+	VMULPS          Y10, Y8, Y11
+	VMULPS          Y9, Y8, Y8
+	VFMSUB231PS     Y9, Y7, Y11
+	VFMADD231PS     Y10, Y7, Y8
+	VPSHUFB         Y2, Y11, Y11
+	VPSHUFB         Y2, Y8, Y8
+	VPUNPCKHQDQ     Y8, Y11, Y7
+	VPUNPCKLQDQ     Y8, Y11, Y11
+	VANDNPS         Y1, Y7, Y8
+	VPSUBUSW        Y8, Y11, Y11
+	VPSRLW          $0x0f, Y11, Y11
+	VPADDW          Y11, Y7, Y7
+	VPERMQ          $0xd8, Y7, Y7
+	VEXTRACTI32X4   $0x01, Y7, X8
+	VMOVUPS         X7, (CX)(R15*1)
+	VMOVUPS         X8, (R8)(R15*1)
+	ADDQ            $0x00000010, R15
 
-skip267:
+skip269:
 	CMPQ        R15, DI
 	JEQ         done39
 	TESTQ       $0x00000008, DI
-	JZ          skip268
-	VMOVUPS     (R11)(R15*2), X5
-	VMOVUPS     (R12)(R15*2), X6
-	VXORPS      X0, X6, X6
-	VMOVSD      (DX)(R15*1), X7
-	VPSHUFB     X3, X7, X7
-	VMOVSD      (R9)(R15*1), X8
-	VPSHUFB     X3, X8, X8
-	VMULPS      X8, X6, X9
-	VMULPS      X7, X6, X6
-	VFMSUB231PS X7, X5, X9
-	VFMADD231PS X8, X5, X6
-	VPSHUFB     X1, X9, X9
-	VPSHUFB     X1, X6, X6
-	VPUNPCKLQDQ X6, X9, X5
-	VPUNPCKHQDQ X6, X9, X7
-	VANDNPS     X2, X7, X6
-	VPSUBUSW    X6, X5, X5
-	VPSRLW      $0x0f, X5, X5
-	VPADDW      X5, X7, X7
-	VPSRLDQ     $0x08, X7, X6
-	VMOVSD      X6, (R8)(R15*1)
+	JZ          skip270
+	VMOVUPS     (R11)(R15*2), X7
+	VMOVUPS     (R12)(R15*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSD      (DX)(R15*1), X9
+	VPSHUFB     X3, X9, X9
+	VMOVSD      (R9)(R15*1), X10
+	VPSHUFB     X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHQDQ X8, X11, X7
+	VPUNPCKLQDQ X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VPSRLDQ     $0x08, X7, X8
 	VMOVSD      X7, (CX)(R15*1)
+	VMOVSD      X8, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip268:
+skip270:
 	CMPQ        R15, DI
 	JEQ         done39
 	TESTQ       $0x00000004, DI
-	JZ          skip269
-	VMOVSD      (R11)(R15*2), X5
-	VMOVSD      (R12)(R15*2), X6
-	VXORPS      X0, X6, X6
-	VMOVSS      (DX)(R15*1), X7
-	VPSHUFB     X3, X7, X7
-	VMOVSS      (R9)(R15*1), X8
-	VPSHUFB     X3, X8, X8
-	VMULPS      X8, X6, X9
-	VMULPS      X7, X6, X6
-	VFMSUB231PS X7, X5, X9
-	VFMADD231PS X8, X5, X6
-	VPSHUFB     X1, X9, X9
-	VPSHUFB     X1, X6, X6
-	VPUNPCKLQDQ X6, X9, X5
-	VPUNPCKHQDQ X6, X9, X7
-	VANDNPS     X2, X7, X6
-	VPSUBUSW    X6, X5, X5
-	VPSRLW      $0x0f, X5, X5
-	VPADDW      X5, X7, X7
-	VPSRLDQ     $0x08, X7, X6
-	VMOVSS      X6, (R8)(R15*1)
+	JZ          skip271
+	VMOVSD      (R11)(R15*2), X7
+	VMOVSD      (R12)(R15*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSS      (DX)(R15*1), X9
+	VPSHUFB     X3, X9, X9
+	VMOVSS      (R9)(R15*1), X10
+	VPSHUFB     X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHQDQ X8, X11, X7
+	VPUNPCKLQDQ X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VPSRLDQ     $0x08, X7, X8
 	VMOVSS      X7, (CX)(R15*1)
+	VMOVSS      X8, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-skip269:
+skip271:
 	CMPQ         R15, DI
 	JEQ          done39
-	VMOVSS       (R11)(R15*2), X5
-	VMOVSS       (R12)(R15*2), X6
-	VXORPS       X0, X6, X6
-	VPBROADCASTW (DX)(R15*1), X7
-	VPSHUFB      X3, X7, X7
-	VPBROADCASTW (R9)(R15*1), X8
-	VPSHUFB      X3, X8, X8
-	VMULPS       X8, X6, X9
-	VMULPS       X7, X6, X6
-	VFMSUB231PS  X7, X5, X9
-	VFMADD231PS  X8, X5, X6
-	VPSHUFB      X1, X9, X9
-	VPSHUFB      X1, X6, X6
-	VPUNPCKLQDQ  X6, X9, X5
-	VPUNPCKHQDQ  X6, X9, X7
-	VANDNPS      X2, X7, X6
-	VPSUBUSW     X6, X5, X5
-	VPSRLW       $0x0f, X5, X5
-	VPADDW       X5, X7, X7
-	VPSRLDQ      $0x08, X7, X6
-	VPEXTRW      $0x00, X6, (R8)(R15*1)
+	VMOVSS       (R11)(R15*2), X7
+	VMOVSS       (R12)(R15*2), X8
+	VXORPS       X0, X8, X8
+	VPBROADCASTW (DX)(R15*1), X9
+	VPSHUFB      X3, X9, X9
+	VPBROADCASTW (R9)(R15*1), X10
+	VPSHUFB      X3, X10, X10
+	VMULPS       X10, X8, X11
+	VMULPS       X9, X8, X8
+	VFMSUB231PS  X9, X7, X11
+	VFMADD231PS  X10, X7, X8
+	VPSHUFB      X2, X11, X11
+	VPSHUFB      X2, X8, X8
+	VPUNPCKHQDQ  X8, X11, X7
+	VPUNPCKLQDQ  X8, X11, X11
+	VANDNPS      X1, X7, X8
+	VPSUBUSW     X8, X11, X11
+	VPSRLW       $0x0f, X11, X11
+	VPADDW       X11, X7, X7
+	VPSRLDQ      $0x08, X7, X8
 	VPEXTRW      $0x00, X7, (CX)(R15*1)
+	VPEXTRW      $0x00, X8, (R8)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done39:
@@ -10050,17 +11291,17 @@ done39:
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head86
+	JNZ  head101
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token86
+	JNZ  token101
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat86
+	JNZ  repeat101
 	VZEROUPPER
 	RET
 
@@ -10088,292 +11329,709 @@ partial16:
 	ANDQ   $-32, AX
 	MOVQ   repeats+104(FP), R10
 
-repeat87:
+repeat102:
 	MOVQ cos_base+48(FP), R11
 	MOVQ sin_base+72(FP), R12
 	MOVQ tokens+112(FP), R13
 
-token87:
+token102:
 	MOVQ heads+120(FP), R14
 
-head87:
+head102:
 	TESTQ $-1, 16(SP)
-	JZ    skip270
+	JZ    skip272
 	MOVQ  8(SP), R15
 	TESTQ $-64, 16(SP)
-	JZ    skip271
+	JZ    skip273
 
 copy31:
-	VMOVUPS (DX)(R15*1), Z5
-	VMOVUPS Z5, (CX)(R15*1)
+	VMOVUPS (DX)(R15*1), Z7
+	VMOVUPS Z7, (CX)(R15*1)
 	ADDQ    $0x40, R15
 	CMPQ    R15, 24(SP)
 	JLT     copy31
 
-skip271:
+skip273:
 	TESTQ   $+63, 16(SP)
-	JZ      skip272
+	JZ      skip274
 	TESTQ   $+32, 16(SP)
-	JZ      skip273
-	VMOVUPS (DX)(R15*1), Y5
-	VMOVUPS Y5, (CX)(R15*1)
+	JZ      skip275
+	VMOVUPS (DX)(R15*1), Y7
+	VMOVUPS Y7, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip273:
+skip275:
 	TESTQ   $+16, 16(SP)
-	JZ      skip274
-	VMOVUPS (DX)(R15*1), X5
-	VMOVUPS X5, (CX)(R15*1)
+	JZ      skip276
+	VMOVUPS (DX)(R15*1), X7
+	VMOVUPS X7, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip274:
+skip276:
 	TESTQ  $+8, 16(SP)
-	JZ     skip275
-	VMOVSD (DX)(R15*1), X5
-	VMOVSD X5, (CX)(R15*1)
+	JZ     skip277
+	VMOVSD (DX)(R15*1), X7
+	VMOVSD X7, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip275:
+skip277:
 	TESTQ  $+4, 16(SP)
-	JZ     skip276
-	VMOVSS (DX)(R15*1), X5
-	VMOVSS X5, (CX)(R15*1)
+	JZ     skip278
+	VMOVSS (DX)(R15*1), X7
+	VMOVSS X7, (CX)(R15*1)
 	ADDQ   $0x04, R15
 
-skip276:
+skip278:
 	TESTQ        $+2, 16(SP)
-	JZ           skip277
-	VPBROADCASTW (DX)(R15*1), X5
-	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	JZ           skip279
+	VPBROADCASTW (DX)(R15*1), X7
+	VPEXTRW      $0x00, X7, (CX)(R15*1)
 	ADDQ         $0x02, R15
 
-skip277:
+skip279:
+skip274:
 skip272:
-skip270:
 	XORQ  R15, R15
 	TESTQ AX, AX
 	JZ    rest40
 
 vector48:
-	VMOVUPS       (R11)(R15*2), Z5
-	VMOVUPS       (R12)(R15*2), Z6
-	VXORPS        Z0, Z6, Z6
-	VPMOVZXWD     (DX)(R15*1), Z7
-	VPSLLD        $0x10, Z7, Z7
-	VPMOVZXWD     (R9)(R15*1), Z8
-	VPSLLD        $0x10, Z8, Z8
-	VMULPS        Z8, Z6, Z9
-	VMULPS        Z7, Z6, Z6
-	VFMSUB231PS   Z7, Z5, Z9
-	VFMADD231PS   Z8, Z5, Z6
-	VPSHUFB       Z1, Z9, Z9
-	VPSHUFB       Z1, Z6, Z6
-	VPUNPCKLQDQ   Z6, Z9, Z5
-	VPUNPCKHQDQ   Z6, Z9, Z6
-	VANDNPS       Z2, Z6, Z7
-	VPSUBUSW      Z7, Z5, Z5
-	VPSRLW        $0x0f, Z5, Z5
-	VPADDW        Z5, Z6, Z6
-	VPERMQ        Z6, Z4, Z6
-	VEXTRACTI64X4 $0x01, Z6, (R8)(R15*1)
-	VMOVUPS       Y6, (CX)(R15*1)
+	VMOVUPS       (R11)(R15*2), Z7
+	VMOVUPS       (R12)(R15*2), Z8
+	VXORPS        Z0, Z8, Z8
+	VPMOVZXWD     (DX)(R15*1), Z9
+	VPSLLD        $0x10, Z9, Z9
+	VPMOVZXWD     (R9)(R15*1), Z10
+	VPSLLD        $0x10, Z10, Z10
+	VMULPS        Z10, Z8, Z11
+	VMULPS        Z9, Z8, Z8
+	VFMSUB231PS   Z9, Z7, Z11
+	VFMADD231PS   Z10, Z7, Z8
+	VMOVAPS       Z5, Z7
+	VPERMI2W      Z8, Z11, Z7
+	VPERMT2W      Z8, Z4, Z11
+	VPTERNLOGD    $0xf8, Z1, Z7, Z11
+	VPCMPUW       $0x06, Z6, Z11, K1
+	VPADDW        Z1, Z7, K1, Z7
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VMOVUPS       Y7, (CX)(R15*1)
+	VMOVUPS       Y8, (R8)(R15*1)
 	ADDQ          $0x00000020, R15
 	CMPQ          R15, AX
 	JLT           vector48
 
 rest40:
-	CMPQ           R15, DI
-	JEQ            done40
-	TESTQ          $0x00000010, DI
-	JZ             skip278
-	VMOVUPS        (R11)(R15*2), Y5
-	VMOVUPS        (R12)(R15*2), Y6
-	VXORPS         Y0, Y6, Y6
-	VBROADCASTI128 (DX)(R15*1), Y7
-	VPSHUFB        Y3, Y7, Y7
-	VBROADCASTI128 (R9)(R15*1), Y8
-	VPSHUFB        Y3, Y8, Y8
-	VMULPS         Y8, Y6, Y9
-	VMULPS         Y7, Y6, Y6
-	VFMSUB231PS    Y7, Y5, Y9
-	VFMADD231PS    Y8, Y5, Y6
-	VPSHUFB        Y1, Y9, Y9
-	VPSHUFB        Y1, Y6, Y6
-	VPUNPCKLQDQ    Y6, Y9, Y5
-	VPUNPCKHQDQ    Y6, Y9, Y6
-	VANDNPS        Y2, Y6, Y7
-	VPSUBUSW       Y7, Y5, Y5
-	VPSRLW         $0x0f, Y5, Y5
-	VPADDW         Y5, Y6, Y6
-	VPERMQ         $0xd8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, (R8)(R15*1)
-	VMOVUPS        X6, (CX)(R15*1)
-	ADDQ           $0x00000010, R15
+	CMPQ            R15, DI
+	JEQ             done40
+	TESTQ           $0x00000010, DI
+	JZ              skip280
+	VMOVUPS         (R11)(R15*2), Y7
+	VMOVUPS         (R12)(R15*2), Y8
+	VXORPS          Y0, Y8, Y8
+	VBROADCASTF32X4 (DX)(R15*1), Y9
+	VPSHUFB         Y3, Y9, Y9
+	VBROADCASTF32X4 (R9)(R15*1), Y10
+	VPSHUFB         Y3, Y10, Y10
+	VMULPS          Y10, Y8, Y11
+	VMULPS          Y9, Y8, Y8
+	VFMSUB231PS     Y9, Y7, Y11
+	VFMADD231PS     Y10, Y7, Y8
+	VPSHUFB         Y2, Y11, Y11
+	VPSHUFB         Y2, Y8, Y8
+	VPUNPCKHQDQ     Y8, Y11, Y7
+	VPUNPCKLQDQ     Y8, Y11, Y11
+	VANDNPS         Y1, Y7, Y8
+	VPSUBUSW        Y8, Y11, Y11
+	VPSRLW          $0x0f, Y11, Y11
+	VPADDW          Y11, Y7, Y7
+	VPERMQ          $0xd8, Y7, Y7
+	VEXTRACTI32X4   $0x01, Y7, X8
+	VMOVUPS         X7, (CX)(R15*1)
+	VMOVUPS         X8, (R8)(R15*1)
+	ADDQ            $0x00000010, R15
 
-skip278:
+skip280:
 	CMPQ        R15, DI
 	JEQ         done40
 	TESTQ       $0x00000008, DI
-	JZ          skip279
-	VMOVUPS     (R11)(R15*2), X5
-	VMOVUPS     (R12)(R15*2), X6
-	VXORPS      X0, X6, X6
-	VMOVSD      (DX)(R15*1), X7
-	VPSHUFB     X3, X7, X7
-	VMOVSD      (R9)(R15*1), X8
-	VPSHUFB     X3, X8, X8
-	VMULPS      X8, X6, X9
-	VMULPS      X7, X6, X6
-	VFMSUB231PS X7, X5, X9
-	VFMADD231PS X8, X5, X6
-	VPSHUFB     X1, X9, X9
-	VPSHUFB     X1, X6, X6
-	VPUNPCKLQDQ X6, X9, X5
-	VPUNPCKHQDQ X6, X9, X7
-	VANDNPS     X2, X7, X6
-	VPSUBUSW    X6, X5, X5
-	VPSRLW      $0x0f, X5, X5
-	VPADDW      X5, X7, X7
-	VPSRLDQ     $0x08, X7, X6
-	VMOVSD      X6, (R8)(R15*1)
+	JZ          skip281
+	VMOVUPS     (R11)(R15*2), X7
+	VMOVUPS     (R12)(R15*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSD      (DX)(R15*1), X9
+	VPSHUFB     X3, X9, X9
+	VMOVSD      (R9)(R15*1), X10
+	VPSHUFB     X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHQDQ X8, X11, X7
+	VPUNPCKLQDQ X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VPSRLDQ     $0x08, X7, X8
 	VMOVSD      X7, (CX)(R15*1)
+	VMOVSD      X8, (R8)(R15*1)
 	ADDQ        $0x00000008, R15
 
-skip279:
+skip281:
 	CMPQ        R15, DI
 	JEQ         done40
 	TESTQ       $0x00000004, DI
-	JZ          skip280
-	VMOVSD      (R11)(R15*2), X5
-	VMOVSD      (R12)(R15*2), X6
-	VXORPS      X0, X6, X6
-	VMOVSS      (DX)(R15*1), X7
-	VPSHUFB     X3, X7, X7
-	VMOVSS      (R9)(R15*1), X8
-	VPSHUFB     X3, X8, X8
-	VMULPS      X8, X6, X9
-	VMULPS      X7, X6, X6
-	VFMSUB231PS X7, X5, X9
-	VFMADD231PS X8, X5, X6
-	VPSHUFB     X1, X9, X9
-	VPSHUFB     X1, X6, X6
-	VPUNPCKLQDQ X6, X9, X5
-	VPUNPCKHQDQ X6, X9, X7
-	VANDNPS     X2, X7, X6
-	VPSUBUSW    X6, X5, X5
-	VPSRLW      $0x0f, X5, X5
-	VPADDW      X5, X7, X7
-	VPSRLDQ     $0x08, X7, X6
-	VMOVSS      X6, (R8)(R15*1)
+	JZ          skip282
+	VMOVSD      (R11)(R15*2), X7
+	VMOVSD      (R12)(R15*2), X8
+	VXORPS      X0, X8, X8
+	VMOVSS      (DX)(R15*1), X9
+	VPSHUFB     X3, X9, X9
+	VMOVSS      (R9)(R15*1), X10
+	VPSHUFB     X3, X10, X10
+	VMULPS      X10, X8, X11
+	VMULPS      X9, X8, X8
+	VFMSUB231PS X9, X7, X11
+	VFMADD231PS X10, X7, X8
+	VPSHUFB     X2, X11, X11
+	VPSHUFB     X2, X8, X8
+	VPUNPCKHQDQ X8, X11, X7
+	VPUNPCKLQDQ X8, X11, X11
+	VANDNPS     X1, X7, X8
+	VPSUBUSW    X8, X11, X11
+	VPSRLW      $0x0f, X11, X11
+	VPADDW      X11, X7, X7
+	VPSRLDQ     $0x08, X7, X8
 	VMOVSS      X7, (CX)(R15*1)
+	VMOVSS      X8, (R8)(R15*1)
 	ADDQ        $0x00000004, R15
 
-skip280:
+skip282:
 	CMPQ         R15, DI
 	JEQ          done40
-	VMOVSS       (R11)(R15*2), X5
-	VMOVSS       (R12)(R15*2), X6
-	VXORPS       X0, X6, X6
-	VPBROADCASTW (DX)(R15*1), X7
-	VPSHUFB      X3, X7, X7
-	VPBROADCASTW (R9)(R15*1), X8
-	VPSHUFB      X3, X8, X8
-	VMULPS       X8, X6, X9
-	VMULPS       X7, X6, X6
-	VFMSUB231PS  X7, X5, X9
-	VFMADD231PS  X8, X5, X6
-	VPSHUFB      X1, X9, X9
-	VPSHUFB      X1, X6, X6
-	VPUNPCKLQDQ  X6, X9, X5
-	VPUNPCKHQDQ  X6, X9, X7
-	VANDNPS      X2, X7, X6
-	VPSUBUSW     X6, X5, X5
-	VPSRLW       $0x0f, X5, X5
-	VPADDW       X5, X7, X7
-	VPSRLDQ      $0x08, X7, X6
-	VPEXTRW      $0x00, X6, (R8)(R15*1)
+	VMOVSS       (R11)(R15*2), X7
+	VMOVSS       (R12)(R15*2), X8
+	VXORPS       X0, X8, X8
+	VPBROADCASTW (DX)(R15*1), X9
+	VPSHUFB      X3, X9, X9
+	VPBROADCASTW (R9)(R15*1), X10
+	VPSHUFB      X3, X10, X10
+	VMULPS       X10, X8, X11
+	VMULPS       X9, X8, X8
+	VFMSUB231PS  X9, X7, X11
+	VFMADD231PS  X10, X7, X8
+	VPSHUFB      X2, X11, X11
+	VPSHUFB      X2, X8, X8
+	VPUNPCKHQDQ  X8, X11, X7
+	VPUNPCKLQDQ  X8, X11, X11
+	VANDNPS      X1, X7, X8
+	VPSUBUSW     X8, X11, X11
+	VPSRLW       $0x0f, X11, X11
+	VPADDW       X11, X7, X7
+	VPSRLDQ      $0x08, X7, X8
 	VPEXTRW      $0x00, X7, (CX)(R15*1)
+	VPEXTRW      $0x00, X8, (R8)(R15*1)
 	ADDQ         $0x00000002, R15
 
 done40:
 	TESTQ $-1, 40(SP)
-	JZ    skip281
+	JZ    skip283
 	MOVQ  32(SP), R15
 	TESTQ $-64, 40(SP)
-	JZ    skip282
+	JZ    skip284
 
 copy32:
-	VMOVUPS (DX)(R15*1), Z5
-	VMOVUPS Z5, (CX)(R15*1)
+	VMOVUPS (DX)(R15*1), Z7
+	VMOVUPS Z7, (CX)(R15*1)
 	ADDQ    $0x40, R15
 	CMPQ    R15, 48(SP)
 	JLT     copy32
 
-skip282:
+skip284:
 	TESTQ   $+63, 40(SP)
-	JZ      skip283
+	JZ      skip285
 	TESTQ   $+32, 40(SP)
-	JZ      skip284
-	VMOVUPS (DX)(R15*1), Y5
-	VMOVUPS Y5, (CX)(R15*1)
+	JZ      skip286
+	VMOVUPS (DX)(R15*1), Y7
+	VMOVUPS Y7, (CX)(R15*1)
 	ADDQ    $0x20, R15
 
-skip284:
+skip286:
 	TESTQ   $+16, 40(SP)
-	JZ      skip285
-	VMOVUPS (DX)(R15*1), X5
-	VMOVUPS X5, (CX)(R15*1)
+	JZ      skip287
+	VMOVUPS (DX)(R15*1), X7
+	VMOVUPS X7, (CX)(R15*1)
 	ADDQ    $0x10, R15
 
-skip285:
+skip287:
 	TESTQ  $+8, 40(SP)
-	JZ     skip286
-	VMOVSD (DX)(R15*1), X5
-	VMOVSD X5, (CX)(R15*1)
+	JZ     skip288
+	VMOVSD (DX)(R15*1), X7
+	VMOVSD X7, (CX)(R15*1)
 	ADDQ   $0x08, R15
 
-skip286:
+skip288:
 	TESTQ  $+4, 40(SP)
-	JZ     skip287
-	VMOVSS (DX)(R15*1), X5
-	VMOVSS X5, (CX)(R15*1)
+	JZ     skip289
+	VMOVSS (DX)(R15*1), X7
+	VMOVSS X7, (CX)(R15*1)
 	ADDQ   $0x04, R15
 
-skip287:
+skip289:
 	TESTQ        $+2, 40(SP)
-	JZ           skip288
-	VPBROADCASTW (DX)(R15*1), X5
-	VPEXTRW      $0x00, X5, (CX)(R15*1)
+	JZ           skip290
+	VPBROADCASTW (DX)(R15*1), X7
+	VPEXTRW      $0x00, X7, (CX)(R15*1)
 	ADDQ         $0x02, R15
 
-skip288:
+skip290:
+skip285:
 skip283:
-skip281:
 	ADDQ BX, CX
 	ADDQ BX, DX
 	ADDQ BX, R8
 	ADDQ BX, R9
 	DECQ R14
-	JNZ  head87
+	JNZ  head102
 	ADDQ SI, R11
 	ADDQ SI, R12
 	DECQ R13
-	JNZ  token87
+	JNZ  token102
 	ADDQ (SP), CX
 	ADDQ (SP), DX
 	ADDQ (SP), R8
 	ADDQ (SP), R9
 	DECQ R10
-	JNZ  repeat87
+	JNZ  repeat102
 	VZEROUPPER
 	RET
 
-DATA apart<>+0(SB)/8, $0x0000000000000000
-DATA apart<>+8(SB)/8, $0x0000000000000002
-DATA apart<>+16(SB)/8, $0x0000000000000004
-DATA apart<>+24(SB)/8, $0x0000000000000006
-DATA apart<>+32(SB)/8, $0x0000000000000001
-DATA apart<>+40(SB)/8, $0x0000000000000003
-DATA apart<>+48(SB)/8, $0x0000000000000005
-DATA apart<>+56(SB)/8, $0x0000000000000007
-GLOBL apart<>(SB), RODATA|NOPTR, $64
+unrolled55:
+	MOVQ repeats+104(FP), AX
+
+repeat103:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token103:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R10), Z3
+	VXORPS  Z0, Z3, Z3
+	MOVQ    heads+120(FP), R12
+
+head103:
+	VPMOVZXWD     (DX), Z7
+	VPSLLD        $0x10, Z7, Z7
+	VPMOVZXWD     (R9), Z8
+	VPSLLD        $0x10, Z8, Z8
+	VMULPS        Z8, Z3, Z9
+	VMULPS        Z7, Z3, Z10
+	VFMSUB231PS   Z7, Z2, Z9
+	VFMADD231PS   Z8, Z2, Z10
+	VMOVAPS       Z5, Z7
+	VPERMI2W      Z10, Z9, Z7
+	VPERMT2W      Z10, Z4, Z9
+	VPTERNLOGD    $0xf8, Z1, Z7, Z9
+	VPCMPUW       $0x06, Z6, Z9, K1
+	VPADDW        Z1, Z7, K1, Z7
+	VEXTRACTI64X4 $0x01, Z7, Y8
+	VMOVUPS       Y7, (CX)
+	VMOVUPS       Y8, (R8)
+	ADDQ          BX, CX
+	ADDQ          BX, DX
+	ADDQ          BX, R8
+	ADDQ          BX, R9
+	DECQ          R12
+	JNZ           head103
+	ADDQ          SI, DI
+	ADDQ          SI, R10
+	DECQ          R11
+	JNZ           token103
+	ADDQ          (SP), CX
+	ADDQ          (SP), DX
+	ADDQ          (SP), R8
+	ADDQ          (SP), R9
+	DECQ          AX
+	JNZ           repeat103
+	VZEROUPPER
+	RET
+
+unrolled56:
+	MOVQ repeats+104(FP), AX
+
+repeat104:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token104:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R10), Z3
+	VXORPS  Z0, Z3, Z3
+	VMOVUPS 64(DI), Z7
+	VMOVUPS 64(R10), Z8
+	VXORPS  Z0, Z8, Z8
+	MOVQ    heads+120(FP), R12
+
+head104:
+	VPMOVZXWD     (DX), Z9
+	VPSLLD        $0x10, Z9, Z9
+	VPMOVZXWD     (R9), Z10
+	VPSLLD        $0x10, Z10, Z10
+	VMULPS        Z10, Z3, Z11
+	VMULPS        Z9, Z3, Z12
+	VFMSUB231PS   Z9, Z2, Z11
+	VFMADD231PS   Z10, Z2, Z12
+	VMOVAPS       Z5, Z9
+	VPERMI2W      Z12, Z11, Z9
+	VPERMT2W      Z12, Z4, Z11
+	VPTERNLOGD    $0xf8, Z1, Z9, Z11
+	VPCMPUW       $0x06, Z6, Z11, K1
+	VPADDW        Z1, Z9, K1, Z9
+	VEXTRACTI64X4 $0x01, Z9, Y10
+	VMOVUPS       Y9, (CX)
+	VPMOVZXWD     32(DX), Z9
+	VPSLLD        $0x10, Z9, Z9
+	VPMOVZXWD     32(R9), Z11
+	VPSLLD        $0x10, Z11, Z11
+	VMULPS        Z11, Z8, Z12
+	VMULPS        Z9, Z8, Z13
+	VFMSUB231PS   Z9, Z7, Z12
+	VFMADD231PS   Z11, Z7, Z13
+	VMOVAPS       Z5, Z9
+	VPERMI2W      Z13, Z12, Z9
+	VPERMT2W      Z13, Z4, Z12
+	VPTERNLOGD    $0xf8, Z1, Z9, Z12
+	VPCMPUW       $0x06, Z6, Z12, K1
+	VPADDW        Z1, Z9, K1, Z9
+	VEXTRACTI64X4 $0x01, Z9, Y11
+	VMOVUPS       Y9, 32(CX)
+	VMOVUPS       Y10, (R8)
+	VMOVUPS       Y11, 32(R8)
+	ADDQ          BX, CX
+	ADDQ          BX, DX
+	ADDQ          BX, R8
+	ADDQ          BX, R9
+	DECQ          R12
+	JNZ           head104
+	ADDQ          SI, DI
+	ADDQ          SI, R10
+	DECQ          R11
+	JNZ           token104
+	ADDQ          (SP), CX
+	ADDQ          (SP), DX
+	ADDQ          (SP), R8
+	ADDQ          (SP), R9
+	DECQ          AX
+	JNZ           repeat104
+	VZEROUPPER
+	RET
+
+unrolled57:
+	MOVQ repeats+104(FP), AX
+
+repeat105:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token105:
+	VMOVUPS (DI), Z7
+	VMOVUPS (R10), Z8
+	VXORPS  Z0, Z8, Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 64(R10), Z10
+	VXORPS  Z0, Z10, Z10
+	VMOVUPS 128(DI), Y11
+	VMOVUPS 128(R10), Y12
+	VXORPS  Y0, Y12, Y12
+	MOVQ    heads+120(FP), R12
+
+head105:
+	VPMOVZXWD       (DX), Z13
+	VPSLLD          $0x10, Z13, Z13
+	VPMOVZXWD       (R9), Z14
+	VPSLLD          $0x10, Z14, Z14
+	VMULPS          Z14, Z8, Z15
+	VMULPS          Z13, Z8, Z16
+	VFMSUB231PS     Z13, Z7, Z15
+	VFMADD231PS     Z14, Z7, Z16
+	VMOVAPS         Z5, Z13
+	VPERMI2W        Z16, Z15, Z13
+	VPERMT2W        Z16, Z4, Z15
+	VPTERNLOGD      $0xf8, Z1, Z13, Z15
+	VPCMPUW         $0x06, Z6, Z15, K1
+	VPADDW          Z1, Z13, K1, Z13
+	VEXTRACTI64X4   $0x01, Z13, Y14
+	VMOVUPS         Y13, (CX)
+	VPMOVZXWD       32(DX), Z13
+	VPSLLD          $0x10, Z13, Z13
+	VPMOVZXWD       32(R9), Z15
+	VPSLLD          $0x10, Z15, Z15
+	VMULPS          Z15, Z10, Z16
+	VMULPS          Z13, Z10, Z17
+	VFMSUB231PS     Z13, Z9, Z16
+	VFMADD231PS     Z15, Z9, Z17
+	VMOVAPS         Z5, Z13
+	VPERMI2W        Z17, Z16, Z13
+	VPERMT2W        Z17, Z4, Z16
+	VPTERNLOGD      $0xf8, Z1, Z13, Z16
+	VPCMPUW         $0x06, Z6, Z16, K1
+	VPADDW          Z1, Z13, K1, Z13
+	VEXTRACTI64X4   $0x01, Z13, Y15
+	VMOVUPS         Y13, 32(CX)
+	VBROADCASTF32X4 64(DX), Y13
+	VPSHUFB         Y3, Y13, Y13
+	VBROADCASTF32X4 64(R9), Y16
+	VPSHUFB         Y3, Y16, Y16
+	VMULPS          Y16, Y12, Y17
+	VMULPS          Y13, Y12, Y18
+	VFMSUB231PS     Y13, Y11, Y17
+	VFMADD231PS     Y16, Y11, Y18
+	VPSHUFB         Y2, Y17, Y17
+	VPSHUFB         Y2, Y18, Y18
+	VPUNPCKHQDQ     Y18, Y17, Y13
+	VPUNPCKLQDQ     Y18, Y17, Y17
+	VANDNPS         Y1, Y13, Y18
+	VPSUBUSW        Y18, Y17, Y17
+	VPSRLW          $0x0f, Y17, Y17
+	VPADDW          Y17, Y13, Y13
+	VPERMQ          $0xd8, Y13, Y13
+	VEXTRACTI32X4   $0x01, Y13, X16
+	VMOVUPS         X13, 64(CX)
+	VMOVUPS         Y14, (R8)
+	VMOVUPS         Y15, 32(R8)
+	VMOVUPS         X16, 64(R8)
+	ADDQ            BX, CX
+	ADDQ            BX, DX
+	ADDQ            BX, R8
+	ADDQ            BX, R9
+	DECQ            R12
+	JNZ             head105
+	ADDQ            SI, DI
+	ADDQ            SI, R10
+	DECQ            R11
+	JNZ             token105
+	ADDQ            (SP), CX
+	ADDQ            (SP), DX
+	ADDQ            (SP), R8
+	ADDQ            (SP), R9
+	DECQ            AX
+	JNZ             repeat105
+	VZEROUPPER
+	RET
+
+unrolled58:
+	MOVQ repeats+104(FP), AX
+
+repeat106:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token106:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R10), Z3
+	VXORPS  Z0, Z3, Z3
+	VMOVUPS 64(DI), Z7
+	VMOVUPS 64(R10), Z8
+	VXORPS  Z0, Z8, Z8
+	VMOVUPS 128(DI), Z9
+	VMOVUPS 128(R10), Z10
+	VXORPS  Z0, Z10, Z10
+	MOVQ    heads+120(FP), R12
+
+head106:
+	VPMOVZXWD     (DX), Z11
+	VPSLLD        $0x10, Z11, Z11
+	VPMOVZXWD     (R9), Z12
+	VPSLLD        $0x10, Z12, Z12
+	VMULPS        Z12, Z3, Z13
+	VMULPS        Z11, Z3, Z14
+	VFMSUB231PS   Z11, Z2, Z13
+	VFMADD231PS   Z12, Z2, Z14
+	VMOVAPS       Z5, Z11
+	VPERMI2W      Z14, Z13, Z11
+	VPERMT2W      Z14, Z4, Z13
+	VPTERNLOGD    $0xf8, Z1, Z11, Z13
+	VPCMPUW       $0x06, Z6, Z13, K1
+	VPADDW        Z1, Z11, K1, Z11
+	VEXTRACTI64X4 $0x01, Z11, Y12
+	VMOVUPS       Y11, (CX)
+	VPMOVZXWD     32(DX), Z11
+	VPSLLD        $0x10, Z11, Z11
+	VPMOVZXWD     32(R9), Z13
+	VPSLLD        $0x10, Z13, Z13
+	VMULPS        Z13, Z8, Z14
+	VMULPS        Z11, Z8, Z15
+	VFMSUB231PS   Z11, Z7, Z14
+	VFMADD231PS   Z13, Z7, Z15
+	VMOVAPS       Z5, Z11
+	VPERMI2W      Z15, Z14, Z11
+	VPERMT2W      Z15, Z4, Z14
+	VPTERNLOGD    $0xf8, Z1, Z11, Z14
+	VPCMPUW       $0x06, Z6, Z14, K1
+	VPADDW        Z1, Z11, K1, Z11
+	VEXTRACTI64X4 $0x01, Z11, Y13
+	VMOVUPS       Y11, 32(CX)
+	VPMOVZXWD     64(DX), Z11
+	VPSLLD        $0x10, Z11, Z11
+	VPMOVZXWD     64(R9), Z14
+	VPSLLD        $0x10, Z14, Z14
+	VMULPS        Z14, Z10, Z15
+	VMULPS        Z11, Z10, Z16
+	VFMSUB231PS   Z11, Z9, Z15
+	VFMADD231PS   Z14, Z9, Z16
+	VMOVAPS       Z5, Z11
+	VPERMI2W      Z16, Z15, Z11
+	VPERMT2W      Z16, Z4, Z15
+	VPTERNLOGD    $0xf8, Z1, Z11, Z15
+	VPCMPUW       $0x06, Z6, Z15, K1
+	VPADDW        Z1, Z11, K1, Z11
+	VEXTRACTI64X4 $0x01, Z11, Y14
+	VMOVUPS       Y11, 64(CX)
+	VMOVUPS       Y12, (R8)
+	VMOVUPS       Y13, 32(R8)
+	VMOVUPS       Y14, 64(R8)
+	ADDQ          BX, CX
+	ADDQ          BX, DX
+	ADDQ          BX, R8
+	ADDQ          BX, R9
+	DECQ          R12
+	JNZ           head106
+	ADDQ          SI, DI
+	ADDQ          SI, R10
+	DECQ          R11
+	JNZ           token106
+	ADDQ          (SP), CX
+	ADDQ          (SP), DX
+	ADDQ          (SP), R8
+	ADDQ          (SP), R9
+	DECQ          AX
+	JNZ           repeat106
+	VZEROUPPER
+	RET
+
+unrolled59:
+	MOVQ repeats+104(FP), AX
+
+repeat107:
+	MOVQ cos_base+48(FP), DI
+	MOVQ sin_base+72(FP), R10
+	MOVQ tokens+112(FP), R11
+
+token107:
+	VMOVUPS (DI), Z2
+	VMOVUPS (R10), Z3
+	VXORPS  Z0, Z3, Z3
+	VMOVUPS 64(DI), Z7
+	VMOVUPS 64(R10), Z8
+	VXORPS  Z0, Z8, Z8
+	VMOVUPS 128(DI), Z9
+	VMOVUPS 128(R10), Z10
+	VXORPS  Z0, Z10, Z10
+	VMOVUPS 192(DI), Z11
+	VMOVUPS 192(R10), Z12
+	VXORPS  Z0, Z12, Z12
+	MOVQ    heads+120(FP), R12
+
+head107:
+	VPMOVZXWD     (DX), Z13
+	VPSLLD        $0x10, Z13, Z13
+	VPMOVZXWD     (R9), Z14
+	VPSLLD        $0x10, Z14, Z14
+	VMULPS        Z14, Z3, Z15
+	VMULPS        Z13, Z3, Z16
+	VFMSUB231PS   Z13, Z2, Z15
+	VFMADD231PS   Z14, Z2, Z16
+	VMOVAPS       Z5, Z13
+	VPERMI2W      Z16, Z15, Z13
+	VPERMT2W      Z16, Z4, Z15
+	VPTERNLOGD    $0xf8, Z1, Z13, Z15
+	VPCMPUW       $0x06, Z6, Z15, K1
+	VPADDW        Z1, Z13, K1, Z13
+	VEXTRACTI64X4 $0x01, Z13, Y14
+	VMOVUPS       Y13, (CX)
+	VPMOVZXWD     32(DX), Z13
+	VPSLLD        $0x10, Z13, Z13
+	VPMOVZXWD     32(R9), Z15
+	VPSLLD        $0x10, Z15, Z15
+	VMULPS        Z15, Z8, Z16
+	VMULPS        Z13, Z8, Z17
+	VFMSUB231PS   Z13, Z7, Z16
+	VFMADD231PS   Z15, Z7, Z17
+	VMOVAPS       Z5, Z13
+	VPERMI2W      Z17, Z16, Z13
+	VPERMT2W      Z17, Z4, Z16
+	VPTERNLOGD    $0xf8, Z1, Z13, Z16
+	VPCMPUW       $0x06, Z6, Z16, K1
+	VPADDW        Z1, Z13, K1, Z13
+	VEXTRACTI64X4 $0x01, Z13, Y15
+	VMOVUPS       Y13, 32(CX)
+	VPMOVZXWD     64(DX), Z13
+	VPSLLD        $0x10, Z13, Z13
+	VPMOVZXWD     64(R9), Z16
+	VPSLLD        $0x10, Z16, Z16
+	VMULPS        Z16, Z10, Z17
+	VMULPS        Z13, Z10, Z18
+	VFMSUB231PS   Z13, Z9, Z17
+	VFMADD231PS   Z16, Z9, Z18
+	VMOVAPS       Z5, Z13
+	VPERMI2W      Z18, Z17, Z13
+	VPERMT2W      Z18, Z4, Z17
+	VPTERNLOGD    $0xf8, Z1, Z13, Z17
+	VPCMPUW       $0x06, Z6, Z17, K1
+	VPADDW        Z1, Z13, K1, Z13
+	VEXTRACTI64X4 $0x01, Z13, Y16
+	VMOVUPS       Y13, 64(CX)
+	VPMOVZXWD     96(DX), Z13
+	VPSLLD        $0x10, Z13, Z13
+	VPMOVZXWD     96(R9), Z17
+	VPSLLD        $0x10, Z17, Z17
+	VMULPS        Z17, Z12, Z18
+	VMULPS        Z13, Z12, Z19
+	VFMSUB231PS   Z13, Z11, Z18
+	VFMADD231PS   Z17, Z11, Z19
+	VMOVAPS       Z5, Z13
+	VPERMI2W      Z19, Z18, Z13
+	VPERMT2W      Z19, Z4, Z18
+	VPTERNLOGD    $0xf8, Z1, Z13, Z18
+	VPCMPUW       $0x06, Z6, Z18, K1
+	VPADDW        Z1, Z13, K1, Z13
+	VEXTRACTI64X4 $0x01, Z13, Y17
+	VMOVUPS       Y13, 96(CX)
+	VMOVUPS       Y14, (R8)
+	VMOVUPS       Y15, 32(R8)
+	VMOVUPS       Y16, 64(R8)
+	VMOVUPS       Y17, 96(R8)
+	ADDQ          BX, CX
+	ADDQ          BX, DX
+	ADDQ          BX, R8
+	ADDQ          BX, R9
+	DECQ          R12
+	JNZ           head107
+	ADDQ          SI, DI
+	ADDQ          SI, R10
+	DECQ          R11
+	JNZ           token107
+	ADDQ          (SP), CX
+	ADDQ          (SP), DX
+	ADDQ          (SP), R8
+	ADDQ          (SP), R9
+	DECQ          AX
+	JNZ           repeat107
+	VZEROUPPER
+	RET
+
+DATA lowInOrder<>+0(SB)/8, $0x0006000400020000
+DATA lowInOrder<>+8(SB)/8, $0x000e000c000a0008
+DATA lowInOrder<>+16(SB)/8, $0x0016001400120010
+DATA lowInOrder<>+24(SB)/8, $0x001e001c001a0018
+DATA lowInOrder<>+32(SB)/8, $0x0026002400220020
+DATA lowInOrder<>+40(SB)/8, $0x002e002c002a0028
+DATA lowInOrder<>+48(SB)/8, $0x0036003400320030
+DATA lowInOrder<>+56(SB)/8, $0x003e003c003a0038
+GLOBL lowInOrder<>(SB), RODATA|NOPTR, $64

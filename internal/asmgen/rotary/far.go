@@ -17,6 +17,7 @@ type far struct {
 
 func (*far) isFar() bool           { return true }
 func (f *far) pairsPerVector() int { return f.isa.Bytes / f.lane }
+func (f *far) pairsPerStep() int   { return f.pairsPerVector() }
 func (f *far) bytes(s strip) int   { return s.pairs * f.lane }
 
 // direction returns a register with the sign bit of every element set if the

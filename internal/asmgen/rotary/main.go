@@ -6,19 +6,21 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
+	"strings"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
 func main() {
 	build.ConstraintExpr(simd.BuildTag)
-	pass.Compile = pass.Concat(pass.Compile, pass.Func(useGeometry))
+	pass.Compile = pass.Concat(pass.Compile, pass.Func(useGeometry), pass.FunctionPass(checkRegisters))
 
 	for _, isa := range []simd.ISA{simd.AVX2, simd.AVX512} {
 		for _, e := range []element{f32, f64} {
@@ -29,12 +31,15 @@ func main() {
 			t.rows("correlateFar", &farCorrelation{far{target: t}})
 		}
 		t := target{isa, f16}
-		t.rows("rotateNear", &nearRotation{near{target: t}})
+		if isa == simd.AVX512 {
+			t.rows("rotateNear", &float16Adjacent{nearRotation: nearRotation{near{target: t}}, apart: farRotation{far{target: t}}})
+		} else {
+			t.rows("rotateNear", &nearRotation{near{target: t}})
+		}
 		t.rows("rotateFar", &farRotation{far{target: t}})
 		t = target{isa, bf16}
-		brain := brainRotation{farRotation: farRotation{far{target: t}}}
-		t.rows("rotateNear", &brainAdjacent{brainRotation: brain})
-		t.rows("rotateFar", &brainFar{brainRotation: brain})
+		t.rows("rotateNear", &bfloat16Rotation{farRotation: farRotation{far{target: t}}, adjacent: true})
+		t.rows("rotateFar", &bfloat16Rotation{farRotation: farRotation{far{target: t}}})
 	}
 	build.Generate()
 }
@@ -54,6 +59,17 @@ func useGeometry(f *ir.File) error {
 		kernel.SetSignature(typed)
 	}
 	return err
+}
+
+// checkRegisters refuses an AVX2 kernel that avo has given a register of AVX-512,
+// which the assembler would accept.
+func checkRegisters(f *ir.Function) error {
+	for _, r := range f.Allocation {
+		if strings.HasSuffix(f.Name, simd.AVX2.Name) && r.Kind() == reg.KindVector && int(r.Index()) >= simd.AVX2.Registers {
+			return fmt.Errorf("%s needs more than %d vector registers", f.Name, simd.AVX2.Registers)
+		}
+	}
+	return nil
 }
 
 // An element is a type that heads hold.
@@ -97,4 +113,13 @@ func (t target) subProduct(a, b, sum operand.Op) {
 // productMinus does v = a·b − v.
 func (t target) productMinus(a, b, v operand.Op) {
 	choose(t, build.VFMSUB231PS, build.VFMSUB231PD)(a, b, v)
+}
+
+// broadcast16 fills both halves of v with 16 bytes.
+func (t target) broadcast16(from operand.Mem, v reg.VecVirtual) {
+	if t.isa == simd.AVX512 {
+		build.VBROADCASTF32X4(from, v) // can reach all 32 registers
+	} else {
+		build.VBROADCASTF128(from, v)
+	}
 }

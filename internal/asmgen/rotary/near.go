@@ -19,6 +19,7 @@ type near struct {
 
 func (*near) isFar() bool           { return false }
 func (n *near) pairsPerVector() int { return n.isa.Bytes / n.lane / 2 }
+func (n *near) pairsPerStep() int   { return n.pairsPerVector() }
 func (n *near) bytes(s strip) int   { return 2 * s.pairs * n.lane }
 
 func (n *near) loadLanes(geometry reg.Register, table string) {
@@ -40,10 +41,11 @@ func shuffle(bytes int, order, v reg.VecVirtual) reg.VecVirtual {
 	return result
 }
 
-// partners returns a new register with the members of each pair swapped. On AVX2
-// a pair lies within 16 bytes, since some CPUs are slow to shuffle further.
+// partners returns a new register with the members of each pair swapped. A pair lies
+// within 16 bytes on AVX2, since some CPUs are slow to shuffle further, and for
+// float16, whose conversions need the units that do.
 func (n *near) partners(bytes int, v reg.VecVirtual) reg.VecVirtual {
-	if n.isa == simd.AVX512 {
+	if n.isa == simd.AVX512 && n.element != f16 {
 		return shuffle(bytes, n.partner, v)
 	}
 	result := simd.Register(bytes)
@@ -77,11 +79,7 @@ func (n *nearRotation) spread(bytes int, from operand.Mem) reg.VecVirtual {
 	case 64:
 		build.VBROADCASTF32X8(from, v)
 	case 32:
-		if n.isa == simd.AVX512 {
-			build.VBROADCASTF32X4(from, v) // can reach all 32 registers
-		} else {
-			build.VBROADCASTF128(from, v)
-		}
+		n.broadcast16(from, v)
 	case 16:
 		build.VMOVDDUP(from, v)
 	default:

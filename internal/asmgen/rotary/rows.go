@@ -13,10 +13,19 @@ import (
 // maxUnrolledStrips bounds the size of a loop's body.
 const maxUnrolledStrips = 16
 
-// unrolledPairs are the numbers of pairs that get a loop of their own in the
-// float32 rotation. Each load in it has a constant stride, which the CPU can
-// prefetch, and a token's table row stays in registers across its heads if it fits.
-var unrolledPairs = []int{4, 8, 12, 16, 24, 32, 40, 48, 64, 128}
+// unrolledPairs returns the numbers of pairs that get a loop of their own in a
+// rotation. Each load in it has a constant stride, which the CPU can prefetch,
+// and a token's table row stays in registers across its heads if it fits. The
+// other targets gain too little: they wait on memory, or on their arithmetic.
+func (t target) unrolledPairs() []int {
+	switch {
+	case t.element == f32:
+		return []int{4, 8, 12, 16, 24, 32, 40, 48, 64, 128}
+	case t.size == 2 && t.isa == simd.AVX512:
+		return []int{16, 32, 40, 48, 64}
+	}
+	return nil
+}
 
 // prefetchBytes is how far ahead of the loads a streaming loop fetches.
 const prefetchBytes = 8192
@@ -26,8 +35,10 @@ const prefetchBytes = 8192
 type operation interface {
 	// setup loads what stays the same for the whole call.
 	setup(geometry reg.Register)
-	// pairsPerVector is the size of the widest strip.
+	// pairsPerVector is the size of the widest strip, and pairsPerStep that in a
+	// loop over a head.
 	pairsPerVector() int
+	pairsPerStep() int
 	// isFar reports whether the operation needs inFar and outFar.
 	isFar() bool
 	// writes reports whether the operation writes heads.
@@ -174,8 +185,8 @@ func (t target) rows(name string, op operation) {
 		build.ORQ(field("geometry_after", g), margins)
 		jumpIf(build.JNZ, "partial", func() { w.general(w.margins(g)) })
 	}
-	for _, pairs := range unrolledPairs {
-		if strips := w.cut(pairs); t.element == f32 && op.writes() && len(strips) <= maxUnrolledStrips {
+	for _, pairs := range t.unrolledPairs() {
+		if strips := w.cut(pairs); op.writes() && len(strips) <= maxUnrolledStrips {
 			build.CMPQ(w.rowBytes, operand.U32(pairs*t.size))
 			jumpIf(build.JEQ, "unrolled", func() { w.unrolled(strips) })
 		}
@@ -274,7 +285,7 @@ func (w *walk) step(s strip) {
 func (w *walk) vectors(index, limit reg.Register, stream bool) {
 	top := simd.NewLabel("vector")
 	simd.Here(top)
-	w.step(strip{walk: w, pairs: w.op.pairsPerVector(), index: index, stream: stream})
+	w.step(strip{walk: w, pairs: w.op.pairsPerStep(), index: index, stream: stream})
 	build.CMPQ(index, limit)
 	build.JLT(top)
 }
@@ -282,7 +293,7 @@ func (w *walk) vectors(index, limit reg.Register, stream bool) {
 // general handles any number of pairs: whole vectors, and then a narrower strip
 // for each bit of what remains. It emits before and after around each head.
 func (w *walk) general(before, after func()) {
-	widest, whole := w.op.pairsPerVector(), build.GP64()
+	widest, whole := w.op.pairsPerStep(), build.GP64()
 	build.MOVQ(w.rowBytes, whole)
 	build.ANDQ(operand.I32(-widest*w.size), whole)
 	w.tokens(func() {

@@ -9,6 +9,186 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
+const nearestEven = operand.U8(0)
+
+// loadFloat16 returns n bytes of float32.
+func loadFloat16(n int, from operand.Op) reg.VecVirtual {
+	if n < 16 { // the conversion would read 8 bytes
+		from = loadBytes(n/2, from.(operand.Mem))
+	}
+	v := simd.Register(n)
+	build.VCVTPH2PS(from, v)
+	return v
+}
+
+// storeFloat16 rounds n bytes of float32. Converting straight into memory is
+// slower on Zen 5.
+func storeFloat16(n int, v reg.VecVirtual, to operand.Mem) {
+	rounded := simd.Register(n / 2)
+	build.VCVTPS2PH(nearestEven, v, rounded)
+	storeBytes(n/2, rounded, to)
+}
+
+// float16Adjacent is the near rotation on AVX-512, for a span of 1 alone. Spreading
+// table entries that serve only one head takes more shuffles than parting the
+// members does, so its general loop parts them, two vectors at a time.
+type float16Adjacent struct {
+	nearRotation
+	apart          farRotation
+	parted, joined reg.VecVirtual
+}
+
+func (r *float16Adjacent) pairsPerStep() int { return r.apart.pairsPerVector() }
+
+func (r *float16Adjacent) setup(geometry reg.Register) {
+	r.nearRotation.setup(geometry)
+	r.apart.setup(geometry)
+	r.parted = r.constant("parted", func(i int) int { return i%16*2 + i/16 })
+	r.joined = r.constant("joined", func(i int) int { return i/2 + i%2*32 })
+}
+
+func (r *float16Adjacent) begin(s strip) state {
+	if s.pairs < r.pairsPerStep() {
+		return r.nearRotation.begin(s)
+	}
+	return r.apart.begin(s)
+}
+
+func (r *float16Adjacent) head(s strip, st state) {
+	if s.pairs < r.pairsPerStep() {
+		r.nearRotation.head(s, st)
+		return
+	}
+	a, b := build.ZMM(), build.ZMM()
+	build.VPERMW(s.at(s.in, 2), r.parted, a)
+	build.VEXTRACTI64X4(operand.U8(1), a, b.AsY())
+	a, b = r.apart.turn(64, loadFloat16(64, a.AsY()), loadFloat16(64, b.AsY()), st)
+	build.VCVTPS2PH(nearestEven, a, a.AsY())
+	build.VCVTPS2PH(nearestEven, b, b.AsY())
+	build.VPERMT2W(b, r.joined, a)
+	simd.Move(64, a, s.at(s.out, 2))
+}
+
+// A bfloat16Rotation is a farRotation that converts with integers, since the
+// instructions of AVX512_BF16 turn subnormals into zeros. An adjacent pair fills
+// a 32-bit lane and is parted without a shuffle, so it is the near kernel too,
+// for a span of 1 alone.
+type bfloat16Rotation struct {
+	farRotation
+	adjacent bool
+
+	ones           reg.VecVirtual // in each 16-bit word
+	widen          reg.VecVirtual // a mask if adjacent, and else a shuffle
+	split          reg.VecVirtual // of each 16 bytes, the low words and then the high
+	low, high, tie reg.VecVirtual // for 64 bytes
+}
+
+func (r *bfloat16Rotation) isFar() bool { return !r.adjacent }
+
+func (r *bfloat16Rotation) setup(geometry reg.Register) {
+	r.farRotation.setup(geometry)
+	const zero = 0x8080
+	bytesOfWord := func(i int) int { return 0x0100 + 0x0202*i }
+	r.ones = r.constant("ones", func(int) int { return 1 })
+	r.split = r.constant("split", func(i int) int { return bytesOfWord(i%4*2 + i%8/4) })
+	if r.adjacent {
+		r.widen = r.constant("seconds", func(i int) int { return i % 2 * 0xffff })
+	} else {
+		r.widen = r.constant("widen", func(i int) int { return [2]int{zero, bytesOfWord(i / 2 % 8)}[i%2] })
+	}
+	if r.isa != simd.AVX512 {
+		return
+	}
+	if r.adjacent {
+		r.low = r.constant("lowInTurns", func(i int) int { return i/2*2 + i%2*32 })
+	} else {
+		r.low = r.constant("lowInOrder", func(i int) int { return 2 * i })
+	}
+	r.high, r.tie = build.ZMM(), build.ZMM()
+	build.VPADDW(r.ones, r.low, r.high)
+	build.VPSLLW(operand.U8(15), r.ones, r.tie)
+}
+
+func (r *bfloat16Rotation) head(s strip, st state) {
+	n := r.bytes(s)
+	if r.adjacent {
+		a, b := simd.Register(n), simd.Load(n, s.at(s.in, 2))
+		build.VPSLLD(operand.U8(16), b, a)
+		build.VANDPS(simd.Narrow(r.widen, n), b, b)
+		simd.Move(n, r.rounded(n, a, b, st), s.at(s.out, 2))
+		return
+	}
+	y, second := r.rounded(n, r.load(n, s.at(s.in, 1)), r.load(n, s.at(s.inFar, 1)), st), simd.Register(n/2)
+	switch n {
+	case 64:
+		build.VEXTRACTI64X4(operand.U8(1), y, second)
+	case 32:
+		build.VPERMQ(operand.U8(0b11_01_10_00), y, y)
+		if r.isa == simd.AVX512 {
+			build.VEXTRACTI32X4(operand.U8(1), y, second) // can reach all 32 registers
+		} else {
+			build.VEXTRACTI128(operand.U8(1), y, second)
+		}
+	default:
+		build.VPSRLDQ(operand.U8(8), y, second)
+	}
+	storeBytes(n/2, y, s.at(s.out, 1))
+	s.later(func() { storeBytes(n/2, second, s.at(s.outFar, 1)) })
+}
+
+// load returns n bytes of float32.
+func (r *bfloat16Rotation) load(n int, from operand.Mem) reg.VecVirtual {
+	v := simd.Register(n)
+	switch n {
+	case 64:
+		build.VPMOVZXWD(from, v)
+		build.VPSLLD(operand.U8(16), v, v)
+		return v
+	case 32:
+		r.broadcast16(from, v)
+	default:
+		v = loadBytes(n/2, from)
+	}
+	build.VPSHUFB(simd.Narrow(r.widen, n), v, v)
+	return v
+}
+
+// rounded returns both rotated members as bfloat16: in turns if they are adjacent,
+// and else one after the other, in all 64 bytes or in each 16. It sorts the words
+// into those kept and those lost, to round both members at once. A NaN needs no
+// care: one that comes from bfloat16 or from arithmetic ends in 16 zeros.
+func (r *bfloat16Rotation) rounded(n int, a, b reg.VecVirtual, st state) reg.VecVirtual {
+	a, b = r.turn(n, a, b, st)
+	kept, lost := simd.Register(n), a
+	if n == 64 {
+		build.VMOVAPS(r.high, kept)
+		build.VPERMI2W(b, a, kept)
+		build.VPERMT2W(b, r.low, lost)
+		// Round up if lost | kept&1 is more than a tie.
+		const orAnd, above = operand.U8(0xf8), operand.U8(6)
+		up := build.K()
+		build.VPTERNLOGD(orAnd, r.ones, kept, lost)
+		build.VPCMPUW(above, r.tie, lost, up)
+		build.VPADDW(r.ones, kept, up, kept)
+		return kept
+	}
+	low, high := build.VPUNPCKLQDQ, build.VPUNPCKHQDQ
+	if r.adjacent {
+		low, high = build.VPUNPCKLWD, build.VPUNPCKHWD
+	}
+	build.VPSHUFB(simd.Narrow(r.split, n), a, a)
+	build.VPSHUFB(simd.Narrow(r.split, n), b, b)
+	high(b, a, kept)
+	low(b, a, lost)
+	// Round up if lost is at least a tie, once 1 is taken off it where kept is even.
+	even := b
+	build.VANDNPS(simd.Narrow(r.ones, n), kept, even)
+	build.VPSUBUSW(even, lost, lost)
+	build.VPSRLW(operand.U8(15), lost, lost)
+	build.VPADDW(lost, kept, kept)
+	return kept
+}
+
 // loadBytes is simd.Load, but also for 2 bytes, after which it leaves anything.
 func loadBytes(n int, from operand.Mem) reg.VecVirtual {
 	if n > 2 {
@@ -28,145 +208,14 @@ func storeBytes(n int, v reg.VecVirtual, to operand.Mem) {
 	}
 }
 
-// source returns the operand of an instruction that widens to n bytes. From
-// memory, such an instruction reads at least 8.
-func source(n int, from operand.Mem) operand.Op {
-	if n < 16 {
-		return loadBytes(n/2, from)
-	}
-	return from
-}
-
-// loadFloat16 returns n bytes of float32.
-func loadFloat16(n int, from operand.Mem) reg.VecVirtual {
-	v := simd.Register(n)
-	build.VCVTPH2PS(source(n, from), v)
-	return v
-}
-
-// storeFloat16 rounds n bytes of float32.
-func storeFloat16(n int, v reg.VecVirtual, to operand.Mem) {
-	const nearestEven = operand.U8(0)
-	if n >= 16 {
-		build.VCVTPS2PH(nearestEven, v, to)
-		return
-	}
-	build.VCVTPS2PH(nearestEven, v, v)
-	storeBytes(n/2, v, to)
-}
-
-// A brainRotation is a farRotation of bfloat16, which has no instructions for
-// conversion. It rounds both members of its pairs at once, in 16-bit lanes.
-type brainRotation struct {
-	farRotation
-	split, ones reg.VecVirtual
-}
-
-func (r *brainRotation) setup(geometry reg.Register) {
-	r.farRotation.setup(geometry)
-	r.split = r.constant("split", 0x0d0c_0908_0504_0100, 0x0f0e_0b0a_0706_0302)
-	r.ones = r.constant("ones", 0x0001_0001_0001_0001)
-}
-
-// A merge interleaves the low or the high 8 of each 16 bytes of two registers.
-type merge struct{ low, high func(...operand.Op) }
-
-// round returns the lanes of a and b as bfloat16, in the merge's order. A NaN
-// needs no care: one that comes from bfloat16 or from arithmetic ends in 16 zeros.
-func (r *brainRotation) round(n int, a, b reg.VecVirtual, m merge) reg.VecVirtual {
-	kept, lost, even := simd.Register(n), simd.Register(n), simd.Register(n)
-	build.VPSHUFB(simd.Narrow(r.split, n), a, a)
-	build.VPSHUFB(simd.Narrow(r.split, n), b, b)
-	m.low(b, a, lost)
-	m.high(b, a, kept)
-	// Round up if what is lost is at least a half, once 1 is taken off it to keep
-	// an even number from rising on a tie.
-	build.VANDNPS(simd.Narrow(r.ones, n), kept, even)
-	build.VPSUBUSW(even, lost, lost)
-	build.VPSRLW(operand.U8(15), lost, lost)
-	build.VPADDW(lost, kept, kept)
-	return kept
-}
-
-// A brainAdjacent finds a pair in each 32-bit lane, and so needs no shuffle to
-// part its members. It is the near kernel, for a span of 1 alone.
-type brainAdjacent struct {
-	brainRotation
-	second reg.VecVirtual
-}
-
-func (*brainAdjacent) isFar() bool { return false }
-
-func (r *brainAdjacent) setup(geometry reg.Register) {
-	r.brainRotation.setup(geometry)
-	r.second = r.constant("second", 0xffff_0000_ffff_0000)
-}
-
-func (r *brainAdjacent) head(s strip, st state) {
-	n := r.bytes(s)
-	a, b := simd.Register(n), simd.Load(n, s.at(s.in, 2))
-	build.VPSLLD(operand.U8(16), b, a)
-	build.VANDPS(simd.Narrow(r.second, n), b, b)
-	ya, yb := r.turn(n, a, b, st)
-	storeBytes(n, r.round(n, ya, yb, merge{build.VPUNPCKLWD, build.VPUNPCKHWD}), s.at(s.out, 2))
-}
-
-type brainFar struct {
-	brainRotation
-	widen, apart reg.VecVirtual
-}
-
-func (r *brainFar) setup(geometry reg.Register) {
-	r.brainRotation.setup(geometry)
-	r.widen = r.constant("widen", 0x0302_8080_0100_8080, 0x0706_8080_0504_8080, 0x0b0a_8080_0908_8080, 0x0f0e_8080_0d0c_8080)
-	if r.isa == simd.AVX512 {
-		r.apart = r.constant("apart", 0, 2, 4, 6, 1, 3, 5, 7)
-	}
-}
-
-// load returns n bytes of float32.
-func (r *brainFar) load(n int, from operand.Mem) reg.VecVirtual {
-	v := simd.Register(n)
-	switch n {
-	case 64:
-		build.VPMOVZXWD(from, v)
-		build.VPSLLD(operand.U8(16), v, v)
-		return v
-	case 32:
-		build.VBROADCASTI128(from, v)
-	default:
-		v = loadBytes(n/2, from)
-	}
-	build.VPSHUFB(simd.Narrow(r.widen, n), v, v)
-	return v
-}
-
-func (r *brainFar) head(s strip, st state) {
-	n, second := r.bytes(s), s.at(s.outFar, 1)
-	ya, yb := r.turn(n, r.load(n, s.at(s.in, 1)), r.load(n, s.at(s.inFar, 1)), st)
-	y := r.round(n, ya, yb, merge{build.VPUNPCKLQDQ, build.VPUNPCKHQDQ})
-	switch n {
-	case 64:
-		build.VPERMQ(y, r.apart, y)
-		build.VEXTRACTI64X4(operand.U8(1), y, second)
-	case 32:
-		build.VPERMQ(operand.U8(0b11_01_10_00), y, y)
-		build.VEXTRACTI128(operand.U8(1), y, second)
-	default:
-		build.VPSRLDQ(operand.U8(8), y, yb)
-		storeBytes(n/2, yb, second)
-	}
-	storeBytes(n/2, y, s.at(s.out, 1))
-}
-
 var constants = map[string]operand.Mem{}
 
-// constant returns a new register that repeats some 64-bit words.
-func (t target) constant(name string, words ...uint64) reg.VecVirtual {
+// constant returns a new register whose 16-bit words are given by their index.
+func (t target) constant(name string, word func(i int) int) reg.VecVirtual {
 	if _, ok := constants[name]; !ok {
 		constants[name] = build.GLOBL(name, attr.RODATA|attr.NOPTR)
-		for i := range simd.AVX512.Bytes / 8 {
-			build.DATA(8*i, operand.U64(words[i%len(words)]))
+		for i := 0; i < simd.AVX512.Bytes/2; i += 4 {
+			build.DATA(2*i, operand.U64(word(i)|word(i+1)<<16|word(i+2)<<32|word(i+3)<<48))
 		}
 	}
 	return simd.Load(t.isa.Bytes, constants[name])
