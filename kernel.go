@@ -39,11 +39,12 @@ type kernels struct {
 // streams reports whether the rotation can bypass the cache.
 func (k *kernels) streams() bool { return k.vectorBytes > 0 && k.size >= 4 }
 
-// cost estimates one core's time for so many bytes in its own cache.
+// work returns the size of so many bytes in the type that the kernels compute in.
+func (k *kernels) work(bytes int) int { return bytes * (k.tables.EntryBytes / k.size) }
+
+// cost estimates one core's time for so many bytes: a nanosecond for each vector.
 func (k *kernels) cost(bytes int) time.Duration {
-	const vectorsIn2ns = 3
-	computed := bytes * (k.tables.EntryBytes / k.size)
-	return time.Duration(computed / (vectorsIn2ns * max(k.vectorBytes, 8)) * 2)
+	return time.Duration(k.work(bytes) / max(k.vectorBytes, 16))
 }
 
 // rowKernels do one job for different spans. A near kernel finds both members of

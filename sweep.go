@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// tileBytes is the data in one kernel call: enough to hide the cost of the
+	// tileBytes is the work in one kernel call: enough to hide the cost of the
 	// call, and little enough to share out and not to hold up the scheduler,
 	// which cannot preempt assembly.
 	tileBytes = 64 << 10
@@ -98,7 +98,7 @@ func (s *sweep) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
 		last.stream = first.stream
 	}
 
-	if l := &r.layout; len(dst) <= tileBytes && l.blocks == 1 {
+	if l := &r.layout; k.work(len(dst)) <= tileBytes && l.blocks == 1 {
 		s.runTile(0, 0, l.repeats, l.tokens, l.heads)
 	} else {
 		s.cut()
@@ -137,7 +137,7 @@ func (s *sweep) cut() {
 		each = ceilDiv(n, ceilDiv(n, max(1, most)))
 		return each, ceilDiv(n, each)
 	}
-	w, headBytes, run := s.layout, s.width*s.kernels.size, tileBytes
+	w, headBytes, run := s.layout, s.width*s.kernels.tables.EntryBytes, tileBytes
 	if w.repeats > 1 && w.heads < fewHeads && len(s.in) > cachedBytes {
 		run = runBytes
 	}
