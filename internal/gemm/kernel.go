@@ -17,14 +17,6 @@ type kernels[T Float] struct {
 	full     multiplier[T]
 	bfloat16 *multiplier[T] // or nil
 
-	// dots does, for each i < m and j < n,
-	//
-	//	sum := Σ a[i*aRow+l] * b[j*bRow+l] over l < k
-	//	c[i*cRow+j] = alpha*sum, plus what it held if add is true
-	//
-	// The last n%dotsWidth columns may be summed in another order than the rest.
-	dots func(c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool)
-
 	// copy does dst[i*dstRow+j] = src[i*srcRow+j].
 	copy mover[T]
 	// transpose does dst[j*dstRow+i] = src[i*srcRow+j]. The sizes must be
@@ -34,7 +26,7 @@ type kernels[T Float] struct {
 	vectorized bool
 }
 
-const dotsWidth, transposeSide = 4, 8
+const transposeSide = 8
 
 // A mover does something with element (i, j) of src for i < rows and j < cols.
 type mover[T Float] func(dst *T, dstRow int, src *T, srcRow, rows, cols int)
@@ -48,7 +40,17 @@ type multiplier[T Float] struct {
 	//
 	//	sum := Σ a[i*aRow+l*aCol] * b[j/width*bStrip+l*bRow+j%width] over l < k
 	//	c[i*cRow+j] = alpha*sum, plus what it held if add is true
-	product func(c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool)
+	//
+	// It may fetch memory as it goes: ahead is nil, or the start of a lookahead.
+	product func(c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, ahead *int)
+
+	// dots takes its operands unpaired. For each i < m and j < n,
+	//
+	//	sum := Σ a[i*aRow+l] * b[j*bRow+l] over l < k
+	//	c[i*cRow+j] = alpha*sum, plus what it held if add is true
+	//
+	// The last n%4 columns may be summed in another order than the rest.
+	dots func(c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool)
 
 	// If these are not nil, an element of product's operands holds the bits of
 	// two bfloat16. They round neighbours in a row, or in a column, into one such

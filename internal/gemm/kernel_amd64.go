@@ -11,29 +11,30 @@ func assembly() map[isa.Set]kernelSet {
 	if isa.HasBFloat16() {
 		bfloat16 = &multiplier[float32]{
 			height: 12, width: 32, panelBytes: panelAVX512,
-			product: productPairs32AVX512, pairAlong: pairAlong32AVX512, pairDown: pairDown32AVX512,
+			product: productPairs32AVX512, dots: dotsRounded32AVX512,
+			pairAlong: pairAlong32AVX512, pairDown: pairDown32AVX512,
 		}
 	}
 	return map[isa.Set]kernelSet{
 		isa.AVX2: {
 			kernels[float32]{
-				full: multiplier[float32]{height: 6, width: 16, panelBytes: panelAVX2, product: product32AVX2},
-				dots: dots32AVX2, copy: copy32AVX2, transpose: transpose32AVX2, vectorized: true,
+				full: multiplier[float32]{height: 6, width: 16, panelBytes: panelAVX2, product: product32AVX2, dots: dots32AVX2},
+				copy: copy32AVX2, transpose: transpose32AVX2, vectorized: true,
 			},
 			kernels[float64]{
-				full: multiplier[float64]{height: 6, width: 8, panelBytes: panelAVX2, product: product64AVX2},
-				dots: dots64AVX2, copy: copy64AVX2, transpose: transposeGeneric[float64], vectorized: true,
+				full: multiplier[float64]{height: 6, width: 8, panelBytes: panelAVX2, product: product64AVX2, dots: dots64AVX2},
+				copy: copy64AVX2, transpose: transposeGeneric[float64], vectorized: true,
 			},
 		},
 		isa.AVX512: {
 			kernels[float32]{
-				full: multiplier[float32]{height: 8, width: 32, panelBytes: panelAVX512, product: product32AVX512},
-				dots: dots32AVX512, copy: copy32AVX512, transpose: transpose32AVX2, vectorized: true,
+				full: multiplier[float32]{height: 12, width: 32, panelBytes: panelAVX512, product: product32AVX512, dots: dots32AVX512},
+				copy: copy32AVX512, transpose: transpose32AVX2, vectorized: true,
 				bfloat16: bfloat16,
 			},
 			kernels[float64]{
-				full: multiplier[float64]{height: 8, width: 16, panelBytes: panelAVX512, product: product64AVX512},
-				dots: dots64AVX512, copy: copy64AVX512, transpose: transposeGeneric[float64], vectorized: true,
+				full: multiplier[float64]{height: 12, width: 16, panelBytes: panelAVX512, product: product64AVX512, dots: dots64AVX512},
+				copy: copy64AVX512, transpose: transposeGeneric[float64], vectorized: true,
 			},
 		},
 	}

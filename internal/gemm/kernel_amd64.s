@@ -14,9 +14,9 @@ DATA masks<>+48(SB)/8, $0x0000000000000000
 DATA masks<>+56(SB)/8, $0x0000000000000000
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+// func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
 // Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·product32AVX2(SB), NOSPLIT, $0-93
+TEXT ·product32AVX2(SB), NOSPLIT, $8-104
 	MOVQ cRow+8(FP), AX
 	SHLQ $0x02, AX
 	MOVQ AX, cRow+8(FP)
@@ -73,7 +73,53 @@ tile1:
 	MOVQ       b+40(FP), R10
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps1
 
+run1:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked1
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched1
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched1
+
+walked1:
+	CMPQ       80(R13), $0x00
+	JEQ        walked2
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched1
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched1
+
+walked2:
+fetched1:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps1:
 depth1:
 	VMOVUPS      (R10), Y12
 	VMOVUPS      32(R10), Y13
@@ -100,6 +146,8 @@ depth1:
 	ADDQ         R11, R10
 	DECQ         R12
 	JNZ          depth1
+	ADDQ         (SP), R12
+	JNZ          run1
 	VBROADCASTSS alpha+88(FP), Y12
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
@@ -207,7 +255,53 @@ tile2:
 	MOVQ       b+40(FP), R9
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps2
 
+run2:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked3
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched2
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched2
+
+walked3:
+	CMPQ       80(R12), $0x00
+	JEQ        walked4
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched2
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched2
+
+walked4:
+fetched2:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps2:
 depth2:
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
@@ -227,6 +321,8 @@ depth2:
 	ADDQ         R10, R9
 	DECQ         R11
 	JNZ          depth2
+	ADDQ         (SP), R11
+	JNZ          run2
 	VBROADCASTSS alpha+88(FP), Y8
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
@@ -305,7 +401,53 @@ tile3:
 	MOVQ       b+40(FP), R8
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps3
 
+run3:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked5
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched3
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched3
+
+walked5:
+	CMPQ       80(R11), $0x00
+	JEQ        walked6
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched3
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched3
+
+walked6:
+fetched3:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps3:
 depth3:
 	VMOVUPS      (R8), Y4
 	VMOVUPS      32(R8), Y5
@@ -319,6 +461,8 @@ depth3:
 	ADDQ         R9, R8
 	DECQ         R10
 	JNZ          depth3
+	ADDQ         (SP), R10
+	JNZ          run3
 	VBROADCASTSS alpha+88(FP), Y4
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
@@ -373,7 +517,53 @@ tile4:
 	MOVQ       b+40(FP), DI
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps4
 
+run4:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked7
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched4
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched4
+
+walked7:
+	CMPQ       80(R10), $0x00
+	JEQ        walked8
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched4
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched4
+
+walked8:
+fetched4:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps4:
 depth4:
 	VMOVUPS      (DI), Y2
 	VMOVUPS      32(DI), Y3
@@ -384,6 +574,8 @@ depth4:
 	ADDQ         R8, DI
 	DECQ         R9
 	JNZ          depth4
+	ADDQ         (SP), R9
+	JNZ          run4
 	VBROADCASTSS alpha+88(FP), Y2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
@@ -414,19 +606,19 @@ stored4:
 	JMP    tile4
 
 tileDone4:
-	ADDQ $0x00000040, c+0(FP)
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
+	ADDQ $0x00000040, c+0(FP)
 	SUBQ $0x00000010, n+72(FP)
 	JMP  wide1
 
 wideDone1:
-narrow1:
 	CMPQ    n+72(FP), $0x00
-	JLE     done1
-	MOVQ    $0x00000008, AX
-	CMPQ    n+72(FP), AX
-	CMOVQLT n+72(FP), AX
+	JEQ     done1
+	CMPQ    n+72(FP), $0x08
+	JLE     narrow1
+	SUBQ    $0x08, n+72(FP)
+	MOVQ    n+72(FP), AX
 	LEAQ    masks<>+32(SB), CX
 	NEGQ    AX
 	VMOVUPS (CX)(AX*4), Y0
@@ -437,6 +629,584 @@ narrow1:
 tile5:
 	CMPQ       AX, $0x00000006
 	JLT        tileDone5
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	VXORPS     Y12, Y12, Y12
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps5
+
+run5:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked9
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched5
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched5
+
+walked9:
+	CMPQ       80(R13), $0x00
+	JEQ        walked10
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched5
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched5
+
+walked10:
+fetched5:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps5:
+depth5:
+	VMOVUPS      (R10), Y13
+	VMASKMOVPS   32(R10), Y0, Y14
+	VBROADCASTSS (SI), Y15
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (SI)(BX*1), Y15
+	VFMADD231PS  Y13, Y15, Y3
+	VFMADD231PS  Y14, Y15, Y4
+	VBROADCASTSS (SI)(BX*2), Y15
+	VFMADD231PS  Y13, Y15, Y5
+	VFMADD231PS  Y14, Y15, Y6
+	VBROADCASTSS (SI)(DI*1), Y15
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (R8), Y15
+	VFMADD231PS  Y13, Y15, Y9
+	VFMADD231PS  Y14, Y15, Y10
+	VBROADCASTSS (R8)(BX*1), Y15
+	VFMADD231PS  Y13, Y15, Y11
+	VFMADD231PS  Y14, Y15, Y12
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth5
+	ADDQ         (SP), R12
+	JNZ          run5
+	VBROADCASTSS alpha+88(FP), Y13
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite5
+	VMOVUPS      (SI), Y14
+	VFMADD213PS  Y14, Y13, Y1
+	VMOVUPS      Y1, (SI)
+	VMASKMOVPS   32(SI), Y0, Y1
+	VFMADD213PS  Y1, Y13, Y2
+	VMASKMOVPS   Y2, Y0, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y1
+	VFMADD213PS  Y1, Y13, Y3
+	VMOVUPS      Y3, (SI)(BX*1)
+	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
+	VFMADD213PS  Y1, Y13, Y4
+	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Y1
+	VFMADD213PS  Y1, Y13, Y5
+	VMOVUPS      Y5, (SI)(BX*2)
+	VMASKMOVPS   32(SI)(BX*2), Y0, Y1
+	VFMADD213PS  Y1, Y13, Y6
+	VMASKMOVPS   Y6, Y0, 32(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Y1
+	VFMADD213PS  Y1, Y13, Y7
+	VMOVUPS      Y7, (SI)(DI*1)
+	VMASKMOVPS   32(SI)(DI*1), Y0, Y1
+	VFMADD213PS  Y1, Y13, Y8
+	VMASKMOVPS   Y8, Y0, 32(SI)(DI*1)
+	VMOVUPS      (R8), Y1
+	VFMADD213PS  Y1, Y13, Y9
+	VMOVUPS      Y9, (R8)
+	VMASKMOVPS   32(R8), Y0, Y1
+	VFMADD213PS  Y1, Y13, Y10
+	VMASKMOVPS   Y10, Y0, 32(R8)
+	VMOVUPS      (R8)(BX*1), Y1
+	VFMADD213PS  Y1, Y13, Y11
+	VMOVUPS      Y11, (R8)(BX*1)
+	VMASKMOVPS   32(R8)(BX*1), Y0, Y1
+	VFMADD213PS  Y1, Y13, Y12
+	VMASKMOVPS   Y12, Y0, 32(R8)(BX*1)
+	JMP          stored5
+
+overwrite5:
+	VMULPS     Y13, Y1, Y1
+	VMOVUPS    Y1, (SI)
+	VMULPS     Y13, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(SI)
+	VMULPS     Y13, Y3, Y3
+	VMOVUPS    Y3, (SI)(BX*1)
+	VMULPS     Y13, Y4, Y4
+	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
+	VMULPS     Y13, Y5, Y5
+	VMOVUPS    Y5, (SI)(BX*2)
+	VMULPS     Y13, Y6, Y6
+	VMASKMOVPS Y6, Y0, 32(SI)(BX*2)
+	VMULPS     Y13, Y7, Y7
+	VMOVUPS    Y7, (SI)(DI*1)
+	VMULPS     Y13, Y8, Y8
+	VMASKMOVPS Y8, Y0, 32(SI)(DI*1)
+	VMULPS     Y13, Y9, Y9
+	VMOVUPS    Y9, (R8)
+	VMULPS     Y13, Y10, Y10
+	VMASKMOVPS Y10, Y0, 32(R8)
+	VMULPS     Y13, Y11, Y11
+	VMOVUPS    Y11, (R8)(BX*1)
+	VMULPS     Y13, Y12, Y12
+	VMASKMOVPS Y12, Y0, 32(R8)(BX*1)
+
+stored5:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	JMP    tile5
+
+tileDone5:
+tile6:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone6
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps6
+
+run6:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked11
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched6
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched6
+
+walked11:
+	CMPQ       80(R12), $0x00
+	JEQ        walked12
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched6
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched6
+
+walked12:
+fetched6:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps6:
+depth6:
+	VMOVUPS      (R9), Y9
+	VMASKMOVPS   32(R9), Y0, Y10
+	VBROADCASTSS (SI), Y11
+	VFMADD231PS  Y9, Y11, Y1
+	VFMADD231PS  Y10, Y11, Y2
+	VBROADCASTSS (SI)(BX*1), Y11
+	VFMADD231PS  Y9, Y11, Y3
+	VFMADD231PS  Y10, Y11, Y4
+	VBROADCASTSS (SI)(BX*2), Y11
+	VFMADD231PS  Y9, Y11, Y5
+	VFMADD231PS  Y10, Y11, Y6
+	VBROADCASTSS (SI)(DI*1), Y11
+	VFMADD231PS  Y9, Y11, Y7
+	VFMADD231PS  Y10, Y11, Y8
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth6
+	ADDQ         (SP), R11
+	JNZ          run6
+	VBROADCASTSS alpha+88(FP), Y9
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite6
+	VMOVUPS      (SI), Y10
+	VFMADD213PS  Y10, Y9, Y1
+	VMOVUPS      Y1, (SI)
+	VMASKMOVPS   32(SI), Y0, Y1
+	VFMADD213PS  Y1, Y9, Y2
+	VMASKMOVPS   Y2, Y0, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y1
+	VFMADD213PS  Y1, Y9, Y3
+	VMOVUPS      Y3, (SI)(BX*1)
+	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
+	VFMADD213PS  Y1, Y9, Y4
+	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Y1
+	VFMADD213PS  Y1, Y9, Y5
+	VMOVUPS      Y5, (SI)(BX*2)
+	VMASKMOVPS   32(SI)(BX*2), Y0, Y1
+	VFMADD213PS  Y1, Y9, Y6
+	VMASKMOVPS   Y6, Y0, 32(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Y1
+	VFMADD213PS  Y1, Y9, Y7
+	VMOVUPS      Y7, (SI)(DI*1)
+	VMASKMOVPS   32(SI)(DI*1), Y0, Y1
+	VFMADD213PS  Y1, Y9, Y8
+	VMASKMOVPS   Y8, Y0, 32(SI)(DI*1)
+	JMP          stored6
+
+overwrite6:
+	VMULPS     Y9, Y1, Y1
+	VMOVUPS    Y1, (SI)
+	VMULPS     Y9, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(SI)
+	VMULPS     Y9, Y3, Y3
+	VMOVUPS    Y3, (SI)(BX*1)
+	VMULPS     Y9, Y4, Y4
+	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
+	VMULPS     Y9, Y5, Y5
+	VMOVUPS    Y5, (SI)(BX*2)
+	VMULPS     Y9, Y6, Y6
+	VMASKMOVPS Y6, Y0, 32(SI)(BX*2)
+	VMULPS     Y9, Y7, Y7
+	VMOVUPS    Y7, (SI)(DI*1)
+	VMULPS     Y9, Y8, Y8
+	VMASKMOVPS Y8, Y0, 32(SI)(DI*1)
+
+stored6:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile6
+
+tileDone6:
+tile7:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone7
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps7
+
+run7:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked13
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched7
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched7
+
+walked13:
+	CMPQ       80(R11), $0x00
+	JEQ        walked14
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched7
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched7
+
+walked14:
+fetched7:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps7:
+depth7:
+	VMOVUPS      (R8), Y5
+	VMASKMOVPS   32(R8), Y0, Y6
+	VBROADCASTSS (SI), Y7
+	VFMADD231PS  Y5, Y7, Y1
+	VFMADD231PS  Y6, Y7, Y2
+	VBROADCASTSS (SI)(BX*1), Y7
+	VFMADD231PS  Y5, Y7, Y3
+	VFMADD231PS  Y6, Y7, Y4
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth7
+	ADDQ         (SP), R10
+	JNZ          run7
+	VBROADCASTSS alpha+88(FP), Y5
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite7
+	VMOVUPS      (SI), Y6
+	VFMADD213PS  Y6, Y5, Y1
+	VMOVUPS      Y1, (SI)
+	VMASKMOVPS   32(SI), Y0, Y1
+	VFMADD213PS  Y1, Y5, Y2
+	VMASKMOVPS   Y2, Y0, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y1
+	VFMADD213PS  Y1, Y5, Y3
+	VMOVUPS      Y3, (SI)(BX*1)
+	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
+	VFMADD213PS  Y1, Y5, Y4
+	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
+	JMP          stored7
+
+overwrite7:
+	VMULPS     Y5, Y1, Y1
+	VMOVUPS    Y1, (SI)
+	VMULPS     Y5, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(SI)
+	VMULPS     Y5, Y3, Y3
+	VMOVUPS    Y3, (SI)(BX*1)
+	VMULPS     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
+
+stored7:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile7
+
+tileDone7:
+tile8:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone8
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps8
+
+run8:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked15
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched8
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched8
+
+walked15:
+	CMPQ       80(R10), $0x00
+	JEQ        walked16
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched8
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched8
+
+walked16:
+fetched8:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps8:
+depth8:
+	VMOVUPS      (DI), Y3
+	VMASKMOVPS   32(DI), Y0, Y4
+	VBROADCASTSS (BX), Y5
+	VFMADD231PS  Y3, Y5, Y1
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth8
+	ADDQ         (SP), R9
+	JNZ          run8
+	VBROADCASTSS alpha+88(FP), Y3
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite8
+	VMOVUPS      (BX), Y4
+	VFMADD213PS  Y4, Y3, Y1
+	VMOVUPS      Y1, (BX)
+	VMASKMOVPS   32(BX), Y0, Y1
+	VFMADD213PS  Y1, Y3, Y2
+	VMASKMOVPS   Y2, Y0, 32(BX)
+	JMP          stored8
+
+overwrite8:
+	VMULPS     Y3, Y1, Y1
+	VMOVUPS    Y1, (BX)
+	VMULPS     Y3, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(BX)
+
+stored8:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile8
+
+tileDone8:
+	VZEROUPPER
+	RET
+
+narrow1:
+	MOVQ    n+72(FP), AX
+	LEAQ    masks<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	MOVQ    m+64(FP), AX
+	MOVQ    a+16(FP), CX
+	MOVQ    c+0(FP), DX
+
+tile9:
+	CMPQ       AX, $0x00000006
+	JLT        tileDone9
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -461,8 +1231,54 @@ tile5:
 	MOVQ       b+40(FP), R10
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps9
 
-depth5:
+run9:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked17
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched9
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched9
+
+walked17:
+	CMPQ       80(R13), $0x00
+	JEQ        walked18
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched9
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched9
+
+walked18:
+fetched9:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps9:
+depth9:
 	VMASKMOVPS   (R10), Y0, Y7
 	VBROADCASTSS (SI), Y8
 	VFMADD231PS  Y7, Y8, Y1
@@ -480,14 +1296,16 @@ depth5:
 	ADDQ         R9, R8
 	ADDQ         R11, R10
 	DECQ         R12
-	JNZ          depth5
+	JNZ          depth9
+	ADDQ         (SP), R12
+	JNZ          run9
 	VBROADCASTSS alpha+88(FP), Y7
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite5
+	JEQ          overwrite9
 	VMASKMOVPS   (SI), Y0, Y8
 	VFMADD213PS  Y8, Y7, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
@@ -506,9 +1324,9 @@ depth5:
 	VMASKMOVPS   (R8)(BX*1), Y0, Y1
 	VFMADD213PS  Y1, Y7, Y6
 	VMASKMOVPS   Y6, Y0, (R8)(BX*1)
-	JMP          stored5
+	JMP          stored9
 
-overwrite5:
+overwrite9:
 	VMULPS     Y7, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPS     Y7, Y2, Y2
@@ -522,7 +1340,7 @@ overwrite5:
 	VMULPS     Y7, Y6, Y6
 	VMASKMOVPS Y6, Y0, (R8)(BX*1)
 
-stored5:
+stored9:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -530,12 +1348,12 @@ stored5:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile5
+	JMP    tile9
 
-tileDone5:
-tile6:
+tileDone9:
+tile10:
 	CMPQ       AX, $0x00000004
-	JLT        tileDone6
+	JLT        tileDone10
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -554,8 +1372,54 @@ tile6:
 	MOVQ       b+40(FP), R9
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps10
 
-depth6:
+run10:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked19
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched10
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched10
+
+walked19:
+	CMPQ       80(R12), $0x00
+	JEQ        walked20
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched10
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched10
+
+walked20:
+fetched10:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps10:
+depth10:
 	VMASKMOVPS   (R9), Y0, Y5
 	VBROADCASTSS (SI), Y6
 	VFMADD231PS  Y5, Y6, Y1
@@ -568,13 +1432,15 @@ depth6:
 	ADDQ         R8, SI
 	ADDQ         R10, R9
 	DECQ         R11
-	JNZ          depth6
+	JNZ          depth10
+	ADDQ         (SP), R11
+	JNZ          run10
 	VBROADCASTSS alpha+88(FP), Y5
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite6
+	JEQ          overwrite10
 	VMASKMOVPS   (SI), Y0, Y6
 	VFMADD213PS  Y6, Y5, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
@@ -587,9 +1453,9 @@ depth6:
 	VMASKMOVPS   (SI)(DI*1), Y0, Y1
 	VFMADD213PS  Y1, Y5, Y4
 	VMASKMOVPS   Y4, Y0, (SI)(DI*1)
-	JMP          stored6
+	JMP          stored10
 
-overwrite6:
+overwrite10:
 	VMULPS     Y5, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPS     Y5, Y2, Y2
@@ -599,7 +1465,7 @@ overwrite6:
 	VMULPS     Y5, Y4, Y4
 	VMASKMOVPS Y4, Y0, (SI)(DI*1)
 
-stored6:
+stored10:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -607,12 +1473,12 @@ stored6:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile6
+	JMP    tile10
 
-tileDone6:
-tile7:
+tileDone10:
+tile11:
 	CMPQ       AX, $0x00000002
-	JLT        tileDone7
+	JLT        tileDone11
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 31(SI)
@@ -625,8 +1491,54 @@ tile7:
 	MOVQ       b+40(FP), R8
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps11
 
-depth7:
+run11:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked21
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched11
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched11
+
+walked21:
+	CMPQ       80(R11), $0x00
+	JEQ        walked22
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched11
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched11
+
+walked22:
+fetched11:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps11:
+depth11:
 	VMASKMOVPS   (R8), Y0, Y3
 	VBROADCASTSS (SI), Y4
 	VFMADD231PS  Y3, Y4, Y1
@@ -635,27 +1547,29 @@ depth7:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNZ          depth7
+	JNZ          depth11
+	ADDQ         (SP), R10
+	JNZ          run11
 	VBROADCASTSS alpha+88(FP), Y3
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite7
+	JEQ          overwrite11
 	VMASKMOVPS   (SI), Y0, Y4
 	VFMADD213PS  Y4, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
 	VMASKMOVPS   (SI)(BX*1), Y0, Y1
 	VFMADD213PS  Y1, Y3, Y2
 	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
-	JMP          stored7
+	JMP          stored11
 
-overwrite7:
+overwrite11:
 	VMULPS     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPS     Y3, Y2, Y2
 	VMASKMOVPS Y2, Y0, (SI)(BX*1)
 
-stored7:
+stored11:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -663,12 +1577,12 @@ stored7:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile7
+	JMP    tile11
 
-tileDone7:
-tile8:
+tileDone11:
+tile12:
 	CMPQ       AX, $0x00000001
-	JLT        tileDone8
+	JLT        tileDone12
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 31(BX)
@@ -679,30 +1593,78 @@ tile8:
 	MOVQ       b+40(FP), DI
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps12
 
-depth8:
+run12:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked23
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched12
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched12
+
+walked23:
+	CMPQ       80(R10), $0x00
+	JEQ        walked24
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched12
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched12
+
+walked24:
+fetched12:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps12:
+depth12:
 	VMASKMOVPS   (DI), Y0, Y2
 	VBROADCASTSS (BX), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R9
-	JNZ          depth8
+	JNZ          depth12
+	ADDQ         (SP), R9
+	JNZ          run12
 	VBROADCASTSS alpha+88(FP), Y2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite8
+	JEQ          overwrite12
 	VMASKMOVPS   (BX), Y0, Y3
 	VFMADD213PS  Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
-	JMP          stored8
+	JMP          stored12
 
-overwrite8:
+overwrite12:
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-stored8:
+stored12:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -710,14 +1672,9 @@ stored8:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile8
+	JMP    tile12
 
-tileDone8:
-	ADDQ $0x00000020, c+0(FP)
-	ADDQ $0x20, b+40(FP)
-	SUBQ $0x08, n+72(FP)
-	JMP  narrow1
-
+tileDone12:
 done1:
 	VZEROUPPER
 	RET
@@ -750,9 +1707,9 @@ columns1:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile9:
+tile13:
 	CMPQ   AX, $0x00000003
-	JLT    tileDone9
+	JLT    tileDone13
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -850,20 +1807,20 @@ noTail1:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X12
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite9
+	JEQ          overwrite13
 	VFMADD213SS  (DI), X12, X1
 	VFMADD213SS  (DI)(SI*1), X12, X0
 	VFMADD213SS  (DI)(SI*2), X12, X2
 	VFMADD213SS  (DI)(R8*1), X12, X3
-	JMP          stored9
+	JMP          stored13
 
-overwrite9:
+overwrite13:
 	VMULSS X12, X1, X1
 	VMULSS X12, X0, X0
 	VMULSS X12, X2, X2
 	VMULSS X12, X3, X3
 
-stored9:
+stored13:
 	VMOVSS       X1, (DI)
 	VMOVSS       X0, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
@@ -882,20 +1839,20 @@ stored9:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite10
+	JEQ          overwrite14
 	VFMADD213SS  (DI), X4, X0
 	VFMADD213SS  (DI)(SI*1), X4, X1
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
-	JMP          stored10
+	JMP          stored14
 
-overwrite10:
+overwrite14:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored10:
+stored14:
 	VMOVSS       X0, (DI)
 	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
@@ -914,20 +1871,20 @@ stored10:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite11
+	JEQ          overwrite15
 	VFMADD213SS  (DI), X4, X0
 	VFMADD213SS  (DI)(SI*1), X4, X1
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
-	JMP          stored11
+	JMP          stored15
 
-overwrite11:
+overwrite15:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored11:
+stored15:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -940,12 +1897,12 @@ stored11:
 	IMUL3Q $0x03, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000003, AX
-	JMP    tile9
+	JMP    tile13
 
-tileDone9:
-tile10:
+tileDone13:
+tile14:
 	CMPQ   AX, $0x00000002
-	JLT    tileDone10
+	JLT    tileDone14
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1025,20 +1982,20 @@ noTail2:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X8
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite12
+	JEQ          overwrite16
 	VFMADD213SS  (DI), X8, X1
 	VFMADD213SS  (DI)(SI*1), X8, X0
 	VFMADD213SS  (DI)(SI*2), X8, X2
 	VFMADD213SS  (DI)(R8*1), X8, X3
-	JMP          stored12
+	JMP          stored16
 
-overwrite12:
+overwrite16:
 	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored12:
+stored16:
 	VMOVSS       X1, (DI)
 	VMOVSS       X0, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
@@ -1057,20 +2014,20 @@ stored12:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite13
+	JEQ          overwrite17
 	VFMADD213SS  (DI), X4, X0
 	VFMADD213SS  (DI)(SI*1), X4, X1
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
-	JMP          stored13
+	JMP          stored17
 
-overwrite13:
+overwrite17:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored13:
+stored17:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -1083,12 +2040,12 @@ stored13:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile10
+	JMP    tile14
 
-tileDone10:
-tile11:
+tileDone14:
+tile15:
 	CMPQ   AX, $0x00000001
-	JLT    tileDone11
+	JLT    tileDone15
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1150,20 +2107,20 @@ noTail3:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite14
+	JEQ          overwrite18
 	VFMADD213SS  (DI), X4, X1
 	VFMADD213SS  (DI)(SI*1), X4, X0
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
-	JMP          stored14
+	JMP          stored18
 
-overwrite14:
+overwrite18:
 	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored14:
+stored18:
 	VMOVSS X1, (DI)
 	VMOVSS X0, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -1176,9 +2133,9 @@ stored14:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile11
+	JMP    tile15
 
-tileDone11:
+tileDone15:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -1200,9 +2157,9 @@ columns2:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile12:
+tile16:
 	CMPQ   AX, $0x00000001
-	JLT    tileDone12
+	JLT    tileDone16
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1272,14 +2229,14 @@ noTail4:
 	MOVQ         DX, BX
 	VMOVSS       alpha+72(FP), X0
 	CMPB         add+76(FP), $0x00
-	JEQ          overwrite15
+	JEQ          overwrite19
 	VFMADD213SS  (BX), X0, X1
-	JMP          stored15
+	JMP          stored19
 
-overwrite15:
+overwrite19:
 	VMULSS X0, X1, X1
 
-stored15:
+stored19:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -1288,9 +2245,9 @@ stored15:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile12
+	JMP    tile16
 
-tileDone12:
+tileDone16:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -1348,9 +2305,9 @@ noTail5:
 	VZEROUPPER
 	RET
 
-// func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+// func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·product32AVX512(SB), NOSPLIT, $0-93
+TEXT ·product32AVX512(SB), NOSPLIT, $8-104
 	MOVQ cRow+8(FP), AX
 	SHLQ $0x02, AX
 	MOVQ AX, cRow+8(FP)
@@ -1374,9 +2331,311 @@ wide2:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile13:
+tile17:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone17
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 127(R9)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 127(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 127(R9)(BX*2)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 127(R9)(DI*1)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps13
+
+run13:
+	MOVQ       ahead+96(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked25
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched13
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched13
+
+walked25:
+	CMPQ       80(R14), $0x00
+	JEQ        walked26
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched13
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched13
+
+walked26:
+fetched13:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps13:
+depth13:
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VBROADCASTSS (SI), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS (SI)(BX*1), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS (SI)(BX*2), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS (SI)(DI*1), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS (R8), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS (R8)(BX*1), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS (R8)(BX*2), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS (R8)(DI*1), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS (R9), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS (R9)(BX*1), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS (R9)(BX*2), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS (R9)(DI*1), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	ADDQ         R10, SI
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	DECQ         R13
+	JNZ          depth13
+	ADDQ         (SP), R13
+	JNZ          run13
+	VBROADCASTSS alpha+88(FP), Z24
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	LEAQ         (R8)(BX*4), R9
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite20
+	VMOVUPS      (SI), Z25
+	VFMADD213PS  Z25, Z24, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      64(SI), Z0
+	VFMADD213PS  Z0, Z24, Z1
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS      64(SI)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z3
+	VMOVUPS      Z3, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS      64(SI)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z5
+	VMOVUPS      Z5, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS      64(SI)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z7
+	VMOVUPS      Z7, 64(SI)(DI*1)
+	VMOVUPS      (R8), Z0
+	VFMADD213PS  Z0, Z24, Z8
+	VMOVUPS      Z8, (R8)
+	VMOVUPS      64(R8), Z0
+	VFMADD213PS  Z0, Z24, Z9
+	VMOVUPS      Z9, 64(R8)
+	VMOVUPS      (R8)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z10
+	VMOVUPS      Z10, (R8)(BX*1)
+	VMOVUPS      64(R8)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z11
+	VMOVUPS      Z11, 64(R8)(BX*1)
+	VMOVUPS      (R8)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z12
+	VMOVUPS      Z12, (R8)(BX*2)
+	VMOVUPS      64(R8)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z13
+	VMOVUPS      Z13, 64(R8)(BX*2)
+	VMOVUPS      (R8)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z14
+	VMOVUPS      Z14, (R8)(DI*1)
+	VMOVUPS      64(R8)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z15
+	VMOVUPS      Z15, 64(R8)(DI*1)
+	VMOVUPS      (R9), Z0
+	VFMADD213PS  Z0, Z24, Z16
+	VMOVUPS      Z16, (R9)
+	VMOVUPS      64(R9), Z0
+	VFMADD213PS  Z0, Z24, Z17
+	VMOVUPS      Z17, 64(R9)
+	VMOVUPS      (R9)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z18
+	VMOVUPS      Z18, (R9)(BX*1)
+	VMOVUPS      64(R9)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z19
+	VMOVUPS      Z19, 64(R9)(BX*1)
+	VMOVUPS      (R9)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z20
+	VMOVUPS      Z20, (R9)(BX*2)
+	VMOVUPS      64(R9)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z21
+	VMOVUPS      Z21, 64(R9)(BX*2)
+	VMOVUPS      (R9)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z22
+	VMOVUPS      Z22, (R9)(DI*1)
+	VMOVUPS      64(R9)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z23
+	VMOVUPS      Z23, 64(R9)(DI*1)
+	JMP          stored20
+
+overwrite20:
+	VMULPS  Z24, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z24, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPS  Z24, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z24, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPS  Z24, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z24, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPS  Z24, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z24, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+	VMULPS  Z24, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z24, Z9, Z9
+	VMOVUPS Z9, 64(R8)
+	VMULPS  Z24, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z24, Z11, Z11
+	VMOVUPS Z11, 64(R8)(BX*1)
+	VMULPS  Z24, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z24, Z13, Z13
+	VMOVUPS Z13, 64(R8)(BX*2)
+	VMULPS  Z24, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z24, Z15, Z15
+	VMOVUPS Z15, 64(R8)(DI*1)
+	VMULPS  Z24, Z16, Z16
+	VMOVUPS Z16, (R9)
+	VMULPS  Z24, Z17, Z17
+	VMOVUPS Z17, 64(R9)
+	VMULPS  Z24, Z18, Z18
+	VMOVUPS Z18, (R9)(BX*1)
+	VMULPS  Z24, Z19, Z19
+	VMOVUPS Z19, 64(R9)(BX*1)
+	VMULPS  Z24, Z20, Z20
+	VMOVUPS Z20, (R9)(BX*2)
+	VMULPS  Z24, Z21, Z21
+	VMOVUPS Z21, 64(R9)(BX*2)
+	VMULPS  Z24, Z22, Z22
+	VMOVUPS Z22, (R9)(DI*1)
+	VMULPS  Z24, Z23, Z23
+	VMOVUPS Z23, 64(R9)(DI*1)
+
+stored20:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile17
+
+tileDone17:
+tile18:
 	CMPQ       AX, $0x00000008
-	JLT        tileDone13
+	JLT        tileDone18
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -1421,8 +2680,54 @@ tile13:
 	MOVQ       b+40(FP), R10
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps14
 
-depth9:
+run14:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked27
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched14
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched14
+
+walked27:
+	CMPQ       80(R13), $0x00
+	JEQ        walked28
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched14
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched14
+
+walked28:
+fetched14:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps14:
+depth14:
 	VMOVUPS      (R10), Z16
 	VMOVUPS      64(R10), Z17
 	VBROADCASTSS (SI), Z18
@@ -1453,14 +2758,16 @@ depth9:
 	ADDQ         R9, R8
 	ADDQ         R11, R10
 	DECQ         R12
-	JNZ          depth9
+	JNZ          depth14
+	ADDQ         (SP), R12
+	JNZ          run14
 	VBROADCASTSS alpha+88(FP), Z16
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite16
+	JEQ          overwrite21
 	VMOVUPS      (SI), Z17
 	VFMADD213PS  Z17, Z16, Z0
 	VMOVUPS      Z0, (SI)
@@ -1509,9 +2816,9 @@ depth9:
 	VMOVUPS      64(R8)(DI*1), Z0
 	VFMADD213PS  Z0, Z16, Z15
 	VMOVUPS      Z15, 64(R8)(DI*1)
-	JMP          stored16
+	JMP          stored21
 
-overwrite16:
+overwrite21:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -1545,7 +2852,7 @@ overwrite16:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, 64(R8)(DI*1)
 
-stored16:
+stored21:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -1553,12 +2860,12 @@ stored16:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile13
+	JMP    tile18
 
-tileDone13:
-tile14:
+tileDone18:
+tile19:
 	CMPQ       AX, $0x00000004
-	JLT        tileDone14
+	JLT        tileDone19
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -1585,8 +2892,54 @@ tile14:
 	MOVQ       b+40(FP), R9
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps15
 
-depth10:
+run15:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked29
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched15
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched15
+
+walked29:
+	CMPQ       80(R12), $0x00
+	JEQ        walked30
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched15
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched15
+
+walked30:
+fetched15:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps15:
+depth15:
 	VMOVUPS      (R9), Z8
 	VMOVUPS      64(R9), Z9
 	VBROADCASTSS (SI), Z10
@@ -1604,13 +2957,15 @@ depth10:
 	ADDQ         R8, SI
 	ADDQ         R10, R9
 	DECQ         R11
-	JNZ          depth10
+	JNZ          depth15
+	ADDQ         (SP), R11
+	JNZ          run15
 	VBROADCASTSS alpha+88(FP), Z8
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite17
+	JEQ          overwrite22
 	VMOVUPS      (SI), Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -1635,9 +2990,9 @@ depth10:
 	VMOVUPS      64(SI)(DI*1), Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, 64(SI)(DI*1)
-	JMP          stored17
+	JMP          stored22
 
-overwrite17:
+overwrite22:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -1655,7 +3010,7 @@ overwrite17:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored17:
+stored22:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -1663,12 +3018,12 @@ stored17:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile14
+	JMP    tile19
 
-tileDone14:
-tile15:
+tileDone19:
+tile20:
 	CMPQ       AX, $0x00000002
-	JLT        tileDone15
+	JLT        tileDone20
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -1685,8 +3040,54 @@ tile15:
 	MOVQ       b+40(FP), R8
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps16
 
-depth11:
+run16:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked31
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched16
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched16
+
+walked31:
+	CMPQ       80(R11), $0x00
+	JEQ        walked32
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched16
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched16
+
+walked32:
+fetched16:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps16:
+depth16:
 	VMOVUPS      (R8), Z4
 	VMOVUPS      64(R8), Z5
 	VBROADCASTSS (SI), Z6
@@ -1698,12 +3099,14 @@ depth11:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNZ          depth11
+	JNZ          depth16
+	ADDQ         (SP), R10
+	JNZ          run16
 	VBROADCASTSS alpha+88(FP), Z4
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite18
+	JEQ          overwrite23
 	VMOVUPS      (SI), Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, (SI)
@@ -1716,9 +3119,9 @@ depth11:
 	VMOVUPS      64(SI)(BX*1), Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, 64(SI)(BX*1)
-	JMP          stored18
+	JMP          stored23
 
-overwrite18:
+overwrite23:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -1728,7 +3131,7 @@ overwrite18:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, 64(SI)(BX*1)
 
-stored18:
+stored23:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -1736,12 +3139,12 @@ stored18:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile15
+	JMP    tile20
 
-tileDone15:
-tile16:
+tileDone20:
+tile21:
 	CMPQ       AX, $0x00000001
-	JLT        tileDone16
+	JLT        tileDone21
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -1754,8 +3157,54 @@ tile16:
 	MOVQ       b+40(FP), DI
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps17
 
-depth12:
+run17:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked33
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched17
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched17
+
+walked33:
+	CMPQ       80(R10), $0x00
+	JEQ        walked34
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched17
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched17
+
+walked34:
+fetched17:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps17:
+depth17:
 	VMOVUPS      (DI), Z2
 	VMOVUPS      64(DI), Z3
 	VBROADCASTSS (BX), Z4
@@ -1764,27 +3213,29 @@ depth12:
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R9
-	JNZ          depth12
+	JNZ          depth17
+	ADDQ         (SP), R9
+	JNZ          run17
 	VBROADCASTSS alpha+88(FP), Z2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite19
+	JEQ          overwrite24
 	VMOVUPS      (BX), Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS      64(BX), Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, 64(BX)
-	JMP          stored19
+	JMP          stored24
 
-overwrite19:
+overwrite24:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored19:
+stored24:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -1792,33 +3243,1166 @@ stored19:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile16
+	JMP    tile21
 
-tileDone16:
-	ADDQ $0x00000080, c+0(FP)
+tileDone21:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
+	ADDQ $0x00000080, c+0(FP)
 	SUBQ $0x00000020, n+72(FP)
 	JMP  wide2
 
 wideDone2:
-narrow2:
-	CMPQ    n+72(FP), $0x00
-	JLE     done2
-	MOVQ    $0x00000010, AX
-	CMPQ    n+72(FP), AX
-	CMOVQLT n+72(FP), AX
-	XORQ    CX, CX
-	BTSQ    AX, CX
-	DECQ    CX
-	KMOVW   CX, K1
-	MOVQ    m+64(FP), AX
-	MOVQ    a+16(FP), CX
-	MOVQ    c+0(FP), DX
+	CMPQ  n+72(FP), $0x00
+	JEQ   done2
+	CMPQ  n+72(FP), $0x10
+	JLE   narrow2
+	SUBQ  $0x10, n+72(FP)
+	MOVQ  n+72(FP), AX
+	XORQ  CX, CX
+	BTSQ  AX, CX
+	DECQ  CX
+	KMOVW CX, K1
+	MOVQ  m+64(FP), AX
+	MOVQ  a+16(FP), CX
+	MOVQ  c+0(FP), DX
 
-tile17:
+tile22:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone22
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 127(R9)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 127(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 127(R9)(BX*2)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 127(R9)(DI*1)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps18
+
+run18:
+	MOVQ       ahead+96(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked35
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched18
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched18
+
+walked35:
+	CMPQ       80(R14), $0x00
+	JEQ        walked36
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched18
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched18
+
+walked36:
+fetched18:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps18:
+depth18:
+	VMOVUPS      (R11), Z24
+	VMOVUPS.Z    64(R11), K1, Z25
+	VBROADCASTSS (SI), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS (SI)(BX*1), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS (SI)(BX*2), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS (SI)(DI*1), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS (R8), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS (R8)(BX*1), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS (R8)(BX*2), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS (R8)(DI*1), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS (R9), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS (R9)(BX*1), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS (R9)(BX*2), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS (R9)(DI*1), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	ADDQ         R10, SI
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	DECQ         R13
+	JNZ          depth18
+	ADDQ         (SP), R13
+	JNZ          run18
+	VBROADCASTSS alpha+88(FP), Z24
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	LEAQ         (R8)(BX*4), R9
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite25
+	VMOVUPS      (SI), Z25
+	VFMADD213PS  Z25, Z24, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS.Z    64(SI), K1, Z0
+	VFMADD213PS  Z0, Z24, Z1
+	VMOVUPS      Z1, K1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z24, Z3
+	VMOVUPS      Z3, K1, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS.Z    64(SI)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z24, Z5
+	VMOVUPS      Z5, K1, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z24, Z7
+	VMOVUPS      Z7, K1, 64(SI)(DI*1)
+	VMOVUPS      (R8), Z0
+	VFMADD213PS  Z0, Z24, Z8
+	VMOVUPS      Z8, (R8)
+	VMOVUPS.Z    64(R8), K1, Z0
+	VFMADD213PS  Z0, Z24, Z9
+	VMOVUPS      Z9, K1, 64(R8)
+	VMOVUPS      (R8)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z10
+	VMOVUPS      Z10, (R8)(BX*1)
+	VMOVUPS.Z    64(R8)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z24, Z11
+	VMOVUPS      Z11, K1, 64(R8)(BX*1)
+	VMOVUPS      (R8)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z12
+	VMOVUPS      Z12, (R8)(BX*2)
+	VMOVUPS.Z    64(R8)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z24, Z13
+	VMOVUPS      Z13, K1, 64(R8)(BX*2)
+	VMOVUPS      (R8)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z14
+	VMOVUPS      Z14, (R8)(DI*1)
+	VMOVUPS.Z    64(R8)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z24, Z15
+	VMOVUPS      Z15, K1, 64(R8)(DI*1)
+	VMOVUPS      (R9), Z0
+	VFMADD213PS  Z0, Z24, Z16
+	VMOVUPS      Z16, (R9)
+	VMOVUPS.Z    64(R9), K1, Z0
+	VFMADD213PS  Z0, Z24, Z17
+	VMOVUPS      Z17, K1, 64(R9)
+	VMOVUPS      (R9)(BX*1), Z0
+	VFMADD213PS  Z0, Z24, Z18
+	VMOVUPS      Z18, (R9)(BX*1)
+	VMOVUPS.Z    64(R9)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z24, Z19
+	VMOVUPS      Z19, K1, 64(R9)(BX*1)
+	VMOVUPS      (R9)(BX*2), Z0
+	VFMADD213PS  Z0, Z24, Z20
+	VMOVUPS      Z20, (R9)(BX*2)
+	VMOVUPS.Z    64(R9)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z24, Z21
+	VMOVUPS      Z21, K1, 64(R9)(BX*2)
+	VMOVUPS      (R9)(DI*1), Z0
+	VFMADD213PS  Z0, Z24, Z22
+	VMOVUPS      Z22, (R9)(DI*1)
+	VMOVUPS.Z    64(R9)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z24, Z23
+	VMOVUPS      Z23, K1, 64(R9)(DI*1)
+	JMP          stored25
+
+overwrite25:
+	VMULPS  Z24, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z24, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z24, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z24, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPS  Z24, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z24, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPS  Z24, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z24, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+	VMULPS  Z24, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z24, Z9, Z9
+	VMOVUPS Z9, K1, 64(R8)
+	VMULPS  Z24, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z24, Z11, Z11
+	VMOVUPS Z11, K1, 64(R8)(BX*1)
+	VMULPS  Z24, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z24, Z13, Z13
+	VMOVUPS Z13, K1, 64(R8)(BX*2)
+	VMULPS  Z24, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z24, Z15, Z15
+	VMOVUPS Z15, K1, 64(R8)(DI*1)
+	VMULPS  Z24, Z16, Z16
+	VMOVUPS Z16, (R9)
+	VMULPS  Z24, Z17, Z17
+	VMOVUPS Z17, K1, 64(R9)
+	VMULPS  Z24, Z18, Z18
+	VMOVUPS Z18, (R9)(BX*1)
+	VMULPS  Z24, Z19, Z19
+	VMOVUPS Z19, K1, 64(R9)(BX*1)
+	VMULPS  Z24, Z20, Z20
+	VMOVUPS Z20, (R9)(BX*2)
+	VMULPS  Z24, Z21, Z21
+	VMOVUPS Z21, K1, 64(R9)(BX*2)
+	VMULPS  Z24, Z22, Z22
+	VMOVUPS Z22, (R9)(DI*1)
+	VMULPS  Z24, Z23, Z23
+	VMOVUPS Z23, K1, 64(R9)(DI*1)
+
+stored25:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile22
+
+tileDone22:
+tile23:
 	CMPQ       AX, $0x00000008
-	JLT        tileDone17
+	JLT        tileDone23
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps19
+
+run19:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked37
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched19
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched19
+
+walked37:
+	CMPQ       80(R13), $0x00
+	JEQ        walked38
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched19
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched19
+
+walked38:
+fetched19:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps19:
+depth19:
+	VMOVUPS      (R10), Z16
+	VMOVUPS.Z    64(R10), K1, Z17
+	VBROADCASTSS (SI), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (SI)(BX*1), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (SI)(BX*2), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (SI)(DI*1), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (R8), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R8)(BX*1), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R8)(BX*2), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (R8)(DI*1), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth19
+	ADDQ         (SP), R12
+	JNZ          run19
+	VBROADCASTSS alpha+88(FP), Z16
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite26
+	VMOVUPS      (SI), Z17
+	VFMADD213PS  Z17, Z16, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS.Z    64(SI), K1, Z0
+	VFMADD213PS  Z0, Z16, Z1
+	VMOVUPS      Z1, K1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PS  Z0, Z16, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z16, Z3
+	VMOVUPS      Z3, K1, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PS  Z0, Z16, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS.Z    64(SI)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z16, Z5
+	VMOVUPS      Z5, K1, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PS  Z0, Z16, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z16, Z7
+	VMOVUPS      Z7, K1, 64(SI)(DI*1)
+	VMOVUPS      (R8), Z0
+	VFMADD213PS  Z0, Z16, Z8
+	VMOVUPS      Z8, (R8)
+	VMOVUPS.Z    64(R8), K1, Z0
+	VFMADD213PS  Z0, Z16, Z9
+	VMOVUPS      Z9, K1, 64(R8)
+	VMOVUPS      (R8)(BX*1), Z0
+	VFMADD213PS  Z0, Z16, Z10
+	VMOVUPS      Z10, (R8)(BX*1)
+	VMOVUPS.Z    64(R8)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z16, Z11
+	VMOVUPS      Z11, K1, 64(R8)(BX*1)
+	VMOVUPS      (R8)(BX*2), Z0
+	VFMADD213PS  Z0, Z16, Z12
+	VMOVUPS      Z12, (R8)(BX*2)
+	VMOVUPS.Z    64(R8)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z16, Z13
+	VMOVUPS      Z13, K1, 64(R8)(BX*2)
+	VMOVUPS      (R8)(DI*1), Z0
+	VFMADD213PS  Z0, Z16, Z14
+	VMOVUPS      Z14, (R8)(DI*1)
+	VMOVUPS.Z    64(R8)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z16, Z15
+	VMOVUPS      Z15, K1, 64(R8)(DI*1)
+	JMP          stored26
+
+overwrite26:
+	VMULPS  Z16, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z16, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z16, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z16, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPS  Z16, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z16, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPS  Z16, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z16, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+	VMULPS  Z16, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z16, Z9, Z9
+	VMOVUPS Z9, K1, 64(R8)
+	VMULPS  Z16, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z16, Z11, Z11
+	VMOVUPS Z11, K1, 64(R8)(BX*1)
+	VMULPS  Z16, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z16, Z13, Z13
+	VMOVUPS Z13, K1, 64(R8)(BX*2)
+	VMULPS  Z16, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z16, Z15, Z15
+	VMOVUPS Z15, K1, 64(R8)(DI*1)
+
+stored26:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000008, AX
+	JMP    tile23
+
+tileDone23:
+tile24:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone24
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps20
+
+run20:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked39
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched20
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched20
+
+walked39:
+	CMPQ       80(R12), $0x00
+	JEQ        walked40
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched20
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched20
+
+walked40:
+fetched20:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps20:
+depth20:
+	VMOVUPS      (R9), Z8
+	VMOVUPS.Z    64(R9), K1, Z9
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (SI)(BX*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (SI)(BX*2), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (SI)(DI*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth20
+	ADDQ         (SP), R11
+	JNZ          run20
+	VBROADCASTSS alpha+88(FP), Z8
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite27
+	VMOVUPS      (SI), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS.Z    64(SI), K1, Z0
+	VFMADD213PS  Z0, Z8, Z1
+	VMOVUPS      Z1, K1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PS  Z0, Z8, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z8, Z3
+	VMOVUPS      Z3, K1, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PS  Z0, Z8, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS.Z    64(SI)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z8, Z5
+	VMOVUPS      Z5, K1, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PS  Z0, Z8, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z8, Z7
+	VMOVUPS      Z7, K1, 64(SI)(DI*1)
+	JMP          stored27
+
+overwrite27:
+	VMULPS  Z8, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z8, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z8, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z8, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z8, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+
+stored27:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile24
+
+tileDone24:
+tile25:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone25
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps21
+
+run21:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked41
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched21
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched21
+
+walked41:
+	CMPQ       80(R11), $0x00
+	JEQ        walked42
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched21
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched21
+
+walked42:
+fetched21:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps21:
+depth21:
+	VMOVUPS      (R8), Z4
+	VMOVUPS.Z    64(R8), K1, Z5
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (SI)(BX*1), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth21
+	ADDQ         (SP), R10
+	JNZ          run21
+	VBROADCASTSS alpha+88(FP), Z4
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite28
+	VMOVUPS      (SI), Z5
+	VFMADD213PS  Z5, Z4, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS.Z    64(SI), K1, Z0
+	VFMADD213PS  Z0, Z4, Z1
+	VMOVUPS      Z1, K1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PS  Z0, Z4, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z4, Z3
+	VMOVUPS      Z3, K1, 64(SI)(BX*1)
+	JMP          stored28
+
+overwrite28:
+	VMULPS  Z4, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z4, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z4, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+
+stored28:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile25
+
+tileDone25:
+tile26:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone26
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps22
+
+run22:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked43
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched22
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched22
+
+walked43:
+	CMPQ       80(R10), $0x00
+	JEQ        walked44
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched22
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched22
+
+walked44:
+fetched22:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps22:
+depth22:
+	VMOVUPS      (DI), Z2
+	VMOVUPS.Z    64(DI), K1, Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth22
+	ADDQ         (SP), R9
+	JNZ          run22
+	VBROADCASTSS alpha+88(FP), Z2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite29
+	VMOVUPS      (BX), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMOVUPS      Z0, (BX)
+	VMOVUPS.Z    64(BX), K1, Z0
+	VFMADD213PS  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, 64(BX)
+	JMP          stored29
+
+overwrite29:
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (BX)
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, K1, 64(BX)
+
+stored29:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile26
+
+tileDone26:
+	VZEROUPPER
+	RET
+
+narrow2:
+	MOVQ  n+72(FP), AX
+	XORQ  CX, CX
+	BTSQ  AX, CX
+	DECQ  CX
+	KMOVW CX, K1
+	MOVQ  m+64(FP), AX
+	MOVQ  a+16(FP), CX
+	MOVQ  c+0(FP), DX
+
+tile27:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone27
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps23
+
+run23:
+	MOVQ       ahead+96(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked45
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched23
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched23
+
+walked45:
+	CMPQ       80(R14), $0x00
+	JEQ        walked46
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched23
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched23
+
+walked46:
+fetched23:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps23:
+depth23:
+	VMOVUPS.Z    (R11), K1, Z12
+	VBROADCASTSS (SI), Z13
+	VFMADD231PS  Z12, Z13, Z0
+	VBROADCASTSS (SI)(BX*1), Z13
+	VFMADD231PS  Z12, Z13, Z1
+	VBROADCASTSS (SI)(BX*2), Z13
+	VFMADD231PS  Z12, Z13, Z2
+	VBROADCASTSS (SI)(DI*1), Z13
+	VFMADD231PS  Z12, Z13, Z3
+	VBROADCASTSS (R8), Z13
+	VFMADD231PS  Z12, Z13, Z4
+	VBROADCASTSS (R8)(BX*1), Z13
+	VFMADD231PS  Z12, Z13, Z5
+	VBROADCASTSS (R8)(BX*2), Z13
+	VFMADD231PS  Z12, Z13, Z6
+	VBROADCASTSS (R8)(DI*1), Z13
+	VFMADD231PS  Z12, Z13, Z7
+	VBROADCASTSS (R9), Z13
+	VFMADD231PS  Z12, Z13, Z8
+	VBROADCASTSS (R9)(BX*1), Z13
+	VFMADD231PS  Z12, Z13, Z9
+	VBROADCASTSS (R9)(BX*2), Z13
+	VFMADD231PS  Z12, Z13, Z10
+	VBROADCASTSS (R9)(DI*1), Z13
+	VFMADD231PS  Z12, Z13, Z11
+	ADDQ         R10, SI
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	DECQ         R13
+	JNZ          depth23
+	ADDQ         (SP), R13
+	JNZ          run23
+	VBROADCASTSS alpha+88(FP), Z12
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	LEAQ         (R8)(BX*4), R9
+	CMPB         add+92(FP), $0x00
+	JEQ          overwrite30
+	VMOVUPS.Z    (SI), K1, Z13
+	VFMADD213PS  Z13, Z12, Z0
+	VMOVUPS      Z0, K1, (SI)
+	VMOVUPS.Z    (SI)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z12, Z1
+	VMOVUPS      Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z    (SI)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z12, Z2
+	VMOVUPS      Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z    (SI)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z12, Z3
+	VMOVUPS      Z3, K1, (SI)(DI*1)
+	VMOVUPS.Z    (R8), K1, Z0
+	VFMADD213PS  Z0, Z12, Z4
+	VMOVUPS      Z4, K1, (R8)
+	VMOVUPS.Z    (R8)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z12, Z5
+	VMOVUPS      Z5, K1, (R8)(BX*1)
+	VMOVUPS.Z    (R8)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z12, Z6
+	VMOVUPS      Z6, K1, (R8)(BX*2)
+	VMOVUPS.Z    (R8)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z12, Z7
+	VMOVUPS      Z7, K1, (R8)(DI*1)
+	VMOVUPS.Z    (R9), K1, Z0
+	VFMADD213PS  Z0, Z12, Z8
+	VMOVUPS      Z8, K1, (R9)
+	VMOVUPS.Z    (R9)(BX*1), K1, Z0
+	VFMADD213PS  Z0, Z12, Z9
+	VMOVUPS      Z9, K1, (R9)(BX*1)
+	VMOVUPS.Z    (R9)(BX*2), K1, Z0
+	VFMADD213PS  Z0, Z12, Z10
+	VMOVUPS      Z10, K1, (R9)(BX*2)
+	VMOVUPS.Z    (R9)(DI*1), K1, Z0
+	VFMADD213PS  Z0, Z12, Z11
+	VMOVUPS      Z11, K1, (R9)(DI*1)
+	JMP          stored30
+
+overwrite30:
+	VMULPS  Z12, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPS  Z12, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPS  Z12, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPS  Z12, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+	VMULPS  Z12, Z4, Z4
+	VMOVUPS Z4, K1, (R8)
+	VMULPS  Z12, Z5, Z5
+	VMOVUPS Z5, K1, (R8)(BX*1)
+	VMULPS  Z12, Z6, Z6
+	VMOVUPS Z6, K1, (R8)(BX*2)
+	VMULPS  Z12, Z7, Z7
+	VMOVUPS Z7, K1, (R8)(DI*1)
+	VMULPS  Z12, Z8, Z8
+	VMOVUPS Z8, K1, (R9)
+	VMULPS  Z12, Z9, Z9
+	VMOVUPS Z9, K1, (R9)(BX*1)
+	VMULPS  Z12, Z10, Z10
+	VMOVUPS Z10, K1, (R9)(BX*2)
+	VMULPS  Z12, Z11, Z11
+	VMOVUPS Z11, K1, (R9)(DI*1)
+
+stored30:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile27
+
+tileDone27:
+tile28:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone28
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -1847,8 +4431,54 @@ tile17:
 	MOVQ       b+40(FP), R10
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps24
 
-depth13:
+run24:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked47
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched24
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched24
+
+walked47:
+	CMPQ       80(R13), $0x00
+	JEQ        walked48
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched24
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched24
+
+walked48:
+fetched24:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps24:
+depth24:
 	VMOVUPS.Z    (R10), K1, Z8
 	VBROADCASTSS (SI), Z9
 	VFMADD231PS  Z8, Z9, Z0
@@ -1870,14 +4500,16 @@ depth13:
 	ADDQ         R9, R8
 	ADDQ         R11, R10
 	DECQ         R12
-	JNZ          depth13
+	JNZ          depth24
+	ADDQ         (SP), R12
+	JNZ          run24
 	VBROADCASTSS alpha+88(FP), Z8
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite20
+	JEQ          overwrite31
 	VMOVUPS.Z    (SI), K1, Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -1902,9 +4534,9 @@ depth13:
 	VMOVUPS.Z    (R8)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, K1, (R8)(DI*1)
-	JMP          stored20
+	JMP          stored31
 
-overwrite20:
+overwrite31:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -1922,7 +4554,7 @@ overwrite20:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
-stored20:
+stored31:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -1930,12 +4562,12 @@ stored20:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile17
+	JMP    tile28
 
-tileDone17:
-tile18:
+tileDone28:
+tile29:
 	CMPQ       AX, $0x00000004
-	JLT        tileDone18
+	JLT        tileDone29
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -1954,8 +4586,54 @@ tile18:
 	MOVQ       b+40(FP), R9
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps25
 
-depth14:
+run25:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked49
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched25
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched25
+
+walked49:
+	CMPQ       80(R12), $0x00
+	JEQ        walked50
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched25
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched25
+
+walked50:
+fetched25:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps25:
+depth25:
 	VMOVUPS.Z    (R9), K1, Z4
 	VBROADCASTSS (SI), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -1968,13 +4646,15 @@ depth14:
 	ADDQ         R8, SI
 	ADDQ         R10, R9
 	DECQ         R11
-	JNZ          depth14
+	JNZ          depth25
+	ADDQ         (SP), R11
+	JNZ          run25
 	VBROADCASTSS alpha+88(FP), Z4
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite21
+	JEQ          overwrite32
 	VMOVUPS.Z    (SI), K1, Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -1987,9 +4667,9 @@ depth14:
 	VMOVUPS.Z    (SI)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, K1, (SI)(DI*1)
-	JMP          stored21
+	JMP          stored32
 
-overwrite21:
+overwrite32:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -1999,7 +4679,7 @@ overwrite21:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored21:
+stored32:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -2007,12 +4687,12 @@ stored21:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile18
+	JMP    tile29
 
-tileDone18:
-tile19:
+tileDone29:
+tile30:
 	CMPQ       AX, $0x00000002
-	JLT        tileDone19
+	JLT        tileDone30
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -2025,8 +4705,54 @@ tile19:
 	MOVQ       b+40(FP), R8
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps26
 
-depth15:
+run26:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked51
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched26
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched26
+
+walked51:
+	CMPQ       80(R11), $0x00
+	JEQ        walked52
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched26
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched26
+
+walked52:
+fetched26:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps26:
+depth26:
 	VMOVUPS.Z    (R8), K1, Z2
 	VBROADCASTSS (SI), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -2035,27 +4761,29 @@ depth15:
 	ADDQ         DI, SI
 	ADDQ         R9, R8
 	DECQ         R10
-	JNZ          depth15
+	JNZ          depth26
+	ADDQ         (SP), R10
+	JNZ          run26
 	VBROADCASTSS alpha+88(FP), Z2
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite22
+	JEQ          overwrite33
 	VMOVUPS.Z    (SI), K1, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, K1, (SI)
 	VMOVUPS.Z    (SI)(BX*1), K1, Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, K1, (SI)(BX*1)
-	JMP          stored22
+	JMP          stored33
 
-overwrite22:
+overwrite33:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, (SI)(BX*1)
 
-stored22:
+stored33:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -2063,12 +4791,12 @@ stored22:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile19
+	JMP    tile30
 
-tileDone19:
-tile20:
+tileDone30:
+tile31:
 	CMPQ       AX, $0x00000001
-	JLT        tileDone20
+	JLT        tileDone31
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -2079,30 +4807,78 @@ tile20:
 	MOVQ       b+40(FP), DI
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps27
 
-depth16:
+run27:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked53
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched27
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched27
+
+walked53:
+	CMPQ       80(R10), $0x00
+	JEQ        walked54
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched27
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched27
+
+walked54:
+fetched27:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps27:
+depth27:
 	VMOVUPS.Z    (DI), K1, Z1
 	VBROADCASTSS (BX), Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         SI, BX
 	ADDQ         R8, DI
 	DECQ         R9
-	JNZ          depth16
+	JNZ          depth27
+	ADDQ         (SP), R9
+	JNZ          run27
 	VBROADCASTSS alpha+88(FP), Z1
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite23
+	JEQ          overwrite34
 	VMOVUPS.Z    (BX), K1, Z2
 	VFMADD213PS  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (BX)
-	JMP          stored23
+	JMP          stored34
 
-overwrite23:
+overwrite34:
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored23:
+stored34:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -2110,14 +4886,9 @@ stored23:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile20
+	JMP    tile31
 
-tileDone20:
-	ADDQ $0x00000040, c+0(FP)
-	ADDQ $0x40, b+40(FP)
-	SUBQ $0x10, n+72(FP)
-	JMP  narrow2
-
+tileDone31:
 done2:
 	VZEROUPPER
 	RET
@@ -2150,9 +4921,9 @@ columns3:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile21:
-	CMPQ   AX, $0x00000003
-	JLT    tileDone21
+tile32:
+	CMPQ   AX, $0x00000004
+	JLT    tileDone32
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2166,86 +4937,105 @@ tile21:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
-	MOVQ   b+32(FP), R9
-	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   (SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   k+64(FP), R12
 
 vector6:
-	CMPQ        R11, $0x00000010
+	CMPQ        R12, $0x00000010
 	JLT         vectorDone6
-	VMOVUPS     (DI), Z12
-	VMOVUPS     (DI)(SI*1), Z13
-	VMOVUPS     (DI)(SI*2), Z14
-	VMOVUPS     (R9), Z15
-	VFMADD231PS Z15, Z12, Z0
-	VFMADD231PS Z15, Z13, Z4
-	VFMADD231PS Z15, Z14, Z8
-	VMOVUPS     (R9)(R8*1), Z15
-	VFMADD231PS Z15, Z12, Z1
-	VFMADD231PS Z15, Z13, Z5
-	VFMADD231PS Z15, Z14, Z9
-	VMOVUPS     (R9)(R8*2), Z15
-	VFMADD231PS Z15, Z12, Z2
-	VFMADD231PS Z15, Z13, Z6
-	VFMADD231PS Z15, Z14, Z10
-	VMOVUPS     (R9)(R10*1), Z15
-	VFMADD231PS Z15, Z12, Z3
-	VFMADD231PS Z15, Z13, Z7
-	VFMADD231PS Z15, Z14, Z11
+	VMOVUPS     (DI), Z16
+	VMOVUPS     (DI)(SI*1), Z17
+	VMOVUPS     (DI)(SI*2), Z18
+	VMOVUPS     (DI)(R8*1), Z19
+	VMOVUPS     (R10), Z20
+	VFMADD231PS Z20, Z16, Z0
+	VFMADD231PS Z20, Z17, Z4
+	VFMADD231PS Z20, Z18, Z8
+	VFMADD231PS Z20, Z19, Z12
+	VMOVUPS     (R10)(R9*1), Z20
+	VFMADD231PS Z20, Z16, Z1
+	VFMADD231PS Z20, Z17, Z5
+	VFMADD231PS Z20, Z18, Z9
+	VFMADD231PS Z20, Z19, Z13
+	VMOVUPS     (R10)(R9*2), Z20
+	VFMADD231PS Z20, Z16, Z2
+	VFMADD231PS Z20, Z17, Z6
+	VFMADD231PS Z20, Z18, Z10
+	VFMADD231PS Z20, Z19, Z14
+	VMOVUPS     (R10)(R11*1), Z20
+	VFMADD231PS Z20, Z16, Z3
+	VFMADD231PS Z20, Z17, Z7
+	VFMADD231PS Z20, Z18, Z11
+	VFMADD231PS Z20, Z19, Z15
 	ADDQ        $0x40, DI
-	ADDQ        $0x40, R9
-	SUBQ        $0x00000010, R11
+	ADDQ        $0x40, R10
+	SUBQ        $0x00000010, R12
 	JMP         vector6
 
 vectorDone6:
-	CMPQ        R11, $0x00
+	CMPQ        R12, $0x00
 	JEQ         noTail6
-	XORQ        R12, R12
-	BTSQ        R11, R12
-	DECQ        R12
-	KMOVW       R12, K1
-	VMOVUPS.Z   (DI), K1, Z12
-	VMOVUPS.Z   (R9), K1, Z13
-	VFMADD231PS Z13, Z12, Z0
-	VMOVUPS.Z   (R9)(R8*1), K1, Z13
-	VFMADD231PS Z13, Z12, Z1
-	VMOVUPS.Z   (R9)(R8*2), K1, Z13
-	VFMADD231PS Z13, Z12, Z2
-	VMOVUPS.Z   (R9)(R10*1), K1, Z13
-	VFMADD231PS Z13, Z12, Z3
-	VMOVUPS.Z   (DI)(SI*1), K1, Z12
-	VMOVUPS.Z   (R9), K1, Z13
-	VFMADD231PS Z13, Z12, Z4
-	VMOVUPS.Z   (R9)(R8*1), K1, Z13
-	VFMADD231PS Z13, Z12, Z5
-	VMOVUPS.Z   (R9)(R8*2), K1, Z13
-	VFMADD231PS Z13, Z12, Z6
-	VMOVUPS.Z   (R9)(R10*1), K1, Z13
-	VFMADD231PS Z13, Z12, Z7
-	VMOVUPS.Z   (DI)(SI*2), K1, Z12
-	VMOVUPS.Z   (R9), K1, Z13
-	VFMADD231PS Z13, Z12, Z8
-	VMOVUPS.Z   (R9)(R8*1), K1, Z13
-	VFMADD231PS Z13, Z12, Z9
-	VMOVUPS.Z   (R9)(R8*2), K1, Z13
-	VFMADD231PS Z13, Z12, Z10
-	VMOVUPS.Z   (R9)(R10*1), K1, Z13
-	VFMADD231PS Z13, Z12, Z11
+	XORQ        R13, R13
+	BTSQ        R12, R13
+	DECQ        R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (DI), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PS Z17, Z16, Z0
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z1
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PS Z17, Z16, Z2
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PS Z17, Z16, Z4
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z5
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PS Z17, Z16, Z6
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z7
+	VMOVUPS.Z   (DI)(SI*2), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PS Z17, Z16, Z8
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z9
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PS Z17, Z16, Z10
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z11
+	VMOVUPS.Z   (DI)(R8*1), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PS Z17, Z16, Z12
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z13
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PS Z17, Z16, Z14
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PS Z17, Z16, Z15
 	ADDQ        $0x40, DI
-	ADDQ        $0x40, R9
+	ADDQ        $0x40, R10
 
 noTail6:
-	VEXTRACTF64X4 $0x01, Z0, Y12
-	VADDPS        Y12, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y12
-	VADDPS        Y12, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y12
-	VADDPS        Y12, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y12
-	VADDPS        Y12, Y3, Y3
+	VEXTRACTF64X4 $0x01, Z0, Y16
+	VADDPS        Y16, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y16
+	VADDPS        Y16, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y16
+	VADDPS        Y16, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y16
+	VADDPS        Y16, Y3, Y3
 	VHADDPS       Y1, Y0, Y0
 	VHADDPS       Y3, Y2, Y2
 	VHADDPS       Y2, Y0, Y0
@@ -2257,22 +5047,22 @@ noTail6:
 	MOVQ          8(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
-	VMOVSS        alpha+72(FP), X12
+	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite24
-	VFMADD213SS   (DI), X12, X1
-	VFMADD213SS   (DI)(SI*1), X12, X0
-	VFMADD213SS   (DI)(SI*2), X12, X2
-	VFMADD213SS   (DI)(R8*1), X12, X3
-	JMP           stored24
+	JEQ           overwrite35
+	VFMADD213SS   (DI), X16, X1
+	VFMADD213SS   (DI)(SI*1), X16, X0
+	VFMADD213SS   (DI)(SI*2), X16, X2
+	VFMADD213SS   (DI)(R8*1), X16, X3
+	JMP           stored35
 
-overwrite24:
-	VMULSS X12, X1, X1
-	VMULSS X12, X0, X0
-	VMULSS X12, X2, X2
-	VMULSS X12, X3, X3
+overwrite35:
+	VMULSS X16, X1, X1
+	VMULSS X16, X0, X0
+	VMULSS X16, X2, X2
+	VMULSS X16, X3, X3
 
-stored24:
+stored35:
 	VMOVSS        X1, (DI)
 	VMOVSS        X0, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -2299,20 +5089,20 @@ stored24:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite25
+	JEQ           overwrite36
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored25
+	JMP           stored36
 
-overwrite25:
+overwrite36:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored25:
+stored36:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -2339,38 +5129,78 @@ stored25:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite26
+	JEQ           overwrite37
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored26
+	JMP           stored37
 
-overwrite26:
+overwrite37:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored26:
+stored37:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z12, Y0
+	VADDPS        Y0, Y12, Y12
+	VEXTRACTF64X4 $0x01, Z13, Y0
+	VADDPS        Y0, Y13, Y13
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VADDPS        Y0, Y14, Y14
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VADDPS        Y0, Y15, Y15
+	VHADDPS       Y13, Y12, Y12
+	VHADDPS       Y15, Y14, Y14
+	VHADDPS       Y14, Y12, Y12
+	VEXTRACTF128  $0x01, Y12, X0
+	VADDPS        X12, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite38
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored38
+
+overwrite38:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored38:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x03, BX, BX
+	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
 	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x03, BX, BX
+	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
-	SUBQ   $0x00000003, AX
-	JMP    tile21
+	SUBQ   $0x00000004, AX
+	JMP    tile32
 
-tileDone21:
-tile22:
+tileDone32:
+tile33:
 	CMPQ   AX, $0x00000002
-	JLT    tileDone22
+	JLT    tileDone33
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2459,20 +5289,20 @@ noTail7:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite27
+	JEQ           overwrite39
 	VFMADD213SS   (DI), X8, X1
 	VFMADD213SS   (DI)(SI*1), X8, X0
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored27
+	JMP           stored39
 
-overwrite27:
+overwrite39:
 	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored27:
+stored39:
 	VMOVSS        X1, (DI)
 	VMOVSS        X0, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -2499,20 +5329,20 @@ stored27:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite28
+	JEQ           overwrite40
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored28
+	JMP           stored40
 
-overwrite28:
+overwrite40:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored28:
+stored40:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -2525,12 +5355,12 @@ stored28:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile22
+	JMP    tile33
 
-tileDone22:
-tile23:
+tileDone33:
+tile34:
 	CMPQ   AX, $0x00000001
-	JLT    tileDone23
+	JLT    tileDone34
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2601,20 +5431,20 @@ noTail8:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite29
+	JEQ           overwrite41
 	VFMADD213SS   (DI), X4, X1
 	VFMADD213SS   (DI)(SI*1), X4, X0
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored29
+	JMP           stored41
 
-overwrite29:
+overwrite41:
 	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored29:
+stored41:
 	VMOVSS X1, (DI)
 	VMOVSS X0, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -2627,9 +5457,9 @@ stored29:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile23
+	JMP    tile34
 
-tileDone23:
+tileDone34:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -2651,9 +5481,9 @@ columns4:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile24:
+tile35:
 	CMPQ   AX, $0x00000001
-	JLT    tileDone24
+	JLT    tileDone35
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -2726,14 +5556,14 @@ noTail9:
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite30
+	JEQ           overwrite42
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored30
+	JMP           stored42
 
-overwrite30:
+overwrite42:
 	VMULSS X0, X1, X1
 
-stored30:
+stored42:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -2742,9 +5572,9 @@ stored30:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile24
+	JMP    tile35
 
-tileDone24:
+tileDone35:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -2803,2938 +5633,35 @@ noTail10:
 	VZEROUPPER
 	RET
 
-// func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
-// Requires: AVX, CMOV, FMA3, MMX+
-TEXT ·product64AVX2(SB), NOSPLIT, $0-97
+// func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·productPairs32AVX512(SB), NOSPLIT, $8-104
 	MOVQ cRow+8(FP), AX
-	SHLQ $0x03, AX
+	SHLQ $0x02, AX
 	MOVQ AX, cRow+8(FP)
 	MOVQ aRow+24(FP), AX
-	SHLQ $0x03, AX
+	SHLQ $0x02, AX
 	MOVQ AX, aRow+24(FP)
 	MOVQ aCol+32(FP), AX
-	SHLQ $0x03, AX
+	SHLQ $0x02, AX
 	MOVQ AX, aCol+32(FP)
 	MOVQ bRow+48(FP), AX
-	SHLQ $0x03, AX
+	SHLQ $0x02, AX
 	MOVQ AX, bRow+48(FP)
 	MOVQ bStrip+56(FP), AX
-	SHLQ $0x03, AX
+	SHLQ $0x02, AX
 	MOVQ AX, bStrip+56(FP)
 
 wide3:
-	CMPQ n+72(FP), $0x00000008
+	CMPQ n+72(FP), $0x00000020
 	JLT  wideDone3
 	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 
-tile25:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone25
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	PREFETCHT0 63(SI)
-	PREFETCHT0 63(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*2)
-	PREFETCHT0 63(SI)(DI*1)
-	PREFETCHT0 63(R8)
-	PREFETCHT0 63(R8)(BX*1)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	VXORPS     Y8, Y8, Y8
-	VXORPS     Y9, Y9, Y9
-	VXORPS     Y10, Y10, Y10
-	VXORPS     Y11, Y11, Y11
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	MOVQ       aCol+32(FP), R9
-	MOVQ       b+40(FP), R10
-	MOVQ       bRow+48(FP), R11
-	MOVQ       k+80(FP), R12
-
-depth17:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VBROADCASTSD (SI), Y14
-	VFMADD231PD  Y12, Y14, Y0
-	VFMADD231PD  Y13, Y14, Y1
-	VBROADCASTSD (SI)(BX*1), Y14
-	VFMADD231PD  Y12, Y14, Y2
-	VFMADD231PD  Y13, Y14, Y3
-	VBROADCASTSD (SI)(BX*2), Y14
-	VFMADD231PD  Y12, Y14, Y4
-	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (SI)(DI*1), Y14
-	VFMADD231PD  Y12, Y14, Y6
-	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (R8), Y14
-	VFMADD231PD  Y12, Y14, Y8
-	VFMADD231PD  Y13, Y14, Y9
-	VBROADCASTSD (R8)(BX*1), Y14
-	VFMADD231PD  Y12, Y14, Y10
-	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         R9, SI
-	ADDQ         R9, R8
-	ADDQ         R11, R10
-	DECQ         R12
-	JNZ          depth17
-	VBROADCASTSD alpha+88(FP), Y12
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	LEAQ         (SI)(BX*4), R8
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite31
-	VMOVUPS      (SI), Y13
-	VFMADD213PD  Y13, Y12, Y0
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      32(SI), Y0
-	VFMADD213PD  Y0, Y12, Y1
-	VMOVUPS      Y1, 32(SI)
-	VMOVUPS      (SI)(BX*1), Y0
-	VFMADD213PD  Y0, Y12, Y2
-	VMOVUPS      Y2, (SI)(BX*1)
-	VMOVUPS      32(SI)(BX*1), Y0
-	VFMADD213PD  Y0, Y12, Y3
-	VMOVUPS      Y3, 32(SI)(BX*1)
-	VMOVUPS      (SI)(BX*2), Y0
-	VFMADD213PD  Y0, Y12, Y4
-	VMOVUPS      Y4, (SI)(BX*2)
-	VMOVUPS      32(SI)(BX*2), Y0
-	VFMADD213PD  Y0, Y12, Y5
-	VMOVUPS      Y5, 32(SI)(BX*2)
-	VMOVUPS      (SI)(DI*1), Y0
-	VFMADD213PD  Y0, Y12, Y6
-	VMOVUPS      Y6, (SI)(DI*1)
-	VMOVUPS      32(SI)(DI*1), Y0
-	VFMADD213PD  Y0, Y12, Y7
-	VMOVUPS      Y7, 32(SI)(DI*1)
-	VMOVUPS      (R8), Y0
-	VFMADD213PD  Y0, Y12, Y8
-	VMOVUPS      Y8, (R8)
-	VMOVUPS      32(R8), Y0
-	VFMADD213PD  Y0, Y12, Y9
-	VMOVUPS      Y9, 32(R8)
-	VMOVUPS      (R8)(BX*1), Y0
-	VFMADD213PD  Y0, Y12, Y10
-	VMOVUPS      Y10, (R8)(BX*1)
-	VMOVUPS      32(R8)(BX*1), Y0
-	VFMADD213PD  Y0, Y12, Y11
-	VMOVUPS      Y11, 32(R8)(BX*1)
-	JMP          stored31
-
-overwrite31:
-	VMULPD  Y12, Y0, Y0
-	VMOVUPS Y0, (SI)
-	VMULPD  Y12, Y1, Y1
-	VMOVUPS Y1, 32(SI)
-	VMULPD  Y12, Y2, Y2
-	VMOVUPS Y2, (SI)(BX*1)
-	VMULPD  Y12, Y3, Y3
-	VMOVUPS Y3, 32(SI)(BX*1)
-	VMULPD  Y12, Y4, Y4
-	VMOVUPS Y4, (SI)(BX*2)
-	VMULPD  Y12, Y5, Y5
-	VMOVUPS Y5, 32(SI)(BX*2)
-	VMULPD  Y12, Y6, Y6
-	VMOVUPS Y6, (SI)(DI*1)
-	VMULPD  Y12, Y7, Y7
-	VMOVUPS Y7, 32(SI)(DI*1)
-	VMULPD  Y12, Y8, Y8
-	VMOVUPS Y8, (R8)
-	VMULPD  Y12, Y9, Y9
-	VMOVUPS Y9, 32(R8)
-	VMULPD  Y12, Y10, Y10
-	VMOVUPS Y10, (R8)(BX*1)
-	VMULPD  Y12, Y11, Y11
-	VMOVUPS Y11, 32(R8)(BX*1)
-
-stored31:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x06, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x06, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000006, AX
-	JMP    tile25
-
-tileDone25:
-tile26:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone26
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	PREFETCHT0 63(SI)
-	PREFETCHT0 63(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*2)
-	PREFETCHT0 63(SI)(DI*1)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	MOVQ       aCol+32(FP), R8
-	MOVQ       b+40(FP), R9
-	MOVQ       bRow+48(FP), R10
-	MOVQ       k+80(FP), R11
-
-depth18:
-	VMOVUPS      (R9), Y8
-	VMOVUPS      32(R9), Y9
-	VBROADCASTSD (SI), Y10
-	VFMADD231PD  Y8, Y10, Y0
-	VFMADD231PD  Y9, Y10, Y1
-	VBROADCASTSD (SI)(BX*1), Y10
-	VFMADD231PD  Y8, Y10, Y2
-	VFMADD231PD  Y9, Y10, Y3
-	VBROADCASTSD (SI)(BX*2), Y10
-	VFMADD231PD  Y8, Y10, Y4
-	VFMADD231PD  Y9, Y10, Y5
-	VBROADCASTSD (SI)(DI*1), Y10
-	VFMADD231PD  Y8, Y10, Y6
-	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         R8, SI
-	ADDQ         R10, R9
-	DECQ         R11
-	JNZ          depth18
-	VBROADCASTSD alpha+88(FP), Y8
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite32
-	VMOVUPS      (SI), Y9
-	VFMADD213PD  Y9, Y8, Y0
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      32(SI), Y0
-	VFMADD213PD  Y0, Y8, Y1
-	VMOVUPS      Y1, 32(SI)
-	VMOVUPS      (SI)(BX*1), Y0
-	VFMADD213PD  Y0, Y8, Y2
-	VMOVUPS      Y2, (SI)(BX*1)
-	VMOVUPS      32(SI)(BX*1), Y0
-	VFMADD213PD  Y0, Y8, Y3
-	VMOVUPS      Y3, 32(SI)(BX*1)
-	VMOVUPS      (SI)(BX*2), Y0
-	VFMADD213PD  Y0, Y8, Y4
-	VMOVUPS      Y4, (SI)(BX*2)
-	VMOVUPS      32(SI)(BX*2), Y0
-	VFMADD213PD  Y0, Y8, Y5
-	VMOVUPS      Y5, 32(SI)(BX*2)
-	VMOVUPS      (SI)(DI*1), Y0
-	VFMADD213PD  Y0, Y8, Y6
-	VMOVUPS      Y6, (SI)(DI*1)
-	VMOVUPS      32(SI)(DI*1), Y0
-	VFMADD213PD  Y0, Y8, Y7
-	VMOVUPS      Y7, 32(SI)(DI*1)
-	JMP          stored32
-
-overwrite32:
-	VMULPD  Y8, Y0, Y0
-	VMOVUPS Y0, (SI)
-	VMULPD  Y8, Y1, Y1
-	VMOVUPS Y1, 32(SI)
-	VMULPD  Y8, Y2, Y2
-	VMOVUPS Y2, (SI)(BX*1)
-	VMULPD  Y8, Y3, Y3
-	VMOVUPS Y3, 32(SI)(BX*1)
-	VMULPD  Y8, Y4, Y4
-	VMOVUPS Y4, (SI)(BX*2)
-	VMULPD  Y8, Y5, Y5
-	VMOVUPS Y5, 32(SI)(BX*2)
-	VMULPD  Y8, Y6, Y6
-	VMOVUPS Y6, (SI)(DI*1)
-	VMULPD  Y8, Y7, Y7
-	VMOVUPS Y7, 32(SI)(DI*1)
-
-stored32:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000004, AX
-	JMP    tile26
-
-tileDone26:
-tile27:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone27
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	PREFETCHT0 63(SI)
-	PREFETCHT0 63(SI)(BX*1)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	MOVQ       aCol+32(FP), DI
-	MOVQ       b+40(FP), R8
-	MOVQ       bRow+48(FP), R9
-	MOVQ       k+80(FP), R10
-
-depth19:
-	VMOVUPS      (R8), Y4
-	VMOVUPS      32(R8), Y5
-	VBROADCASTSD (SI), Y6
-	VFMADD231PD  Y4, Y6, Y0
-	VFMADD231PD  Y5, Y6, Y1
-	VBROADCASTSD (SI)(BX*1), Y6
-	VFMADD231PD  Y4, Y6, Y2
-	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         DI, SI
-	ADDQ         R9, R8
-	DECQ         R10
-	JNZ          depth19
-	VBROADCASTSD alpha+88(FP), Y4
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite33
-	VMOVUPS      (SI), Y5
-	VFMADD213PD  Y5, Y4, Y0
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      32(SI), Y0
-	VFMADD213PD  Y0, Y4, Y1
-	VMOVUPS      Y1, 32(SI)
-	VMOVUPS      (SI)(BX*1), Y0
-	VFMADD213PD  Y0, Y4, Y2
-	VMOVUPS      Y2, (SI)(BX*1)
-	VMOVUPS      32(SI)(BX*1), Y0
-	VFMADD213PD  Y0, Y4, Y3
-	VMOVUPS      Y3, 32(SI)(BX*1)
-	JMP          stored33
-
-overwrite33:
-	VMULPD  Y4, Y0, Y0
-	VMOVUPS Y0, (SI)
-	VMULPD  Y4, Y1, Y1
-	VMOVUPS Y1, 32(SI)
-	VMULPD  Y4, Y2, Y2
-	VMOVUPS Y2, (SI)(BX*1)
-	VMULPD  Y4, Y3, Y3
-	VMOVUPS Y3, 32(SI)(BX*1)
-
-stored33:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000002, AX
-	JMP    tile27
-
-tileDone27:
-tile28:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone28
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, BX
-	PREFETCHT0 63(BX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, BX
-	MOVQ       aCol+32(FP), SI
-	MOVQ       b+40(FP), DI
-	MOVQ       bRow+48(FP), R8
-	MOVQ       k+80(FP), R9
-
-depth20:
-	VMOVUPS      (DI), Y2
-	VMOVUPS      32(DI), Y3
-	VBROADCASTSD (BX), Y4
-	VFMADD231PD  Y2, Y4, Y0
-	VFMADD231PD  Y3, Y4, Y1
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
-	JNZ          depth20
-	VBROADCASTSD alpha+88(FP), Y2
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, BX
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite34
-	VMOVUPS      (BX), Y3
-	VFMADD213PD  Y3, Y2, Y0
-	VMOVUPS      Y0, (BX)
-	VMOVUPS      32(BX), Y0
-	VFMADD213PD  Y0, Y2, Y1
-	VMOVUPS      Y1, 32(BX)
-	JMP          stored34
-
-overwrite34:
-	VMULPD  Y2, Y0, Y0
-	VMOVUPS Y0, (BX)
-	VMULPD  Y2, Y1, Y1
-	VMOVUPS Y1, 32(BX)
-
-stored34:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile28
-
-tileDone28:
-	ADDQ $0x00000040, c+0(FP)
-	MOVQ bStrip+56(FP), AX
-	ADDQ AX, b+40(FP)
-	SUBQ $0x00000008, n+72(FP)
-	JMP  wide3
-
-wideDone3:
-narrow3:
-	CMPQ    n+72(FP), $0x00
-	JLE     done3
-	MOVQ    $0x00000004, AX
-	CMPQ    n+72(FP), AX
-	CMOVQLT n+72(FP), AX
-	ADDQ    AX, AX
-	LEAQ    masks<>+32(SB), CX
-	NEGQ    AX
-	VMOVUPS (CX)(AX*4), Y0
-	MOVQ    m+64(FP), AX
-	MOVQ    a+16(FP), CX
-	MOVQ    c+0(FP), DX
-
-tile29:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone29
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	PREFETCHT0 31(SI)
-	PREFETCHT0 31(SI)(BX*1)
-	PREFETCHT0 31(SI)(BX*2)
-	PREFETCHT0 31(SI)(DI*1)
-	PREFETCHT0 31(R8)
-	PREFETCHT0 31(R8)(BX*1)
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	MOVQ       aCol+32(FP), R9
-	MOVQ       b+40(FP), R10
-	MOVQ       bRow+48(FP), R11
-	MOVQ       k+80(FP), R12
-
-depth21:
-	VMASKMOVPS   (R10), Y0, Y7
-	VBROADCASTSD (SI), Y8
-	VFMADD231PD  Y7, Y8, Y1
-	VBROADCASTSD (SI)(BX*1), Y8
-	VFMADD231PD  Y7, Y8, Y2
-	VBROADCASTSD (SI)(BX*2), Y8
-	VFMADD231PD  Y7, Y8, Y3
-	VBROADCASTSD (SI)(DI*1), Y8
-	VFMADD231PD  Y7, Y8, Y4
-	VBROADCASTSD (R8), Y8
-	VFMADD231PD  Y7, Y8, Y5
-	VBROADCASTSD (R8)(BX*1), Y8
-	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         R9, SI
-	ADDQ         R9, R8
-	ADDQ         R11, R10
-	DECQ         R12
-	JNZ          depth21
-	VBROADCASTSD alpha+88(FP), Y7
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	LEAQ         (SI)(BX*4), R8
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite35
-	VMASKMOVPS   (SI), Y0, Y8
-	VFMADD213PD  Y8, Y7, Y1
-	VMASKMOVPS   Y1, Y0, (SI)
-	VMASKMOVPS   (SI)(BX*1), Y0, Y1
-	VFMADD213PD  Y1, Y7, Y2
-	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
-	VMASKMOVPS   (SI)(BX*2), Y0, Y1
-	VFMADD213PD  Y1, Y7, Y3
-	VMASKMOVPS   Y3, Y0, (SI)(BX*2)
-	VMASKMOVPS   (SI)(DI*1), Y0, Y1
-	VFMADD213PD  Y1, Y7, Y4
-	VMASKMOVPS   Y4, Y0, (SI)(DI*1)
-	VMASKMOVPS   (R8), Y0, Y1
-	VFMADD213PD  Y1, Y7, Y5
-	VMASKMOVPS   Y5, Y0, (R8)
-	VMASKMOVPS   (R8)(BX*1), Y0, Y1
-	VFMADD213PD  Y1, Y7, Y6
-	VMASKMOVPS   Y6, Y0, (R8)(BX*1)
-	JMP          stored35
-
-overwrite35:
-	VMULPD     Y7, Y1, Y1
-	VMASKMOVPS Y1, Y0, (SI)
-	VMULPD     Y7, Y2, Y2
-	VMASKMOVPS Y2, Y0, (SI)(BX*1)
-	VMULPD     Y7, Y3, Y3
-	VMASKMOVPS Y3, Y0, (SI)(BX*2)
-	VMULPD     Y7, Y4, Y4
-	VMASKMOVPS Y4, Y0, (SI)(DI*1)
-	VMULPD     Y7, Y5, Y5
-	VMASKMOVPS Y5, Y0, (R8)
-	VMULPD     Y7, Y6, Y6
-	VMASKMOVPS Y6, Y0, (R8)(BX*1)
-
-stored35:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x06, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x06, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000006, AX
-	JMP    tile29
-
-tileDone29:
-tile30:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone30
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	PREFETCHT0 31(SI)
-	PREFETCHT0 31(SI)(BX*1)
-	PREFETCHT0 31(SI)(BX*2)
-	PREFETCHT0 31(SI)(DI*1)
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	MOVQ       aCol+32(FP), R8
-	MOVQ       b+40(FP), R9
-	MOVQ       bRow+48(FP), R10
-	MOVQ       k+80(FP), R11
-
-depth22:
-	VMASKMOVPS   (R9), Y0, Y5
-	VBROADCASTSD (SI), Y6
-	VFMADD231PD  Y5, Y6, Y1
-	VBROADCASTSD (SI)(BX*1), Y6
-	VFMADD231PD  Y5, Y6, Y2
-	VBROADCASTSD (SI)(BX*2), Y6
-	VFMADD231PD  Y5, Y6, Y3
-	VBROADCASTSD (SI)(DI*1), Y6
-	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         R8, SI
-	ADDQ         R10, R9
-	DECQ         R11
-	JNZ          depth22
-	VBROADCASTSD alpha+88(FP), Y5
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite36
-	VMASKMOVPS   (SI), Y0, Y6
-	VFMADD213PD  Y6, Y5, Y1
-	VMASKMOVPS   Y1, Y0, (SI)
-	VMASKMOVPS   (SI)(BX*1), Y0, Y1
-	VFMADD213PD  Y1, Y5, Y2
-	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
-	VMASKMOVPS   (SI)(BX*2), Y0, Y1
-	VFMADD213PD  Y1, Y5, Y3
-	VMASKMOVPS   Y3, Y0, (SI)(BX*2)
-	VMASKMOVPS   (SI)(DI*1), Y0, Y1
-	VFMADD213PD  Y1, Y5, Y4
-	VMASKMOVPS   Y4, Y0, (SI)(DI*1)
-	JMP          stored36
-
-overwrite36:
-	VMULPD     Y5, Y1, Y1
-	VMASKMOVPS Y1, Y0, (SI)
-	VMULPD     Y5, Y2, Y2
-	VMASKMOVPS Y2, Y0, (SI)(BX*1)
-	VMULPD     Y5, Y3, Y3
-	VMASKMOVPS Y3, Y0, (SI)(BX*2)
-	VMULPD     Y5, Y4, Y4
-	VMASKMOVPS Y4, Y0, (SI)(DI*1)
-
-stored36:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000004, AX
-	JMP    tile30
-
-tileDone30:
-tile31:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone31
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	PREFETCHT0 31(SI)
-	PREFETCHT0 31(SI)(BX*1)
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	MOVQ       aCol+32(FP), DI
-	MOVQ       b+40(FP), R8
-	MOVQ       bRow+48(FP), R9
-	MOVQ       k+80(FP), R10
-
-depth23:
-	VMASKMOVPS   (R8), Y0, Y3
-	VBROADCASTSD (SI), Y4
-	VFMADD231PD  Y3, Y4, Y1
-	VBROADCASTSD (SI)(BX*1), Y4
-	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         DI, SI
-	ADDQ         R9, R8
-	DECQ         R10
-	JNZ          depth23
-	VBROADCASTSD alpha+88(FP), Y3
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite37
-	VMASKMOVPS   (SI), Y0, Y4
-	VFMADD213PD  Y4, Y3, Y1
-	VMASKMOVPS   Y1, Y0, (SI)
-	VMASKMOVPS   (SI)(BX*1), Y0, Y1
-	VFMADD213PD  Y1, Y3, Y2
-	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
-	JMP          stored37
-
-overwrite37:
-	VMULPD     Y3, Y1, Y1
-	VMASKMOVPS Y1, Y0, (SI)
-	VMULPD     Y3, Y2, Y2
-	VMASKMOVPS Y2, Y0, (SI)(BX*1)
-
-stored37:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000002, AX
-	JMP    tile31
-
-tileDone31:
-tile32:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone32
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, BX
-	PREFETCHT0 31(BX)
-	VXORPS     Y1, Y1, Y1
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, BX
-	MOVQ       aCol+32(FP), SI
-	MOVQ       b+40(FP), DI
-	MOVQ       bRow+48(FP), R8
-	MOVQ       k+80(FP), R9
-
-depth24:
-	VMASKMOVPS   (DI), Y0, Y2
-	VBROADCASTSD (BX), Y3
-	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
-	JNZ          depth24
-	VBROADCASTSD alpha+88(FP), Y2
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, BX
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite38
-	VMASKMOVPS   (BX), Y0, Y3
-	VFMADD213PD  Y3, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (BX)
-	JMP          stored38
-
-overwrite38:
-	VMULPD     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (BX)
-
-stored38:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile32
-
-tileDone32:
-	ADDQ $0x00000020, c+0(FP)
-	ADDQ $0x20, b+40(FP)
-	SUBQ $0x04, n+72(FP)
-	JMP  narrow3
-
-done3:
-	VZEROUPPER
-	RET
-
-// func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
-// Requires: AVX, FMA3
-TEXT ·dots64AVX2(SB), NOSPLIT, $16-81
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000008, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-
-columns5:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone5
-	MOVQ m+48(FP), AX
-	MOVQ a+16(FP), CX
-	MOVQ c+0(FP), DX
-
-tile33:
-	CMPQ   AX, $0x00000003
-	JLT    tileDone33
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	MOVQ   aRow+24(FP), SI
-	MOVQ   CX, DI
-	MOVQ   (SP), R8
-	MOVQ   b+32(FP), R9
-	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-
-vector11:
-	CMPQ        R11, $0x00000004
-	JLT         vectorDone11
-	VMOVUPS     (DI), Y12
-	VMOVUPS     (DI)(SI*1), Y13
-	VMOVUPS     (DI)(SI*2), Y14
-	VMOVUPS     (R9), Y15
-	VFMADD231PD Y15, Y12, Y0
-	VFMADD231PD Y15, Y13, Y4
-	VFMADD231PD Y15, Y14, Y8
-	VMOVUPS     (R9)(R8*1), Y15
-	VFMADD231PD Y15, Y12, Y1
-	VFMADD231PD Y15, Y13, Y5
-	VFMADD231PD Y15, Y14, Y9
-	VMOVUPS     (R9)(R8*2), Y15
-	VFMADD231PD Y15, Y12, Y2
-	VFMADD231PD Y15, Y13, Y6
-	VFMADD231PD Y15, Y14, Y10
-	VMOVUPS     (R9)(R10*1), Y15
-	VFMADD231PD Y15, Y12, Y3
-	VFMADD231PD Y15, Y13, Y7
-	VFMADD231PD Y15, Y14, Y11
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, R9
-	SUBQ        $0x00000004, R11
-	JMP         vector11
-
-vectorDone11:
-	CMPQ        R11, $0x00
-	JEQ         noTail11
-	ADDQ        R11, R11
-	LEAQ        masks<>+32(SB), R12
-	NEGQ        R11
-	VMOVUPS     (R12)(R11*4), Y12
-	VMASKMOVPS  (DI), Y12, Y13
-	VMASKMOVPS  (R9), Y12, Y14
-	VFMADD231PD Y14, Y13, Y0
-	VMASKMOVPS  (R9)(R8*1), Y12, Y14
-	VFMADD231PD Y14, Y13, Y1
-	VMASKMOVPS  (R9)(R8*2), Y12, Y14
-	VFMADD231PD Y14, Y13, Y2
-	VMASKMOVPS  (R9)(R10*1), Y12, Y14
-	VFMADD231PD Y14, Y13, Y3
-	VMASKMOVPS  (DI)(SI*1), Y12, Y13
-	VMASKMOVPS  (R9), Y12, Y14
-	VFMADD231PD Y14, Y13, Y4
-	VMASKMOVPS  (R9)(R8*1), Y12, Y14
-	VFMADD231PD Y14, Y13, Y5
-	VMASKMOVPS  (R9)(R8*2), Y12, Y14
-	VFMADD231PD Y14, Y13, Y6
-	VMASKMOVPS  (R9)(R10*1), Y12, Y14
-	VFMADD231PD Y14, Y13, Y7
-	VMASKMOVPS  (DI)(SI*2), Y12, Y13
-	VMASKMOVPS  (R9), Y12, Y14
-	VFMADD231PD Y14, Y13, Y8
-	VMASKMOVPS  (R9)(R8*1), Y12, Y14
-	VFMADD231PD Y14, Y13, Y9
-	VMASKMOVPS  (R9)(R8*2), Y12, Y14
-	VFMADD231PD Y14, Y13, Y10
-	VMASKMOVPS  (R9)(R10*1), Y12, Y12
-	VFMADD231PD Y12, Y13, Y11
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, R9
-
-noTail11:
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VEXTRACTF128 $0x01, Y2, X3
-	VADDPD       X2, X3, X3
-	VPSRLDQ      $0x08, X3, X2
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X12
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite39
-	VFMADD213SD  (DI), X12, X1
-	VFMADD213SD  (DI)(SI*1), X12, X0
-	VFMADD213SD  (DI)(SI*2), X12, X3
-	VFMADD213SD  (DI)(R8*1), X12, X2
-	JMP          stored39
-
-overwrite39:
-	VMULSD X12, X1, X1
-	VMULSD X12, X0, X0
-	VMULSD X12, X3, X3
-	VMULSD X12, X2, X2
-
-stored39:
-	VMOVSD       X1, (DI)
-	VMOVSD       X0, (DI)(SI*1)
-	VMOVSD       X3, (DI)(SI*2)
-	VMOVSD       X2, (DI)(R8*1)
-	ADDQ         cRow+8(FP), BX
-	VHADDPD      Y5, Y4, Y4
-	VHADDPD      Y7, Y6, Y6
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPD       X4, X0, X0
-	VPSRLDQ      $0x08, X0, X1
-	VEXTRACTF128 $0x01, Y6, X2
-	VADDPD       X6, X2, X2
-	VPSRLDQ      $0x08, X2, X3
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X4
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite40
-	VFMADD213SD  (DI), X4, X0
-	VFMADD213SD  (DI)(SI*1), X4, X1
-	VFMADD213SD  (DI)(SI*2), X4, X2
-	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored40
-
-overwrite40:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored40:
-	VMOVSD       X0, (DI)
-	VMOVSD       X1, (DI)(SI*1)
-	VMOVSD       X2, (DI)(SI*2)
-	VMOVSD       X3, (DI)(R8*1)
-	ADDQ         cRow+8(FP), BX
-	VHADDPD      Y9, Y8, Y8
-	VHADDPD      Y11, Y10, Y10
-	VEXTRACTF128 $0x01, Y8, X0
-	VADDPD       X8, X0, X0
-	VPSRLDQ      $0x08, X0, X1
-	VEXTRACTF128 $0x01, Y10, X2
-	VADDPD       X10, X2, X2
-	VPSRLDQ      $0x08, X2, X3
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X4
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite41
-	VFMADD213SD  (DI), X4, X0
-	VFMADD213SD  (DI)(SI*1), X4, X1
-	VFMADD213SD  (DI)(SI*2), X4, X2
-	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored41
-
-overwrite41:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored41:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
-	ADDQ   cRow+8(FP), BX
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x03, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x03, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000003, AX
-	JMP    tile33
-
-tileDone33:
-tile34:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone34
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	MOVQ   aRow+24(FP), SI
-	MOVQ   CX, DI
-	MOVQ   (SP), R8
-	MOVQ   b+32(FP), R9
-	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-
-vector12:
-	CMPQ        R11, $0x00000004
-	JLT         vectorDone12
-	VMOVUPS     (DI), Y8
-	VMOVUPS     (DI)(SI*1), Y9
-	VMOVUPS     (R9), Y10
-	VFMADD231PD Y10, Y8, Y0
-	VFMADD231PD Y10, Y9, Y4
-	VMOVUPS     (R9)(R8*1), Y10
-	VFMADD231PD Y10, Y8, Y1
-	VFMADD231PD Y10, Y9, Y5
-	VMOVUPS     (R9)(R8*2), Y10
-	VFMADD231PD Y10, Y8, Y2
-	VFMADD231PD Y10, Y9, Y6
-	VMOVUPS     (R9)(R10*1), Y10
-	VFMADD231PD Y10, Y8, Y3
-	VFMADD231PD Y10, Y9, Y7
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, R9
-	SUBQ        $0x00000004, R11
-	JMP         vector12
-
-vectorDone12:
-	CMPQ        R11, $0x00
-	JEQ         noTail12
-	ADDQ        R11, R11
-	LEAQ        masks<>+32(SB), R12
-	NEGQ        R11
-	VMOVUPS     (R12)(R11*4), Y8
-	VMASKMOVPS  (DI), Y8, Y9
-	VMASKMOVPS  (R9), Y8, Y10
-	VFMADD231PD Y10, Y9, Y0
-	VMASKMOVPS  (R9)(R8*1), Y8, Y10
-	VFMADD231PD Y10, Y9, Y1
-	VMASKMOVPS  (R9)(R8*2), Y8, Y10
-	VFMADD231PD Y10, Y9, Y2
-	VMASKMOVPS  (R9)(R10*1), Y8, Y10
-	VFMADD231PD Y10, Y9, Y3
-	VMASKMOVPS  (DI)(SI*1), Y8, Y9
-	VMASKMOVPS  (R9), Y8, Y10
-	VFMADD231PD Y10, Y9, Y4
-	VMASKMOVPS  (R9)(R8*1), Y8, Y10
-	VFMADD231PD Y10, Y9, Y5
-	VMASKMOVPS  (R9)(R8*2), Y8, Y10
-	VFMADD231PD Y10, Y9, Y6
-	VMASKMOVPS  (R9)(R10*1), Y8, Y8
-	VFMADD231PD Y8, Y9, Y7
-	ADDQ        $0x20, DI
-	ADDQ        $0x20, R9
-
-noTail12:
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VEXTRACTF128 $0x01, Y2, X3
-	VADDPD       X2, X3, X3
-	VPSRLDQ      $0x08, X3, X2
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X8
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite42
-	VFMADD213SD  (DI), X8, X1
-	VFMADD213SD  (DI)(SI*1), X8, X0
-	VFMADD213SD  (DI)(SI*2), X8, X3
-	VFMADD213SD  (DI)(R8*1), X8, X2
-	JMP          stored42
-
-overwrite42:
-	VMULSD X8, X1, X1
-	VMULSD X8, X0, X0
-	VMULSD X8, X3, X3
-	VMULSD X8, X2, X2
-
-stored42:
-	VMOVSD       X1, (DI)
-	VMOVSD       X0, (DI)(SI*1)
-	VMOVSD       X3, (DI)(SI*2)
-	VMOVSD       X2, (DI)(R8*1)
-	ADDQ         cRow+8(FP), BX
-	VHADDPD      Y5, Y4, Y4
-	VHADDPD      Y7, Y6, Y6
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPD       X4, X0, X0
-	VPSRLDQ      $0x08, X0, X1
-	VEXTRACTF128 $0x01, Y6, X2
-	VADDPD       X6, X2, X2
-	VPSRLDQ      $0x08, X2, X3
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X4
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite43
-	VFMADD213SD  (DI), X4, X0
-	VFMADD213SD  (DI)(SI*1), X4, X1
-	VFMADD213SD  (DI)(SI*2), X4, X2
-	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored43
-
-overwrite43:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored43:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
-	ADDQ   cRow+8(FP), BX
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000002, AX
-	JMP    tile34
-
-tileDone34:
-tile35:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone35
-	MOVQ   DX, BX
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   aRow+24(FP), SI
-	MOVQ   CX, SI
-	MOVQ   (SP), DI
-	MOVQ   b+32(FP), R8
-	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-
-vector13:
-	CMPQ        R10, $0x00000004
-	JLT         vectorDone13
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (R8), Y5
-	VFMADD231PD Y5, Y4, Y0
-	VMOVUPS     (R8)(DI*1), Y5
-	VFMADD231PD Y5, Y4, Y1
-	VMOVUPS     (R8)(DI*2), Y5
-	VFMADD231PD Y5, Y4, Y2
-	VMOVUPS     (R8)(R9*1), Y5
-	VFMADD231PD Y5, Y4, Y3
-	ADDQ        $0x20, SI
-	ADDQ        $0x20, R8
-	SUBQ        $0x00000004, R10
-	JMP         vector13
-
-vectorDone13:
-	CMPQ        R10, $0x00
-	JEQ         noTail13
-	ADDQ        R10, R10
-	LEAQ        masks<>+32(SB), R11
-	NEGQ        R10
-	VMOVUPS     (R11)(R10*4), Y4
-	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (R8), Y4, Y6
-	VFMADD231PD Y6, Y5, Y0
-	VMASKMOVPS  (R8)(DI*1), Y4, Y6
-	VFMADD231PD Y6, Y5, Y1
-	VMASKMOVPS  (R8)(DI*2), Y4, Y6
-	VFMADD231PD Y6, Y5, Y2
-	VMASKMOVPS  (R8)(R9*1), Y4, Y4
-	VFMADD231PD Y4, Y5, Y3
-	ADDQ        $0x20, SI
-	ADDQ        $0x20, R8
-
-noTail13:
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VEXTRACTF128 $0x01, Y2, X3
-	VADDPD       X2, X3, X3
-	VPSRLDQ      $0x08, X3, X2
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X4
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite44
-	VFMADD213SD  (DI), X4, X1
-	VFMADD213SD  (DI)(SI*1), X4, X0
-	VFMADD213SD  (DI)(SI*2), X4, X3
-	VFMADD213SD  (DI)(R8*1), X4, X2
-	JMP          stored44
-
-overwrite44:
-	VMULSD X4, X1, X1
-	VMULSD X4, X0, X0
-	VMULSD X4, X3, X3
-	VMULSD X4, X2, X2
-
-stored44:
-	VMOVSD X1, (DI)
-	VMOVSD X0, (DI)(SI*1)
-	VMOVSD X3, (DI)(SI*2)
-	VMOVSD X2, (DI)(R8*1)
-	ADDQ   cRow+8(FP), BX
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile35
-
-tileDone35:
-	MOVQ bRow+40(FP), AX
-	ADDQ AX, b+32(FP)
-	ADDQ $0x08, c+0(FP)
-	SUBQ $0x00000004, n+56(FP)
-	JMP  columns5
-
-columnsDone5:
-	MOVQ   (SP), AX
-	IMUL3Q $0x03, AX, AX
-	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
-	IMUL3Q $0x03, AX, AX
-	ADDQ   AX, c+0(FP)
-
-columns6:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone6
-	MOVQ m+48(FP), AX
-	MOVQ a+16(FP), CX
-	MOVQ c+0(FP), DX
-
 tile36:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone36
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   CX, BX
-	MOVQ   b+32(FP), SI
-	MOVQ   k+64(FP), DI
-
-parts3:
-	CMPQ        DI, $0x00000010
-	JLT         partsDone3
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (BX), Y5
-	VFMADD231PD Y4, Y5, Y0
-	ADDQ        $0x20, BX
-	ADDQ        $0x20, SI
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (BX), Y5
-	VFMADD231PD Y4, Y5, Y1
-	ADDQ        $0x20, BX
-	ADDQ        $0x20, SI
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (BX), Y5
-	VFMADD231PD Y4, Y5, Y2
-	ADDQ        $0x20, BX
-	ADDQ        $0x20, SI
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (BX), Y5
-	VFMADD231PD Y4, Y5, Y3
-	ADDQ        $0x20, BX
-	ADDQ        $0x20, SI
-	SUBQ        $0x00000010, DI
-	JMP         parts3
-
-partsDone3:
-vector14:
-	CMPQ        DI, $0x00000004
-	JLT         vectorDone14
-	VMOVUPS     (SI), Y4
-	VMOVUPS     (BX), Y5
-	VFMADD231PD Y4, Y5, Y0
-	ADDQ        $0x20, BX
-	ADDQ        $0x20, SI
-	SUBQ        $0x00000004, DI
-	JMP         vector14
-
-vectorDone14:
-	CMPQ        DI, $0x00
-	JEQ         noTail14
-	ADDQ        DI, DI
-	LEAQ        masks<>+32(SB), R8
-	NEGQ        DI
-	VMOVUPS     (R8)(DI*4), Y4
-	VMASKMOVPS  (SI), Y4, Y5
-	VMASKMOVPS  (BX), Y4, Y4
-	VFMADD231PD Y5, Y4, Y0
-	ADDQ        $0x20, BX
-	ADDQ        $0x20, SI
-
-noTail14:
-	VADDPD       Y1, Y0, Y0
-	VADDPD       Y3, Y2, Y2
-	VADDPD       Y2, Y0, Y0
-	VHADDPD      Y0, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	MOVQ         DX, BX
-	VMOVSD       alpha+72(FP), X0
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite45
-	VFMADD213SD  (BX), X0, X1
-	JMP          stored45
-
-overwrite45:
-	VMULSD X0, X1, X1
-
-stored45:
-	VMOVSD X1, (BX)
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile36
-
-tileDone36:
-	MOVQ bRow+40(FP), AX
-	ADDQ AX, b+32(FP)
-	ADDQ $0x08, c+0(FP)
-	SUBQ $0x00000001, n+56(FP)
-	JMP  columns6
-
-columnsDone6:
-	VZEROUPPER
-	RET
-
-// func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
-// Requires: AVX
-TEXT ·copy64AVX2(SB), NOSPLIT, $0-48
-	MOVQ dstRow+8(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, dstRow+8(FP)
-	MOVQ srcRow+24(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, srcRow+24(FP)
-	MOVQ dst+0(FP), AX
-	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
-
-row3:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
-
-vector15:
-	CMPQ    DI, $0x00000004
-	JLT     vectorDone15
-	VMOVUPS (SI), Y0
-	VMOVUPS Y0, (BX)
-	ADDQ    $0x20, SI
-	ADDQ    $0x20, BX
-	SUBQ    $0x00000004, DI
-	JMP     vector15
-
-vectorDone15:
-	CMPQ       DI, $0x00
-	JEQ        noTail15
-	ADDQ       DI, DI
-	LEAQ       masks<>+32(SB), R8
-	NEGQ       DI
-	VMOVUPS    (R8)(DI*4), Y0
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS Y1, Y0, (BX)
-	ADDQ       $0x20, SI
-	ADDQ       $0x20, BX
-
-noTail15:
-	ADDQ srcRow+24(FP), CX
-	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row3
-	VZEROUPPER
-	RET
-
-// func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·product64AVX512(SB), NOSPLIT, $0-97
-	MOVQ cRow+8(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, cRow+8(FP)
-	MOVQ aRow+24(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, aRow+24(FP)
-	MOVQ aCol+32(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, aCol+32(FP)
-	MOVQ bRow+48(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, bRow+48(FP)
-	MOVQ bStrip+56(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, bStrip+56(FP)
-
-wide4:
-	CMPQ n+72(FP), $0x00000010
-	JLT  wideDone4
-	MOVQ m+64(FP), AX
-	MOVQ a+16(FP), CX
-	MOVQ c+0(FP), DX
-
-tile37:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone37
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	PREFETCHT0 127(SI)
-	PREFETCHT0 63(SI)
-	PREFETCHT0 127(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*1)
-	PREFETCHT0 127(SI)(BX*2)
-	PREFETCHT0 63(SI)(BX*2)
-	PREFETCHT0 127(SI)(DI*1)
-	PREFETCHT0 63(SI)(DI*1)
-	PREFETCHT0 127(R8)
-	PREFETCHT0 63(R8)
-	PREFETCHT0 127(R8)(BX*1)
-	PREFETCHT0 63(R8)(BX*1)
-	PREFETCHT0 127(R8)(BX*2)
-	PREFETCHT0 63(R8)(BX*2)
-	PREFETCHT0 127(R8)(DI*1)
-	PREFETCHT0 63(R8)(DI*1)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	VXORPS     Z10, Z10, Z10
-	VXORPS     Z11, Z11, Z11
-	VXORPS     Z12, Z12, Z12
-	VXORPS     Z13, Z13, Z13
-	VXORPS     Z14, Z14, Z14
-	VXORPS     Z15, Z15, Z15
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	MOVQ       aCol+32(FP), R9
-	MOVQ       b+40(FP), R10
-	MOVQ       bRow+48(FP), R11
-	MOVQ       k+80(FP), R12
-
-depth25:
-	VMOVUPS      (R10), Z16
-	VMOVUPS      64(R10), Z17
-	VBROADCASTSD (SI), Z18
-	VFMADD231PD  Z16, Z18, Z0
-	VFMADD231PD  Z17, Z18, Z1
-	VBROADCASTSD (SI)(BX*1), Z18
-	VFMADD231PD  Z16, Z18, Z2
-	VFMADD231PD  Z17, Z18, Z3
-	VBROADCASTSD (SI)(BX*2), Z18
-	VFMADD231PD  Z16, Z18, Z4
-	VFMADD231PD  Z17, Z18, Z5
-	VBROADCASTSD (SI)(DI*1), Z18
-	VFMADD231PD  Z16, Z18, Z6
-	VFMADD231PD  Z17, Z18, Z7
-	VBROADCASTSD (R8), Z18
-	VFMADD231PD  Z16, Z18, Z8
-	VFMADD231PD  Z17, Z18, Z9
-	VBROADCASTSD (R8)(BX*1), Z18
-	VFMADD231PD  Z16, Z18, Z10
-	VFMADD231PD  Z17, Z18, Z11
-	VBROADCASTSD (R8)(BX*2), Z18
-	VFMADD231PD  Z16, Z18, Z12
-	VFMADD231PD  Z17, Z18, Z13
-	VBROADCASTSD (R8)(DI*1), Z18
-	VFMADD231PD  Z16, Z18, Z14
-	VFMADD231PD  Z17, Z18, Z15
-	ADDQ         R9, SI
-	ADDQ         R9, R8
-	ADDQ         R11, R10
-	DECQ         R12
-	JNZ          depth25
-	VBROADCASTSD alpha+88(FP), Z16
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	LEAQ         (SI)(BX*4), R8
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite46
-	VMOVUPS      (SI), Z17
-	VFMADD213PD  Z17, Z16, Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      64(SI), Z0
-	VFMADD213PD  Z0, Z16, Z1
-	VMOVUPS      Z1, 64(SI)
-	VMOVUPS      (SI)(BX*1), Z0
-	VFMADD213PD  Z0, Z16, Z2
-	VMOVUPS      Z2, (SI)(BX*1)
-	VMOVUPS      64(SI)(BX*1), Z0
-	VFMADD213PD  Z0, Z16, Z3
-	VMOVUPS      Z3, 64(SI)(BX*1)
-	VMOVUPS      (SI)(BX*2), Z0
-	VFMADD213PD  Z0, Z16, Z4
-	VMOVUPS      Z4, (SI)(BX*2)
-	VMOVUPS      64(SI)(BX*2), Z0
-	VFMADD213PD  Z0, Z16, Z5
-	VMOVUPS      Z5, 64(SI)(BX*2)
-	VMOVUPS      (SI)(DI*1), Z0
-	VFMADD213PD  Z0, Z16, Z6
-	VMOVUPS      Z6, (SI)(DI*1)
-	VMOVUPS      64(SI)(DI*1), Z0
-	VFMADD213PD  Z0, Z16, Z7
-	VMOVUPS      Z7, 64(SI)(DI*1)
-	VMOVUPS      (R8), Z0
-	VFMADD213PD  Z0, Z16, Z8
-	VMOVUPS      Z8, (R8)
-	VMOVUPS      64(R8), Z0
-	VFMADD213PD  Z0, Z16, Z9
-	VMOVUPS      Z9, 64(R8)
-	VMOVUPS      (R8)(BX*1), Z0
-	VFMADD213PD  Z0, Z16, Z10
-	VMOVUPS      Z10, (R8)(BX*1)
-	VMOVUPS      64(R8)(BX*1), Z0
-	VFMADD213PD  Z0, Z16, Z11
-	VMOVUPS      Z11, 64(R8)(BX*1)
-	VMOVUPS      (R8)(BX*2), Z0
-	VFMADD213PD  Z0, Z16, Z12
-	VMOVUPS      Z12, (R8)(BX*2)
-	VMOVUPS      64(R8)(BX*2), Z0
-	VFMADD213PD  Z0, Z16, Z13
-	VMOVUPS      Z13, 64(R8)(BX*2)
-	VMOVUPS      (R8)(DI*1), Z0
-	VFMADD213PD  Z0, Z16, Z14
-	VMOVUPS      Z14, (R8)(DI*1)
-	VMOVUPS      64(R8)(DI*1), Z0
-	VFMADD213PD  Z0, Z16, Z15
-	VMOVUPS      Z15, 64(R8)(DI*1)
-	JMP          stored46
-
-overwrite46:
-	VMULPD  Z16, Z0, Z0
-	VMOVUPS Z0, (SI)
-	VMULPD  Z16, Z1, Z1
-	VMOVUPS Z1, 64(SI)
-	VMULPD  Z16, Z2, Z2
-	VMOVUPS Z2, (SI)(BX*1)
-	VMULPD  Z16, Z3, Z3
-	VMOVUPS Z3, 64(SI)(BX*1)
-	VMULPD  Z16, Z4, Z4
-	VMOVUPS Z4, (SI)(BX*2)
-	VMULPD  Z16, Z5, Z5
-	VMOVUPS Z5, 64(SI)(BX*2)
-	VMULPD  Z16, Z6, Z6
-	VMOVUPS Z6, (SI)(DI*1)
-	VMULPD  Z16, Z7, Z7
-	VMOVUPS Z7, 64(SI)(DI*1)
-	VMULPD  Z16, Z8, Z8
-	VMOVUPS Z8, (R8)
-	VMULPD  Z16, Z9, Z9
-	VMOVUPS Z9, 64(R8)
-	VMULPD  Z16, Z10, Z10
-	VMOVUPS Z10, (R8)(BX*1)
-	VMULPD  Z16, Z11, Z11
-	VMOVUPS Z11, 64(R8)(BX*1)
-	VMULPD  Z16, Z12, Z12
-	VMOVUPS Z12, (R8)(BX*2)
-	VMULPD  Z16, Z13, Z13
-	VMOVUPS Z13, 64(R8)(BX*2)
-	VMULPD  Z16, Z14, Z14
-	VMOVUPS Z14, (R8)(DI*1)
-	VMULPD  Z16, Z15, Z15
-	VMOVUPS Z15, 64(R8)(DI*1)
-
-stored46:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x08, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x08, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000008, AX
-	JMP    tile37
-
-tileDone37:
-tile38:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone38
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	PREFETCHT0 127(SI)
-	PREFETCHT0 63(SI)
-	PREFETCHT0 127(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*1)
-	PREFETCHT0 127(SI)(BX*2)
-	PREFETCHT0 63(SI)(BX*2)
-	PREFETCHT0 127(SI)(DI*1)
-	PREFETCHT0 63(SI)(DI*1)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	MOVQ       aCol+32(FP), R8
-	MOVQ       b+40(FP), R9
-	MOVQ       bRow+48(FP), R10
-	MOVQ       k+80(FP), R11
-
-depth26:
-	VMOVUPS      (R9), Z8
-	VMOVUPS      64(R9), Z9
-	VBROADCASTSD (SI), Z10
-	VFMADD231PD  Z8, Z10, Z0
-	VFMADD231PD  Z9, Z10, Z1
-	VBROADCASTSD (SI)(BX*1), Z10
-	VFMADD231PD  Z8, Z10, Z2
-	VFMADD231PD  Z9, Z10, Z3
-	VBROADCASTSD (SI)(BX*2), Z10
-	VFMADD231PD  Z8, Z10, Z4
-	VFMADD231PD  Z9, Z10, Z5
-	VBROADCASTSD (SI)(DI*1), Z10
-	VFMADD231PD  Z8, Z10, Z6
-	VFMADD231PD  Z9, Z10, Z7
-	ADDQ         R8, SI
-	ADDQ         R10, R9
-	DECQ         R11
-	JNZ          depth26
-	VBROADCASTSD alpha+88(FP), Z8
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite47
-	VMOVUPS      (SI), Z9
-	VFMADD213PD  Z9, Z8, Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      64(SI), Z0
-	VFMADD213PD  Z0, Z8, Z1
-	VMOVUPS      Z1, 64(SI)
-	VMOVUPS      (SI)(BX*1), Z0
-	VFMADD213PD  Z0, Z8, Z2
-	VMOVUPS      Z2, (SI)(BX*1)
-	VMOVUPS      64(SI)(BX*1), Z0
-	VFMADD213PD  Z0, Z8, Z3
-	VMOVUPS      Z3, 64(SI)(BX*1)
-	VMOVUPS      (SI)(BX*2), Z0
-	VFMADD213PD  Z0, Z8, Z4
-	VMOVUPS      Z4, (SI)(BX*2)
-	VMOVUPS      64(SI)(BX*2), Z0
-	VFMADD213PD  Z0, Z8, Z5
-	VMOVUPS      Z5, 64(SI)(BX*2)
-	VMOVUPS      (SI)(DI*1), Z0
-	VFMADD213PD  Z0, Z8, Z6
-	VMOVUPS      Z6, (SI)(DI*1)
-	VMOVUPS      64(SI)(DI*1), Z0
-	VFMADD213PD  Z0, Z8, Z7
-	VMOVUPS      Z7, 64(SI)(DI*1)
-	JMP          stored47
-
-overwrite47:
-	VMULPD  Z8, Z0, Z0
-	VMOVUPS Z0, (SI)
-	VMULPD  Z8, Z1, Z1
-	VMOVUPS Z1, 64(SI)
-	VMULPD  Z8, Z2, Z2
-	VMOVUPS Z2, (SI)(BX*1)
-	VMULPD  Z8, Z3, Z3
-	VMOVUPS Z3, 64(SI)(BX*1)
-	VMULPD  Z8, Z4, Z4
-	VMOVUPS Z4, (SI)(BX*2)
-	VMULPD  Z8, Z5, Z5
-	VMOVUPS Z5, 64(SI)(BX*2)
-	VMULPD  Z8, Z6, Z6
-	VMOVUPS Z6, (SI)(DI*1)
-	VMULPD  Z8, Z7, Z7
-	VMOVUPS Z7, 64(SI)(DI*1)
-
-stored47:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000004, AX
-	JMP    tile38
-
-tileDone38:
-tile39:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone39
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	PREFETCHT0 127(SI)
-	PREFETCHT0 63(SI)
-	PREFETCHT0 127(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*1)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	MOVQ       aCol+32(FP), DI
-	MOVQ       b+40(FP), R8
-	MOVQ       bRow+48(FP), R9
-	MOVQ       k+80(FP), R10
-
-depth27:
-	VMOVUPS      (R8), Z4
-	VMOVUPS      64(R8), Z5
-	VBROADCASTSD (SI), Z6
-	VFMADD231PD  Z4, Z6, Z0
-	VFMADD231PD  Z5, Z6, Z1
-	VBROADCASTSD (SI)(BX*1), Z6
-	VFMADD231PD  Z4, Z6, Z2
-	VFMADD231PD  Z5, Z6, Z3
-	ADDQ         DI, SI
-	ADDQ         R9, R8
-	DECQ         R10
-	JNZ          depth27
-	VBROADCASTSD alpha+88(FP), Z4
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite48
-	VMOVUPS      (SI), Z5
-	VFMADD213PD  Z5, Z4, Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      64(SI), Z0
-	VFMADD213PD  Z0, Z4, Z1
-	VMOVUPS      Z1, 64(SI)
-	VMOVUPS      (SI)(BX*1), Z0
-	VFMADD213PD  Z0, Z4, Z2
-	VMOVUPS      Z2, (SI)(BX*1)
-	VMOVUPS      64(SI)(BX*1), Z0
-	VFMADD213PD  Z0, Z4, Z3
-	VMOVUPS      Z3, 64(SI)(BX*1)
-	JMP          stored48
-
-overwrite48:
-	VMULPD  Z4, Z0, Z0
-	VMOVUPS Z0, (SI)
-	VMULPD  Z4, Z1, Z1
-	VMOVUPS Z1, 64(SI)
-	VMULPD  Z4, Z2, Z2
-	VMOVUPS Z2, (SI)(BX*1)
-	VMULPD  Z4, Z3, Z3
-	VMOVUPS Z3, 64(SI)(BX*1)
-
-stored48:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000002, AX
-	JMP    tile39
-
-tileDone39:
-tile40:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone40
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, BX
-	PREFETCHT0 127(BX)
-	PREFETCHT0 63(BX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, BX
-	MOVQ       aCol+32(FP), SI
-	MOVQ       b+40(FP), DI
-	MOVQ       bRow+48(FP), R8
-	MOVQ       k+80(FP), R9
-
-depth28:
-	VMOVUPS      (DI), Z2
-	VMOVUPS      64(DI), Z3
-	VBROADCASTSD (BX), Z4
-	VFMADD231PD  Z2, Z4, Z0
-	VFMADD231PD  Z3, Z4, Z1
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
-	JNZ          depth28
-	VBROADCASTSD alpha+88(FP), Z2
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, BX
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite49
-	VMOVUPS      (BX), Z3
-	VFMADD213PD  Z3, Z2, Z0
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      64(BX), Z0
-	VFMADD213PD  Z0, Z2, Z1
-	VMOVUPS      Z1, 64(BX)
-	JMP          stored49
-
-overwrite49:
-	VMULPD  Z2, Z0, Z0
-	VMOVUPS Z0, (BX)
-	VMULPD  Z2, Z1, Z1
-	VMOVUPS Z1, 64(BX)
-
-stored49:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile40
-
-tileDone40:
-	ADDQ $0x00000080, c+0(FP)
-	MOVQ bStrip+56(FP), AX
-	ADDQ AX, b+40(FP)
-	SUBQ $0x00000010, n+72(FP)
-	JMP  wide4
-
-wideDone4:
-narrow4:
-	CMPQ    n+72(FP), $0x00
-	JLE     done4
-	MOVQ    $0x00000008, AX
-	CMPQ    n+72(FP), AX
-	CMOVQLT n+72(FP), AX
-	ADDQ    AX, AX
-	XORQ    CX, CX
-	BTSQ    AX, CX
-	DECQ    CX
-	KMOVW   CX, K1
-	MOVQ    m+64(FP), AX
-	MOVQ    a+16(FP), CX
-	MOVQ    c+0(FP), DX
-
-tile41:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone41
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	PREFETCHT0 63(SI)
-	PREFETCHT0 63(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*2)
-	PREFETCHT0 63(SI)(DI*1)
-	PREFETCHT0 63(R8)
-	PREFETCHT0 63(R8)(BX*1)
-	PREFETCHT0 63(R8)(BX*2)
-	PREFETCHT0 63(R8)(DI*1)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	LEAQ       (SI)(BX*4), R8
-	MOVQ       aCol+32(FP), R9
-	MOVQ       b+40(FP), R10
-	MOVQ       bRow+48(FP), R11
-	MOVQ       k+80(FP), R12
-
-depth29:
-	VMOVUPS.Z    (R10), K1, Z8
-	VBROADCASTSD (SI), Z9
-	VFMADD231PD  Z8, Z9, Z0
-	VBROADCASTSD (SI)(BX*1), Z9
-	VFMADD231PD  Z8, Z9, Z1
-	VBROADCASTSD (SI)(BX*2), Z9
-	VFMADD231PD  Z8, Z9, Z2
-	VBROADCASTSD (SI)(DI*1), Z9
-	VFMADD231PD  Z8, Z9, Z3
-	VBROADCASTSD (R8), Z9
-	VFMADD231PD  Z8, Z9, Z4
-	VBROADCASTSD (R8)(BX*1), Z9
-	VFMADD231PD  Z8, Z9, Z5
-	VBROADCASTSD (R8)(BX*2), Z9
-	VFMADD231PD  Z8, Z9, Z6
-	VBROADCASTSD (R8)(DI*1), Z9
-	VFMADD231PD  Z8, Z9, Z7
-	ADDQ         R9, SI
-	ADDQ         R9, R8
-	ADDQ         R11, R10
-	DECQ         R12
-	JNZ          depth29
-	VBROADCASTSD alpha+88(FP), Z8
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	LEAQ         (SI)(BX*4), R8
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite50
-	VMOVUPS.Z    (SI), K1, Z9
-	VFMADD213PD  Z9, Z8, Z0
-	VMOVUPS      Z0, K1, (SI)
-	VMOVUPS.Z    (SI)(BX*1), K1, Z0
-	VFMADD213PD  Z0, Z8, Z1
-	VMOVUPS      Z1, K1, (SI)(BX*1)
-	VMOVUPS.Z    (SI)(BX*2), K1, Z0
-	VFMADD213PD  Z0, Z8, Z2
-	VMOVUPS      Z2, K1, (SI)(BX*2)
-	VMOVUPS.Z    (SI)(DI*1), K1, Z0
-	VFMADD213PD  Z0, Z8, Z3
-	VMOVUPS      Z3, K1, (SI)(DI*1)
-	VMOVUPS.Z    (R8), K1, Z0
-	VFMADD213PD  Z0, Z8, Z4
-	VMOVUPS      Z4, K1, (R8)
-	VMOVUPS.Z    (R8)(BX*1), K1, Z0
-	VFMADD213PD  Z0, Z8, Z5
-	VMOVUPS      Z5, K1, (R8)(BX*1)
-	VMOVUPS.Z    (R8)(BX*2), K1, Z0
-	VFMADD213PD  Z0, Z8, Z6
-	VMOVUPS      Z6, K1, (R8)(BX*2)
-	VMOVUPS.Z    (R8)(DI*1), K1, Z0
-	VFMADD213PD  Z0, Z8, Z7
-	VMOVUPS      Z7, K1, (R8)(DI*1)
-	JMP          stored50
-
-overwrite50:
-	VMULPD  Z8, Z0, Z0
-	VMOVUPS Z0, K1, (SI)
-	VMULPD  Z8, Z1, Z1
-	VMOVUPS Z1, K1, (SI)(BX*1)
-	VMULPD  Z8, Z2, Z2
-	VMOVUPS Z2, K1, (SI)(BX*2)
-	VMULPD  Z8, Z3, Z3
-	VMOVUPS Z3, K1, (SI)(DI*1)
-	VMULPD  Z8, Z4, Z4
-	VMOVUPS Z4, K1, (R8)
-	VMULPD  Z8, Z5, Z5
-	VMOVUPS Z5, K1, (R8)(BX*1)
-	VMULPD  Z8, Z6, Z6
-	VMOVUPS Z6, K1, (R8)(BX*2)
-	VMULPD  Z8, Z7, Z7
-	VMOVUPS Z7, K1, (R8)(DI*1)
-
-stored50:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x08, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x08, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000008, AX
-	JMP    tile41
-
-tileDone41:
-tile42:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone42
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	LEAQ       (BX)(BX*2), DI
-	PREFETCHT0 63(SI)
-	PREFETCHT0 63(SI)(BX*1)
-	PREFETCHT0 63(SI)(BX*2)
-	PREFETCHT0 63(SI)(DI*1)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	LEAQ       (BX)(BX*2), DI
-	MOVQ       aCol+32(FP), R8
-	MOVQ       b+40(FP), R9
-	MOVQ       bRow+48(FP), R10
-	MOVQ       k+80(FP), R11
-
-depth30:
-	VMOVUPS.Z    (R9), K1, Z4
-	VBROADCASTSD (SI), Z5
-	VFMADD231PD  Z4, Z5, Z0
-	VBROADCASTSD (SI)(BX*1), Z5
-	VFMADD231PD  Z4, Z5, Z1
-	VBROADCASTSD (SI)(BX*2), Z5
-	VFMADD231PD  Z4, Z5, Z2
-	VBROADCASTSD (SI)(DI*1), Z5
-	VFMADD231PD  Z4, Z5, Z3
-	ADDQ         R8, SI
-	ADDQ         R10, R9
-	DECQ         R11
-	JNZ          depth30
-	VBROADCASTSD alpha+88(FP), Z4
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	LEAQ         (BX)(BX*2), DI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite51
-	VMOVUPS.Z    (SI), K1, Z5
-	VFMADD213PD  Z5, Z4, Z0
-	VMOVUPS      Z0, K1, (SI)
-	VMOVUPS.Z    (SI)(BX*1), K1, Z0
-	VFMADD213PD  Z0, Z4, Z1
-	VMOVUPS      Z1, K1, (SI)(BX*1)
-	VMOVUPS.Z    (SI)(BX*2), K1, Z0
-	VFMADD213PD  Z0, Z4, Z2
-	VMOVUPS      Z2, K1, (SI)(BX*2)
-	VMOVUPS.Z    (SI)(DI*1), K1, Z0
-	VFMADD213PD  Z0, Z4, Z3
-	VMOVUPS      Z3, K1, (SI)(DI*1)
-	JMP          stored51
-
-overwrite51:
-	VMULPD  Z4, Z0, Z0
-	VMOVUPS Z0, K1, (SI)
-	VMULPD  Z4, Z1, Z1
-	VMOVUPS Z1, K1, (SI)(BX*1)
-	VMULPD  Z4, Z2, Z2
-	VMOVUPS Z2, K1, (SI)(BX*2)
-	VMULPD  Z4, Z3, Z3
-	VMOVUPS Z3, K1, (SI)(DI*1)
-
-stored51:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x04, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000004, AX
-	JMP    tile42
-
-tileDone42:
-tile43:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone43
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, SI
-	PREFETCHT0 63(SI)
-	PREFETCHT0 63(SI)(BX*1)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, SI
-	MOVQ       aCol+32(FP), DI
-	MOVQ       b+40(FP), R8
-	MOVQ       bRow+48(FP), R9
-	MOVQ       k+80(FP), R10
-
-depth31:
-	VMOVUPS.Z    (R8), K1, Z2
-	VBROADCASTSD (SI), Z3
-	VFMADD231PD  Z2, Z3, Z0
-	VBROADCASTSD (SI)(BX*1), Z3
-	VFMADD231PD  Z2, Z3, Z1
-	ADDQ         DI, SI
-	ADDQ         R9, R8
-	DECQ         R10
-	JNZ          depth31
-	VBROADCASTSD alpha+88(FP), Z2
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, SI
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite52
-	VMOVUPS.Z    (SI), K1, Z3
-	VFMADD213PD  Z3, Z2, Z0
-	VMOVUPS      Z0, K1, (SI)
-	VMOVUPS.Z    (SI)(BX*1), K1, Z0
-	VFMADD213PD  Z0, Z2, Z1
-	VMOVUPS      Z1, K1, (SI)(BX*1)
-	JMP          stored52
-
-overwrite52:
-	VMULPD  Z2, Z0, Z0
-	VMOVUPS Z0, K1, (SI)
-	VMULPD  Z2, Z1, Z1
-	VMOVUPS Z1, K1, (SI)(BX*1)
-
-stored52:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000002, AX
-	JMP    tile43
-
-tileDone43:
-tile44:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone44
-	MOVQ       cRow+8(FP), BX
-	MOVQ       DX, BX
-	PREFETCHT0 63(BX)
-	VXORPS     Z0, Z0, Z0
-	MOVQ       aRow+24(FP), BX
-	MOVQ       CX, BX
-	MOVQ       aCol+32(FP), SI
-	MOVQ       b+40(FP), DI
-	MOVQ       bRow+48(FP), R8
-	MOVQ       k+80(FP), R9
-
-depth32:
-	VMOVUPS.Z    (DI), K1, Z1
-	VBROADCASTSD (BX), Z2
-	VFMADD231PD  Z1, Z2, Z0
-	ADDQ         SI, BX
-	ADDQ         R8, DI
-	DECQ         R9
-	JNZ          depth32
-	VBROADCASTSD alpha+88(FP), Z1
-	MOVQ         cRow+8(FP), BX
-	MOVQ         DX, BX
-	CMPB         add+96(FP), $0x00
-	JEQ          overwrite53
-	VMOVUPS.Z    (BX), K1, Z2
-	VFMADD213PD  Z2, Z1, Z0
-	VMOVUPS      Z0, K1, (BX)
-	JMP          stored53
-
-overwrite53:
-	VMULPD  Z1, Z0, Z0
-	VMOVUPS Z0, K1, (BX)
-
-stored53:
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile44
-
-tileDone44:
-	ADDQ $0x00000040, c+0(FP)
-	ADDQ $0x40, b+40(FP)
-	SUBQ $0x08, n+72(FP)
-	JMP  narrow4
-
-done4:
-	VZEROUPPER
-	RET
-
-// func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dots64AVX512(SB), NOSPLIT, $16-81
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000008, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-
-columns7:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone7
-	MOVQ m+48(FP), AX
-	MOVQ a+16(FP), CX
-	MOVQ c+0(FP), DX
-
-tile45:
-	CMPQ   AX, $0x00000003
-	JLT    tileDone45
-	MOVQ   DX, BX
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	MOVQ   aRow+24(FP), SI
-	MOVQ   CX, DI
-	MOVQ   (SP), R8
-	MOVQ   b+32(FP), R9
-	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-
-vector16:
-	CMPQ        R11, $0x00000008
-	JLT         vectorDone16
-	VMOVUPS     (DI), Z12
-	VMOVUPS     (DI)(SI*1), Z13
-	VMOVUPS     (DI)(SI*2), Z14
-	VMOVUPS     (R9), Z15
-	VFMADD231PD Z15, Z12, Z0
-	VFMADD231PD Z15, Z13, Z4
-	VFMADD231PD Z15, Z14, Z8
-	VMOVUPS     (R9)(R8*1), Z15
-	VFMADD231PD Z15, Z12, Z1
-	VFMADD231PD Z15, Z13, Z5
-	VFMADD231PD Z15, Z14, Z9
-	VMOVUPS     (R9)(R8*2), Z15
-	VFMADD231PD Z15, Z12, Z2
-	VFMADD231PD Z15, Z13, Z6
-	VFMADD231PD Z15, Z14, Z10
-	VMOVUPS     (R9)(R10*1), Z15
-	VFMADD231PD Z15, Z12, Z3
-	VFMADD231PD Z15, Z13, Z7
-	VFMADD231PD Z15, Z14, Z11
-	ADDQ        $0x40, DI
-	ADDQ        $0x40, R9
-	SUBQ        $0x00000008, R11
-	JMP         vector16
-
-vectorDone16:
-	CMPQ        R11, $0x00
-	JEQ         noTail16
-	ADDQ        R11, R11
-	XORQ        R12, R12
-	BTSQ        R11, R12
-	DECQ        R12
-	KMOVW       R12, K1
-	VMOVUPS.Z   (DI), K1, Z12
-	VMOVUPS.Z   (R9), K1, Z13
-	VFMADD231PD Z13, Z12, Z0
-	VMOVUPS.Z   (R9)(R8*1), K1, Z13
-	VFMADD231PD Z13, Z12, Z1
-	VMOVUPS.Z   (R9)(R8*2), K1, Z13
-	VFMADD231PD Z13, Z12, Z2
-	VMOVUPS.Z   (R9)(R10*1), K1, Z13
-	VFMADD231PD Z13, Z12, Z3
-	VMOVUPS.Z   (DI)(SI*1), K1, Z12
-	VMOVUPS.Z   (R9), K1, Z13
-	VFMADD231PD Z13, Z12, Z4
-	VMOVUPS.Z   (R9)(R8*1), K1, Z13
-	VFMADD231PD Z13, Z12, Z5
-	VMOVUPS.Z   (R9)(R8*2), K1, Z13
-	VFMADD231PD Z13, Z12, Z6
-	VMOVUPS.Z   (R9)(R10*1), K1, Z13
-	VFMADD231PD Z13, Z12, Z7
-	VMOVUPS.Z   (DI)(SI*2), K1, Z12
-	VMOVUPS.Z   (R9), K1, Z13
-	VFMADD231PD Z13, Z12, Z8
-	VMOVUPS.Z   (R9)(R8*1), K1, Z13
-	VFMADD231PD Z13, Z12, Z9
-	VMOVUPS.Z   (R9)(R8*2), K1, Z13
-	VFMADD231PD Z13, Z12, Z10
-	VMOVUPS.Z   (R9)(R10*1), K1, Z13
-	VFMADD231PD Z13, Z12, Z11
-	ADDQ        $0x40, DI
-	ADDQ        $0x40, R9
-
-noTail16:
-	VEXTRACTF64X4 $0x01, Z0, Y12
-	VADDPD        Y12, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y12
-	VADDPD        Y12, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y12
-	VADDPD        Y12, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y12
-	VADDPD        Y12, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	VPSRLDQ       $0x08, X1, X0
-	VEXTRACTF128  $0x01, Y2, X3
-	VADDPD        X2, X3, X3
-	VPSRLDQ       $0x08, X3, X2
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X12
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite54
-	VFMADD213SD   (DI), X12, X1
-	VFMADD213SD   (DI)(SI*1), X12, X0
-	VFMADD213SD   (DI)(SI*2), X12, X3
-	VFMADD213SD   (DI)(R8*1), X12, X2
-	JMP           stored54
-
-overwrite54:
-	VMULSD X12, X1, X1
-	VMULSD X12, X0, X0
-	VMULSD X12, X3, X3
-	VMULSD X12, X2, X2
-
-stored54:
-	VMOVSD        X1, (DI)
-	VMOVSD        X0, (DI)(SI*1)
-	VMOVSD        X3, (DI)(SI*2)
-	VMOVSD        X2, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPD        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPD        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPD        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPD        Y0, Y7, Y7
-	VHADDPD       Y5, Y4, Y4
-	VHADDPD       Y7, Y6, Y6
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPD        X4, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y6, X2
-	VADDPD        X6, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X4
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite55
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored55
-
-overwrite55:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored55:
-	VMOVSD        X0, (DI)
-	VMOVSD        X1, (DI)(SI*1)
-	VMOVSD        X2, (DI)(SI*2)
-	VMOVSD        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPD        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPD        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPD        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPD        Y0, Y11, Y11
-	VHADDPD       Y9, Y8, Y8
-	VHADDPD       Y11, Y10, Y10
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPD        X8, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y10, X2
-	VADDPD        X10, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X4
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite56
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored56
-
-overwrite56:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored56:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
-	ADDQ   cRow+8(FP), BX
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x03, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x03, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000003, AX
-	JMP    tile45
-
-tileDone45:
-tile46:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone46
-	MOVQ   DX, BX
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   aRow+24(FP), SI
-	MOVQ   CX, DI
-	MOVQ   (SP), R8
-	MOVQ   b+32(FP), R9
-	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-
-vector17:
-	CMPQ        R11, $0x00000008
-	JLT         vectorDone17
-	VMOVUPS     (DI), Z8
-	VMOVUPS     (DI)(SI*1), Z9
-	VMOVUPS     (R9), Z10
-	VFMADD231PD Z10, Z8, Z0
-	VFMADD231PD Z10, Z9, Z4
-	VMOVUPS     (R9)(R8*1), Z10
-	VFMADD231PD Z10, Z8, Z1
-	VFMADD231PD Z10, Z9, Z5
-	VMOVUPS     (R9)(R8*2), Z10
-	VFMADD231PD Z10, Z8, Z2
-	VFMADD231PD Z10, Z9, Z6
-	VMOVUPS     (R9)(R10*1), Z10
-	VFMADD231PD Z10, Z8, Z3
-	VFMADD231PD Z10, Z9, Z7
-	ADDQ        $0x40, DI
-	ADDQ        $0x40, R9
-	SUBQ        $0x00000008, R11
-	JMP         vector17
-
-vectorDone17:
-	CMPQ        R11, $0x00
-	JEQ         noTail17
-	ADDQ        R11, R11
-	XORQ        R12, R12
-	BTSQ        R11, R12
-	DECQ        R12
-	KMOVW       R12, K1
-	VMOVUPS.Z   (DI), K1, Z8
-	VMOVUPS.Z   (R9), K1, Z9
-	VFMADD231PD Z9, Z8, Z0
-	VMOVUPS.Z   (R9)(R8*1), K1, Z9
-	VFMADD231PD Z9, Z8, Z1
-	VMOVUPS.Z   (R9)(R8*2), K1, Z9
-	VFMADD231PD Z9, Z8, Z2
-	VMOVUPS.Z   (R9)(R10*1), K1, Z9
-	VFMADD231PD Z9, Z8, Z3
-	VMOVUPS.Z   (DI)(SI*1), K1, Z8
-	VMOVUPS.Z   (R9), K1, Z9
-	VFMADD231PD Z9, Z8, Z4
-	VMOVUPS.Z   (R9)(R8*1), K1, Z9
-	VFMADD231PD Z9, Z8, Z5
-	VMOVUPS.Z   (R9)(R8*2), K1, Z9
-	VFMADD231PD Z9, Z8, Z6
-	VMOVUPS.Z   (R9)(R10*1), K1, Z9
-	VFMADD231PD Z9, Z8, Z7
-	ADDQ        $0x40, DI
-	ADDQ        $0x40, R9
-
-noTail17:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPD        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPD        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPD        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPD        Y8, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	VPSRLDQ       $0x08, X1, X0
-	VEXTRACTF128  $0x01, Y2, X3
-	VADDPD        X2, X3, X3
-	VPSRLDQ       $0x08, X3, X2
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X8
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite57
-	VFMADD213SD   (DI), X8, X1
-	VFMADD213SD   (DI)(SI*1), X8, X0
-	VFMADD213SD   (DI)(SI*2), X8, X3
-	VFMADD213SD   (DI)(R8*1), X8, X2
-	JMP           stored57
-
-overwrite57:
-	VMULSD X8, X1, X1
-	VMULSD X8, X0, X0
-	VMULSD X8, X3, X3
-	VMULSD X8, X2, X2
-
-stored57:
-	VMOVSD        X1, (DI)
-	VMOVSD        X0, (DI)(SI*1)
-	VMOVSD        X3, (DI)(SI*2)
-	VMOVSD        X2, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPD        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPD        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPD        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPD        Y0, Y7, Y7
-	VHADDPD       Y5, Y4, Y4
-	VHADDPD       Y7, Y6, Y6
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPD        X4, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y6, X2
-	VADDPD        X6, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X4
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite58
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored58
-
-overwrite58:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored58:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
-	ADDQ   cRow+8(FP), BX
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x02, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000002, AX
-	JMP    tile46
-
-tileDone46:
-tile47:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone47
-	MOVQ   DX, BX
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   aRow+24(FP), SI
-	MOVQ   CX, SI
-	MOVQ   (SP), DI
-	MOVQ   b+32(FP), R8
-	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-
-vector18:
-	CMPQ        R10, $0x00000008
-	JLT         vectorDone18
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (R8), Z5
-	VFMADD231PD Z5, Z4, Z0
-	VMOVUPS     (R8)(DI*1), Z5
-	VFMADD231PD Z5, Z4, Z1
-	VMOVUPS     (R8)(DI*2), Z5
-	VFMADD231PD Z5, Z4, Z2
-	VMOVUPS     (R8)(R9*1), Z5
-	VFMADD231PD Z5, Z4, Z3
-	ADDQ        $0x40, SI
-	ADDQ        $0x40, R8
-	SUBQ        $0x00000008, R10
-	JMP         vector18
-
-vectorDone18:
-	CMPQ        R10, $0x00
-	JEQ         noTail18
-	ADDQ        R10, R10
-	XORQ        R11, R11
-	BTSQ        R10, R11
-	DECQ        R11
-	KMOVW       R11, K1
-	VMOVUPS.Z   (SI), K1, Z4
-	VMOVUPS.Z   (R8), K1, Z5
-	VFMADD231PD Z5, Z4, Z0
-	VMOVUPS.Z   (R8)(DI*1), K1, Z5
-	VFMADD231PD Z5, Z4, Z1
-	VMOVUPS.Z   (R8)(DI*2), K1, Z5
-	VFMADD231PD Z5, Z4, Z2
-	VMOVUPS.Z   (R8)(R9*1), K1, Z5
-	VFMADD231PD Z5, Z4, Z3
-	ADDQ        $0x40, SI
-	ADDQ        $0x40, R8
-
-noTail18:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPD        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPD        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPD        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPD        Y4, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	VPSRLDQ       $0x08, X1, X0
-	VEXTRACTF128  $0x01, Y2, X3
-	VADDPD        X2, X3, X3
-	VPSRLDQ       $0x08, X3, X2
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X4
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite59
-	VFMADD213SD   (DI), X4, X1
-	VFMADD213SD   (DI)(SI*1), X4, X0
-	VFMADD213SD   (DI)(SI*2), X4, X3
-	VFMADD213SD   (DI)(R8*1), X4, X2
-	JMP           stored59
-
-overwrite59:
-	VMULSD X4, X1, X1
-	VMULSD X4, X0, X0
-	VMULSD X4, X3, X3
-	VMULSD X4, X2, X2
-
-stored59:
-	VMOVSD X1, (DI)
-	VMOVSD X0, (DI)(SI*1)
-	VMOVSD X3, (DI)(SI*2)
-	VMOVSD X2, (DI)(R8*1)
-	ADDQ   cRow+8(FP), BX
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile47
-
-tileDone47:
-	MOVQ bRow+40(FP), AX
-	ADDQ AX, b+32(FP)
-	ADDQ $0x08, c+0(FP)
-	SUBQ $0x00000004, n+56(FP)
-	JMP  columns7
-
-columnsDone7:
-	MOVQ   (SP), AX
-	IMUL3Q $0x03, AX, AX
-	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
-	IMUL3Q $0x03, AX, AX
-	ADDQ   AX, c+0(FP)
-
-columns8:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone8
-	MOVQ m+48(FP), AX
-	MOVQ a+16(FP), CX
-	MOVQ c+0(FP), DX
-
-tile48:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone48
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   CX, BX
-	MOVQ   b+32(FP), SI
-	MOVQ   k+64(FP), DI
-
-parts4:
-	CMPQ        DI, $0x00000020
-	JLT         partsDone4
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (BX), Z5
-	VFMADD231PD Z4, Z5, Z0
-	ADDQ        $0x40, BX
-	ADDQ        $0x40, SI
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (BX), Z5
-	VFMADD231PD Z4, Z5, Z1
-	ADDQ        $0x40, BX
-	ADDQ        $0x40, SI
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (BX), Z5
-	VFMADD231PD Z4, Z5, Z2
-	ADDQ        $0x40, BX
-	ADDQ        $0x40, SI
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (BX), Z5
-	VFMADD231PD Z4, Z5, Z3
-	ADDQ        $0x40, BX
-	ADDQ        $0x40, SI
-	SUBQ        $0x00000020, DI
-	JMP         parts4
-
-partsDone4:
-vector19:
-	CMPQ        DI, $0x00000008
-	JLT         vectorDone19
-	VMOVUPS     (SI), Z4
-	VMOVUPS     (BX), Z5
-	VFMADD231PD Z4, Z5, Z0
-	ADDQ        $0x40, BX
-	ADDQ        $0x40, SI
-	SUBQ        $0x00000008, DI
-	JMP         vector19
-
-vectorDone19:
-	CMPQ        DI, $0x00
-	JEQ         noTail19
-	ADDQ        DI, DI
-	XORQ        R8, R8
-	BTSQ        DI, R8
-	DECQ        R8
-	KMOVW       R8, K1
-	VMOVUPS.Z   (SI), K1, Z4
-	VMOVUPS.Z   (BX), K1, Z5
-	VFMADD231PD Z4, Z5, Z0
-	ADDQ        $0x40, BX
-	ADDQ        $0x40, SI
-
-noTail19:
-	VADDPD        Z1, Z0, Z0
-	VADDPD        Z3, Z2, Z2
-	VADDPD        Z2, Z0, Z0
-	VEXTRACTF64X4 $0x01, Z0, Y1
-	VADDPD        Y1, Y0, Y0
-	VHADDPD       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	MOVQ          DX, BX
-	VMOVSD        alpha+72(FP), X0
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite60
-	VFMADD213SD   (BX), X0, X1
-	JMP           stored60
-
-overwrite60:
-	VMULSD X0, X1, X1
-
-stored60:
-	VMOVSD X1, (BX)
-	MOVQ   aRow+24(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, CX
-	MOVQ   cRow+8(FP), BX
-	IMUL3Q $0x01, BX, BX
-	ADDQ   BX, DX
-	SUBQ   $0x00000001, AX
-	JMP    tile48
-
-tileDone48:
-	MOVQ bRow+40(FP), AX
-	ADDQ AX, b+32(FP)
-	ADDQ $0x08, c+0(FP)
-	SUBQ $0x00000001, n+56(FP)
-	JMP  columns8
-
-columnsDone8:
-	VZEROUPPER
-	RET
-
-// func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
-// Requires: AVX, AVX512F
-TEXT ·copy64AVX512(SB), NOSPLIT, $0-48
-	MOVQ dstRow+8(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, dstRow+8(FP)
-	MOVQ srcRow+24(FP), AX
-	SHLQ $0x03, AX
-	MOVQ AX, srcRow+24(FP)
-	MOVQ dst+0(FP), AX
-	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
-
-row4:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
-
-vector20:
-	CMPQ    DI, $0x00000008
-	JLT     vectorDone20
-	VMOVUPS (SI), Z0
-	VMOVUPS Z0, (BX)
-	ADDQ    $0x40, SI
-	ADDQ    $0x40, BX
-	SUBQ    $0x00000008, DI
-	JMP     vector20
-
-vectorDone20:
-	CMPQ      DI, $0x00
-	JEQ       noTail20
-	ADDQ      DI, DI
-	XORQ      R8, R8
-	BTSQ      DI, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS   Z0, K1, (BX)
-	ADDQ      $0x40, SI
-	ADDQ      $0x40, BX
-
-noTail20:
-	ADDQ srcRow+24(FP), CX
-	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row4
-	VZEROUPPER
-	RET
-
-// func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
-// Requires: AVX, MMX+
-TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
-	MOVQ dstRow+8(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, dstRow+8(FP)
-	MOVQ srcRow+24(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, srcRow+24(FP)
-	MOVQ dstRow+8(FP), AX
-	MOVQ srcRow+24(FP), CX
-
-band1:
-	CMPQ   rows+32(FP), $0x00000008
-	JLT    bandDone1
-	MOVQ   dst+0(FP), DX
-	LEAQ   (AX)(AX*2), BX
-	MOVQ   src+16(FP), SI
-	LEAQ   (CX)(CX*2), DI
-	LEAQ   (SI)(CX*4), R8
-	MOVQ   SI, R9
-	MOVQ   CX, R10
-	IMUL3Q $0x10, R10, R10
-	ADDQ   R10, R9
-	MOVQ   R8, R10
-	MOVQ   CX, R11
-	IMUL3Q $0x10, R11, R11
-	ADDQ   R11, R10
-	MOVQ   cols+40(FP), R11
-
-block1:
-	CMPQ        R11, $0x00000008
-	JLT         blockDone1
-	PREFETCHT0  (R9)
-	PREFETCHT0  (R9)(CX*1)
-	PREFETCHT0  (R9)(CX*2)
-	PREFETCHT0  (R9)(DI*1)
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(CX*1)
-	PREFETCHT0  (R10)(CX*2)
-	PREFETCHT0  (R10)(DI*1)
-	ADDQ        $0x20, R9
-	ADDQ        $0x20, R10
-	VMOVUPS     (SI), X0
-	VINSERTF128 $0x01, (R8), Y0, Y0
-	VMOVUPS     (SI)(CX*1), X1
-	VINSERTF128 $0x01, (R8)(CX*1), Y1, Y1
-	VMOVUPS     (SI)(CX*2), X2
-	VINSERTF128 $0x01, (R8)(CX*2), Y2, Y2
-	VMOVUPS     (SI)(DI*1), X3
-	VINSERTF128 $0x01, (R8)(DI*1), Y3, Y3
-	VUNPCKLPS   Y1, Y0, Y4
-	VUNPCKHPS   Y1, Y0, Y5
-	VUNPCKLPS   Y3, Y2, Y6
-	VUNPCKHPS   Y3, Y2, Y7
-	VUNPCKLPD   Y6, Y4, Y8
-	VUNPCKHPD   Y6, Y4, Y4
-	VUNPCKLPD   Y7, Y5, Y6
-	VUNPCKHPD   Y7, Y5, Y5
-	VMOVUPS     Y8, (DX)
-	VMOVUPS     Y4, (DX)(AX*1)
-	VMOVUPS     Y6, (DX)(AX*2)
-	VMOVUPS     Y5, (DX)(BX*1)
-	ADDQ        $0x10, SI
-	ADDQ        $0x10, R8
-	LEAQ        (DX)(AX*4), DX
-	VMOVUPS     (SI), X9
-	VINSERTF128 $0x01, (R8), Y9, Y9
-	VMOVUPS     (SI)(CX*1), X10
-	VINSERTF128 $0x01, (R8)(CX*1), Y10, Y10
-	VMOVUPS     (SI)(CX*2), X11
-	VINSERTF128 $0x01, (R8)(CX*2), Y11, Y11
-	VMOVUPS     (SI)(DI*1), X12
-	VINSERTF128 $0x01, (R8)(DI*1), Y12, Y12
-	VUNPCKLPS   Y10, Y9, Y4
-	VUNPCKHPS   Y10, Y9, Y5
-	VUNPCKLPS   Y12, Y11, Y6
-	VUNPCKHPS   Y12, Y11, Y7
-	VUNPCKLPD   Y6, Y4, Y8
-	VUNPCKHPD   Y6, Y4, Y4
-	VUNPCKLPD   Y7, Y5, Y6
-	VUNPCKHPD   Y7, Y5, Y5
-	VMOVUPS     Y8, (DX)
-	VMOVUPS     Y4, (DX)(AX*1)
-	VMOVUPS     Y6, (DX)(AX*2)
-	VMOVUPS     Y5, (DX)(BX*1)
-	ADDQ        $0x10, SI
-	ADDQ        $0x10, R8
-	LEAQ        (DX)(AX*4), DX
-	SUBQ        $0x00000008, R11
-	JMP         block1
-
-blockDone1:
-	MOVQ   CX, DX
-	IMUL3Q $0x08, DX, DX
-	ADDQ   DX, src+16(FP)
-	ADDQ   $0x20, dst+0(FP)
-	SUBQ   $0x00000008, rows+32(FP)
-	JMP    band1
-
-bandDone1:
-	VZEROUPPER
-	RET
-
-// func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·productPairs32AVX512(SB), NOSPLIT, $0-93
-	MOVQ cRow+8(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, cRow+8(FP)
-	MOVQ aRow+24(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, aRow+24(FP)
-	MOVQ aCol+32(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, aCol+32(FP)
-	MOVQ bRow+48(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, bRow+48(FP)
-	MOVQ bStrip+56(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, bStrip+56(FP)
-
-wide5:
-	CMPQ n+72(FP), $0x00000020
-	JLT  wideDone5
-	MOVQ m+64(FP), AX
-	MOVQ a+16(FP), CX
-	MOVQ c+0(FP), DX
-
-tile49:
 	CMPQ       AX, $0x0000000c
-	JLT        tileDone49
+	JLT        tileDone36
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -5797,8 +5724,54 @@ tile49:
 	MOVQ       b+40(FP), R11
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps28
 
-depth33:
+run28:
+	MOVQ       ahead+96(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked55
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched28
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched28
+
+walked55:
+	CMPQ       80(R14), $0x00
+	JEQ        walked56
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched28
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched28
+
+walked56:
+fetched28:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps28:
+depth28:
 	VMOVUPS                                     (R11), Z24
 	VMOVUPS                                     64(R11), Z25
 	VBROADCASTSS                                (SI), Z26
@@ -5842,7 +5815,9 @@ depth33:
 	ADDQ                                        R10, R9
 	ADDQ                                        R12, R11
 	DECQ                                        R13
-	JNZ                                         depth33
+	JNZ                                         depth28
+	ADDQ                                        (SP), R13
+	JNZ                                         run28
 	VBROADCASTSS                                alpha+88(FP), Z24
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
@@ -5850,7 +5825,7 @@ depth33:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite61
+	JEQ                                         overwrite43
 	VMOVUPS                                     (SI), Z25
 	VFMADD213PS                                 Z25, Z24, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -5923,9 +5898,9 @@ depth33:
 	VMOVUPS                                     64(R9)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z24, Z23
 	VMOVUPS                                     Z23, 64(R9)(DI*1)
-	JMP                                         stored61
+	JMP                                         stored43
 
-overwrite61:
+overwrite43:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -5975,7 +5950,7 @@ overwrite61:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, 64(R9)(DI*1)
 
-stored61:
+stored43:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -5983,12 +5958,12 @@ stored61:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile49
+	JMP    tile36
 
-tileDone49:
-tile50:
+tileDone36:
+tile37:
 	CMPQ       AX, $0x00000008
-	JLT        tileDone50
+	JLT        tileDone37
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6033,8 +6008,54 @@ tile50:
 	MOVQ       b+40(FP), R10
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps29
 
-depth34:
+run29:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked57
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched29
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched29
+
+walked57:
+	CMPQ       80(R13), $0x00
+	JEQ        walked58
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched29
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched29
+
+walked58:
+fetched29:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps29:
+depth29:
 	VMOVUPS                                     (R10), Z16
 	VMOVUPS                                     64(R10), Z17
 	VBROADCASTSS                                (SI), Z18
@@ -6065,14 +6086,16 @@ depth34:
 	ADDQ                                        R9, R8
 	ADDQ                                        R11, R10
 	DECQ                                        R12
-	JNZ                                         depth34
+	JNZ                                         depth29
+	ADDQ                                        (SP), R12
+	JNZ                                         run29
 	VBROADCASTSS                                alpha+88(FP), Z16
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite62
+	JEQ                                         overwrite44
 	VMOVUPS                                     (SI), Z17
 	VFMADD213PS                                 Z17, Z16, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6121,9 +6144,9 @@ depth34:
 	VMOVUPS                                     64(R8)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z16, Z15
 	VMOVUPS                                     Z15, 64(R8)(DI*1)
-	JMP                                         stored62
+	JMP                                         stored44
 
-overwrite62:
+overwrite44:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -6157,7 +6180,7 @@ overwrite62:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, 64(R8)(DI*1)
 
-stored62:
+stored44:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -6165,12 +6188,12 @@ stored62:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile50
+	JMP    tile37
 
-tileDone50:
-tile51:
+tileDone37:
+tile38:
 	CMPQ       AX, $0x00000004
-	JLT        tileDone51
+	JLT        tileDone38
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6197,8 +6220,54 @@ tile51:
 	MOVQ       b+40(FP), R9
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps30
 
-depth35:
+run30:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked59
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched30
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched30
+
+walked59:
+	CMPQ       80(R12), $0x00
+	JEQ        walked60
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched30
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched30
+
+walked60:
+fetched30:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps30:
+depth30:
 	VMOVUPS                                     (R9), Z8
 	VMOVUPS                                     64(R9), Z9
 	VBROADCASTSS                                (SI), Z10
@@ -6216,13 +6285,15 @@ depth35:
 	ADDQ                                        R8, SI
 	ADDQ                                        R10, R9
 	DECQ                                        R11
-	JNZ                                         depth35
+	JNZ                                         depth30
+	ADDQ                                        (SP), R11
+	JNZ                                         run30
 	VBROADCASTSS                                alpha+88(FP), Z8
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite63
+	JEQ                                         overwrite45
 	VMOVUPS                                     (SI), Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6247,9 +6318,9 @@ depth35:
 	VMOVUPS                                     64(SI)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, 64(SI)(DI*1)
-	JMP                                         stored63
+	JMP                                         stored45
 
-overwrite63:
+overwrite45:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -6267,7 +6338,7 @@ overwrite63:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored63:
+stored45:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -6275,12 +6346,12 @@ stored63:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile51
+	JMP    tile38
 
-tileDone51:
-tile52:
+tileDone38:
+tile39:
 	CMPQ       AX, $0x00000002
-	JLT        tileDone52
+	JLT        tileDone39
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -6297,8 +6368,54 @@ tile52:
 	MOVQ       b+40(FP), R8
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps31
 
-depth36:
+run31:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked61
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched31
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched31
+
+walked61:
+	CMPQ       80(R11), $0x00
+	JEQ        walked62
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched31
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched31
+
+walked62:
+fetched31:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps31:
+depth31:
 	VMOVUPS                                     (R8), Z4
 	VMOVUPS                                     64(R8), Z5
 	VBROADCASTSS                                (SI), Z6
@@ -6310,12 +6427,14 @@ depth36:
 	ADDQ                                        DI, SI
 	ADDQ                                        R9, R8
 	DECQ                                        R10
-	JNZ                                         depth36
+	JNZ                                         depth31
+	ADDQ                                        (SP), R10
+	JNZ                                         run31
 	VBROADCASTSS                                alpha+88(FP), Z4
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite64
+	JEQ                                         overwrite46
 	VMOVUPS                                     (SI), Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6328,9 +6447,9 @@ depth36:
 	VMOVUPS                                     64(SI)(BX*1), Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, 64(SI)(BX*1)
-	JMP                                         stored64
+	JMP                                         stored46
 
-overwrite64:
+overwrite46:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -6340,7 +6459,7 @@ overwrite64:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, 64(SI)(BX*1)
 
-stored64:
+stored46:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -6348,12 +6467,12 @@ stored64:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile52
+	JMP    tile39
 
-tileDone52:
-tile53:
+tileDone39:
+tile40:
 	CMPQ       AX, $0x00000001
-	JLT        tileDone53
+	JLT        tileDone40
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -6366,8 +6485,54 @@ tile53:
 	MOVQ       b+40(FP), DI
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps32
 
-depth37:
+run32:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked63
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched32
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched32
+
+walked63:
+	CMPQ       80(R10), $0x00
+	JEQ        walked64
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched32
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched32
+
+walked64:
+fetched32:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps32:
+depth32:
 	VMOVUPS                                     (DI), Z2
 	VMOVUPS                                     64(DI), Z3
 	VBROADCASTSS                                (BX), Z4
@@ -6376,27 +6541,29 @@ depth37:
 	ADDQ                                        SI, BX
 	ADDQ                                        R8, DI
 	DECQ                                        R9
-	JNZ                                         depth37
+	JNZ                                         depth32
+	ADDQ                                        (SP), R9
+	JNZ                                         run32
 	VBROADCASTSS                                alpha+88(FP), Z2
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite65
+	JEQ                                         overwrite47
 	VMOVUPS                                     (BX), Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, (BX)
 	VMOVUPS                                     64(BX), Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, 64(BX)
-	JMP                                         stored65
+	JMP                                         stored47
 
-overwrite65:
+overwrite47:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored65:
+stored47:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -6404,33 +6571,961 @@ stored65:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile53
+	JMP    tile40
 
-tileDone53:
-	ADDQ $0x00000080, c+0(FP)
+tileDone40:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
+	ADDQ $0x00000080, c+0(FP)
 	SUBQ $0x00000020, n+72(FP)
-	JMP  wide5
+	JMP  wide3
 
-wideDone5:
-narrow5:
-	CMPQ    n+72(FP), $0x00
-	JLE     done5
-	MOVQ    $0x00000010, AX
-	CMPQ    n+72(FP), AX
-	CMOVQLT n+72(FP), AX
-	XORQ    CX, CX
-	BTSQ    AX, CX
-	DECQ    CX
-	KMOVW   CX, K1
-	MOVQ    m+64(FP), AX
-	MOVQ    a+16(FP), CX
-	MOVQ    c+0(FP), DX
+wideDone3:
+	CMPQ  n+72(FP), $0x00
+	JEQ   done3
+	CMPQ  n+72(FP), $0x10
+	JLE   narrow3
+	SUBQ  $0x10, n+72(FP)
+	MOVQ  n+72(FP), AX
+	XORQ  CX, CX
+	BTSQ  AX, CX
+	DECQ  CX
+	KMOVW CX, K1
+	MOVQ  m+64(FP), AX
+	MOVQ  a+16(FP), CX
+	MOVQ  c+0(FP), DX
 
-tile54:
+tile41:
 	CMPQ       AX, $0x0000000c
-	JLT        tileDone54
+	JLT        tileDone41
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 127(R9)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 127(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 127(R9)(BX*2)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 127(R9)(DI*1)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps33
+
+run33:
+	MOVQ       ahead+96(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked65
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched33
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched33
+
+walked65:
+	CMPQ       80(R14), $0x00
+	JEQ        walked66
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched33
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched33
+
+walked66:
+fetched33:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps33:
+depth33:
+	VMOVUPS                                     (R11), Z24
+	VMOVUPS.Z                                   64(R11), K1, Z25
+	VBROADCASTSS                                (SI), Z26
+	LONG $0x402e9262; WORD $0xc052 // VDPBF16PS Z24, Z26, Z0
+	LONG $0x402e9262; WORD $0xc952 // VDPBF16PS Z25, Z26, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z26
+	LONG $0x402e9262; WORD $0xd052 // VDPBF16PS Z24, Z26, Z2
+	LONG $0x402e9262; WORD $0xd952 // VDPBF16PS Z25, Z26, Z3
+	VBROADCASTSS                                (SI)(BX*2), Z26
+	LONG $0x402e9262; WORD $0xe052 // VDPBF16PS Z24, Z26, Z4
+	LONG $0x402e9262; WORD $0xe952 // VDPBF16PS Z25, Z26, Z5
+	VBROADCASTSS                                (SI)(DI*1), Z26
+	LONG $0x402e9262; WORD $0xf052 // VDPBF16PS Z24, Z26, Z6
+	LONG $0x402e9262; WORD $0xf952 // VDPBF16PS Z25, Z26, Z7
+	VBROADCASTSS                                (R8), Z26
+	LONG $0x402e1262; WORD $0xc052 // VDPBF16PS Z24, Z26, Z8
+	LONG $0x402e1262; WORD $0xc952 // VDPBF16PS Z25, Z26, Z9
+	VBROADCASTSS                                (R8)(BX*1), Z26
+	LONG $0x402e1262; WORD $0xd052 // VDPBF16PS Z24, Z26, Z10
+	LONG $0x402e1262; WORD $0xd952 // VDPBF16PS Z25, Z26, Z11
+	VBROADCASTSS                                (R8)(BX*2), Z26
+	LONG $0x402e1262; WORD $0xe052 // VDPBF16PS Z24, Z26, Z12
+	LONG $0x402e1262; WORD $0xe952 // VDPBF16PS Z25, Z26, Z13
+	VBROADCASTSS                                (R8)(DI*1), Z26
+	LONG $0x402e1262; WORD $0xf052 // VDPBF16PS Z24, Z26, Z14
+	LONG $0x402e1262; WORD $0xf952 // VDPBF16PS Z25, Z26, Z15
+	VBROADCASTSS                                (R9), Z26
+	LONG $0x402e8262; WORD $0xc052 // VDPBF16PS Z24, Z26, Z16
+	LONG $0x402e8262; WORD $0xc952 // VDPBF16PS Z25, Z26, Z17
+	VBROADCASTSS                                (R9)(BX*1), Z26
+	LONG $0x402e8262; WORD $0xd052 // VDPBF16PS Z24, Z26, Z18
+	LONG $0x402e8262; WORD $0xd952 // VDPBF16PS Z25, Z26, Z19
+	VBROADCASTSS                                (R9)(BX*2), Z26
+	LONG $0x402e8262; WORD $0xe052 // VDPBF16PS Z24, Z26, Z20
+	LONG $0x402e8262; WORD $0xe952 // VDPBF16PS Z25, Z26, Z21
+	VBROADCASTSS                                (R9)(DI*1), Z26
+	LONG $0x402e8262; WORD $0xf052 // VDPBF16PS Z24, Z26, Z22
+	LONG $0x402e8262; WORD $0xf952 // VDPBF16PS Z25, Z26, Z23
+	ADDQ                                        R10, SI
+	ADDQ                                        R10, R8
+	ADDQ                                        R10, R9
+	ADDQ                                        R12, R11
+	DECQ                                        R13
+	JNZ                                         depth33
+	ADDQ                                        (SP), R13
+	JNZ                                         run33
+	VBROADCASTSS                                alpha+88(FP), Z24
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	LEAQ                                        (SI)(BX*4), R8
+	LEAQ                                        (R8)(BX*4), R9
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite48
+	VMOVUPS                                     (SI), Z25
+	VFMADD213PS                                 Z25, Z24, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS.Z                                   64(SI), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z1
+	VMOVUPS                                     Z1, K1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS.Z                                   64(SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z3
+	VMOVUPS                                     Z3, K1, 64(SI)(BX*1)
+	VMOVUPS                                     (SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z4
+	VMOVUPS                                     Z4, (SI)(BX*2)
+	VMOVUPS.Z                                   64(SI)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z5
+	VMOVUPS                                     Z5, K1, 64(SI)(BX*2)
+	VMOVUPS                                     (SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z6
+	VMOVUPS                                     Z6, (SI)(DI*1)
+	VMOVUPS.Z                                   64(SI)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z7
+	VMOVUPS                                     Z7, K1, 64(SI)(DI*1)
+	VMOVUPS                                     (R8), Z0
+	VFMADD213PS                                 Z0, Z24, Z8
+	VMOVUPS                                     Z8, (R8)
+	VMOVUPS.Z                                   64(R8), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z9
+	VMOVUPS                                     Z9, K1, 64(R8)
+	VMOVUPS                                     (R8)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z10
+	VMOVUPS                                     Z10, (R8)(BX*1)
+	VMOVUPS.Z                                   64(R8)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z11
+	VMOVUPS                                     Z11, K1, 64(R8)(BX*1)
+	VMOVUPS                                     (R8)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z12
+	VMOVUPS                                     Z12, (R8)(BX*2)
+	VMOVUPS.Z                                   64(R8)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z13
+	VMOVUPS                                     Z13, K1, 64(R8)(BX*2)
+	VMOVUPS                                     (R8)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z14
+	VMOVUPS                                     Z14, (R8)(DI*1)
+	VMOVUPS.Z                                   64(R8)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z15
+	VMOVUPS                                     Z15, K1, 64(R8)(DI*1)
+	VMOVUPS                                     (R9), Z0
+	VFMADD213PS                                 Z0, Z24, Z16
+	VMOVUPS                                     Z16, (R9)
+	VMOVUPS.Z                                   64(R9), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z17
+	VMOVUPS                                     Z17, K1, 64(R9)
+	VMOVUPS                                     (R9)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z18
+	VMOVUPS                                     Z18, (R9)(BX*1)
+	VMOVUPS.Z                                   64(R9)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z19
+	VMOVUPS                                     Z19, K1, 64(R9)(BX*1)
+	VMOVUPS                                     (R9)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z24, Z20
+	VMOVUPS                                     Z20, (R9)(BX*2)
+	VMOVUPS.Z                                   64(R9)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z21
+	VMOVUPS                                     Z21, K1, 64(R9)(BX*2)
+	VMOVUPS                                     (R9)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z24, Z22
+	VMOVUPS                                     Z22, (R9)(DI*1)
+	VMOVUPS.Z                                   64(R9)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z24, Z23
+	VMOVUPS                                     Z23, K1, 64(R9)(DI*1)
+	JMP                                         stored48
+
+overwrite48:
+	VMULPS  Z24, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z24, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z24, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z24, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPS  Z24, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z24, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPS  Z24, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z24, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+	VMULPS  Z24, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z24, Z9, Z9
+	VMOVUPS Z9, K1, 64(R8)
+	VMULPS  Z24, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z24, Z11, Z11
+	VMOVUPS Z11, K1, 64(R8)(BX*1)
+	VMULPS  Z24, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z24, Z13, Z13
+	VMOVUPS Z13, K1, 64(R8)(BX*2)
+	VMULPS  Z24, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z24, Z15, Z15
+	VMOVUPS Z15, K1, 64(R8)(DI*1)
+	VMULPS  Z24, Z16, Z16
+	VMOVUPS Z16, (R9)
+	VMULPS  Z24, Z17, Z17
+	VMOVUPS Z17, K1, 64(R9)
+	VMULPS  Z24, Z18, Z18
+	VMOVUPS Z18, (R9)(BX*1)
+	VMULPS  Z24, Z19, Z19
+	VMOVUPS Z19, K1, 64(R9)(BX*1)
+	VMULPS  Z24, Z20, Z20
+	VMOVUPS Z20, (R9)(BX*2)
+	VMULPS  Z24, Z21, Z21
+	VMOVUPS Z21, K1, 64(R9)(BX*2)
+	VMULPS  Z24, Z22, Z22
+	VMOVUPS Z22, (R9)(DI*1)
+	VMULPS  Z24, Z23, Z23
+	VMOVUPS Z23, K1, 64(R9)(DI*1)
+
+stored48:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile41
+
+tileDone41:
+tile42:
+	CMPQ       AX, $0x00000008
+	JLT        tileDone42
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps34
+
+run34:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked67
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched34
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched34
+
+walked67:
+	CMPQ       80(R13), $0x00
+	JEQ        walked68
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched34
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched34
+
+walked68:
+fetched34:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps34:
+depth34:
+	VMOVUPS                                     (R10), Z16
+	VMOVUPS.Z                                   64(R10), K1, Z17
+	VBROADCASTSS                                (SI), Z18
+	LONG $0x406eb262; WORD $0xc052 // VDPBF16PS Z16, Z18, Z0
+	LONG $0x406eb262; WORD $0xc952 // VDPBF16PS Z17, Z18, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z18
+	LONG $0x406eb262; WORD $0xd052 // VDPBF16PS Z16, Z18, Z2
+	LONG $0x406eb262; WORD $0xd952 // VDPBF16PS Z17, Z18, Z3
+	VBROADCASTSS                                (SI)(BX*2), Z18
+	LONG $0x406eb262; WORD $0xe052 // VDPBF16PS Z16, Z18, Z4
+	LONG $0x406eb262; WORD $0xe952 // VDPBF16PS Z17, Z18, Z5
+	VBROADCASTSS                                (SI)(DI*1), Z18
+	LONG $0x406eb262; WORD $0xf052 // VDPBF16PS Z16, Z18, Z6
+	LONG $0x406eb262; WORD $0xf952 // VDPBF16PS Z17, Z18, Z7
+	VBROADCASTSS                                (R8), Z18
+	LONG $0x406e3262; WORD $0xc052 // VDPBF16PS Z16, Z18, Z8
+	LONG $0x406e3262; WORD $0xc952 // VDPBF16PS Z17, Z18, Z9
+	VBROADCASTSS                                (R8)(BX*1), Z18
+	LONG $0x406e3262; WORD $0xd052 // VDPBF16PS Z16, Z18, Z10
+	LONG $0x406e3262; WORD $0xd952 // VDPBF16PS Z17, Z18, Z11
+	VBROADCASTSS                                (R8)(BX*2), Z18
+	LONG $0x406e3262; WORD $0xe052 // VDPBF16PS Z16, Z18, Z12
+	LONG $0x406e3262; WORD $0xe952 // VDPBF16PS Z17, Z18, Z13
+	VBROADCASTSS                                (R8)(DI*1), Z18
+	LONG $0x406e3262; WORD $0xf052 // VDPBF16PS Z16, Z18, Z14
+	LONG $0x406e3262; WORD $0xf952 // VDPBF16PS Z17, Z18, Z15
+	ADDQ                                        R9, SI
+	ADDQ                                        R9, R8
+	ADDQ                                        R11, R10
+	DECQ                                        R12
+	JNZ                                         depth34
+	ADDQ                                        (SP), R12
+	JNZ                                         run34
+	VBROADCASTSS                                alpha+88(FP), Z16
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	LEAQ                                        (SI)(BX*4), R8
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite49
+	VMOVUPS                                     (SI), Z17
+	VFMADD213PS                                 Z17, Z16, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS.Z                                   64(SI), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z1
+	VMOVUPS                                     Z1, K1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS.Z                                   64(SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z3
+	VMOVUPS                                     Z3, K1, 64(SI)(BX*1)
+	VMOVUPS                                     (SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z16, Z4
+	VMOVUPS                                     Z4, (SI)(BX*2)
+	VMOVUPS.Z                                   64(SI)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z5
+	VMOVUPS                                     Z5, K1, 64(SI)(BX*2)
+	VMOVUPS                                     (SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z6
+	VMOVUPS                                     Z6, (SI)(DI*1)
+	VMOVUPS.Z                                   64(SI)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z7
+	VMOVUPS                                     Z7, K1, 64(SI)(DI*1)
+	VMOVUPS                                     (R8), Z0
+	VFMADD213PS                                 Z0, Z16, Z8
+	VMOVUPS                                     Z8, (R8)
+	VMOVUPS.Z                                   64(R8), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z9
+	VMOVUPS                                     Z9, K1, 64(R8)
+	VMOVUPS                                     (R8)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z10
+	VMOVUPS                                     Z10, (R8)(BX*1)
+	VMOVUPS.Z                                   64(R8)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z11
+	VMOVUPS                                     Z11, K1, 64(R8)(BX*1)
+	VMOVUPS                                     (R8)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z16, Z12
+	VMOVUPS                                     Z12, (R8)(BX*2)
+	VMOVUPS.Z                                   64(R8)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z13
+	VMOVUPS                                     Z13, K1, 64(R8)(BX*2)
+	VMOVUPS                                     (R8)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z16, Z14
+	VMOVUPS                                     Z14, (R8)(DI*1)
+	VMOVUPS.Z                                   64(R8)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z16, Z15
+	VMOVUPS                                     Z15, K1, 64(R8)(DI*1)
+	JMP                                         stored49
+
+overwrite49:
+	VMULPS  Z16, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z16, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z16, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z16, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPS  Z16, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z16, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPS  Z16, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z16, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+	VMULPS  Z16, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPS  Z16, Z9, Z9
+	VMOVUPS Z9, K1, 64(R8)
+	VMULPS  Z16, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPS  Z16, Z11, Z11
+	VMOVUPS Z11, K1, 64(R8)(BX*1)
+	VMULPS  Z16, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPS  Z16, Z13, Z13
+	VMOVUPS Z13, K1, 64(R8)(BX*2)
+	VMULPS  Z16, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPS  Z16, Z15, Z15
+	VMOVUPS Z15, K1, 64(R8)(DI*1)
+
+stored49:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x08, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000008, AX
+	JMP    tile42
+
+tileDone42:
+tile43:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone43
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps35
+
+run35:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked69
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched35
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched35
+
+walked69:
+	CMPQ       80(R12), $0x00
+	JEQ        walked70
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched35
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched35
+
+walked70:
+fetched35:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps35:
+depth35:
+	VMOVUPS                                     (R9), Z8
+	VMOVUPS.Z                                   64(R9), K1, Z9
+	VBROADCASTSS                                (SI), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS Z9, Z10, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS Z9, Z10, Z3
+	VBROADCASTSS                                (SI)(BX*2), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS Z9, Z10, Z5
+	VBROADCASTSS                                (SI)(DI*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS Z9, Z10, Z7
+	ADDQ                                        R8, SI
+	ADDQ                                        R10, R9
+	DECQ                                        R11
+	JNZ                                         depth35
+	ADDQ                                        (SP), R11
+	JNZ                                         run35
+	VBROADCASTSS                                alpha+88(FP), Z8
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	LEAQ                                        (BX)(BX*2), DI
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite50
+	VMOVUPS                                     (SI), Z9
+	VFMADD213PS                                 Z9, Z8, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS.Z                                   64(SI), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z1
+	VMOVUPS                                     Z1, K1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z8, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS.Z                                   64(SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z3
+	VMOVUPS                                     Z3, K1, 64(SI)(BX*1)
+	VMOVUPS                                     (SI)(BX*2), Z0
+	VFMADD213PS                                 Z0, Z8, Z4
+	VMOVUPS                                     Z4, (SI)(BX*2)
+	VMOVUPS.Z                                   64(SI)(BX*2), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z5
+	VMOVUPS                                     Z5, K1, 64(SI)(BX*2)
+	VMOVUPS                                     (SI)(DI*1), Z0
+	VFMADD213PS                                 Z0, Z8, Z6
+	VMOVUPS                                     Z6, (SI)(DI*1)
+	VMOVUPS.Z                                   64(SI)(DI*1), K1, Z0
+	VFMADD213PS                                 Z0, Z8, Z7
+	VMOVUPS                                     Z7, K1, 64(SI)(DI*1)
+	JMP                                         stored50
+
+overwrite50:
+	VMULPS  Z8, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z8, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z8, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z8, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPS  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPS  Z8, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPS  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPS  Z8, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+
+stored50:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile43
+
+tileDone43:
+tile44:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone44
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps36
+
+run36:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked71
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched36
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched36
+
+walked71:
+	CMPQ       80(R11), $0x00
+	JEQ        walked72
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched36
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched36
+
+walked72:
+fetched36:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps36:
+depth36:
+	VMOVUPS                                     (R8), Z4
+	VMOVUPS.Z                                   64(R8), K1, Z5
+	VBROADCASTSS                                (SI), Z6
+	LONG $0x484ef262; WORD $0xc452 // VDPBF16PS Z4, Z6, Z0
+	LONG $0x484ef262; WORD $0xcd52 // VDPBF16PS Z5, Z6, Z1
+	VBROADCASTSS                                (SI)(BX*1), Z6
+	LONG $0x484ef262; WORD $0xd452 // VDPBF16PS Z4, Z6, Z2
+	LONG $0x484ef262; WORD $0xdd52 // VDPBF16PS Z5, Z6, Z3
+	ADDQ                                        DI, SI
+	ADDQ                                        R9, R8
+	DECQ                                        R10
+	JNZ                                         depth36
+	ADDQ                                        (SP), R10
+	JNZ                                         run36
+	VBROADCASTSS                                alpha+88(FP), Z4
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, SI
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite51
+	VMOVUPS                                     (SI), Z5
+	VFMADD213PS                                 Z5, Z4, Z0
+	VMOVUPS                                     Z0, (SI)
+	VMOVUPS.Z                                   64(SI), K1, Z0
+	VFMADD213PS                                 Z0, Z4, Z1
+	VMOVUPS                                     Z1, K1, 64(SI)
+	VMOVUPS                                     (SI)(BX*1), Z0
+	VFMADD213PS                                 Z0, Z4, Z2
+	VMOVUPS                                     Z2, (SI)(BX*1)
+	VMOVUPS.Z                                   64(SI)(BX*1), K1, Z0
+	VFMADD213PS                                 Z0, Z4, Z3
+	VMOVUPS                                     Z3, K1, 64(SI)(BX*1)
+	JMP                                         stored51
+
+overwrite51:
+	VMULPS  Z4, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPS  Z4, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPS  Z4, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPS  Z4, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+
+stored51:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile44
+
+tileDone44:
+tile45:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone45
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps37
+
+run37:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked73
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched37
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched37
+
+walked73:
+	CMPQ       80(R10), $0x00
+	JEQ        walked74
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched37
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched37
+
+walked74:
+fetched37:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps37:
+depth37:
+	VMOVUPS                                     (DI), Z2
+	VMOVUPS.Z                                   64(DI), K1, Z3
+	VBROADCASTSS                                (BX), Z4
+	LONG $0x485ef262; WORD $0xc252 // VDPBF16PS Z2, Z4, Z0
+	LONG $0x485ef262; WORD $0xcb52 // VDPBF16PS Z3, Z4, Z1
+	ADDQ                                        SI, BX
+	ADDQ                                        R8, DI
+	DECQ                                        R9
+	JNZ                                         depth37
+	ADDQ                                        (SP), R9
+	JNZ                                         run37
+	VBROADCASTSS                                alpha+88(FP), Z2
+	MOVQ                                        cRow+8(FP), BX
+	MOVQ                                        DX, BX
+	CMPB                                        add+92(FP), $0x00
+	JEQ                                         overwrite52
+	VMOVUPS                                     (BX), Z3
+	VFMADD213PS                                 Z3, Z2, Z0
+	VMOVUPS                                     Z0, (BX)
+	VMOVUPS.Z                                   64(BX), K1, Z0
+	VFMADD213PS                                 Z0, Z2, Z1
+	VMOVUPS                                     Z1, K1, 64(BX)
+	JMP                                         stored52
+
+overwrite52:
+	VMULPS  Z2, Z0, Z0
+	VMOVUPS Z0, (BX)
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, K1, 64(BX)
+
+stored52:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile45
+
+tileDone45:
+	VZEROUPPER
+	RET
+
+narrow3:
+	MOVQ  n+72(FP), AX
+	XORQ  CX, CX
+	BTSQ  AX, CX
+	DECQ  CX
+	KMOVW CX, K1
+	MOVQ  m+64(FP), AX
+	MOVQ  a+16(FP), CX
+	MOVQ  c+0(FP), DX
+
+tile46:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone46
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6469,7 +7564,53 @@ tile54:
 	MOVQ       b+40(FP), R11
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps38
 
+run38:
+	MOVQ       ahead+96(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked75
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched38
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched38
+
+walked75:
+	CMPQ       80(R14), $0x00
+	JEQ        walked76
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched38
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched38
+
+walked76:
+fetched38:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps38:
 depth38:
 	VMOVUPS.Z                                   (R11), K1, Z12
 	VBROADCASTSS                                (SI), Z13
@@ -6502,6 +7643,8 @@ depth38:
 	ADDQ                                        R12, R11
 	DECQ                                        R13
 	JNZ                                         depth38
+	ADDQ                                        (SP), R13
+	JNZ                                         run38
 	VBROADCASTSS                                alpha+88(FP), Z12
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
@@ -6509,7 +7652,7 @@ depth38:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite66
+	JEQ                                         overwrite53
 	VMOVUPS.Z                                   (SI), K1, Z13
 	VFMADD213PS                                 Z13, Z12, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -6546,9 +7689,9 @@ depth38:
 	VMOVUPS.Z                                   (R9)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z12, Z11
 	VMOVUPS                                     Z11, K1, (R9)(DI*1)
-	JMP                                         stored66
+	JMP                                         stored53
 
-overwrite66:
+overwrite53:
 	VMULPS  Z12, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z12, Z1, Z1
@@ -6574,7 +7717,7 @@ overwrite66:
 	VMULPS  Z12, Z11, Z11
 	VMOVUPS Z11, K1, (R9)(DI*1)
 
-stored66:
+stored53:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -6582,12 +7725,12 @@ stored66:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile54
+	JMP    tile46
 
-tileDone54:
-tile55:
+tileDone46:
+tile47:
 	CMPQ       AX, $0x00000008
-	JLT        tileDone55
+	JLT        tileDone47
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6616,7 +7759,53 @@ tile55:
 	MOVQ       b+40(FP), R10
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps39
 
+run39:
+	MOVQ       ahead+96(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked77
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched39
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched39
+
+walked77:
+	CMPQ       80(R13), $0x00
+	JEQ        walked78
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched39
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched39
+
+walked78:
+fetched39:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps39:
 depth39:
 	VMOVUPS.Z                                   (R10), K1, Z8
 	VBROADCASTSS                                (SI), Z9
@@ -6640,13 +7829,15 @@ depth39:
 	ADDQ                                        R11, R10
 	DECQ                                        R12
 	JNZ                                         depth39
+	ADDQ                                        (SP), R12
+	JNZ                                         run39
 	VBROADCASTSS                                alpha+88(FP), Z8
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite67
+	JEQ                                         overwrite54
 	VMOVUPS.Z                                   (SI), K1, Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -6671,9 +7862,9 @@ depth39:
 	VMOVUPS.Z                                   (R8)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, K1, (R8)(DI*1)
-	JMP                                         stored67
+	JMP                                         stored54
 
-overwrite67:
+overwrite54:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -6691,7 +7882,7 @@ overwrite67:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
-stored67:
+stored54:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -6699,12 +7890,12 @@ stored67:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile55
+	JMP    tile47
 
-tileDone55:
-tile56:
+tileDone47:
+tile48:
 	CMPQ       AX, $0x00000004
-	JLT        tileDone56
+	JLT        tileDone48
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6723,7 +7914,53 @@ tile56:
 	MOVQ       b+40(FP), R9
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps40
 
+run40:
+	MOVQ       ahead+96(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked79
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched40
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched40
+
+walked79:
+	CMPQ       80(R12), $0x00
+	JEQ        walked80
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched40
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched40
+
+walked80:
+fetched40:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps40:
 depth40:
 	VMOVUPS.Z                                   (R9), K1, Z4
 	VBROADCASTSS                                (SI), Z5
@@ -6738,12 +7975,14 @@ depth40:
 	ADDQ                                        R10, R9
 	DECQ                                        R11
 	JNZ                                         depth40
+	ADDQ                                        (SP), R11
+	JNZ                                         run40
 	VBROADCASTSS                                alpha+88(FP), Z4
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite68
+	JEQ                                         overwrite55
 	VMOVUPS.Z                                   (SI), K1, Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -6756,9 +7995,9 @@ depth40:
 	VMOVUPS.Z                                   (SI)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, K1, (SI)(DI*1)
-	JMP                                         stored68
+	JMP                                         stored55
 
-overwrite68:
+overwrite55:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -6768,7 +8007,7 @@ overwrite68:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored68:
+stored55:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -6776,12 +8015,12 @@ stored68:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile56
+	JMP    tile48
 
-tileDone56:
-tile57:
+tileDone48:
+tile49:
 	CMPQ       AX, $0x00000002
-	JLT        tileDone57
+	JLT        tileDone49
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -6794,7 +8033,53 @@ tile57:
 	MOVQ       b+40(FP), R8
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps41
 
+run41:
+	MOVQ       ahead+96(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked81
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched41
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched41
+
+walked81:
+	CMPQ       80(R11), $0x00
+	JEQ        walked82
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched41
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched41
+
+walked82:
+fetched41:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps41:
 depth41:
 	VMOVUPS.Z                                   (R8), K1, Z2
 	VBROADCASTSS                                (SI), Z3
@@ -6805,26 +8090,28 @@ depth41:
 	ADDQ                                        R9, R8
 	DECQ                                        R10
 	JNZ                                         depth41
+	ADDQ                                        (SP), R10
+	JNZ                                         run41
 	VBROADCASTSS                                alpha+88(FP), Z2
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite69
+	JEQ                                         overwrite56
 	VMOVUPS.Z                                   (SI), K1, Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, K1, (SI)
 	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, K1, (SI)(BX*1)
-	JMP                                         stored69
+	JMP                                         stored56
 
-overwrite69:
+overwrite56:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, (SI)(BX*1)
 
-stored69:
+stored56:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -6832,12 +8119,12 @@ stored69:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile57
+	JMP    tile49
 
-tileDone57:
-tile58:
+tileDone49:
+tile50:
 	CMPQ       AX, $0x00000001
-	JLT        tileDone58
+	JLT        tileDone50
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -6848,7 +8135,53 @@ tile58:
 	MOVQ       b+40(FP), DI
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+96(FP), $0x00
+	JEQ        steps42
 
+run42:
+	MOVQ       ahead+96(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked83
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched42
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched42
+
+walked83:
+	CMPQ       80(R10), $0x00
+	JEQ        walked84
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched42
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched42
+
+walked84:
+fetched42:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps42:
 depth42:
 	VMOVUPS.Z                                   (DI), K1, Z1
 	VBROADCASTSS                                (BX), Z2
@@ -6857,21 +8190,23 @@ depth42:
 	ADDQ                                        R8, DI
 	DECQ                                        R9
 	JNZ                                         depth42
+	ADDQ                                        (SP), R9
+	JNZ                                         run42
 	VBROADCASTSS                                alpha+88(FP), Z1
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite70
+	JEQ                                         overwrite57
 	VMOVUPS.Z                                   (BX), K1, Z2
 	VFMADD213PS                                 Z2, Z1, Z0
 	VMOVUPS                                     Z0, K1, (BX)
-	JMP                                         stored70
+	JMP                                         stored57
 
-overwrite70:
+overwrite57:
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored70:
+stored57:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -6879,88 +8214,875 @@ stored70:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile58
+	JMP    tile50
 
-tileDone58:
-	ADDQ $0x00000040, c+0(FP)
-	ADDQ $0x40, b+40(FP)
-	SUBQ $0x10, n+72(FP)
-	JMP  narrow5
-
-done5:
+tileDone50:
+done3:
 	VZEROUPPER
 	RET
 
-// func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
-// Requires: AVX, AVX512F, AVX512VL
-TEXT ·pairAlong32AVX512(SB), NOSPLIT, $0-48
-	MOVQ dstRow+8(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, dstRow+8(FP)
-	MOVQ srcRow+24(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, srcRow+24(FP)
-	MOVQ dst+0(FP), AX
-	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
+// func dotsRounded32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dotsRounded32AVX512(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
 
-row5:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
+columns5:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone5
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
 
-vector21:
-	CMPQ                                            DI, $0x00000010
-	JLT                                             vectorDone21
-	VMOVUPS                                         (SI), Z0
-	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
-	VMOVUPS                                         Y0, (BX)
+tile51:
+	CMPQ   AX, $0x00000004
+	JLT    tileDone51
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   (SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   k+64(FP), R12
+
+vector11:
+	CMPQ                                            R12, $0x00000010
+	JLT                                             vectorDone11
+	VMOVUPS                                         (DI), Z16
+	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
+	VMOVUPS                                         (DI)(SI*1), Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	VMOVUPS                                         (DI)(SI*2), Z18
+	LONG $0x487ea262; WORD $0xd272 // VCVTNEPS2BF16 Z18, Z18
+	VMOVUPS                                         (DI)(R8*1), Z19
+	LONG $0x487ea262; WORD $0xdb72 // VCVTNEPS2BF16 Z19, Z19
+	VMOVUPS                                         (R10), Z20
+	LONG $0x487ea262; WORD $0xe472 // VCVTNEPS2BF16 Z20, Z20
+	LONG $0x407eb262; WORD $0xc452 // VDPBF16PS     Z20, Z16, Z0
+	LONG $0x4076b262; WORD $0xe452 // VDPBF16PS     Z20, Z17, Z4
+	LONG $0x406e3262; WORD $0xc452 // VDPBF16PS     Z20, Z18, Z8
+	LONG $0x40663262; WORD $0xe452 // VDPBF16PS     Z20, Z19, Z12
+	VMOVUPS                                         (R10)(R9*1), Z20
+	LONG $0x487ea262; WORD $0xe472 // VCVTNEPS2BF16 Z20, Z20
+	LONG $0x407eb262; WORD $0xcc52 // VDPBF16PS     Z20, Z16, Z1
+	LONG $0x4076b262; WORD $0xec52 // VDPBF16PS     Z20, Z17, Z5
+	LONG $0x406e3262; WORD $0xcc52 // VDPBF16PS     Z20, Z18, Z9
+	LONG $0x40663262; WORD $0xec52 // VDPBF16PS     Z20, Z19, Z13
+	VMOVUPS                                         (R10)(R9*2), Z20
+	LONG $0x487ea262; WORD $0xe472 // VCVTNEPS2BF16 Z20, Z20
+	LONG $0x407eb262; WORD $0xd452 // VDPBF16PS     Z20, Z16, Z2
+	LONG $0x4076b262; WORD $0xf452 // VDPBF16PS     Z20, Z17, Z6
+	LONG $0x406e3262; WORD $0xd452 // VDPBF16PS     Z20, Z18, Z10
+	LONG $0x40663262; WORD $0xf452 // VDPBF16PS     Z20, Z19, Z14
+	VMOVUPS                                         (R10)(R11*1), Z20
+	LONG $0x487ea262; WORD $0xe472 // VCVTNEPS2BF16 Z20, Z20
+	LONG $0x407eb262; WORD $0xdc52 // VDPBF16PS     Z20, Z16, Z3
+	LONG $0x4076b262; WORD $0xfc52 // VDPBF16PS     Z20, Z17, Z7
+	LONG $0x406e3262; WORD $0xdc52 // VDPBF16PS     Z20, Z18, Z11
+	LONG $0x40663262; WORD $0xfc52 // VDPBF16PS     Z20, Z19, Z15
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, R10
+	SUBQ                                            $0x00000010, R12
+	JMP                                             vector11
+
+vectorDone11:
+	CMPQ                                            R12, $0x00
+	JEQ                                             noTail11
+	XORQ                                            R13, R13
+	BTSQ                                            R12, R13
+	DECQ                                            R13
+	KMOVW                                           R13, K1
+	VMOVUPS.Z                                       (DI), K1, Z16
+	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
+	VMOVUPS.Z                                       (R10), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS     Z17, Z16, Z0
+	VMOVUPS.Z                                       (R10)(R9*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS     Z17, Z16, Z1
+	VMOVUPS.Z                                       (R10)(R9*2), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS     Z17, Z16, Z2
+	VMOVUPS.Z                                       (R10)(R11*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS     Z17, Z16, Z3
+	VMOVUPS.Z                                       (DI)(SI*1), K1, Z16
+	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
+	VMOVUPS.Z                                       (R10), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS     Z17, Z16, Z4
+	VMOVUPS.Z                                       (R10)(R9*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS     Z17, Z16, Z5
+	VMOVUPS.Z                                       (R10)(R9*2), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS     Z17, Z16, Z6
+	VMOVUPS.Z                                       (R10)(R11*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS     Z17, Z16, Z7
+	VMOVUPS.Z                                       (DI)(SI*2), K1, Z16
+	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
+	VMOVUPS.Z                                       (R10), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xc152 // VDPBF16PS     Z17, Z16, Z8
+	VMOVUPS.Z                                       (R10)(R9*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xc952 // VDPBF16PS     Z17, Z16, Z9
+	VMOVUPS.Z                                       (R10)(R9*2), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xd152 // VDPBF16PS     Z17, Z16, Z10
+	VMOVUPS.Z                                       (R10)(R11*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xd952 // VDPBF16PS     Z17, Z16, Z11
+	VMOVUPS.Z                                       (DI)(R8*1), K1, Z16
+	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
+	VMOVUPS.Z                                       (R10), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xe152 // VDPBF16PS     Z17, Z16, Z12
+	VMOVUPS.Z                                       (R10)(R9*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xe952 // VDPBF16PS     Z17, Z16, Z13
+	VMOVUPS.Z                                       (R10)(R9*2), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xf152 // VDPBF16PS     Z17, Z16, Z14
+	VMOVUPS.Z                                       (R10)(R11*1), K1, Z17
+	LONG $0x487ea262; WORD $0xc972 // VCVTNEPS2BF16 Z17, Z17
+	LONG $0x407e3262; WORD $0xf952 // VDPBF16PS     Z17, Z16, Z15
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, R10
+
+noTail11:
+	VEXTRACTF64X4 $0x01, Z0, Y16
+	VADDPS        Y16, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y16
+	VADDPS        Y16, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y16
+	VADDPS        Y16, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y16
+	VADDPS        Y16, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X16
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite58
+	VFMADD213SS   (DI), X16, X1
+	VFMADD213SS   (DI)(SI*1), X16, X0
+	VFMADD213SS   (DI)(SI*2), X16, X2
+	VFMADD213SS   (DI)(R8*1), X16, X3
+	JMP           stored58
+
+overwrite58:
+	VMULSS X16, X1, X1
+	VMULSS X16, X0, X0
+	VMULSS X16, X2, X2
+	VMULSS X16, X3, X3
+
+stored58:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite59
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored59
+
+overwrite59:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored59:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPS        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPS        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPS        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPS        Y0, Y11, Y11
+	VHADDPS       Y9, Y8, Y8
+	VHADDPS       Y11, Y10, Y10
+	VHADDPS       Y10, Y8, Y8
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPS        X8, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite60
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored60
+
+overwrite60:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored60:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z12, Y0
+	VADDPS        Y0, Y12, Y12
+	VEXTRACTF64X4 $0x01, Z13, Y0
+	VADDPS        Y0, Y13, Y13
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VADDPS        Y0, Y14, Y14
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VADDPS        Y0, Y15, Y15
+	VHADDPS       Y13, Y12, Y12
+	VHADDPS       Y15, Y14, Y14
+	VHADDPS       Y14, Y12, Y12
+	VEXTRACTF128  $0x01, Y12, X0
+	VADDPS        X12, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite61
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored61
+
+overwrite61:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored61:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile51
+
+tileDone51:
+tile52:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone52
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector12:
+	CMPQ                                            R11, $0x00000010
+	JLT                                             vectorDone12
+	VMOVUPS                                         (DI), Z8
+	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
+	VMOVUPS                                         (DI)(SI*1), Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	VMOVUPS                                         (R9), Z10
+	LONG $0x487e5262; WORD $0xd272 // VCVTNEPS2BF16 Z10, Z10
+	LONG $0x483ed262; WORD $0xc252 // VDPBF16PS     Z10, Z8, Z0
+	LONG $0x4836d262; WORD $0xe252 // VDPBF16PS     Z10, Z9, Z4
+	VMOVUPS                                         (R9)(R8*1), Z10
+	LONG $0x487e5262; WORD $0xd272 // VCVTNEPS2BF16 Z10, Z10
+	LONG $0x483ed262; WORD $0xca52 // VDPBF16PS     Z10, Z8, Z1
+	LONG $0x4836d262; WORD $0xea52 // VDPBF16PS     Z10, Z9, Z5
+	VMOVUPS                                         (R9)(R8*2), Z10
+	LONG $0x487e5262; WORD $0xd272 // VCVTNEPS2BF16 Z10, Z10
+	LONG $0x483ed262; WORD $0xd252 // VDPBF16PS     Z10, Z8, Z2
+	LONG $0x4836d262; WORD $0xf252 // VDPBF16PS     Z10, Z9, Z6
+	VMOVUPS                                         (R9)(R10*1), Z10
+	LONG $0x487e5262; WORD $0xd272 // VCVTNEPS2BF16 Z10, Z10
+	LONG $0x483ed262; WORD $0xda52 // VDPBF16PS     Z10, Z8, Z3
+	LONG $0x4836d262; WORD $0xfa52 // VDPBF16PS     Z10, Z9, Z7
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, R9
+	SUBQ                                            $0x00000010, R11
+	JMP                                             vector12
+
+vectorDone12:
+	CMPQ                                            R11, $0x00
+	JEQ                                             noTail12
+	XORQ                                            R12, R12
+	BTSQ                                            R11, R12
+	DECQ                                            R12
+	KMOVW                                           R12, K1
+	VMOVUPS.Z                                       (DI), K1, Z8
+	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
+	VMOVUPS.Z                                       (R9), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS     Z9, Z8, Z0
+	VMOVUPS.Z                                       (R9)(R8*1), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS     Z9, Z8, Z1
+	VMOVUPS.Z                                       (R9)(R8*2), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS     Z9, Z8, Z2
+	VMOVUPS.Z                                       (R9)(R10*1), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS     Z9, Z8, Z3
+	VMOVUPS.Z                                       (DI)(SI*1), K1, Z8
+	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
+	VMOVUPS.Z                                       (R9), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS     Z9, Z8, Z4
+	VMOVUPS.Z                                       (R9)(R8*1), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS     Z9, Z8, Z5
+	VMOVUPS.Z                                       (R9)(R8*2), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS     Z9, Z8, Z6
+	VMOVUPS.Z                                       (R9)(R10*1), K1, Z9
+	LONG $0x487e5262; WORD $0xc972 // VCVTNEPS2BF16 Z9, Z9
+	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS     Z9, Z8, Z7
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, R9
+
+noTail12:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPS        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPS        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPS        Y8, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X8
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite62
+	VFMADD213SS   (DI), X8, X1
+	VFMADD213SS   (DI)(SI*1), X8, X0
+	VFMADD213SS   (DI)(SI*2), X8, X2
+	VFMADD213SS   (DI)(R8*1), X8, X3
+	JMP           stored62
+
+overwrite62:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored62:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite63
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored63
+
+overwrite63:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored63:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile52
+
+tileDone52:
+tile53:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone53
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector13:
+	CMPQ                                            R10, $0x00000010
+	JLT                                             vectorDone13
+	VMOVUPS                                         (SI), Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS                                         (R8), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS     Z5, Z4, Z0
+	VMOVUPS                                         (R8)(DI*1), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS     Z5, Z4, Z1
+	VMOVUPS                                         (R8)(DI*2), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS     Z5, Z4, Z2
+	VMOVUPS                                         (R8)(R9*1), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS     Z5, Z4, Z3
 	ADDQ                                            $0x40, SI
-	ADDQ                                            $0x20, BX
-	SUBQ                                            $0x00000010, DI
-	JMP                                             vector21
+	ADDQ                                            $0x40, R8
+	SUBQ                                            $0x00000010, R10
+	JMP                                             vector13
 
-vectorDone21:
+vectorDone13:
+	CMPQ                                            R10, $0x00
+	JEQ                                             noTail13
+	XORQ                                            R11, R11
+	BTSQ                                            R10, R11
+	DECQ                                            R11
+	KMOVW                                           R11, K1
+	VMOVUPS.Z                                       (SI), K1, Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS.Z                                       (R8), K1, Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS     Z5, Z4, Z0
+	VMOVUPS.Z                                       (R8)(DI*1), K1, Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS     Z5, Z4, Z1
+	VMOVUPS.Z                                       (R8)(DI*2), K1, Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS     Z5, Z4, Z2
+	VMOVUPS.Z                                       (R8)(R9*1), K1, Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS     Z5, Z4, Z3
+	ADDQ                                            $0x40, SI
+	ADDQ                                            $0x40, R8
+
+noTail13:
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite64
+	VFMADD213SS   (DI), X4, X1
+	VFMADD213SS   (DI)(SI*1), X4, X0
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored64
+
+overwrite64:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored64:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile53
+
+tileDone53:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns5
+
+columnsDone5:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns6:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone6
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile54:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone54
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+
+parts3:
+	CMPQ                                            DI, $0x00000040
+	JLT                                             partsDone3
+	VMOVUPS                                         (SI), Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS                                         (BX), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS     Z4, Z5, Z0
+	ADDQ                                            $0x40, BX
+	ADDQ                                            $0x40, SI
+	VMOVUPS                                         (SI), Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS                                         (BX), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS     Z4, Z5, Z1
+	ADDQ                                            $0x40, BX
+	ADDQ                                            $0x40, SI
+	VMOVUPS                                         (SI), Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS                                         (BX), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS     Z4, Z5, Z2
+	ADDQ                                            $0x40, BX
+	ADDQ                                            $0x40, SI
+	VMOVUPS                                         (SI), Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS                                         (BX), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS     Z4, Z5, Z3
+	ADDQ                                            $0x40, BX
+	ADDQ                                            $0x40, SI
+	SUBQ                                            $0x00000040, DI
+	JMP                                             parts3
+
+partsDone3:
+vector14:
+	CMPQ                                            DI, $0x00000010
+	JLT                                             vectorDone14
+	VMOVUPS                                         (SI), Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS                                         (BX), Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS     Z4, Z5, Z0
+	ADDQ                                            $0x40, BX
+	ADDQ                                            $0x40, SI
+	SUBQ                                            $0x00000010, DI
+	JMP                                             vector14
+
+vectorDone14:
 	CMPQ                                            DI, $0x00
-	JEQ                                             noTail21
-	MOVQ                                            DI, R8
-	XORQ                                            R9, R9
-	BTSQ                                            R8, R9
-	DECQ                                            R9
-	KMOVW                                           R9, K1
-	VMOVUPS.Z                                       (SI), K1, Z0
-	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
-	INCQ                                            DI
-	SHRQ                                            $0x01, DI
+	JEQ                                             noTail14
 	XORQ                                            R8, R8
 	BTSQ                                            DI, R8
 	DECQ                                            R8
 	KMOVW                                           R8, K1
-	VMOVUPS                                         Y0, K1, (BX)
+	VMOVUPS.Z                                       (SI), K1, Z4
+	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
+	VMOVUPS.Z                                       (BX), K1, Z5
+	LONG $0x487ef262; WORD $0xed72 // VCVTNEPS2BF16 Z5, Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS     Z4, Z5, Z0
+	ADDQ                                            $0x40, BX
 	ADDQ                                            $0x40, SI
-	ADDQ                                            $0x20, BX
 
-noTail21:
-	ADDQ srcRow+24(FP), CX
-	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row5
+noTail14:
+	VADDPS        Z1, Z0, Z0
+	VADDPS        Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSS        alpha+72(FP), X0
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite65
+	VFMADD213SS   (BX), X0, X1
+	JMP           stored65
+
+overwrite65:
+	VMULSS X0, X1, X1
+
+stored65:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile54
+
+tileDone54:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns6
+
+columnsDone6:
 	VZEROUPPER
 	RET
 
+// func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·pairAlong32AVX512(SB), NOSPLIT, $0-48
+	MOVQ   dstRow+8(FP), AX
+	SHLQ   $0x02, AX
+	MOVQ   AX, dstRow+8(FP)
+	MOVQ   srcRow+24(FP), AX
+	SHLQ   $0x02, AX
+	MOVQ   AX, srcRow+24(FP)
+	VXORPS Z0, Z0, Z0
+	MOVQ   dst+0(FP), AX
+	MOVQ   src+16(FP), CX
+	MOVQ   rows+32(FP), DX
+
+row3:
+	MOVQ AX, BX
+	MOVQ CX, SI
+	MOVQ cols+40(FP), DI
+
+vectors1:
+	CMPQ                                             DI, $0x00000020
+	JLT                                              vectorsDone1
+	VMOVUPS                                          (SI), Z1
+	VMOVUPS                                          64(SI), Z2
+	LONG $0x486ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z2, Z1
+	VMOVUPS                                          Z1, (BX)
+	ADDQ                                             $0x00000080, SI
+	ADDQ                                             $0x00000040, BX
+	SUBQ                                             $0x00000020, DI
+	JMP                                              vectors1
+
+vectorsDone1:
+vector15:
+	CMPQ                                             DI, $0x00000010
+	JLT                                              vectorDone15
+	VMOVUPS                                          (SI), Z1
+	LONG $0x487ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z0, Z1
+	VMOVUPS                                          Y1, (BX)
+	ADDQ                                             $0x00000040, SI
+	ADDQ                                             $0x00000020, BX
+	SUBQ                                             $0x00000010, DI
+	JMP                                              vector15
+
+vectorDone15:
+	CMPQ                                             DI, $0x00
+	JEQ                                              noTail15
+	MOVQ                                             DI, R8
+	XORQ                                             R9, R9
+	BTSQ                                             R8, R9
+	DECQ                                             R9
+	KMOVW                                            R9, K1
+	VMOVUPS.Z                                        (SI), K1, Z1
+	LONG $0x487ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z0, Z1
+	INCQ                                             DI
+	SHRQ                                             $0x01, DI
+	XORQ                                             R8, R8
+	BTSQ                                             DI, R8
+	DECQ                                             R8
+	KMOVW                                            R8, K1
+	VMOVUPS                                          Y1, K1, (BX)
+	ADDQ                                             $0x00000040, SI
+	ADDQ                                             $0x00000020, BX
+
+noTail15:
+	ADDQ srcRow+24(FP), CX
+	ADDQ dstRow+8(FP), AX
+	DECQ DX
+	JNZ  row3
+	VZEROUPPER
+	RET
+
+DATA interleave<>+0(SB)/4, $0x00100000
+DATA interleave<>+4(SB)/4, $0x00110001
+DATA interleave<>+8(SB)/4, $0x00120002
+DATA interleave<>+12(SB)/4, $0x00130003
+DATA interleave<>+16(SB)/4, $0x00140004
+DATA interleave<>+20(SB)/4, $0x00150005
+DATA interleave<>+24(SB)/4, $0x00160006
+DATA interleave<>+28(SB)/4, $0x00170007
+DATA interleave<>+32(SB)/4, $0x00180008
+DATA interleave<>+36(SB)/4, $0x00190009
+DATA interleave<>+40(SB)/4, $0x001a000a
+DATA interleave<>+44(SB)/4, $0x001b000b
+DATA interleave<>+48(SB)/4, $0x001c000c
+DATA interleave<>+52(SB)/4, $0x001d000d
+DATA interleave<>+56(SB)/4, $0x001e000e
+DATA interleave<>+60(SB)/4, $0x001f000f
+GLOBL interleave<>(SB), RODATA|NOPTR, $64
+
 // func pairDown32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F
 TEXT ·pairDown32AVX512(SB), NOSPLIT, $0-48
-	MOVQ dstRow+8(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, dstRow+8(FP)
-	MOVQ srcRow+24(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, srcRow+24(FP)
-	MOVQ dst+0(FP), AX
-	MOVQ src+16(FP), CX
-	MOVQ srcRow+24(FP), DX
-	MOVQ rows+32(FP), BX
+	MOVQ    dstRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, dstRow+8(FP)
+	MOVQ    srcRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, srcRow+24(FP)
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS interleave<>+0(SB), Z1
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+16(FP), CX
+	MOVQ    srcRow+24(FP), DX
+	MOVQ    rows+32(FP), BX
 
 rows1:
 	CMPQ BX, $0x00000002
@@ -6969,43 +9091,35 @@ rows1:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 
-vector22:
-	CMPQ                                            R8, $0x00000010
-	JLT                                             vectorDone22
-	VMOVUPS                                         (DI), Z0
-	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
-	VPMOVZXWD                                       Y0, Z0
-	VMOVUPS                                         (DI)(DX*1), Z1
-	LONG $0x487ef262; WORD $0xc972 // VCVTNEPS2BF16 Z1, Y1
-	VPMOVZXWD                                       Y1, Z1
-	VPSLLD                                          $0x10, Z1, Z1
-	VPORD                                           Z1, Z0, Z0
-	VMOVUPS                                         Z0, (SI)
-	ADDQ                                            $0x40, DI
-	ADDQ                                            $0x40, SI
-	SUBQ                                            $0x00000010, R8
-	JMP                                             vector22
+vector16:
+	CMPQ                                             R8, $0x00000010
+	JLT                                              vectorDone16
+	VMOVUPS                                          (DI)(DX*1), Z2
+	VMOVUPS                                          (DI), Z3
+	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, (SI)
+	ADDQ                                             $0x40, DI
+	ADDQ                                             $0x40, SI
+	SUBQ                                             $0x00000010, R8
+	JMP                                              vector16
 
-vectorDone22:
-	CMPQ                                            R8, $0x00
-	JEQ                                             noTail22
-	XORQ                                            R9, R9
-	BTSQ                                            R8, R9
-	DECQ                                            R9
-	KMOVW                                           R9, K1
-	VMOVUPS.Z                                       (DI), K1, Z0
-	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
-	VPMOVZXWD                                       Y0, Z0
-	VMOVUPS.Z                                       (DI)(DX*1), K1, Z1
-	LONG $0x487ef262; WORD $0xc972 // VCVTNEPS2BF16 Z1, Y1
-	VPMOVZXWD                                       Y1, Z1
-	VPSLLD                                          $0x10, Z1, Z1
-	VPORD                                           Z1, Z0, Z0
-	VMOVUPS                                         Z0, K1, (SI)
-	ADDQ                                            $0x40, DI
-	ADDQ                                            $0x40, SI
+vectorDone16:
+	CMPQ                                             R8, $0x00
+	JEQ                                              noTail16
+	XORQ                                             R9, R9
+	BTSQ                                             R8, R9
+	DECQ                                             R9
+	KMOVW                                            R9, K1
+	VMOVUPS.Z                                        (DI)(DX*1), K1, Z2
+	VMOVUPS.Z                                        (DI), K1, Z3
+	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, K1, (SI)
+	ADDQ                                             $0x40, DI
+	ADDQ                                             $0x40, SI
 
-noTail22:
+noTail16:
 	MOVQ   DX, SI
 	IMUL3Q $0x02, SI, SI
 	ADDQ   SI, CX
@@ -7021,33 +9135,33 @@ rows2:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 
-vector23:
-	CMPQ                                            R8, $0x00000010
-	JLT                                             vectorDone23
-	VMOVUPS                                         (DI), Z0
-	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
-	VPMOVZXWD                                       Y0, Z0
-	VMOVUPS                                         Z0, (SI)
-	ADDQ                                            $0x40, DI
-	ADDQ                                            $0x40, SI
-	SUBQ                                            $0x00000010, R8
-	JMP                                             vector23
+vector17:
+	CMPQ                                             R8, $0x00000010
+	JLT                                              vectorDone17
+	VMOVUPS                                          (DI), Z2
+	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, (SI)
+	ADDQ                                             $0x40, DI
+	ADDQ                                             $0x40, SI
+	SUBQ                                             $0x00000010, R8
+	JMP                                              vector17
 
-vectorDone23:
-	CMPQ                                            R8, $0x00
-	JEQ                                             noTail23
-	XORQ                                            R9, R9
-	BTSQ                                            R8, R9
-	DECQ                                            R9
-	KMOVW                                           R9, K1
-	VMOVUPS.Z                                       (DI), K1, Z0
-	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
-	VPMOVZXWD                                       Y0, Z0
-	VMOVUPS                                         Z0, K1, (SI)
-	ADDQ                                            $0x40, DI
-	ADDQ                                            $0x40, SI
+vectorDone17:
+	CMPQ                                             R8, $0x00
+	JEQ                                              noTail17
+	XORQ                                             R9, R9
+	BTSQ                                             R8, R9
+	DECQ                                             R9
+	KMOVW                                            R9, K1
+	VMOVUPS.Z                                        (DI), K1, Z2
+	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, K1, (SI)
+	ADDQ                                             $0x40, DI
+	ADDQ                                             $0x40, SI
 
-noTail23:
+noTail17:
 	MOVQ   DX, SI
 	IMUL3Q $0x01, SI, SI
 	ADDQ   SI, CX
@@ -7056,5 +9170,4318 @@ noTail23:
 	JMP    rows2
 
 rowsDone2:
+	VZEROUPPER
+	RET
+
+// func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·product64AVX2(SB), NOSPLIT, $8-112
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bStrip+56(FP)
+
+wide4:
+	CMPQ n+72(FP), $0x00000008
+	JLT  wideDone4
+	MOVQ m+64(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile55:
+	CMPQ       AX, $0x00000006
+	JLT        tileDone55
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps43
+
+run43:
+	MOVQ       ahead+104(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked85
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched43
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched43
+
+walked85:
+	CMPQ       80(R13), $0x00
+	JEQ        walked86
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched43
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched43
+
+walked86:
+fetched43:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps43:
+depth43:
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSD (SI), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (SI)(BX*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (SI)(BX*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (SI)(DI*1), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R8), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R8)(BX*1), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth43
+	ADDQ         (SP), R12
+	JNZ          run43
+	VBROADCASTSD alpha+88(FP), Y12
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite66
+	VMOVUPS      (SI), Y13
+	VFMADD213PD  Y13, Y12, Y0
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      32(SI), Y0
+	VFMADD213PD  Y0, Y12, Y1
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y2
+	VMOVUPS      Y2, (SI)(BX*1)
+	VMOVUPS      32(SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y3
+	VMOVUPS      Y3, 32(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Y0
+	VFMADD213PD  Y0, Y12, Y4
+	VMOVUPS      Y4, (SI)(BX*2)
+	VMOVUPS      32(SI)(BX*2), Y0
+	VFMADD213PD  Y0, Y12, Y5
+	VMOVUPS      Y5, 32(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Y0
+	VFMADD213PD  Y0, Y12, Y6
+	VMOVUPS      Y6, (SI)(DI*1)
+	VMOVUPS      32(SI)(DI*1), Y0
+	VFMADD213PD  Y0, Y12, Y7
+	VMOVUPS      Y7, 32(SI)(DI*1)
+	VMOVUPS      (R8), Y0
+	VFMADD213PD  Y0, Y12, Y8
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      32(R8), Y0
+	VFMADD213PD  Y0, Y12, Y9
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      (R8)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y10
+	VMOVUPS      Y10, (R8)(BX*1)
+	VMOVUPS      32(R8)(BX*1), Y0
+	VFMADD213PD  Y0, Y12, Y11
+	VMOVUPS      Y11, 32(R8)(BX*1)
+	JMP          stored66
+
+overwrite66:
+	VMULPD  Y12, Y0, Y0
+	VMOVUPS Y0, (SI)
+	VMULPD  Y12, Y1, Y1
+	VMOVUPS Y1, 32(SI)
+	VMULPD  Y12, Y2, Y2
+	VMOVUPS Y2, (SI)(BX*1)
+	VMULPD  Y12, Y3, Y3
+	VMOVUPS Y3, 32(SI)(BX*1)
+	VMULPD  Y12, Y4, Y4
+	VMOVUPS Y4, (SI)(BX*2)
+	VMULPD  Y12, Y5, Y5
+	VMOVUPS Y5, 32(SI)(BX*2)
+	VMULPD  Y12, Y6, Y6
+	VMOVUPS Y6, (SI)(DI*1)
+	VMULPD  Y12, Y7, Y7
+	VMOVUPS Y7, 32(SI)(DI*1)
+	VMULPD  Y12, Y8, Y8
+	VMOVUPS Y8, (R8)
+	VMULPD  Y12, Y9, Y9
+	VMOVUPS Y9, 32(R8)
+	VMULPD  Y12, Y10, Y10
+	VMOVUPS Y10, (R8)(BX*1)
+	VMULPD  Y12, Y11, Y11
+	VMOVUPS Y11, 32(R8)(BX*1)
+
+stored66:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	JMP    tile55
+
+tileDone55:
+tile56:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone56
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps44
+
+run44:
+	MOVQ       ahead+104(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked87
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched44
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched44
+
+walked87:
+	CMPQ       80(R11), $0x00
+	JEQ        walked88
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched44
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched44
+
+walked88:
+fetched44:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps44:
+depth44:
+	VMOVUPS      (R8), Y4
+	VMOVUPS      32(R8), Y5
+	VBROADCASTSD (SI), Y6
+	VFMADD231PD  Y4, Y6, Y0
+	VFMADD231PD  Y5, Y6, Y1
+	VBROADCASTSD (SI)(BX*1), Y6
+	VFMADD231PD  Y4, Y6, Y2
+	VFMADD231PD  Y5, Y6, Y3
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth44
+	ADDQ         (SP), R10
+	JNZ          run44
+	VBROADCASTSD alpha+88(FP), Y4
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite67
+	VMOVUPS      (SI), Y5
+	VFMADD213PD  Y5, Y4, Y0
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      32(SI), Y0
+	VFMADD213PD  Y0, Y4, Y1
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y4, Y2
+	VMOVUPS      Y2, (SI)(BX*1)
+	VMOVUPS      32(SI)(BX*1), Y0
+	VFMADD213PD  Y0, Y4, Y3
+	VMOVUPS      Y3, 32(SI)(BX*1)
+	JMP          stored67
+
+overwrite67:
+	VMULPD  Y4, Y0, Y0
+	VMOVUPS Y0, (SI)
+	VMULPD  Y4, Y1, Y1
+	VMOVUPS Y1, 32(SI)
+	VMULPD  Y4, Y2, Y2
+	VMOVUPS Y2, (SI)(BX*1)
+	VMULPD  Y4, Y3, Y3
+	VMOVUPS Y3, 32(SI)(BX*1)
+
+stored67:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile56
+
+tileDone56:
+tile57:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone57
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps45
+
+run45:
+	MOVQ       ahead+104(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked89
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched45
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched45
+
+walked89:
+	CMPQ       80(R10), $0x00
+	JEQ        walked90
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched45
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched45
+
+walked90:
+fetched45:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps45:
+depth45:
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
+	VBROADCASTSD (BX), Y4
+	VFMADD231PD  Y2, Y4, Y0
+	VFMADD231PD  Y3, Y4, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth45
+	ADDQ         (SP), R9
+	JNZ          run45
+	VBROADCASTSD alpha+88(FP), Y2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite68
+	VMOVUPS      (BX), Y3
+	VFMADD213PD  Y3, Y2, Y0
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      32(BX), Y0
+	VFMADD213PD  Y0, Y2, Y1
+	VMOVUPS      Y1, 32(BX)
+	JMP          stored68
+
+overwrite68:
+	VMULPD  Y2, Y0, Y0
+	VMOVUPS Y0, (BX)
+	VMULPD  Y2, Y1, Y1
+	VMOVUPS Y1, 32(BX)
+
+stored68:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile57
+
+tileDone57:
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	ADDQ $0x00000040, c+0(FP)
+	SUBQ $0x00000008, n+72(FP)
+	JMP  wide4
+
+wideDone4:
+	CMPQ    n+72(FP), $0x00
+	JEQ     done4
+	CMPQ    n+72(FP), $0x04
+	JLE     narrow4
+	SUBQ    $0x04, n+72(FP)
+	MOVQ    n+72(FP), AX
+	ADDQ    AX, AX
+	LEAQ    masks<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	MOVQ    m+64(FP), AX
+	MOVQ    a+16(FP), CX
+	MOVQ    c+0(FP), DX
+
+tile58:
+	CMPQ       AX, $0x00000006
+	JLT        tileDone58
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	VXORPS     Y12, Y12, Y12
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps46
+
+run46:
+	MOVQ       ahead+104(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked91
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched46
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched46
+
+walked91:
+	CMPQ       80(R13), $0x00
+	JEQ        walked92
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched46
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched46
+
+walked92:
+fetched46:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps46:
+depth46:
+	VMOVUPS      (R10), Y13
+	VMASKMOVPS   32(R10), Y0, Y14
+	VBROADCASTSD (SI), Y15
+	VFMADD231PD  Y13, Y15, Y1
+	VFMADD231PD  Y14, Y15, Y2
+	VBROADCASTSD (SI)(BX*1), Y15
+	VFMADD231PD  Y13, Y15, Y3
+	VFMADD231PD  Y14, Y15, Y4
+	VBROADCASTSD (SI)(BX*2), Y15
+	VFMADD231PD  Y13, Y15, Y5
+	VFMADD231PD  Y14, Y15, Y6
+	VBROADCASTSD (SI)(DI*1), Y15
+	VFMADD231PD  Y13, Y15, Y7
+	VFMADD231PD  Y14, Y15, Y8
+	VBROADCASTSD (R8), Y15
+	VFMADD231PD  Y13, Y15, Y9
+	VFMADD231PD  Y14, Y15, Y10
+	VBROADCASTSD (R8)(BX*1), Y15
+	VFMADD231PD  Y13, Y15, Y11
+	VFMADD231PD  Y14, Y15, Y12
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth46
+	ADDQ         (SP), R12
+	JNZ          run46
+	VBROADCASTSD alpha+88(FP), Y13
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite69
+	VMOVUPS      (SI), Y14
+	VFMADD213PD  Y14, Y13, Y1
+	VMOVUPS      Y1, (SI)
+	VMASKMOVPS   32(SI), Y0, Y1
+	VFMADD213PD  Y1, Y13, Y2
+	VMASKMOVPS   Y2, Y0, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y1
+	VFMADD213PD  Y1, Y13, Y3
+	VMOVUPS      Y3, (SI)(BX*1)
+	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y13, Y4
+	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Y1
+	VFMADD213PD  Y1, Y13, Y5
+	VMOVUPS      Y5, (SI)(BX*2)
+	VMASKMOVPS   32(SI)(BX*2), Y0, Y1
+	VFMADD213PD  Y1, Y13, Y6
+	VMASKMOVPS   Y6, Y0, 32(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Y1
+	VFMADD213PD  Y1, Y13, Y7
+	VMOVUPS      Y7, (SI)(DI*1)
+	VMASKMOVPS   32(SI)(DI*1), Y0, Y1
+	VFMADD213PD  Y1, Y13, Y8
+	VMASKMOVPS   Y8, Y0, 32(SI)(DI*1)
+	VMOVUPS      (R8), Y1
+	VFMADD213PD  Y1, Y13, Y9
+	VMOVUPS      Y9, (R8)
+	VMASKMOVPS   32(R8), Y0, Y1
+	VFMADD213PD  Y1, Y13, Y10
+	VMASKMOVPS   Y10, Y0, 32(R8)
+	VMOVUPS      (R8)(BX*1), Y1
+	VFMADD213PD  Y1, Y13, Y11
+	VMOVUPS      Y11, (R8)(BX*1)
+	VMASKMOVPS   32(R8)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y13, Y12
+	VMASKMOVPS   Y12, Y0, 32(R8)(BX*1)
+	JMP          stored69
+
+overwrite69:
+	VMULPD     Y13, Y1, Y1
+	VMOVUPS    Y1, (SI)
+	VMULPD     Y13, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(SI)
+	VMULPD     Y13, Y3, Y3
+	VMOVUPS    Y3, (SI)(BX*1)
+	VMULPD     Y13, Y4, Y4
+	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
+	VMULPD     Y13, Y5, Y5
+	VMOVUPS    Y5, (SI)(BX*2)
+	VMULPD     Y13, Y6, Y6
+	VMASKMOVPS Y6, Y0, 32(SI)(BX*2)
+	VMULPD     Y13, Y7, Y7
+	VMOVUPS    Y7, (SI)(DI*1)
+	VMULPD     Y13, Y8, Y8
+	VMASKMOVPS Y8, Y0, 32(SI)(DI*1)
+	VMULPD     Y13, Y9, Y9
+	VMOVUPS    Y9, (R8)
+	VMULPD     Y13, Y10, Y10
+	VMASKMOVPS Y10, Y0, 32(R8)
+	VMULPD     Y13, Y11, Y11
+	VMOVUPS    Y11, (R8)(BX*1)
+	VMULPD     Y13, Y12, Y12
+	VMASKMOVPS Y12, Y0, 32(R8)(BX*1)
+
+stored69:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	JMP    tile58
+
+tileDone58:
+tile59:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone59
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps47
+
+run47:
+	MOVQ       ahead+104(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked93
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched47
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched47
+
+walked93:
+	CMPQ       80(R11), $0x00
+	JEQ        walked94
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched47
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched47
+
+walked94:
+fetched47:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps47:
+depth47:
+	VMOVUPS      (R8), Y5
+	VMASKMOVPS   32(R8), Y0, Y6
+	VBROADCASTSD (SI), Y7
+	VFMADD231PD  Y5, Y7, Y1
+	VFMADD231PD  Y6, Y7, Y2
+	VBROADCASTSD (SI)(BX*1), Y7
+	VFMADD231PD  Y5, Y7, Y3
+	VFMADD231PD  Y6, Y7, Y4
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth47
+	ADDQ         (SP), R10
+	JNZ          run47
+	VBROADCASTSD alpha+88(FP), Y5
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite70
+	VMOVUPS      (SI), Y6
+	VFMADD213PD  Y6, Y5, Y1
+	VMOVUPS      Y1, (SI)
+	VMASKMOVPS   32(SI), Y0, Y1
+	VFMADD213PD  Y1, Y5, Y2
+	VMASKMOVPS   Y2, Y0, 32(SI)
+	VMOVUPS      (SI)(BX*1), Y1
+	VFMADD213PD  Y1, Y5, Y3
+	VMOVUPS      Y3, (SI)(BX*1)
+	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y5, Y4
+	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
+	JMP          stored70
+
+overwrite70:
+	VMULPD     Y5, Y1, Y1
+	VMOVUPS    Y1, (SI)
+	VMULPD     Y5, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(SI)
+	VMULPD     Y5, Y3, Y3
+	VMOVUPS    Y3, (SI)(BX*1)
+	VMULPD     Y5, Y4, Y4
+	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
+
+stored70:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile59
+
+tileDone59:
+tile60:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone60
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps48
+
+run48:
+	MOVQ       ahead+104(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked95
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched48
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched48
+
+walked95:
+	CMPQ       80(R10), $0x00
+	JEQ        walked96
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched48
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched48
+
+walked96:
+fetched48:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps48:
+depth48:
+	VMOVUPS      (DI), Y3
+	VMASKMOVPS   32(DI), Y0, Y4
+	VBROADCASTSD (BX), Y5
+	VFMADD231PD  Y3, Y5, Y1
+	VFMADD231PD  Y4, Y5, Y2
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth48
+	ADDQ         (SP), R9
+	JNZ          run48
+	VBROADCASTSD alpha+88(FP), Y3
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite71
+	VMOVUPS      (BX), Y4
+	VFMADD213PD  Y4, Y3, Y1
+	VMOVUPS      Y1, (BX)
+	VMASKMOVPS   32(BX), Y0, Y1
+	VFMADD213PD  Y1, Y3, Y2
+	VMASKMOVPS   Y2, Y0, 32(BX)
+	JMP          stored71
+
+overwrite71:
+	VMULPD     Y3, Y1, Y1
+	VMOVUPS    Y1, (BX)
+	VMULPD     Y3, Y2, Y2
+	VMASKMOVPS Y2, Y0, 32(BX)
+
+stored71:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile60
+
+tileDone60:
+	VZEROUPPER
+	RET
+
+narrow4:
+	MOVQ    n+72(FP), AX
+	ADDQ    AX, AX
+	LEAQ    masks<>+32(SB), CX
+	NEGQ    AX
+	VMOVUPS (CX)(AX*4), Y0
+	MOVQ    m+64(FP), AX
+	MOVQ    a+16(FP), CX
+	MOVQ    c+0(FP), DX
+
+tile61:
+	CMPQ       AX, $0x00000006
+	JLT        tileDone61
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	PREFETCHT0 31(SI)(BX*2)
+	PREFETCHT0 31(SI)(DI*1)
+	PREFETCHT0 31(R8)
+	PREFETCHT0 31(R8)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	MOVQ       aCol+32(FP), R9
+	MOVQ       b+40(FP), R10
+	MOVQ       bRow+48(FP), R11
+	MOVQ       k+80(FP), R12
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps49
+
+run49:
+	MOVQ       ahead+104(FP), R13
+	CMPQ       40(R13), $0x00
+	JEQ        walked97
+	MOVQ       16(R13), R14
+	ADDQ       8(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       16(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 16(R13)
+	CMPQ       R14, 24(R13)
+	JLT        fetched49
+	MOVQ       32(R13), R14
+	ADDQ       R14, 8(R13)
+	MOVQ       $0x00000000, 16(R13)
+	DECQ       40(R13)
+	JMP        fetched49
+
+walked97:
+	CMPQ       80(R13), $0x00
+	JEQ        walked98
+	MOVQ       56(R13), R14
+	ADDQ       48(R13), R14
+	PREFETCHT0 (R14)
+	MOVQ       56(R13), R14
+	ADDQ       $0x40, R14
+	MOVQ       R14, 56(R13)
+	CMPQ       R14, 64(R13)
+	JLT        fetched49
+	MOVQ       72(R13), R14
+	ADDQ       R14, 48(R13)
+	MOVQ       $0x00000000, 56(R13)
+	DECQ       80(R13)
+	JMP        fetched49
+
+walked98:
+fetched49:
+	MOVQ    R12, (SP)
+	CMPQ    R12, (R13)
+	CMOVQGT (R13), R12
+	SUBQ    R12, (SP)
+
+steps49:
+depth49:
+	VMASKMOVPS   (R10), Y0, Y7
+	VBROADCASTSD (SI), Y8
+	VFMADD231PD  Y7, Y8, Y1
+	VBROADCASTSD (SI)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y2
+	VBROADCASTSD (SI)(BX*2), Y8
+	VFMADD231PD  Y7, Y8, Y3
+	VBROADCASTSD (SI)(DI*1), Y8
+	VFMADD231PD  Y7, Y8, Y4
+	VBROADCASTSD (R8), Y8
+	VFMADD231PD  Y7, Y8, Y5
+	VBROADCASTSD (R8)(BX*1), Y8
+	VFMADD231PD  Y7, Y8, Y6
+	ADDQ         R9, SI
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	DECQ         R12
+	JNZ          depth49
+	ADDQ         (SP), R12
+	JNZ          run49
+	VBROADCASTSD alpha+88(FP), Y7
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite72
+	VMASKMOVPS   (SI), Y0, Y8
+	VFMADD213PD  Y8, Y7, Y1
+	VMASKMOVPS   Y1, Y0, (SI)
+	VMASKMOVPS   (SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y2
+	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
+	VMASKMOVPS   (SI)(BX*2), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y3
+	VMASKMOVPS   Y3, Y0, (SI)(BX*2)
+	VMASKMOVPS   (SI)(DI*1), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y4
+	VMASKMOVPS   Y4, Y0, (SI)(DI*1)
+	VMASKMOVPS   (R8), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y5
+	VMASKMOVPS   Y5, Y0, (R8)
+	VMASKMOVPS   (R8)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y7, Y6
+	VMASKMOVPS   Y6, Y0, (R8)(BX*1)
+	JMP          stored72
+
+overwrite72:
+	VMULPD     Y7, Y1, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	VMULPD     Y7, Y2, Y2
+	VMASKMOVPS Y2, Y0, (SI)(BX*1)
+	VMULPD     Y7, Y3, Y3
+	VMASKMOVPS Y3, Y0, (SI)(BX*2)
+	VMULPD     Y7, Y4, Y4
+	VMASKMOVPS Y4, Y0, (SI)(DI*1)
+	VMULPD     Y7, Y5, Y5
+	VMASKMOVPS Y5, Y0, (R8)
+	VMULPD     Y7, Y6, Y6
+	VMASKMOVPS Y6, Y0, (R8)(BX*1)
+
+stored72:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	JMP    tile61
+
+tileDone61:
+tile62:
+	CMPQ       AX, $0x00000002
+	JLT        tileDone62
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	PREFETCHT0 31(SI)
+	PREFETCHT0 31(SI)(BX*1)
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	MOVQ       aCol+32(FP), DI
+	MOVQ       b+40(FP), R8
+	MOVQ       bRow+48(FP), R9
+	MOVQ       k+80(FP), R10
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps50
+
+run50:
+	MOVQ       ahead+104(FP), R11
+	CMPQ       40(R11), $0x00
+	JEQ        walked99
+	MOVQ       16(R11), R12
+	ADDQ       8(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       16(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 16(R11)
+	CMPQ       R12, 24(R11)
+	JLT        fetched50
+	MOVQ       32(R11), R12
+	ADDQ       R12, 8(R11)
+	MOVQ       $0x00000000, 16(R11)
+	DECQ       40(R11)
+	JMP        fetched50
+
+walked99:
+	CMPQ       80(R11), $0x00
+	JEQ        walked100
+	MOVQ       56(R11), R12
+	ADDQ       48(R11), R12
+	PREFETCHT0 (R12)
+	MOVQ       56(R11), R12
+	ADDQ       $0x40, R12
+	MOVQ       R12, 56(R11)
+	CMPQ       R12, 64(R11)
+	JLT        fetched50
+	MOVQ       72(R11), R12
+	ADDQ       R12, 48(R11)
+	MOVQ       $0x00000000, 56(R11)
+	DECQ       80(R11)
+	JMP        fetched50
+
+walked100:
+fetched50:
+	MOVQ    R10, (SP)
+	CMPQ    R10, (R11)
+	CMOVQGT (R11), R10
+	SUBQ    R10, (SP)
+
+steps50:
+depth50:
+	VMASKMOVPS   (R8), Y0, Y3
+	VBROADCASTSD (SI), Y4
+	VFMADD231PD  Y3, Y4, Y1
+	VBROADCASTSD (SI)(BX*1), Y4
+	VFMADD231PD  Y3, Y4, Y2
+	ADDQ         DI, SI
+	ADDQ         R9, R8
+	DECQ         R10
+	JNZ          depth50
+	ADDQ         (SP), R10
+	JNZ          run50
+	VBROADCASTSD alpha+88(FP), Y3
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite73
+	VMASKMOVPS   (SI), Y0, Y4
+	VFMADD213PD  Y4, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (SI)
+	VMASKMOVPS   (SI)(BX*1), Y0, Y1
+	VFMADD213PD  Y1, Y3, Y2
+	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
+	JMP          stored73
+
+overwrite73:
+	VMULPD     Y3, Y1, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	VMULPD     Y3, Y2, Y2
+	VMASKMOVPS Y2, Y0, (SI)(BX*1)
+
+stored73:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile62
+
+tileDone62:
+tile63:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone63
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 31(BX)
+	VXORPS     Y1, Y1, Y1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps51
+
+run51:
+	MOVQ       ahead+104(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked101
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched51
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched51
+
+walked101:
+	CMPQ       80(R10), $0x00
+	JEQ        walked102
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched51
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched51
+
+walked102:
+fetched51:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps51:
+depth51:
+	VMASKMOVPS   (DI), Y0, Y2
+	VBROADCASTSD (BX), Y3
+	VFMADD231PD  Y2, Y3, Y1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth51
+	ADDQ         (SP), R9
+	JNZ          run51
+	VBROADCASTSD alpha+88(FP), Y2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite74
+	VMASKMOVPS   (BX), Y0, Y3
+	VFMADD213PD  Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (BX)
+	JMP          stored74
+
+overwrite74:
+	VMULPD     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (BX)
+
+stored74:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile63
+
+tileDone63:
+done4:
+	VZEROUPPER
+	RET
+
+// func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
+// Requires: AVX, FMA3
+TEXT ·dots64AVX2(SB), NOSPLIT, $16-81
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000008, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+
+columns7:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone7
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile64:
+	CMPQ   AX, $0x00000003
+	JLT    tileDone64
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector18:
+	CMPQ        R11, $0x00000004
+	JLT         vectorDone18
+	VMOVUPS     (DI), Y12
+	VMOVUPS     (DI)(SI*1), Y13
+	VMOVUPS     (DI)(SI*2), Y14
+	VMOVUPS     (R9), Y15
+	VFMADD231PD Y15, Y12, Y0
+	VFMADD231PD Y15, Y13, Y4
+	VFMADD231PD Y15, Y14, Y8
+	VMOVUPS     (R9)(R8*1), Y15
+	VFMADD231PD Y15, Y12, Y1
+	VFMADD231PD Y15, Y13, Y5
+	VFMADD231PD Y15, Y14, Y9
+	VMOVUPS     (R9)(R8*2), Y15
+	VFMADD231PD Y15, Y12, Y2
+	VFMADD231PD Y15, Y13, Y6
+	VFMADD231PD Y15, Y14, Y10
+	VMOVUPS     (R9)(R10*1), Y15
+	VFMADD231PD Y15, Y12, Y3
+	VFMADD231PD Y15, Y13, Y7
+	VFMADD231PD Y15, Y14, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000004, R11
+	JMP         vector18
+
+vectorDone18:
+	CMPQ        R11, $0x00
+	JEQ         noTail18
+	ADDQ        R11, R11
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y12
+	VMASKMOVPS  (DI), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y14, Y13, Y0
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y1
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PD Y14, Y13, Y2
+	VMASKMOVPS  (R9)(R10*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y3
+	VMASKMOVPS  (DI)(SI*1), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y14, Y13, Y4
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y5
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PD Y14, Y13, Y6
+	VMASKMOVPS  (R9)(R10*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y7
+	VMASKMOVPS  (DI)(SI*2), Y12, Y13
+	VMASKMOVPS  (R9), Y12, Y14
+	VFMADD231PD Y14, Y13, Y8
+	VMASKMOVPS  (R9)(R8*1), Y12, Y14
+	VFMADD231PD Y14, Y13, Y9
+	VMASKMOVPS  (R9)(R8*2), Y12, Y14
+	VFMADD231PD Y14, Y13, Y10
+	VMASKMOVPS  (R9)(R10*1), Y12, Y12
+	VFMADD231PD Y12, Y13, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+
+noTail18:
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X2, X3, X3
+	VPSRLDQ      $0x08, X3, X2
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X12
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite75
+	VFMADD213SD  (DI), X12, X1
+	VFMADD213SD  (DI)(SI*1), X12, X0
+	VFMADD213SD  (DI)(SI*2), X12, X3
+	VFMADD213SD  (DI)(R8*1), X12, X2
+	JMP          stored75
+
+overwrite75:
+	VMULSD X12, X1, X1
+	VMULSD X12, X0, X0
+	VMULSD X12, X3, X3
+	VMULSD X12, X2, X2
+
+stored75:
+	VMOVSD       X1, (DI)
+	VMOVSD       X0, (DI)(SI*1)
+	VMOVSD       X3, (DI)(SI*2)
+	VMOVSD       X2, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPD      Y5, Y4, Y4
+	VHADDPD      Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPD       X4, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VEXTRACTF128 $0x01, Y6, X2
+	VADDPD       X6, X2, X2
+	VPSRLDQ      $0x08, X2, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite76
+	VFMADD213SD  (DI), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X1
+	VFMADD213SD  (DI)(SI*2), X4, X2
+	VFMADD213SD  (DI)(R8*1), X4, X3
+	JMP          stored76
+
+overwrite76:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored76:
+	VMOVSD       X0, (DI)
+	VMOVSD       X1, (DI)(SI*1)
+	VMOVSD       X2, (DI)(SI*2)
+	VMOVSD       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPD      Y9, Y8, Y8
+	VHADDPD      Y11, Y10, Y10
+	VEXTRACTF128 $0x01, Y8, X0
+	VADDPD       X8, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VEXTRACTF128 $0x01, Y10, X2
+	VADDPD       X10, X2, X2
+	VPSRLDQ      $0x08, X2, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite77
+	VFMADD213SD  (DI), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X1
+	VFMADD213SD  (DI)(SI*2), X4, X2
+	VFMADD213SD  (DI)(R8*1), X4, X3
+	JMP          stored77
+
+overwrite77:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored77:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	JMP    tile64
+
+tileDone64:
+tile65:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone65
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector19:
+	CMPQ        R11, $0x00000004
+	JLT         vectorDone19
+	VMOVUPS     (DI), Y8
+	VMOVUPS     (DI)(SI*1), Y9
+	VMOVUPS     (R9), Y10
+	VFMADD231PD Y10, Y8, Y0
+	VFMADD231PD Y10, Y9, Y4
+	VMOVUPS     (R9)(R8*1), Y10
+	VFMADD231PD Y10, Y8, Y1
+	VFMADD231PD Y10, Y9, Y5
+	VMOVUPS     (R9)(R8*2), Y10
+	VFMADD231PD Y10, Y8, Y2
+	VFMADD231PD Y10, Y9, Y6
+	VMOVUPS     (R9)(R10*1), Y10
+	VFMADD231PD Y10, Y8, Y3
+	VFMADD231PD Y10, Y9, Y7
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000004, R11
+	JMP         vector19
+
+vectorDone19:
+	CMPQ        R11, $0x00
+	JEQ         noTail19
+	ADDQ        R11, R11
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y8
+	VMASKMOVPS  (DI), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PD Y10, Y9, Y0
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y1
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PD Y10, Y9, Y2
+	VMASKMOVPS  (R9)(R10*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y3
+	VMASKMOVPS  (DI)(SI*1), Y8, Y9
+	VMASKMOVPS  (R9), Y8, Y10
+	VFMADD231PD Y10, Y9, Y4
+	VMASKMOVPS  (R9)(R8*1), Y8, Y10
+	VFMADD231PD Y10, Y9, Y5
+	VMASKMOVPS  (R9)(R8*2), Y8, Y10
+	VFMADD231PD Y10, Y9, Y6
+	VMASKMOVPS  (R9)(R10*1), Y8, Y8
+	VFMADD231PD Y8, Y9, Y7
+	ADDQ        $0x20, DI
+	ADDQ        $0x20, R9
+
+noTail19:
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X2, X3, X3
+	VPSRLDQ      $0x08, X3, X2
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X8
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite78
+	VFMADD213SD  (DI), X8, X1
+	VFMADD213SD  (DI)(SI*1), X8, X0
+	VFMADD213SD  (DI)(SI*2), X8, X3
+	VFMADD213SD  (DI)(R8*1), X8, X2
+	JMP          stored78
+
+overwrite78:
+	VMULSD X8, X1, X1
+	VMULSD X8, X0, X0
+	VMULSD X8, X3, X3
+	VMULSD X8, X2, X2
+
+stored78:
+	VMOVSD       X1, (DI)
+	VMOVSD       X0, (DI)(SI*1)
+	VMOVSD       X3, (DI)(SI*2)
+	VMOVSD       X2, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPD      Y5, Y4, Y4
+	VHADDPD      Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPD       X4, X0, X0
+	VPSRLDQ      $0x08, X0, X1
+	VEXTRACTF128 $0x01, Y6, X2
+	VADDPD       X6, X2, X2
+	VPSRLDQ      $0x08, X2, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite79
+	VFMADD213SD  (DI), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X1
+	VFMADD213SD  (DI)(SI*2), X4, X2
+	VFMADD213SD  (DI)(R8*1), X4, X3
+	JMP          stored79
+
+overwrite79:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored79:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile65
+
+tileDone65:
+tile66:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone66
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector20:
+	CMPQ        R10, $0x00000004
+	JLT         vectorDone20
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (R8), Y5
+	VFMADD231PD Y5, Y4, Y0
+	VMOVUPS     (R8)(DI*1), Y5
+	VFMADD231PD Y5, Y4, Y1
+	VMOVUPS     (R8)(DI*2), Y5
+	VFMADD231PD Y5, Y4, Y2
+	VMOVUPS     (R8)(R9*1), Y5
+	VFMADD231PD Y5, Y4, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x20, R8
+	SUBQ        $0x00000004, R10
+	JMP         vector20
+
+vectorDone20:
+	CMPQ        R10, $0x00
+	JEQ         noTail20
+	ADDQ        R10, R10
+	LEAQ        masks<>+32(SB), R11
+	NEGQ        R10
+	VMOVUPS     (R11)(R10*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (R8), Y4, Y6
+	VFMADD231PD Y6, Y5, Y0
+	VMASKMOVPS  (R8)(DI*1), Y4, Y6
+	VFMADD231PD Y6, Y5, Y1
+	VMASKMOVPS  (R8)(DI*2), Y4, Y6
+	VFMADD231PD Y6, Y5, Y2
+	VMASKMOVPS  (R8)(R9*1), Y4, Y4
+	VFMADD231PD Y4, Y5, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x20, R8
+
+noTail20:
+	VHADDPD      Y1, Y0, Y0
+	VHADDPD      Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VPSRLDQ      $0x08, X1, X0
+	VEXTRACTF128 $0x01, Y2, X3
+	VADDPD       X2, X3, X3
+	VPSRLDQ      $0x08, X3, X2
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite80
+	VFMADD213SD  (DI), X4, X1
+	VFMADD213SD  (DI)(SI*1), X4, X0
+	VFMADD213SD  (DI)(SI*2), X4, X3
+	VFMADD213SD  (DI)(R8*1), X4, X2
+	JMP          stored80
+
+overwrite80:
+	VMULSD X4, X1, X1
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X2, X2
+
+stored80:
+	VMOVSD X1, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X2, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile66
+
+tileDone66:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns7
+
+columnsDone7:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns8:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone8
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile67:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone67
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+
+parts4:
+	CMPQ        DI, $0x00000010
+	JLT         partsDone4
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y1
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y2
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y3
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000010, DI
+	JMP         parts4
+
+partsDone4:
+vector21:
+	CMPQ        DI, $0x00000004
+	JLT         vectorDone21
+	VMOVUPS     (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PD Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000004, DI
+	JMP         vector21
+
+vectorDone21:
+	CMPQ        DI, $0x00
+	JEQ         noTail21
+	ADDQ        DI, DI
+	LEAQ        masks<>+32(SB), R8
+	NEGQ        DI
+	VMOVUPS     (R8)(DI*4), Y4
+	VMASKMOVPS  (SI), Y4, Y5
+	VMASKMOVPS  (BX), Y4, Y4
+	VFMADD231PD Y5, Y4, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x20, SI
+
+noTail21:
+	VADDPD       Y1, Y0, Y0
+	VADDPD       Y3, Y2, Y2
+	VADDPD       Y2, Y0, Y0
+	VHADDPD      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	MOVQ         DX, BX
+	VMOVSD       alpha+72(FP), X0
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite81
+	VFMADD213SD  (BX), X0, X1
+	JMP          stored81
+
+overwrite81:
+	VMULSD X0, X1, X1
+
+stored81:
+	VMOVSD X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile67
+
+tileDone67:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns8
+
+columnsDone8:
+	VZEROUPPER
+	RET
+
+// func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·copy64AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ rows+32(FP), DX
+
+row4:
+	MOVQ AX, BX
+	MOVQ CX, SI
+	MOVQ cols+40(FP), DI
+
+vector22:
+	CMPQ    DI, $0x00000004
+	JLT     vectorDone22
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, (BX)
+	ADDQ    $0x20, SI
+	ADDQ    $0x20, BX
+	SUBQ    $0x00000004, DI
+	JMP     vector22
+
+vectorDone22:
+	CMPQ       DI, $0x00
+	JEQ        noTail22
+	ADDQ       DI, DI
+	LEAQ       masks<>+32(SB), R8
+	NEGQ       DI
+	VMOVUPS    (R8)(DI*4), Y0
+	VMASKMOVPS (SI), Y0, Y1
+	VMASKMOVPS Y1, Y0, (BX)
+	ADDQ       $0x20, SI
+	ADDQ       $0x20, BX
+
+noTail22:
+	ADDQ srcRow+24(FP), CX
+	ADDQ dstRow+8(FP), AX
+	DECQ DX
+	JNZ  row4
+	VZEROUPPER
+	RET
+
+// func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·product64AVX512(SB), NOSPLIT, $8-112
+	MOVQ cRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, cRow+8(FP)
+	MOVQ aRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aRow+24(FP)
+	MOVQ aCol+32(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, aCol+32(FP)
+	MOVQ bRow+48(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bRow+48(FP)
+	MOVQ bStrip+56(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, bStrip+56(FP)
+
+wide5:
+	CMPQ n+72(FP), $0x00000010
+	JLT  wideDone5
+	MOVQ m+64(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile68:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone68
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 127(R9)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 127(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 127(R9)(BX*2)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 127(R9)(DI*1)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps52
+
+run52:
+	MOVQ       ahead+104(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked103
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched52
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched52
+
+walked103:
+	CMPQ       80(R14), $0x00
+	JEQ        walked104
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched52
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched52
+
+walked104:
+fetched52:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps52:
+depth52:
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VBROADCASTSD (SI), Z26
+	VFMADD231PD  Z24, Z26, Z0
+	VFMADD231PD  Z25, Z26, Z1
+	VBROADCASTSD (SI)(BX*1), Z26
+	VFMADD231PD  Z24, Z26, Z2
+	VFMADD231PD  Z25, Z26, Z3
+	VBROADCASTSD (SI)(BX*2), Z26
+	VFMADD231PD  Z24, Z26, Z4
+	VFMADD231PD  Z25, Z26, Z5
+	VBROADCASTSD (SI)(DI*1), Z26
+	VFMADD231PD  Z24, Z26, Z6
+	VFMADD231PD  Z25, Z26, Z7
+	VBROADCASTSD (R8), Z26
+	VFMADD231PD  Z24, Z26, Z8
+	VFMADD231PD  Z25, Z26, Z9
+	VBROADCASTSD (R8)(BX*1), Z26
+	VFMADD231PD  Z24, Z26, Z10
+	VFMADD231PD  Z25, Z26, Z11
+	VBROADCASTSD (R8)(BX*2), Z26
+	VFMADD231PD  Z24, Z26, Z12
+	VFMADD231PD  Z25, Z26, Z13
+	VBROADCASTSD (R8)(DI*1), Z26
+	VFMADD231PD  Z24, Z26, Z14
+	VFMADD231PD  Z25, Z26, Z15
+	VBROADCASTSD (R9), Z26
+	VFMADD231PD  Z24, Z26, Z16
+	VFMADD231PD  Z25, Z26, Z17
+	VBROADCASTSD (R9)(BX*1), Z26
+	VFMADD231PD  Z24, Z26, Z18
+	VFMADD231PD  Z25, Z26, Z19
+	VBROADCASTSD (R9)(BX*2), Z26
+	VFMADD231PD  Z24, Z26, Z20
+	VFMADD231PD  Z25, Z26, Z21
+	VBROADCASTSD (R9)(DI*1), Z26
+	VFMADD231PD  Z24, Z26, Z22
+	VFMADD231PD  Z25, Z26, Z23
+	ADDQ         R10, SI
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	DECQ         R13
+	JNZ          depth52
+	ADDQ         (SP), R13
+	JNZ          run52
+	VBROADCASTSD alpha+88(FP), Z24
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	LEAQ         (R8)(BX*4), R9
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite82
+	VMOVUPS      (SI), Z25
+	VFMADD213PD  Z25, Z24, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      64(SI), Z0
+	VFMADD213PD  Z0, Z24, Z1
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS      64(SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z3
+	VMOVUPS      Z3, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS      64(SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z5
+	VMOVUPS      Z5, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS      64(SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z7
+	VMOVUPS      Z7, 64(SI)(DI*1)
+	VMOVUPS      (R8), Z0
+	VFMADD213PD  Z0, Z24, Z8
+	VMOVUPS      Z8, (R8)
+	VMOVUPS      64(R8), Z0
+	VFMADD213PD  Z0, Z24, Z9
+	VMOVUPS      Z9, 64(R8)
+	VMOVUPS      (R8)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z10
+	VMOVUPS      Z10, (R8)(BX*1)
+	VMOVUPS      64(R8)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z11
+	VMOVUPS      Z11, 64(R8)(BX*1)
+	VMOVUPS      (R8)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z12
+	VMOVUPS      Z12, (R8)(BX*2)
+	VMOVUPS      64(R8)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z13
+	VMOVUPS      Z13, 64(R8)(BX*2)
+	VMOVUPS      (R8)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z14
+	VMOVUPS      Z14, (R8)(DI*1)
+	VMOVUPS      64(R8)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z15
+	VMOVUPS      Z15, 64(R8)(DI*1)
+	VMOVUPS      (R9), Z0
+	VFMADD213PD  Z0, Z24, Z16
+	VMOVUPS      Z16, (R9)
+	VMOVUPS      64(R9), Z0
+	VFMADD213PD  Z0, Z24, Z17
+	VMOVUPS      Z17, 64(R9)
+	VMOVUPS      (R9)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z18
+	VMOVUPS      Z18, (R9)(BX*1)
+	VMOVUPS      64(R9)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z19
+	VMOVUPS      Z19, 64(R9)(BX*1)
+	VMOVUPS      (R9)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z20
+	VMOVUPS      Z20, (R9)(BX*2)
+	VMOVUPS      64(R9)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z21
+	VMOVUPS      Z21, 64(R9)(BX*2)
+	VMOVUPS      (R9)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z22
+	VMOVUPS      Z22, (R9)(DI*1)
+	VMOVUPS      64(R9)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z23
+	VMOVUPS      Z23, 64(R9)(DI*1)
+	JMP          stored82
+
+overwrite82:
+	VMULPD  Z24, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z24, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPD  Z24, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z24, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPD  Z24, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPD  Z24, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPD  Z24, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPD  Z24, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+	VMULPD  Z24, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPD  Z24, Z9, Z9
+	VMOVUPS Z9, 64(R8)
+	VMULPD  Z24, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPD  Z24, Z11, Z11
+	VMOVUPS Z11, 64(R8)(BX*1)
+	VMULPD  Z24, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPD  Z24, Z13, Z13
+	VMOVUPS Z13, 64(R8)(BX*2)
+	VMULPD  Z24, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPD  Z24, Z15, Z15
+	VMOVUPS Z15, 64(R8)(DI*1)
+	VMULPD  Z24, Z16, Z16
+	VMOVUPS Z16, (R9)
+	VMULPD  Z24, Z17, Z17
+	VMOVUPS Z17, 64(R9)
+	VMULPD  Z24, Z18, Z18
+	VMOVUPS Z18, (R9)(BX*1)
+	VMULPD  Z24, Z19, Z19
+	VMOVUPS Z19, 64(R9)(BX*1)
+	VMULPD  Z24, Z20, Z20
+	VMOVUPS Z20, (R9)(BX*2)
+	VMULPD  Z24, Z21, Z21
+	VMOVUPS Z21, 64(R9)(BX*2)
+	VMULPD  Z24, Z22, Z22
+	VMOVUPS Z22, (R9)(DI*1)
+	VMULPD  Z24, Z23, Z23
+	VMOVUPS Z23, 64(R9)(DI*1)
+
+stored82:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile68
+
+tileDone68:
+tile69:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone69
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps53
+
+run53:
+	MOVQ       ahead+104(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked105
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched53
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched53
+
+walked105:
+	CMPQ       80(R12), $0x00
+	JEQ        walked106
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched53
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched53
+
+walked106:
+fetched53:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps53:
+depth53:
+	VMOVUPS      (R9), Z8
+	VMOVUPS      64(R9), Z9
+	VBROADCASTSD (SI), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD (SI)(BX*1), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD (SI)(BX*2), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD (SI)(DI*1), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth53
+	ADDQ         (SP), R11
+	JNZ          run53
+	VBROADCASTSD alpha+88(FP), Z8
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite83
+	VMOVUPS      (SI), Z9
+	VFMADD213PD  Z9, Z8, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      64(SI), Z0
+	VFMADD213PD  Z0, Z8, Z1
+	VMOVUPS      Z1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z8, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS      64(SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z8, Z3
+	VMOVUPS      Z3, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z8, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS      64(SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z8, Z5
+	VMOVUPS      Z5, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z8, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS      64(SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z8, Z7
+	VMOVUPS      Z7, 64(SI)(DI*1)
+	JMP          stored83
+
+overwrite83:
+	VMULPD  Z8, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z8, Z1, Z1
+	VMOVUPS Z1, 64(SI)
+	VMULPD  Z8, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z8, Z3, Z3
+	VMOVUPS Z3, 64(SI)(BX*1)
+	VMULPD  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPD  Z8, Z5, Z5
+	VMOVUPS Z5, 64(SI)(BX*2)
+	VMULPD  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPD  Z8, Z7, Z7
+	VMOVUPS Z7, 64(SI)(DI*1)
+
+stored83:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile69
+
+tileDone69:
+tile70:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone70
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps54
+
+run54:
+	MOVQ       ahead+104(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked107
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched54
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched54
+
+walked107:
+	CMPQ       80(R10), $0x00
+	JEQ        walked108
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched54
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched54
+
+walked108:
+fetched54:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps54:
+depth54:
+	VMOVUPS      (DI), Z2
+	VMOVUPS      64(DI), Z3
+	VBROADCASTSD (BX), Z4
+	VFMADD231PD  Z2, Z4, Z0
+	VFMADD231PD  Z3, Z4, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth54
+	ADDQ         (SP), R9
+	JNZ          run54
+	VBROADCASTSD alpha+88(FP), Z2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite84
+	VMOVUPS      (BX), Z3
+	VFMADD213PD  Z3, Z2, Z0
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      64(BX), Z0
+	VFMADD213PD  Z0, Z2, Z1
+	VMOVUPS      Z1, 64(BX)
+	JMP          stored84
+
+overwrite84:
+	VMULPD  Z2, Z0, Z0
+	VMOVUPS Z0, (BX)
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS Z1, 64(BX)
+
+stored84:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile70
+
+tileDone70:
+	MOVQ bStrip+56(FP), AX
+	ADDQ AX, b+40(FP)
+	ADDQ $0x00000080, c+0(FP)
+	SUBQ $0x00000010, n+72(FP)
+	JMP  wide5
+
+wideDone5:
+	CMPQ  n+72(FP), $0x00
+	JEQ   done5
+	CMPQ  n+72(FP), $0x08
+	JLE   narrow5
+	SUBQ  $0x08, n+72(FP)
+	MOVQ  n+72(FP), AX
+	ADDQ  AX, AX
+	XORQ  CX, CX
+	BTSQ  AX, CX
+	DECQ  CX
+	KMOVW CX, K1
+	MOVQ  m+64(FP), AX
+	MOVQ  a+16(FP), CX
+	MOVQ  c+0(FP), DX
+
+tile71:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone71
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 127(R8)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 127(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 127(R8)(BX*2)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 127(R8)(DI*1)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 127(R9)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 127(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 127(R9)(BX*2)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 127(R9)(DI*1)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps55
+
+run55:
+	MOVQ       ahead+104(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked109
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched55
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched55
+
+walked109:
+	CMPQ       80(R14), $0x00
+	JEQ        walked110
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched55
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched55
+
+walked110:
+fetched55:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps55:
+depth55:
+	VMOVUPS      (R11), Z24
+	VMOVUPS.Z    64(R11), K1, Z25
+	VBROADCASTSD (SI), Z26
+	VFMADD231PD  Z24, Z26, Z0
+	VFMADD231PD  Z25, Z26, Z1
+	VBROADCASTSD (SI)(BX*1), Z26
+	VFMADD231PD  Z24, Z26, Z2
+	VFMADD231PD  Z25, Z26, Z3
+	VBROADCASTSD (SI)(BX*2), Z26
+	VFMADD231PD  Z24, Z26, Z4
+	VFMADD231PD  Z25, Z26, Z5
+	VBROADCASTSD (SI)(DI*1), Z26
+	VFMADD231PD  Z24, Z26, Z6
+	VFMADD231PD  Z25, Z26, Z7
+	VBROADCASTSD (R8), Z26
+	VFMADD231PD  Z24, Z26, Z8
+	VFMADD231PD  Z25, Z26, Z9
+	VBROADCASTSD (R8)(BX*1), Z26
+	VFMADD231PD  Z24, Z26, Z10
+	VFMADD231PD  Z25, Z26, Z11
+	VBROADCASTSD (R8)(BX*2), Z26
+	VFMADD231PD  Z24, Z26, Z12
+	VFMADD231PD  Z25, Z26, Z13
+	VBROADCASTSD (R8)(DI*1), Z26
+	VFMADD231PD  Z24, Z26, Z14
+	VFMADD231PD  Z25, Z26, Z15
+	VBROADCASTSD (R9), Z26
+	VFMADD231PD  Z24, Z26, Z16
+	VFMADD231PD  Z25, Z26, Z17
+	VBROADCASTSD (R9)(BX*1), Z26
+	VFMADD231PD  Z24, Z26, Z18
+	VFMADD231PD  Z25, Z26, Z19
+	VBROADCASTSD (R9)(BX*2), Z26
+	VFMADD231PD  Z24, Z26, Z20
+	VFMADD231PD  Z25, Z26, Z21
+	VBROADCASTSD (R9)(DI*1), Z26
+	VFMADD231PD  Z24, Z26, Z22
+	VFMADD231PD  Z25, Z26, Z23
+	ADDQ         R10, SI
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	DECQ         R13
+	JNZ          depth55
+	ADDQ         (SP), R13
+	JNZ          run55
+	VBROADCASTSD alpha+88(FP), Z24
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	LEAQ         (R8)(BX*4), R9
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite85
+	VMOVUPS      (SI), Z25
+	VFMADD213PD  Z25, Z24, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS.Z    64(SI), K1, Z0
+	VFMADD213PD  Z0, Z24, Z1
+	VMOVUPS      Z1, K1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z24, Z3
+	VMOVUPS      Z3, K1, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS.Z    64(SI)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z24, Z5
+	VMOVUPS      Z5, K1, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z24, Z7
+	VMOVUPS      Z7, K1, 64(SI)(DI*1)
+	VMOVUPS      (R8), Z0
+	VFMADD213PD  Z0, Z24, Z8
+	VMOVUPS      Z8, (R8)
+	VMOVUPS.Z    64(R8), K1, Z0
+	VFMADD213PD  Z0, Z24, Z9
+	VMOVUPS      Z9, K1, 64(R8)
+	VMOVUPS      (R8)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z10
+	VMOVUPS      Z10, (R8)(BX*1)
+	VMOVUPS.Z    64(R8)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z24, Z11
+	VMOVUPS      Z11, K1, 64(R8)(BX*1)
+	VMOVUPS      (R8)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z12
+	VMOVUPS      Z12, (R8)(BX*2)
+	VMOVUPS.Z    64(R8)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z24, Z13
+	VMOVUPS      Z13, K1, 64(R8)(BX*2)
+	VMOVUPS      (R8)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z14
+	VMOVUPS      Z14, (R8)(DI*1)
+	VMOVUPS.Z    64(R8)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z24, Z15
+	VMOVUPS      Z15, K1, 64(R8)(DI*1)
+	VMOVUPS      (R9), Z0
+	VFMADD213PD  Z0, Z24, Z16
+	VMOVUPS      Z16, (R9)
+	VMOVUPS.Z    64(R9), K1, Z0
+	VFMADD213PD  Z0, Z24, Z17
+	VMOVUPS      Z17, K1, 64(R9)
+	VMOVUPS      (R9)(BX*1), Z0
+	VFMADD213PD  Z0, Z24, Z18
+	VMOVUPS      Z18, (R9)(BX*1)
+	VMOVUPS.Z    64(R9)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z24, Z19
+	VMOVUPS      Z19, K1, 64(R9)(BX*1)
+	VMOVUPS      (R9)(BX*2), Z0
+	VFMADD213PD  Z0, Z24, Z20
+	VMOVUPS      Z20, (R9)(BX*2)
+	VMOVUPS.Z    64(R9)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z24, Z21
+	VMOVUPS      Z21, K1, 64(R9)(BX*2)
+	VMOVUPS      (R9)(DI*1), Z0
+	VFMADD213PD  Z0, Z24, Z22
+	VMOVUPS      Z22, (R9)(DI*1)
+	VMOVUPS.Z    64(R9)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z24, Z23
+	VMOVUPS      Z23, K1, 64(R9)(DI*1)
+	JMP          stored85
+
+overwrite85:
+	VMULPD  Z24, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z24, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPD  Z24, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z24, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPD  Z24, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPD  Z24, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPD  Z24, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPD  Z24, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+	VMULPD  Z24, Z8, Z8
+	VMOVUPS Z8, (R8)
+	VMULPD  Z24, Z9, Z9
+	VMOVUPS Z9, K1, 64(R8)
+	VMULPD  Z24, Z10, Z10
+	VMOVUPS Z10, (R8)(BX*1)
+	VMULPD  Z24, Z11, Z11
+	VMOVUPS Z11, K1, 64(R8)(BX*1)
+	VMULPD  Z24, Z12, Z12
+	VMOVUPS Z12, (R8)(BX*2)
+	VMULPD  Z24, Z13, Z13
+	VMOVUPS Z13, K1, 64(R8)(BX*2)
+	VMULPD  Z24, Z14, Z14
+	VMOVUPS Z14, (R8)(DI*1)
+	VMULPD  Z24, Z15, Z15
+	VMOVUPS Z15, K1, 64(R8)(DI*1)
+	VMULPD  Z24, Z16, Z16
+	VMOVUPS Z16, (R9)
+	VMULPD  Z24, Z17, Z17
+	VMOVUPS Z17, K1, 64(R9)
+	VMULPD  Z24, Z18, Z18
+	VMOVUPS Z18, (R9)(BX*1)
+	VMULPD  Z24, Z19, Z19
+	VMOVUPS Z19, K1, 64(R9)(BX*1)
+	VMULPD  Z24, Z20, Z20
+	VMOVUPS Z20, (R9)(BX*2)
+	VMULPD  Z24, Z21, Z21
+	VMOVUPS Z21, K1, 64(R9)(BX*2)
+	VMULPD  Z24, Z22, Z22
+	VMOVUPS Z22, (R9)(DI*1)
+	VMULPD  Z24, Z23, Z23
+	VMOVUPS Z23, K1, 64(R9)(DI*1)
+
+stored85:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile71
+
+tileDone71:
+tile72:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone72
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 127(SI)
+	PREFETCHT0 63(SI)
+	PREFETCHT0 127(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 127(SI)(BX*2)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 127(SI)(DI*1)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps56
+
+run56:
+	MOVQ       ahead+104(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked111
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched56
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched56
+
+walked111:
+	CMPQ       80(R12), $0x00
+	JEQ        walked112
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched56
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched56
+
+walked112:
+fetched56:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps56:
+depth56:
+	VMOVUPS      (R9), Z8
+	VMOVUPS.Z    64(R9), K1, Z9
+	VBROADCASTSD (SI), Z10
+	VFMADD231PD  Z8, Z10, Z0
+	VFMADD231PD  Z9, Z10, Z1
+	VBROADCASTSD (SI)(BX*1), Z10
+	VFMADD231PD  Z8, Z10, Z2
+	VFMADD231PD  Z9, Z10, Z3
+	VBROADCASTSD (SI)(BX*2), Z10
+	VFMADD231PD  Z8, Z10, Z4
+	VFMADD231PD  Z9, Z10, Z5
+	VBROADCASTSD (SI)(DI*1), Z10
+	VFMADD231PD  Z8, Z10, Z6
+	VFMADD231PD  Z9, Z10, Z7
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth56
+	ADDQ         (SP), R11
+	JNZ          run56
+	VBROADCASTSD alpha+88(FP), Z8
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite86
+	VMOVUPS      (SI), Z9
+	VFMADD213PD  Z9, Z8, Z0
+	VMOVUPS      Z0, (SI)
+	VMOVUPS.Z    64(SI), K1, Z0
+	VFMADD213PD  Z0, Z8, Z1
+	VMOVUPS      Z1, K1, 64(SI)
+	VMOVUPS      (SI)(BX*1), Z0
+	VFMADD213PD  Z0, Z8, Z2
+	VMOVUPS      Z2, (SI)(BX*1)
+	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z8, Z3
+	VMOVUPS      Z3, K1, 64(SI)(BX*1)
+	VMOVUPS      (SI)(BX*2), Z0
+	VFMADD213PD  Z0, Z8, Z4
+	VMOVUPS      Z4, (SI)(BX*2)
+	VMOVUPS.Z    64(SI)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z8, Z5
+	VMOVUPS      Z5, K1, 64(SI)(BX*2)
+	VMOVUPS      (SI)(DI*1), Z0
+	VFMADD213PD  Z0, Z8, Z6
+	VMOVUPS      Z6, (SI)(DI*1)
+	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z8, Z7
+	VMOVUPS      Z7, K1, 64(SI)(DI*1)
+	JMP          stored86
+
+overwrite86:
+	VMULPD  Z8, Z0, Z0
+	VMOVUPS Z0, (SI)
+	VMULPD  Z8, Z1, Z1
+	VMOVUPS Z1, K1, 64(SI)
+	VMULPD  Z8, Z2, Z2
+	VMOVUPS Z2, (SI)(BX*1)
+	VMULPD  Z8, Z3, Z3
+	VMOVUPS Z3, K1, 64(SI)(BX*1)
+	VMULPD  Z8, Z4, Z4
+	VMOVUPS Z4, (SI)(BX*2)
+	VMULPD  Z8, Z5, Z5
+	VMOVUPS Z5, K1, 64(SI)(BX*2)
+	VMULPD  Z8, Z6, Z6
+	VMOVUPS Z6, (SI)(DI*1)
+	VMULPD  Z8, Z7, Z7
+	VMOVUPS Z7, K1, 64(SI)(DI*1)
+
+stored86:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile72
+
+tileDone72:
+tile73:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone73
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 127(BX)
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps57
+
+run57:
+	MOVQ       ahead+104(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked113
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched57
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched57
+
+walked113:
+	CMPQ       80(R10), $0x00
+	JEQ        walked114
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched57
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched57
+
+walked114:
+fetched57:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps57:
+depth57:
+	VMOVUPS      (DI), Z2
+	VMOVUPS.Z    64(DI), K1, Z3
+	VBROADCASTSD (BX), Z4
+	VFMADD231PD  Z2, Z4, Z0
+	VFMADD231PD  Z3, Z4, Z1
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth57
+	ADDQ         (SP), R9
+	JNZ          run57
+	VBROADCASTSD alpha+88(FP), Z2
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite87
+	VMOVUPS      (BX), Z3
+	VFMADD213PD  Z3, Z2, Z0
+	VMOVUPS      Z0, (BX)
+	VMOVUPS.Z    64(BX), K1, Z0
+	VFMADD213PD  Z0, Z2, Z1
+	VMOVUPS      Z1, K1, 64(BX)
+	JMP          stored87
+
+overwrite87:
+	VMULPD  Z2, Z0, Z0
+	VMOVUPS Z0, (BX)
+	VMULPD  Z2, Z1, Z1
+	VMOVUPS Z1, K1, 64(BX)
+
+stored87:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile73
+
+tileDone73:
+	VZEROUPPER
+	RET
+
+narrow5:
+	MOVQ  n+72(FP), AX
+	ADDQ  AX, AX
+	XORQ  CX, CX
+	BTSQ  AX, CX
+	DECQ  CX
+	KMOVW CX, K1
+	MOVQ  m+64(FP), AX
+	MOVQ  a+16(FP), CX
+	MOVQ  c+0(FP), DX
+
+tile74:
+	CMPQ       AX, $0x0000000c
+	JLT        tileDone74
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	PREFETCHT0 63(R8)
+	PREFETCHT0 63(R8)(BX*1)
+	PREFETCHT0 63(R8)(BX*2)
+	PREFETCHT0 63(R8)(DI*1)
+	PREFETCHT0 63(R9)
+	PREFETCHT0 63(R9)(BX*1)
+	PREFETCHT0 63(R9)(BX*2)
+	PREFETCHT0 63(R9)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	LEAQ       (SI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	MOVQ       aCol+32(FP), R10
+	MOVQ       b+40(FP), R11
+	MOVQ       bRow+48(FP), R12
+	MOVQ       k+80(FP), R13
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps58
+
+run58:
+	MOVQ       ahead+104(FP), R14
+	CMPQ       40(R14), $0x00
+	JEQ        walked115
+	MOVQ       16(R14), R15
+	ADDQ       8(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       16(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 16(R14)
+	CMPQ       R15, 24(R14)
+	JLT        fetched58
+	MOVQ       32(R14), R15
+	ADDQ       R15, 8(R14)
+	MOVQ       $0x00000000, 16(R14)
+	DECQ       40(R14)
+	JMP        fetched58
+
+walked115:
+	CMPQ       80(R14), $0x00
+	JEQ        walked116
+	MOVQ       56(R14), R15
+	ADDQ       48(R14), R15
+	PREFETCHT0 (R15)
+	MOVQ       56(R14), R15
+	ADDQ       $0x40, R15
+	MOVQ       R15, 56(R14)
+	CMPQ       R15, 64(R14)
+	JLT        fetched58
+	MOVQ       72(R14), R15
+	ADDQ       R15, 48(R14)
+	MOVQ       $0x00000000, 56(R14)
+	DECQ       80(R14)
+	JMP        fetched58
+
+walked116:
+fetched58:
+	MOVQ    R13, (SP)
+	CMPQ    R13, (R14)
+	CMOVQGT (R14), R13
+	SUBQ    R13, (SP)
+
+steps58:
+depth58:
+	VMOVUPS.Z    (R11), K1, Z12
+	VBROADCASTSD (SI), Z13
+	VFMADD231PD  Z12, Z13, Z0
+	VBROADCASTSD (SI)(BX*1), Z13
+	VFMADD231PD  Z12, Z13, Z1
+	VBROADCASTSD (SI)(BX*2), Z13
+	VFMADD231PD  Z12, Z13, Z2
+	VBROADCASTSD (SI)(DI*1), Z13
+	VFMADD231PD  Z12, Z13, Z3
+	VBROADCASTSD (R8), Z13
+	VFMADD231PD  Z12, Z13, Z4
+	VBROADCASTSD (R8)(BX*1), Z13
+	VFMADD231PD  Z12, Z13, Z5
+	VBROADCASTSD (R8)(BX*2), Z13
+	VFMADD231PD  Z12, Z13, Z6
+	VBROADCASTSD (R8)(DI*1), Z13
+	VFMADD231PD  Z12, Z13, Z7
+	VBROADCASTSD (R9), Z13
+	VFMADD231PD  Z12, Z13, Z8
+	VBROADCASTSD (R9)(BX*1), Z13
+	VFMADD231PD  Z12, Z13, Z9
+	VBROADCASTSD (R9)(BX*2), Z13
+	VFMADD231PD  Z12, Z13, Z10
+	VBROADCASTSD (R9)(DI*1), Z13
+	VFMADD231PD  Z12, Z13, Z11
+	ADDQ         R10, SI
+	ADDQ         R10, R8
+	ADDQ         R10, R9
+	ADDQ         R12, R11
+	DECQ         R13
+	JNZ          depth58
+	ADDQ         (SP), R13
+	JNZ          run58
+	VBROADCASTSD alpha+88(FP), Z12
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	LEAQ         (SI)(BX*4), R8
+	LEAQ         (R8)(BX*4), R9
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite88
+	VMOVUPS.Z    (SI), K1, Z13
+	VFMADD213PD  Z13, Z12, Z0
+	VMOVUPS      Z0, K1, (SI)
+	VMOVUPS.Z    (SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z12, Z1
+	VMOVUPS      Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z    (SI)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z12, Z2
+	VMOVUPS      Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z    (SI)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z12, Z3
+	VMOVUPS      Z3, K1, (SI)(DI*1)
+	VMOVUPS.Z    (R8), K1, Z0
+	VFMADD213PD  Z0, Z12, Z4
+	VMOVUPS      Z4, K1, (R8)
+	VMOVUPS.Z    (R8)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z12, Z5
+	VMOVUPS      Z5, K1, (R8)(BX*1)
+	VMOVUPS.Z    (R8)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z12, Z6
+	VMOVUPS      Z6, K1, (R8)(BX*2)
+	VMOVUPS.Z    (R8)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z12, Z7
+	VMOVUPS      Z7, K1, (R8)(DI*1)
+	VMOVUPS.Z    (R9), K1, Z0
+	VFMADD213PD  Z0, Z12, Z8
+	VMOVUPS      Z8, K1, (R9)
+	VMOVUPS.Z    (R9)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z12, Z9
+	VMOVUPS      Z9, K1, (R9)(BX*1)
+	VMOVUPS.Z    (R9)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z12, Z10
+	VMOVUPS      Z10, K1, (R9)(BX*2)
+	VMOVUPS.Z    (R9)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z12, Z11
+	VMOVUPS      Z11, K1, (R9)(DI*1)
+	JMP          stored88
+
+overwrite88:
+	VMULPD  Z12, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPD  Z12, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPD  Z12, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPD  Z12, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+	VMULPD  Z12, Z4, Z4
+	VMOVUPS Z4, K1, (R8)
+	VMULPD  Z12, Z5, Z5
+	VMOVUPS Z5, K1, (R8)(BX*1)
+	VMULPD  Z12, Z6, Z6
+	VMOVUPS Z6, K1, (R8)(BX*2)
+	VMULPD  Z12, Z7, Z7
+	VMOVUPS Z7, K1, (R8)(DI*1)
+	VMULPD  Z12, Z8, Z8
+	VMOVUPS Z8, K1, (R9)
+	VMULPD  Z12, Z9, Z9
+	VMOVUPS Z9, K1, (R9)(BX*1)
+	VMULPD  Z12, Z10, Z10
+	VMOVUPS Z10, K1, (R9)(BX*2)
+	VMULPD  Z12, Z11, Z11
+	VMOVUPS Z11, K1, (R9)(DI*1)
+
+stored88:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x0c, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x0000000c, AX
+	JMP    tile74
+
+tileDone74:
+tile75:
+	CMPQ       AX, $0x00000004
+	JLT        tileDone75
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, SI
+	LEAQ       (BX)(BX*2), DI
+	PREFETCHT0 63(SI)
+	PREFETCHT0 63(SI)(BX*1)
+	PREFETCHT0 63(SI)(BX*2)
+	PREFETCHT0 63(SI)(DI*1)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, SI
+	LEAQ       (BX)(BX*2), DI
+	MOVQ       aCol+32(FP), R8
+	MOVQ       b+40(FP), R9
+	MOVQ       bRow+48(FP), R10
+	MOVQ       k+80(FP), R11
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps59
+
+run59:
+	MOVQ       ahead+104(FP), R12
+	CMPQ       40(R12), $0x00
+	JEQ        walked117
+	MOVQ       16(R12), R13
+	ADDQ       8(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       16(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 16(R12)
+	CMPQ       R13, 24(R12)
+	JLT        fetched59
+	MOVQ       32(R12), R13
+	ADDQ       R13, 8(R12)
+	MOVQ       $0x00000000, 16(R12)
+	DECQ       40(R12)
+	JMP        fetched59
+
+walked117:
+	CMPQ       80(R12), $0x00
+	JEQ        walked118
+	MOVQ       56(R12), R13
+	ADDQ       48(R12), R13
+	PREFETCHT0 (R13)
+	MOVQ       56(R12), R13
+	ADDQ       $0x40, R13
+	MOVQ       R13, 56(R12)
+	CMPQ       R13, 64(R12)
+	JLT        fetched59
+	MOVQ       72(R12), R13
+	ADDQ       R13, 48(R12)
+	MOVQ       $0x00000000, 56(R12)
+	DECQ       80(R12)
+	JMP        fetched59
+
+walked118:
+fetched59:
+	MOVQ    R11, (SP)
+	CMPQ    R11, (R12)
+	CMOVQGT (R12), R11
+	SUBQ    R11, (SP)
+
+steps59:
+depth59:
+	VMOVUPS.Z    (R9), K1, Z4
+	VBROADCASTSD (SI), Z5
+	VFMADD231PD  Z4, Z5, Z0
+	VBROADCASTSD (SI)(BX*1), Z5
+	VFMADD231PD  Z4, Z5, Z1
+	VBROADCASTSD (SI)(BX*2), Z5
+	VFMADD231PD  Z4, Z5, Z2
+	VBROADCASTSD (SI)(DI*1), Z5
+	VFMADD231PD  Z4, Z5, Z3
+	ADDQ         R8, SI
+	ADDQ         R10, R9
+	DECQ         R11
+	JNZ          depth59
+	ADDQ         (SP), R11
+	JNZ          run59
+	VBROADCASTSD alpha+88(FP), Z4
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, SI
+	LEAQ         (BX)(BX*2), DI
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite89
+	VMOVUPS.Z    (SI), K1, Z5
+	VFMADD213PD  Z5, Z4, Z0
+	VMOVUPS      Z0, K1, (SI)
+	VMOVUPS.Z    (SI)(BX*1), K1, Z0
+	VFMADD213PD  Z0, Z4, Z1
+	VMOVUPS      Z1, K1, (SI)(BX*1)
+	VMOVUPS.Z    (SI)(BX*2), K1, Z0
+	VFMADD213PD  Z0, Z4, Z2
+	VMOVUPS      Z2, K1, (SI)(BX*2)
+	VMOVUPS.Z    (SI)(DI*1), K1, Z0
+	VFMADD213PD  Z0, Z4, Z3
+	VMOVUPS      Z3, K1, (SI)(DI*1)
+	JMP          stored89
+
+overwrite89:
+	VMULPD  Z4, Z0, Z0
+	VMOVUPS Z0, K1, (SI)
+	VMULPD  Z4, Z1, Z1
+	VMOVUPS Z1, K1, (SI)(BX*1)
+	VMULPD  Z4, Z2, Z2
+	VMOVUPS Z2, K1, (SI)(BX*2)
+	VMULPD  Z4, Z3, Z3
+	VMOVUPS Z3, K1, (SI)(DI*1)
+
+stored89:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile75
+
+tileDone75:
+tile76:
+	CMPQ       AX, $0x00000001
+	JLT        tileDone76
+	MOVQ       cRow+8(FP), BX
+	MOVQ       DX, BX
+	PREFETCHT0 63(BX)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       aRow+24(FP), BX
+	MOVQ       CX, BX
+	MOVQ       aCol+32(FP), SI
+	MOVQ       b+40(FP), DI
+	MOVQ       bRow+48(FP), R8
+	MOVQ       k+80(FP), R9
+	MOVQ       $0x00000000, (SP)
+	CMPQ       ahead+104(FP), $0x00
+	JEQ        steps60
+
+run60:
+	MOVQ       ahead+104(FP), R10
+	CMPQ       40(R10), $0x00
+	JEQ        walked119
+	MOVQ       16(R10), R11
+	ADDQ       8(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       16(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 16(R10)
+	CMPQ       R11, 24(R10)
+	JLT        fetched60
+	MOVQ       32(R10), R11
+	ADDQ       R11, 8(R10)
+	MOVQ       $0x00000000, 16(R10)
+	DECQ       40(R10)
+	JMP        fetched60
+
+walked119:
+	CMPQ       80(R10), $0x00
+	JEQ        walked120
+	MOVQ       56(R10), R11
+	ADDQ       48(R10), R11
+	PREFETCHT0 (R11)
+	MOVQ       56(R10), R11
+	ADDQ       $0x40, R11
+	MOVQ       R11, 56(R10)
+	CMPQ       R11, 64(R10)
+	JLT        fetched60
+	MOVQ       72(R10), R11
+	ADDQ       R11, 48(R10)
+	MOVQ       $0x00000000, 56(R10)
+	DECQ       80(R10)
+	JMP        fetched60
+
+walked120:
+fetched60:
+	MOVQ    R9, (SP)
+	CMPQ    R9, (R10)
+	CMOVQGT (R10), R9
+	SUBQ    R9, (SP)
+
+steps60:
+depth60:
+	VMOVUPS.Z    (DI), K1, Z1
+	VBROADCASTSD (BX), Z2
+	VFMADD231PD  Z1, Z2, Z0
+	ADDQ         SI, BX
+	ADDQ         R8, DI
+	DECQ         R9
+	JNZ          depth60
+	ADDQ         (SP), R9
+	JNZ          run60
+	VBROADCASTSD alpha+88(FP), Z1
+	MOVQ         cRow+8(FP), BX
+	MOVQ         DX, BX
+	CMPB         add+96(FP), $0x00
+	JEQ          overwrite90
+	VMOVUPS.Z    (BX), K1, Z2
+	VFMADD213PD  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (BX)
+	JMP          stored90
+
+overwrite90:
+	VMULPD  Z1, Z0, Z0
+	VMOVUPS Z0, K1, (BX)
+
+stored90:
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile76
+
+tileDone76:
+done5:
+	VZEROUPPER
+	RET
+
+// func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dots64AVX512(SB), NOSPLIT, $16-81
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x03, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000008, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+
+columns9:
+	CMPQ n+56(FP), $0x00000004
+	JLT  columnsDone9
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile77:
+	CMPQ   AX, $0x00000004
+	JLT    tileDone77
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   (SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   k+64(FP), R12
+
+vector23:
+	CMPQ        R12, $0x00000008
+	JLT         vectorDone23
+	VMOVUPS     (DI), Z16
+	VMOVUPS     (DI)(SI*1), Z17
+	VMOVUPS     (DI)(SI*2), Z18
+	VMOVUPS     (DI)(R8*1), Z19
+	VMOVUPS     (R10), Z20
+	VFMADD231PD Z20, Z16, Z0
+	VFMADD231PD Z20, Z17, Z4
+	VFMADD231PD Z20, Z18, Z8
+	VFMADD231PD Z20, Z19, Z12
+	VMOVUPS     (R10)(R9*1), Z20
+	VFMADD231PD Z20, Z16, Z1
+	VFMADD231PD Z20, Z17, Z5
+	VFMADD231PD Z20, Z18, Z9
+	VFMADD231PD Z20, Z19, Z13
+	VMOVUPS     (R10)(R9*2), Z20
+	VFMADD231PD Z20, Z16, Z2
+	VFMADD231PD Z20, Z17, Z6
+	VFMADD231PD Z20, Z18, Z10
+	VFMADD231PD Z20, Z19, Z14
+	VMOVUPS     (R10)(R11*1), Z20
+	VFMADD231PD Z20, Z16, Z3
+	VFMADD231PD Z20, Z17, Z7
+	VFMADD231PD Z20, Z18, Z11
+	VFMADD231PD Z20, Z19, Z15
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R10
+	SUBQ        $0x00000008, R12
+	JMP         vector23
+
+vectorDone23:
+	CMPQ        R12, $0x00
+	JEQ         noTail23
+	ADDQ        R12, R12
+	XORQ        R13, R13
+	BTSQ        R12, R13
+	DECQ        R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (DI), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PD Z17, Z16, Z0
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z1
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PD Z17, Z16, Z2
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PD Z17, Z16, Z4
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z5
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PD Z17, Z16, Z6
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z7
+	VMOVUPS.Z   (DI)(SI*2), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PD Z17, Z16, Z8
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z9
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PD Z17, Z16, Z10
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z11
+	VMOVUPS.Z   (DI)(R8*1), K1, Z16
+	VMOVUPS.Z   (R10), K1, Z17
+	VFMADD231PD Z17, Z16, Z12
+	VMOVUPS.Z   (R10)(R9*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z13
+	VMOVUPS.Z   (R10)(R9*2), K1, Z17
+	VFMADD231PD Z17, Z16, Z14
+	VMOVUPS.Z   (R10)(R11*1), K1, Z17
+	VFMADD231PD Z17, Z16, Z15
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R10
+
+noTail23:
+	VEXTRACTF64X4 $0x01, Z0, Y16
+	VADDPD        Y16, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y16
+	VADDPD        Y16, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y16
+	VADDPD        Y16, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y16
+	VADDPD        Y16, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VEXTRACTF128  $0x01, Y2, X3
+	VADDPD        X2, X3, X3
+	VPSRLDQ       $0x08, X3, X2
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X16
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite91
+	VFMADD213SD   (DI), X16, X1
+	VFMADD213SD   (DI)(SI*1), X16, X0
+	VFMADD213SD   (DI)(SI*2), X16, X3
+	VFMADD213SD   (DI)(R8*1), X16, X2
+	JMP           stored91
+
+overwrite91:
+	VMULSD X16, X1, X1
+	VMULSD X16, X0, X0
+	VMULSD X16, X3, X3
+	VMULSD X16, X2, X2
+
+stored91:
+	VMOVSD        X1, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X2, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPD        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPD        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPD        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPD        Y0, Y7, Y7
+	VHADDPD       Y5, Y4, Y4
+	VHADDPD       Y7, Y6, Y6
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPD        X4, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y6, X2
+	VADDPD        X6, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite92
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored92
+
+overwrite92:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored92:
+	VMOVSD        X0, (DI)
+	VMOVSD        X1, (DI)(SI*1)
+	VMOVSD        X2, (DI)(SI*2)
+	VMOVSD        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPD        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPD        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPD        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPD        Y0, Y11, Y11
+	VHADDPD       Y9, Y8, Y8
+	VHADDPD       Y11, Y10, Y10
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPD        X8, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y10, X2
+	VADDPD        X10, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite93
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored93
+
+overwrite93:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored93:
+	VMOVSD        X0, (DI)
+	VMOVSD        X1, (DI)(SI*1)
+	VMOVSD        X2, (DI)(SI*2)
+	VMOVSD        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z12, Y0
+	VADDPD        Y0, Y12, Y12
+	VEXTRACTF64X4 $0x01, Z13, Y0
+	VADDPD        Y0, Y13, Y13
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VADDPD        Y0, Y14, Y14
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VADDPD        Y0, Y15, Y15
+	VHADDPD       Y13, Y12, Y12
+	VHADDPD       Y15, Y14, Y14
+	VEXTRACTF128  $0x01, Y12, X0
+	VADDPD        X12, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y14, X2
+	VADDPD        X14, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite94
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored94
+
+overwrite94:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored94:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	JMP    tile77
+
+tileDone77:
+tile78:
+	CMPQ   AX, $0x00000002
+	JLT    tileDone78
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+
+vector24:
+	CMPQ        R11, $0x00000008
+	JLT         vectorDone24
+	VMOVUPS     (DI), Z8
+	VMOVUPS     (DI)(SI*1), Z9
+	VMOVUPS     (R9), Z10
+	VFMADD231PD Z10, Z8, Z0
+	VFMADD231PD Z10, Z9, Z4
+	VMOVUPS     (R9)(R8*1), Z10
+	VFMADD231PD Z10, Z8, Z1
+	VFMADD231PD Z10, Z9, Z5
+	VMOVUPS     (R9)(R8*2), Z10
+	VFMADD231PD Z10, Z8, Z2
+	VFMADD231PD Z10, Z9, Z6
+	VMOVUPS     (R9)(R10*1), Z10
+	VFMADD231PD Z10, Z8, Z3
+	VFMADD231PD Z10, Z9, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	SUBQ        $0x00000008, R11
+	JMP         vector24
+
+vectorDone24:
+	CMPQ        R11, $0x00
+	JEQ         noTail24
+	ADDQ        R11, R11
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	VMOVUPS.Z   (DI), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PD Z9, Z8, Z0
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z1
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PD Z9, Z8, Z2
+	VMOVUPS.Z   (R9)(R10*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PD Z9, Z8, Z4
+	VMOVUPS.Z   (R9)(R8*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z5
+	VMOVUPS.Z   (R9)(R8*2), K1, Z9
+	VFMADD231PD Z9, Z8, Z6
+	VMOVUPS.Z   (R9)(R10*1), K1, Z9
+	VFMADD231PD Z9, Z8, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+
+noTail24:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPD        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPD        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPD        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPD        Y8, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VEXTRACTF128  $0x01, Y2, X3
+	VADDPD        X2, X3, X3
+	VPSRLDQ       $0x08, X3, X2
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X8
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite95
+	VFMADD213SD   (DI), X8, X1
+	VFMADD213SD   (DI)(SI*1), X8, X0
+	VFMADD213SD   (DI)(SI*2), X8, X3
+	VFMADD213SD   (DI)(R8*1), X8, X2
+	JMP           stored95
+
+overwrite95:
+	VMULSD X8, X1, X1
+	VMULSD X8, X0, X0
+	VMULSD X8, X3, X3
+	VMULSD X8, X2, X2
+
+stored95:
+	VMOVSD        X1, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X2, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPD        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPD        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPD        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPD        Y0, Y7, Y7
+	VHADDPD       Y5, Y4, Y4
+	VHADDPD       Y7, Y6, Y6
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPD        X4, X0, X0
+	VPSRLDQ       $0x08, X0, X1
+	VEXTRACTF128  $0x01, Y6, X2
+	VADDPD        X6, X2, X2
+	VPSRLDQ       $0x08, X2, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite96
+	VFMADD213SD   (DI), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X1
+	VFMADD213SD   (DI)(SI*2), X4, X2
+	VFMADD213SD   (DI)(R8*1), X4, X3
+	JMP           stored96
+
+overwrite96:
+	VMULSD X4, X0, X0
+	VMULSD X4, X1, X1
+	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+
+stored96:
+	VMOVSD X0, (DI)
+	VMOVSD X1, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*2)
+	VMOVSD X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	JMP    tile78
+
+tileDone78:
+tile79:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone79
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+
+vector25:
+	CMPQ        R10, $0x00000008
+	JLT         vectorDone25
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (R8), Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS     (R8)(DI*1), Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS     (R8)(DI*2), Z5
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS     (R8)(R9*1), Z5
+	VFMADD231PD Z5, Z4, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x40, R8
+	SUBQ        $0x00000008, R10
+	JMP         vector25
+
+vectorDone25:
+	CMPQ        R10, $0x00
+	JEQ         noTail25
+	ADDQ        R10, R10
+	XORQ        R11, R11
+	BTSQ        R10, R11
+	DECQ        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (R8), K1, Z5
+	VFMADD231PD Z5, Z4, Z0
+	VMOVUPS.Z   (R8)(DI*1), K1, Z5
+	VFMADD231PD Z5, Z4, Z1
+	VMOVUPS.Z   (R8)(DI*2), K1, Z5
+	VFMADD231PD Z5, Z4, Z2
+	VMOVUPS.Z   (R8)(R9*1), K1, Z5
+	VFMADD231PD Z5, Z4, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x40, R8
+
+noTail25:
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPD        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPD        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPD        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPD        Y4, Y3, Y3
+	VHADDPD       Y1, Y0, Y0
+	VHADDPD       Y3, Y2, Y2
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	VPSRLDQ       $0x08, X1, X0
+	VEXTRACTF128  $0x01, Y2, X3
+	VADDPD        X2, X3, X3
+	VPSRLDQ       $0x08, X3, X2
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite97
+	VFMADD213SD   (DI), X4, X1
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X2
+	JMP           stored97
+
+overwrite97:
+	VMULSD X4, X1, X1
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X2, X2
+
+stored97:
+	VMOVSD X1, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X2, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile79
+
+tileDone79:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	JMP  columns9
+
+columnsDone9:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+
+columns10:
+	CMPQ n+56(FP), $0x00000001
+	JLT  columnsDone10
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+
+tile80:
+	CMPQ   AX, $0x00000001
+	JLT    tileDone80
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+
+parts5:
+	CMPQ        DI, $0x00000020
+	JLT         partsDone5
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z1
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z2
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z3
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	SUBQ        $0x00000020, DI
+	JMP         parts5
+
+partsDone5:
+vector26:
+	CMPQ        DI, $0x00000008
+	JLT         vectorDone26
+	VMOVUPS     (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PD Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+	SUBQ        $0x00000008, DI
+	JMP         vector26
+
+vectorDone26:
+	CMPQ        DI, $0x00
+	JEQ         noTail26
+	ADDQ        DI, DI
+	XORQ        R8, R8
+	BTSQ        DI, R8
+	DECQ        R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (SI), K1, Z4
+	VMOVUPS.Z   (BX), K1, Z5
+	VFMADD231PD Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x40, SI
+
+noTail26:
+	VADDPD        Z1, Z0, Z0
+	VADDPD        Z3, Z2, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPD        Y1, Y0, Y0
+	VHADDPD       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSD        alpha+72(FP), X0
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite98
+	VFMADD213SD   (BX), X0, X1
+	JMP           stored98
+
+overwrite98:
+	VMULSD X0, X1, X1
+
+stored98:
+	VMOVSD X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	JMP    tile80
+
+tileDone80:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x08, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	JMP  columns10
+
+columnsDone10:
+	VZEROUPPER
+	RET
+
+// func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·copy64AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ rows+32(FP), DX
+
+row5:
+	MOVQ AX, BX
+	MOVQ CX, SI
+	MOVQ cols+40(FP), DI
+
+vector27:
+	CMPQ    DI, $0x00000008
+	JLT     vectorDone27
+	VMOVUPS (SI), Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $0x40, SI
+	ADDQ    $0x40, BX
+	SUBQ    $0x00000008, DI
+	JMP     vector27
+
+vectorDone27:
+	CMPQ      DI, $0x00
+	JEQ       noTail27
+	ADDQ      DI, DI
+	XORQ      R8, R8
+	BTSQ      DI, R8
+	DECQ      R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (SI), K1, Z0
+	VMOVUPS   Z0, K1, (BX)
+	ADDQ      $0x40, SI
+	ADDQ      $0x40, BX
+
+noTail27:
+	ADDQ srcRow+24(FP), CX
+	ADDQ dstRow+8(FP), AX
+	DECQ DX
+	JNZ  row5
+	VZEROUPPER
+	RET
+
+// func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dstRow+8(FP), AX
+	MOVQ srcRow+24(FP), CX
+
+band1:
+	CMPQ rows+32(FP), $0x00000008
+	JLT  bandDone1
+	MOVQ dst+0(FP), DX
+	LEAQ (AX)(AX*2), BX
+	MOVQ src+16(FP), SI
+	LEAQ (CX)(CX*2), DI
+	LEAQ (SI)(CX*4), R8
+	MOVQ cols+40(FP), R9
+
+block1:
+	CMPQ        R9, $0x00000008
+	JLT         blockDone1
+	VMOVUPS     (SI), X0
+	VINSERTF128 $0x01, (R8), Y0, Y0
+	VMOVUPS     (SI)(CX*1), X1
+	VINSERTF128 $0x01, (R8)(CX*1), Y1, Y1
+	VMOVUPS     (SI)(CX*2), X2
+	VINSERTF128 $0x01, (R8)(CX*2), Y2, Y2
+	VMOVUPS     (SI)(DI*1), X3
+	VINSERTF128 $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS   Y1, Y0, Y4
+	VUNPCKHPS   Y1, Y0, Y5
+	VUNPCKLPS   Y3, Y2, Y6
+	VUNPCKHPS   Y3, Y2, Y7
+	VUNPCKLPD   Y6, Y4, Y8
+	VUNPCKHPD   Y6, Y4, Y4
+	VUNPCKLPD   Y7, Y5, Y6
+	VUNPCKHPD   Y7, Y5, Y5
+	VMOVUPS     Y8, (DX)
+	VMOVUPS     Y4, (DX)(AX*1)
+	VMOVUPS     Y6, (DX)(AX*2)
+	VMOVUPS     Y5, (DX)(BX*1)
+	ADDQ        $0x10, SI
+	ADDQ        $0x10, R8
+	LEAQ        (DX)(AX*4), DX
+	VMOVUPS     (SI), X9
+	VINSERTF128 $0x01, (R8), Y9, Y9
+	VMOVUPS     (SI)(CX*1), X10
+	VINSERTF128 $0x01, (R8)(CX*1), Y10, Y10
+	VMOVUPS     (SI)(CX*2), X11
+	VINSERTF128 $0x01, (R8)(CX*2), Y11, Y11
+	VMOVUPS     (SI)(DI*1), X12
+	VINSERTF128 $0x01, (R8)(DI*1), Y12, Y12
+	VUNPCKLPS   Y10, Y9, Y4
+	VUNPCKHPS   Y10, Y9, Y5
+	VUNPCKLPS   Y12, Y11, Y6
+	VUNPCKHPS   Y12, Y11, Y7
+	VUNPCKLPD   Y6, Y4, Y8
+	VUNPCKHPD   Y6, Y4, Y4
+	VUNPCKLPD   Y7, Y5, Y6
+	VUNPCKHPD   Y7, Y5, Y5
+	VMOVUPS     Y8, (DX)
+	VMOVUPS     Y4, (DX)(AX*1)
+	VMOVUPS     Y6, (DX)(AX*2)
+	VMOVUPS     Y5, (DX)(BX*1)
+	ADDQ        $0x10, SI
+	ADDQ        $0x10, R8
+	LEAQ        (DX)(AX*4), DX
+	SUBQ        $0x00000008, R9
+	JMP         block1
+
+blockDone1:
+	MOVQ   CX, DX
+	IMUL3Q $0x08, DX, DX
+	ADDQ   DX, src+16(FP)
+	ADDQ   $0x20, dst+0(FP)
+	SUBQ   $0x00000008, rows+32(FP)
+	JMP    band1
+
+bandDone1:
 	VZEROUPPER
 	RET

@@ -9,12 +9,12 @@ func assembly() map[isa.Set]kernelSet {
 	return map[isa.Set]kernelSet{
 		isa.NEON: {
 			kernels[float32]{
-				full: multiplier[float32]{height: 6, width: 16, panelBytes: panel, product: product32NEON},
-				dots: dots32NEON, copy: copyGeneric[float32], transpose: transpose32NEON, vectorized: true,
+				full: multiplier[float32]{height: 6, width: 16, panelBytes: panel, product: product32NEON, dots: dots32NEON},
+				copy: copyGeneric[float32], transpose: transpose32NEON, vectorized: true,
 			},
 			kernels[float64]{
-				full: multiplier[float64]{height: 6, width: 8, panelBytes: panel, product: product64NEON},
-				dots: dots64NEON, copy: copyGeneric[float64], transpose: transposeGeneric[float64], vectorized: true,
+				full: multiplier[float64]{height: 6, width: 8, panelBytes: panel, product: product64NEON, dots: dots64NEON},
+				copy: copyGeneric[float64], transpose: transposeGeneric[float64], vectorized: true,
 			},
 		},
 	}

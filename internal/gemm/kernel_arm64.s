@@ -14,8 +14,8 @@
 #define FADDP_S4(m, n, d) ENCODE(0x6e20d400, m, n, d)
 #define FADDP_D2(m, n, d) ENCODE(0x6e60d400, m, n, d)
 
-// func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, bStrip, m, n, k int, alpha float32, add bool)
-TEXT ·product32NEON(SB), NOSPLIT, $0-93
+// func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, bStrip, m, n, k int, alpha float32, add bool, ahead *int)
+TEXT ·product32NEON(SB), NOSPLIT, $0-104
 	MOVD c+0(FP), R0
 	MOVD cRow+8(FP), R1
 	LSL $2, R1
@@ -34,6 +34,7 @@ TEXT ·product32NEON(SB), NOSPLIT, $0-93
 	MOVD k+80(FP), R10
 	FMOVS alpha+88(FP), F31
 	MOVBU add+92(FP), R11
+	MOVD ahead+96(FP), R12
 	SUBS $16, R9
 	BLT stripDone2
 strip1:
@@ -1770,8 +1771,8 @@ columnsDone108:
 	ADD $1, R7
 	RET
 
-// func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool)
-TEXT ·product64NEON(SB), NOSPLIT, $0-97
+// func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool, ahead *int)
+TEXT ·product64NEON(SB), NOSPLIT, $0-112
 	MOVD c+0(FP), R0
 	MOVD cRow+8(FP), R1
 	LSL $3, R1
@@ -1790,6 +1791,7 @@ TEXT ·product64NEON(SB), NOSPLIT, $0-97
 	MOVD k+80(FP), R10
 	FMOVD alpha+88(FP), F31
 	MOVBU add+96(FP), R11
+	MOVD ahead+104(FP), R12
 	SUBS $8, R9
 	BLT stripDone134
 strip133:

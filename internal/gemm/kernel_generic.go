@@ -7,8 +7,7 @@ const genericWidth = 8
 // generic returns the kernels in plain Go, which work everywhere.
 func generic[T Float]() kernels[T] {
 	return kernels[T]{
-		full:      multiplier[T]{height: 4, width: genericWidth, panelBytes: 128 << 10, product: productGeneric[T]},
-		dots:      dotsGeneric[T],
+		full:      multiplier[T]{height: 4, width: genericWidth, panelBytes: 128 << 10, product: productGeneric[T], dots: dotsGeneric[T]},
 		copy:      copyGeneric[T],
 		transpose: transposeGeneric[T],
 	}
@@ -16,7 +15,7 @@ func generic[T Float]() kernels[T] {
 
 // past returns the address n elements after p.
 func past[T Float](p *T, n int) *T {
-	return (*T)(unsafe.Add(unsafe.Pointer(p), n*int(unsafe.Sizeof(*p))))
+	return (*T)(unsafe.Add(unsafe.Pointer(p), n*sizeOf[T]()))
 }
 
 // store scales sums and adds them to a row of C, or overwrites it.
@@ -31,7 +30,7 @@ func store[T Float](c *T, alpha T, add bool, sums ...T) {
 	}
 }
 
-func productGeneric[T Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool) {
+func productGeneric[T Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, _ *int) {
 	whole := n - n%genericWidth
 	for i := range m {
 		x := past(a, i*aRow)

@@ -14,6 +14,8 @@ import (
 // Float is the element type of a matrix.
 type Float interface{ float32 | float64 }
 
+func sizeOf[T Float]() int { return int(unsafe.Sizeof(T(0))) }
+
 // A Matrix is a row-major view of one or more elements. It is checked when it is
 // made, so a kernel may trust it. It holds a pointer and not a slice because the
 // compiler keeps only four words in registers, which small products notice.

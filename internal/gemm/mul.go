@@ -45,7 +45,7 @@ func mul[T Float](c, a, b Matrix[T], transposed bool, alpha T, mode Mode) {
 		for i := 0; i < m; i += maxRows {
 			for j := 0; j < n; j += maxCols {
 				full.product(c.at(i, j), c.stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.stride, full.width,
-					min(maxRows, m-i), min(maxCols, n-j), min(maxDepth, k-l), alpha, mode == Add || l > 0)
+					min(maxRows, m-i), min(maxCols, n-j), min(maxDepth, k-l), alpha, mode == Add || l > 0, nil)
 			}
 		}
 	}
@@ -54,13 +54,16 @@ func mul[T Float](c, a, b Matrix[T], transposed bool, alpha T, mode Mode) {
 // MulTransB computes alpha·A·Bᵀ into C as dot products. With more than a few
 // rows and columns in C, Transpose followed by Mul is faster.
 func MulTransB[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
+	active[T]().full.mulTransB(c, a, b, alpha, mode)
+}
+
+func (u *multiplier[T]) mulTransB(c, a, b Matrix[T], alpha T, mode Mode) {
 	m, n, k := c.rows, c.cols, a.cols
 	require(a.rows == m && b.rows == n && b.cols == k)
-	dots := active[T]().dots
 	for j := 0; j < n; j += maxDotCols {
 		for l := 0; l < k; l += maxDot {
 			for i := 0; i < m; i += maxDotRows {
-				dots(c.at(i, j), c.stride, a.at(i, l), a.stride, b.at(j, l), b.stride,
+				u.dots(c.at(i, j), c.stride, a.at(i, l), a.stride, b.at(j, l), b.stride,
 					min(maxDotRows, m-i), min(maxDotCols, n-j), min(maxDot, k-l), alpha, mode == Add || l > 0)
 			}
 		}

@@ -12,19 +12,34 @@ func (m Matrix[T]) Plain() Operand[T] { return Operand[T]{m, false} }
 // Transposed returns the transpose of m as an operand.
 func (m Matrix[T]) Transposed() Operand[T] { return Operand[T]{m, true} }
 
-func (o *Operand[T]) size() (rows, cols int) {
+// flipped returns the transpose of o.
+func (o Operand[T]) flipped() Operand[T] { return Operand[T]{o.Matrix, !o.transposed} }
+
+func (o Operand[T]) size() (rows, cols int) {
 	if o.transposed {
 		return o.cols, o.rows
 	}
 	return o.rows, o.cols
 }
 
-// block returns the stored form of a block of the operand.
-func (o *Operand[T]) block(i, j, rows, cols int) Matrix[T] {
+// steps returns how far apart the operand's rows lie, and its columns.
+func (o Operand[T]) steps() (row, col int) {
 	if o.transposed {
-		return o.Block(j, i, cols, rows)
+		return 1, o.stride
 	}
-	return o.Block(i, j, rows, cols)
+	return o.stride, 1
+}
+
+// part returns as much as exists of the block of the given size at (i, j). If
+// none does, the result has no rows.
+func (o Operand[T]) part(i, j, rows, cols int) Operand[T] {
+	if o.transposed {
+		i, j, rows, cols = j, i, cols, rows
+	}
+	if i >= o.rows || j >= o.cols {
+		return Operand[T]{}
+	}
+	return Operand[T]{Matrix[T]{o.at(i, j), min(rows, o.rows-i), min(cols, o.cols-j), o.stride}, o.transposed}
 }
 
 // isColumn reports whether m is a single column with no gaps.

@@ -7,21 +7,20 @@ import (
 )
 
 const (
-	// packRows is how many rows of A are copied at a time. It is a multiple of
-	// every tile's height, and of the elements in a cache line.
-	packRows = 48
+	cacheLine = 64
+	// cacheWay is the distance in bytes at which addresses compete for one set of
+	// the first-level cache.
+	cacheWay = 4096
 	// packDepth is how many rows of B are dealt out to the strips at a time.
 	packDepth = 32
 )
 
-const cacheLine = 64
-
 // A packer copies blocks of operands into the forms that a multiplier reads
-// fastest. Each result lasts until the next of its kind. Sizes in arguments count
-// elements of an operand, which the multiplier may pack two to one.
+// fastest. Each result lasts until the next of its kind.
 type packer[T Float] struct {
 	*multiplier[T]
-	a, b, pairs []T
+	a, b, c []T
+	ahead   lookahead
 }
 
 var (
@@ -29,11 +28,7 @@ var (
 	packers64 pool.Of[packer[float64]]
 )
 
-func packers[T Float]() *pool.Of[packer[T]] {
-	return byType[T, pool.Of[packer[T]]](&packers32, &packers64)
-}
-
-func perLine[T Float]() int { return cacheLine / int(unsafe.Sizeof(T(0))) }
+func perLine[T Float]() int { return cacheLine / sizeOf[T]() }
 
 // scratch returns a matrix in buffer, with each row at the start of a cache line.
 // The rows are an odd number of lines apart, which spreads them over the cache.
@@ -53,48 +48,56 @@ func (m *multiplier[T]) packing() int {
 	return 1
 }
 
-// rounded returns a stored block at the multiplier's precision. The terms of a
-// sum lie down its columns, or else along its rows.
-func (p *packer[T]) rounded(m Matrix[T], down bool) Matrix[T] {
-	if p.packing() == 1 {
-		return m
+// along packs a block in which the terms of a sum lie along the rows. It may
+// return the block itself.
+func (p *packer[T]) along(m Matrix[T]) Matrix[T] {
+	move := p.pairAlong
+	if move == nil {
+		if m.stride*sizeOf[T]()%cacheWay != 0 {
+			return m
+		}
+		move = active[T]().copy
 	}
-	pair, rows, cols := p.pairAlong, m.rows, parts(m.cols, 2)
-	if down {
-		pair, rows, cols = p.pairDown, parts(m.rows, 2), m.cols
-	}
-	pairs := scratch(&p.pairs, rows, cols)
-	pair(pairs.first, pairs.stride, m.first, m.stride, m.rows, m.cols)
-	return pairs
+	packed := scratch(&p.a, m.rows, parts(m.cols, p.packing()))
+	move(packed.first, packed.stride, m.first, m.stride, m.rows, m.cols)
+	return packed
 }
 
-// band returns a block of A as a row-major matrix, which may be A itself.
-func (p *packer[T]) band(a *Operand[T], i, l, rows, depth int) Matrix[T] {
-	block := p.rounded(a.block(i, l, rows, depth), a.transposed)
+// down packs a block in which the terms of a sum lie down the columns.
+func (p *packer[T]) down(dst *T, dstRow int, m Matrix[T]) {
+	move := p.pairDown
+	if move == nil {
+		move = active[T]().copy
+	}
+	move(dst, dstRow, m.first, m.stride, m.rows, m.cols)
+}
+
+// band packs a block of A, in the order in which it is stored.
+func (p *packer[T]) band(a Operand[T]) Operand[T] {
 	if !a.transposed {
-		return block
+		return p.along(a.Matrix).Plain()
 	}
-	band := scratch(&p.a, block.cols, block.rows)
-	Transpose(band, block)
-	return band
+	band := scratch(&p.a, parts(a.rows, p.packing()), a.cols)
+	p.down(band.first, band.stride, a.Matrix)
+	return band.Transposed()
 }
 
-// panel returns a block of B as strips of a tile's width, one in each row.
-func (p *packer[T]) panel(b *Operand[T], l, j, depth, cols int) Matrix[T] {
-	packing := p.packing()
-	panel := scratch(&p.b, parts(cols, p.width), parts(depth, packing)*p.width)
+// panel packs a block of B as strips of a tile's width, one in each row. It
+// overwrites the band.
+func (p *packer[T]) panel(b Operand[T]) Matrix[T] {
+	depth, cols := b.size()
+	panel := scratch(&p.b, parts(cols, p.width), parts(depth, p.packing())*p.width)
 	if b.transposed {
 		for s := range panel.rows {
-			block := p.rounded(b.block(l, j+s*p.width, depth, min(p.width, cols-s*p.width)), false)
-			Transpose(Strided(panel.Row(s), block.cols, block.rows, p.width), block)
+			strip := p.along(b.part(0, s*p.width, depth, p.width).Matrix)
+			Transpose(Strided(panel.Row(s), strip.cols, strip.rows, p.width), strip)
 		}
 		return panel
 	}
-	move := active[T]().copy
-	for top := 0; top < depth; top += packDepth {
-		block := p.rounded(b.block(l+top, j, min(packDepth, depth-top), cols), true)
+	for l := 0; l < depth; l += packDepth {
+		at := l / p.packing() * p.width
 		for s := range panel.rows {
-			move(panel.at(s, top/packing*p.width), p.width, block.at(0, s*p.width), block.stride, block.rows, min(p.width, cols-s*p.width))
+			p.down(panel.at(s, at), p.width, b.part(l, s*p.width, packDepth, p.width).Matrix)
 		}
 	}
 	return panel

@@ -24,7 +24,7 @@ func precisions() []Precision {
 // on a block in turn.
 var shapes = [][3]int{
 	{1, 1, 1}, {1, 70, 1}, {70, 1, 33}, {1, 301, 291}, {3, 131, 301}, {301, 3, 131}, {11, 67, 203},
-	{29, 75, 41}, {1101, 35, 19}, {27, 1201, 21}, {26, 35, 2101},
+	{29, 75, 41}, {21, 1101, 45}, {1101, 35, 19}, {27, 1201, 21}, {26, 35, 2101},
 }
 
 // eachForm calls f with a and b in each combination of storage orders.

@@ -5,7 +5,7 @@
 package gemm
 
 //go:noescape
-func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
 
 //go:noescape
 func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
@@ -14,7 +14,7 @@ func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int
 func copy32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
+func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
 
 //go:noescape
 func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
@@ -23,7 +23,19 @@ func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow i
 func copy32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
+func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+
+//go:noescape
+func dotsRounded32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+
+//go:noescape
+func pairDown32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+
+//go:noescape
+func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
 
 //go:noescape
 func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
@@ -32,7 +44,7 @@ func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int
 func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
 
 //go:noescape
-func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool)
+func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
 
 //go:noescape
 func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
@@ -42,12 +54,3 @@ func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, 
 
 //go:noescape
 func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
-
-//go:noescape
-func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool)
-
-//go:noescape
-func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
-
-//go:noescape
-func pairDown32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)

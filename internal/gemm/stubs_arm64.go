@@ -5,13 +5,13 @@
 package gemm
 
 //go:noescape
-func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, bStrip, m, n, k int, alpha float32, add bool)
+func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, bStrip, m, n, k int, alpha float32, add bool, ahead *int)
 
 //go:noescape
 func dots32NEON(c *float32, cRow int, a *float32, aRow int, b *float32, bRow, m, n, k int, alpha float32, add bool)
 
 //go:noescape
-func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool)
+func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool, ahead *int)
 
 //go:noescape
 func dots64NEON(c *float64, cRow int, a *float64, aRow int, b *float64, bRow, m, n, k int, alpha float64, add bool)

@@ -39,12 +39,12 @@ func Tiny(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda in
 	}
 	switch {
 	case plainB:
-		kernels.full.product(&c[0], ldc, &a[0], aRow, aCol, &b[0], ldb, kernels.full.width, m, n, k, alpha, add)
+		kernels.full.product(&c[0], ldc, &a[0], aRow, aCol, &b[0], ldb, kernels.full.width, m, n, k, alpha, add, nil)
 	case plainA && k >= shallow:
-		kernels.dots(&c[0], ldc, &a[0], lda, &b[0], ldb, m, n, k, alpha, add)
+		kernels.full.dots(&c[0], ldc, &a[0], lda, &b[0], ldb, m, n, k, alpha, add)
 	default:
 		for i := range m { // a row of C is B times a row of A, taken as a column
-			kernels.full.product(&c[i*ldc], 1, &b[0], ldb, 1, &a[i*aRow], aCol, 0, n, 1, k, alpha, add)
+			kernels.full.product(&c[i*ldc], 1, &b[0], ldb, 1, &a[i*aRow], aCol, 0, n, 1, k, alpha, add, nil)
 		}
 	}
 	return true

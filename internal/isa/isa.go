@@ -28,7 +28,7 @@ func Available() []Set {
 		sets = append(sets, NEON) // part of every arm64 CPU that Go supports
 	case runtime.GOARCH == "amd64" && cpu.X86.HasAVX2 && cpu.X86.HasFMA:
 		sets = append(sets, AVX2)
-		if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
+		if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
 			sets = append(sets, AVX512)
 		}
 	}

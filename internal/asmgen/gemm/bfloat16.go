@@ -11,38 +11,52 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// bfloat16 emits the kernels for operands whose 32-bit words each hold two
-// bfloat16. Their product is that of float32 with another instruction.
+// bfloat16 emits the kernels of that precision. They multiply words that each
+// hold two bfloat16, as those for float32 do with another instruction.
 func (t target) bfloat16() {
-	t.product("productPairs", func(a, b, sum reg.Register) {
-		emitMissing("VDPBF16PS", []operand.Op{a, b, sum}, a, b, sum)
-	})
+	accumulate := func(a, b, sum reg.Register) { emitMissing("VDPBF16PS", []operand.Op{a, b, sum}, a, b, sum) }
+	t.product("productPairs", accumulate)
+	// Memory limits dot products, so they can afford to leave half the lanes 0.
+	dotter{t, accumulate, func(a access, from operand.Mem) reg.VecVirtual {
+		v := a.load(from)
+		emitMissing("VCVTNEPS2BF16", []operand.Op{v}, v, v) // sets the low half, and clears the rest
+		return v
+	}}.dots("dotsRounded")
 	t.pairAlong()
 	t.pairDown()
 }
 
-// rounded loads a vector and returns it as bfloat16.
-func (a access) rounded(from operand.Mem) reg.VecVirtual {
-	wide, narrow := a.load(from), build.YMM()
-	emitMissing("VCVTNEPS2BF16", []operand.Op{wide}, wide, narrow)
-	return narrow
+// rounded returns two vectors as one of bfloat16, the first in its low half.
+func rounded(first, second reg.Register) reg.VecVirtual {
+	both := build.ZMM()
+	emitMissing("VCVTNE2PS2BF16", []operand.Op{first, second}, first, second, both)
+	return both
 }
 
 func (t target) pairAlong() {
 	t.function("pairAlong", moveParameters)
+	zero := t.zeros(1, 1)[0][0]
 	dstTop, srcTop := load("dst"), load("src")
 	simd.Repeat("row", load("rows"), func() {
-		dst, src, left := clone(dstTop), clone(srcTop), load("cols")
+		dst, src, left := operand.Mem{Base: clone(dstTop)}, operand.Mem{Base: clone(srcTop)}, load("cols")
+		advance := func(bytes int) {
+			build.ADDQ(operand.U32(bytes), src.Base)
+			build.ADDQ(operand.U32(bytes/2), dst.Base)
+		}
+		while("vectors", left, 2*t.lanes(), func() {
+			a := t.whole()
+			a.store(rounded(a.load(src), a.load(src.Offset(t.Bytes))), dst)
+			advance(2 * t.Bytes)
+		})
 		t.along(left, func(a access) {
-			pairs := a.rounded(operand.Mem{Base: src})
+			pairs := rounded(a.load(src), zero).AsY()
 			if a.mask != nil {
 				build.INCQ(left)
 				build.SHRQ(operand.U8(1), left)
 				a = t.first(left)
 			}
-			a.store(pairs, operand.Mem{Base: dst})
-			build.ADDQ(operand.U8(t.Bytes), src)
-			build.ADDQ(operand.U8(t.Bytes/2), dst)
+			a.store(pairs, dst)
+			advance(t.Bytes)
 		})
 		build.ADDQ(simd.Argument("srcRow"), srcTop)
 		build.ADDQ(simd.Argument("dstRow"), dstTop)
@@ -51,20 +65,23 @@ func (t target) pairAlong() {
 }
 
 func (t target) pairDown() {
+	table := build.GLOBL("interleave", build.RODATA|build.NOPTR)
+	for lane := range t.lanes() {
+		build.DATA(4*lane, operand.U32((t.lanes()+lane)<<16|lane))
+	}
 	t.function("pairDown", moveParameters)
+	zero, interleave := t.zeros(1, 1)[0][0], t.whole().load(table)
 	dstTop, srcTop, srcRow, left := load("dst"), load("src"), load("srcRow"), load("rows")
 	for _, height := range []int{2, 1} {
 		while("rows", left, height, func() {
 			dst, src := clone(dstTop), newRows(srcTop, height, srcRow)
 			t.along(load("cols"), func(a access) {
-				pairs := t.Vector()
-				build.VPMOVZXWD(a.rounded(src.at(0)), pairs)
+				below := zero
 				if height == 2 {
-					high := t.Vector()
-					build.VPMOVZXWD(a.rounded(src.at(1)), high)
-					build.VPSLLD(operand.U8(16), high, high)
-					build.VPORD(high, pairs, pairs)
+					below = a.load(src.at(1))
 				}
+				pairs := rounded(a.load(src.at(0)), below)
+				build.VPERMW(pairs, interleave, pairs)
 				a.store(pairs, operand.Mem{Base: dst})
 				src.advance(operand.U8(t.Bytes))
 				build.ADDQ(operand.U8(t.Bytes), dst)
@@ -76,9 +93,13 @@ func (t target) pairDown() {
 	simd.Return()
 }
 
-// missing has the opcodes of the instructions that Go's assembler lacks. Each is
-// EVEX.512.F3.0F38.W0, here with registers for all operands and no mask.
-var missing = map[string]uint64{"VDPBF16PS": 0x52, "VCVTNEPS2BF16": 0x72}
+// missing has the instructions that Go's assembler lacks. Each is EVEX.512.0F38.W0,
+// here with registers for all operands and no mask.
+var missing = map[string]struct{ prefix, opcode uint64 }{
+	"VDPBF16PS":      {0b10, 0x52}, // F3
+	"VCVTNEPS2BF16":  {0b10, 0x72},
+	"VCVTNE2PS2BF16": {0b11, 0x72}, // F2
+}
 
 // emitMissing emits such an instruction, which writes its last operand.
 func emitMissing(name string, reads []operand.Op, operands ...operand.Op) {
@@ -88,7 +109,7 @@ func emitMissing(name string, reads []operand.Op, operands ...operand.Op) {
 // encode replaces a missing instruction, once it has its registers, with its six
 // bytes. Its name and operands remain as a comment.
 func encode(in *ir.Instruction) error {
-	opcode, ok := missing[in.Opcode]
+	code, ok := missing[in.Opcode]
 	if !ok {
 		return nil
 	}
@@ -100,9 +121,9 @@ func encode(in *ir.Instruction) error {
 	}
 	// The prefix holds the high bits of register numbers, and all of v, inverted.
 	p0 := ^r>>3&1<<7 | ^rm>>3&3<<5 | ^r>>4&1<<4 | 0b0010 // R, X, B, R′, map 0F38
-	p1 := ^v&15<<3 | 0b110                               // W0, vvvv, F3
+	p1 := ^v&15<<3 | 0b100 | code.prefix                 // W0, vvvv, pp
 	p2 := 0b10<<5 | ^v>>4&1<<3                           // 512 bits, V′
 	modRM := 0b11<<6 | r&7<<3 | rm&7
-	in.Opcode = fmt.Sprintf("LONG $0x%08x; WORD $0x%04x // %s", p2<<24|p1<<16|p0<<8|0x62, modRM<<8|opcode, in.Opcode)
+	in.Opcode = fmt.Sprintf("LONG $0x%08x; WORD $0x%04x // %s", p2<<24|p1<<16|p0<<8|0x62, modRM<<8|code.opcode, in.Opcode)
 	return nil
 }

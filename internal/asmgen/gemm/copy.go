@@ -31,12 +31,7 @@ func transpose() {
 	dstRow, srcRow := load("dstRow"), load("srcRow")
 	while("band", simd.Argument("rows"), side, func() {
 		dst, src := newRows(simd.Argument("dst"), half, dstRow), newRows(simd.Argument("src"), side, srcRow)
-		ahead := src.below(2 * side)
 		while("block", load("cols"), side, func() {
-			for i := range side {
-				build.PREFETCHT0(ahead.at(i))
-			}
-			ahead.advance(operand.U8(side * float32s.size))
 			for range side / half {
 				// Rows i and i+4 share a register, so no shuffle crosses its middle.
 				var in [half]reg.VecVirtual

@@ -8,10 +8,18 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
+// A dotter emits dot products at one precision.
+type dotter struct {
+	target
+	accumulate accumulator
+	read       func(access, operand.Mem) reg.VecVirtual
+}
+
 // dots takes one row from each quarter of B at a time, and then the rest singly.
-// Memory serves four long streams half as fast again as four neighbouring rows.
-func (t target) dots() {
-	t.function("dots", dotsParameters)
+// Memory serves four long streams faster than four neighbouring rows, and no
+// faster if they are prefetched.
+func (t dotter) dots(name string) {
+	t.function(name, dotsParameters)
 	quarter := load("n")
 	build.SHRQ(operand.U8(2), quarter)
 	bApart, cApart := build.AllocLocal(8), build.AllocLocal(8)
@@ -39,7 +47,11 @@ func (t target) dots() {
 			build.ADDQ(operand.U8(t.size), simd.Argument("c"))
 		})
 	}
-	columns(streams, []int{3, 2, 1}, func(aTop, cTop reg.Register, height int) {
+	heights := []int{3, 2, 1} // VHADDPS reaches only 16 registers
+	if t.ISA == simd.AVX512 {
+		heights = []int{4, 2, 1}
+	}
+	columns(streams, heights, func(aTop, cTop reg.Register, height int) {
 		c := clone(cTop)
 		for _, sums := range t.multiplyStreams(aTop, height, bApart) {
 			t.storeTotals(t.totals(sums), newRows(c, streams, clone(cApart)))
@@ -55,7 +67,7 @@ func (t target) dots() {
 }
 
 // multiplyStreams returns the lane by lane sums of rows of A times rows of B.
-func (t target) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem) [][]reg.VecVirtual {
+func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem) [][]reg.VecVirtual {
 	sums := t.zeros(height, streams)
 	aRows, bRows := newRows(aTop, height, load("aRow")), newRows(simd.Argument("b"), streams, clone(bApart))
 	t.along(load("k"), func(a access) {
@@ -66,12 +78,12 @@ func (t target) multiplyStreams(aTop reg.Register, height int, bApart operand.Me
 		for top := 0; top < height; top += together {
 			factors := make([]reg.VecVirtual, together)
 			for i := range factors {
-				factors[i] = a.load(aRows.at(top + i))
+				factors[i] = t.read(a, aRows.at(top+i))
 			}
 			for j := range streams {
-				b := a.load(bRows.at(j))
+				b := t.read(a, bRows.at(j))
 				for i, factor := range factors {
-					t.mulAdd(b, factor, sums[top+i][j])
+					t.accumulate(b, factor, sums[top+i][j])
 				}
 			}
 		}
@@ -82,11 +94,11 @@ func (t target) multiplyStreams(aTop reg.Register, height int, bApart operand.Me
 }
 
 // multiplyRow returns the lane by lane sums of one row of A times one of B.
-func (t target) multiplyRow(aTop reg.Register) reg.VecVirtual {
+func (t dotter) multiplyRow(aTop reg.Register) reg.VecVirtual {
 	sums := t.zeros(1, streams)[0]
 	x, y, left := clone(aTop), load("b"), load("k")
 	step := func(a access, sum reg.VecVirtual) {
-		t.mulAdd(a.load(operand.Mem{Base: y}), a.load(operand.Mem{Base: x}), sum)
+		t.accumulate(t.read(a, operand.Mem{Base: y}), t.read(a, operand.Mem{Base: x}), sum)
 		build.ADDQ(operand.U8(t.Bytes), x)
 		build.ADDQ(operand.U8(t.Bytes), y)
 	}
@@ -141,13 +153,13 @@ func (t target) totals(sums []reg.VecVirtual) (totals []reg.Register) {
 // storeTotals scales each total and adds it to C, or overwrites C.
 func (t target) storeTotals(totals []reg.Register, c rows) {
 	alpha := simd.Load(t.size, simd.Argument("alpha"))
-	byMode(func() {
+	byMode(func(add bool) {
 		for j, total := range totals {
-			pick(t.element, build.VFMADD213SS, build.VFMADD213SD)(c.at(j), alpha, total)
-		}
-	}, func() {
-		for _, total := range totals {
-			pick(t.element, build.VMULSS, build.VMULSD)(alpha, total, total)
+			if add {
+				pick(t.element, build.VFMADD213SS, build.VFMADD213SD)(c.at(j), alpha, total)
+			} else {
+				pick(t.element, build.VMULSS, build.VMULSD)(alpha, total, total)
+			}
 		}
 	})
 	for j, total := range totals {

@@ -49,7 +49,7 @@ func (p parameters) of(e element) string {
 
 var (
 	productParameters = parameters{
-		"c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool",
+		"c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, ahead *int",
 		[]string{"cRow", "aRow", "aCol", "bRow", "bStrip"},
 	}
 	dotsParameters = parameters{

@@ -8,75 +8,80 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
+const cacheLine = 64
+
 // An accumulator adds the products of the lanes of a and b to sum.
 type accumulator func(a, b, sum reg.Register)
 
-// product covers C with strips two vectors wide, and then with masked strips
-// of one.
+// product covers C with strips two vectors wide, and then with a masked one.
 func (t target) product(name string, accumulate accumulator) {
 	t.function(name, productParameters)
-	n := simd.Argument("n")
+	stepsLeft, n := build.AllocLocal(8), simd.Argument("n")
+	cover := func(vectors ...access) { strip{t, vectors, accumulate, stepsLeft}.cover() }
 	while("wide", n, 2*t.lanes(), func() {
-		t.whole().strip(2, accumulate)
+		cover(t.whole(), t.whole())
 		build.ADDQ(load("bStrip"), simd.Argument("b"))
+		build.ADDQ(operand.U32(2*t.Bytes), simd.Argument("c"))
 	})
-
-	narrow, done := simd.NewLabel("narrow"), simd.NewLabel("done")
-	simd.Here(narrow)
-	build.CMPQ(n, operand.U8(0))
-	build.JLE(done)
-	width := clone(operand.U32(t.lanes()))
-	build.CMPQ(n, width)
-	build.CMOVQLT(n, width)
-	t.first(width).strip(1, accumulate)
-	build.ADDQ(operand.U8(t.Bytes), simd.Argument("b"))
-	build.SUBQ(operand.U8(t.lanes()), n)
-	build.JMP(narrow)
-	simd.Here(done)
+	unlessZero("done", n, func() {
+		narrow := simd.NewLabel("narrow")
+		build.CMPQ(n, operand.U8(t.lanes()))
+		build.JLE(narrow)
+		build.SUBQ(operand.U8(t.lanes()), n)
+		cover(t.whole(), t.first(n))
+		simd.Return()
+		simd.Here(narrow)
+		cover(t.first(n))
+	})
 	simd.Return()
 }
 
-// strip emits the tiles of one strip of columns, tallest first, and moves the
-// argument c on to the next.
-func (a access) strip(vectors int, accumulate accumulator) {
+// A strip is some columns of C, which a column of tiles covers.
+type strip struct {
+	target
+	vectors    []access // from left to right
+	accumulate accumulator
+	stepsLeft  operand.Mem
+}
+
+// cover emits the tiles, tallest first.
+func (s strip) cover() {
 	left, aTop, cTop := load("m"), load("a"), load("c")
-	for _, height := range a.heights {
+	for _, height := range s.heights {
 		while("tile", left, height, func() {
-			a.prefetchTile(cTop, height, vectors)
-			a.storeTile(a.multiplyTile(aTop, height, vectors, accumulate), cTop)
+			s.prefetchTile(cTop, height)
+			s.storeTile(s.multiplyTile(aTop, height), cTop)
 			skipRows(aTop, simd.Argument("aRow"), height)
 			skipRows(cTop, simd.Argument("cRow"), height)
 		})
 	}
-	build.ADDQ(operand.U32(vectors*a.Bytes), simd.Argument("c"))
 }
 
 // prefetchTile asks for a tile of C, which arrives while its sums are formed.
-func (a access) prefetchTile(cTop reg.Register, height, vectors int) {
-	const line = 64
+func (s strip) prefetchTile(cTop reg.Register, height int) {
 	cRows := newRows(cTop, height, load("cRow"))
 	for i := range height {
-		for end := vectors * a.Bytes; end > 0; end -= line {
+		for end := len(s.vectors) * s.Bytes; end > 0; end -= cacheLine {
 			build.PREFETCHT0(cRows.at(i).Offset(end - 1))
 		}
 	}
 }
 
 // multiplyTile returns the registers of a tile of A·B. A is only ever
-// broadcast, so it may have any strides and needs no packing.
-func (a access) multiplyTile(aTop reg.Register, height, vectors int, accumulate accumulator) [][]reg.VecVirtual {
-	sums := a.zeros(height, vectors)
+// broadcast, so it may have any strides.
+func (s strip) multiplyTile(aTop reg.Register, height int) [][]reg.VecVirtual {
+	sums := s.zeros(height, len(s.vectors))
 	aRows, aCol := newRows(aTop, height, load("aRow")), load("aCol")
 	b, bRow := load("b"), load("bRow")
-	simd.Repeat("depth", load("k"), func() {
-		row := make([]reg.VecVirtual, vectors)
-		for j := range row {
-			row[j] = a.load(operand.Mem{Base: b, Disp: j * a.Bytes})
+	alongDepth(s.stepsLeft, func() {
+		var row []reg.VecVirtual
+		for j, vector := range s.vectors {
+			row = append(row, vector.load(operand.Mem{Base: b, Disp: j * s.Bytes}))
 		}
 		for i := range sums {
-			factor := a.broadcast(aRows.at(i))
+			factor := s.broadcast(aRows.at(i))
 			for j, sum := range sums[i] {
-				accumulate(row[j], factor, sum)
+				s.accumulate(row[j], factor, sum)
 			}
 		}
 		aRows.advance(aCol)
@@ -86,22 +91,20 @@ func (a access) multiplyTile(aTop reg.Register, height, vectors int, accumulate 
 }
 
 // storeTile scales a tile and adds it to C, or overwrites C without reading it.
-func (a access) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
-	alpha := a.broadcast(simd.Argument("alpha"))
+func (s strip) storeTile(sums [][]reg.VecVirtual, cTop reg.Register) {
+	alpha := s.broadcast(simd.Argument("alpha"))
 	cRows := newRows(cTop, len(sums), load("cRow"))
-	each := func(combine func(sum reg.VecVirtual, c operand.Mem)) {
+	byMode(func(add bool) {
 		for i := range sums {
-			for j, sum := range sums[i] {
-				c := cRows.at(i).Offset(j * a.Bytes)
-				combine(sum, c)
-				a.store(sum, c)
+			for j, vector := range s.vectors {
+				sum, c := sums[i][j], cRows.at(i).Offset(j*s.Bytes)
+				if add {
+					pick(s.element, build.VFMADD213PS, build.VFMADD213PD)(vector.load(c), alpha, sum)
+				} else {
+					pick(s.element, build.VMULPS, build.VMULPD)(alpha, sum, sum)
+				}
+				vector.store(sum, c)
 			}
 		}
-	}
-	scaleAndAdd, scale := pick(a.element, build.VFMADD213PS, build.VFMADD213PD), pick(a.element, build.VMULPS, build.VMULPD)
-	byMode(func() {
-		each(func(sum reg.VecVirtual, c operand.Mem) { scaleAndAdd(a.load(c), alpha, sum) })
-	}, func() {
-		each(func(sum reg.VecVirtual, _ operand.Mem) { scale(alpha, sum, sum) })
 	})
 }

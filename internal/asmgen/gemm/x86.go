@@ -16,17 +16,19 @@ func writeX86() {
 	for _, e := range elements {
 		for _, t := range []target{
 			// The tallest tile leaves four registers for operands on AVX2. On
-			// AVX-512, eight rows already hide the latency of FMA.
-			{simd.AVX2, e, []int{6, 4, 2, 1}, masks},
-			{simd.AVX512, e, []int{8, 4, 2, 1}, masks},
+			// AVX-512 it keeps a core busy even if another thread shares it.
+			{simd.AVX2, e, pick(e, []int{6, 4, 2, 1}, []int{6, 2, 1}), masks},
+			{simd.AVX512, e, pick(e, []int{12, 8, 4, 2, 1}, []int{12, 4, 1}), masks},
 		} {
 			t.product("product", t.mulAdd)
-			t.dots()
+			dotter{t, t.mulAdd, access.load}.dots("dots")
 			t.copyRows()
+			if t.ISA == simd.AVX512 && e == float32s {
+				t.bfloat16()
+			}
 		}
 	}
 	transpose()
-	target{simd.AVX512, float32s, []int{12, 8, 4, 2, 1}, masks}.bfloat16()
 	pass.Compile = pass.Concat(pass.Compile, pass.InstructionPass(encode))
 	build.Generate()
 }
@@ -77,14 +79,14 @@ func (t target) function(name string, p parameters) {
 }
 
 // byMode emits the code for both values of the argument add.
-func byMode(add, set func()) {
+func byMode(body func(add bool)) {
 	overwrite, stored := simd.NewLabel("overwrite"), simd.NewLabel("stored")
 	build.CMPB(simd.Argument("add"), operand.U8(0))
 	build.JEQ(overwrite)
-	add()
+	body(true)
 	build.JMP(stored)
 	simd.Here(overwrite)
-	set()
+	body(false)
 	simd.Here(stored)
 }
 
@@ -145,17 +147,6 @@ func (r rows) at(i int) operand.Mem {
 		m.Index, m.Scale = r.stride3, 1
 	}
 	return m
-}
-
-// below returns the rows that lie n further down.
-func (r rows) below(n int) rows {
-	moved := rows{stride: r.stride, stride3: r.stride3}
-	for _, base := range r.bases {
-		base = clone(base)
-		skipRows(base, r.stride, n)
-		moved.bases = append(moved.bases, base)
-	}
-	return moved
 }
 
 func (r rows) advance(bytes operand.Op) {
