@@ -12,7 +12,6 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/internal/parallel"
-	"github.com/gorgonia-rope/rope/internal/vecmath"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -116,8 +115,21 @@ func readingSeconds(data [][]float32) float64 {
 		for _, x := range data {
 			pieces = slices.AppendSeq(pieces, slices.Chunk(x, size))
 		}
-		read := parallel.Func(func(i int) { vecmath.Max(pieces[i]) })
+		sums := make([]float32, len(pieces))
+		read := parallel.Func(func(i int) { sums[i] = touch(pieces[i]) })
 		best = min(best, seconds(*duration/10, func() { parallel.Do(read, len(pieces), time.Second) }))
 	}
 	return best
+}
+
+// touch reads a number from each cache line. It goes through four parts at once,
+// since memory serves several streams faster than one.
+func touch(x []float32) (sum float32) {
+	const line = 16
+	n := len(x) / 4
+	a, b, c, d := x[:n], x[n:][:n], x[2*n:][:n], x[3*n:][:n]
+	for i := 0; i < n; i += line {
+		sum += (a[i] + b[i]) + (c[i] + d[i])
+	}
+	return sum
 }

@@ -103,8 +103,8 @@ func TestNoStepsOnlyContinueThePrompt(t *testing.T) {
 	assert.Equal(t, trained[2]+"\n", runIn(t, "-load", dir, "-steps", "0", "-prompt", "A ray", "-sample", "5", "-seed", "7"))
 }
 
-// testdata/saved was written by -save. Users have such
-// folders, so it is never written again.
+// testdata/saved was written by -save. Users have such folders, so it is never
+// written again.
 func TestAFolderOfTheFirstReleaseResumes(t *testing.T) {
 	got := mustRun(t, "-load", "testdata/saved", "-steps", "2", "-sample", "0")
 	require.Len(t, got.csv, 3)
@@ -140,7 +140,9 @@ func TestBadFolders(t *testing.T) {
 		"cannot resume the training":             {"-load", foreign},
 		"which this program did not write":       {"-text", text, "-save", foreign},
 		filepath.Base(text):                      {"-text", text, "-save", text},
-		"differs in more than its sizes":         {"-load", edited(configFile, "10000", "500000")},
+		`"rope_theta":500000}, must be`:          {"-load", edited(configFile, "10000", "500000")},
+		`hidden_act is "gelu", must be "silu"`:   {"-load", edited(configFile, "silu", "gelu")},
+		"vocab_size is -21, must be from 1":      {"-load", edited(configFile, `vocab_size": `, `vocab_size": -`)},
 		"does not fit its config.json":           {"-load", edited(configFile, `layers": 2`, `layers": 1`)},
 		"config.json: -layers is 9999999":        {"-load", edited(configFile, `layers": 2`, `layers": 9999999`)},
 		"must give each character its own":       {"-load", edited(tokenizerFile, `"A"`, `"An"`)},
@@ -159,6 +161,21 @@ func sha(t *testing.T, path string) string {
 	return f.digest()
 }
 
+// savedLoss returns the validation loss of a folder in full, and the path of its text.
+func savedLoss(t *testing.T, dir string, args ...string) (loss float64, path string) {
+	t.Helper()
+	s, err := parseFlags(append(args, "-load", dir, "-steps", "0"))
+	require.NoError(t, err)
+	l, err := newLearner()
+	require.NoError(t, err)
+	require.NoError(t, l.load(&s))
+	text, err := l.study(s)
+	require.NoError(t, err)
+	loss, err = validate(l.model, text.validation, s.batch)
+	require.NoError(t, err)
+	return loss, s.text
+}
+
 // This holds the rotation, and all the rest, against that of transformers.
 func TestTransformersGetsTheSameValidationLoss(t *testing.T) {
 	python := os.Getenv("ROPE_PYTHON")
@@ -174,19 +191,7 @@ func TestTransformersGetsTheSameValidationLoss(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir, again := t.TempDir(), t.TempDir()
 			runIn(t, append(args, "-save", dir)...)
-			loss := func(dir string) (float64, string) {
-				s, err := parseFlags(append(args, "-load", dir, "-steps", "0"))
-				require.NoError(t, err)
-				l, err := newLearner()
-				require.NoError(t, err)
-				require.NoError(t, l.load(&s))
-				text, err := l.study(s)
-				require.NoError(t, err)
-				loss, err := validate(l.model, text.validation, s.batch)
-				require.NoError(t, err)
-				return loss, s.text
-			}
-			ours, text := loss(dir)
+			ours, text := savedLoss(t, dir, args...)
 
 			cmd := exec.Command(python, "validate.py", dir, text, "--save", again)
 			cmd.Stderr = os.Stderr
@@ -197,7 +202,7 @@ func TestTransformersGetsTheSameValidationLoss(t *testing.T) {
 			t.Logf("validation loss %.7f, in transformers %.7f", ours, theirs)
 			assert.InDelta(t, theirs, ours, 1e-5)
 
-			rounded, _ := loss(again)
+			rounded, _ := savedLoss(t, again, args...)
 			assert.InDelta(t, ours, rounded, 1e-2, "from shards of bfloat16")
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -95,13 +96,34 @@ func TestSmallestSizes(t *testing.T) {
 }
 
 func TestBFloat16IsInForceOrSaysSo(t *testing.T) {
-	train := func(flag string) (output string, weights []byte) {
+	train := func(precision string) (output string, weights []byte) {
 		dir := t.TempDir()
-		return runIn(t, "-text", writeFile(t, prose), "-steps", "1", "-batch", "1", "-sample", "0", "-save", dir, flag), readFolder(t, dir)[weightsFile]
+		return runIn(t, "-text", writeFile(t, prose), "-steps", "1", "-batch", "1", "-sample", "0", "-save", dir, precision), readFolder(t, dir)[weightsFile]
 	}
 	_, exact := train("-bfloat16=false")
 	output, rounded := train("-bfloat16")
 	assert.Equal(t, strings.Contains(output, "training runs in float32"), bytes.Equal(exact, rounded))
+}
+
+var long = flag.Bool("long", false, "also run the test that trains for minutes")
+
+func TestBFloat16LearnsAsWell(t *testing.T) {
+	if !*long {
+		t.Skip("trains six models for 1,000 steps: pass -long")
+	}
+	for _, seed := range []string{"1", "2", "3"} {
+		train := func(precision string) float64 {
+			dir := t.TempDir()
+			if strings.Contains(runIn(t, "-steps", "1000", "-seed", seed, "-sample", "0", "-save", dir, precision), "runs in float32") {
+				t.Skip("this CPU has no bfloat16 products")
+			}
+			loss, _ := savedLoss(t, dir)
+			return loss
+		}
+		rounded, exact := train("-bfloat16"), train("-bfloat16=false")
+		t.Logf("seed %s: validation loss %.4f in float32, %.4f in bfloat16 (%+.2f%%)", seed, exact, rounded, 100*(rounded/exact-1))
+		assert.InEpsilon(t, exact, rounded, 0.01)
+	}
 }
 
 func TestShortestTextOfUnseenCharacters(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 )
 
 // A llamaConfig is the config.json that transformers reads.
@@ -101,8 +102,17 @@ func readDescription(configPath, tokenizerPath string) (a architecture, v vocabu
 	if c.OldRotation == nil {
 		want.OldRotation = nil
 	}
-	if !reflect.DeepEqual(c, want) || c.Vocab < 1 || c.Vocab > maxVocab {
-		return a, nil, fmt.Errorf("%s differs in more than its sizes from what -save writes, must describe a model of this program", configPath)
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(c)) {
+		show := func(c llamaConfig) string {
+			text, _ := json.Marshal(reflect.ValueOf(c).FieldByIndex(field.Index).Interface())
+			return string(text)
+		}
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); show(c) != show(want) {
+			return a, nil, fmt.Errorf("%s: %s is %.100s, must be %s in a model of this program", configPath, key, show(c), show(want))
+		}
+	}
+	if c.Vocab < 1 || c.Vocab > maxVocab {
+		return a, nil, fmt.Errorf("%s: vocab_size is %d, must be from 1 to %d", configPath, c.Vocab, maxVocab)
 	}
 	if err := a.check(c.Vocab, 1); err != nil {
 		return a, nil, fmt.Errorf("%s: %w", configPath, err)

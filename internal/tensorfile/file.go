@@ -1,6 +1,7 @@
 package tensorfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
@@ -82,12 +83,41 @@ func (f *file) readHeader(size uint64) error {
 	if _, err := io.ReadFull(f, text); err != nil {
 		return fmt.Errorf("is unreadable: %w", err)
 	}
-	var header safetensors.Metadata
-	if err := json.Unmarshal(text, &header); err != nil {
+	header, err := decodeHeader(text)
+	if err != nil {
 		return fmt.Errorf("has a damaged or unsupported header: %.300s", err.Error())
 	}
 	f.metadata = header.Metadata()
 	return f.list(header.Tensors(), size-8-length)
+}
+
+// decodeHeader first refuses what the library would let pass: a name that has
+// two meanings, and long lists, which cost it a hundred times their size.
+func decodeHeader(text []byte) (header safetensors.Metadata, err error) {
+	entries, seen := json.NewDecoder(bytes.NewReader(text)), map[json.Token]bool{}
+	if first, _ := entries.Token(); first != json.Delim('{') {
+		return header, errors.New("it is not a JSON object")
+	}
+	for entries.More() {
+		name, err := entries.Token()
+		if err != nil {
+			return header, err
+		} else if seen[name] {
+			return header, fmt.Errorf("it has %q twice", name)
+		}
+		seen[name] = true
+		var fields json.RawMessage
+		if name == metadataName {
+			err = entries.Decode(new(map[string]string))
+		} else if err = entries.Decode(&fields); bytes.Count(fields, []byte(",")) > maxAxes+2 {
+			err = fmt.Errorf("tensor %q has more than %d axes, or other fields", name, maxAxes)
+		}
+		if err != nil {
+			return header, err
+		}
+	}
+	err = json.Unmarshal(text, &header)
+	return header, err
 }
 
 // list checks that the tensors cover the bytes after the header, each once.

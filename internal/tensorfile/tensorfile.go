@@ -19,6 +19,12 @@ const (
 // maxJSON bounds a header or an index. It is room for about 100,000 tensors.
 const maxJSON = 16 << 20
 
+// maxAxes bounds the rank of a tensor.
+const maxAxes = 64
+
+// metadataName is the one entry of a header that is not a tensor.
+const metadataName = "__metadata__"
+
 // dtypes are those that are held in memory as they are stored.
 var dtypes = map[safetensors.DType]tensor.Dtype{
 	safetensors.BOOL: tensor.Bool,

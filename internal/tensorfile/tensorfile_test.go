@@ -94,29 +94,35 @@ func TestEveryTruncationIsNamed(t *testing.T) {
 
 func TestLyingFilesAllocateLittle(t *testing.T) {
 	one := func(fields string) string { return encode(`{"a":{`+fields+`}}`, "abcd") }
-	for content, want := range map[string]string{
-		one(`"dtype":"F32","shape":[1000000000],"data_offsets":[0,4000000000]`):                                       "is truncated",
-		one(`"dtype":"F32","shape":[1000000000],"data_offsets":[0,4]`):                                                "must have [0 4000000000]",
-		one(`"dtype":"U8","shape":[4294967296,4294967296,4],"data_offsets":[0,4]`):                                    "must fit in memory",
-		one(`"dtype":"U8","shape":[18446744073709551615],"data_offsets":[0,4]`):                                       "must fit in memory",
-		one(`"dtype":"U8","shape":[4],"data_offsets":[18446744073709551612,0]`):                                       "must have [0 4]",
-		one(`"dtype":"U8","shape":[-4],"data_offsets":[0,4]`):                                                         "damaged or unsupported header",
-		one(`"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]`):                                                     "F8_E4M3",
-		one(`"dtype":"U8","shape":[0],"data_offsets":[0,0]`):                                                          "every axis must be positive",
-		one(`"dtype":"U8","shape":[3],"data_offsets":[0,3]`):                                                          "1 bytes follow",
-		one(`"dtype":"U8","shape":[4],"data_offsets":[0,4]},"b":{` + `"dtype":"U8","shape":[4],"data_offsets":[0,4]`): "must have [4 8]",
-		"\x00\x00\xff\x00\x00\x00\x00\x00{}":                                                                          "its header alone needs",
-		"\xff\xff\xff\xff\xff\xff\xff\xff{}":                                                                          "is not a safetensors file",
-		"<!DOCTYPE html>":                                                                                             `starts with "<!DOCTYP"`,
-		"version 1\noid sha256:0\nsize 5\n":                                                                           "Git LFS pointer",
+	const whole = `"dtype":"U8","shape":[4],"data_offsets":[0,4]`
+	ones := strings.Repeat("1,", 30_000)
+	for _, c := range []struct{ want, content string }{
+		{"is truncated", one(`"dtype":"F32","shape":[1000000000],"data_offsets":[0,4000000000]`)},
+		{"must have [0 4000000000]", one(`"dtype":"F32","shape":[1000000000],"data_offsets":[0,4]`)},
+		{"must fit in memory", one(`"dtype":"U8","shape":[4294967296,4294967296,4],"data_offsets":[0,4]`)},
+		{"must fit in memory", one(`"dtype":"U8","shape":[18446744073709551615],"data_offsets":[0,4]`)},
+		{"must have [0 4]", one(`"dtype":"U8","shape":[4],"data_offsets":[18446744073709551612,0]`)},
+		{"damaged or unsupported header", one(`"dtype":"U8","shape":[-4],"data_offsets":[0,4]`)},
+		{"F8_E4M3", one(`"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]`)},
+		{"every axis must be positive", one(`"dtype":"U8","shape":[0],"data_offsets":[0,0]`)},
+		{"1 bytes follow", one(`"dtype":"U8","shape":[3],"data_offsets":[0,3]`)},
+		{"more than 64 axes", one(`"dtype":"U8","shape":[` + ones + `4],"data_offsets":[0,4]`)},
+		{"must have [4 8]", one(whole + `},"b":{` + whole)},
+		{`has "a" twice`, one(whole + `},"a":{` + whole)},
+		{"cannot unmarshal array", one(whole + `},"__metadata__":{"b":[` + ones + `1]`)},
+		{"not a JSON object", encode("null", "")},
+		{"its header alone needs", "\x00\x00\xff\x00\x00\x00\x00\x00{}"},
+		{"is not a safetensors file", "\xff\xff\xff\xff\xff\xff\xff\xff{}"},
+		{`starts with "<!DOCTYP"`, "<!DOCTYPE html>"},
+		{"Git LFS pointer", "version 1\noid sha256:0\nsize 5\n"},
 	} {
-		dir := folderOf(t, map[string]string{singleName: content})
+		dir := folderOf(t, map[string]string{singleName: c.content})
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, _, err := Read(dir)
 		runtime.ReadMemStats(&after)
-		assert.ErrorContains(t, err, want)
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20), want)
+		assert.ErrorContains(t, err, c.want)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20), c.want)
 	}
 }
 

@@ -21,8 +21,8 @@ import (
 func Write(path string, tensors map[string]*tensor.Dense, metadata map[string]string) error {
 	views := make(map[string]view, len(tensors))
 	for name, t := range tensors {
-		if name == "__metadata__" || !utf8.ValidString(name) {
-			return fmt.Errorf("a tensor has the name %q, must have one in UTF-8 other than __metadata__", name)
+		if name == metadataName || !utf8.ValidString(name) {
+			return fmt.Errorf("a tensor has the name %q, must have one in UTF-8 other than %s", name, metadataName)
 		}
 		var err error
 		if views[name], err = newView(t); err != nil {
