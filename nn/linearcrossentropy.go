@@ -37,12 +37,12 @@ const (
 	cachedLogits = 1 << 18
 	// Each chunk reads w and adds to its gradient, so short chunks cost time, and
 	// tall ones memory.
-	minChunk, maxChunk = 32, 256
+	minChunk, maxChunk = 32, 512
 )
 
 // chunkRows returns how many tokens have their logits made at a time.
 func (h head) chunkRows() int {
-	rows := max(minChunk, min(maxChunk, h.x.cols, (h.x.rows+3)/4), cachedLogits/h.w.rows)
+	rows := max(minChunk, min(maxChunk, 2*h.x.cols, (h.x.rows+2)/3), cachedLogits/h.w.rows)
 	return min(rows, h.x.rows)
 }
 
