@@ -22,6 +22,7 @@ import (
 func CrossEntropy[L *gorgonia.Node | []int](logits *gorgonia.Node, labels L) (*gorgonia.Node, error) {
 	b := newBuilder("CrossEntropy")
 	shape, g := b.activation("logits", logits)
+	b.spec.GradOverInput = true
 	r := labelsFor(b, shape, g.cols, labels)
 	return b.build(nil, &crossEntropy[float32]{g, r}, &crossEntropy[float64]{g, r})
 }

@@ -57,8 +57,9 @@ type Spec struct {
 	Reuse bool
 	// InPlace allows out to be the storage of the first input.
 	InPlace bool
-	// GradInPlace allows grads[0] to be the storage of dy.
-	GradInPlace bool
+	// GradInPlace allows grads[0] to be the storage of dy, and GradOverInput that
+	// of the first input.
+	GradInPlace, GradOverInput bool
 	// GradAdds says that the first input's gradient heeds Args.Add.
 	GradAdds bool
 	// Cheap says that the result is better computed twice than held for a gradient.

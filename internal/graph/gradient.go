@@ -70,6 +70,8 @@ func (c *call[T]) backward(k Differentiable[T], forward *Step, dy Input, wanted 
 	o.Adds = c.GradAdds && wanted[0] == 0
 	if c.GradInPlace && wanted[0] == 0 {
 		o.Overwrites = len(c.inputs)
+	} else if c.GradOverInput && wanted[0] == 0 {
+		o.Overwrites = 0
 	}
 	o.compute = func(f *Frame) error {
 		grads := pool.Resize(dense.ForType[*[][]T](&f.grads32, &f.grads64), len(c.inputs))
