@@ -4,129 +4,202 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"gorgonia.org/gorgonia"
+
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
-// A use is how the slice API is called.
-type use string
-
-const (
-	outOfPlace  use = "out of place"
-	inPlace     use = "in place"
-	newPosition use = "new position"
-)
-
+// A rotationCase is one line of a table, in one pairing, as peers.py names it.
 type rotationCase struct {
-	shape   shape
-	use     use
-	pairing rope.Pairing
+	Shape          shape
+	Dtype, Pairing string
+	Backward       bool
 }
 
-func rotationCases() (cases []rotationCase) {
-	decode, mid, prefill := shape{1, 1, 32, 128}, shape{4, 512, 8, 64}, shape{1, 2048, 32, 128}
-	for _, c := range []rotationCase{
-		{shape: decode, use: outOfPlace}, {shape: decode, use: newPosition},
-		{shape: shape{8, 128, 4, 32}, use: outOfPlace}, {shape: shape{1, 128, 8, 64}, use: outOfPlace},
-		{shape: mid, use: inPlace}, {shape: mid, use: outOfPlace},
-		{shape: prefill, use: inPlace}, {shape: prefill, use: outOfPlace},
-	} {
-		cases = append(cases, rotationCase{c.shape, c.use, rope.Adjacent}, rotationCase{c.shape, c.use, rope.Halves})
-	}
-	return cases
+// The shapes of the tables. No kernel is unrolled for the odd one.
+var (
+	oneToken, oddShape, trainShape = shape{1, 1, 32, 128}, shape{1, 37, 6, 56}, shape{8, 128, 4, 32}
+	inL2, inL3, prompt             = shape{1, 128, 8, 64}, shape{4, 512, 8, 64}, shape{1, 2048, 32, 128}
+)
+
+var pairings = map[string]rope.Pairing{"interleaved": rope.Adjacent, "half": rope.Halves}
+
+var peerNames = map[string]string{"torch": "PyTorch", "compile": "torch.compile", "ort": "ONNX Runtime", "jax": "JAX", "ggml": "ggml"}
+
+// A contender is one way to do a case: a peer's, or with no Peer one of ours.
+type contender struct {
+	rotationCase
+	Peer, Variant string
+	Threads       int
 }
 
-// A variant is one way to call one peer.
-type variant struct {
-	Peer, Variant, Pairing string
-	Shape                  shape
-	Threads                int
-}
+// rotationTimes holds samples in nanoseconds.
+type rotationTimes map[contender][]float64
 
-// competes reports whether the variant does the case's job. Any may stand in for
-// a rotation in place.
-func (v variant) competes(c rotationCase) bool {
-	return v.Shape == c.shape && (v.Pairing == "half") == (c.pairing == rope.Halves) &&
-		(c.use == inPlace || !strings.Contains(v.Variant, "inplace"))
-}
-
-type timings struct{ forward, backward, copy []float64 }
+const rotationWindow = 20 * time.Millisecond
 
 func rotation() {
-	type line struct {
-		variant
-		NS         float64
-		OverheadNS float64 `json:"overhead_ns"`
+	var graphs, plain []rotationCase
+	for _, s := range []shape{oneToken, oddShape, inL2, trainShape, inL3} {
+		graphs = append(graphs, rotationCase{Shape: s, Dtype: "float32", Backward: true})
 	}
-	cases := rotationCases()
-	ours, theirs, overhead := make([]timings, len(cases)), map[variant][]float64{}, map[string][]float64{}
+	for _, dtype := range []string{"float32", "float16", "bfloat16"} {
+		for _, s := range []shape{oneToken, inL2, inL3} {
+			plain = append(plain, rotationCase{Shape: s, Dtype: dtype})
+		}
+	}
+	plain = slices.Insert(plain, 3, rotationCase{Shape: prompt, Dtype: "float32"})
+
+	times, all := rotationTimes{}, slices.Concat(graphs, plain)
 	for range *rounds {
 		for _, name := range []string{"torch", "compile", "ort", "jax", "ggml"} {
-			args := []string{"--peers", name, "--passes", "fwd", "--threads", "1"}
-			if n := runtime.GOMAXPROCS(0); n > 1 {
-				args = append(args, strconv.Itoa(n))
-			}
-			for _, l := range peer[line]("peers.py", args...) {
-				theirs[l.variant] = append(theirs[l.variant], l.NS)
-				if l.OverheadNS > 0 && l.Threads == 1 {
-					overhead[l.Peer] = append(overhead[l.Peer], l.OverheadNS)
-				}
-			}
-			for i, c := range cases {
-				ours[i].add(c)
-			}
+			times.samplePeer(name, all)
 		}
+		times.sampleOurs(all)
 	}
 
-	header("shape", "use", "pairing", "forward, µs", "backward, µs", "copy, µs", "best peer, µs", "which, threads", "speed-up")
-	for i, c := range cases {
-		best, which := math.Inf(1), variant{}
-		for v, samples := range theirs {
-			if v.competes(c) && median(samples) < best {
-				best, which = median(samples), v
-			}
-		}
-		forward, backward := median(ours[i].forward), median(ours[i].backward)
-		row(c.shape.String(), string(c.use), c.pairing.String(), digits(forward/1e3), digits(backward/1e3),
-			digits(median(ours[i].copy)/1e3), digits(best/1e3), fmt.Sprintf("%s, %d", which.Peer, which.Threads),
-			ratio(best/max(forward, backward)))
+	fmt.Print("Forward and backward through `rope.Apply`, in µs. Each cell is `Adjacent` / `Halves`.\n\n")
+	header("B,S,H,D", "`machine`", "TapeMachine", "best peer", "which", "speed-up")
+	for _, c := range graphs {
+		row(c.Shape.String(), times.ours(c, "machine"), times.ours(c, "tape"), times.theirs(c), times.winners(c), times.speedUp(c, "machine"))
 	}
-	fmt.Printf("\nCall overhead on one thread: ort %s µs, ggml %s µs.\n",
-		digits(median(overhead["ort"])/1e3), digits(median(overhead["ggml"])/1e3))
+	fmt.Print("\nForward on slices, in µs. The speed-up is out of place.\n\n")
+	header("B,S,H,D", "type", "out of place", "in place", "copy", "best peer", "which", "speed-up")
+	for _, c := range plain {
+		copied := median(times[contender{rotationCase: c, Variant: "copy"}])
+		row(c.Shape.String(), c.Dtype, times.ours(c, "apart"), times.ours(c, "in place"), digits(copied/1e3),
+			times.theirs(c), times.winners(c), times.speedUp(c, "apart"))
+	}
 }
 
-// add takes one more sample of a case.
-func (t *timings) add(c rotationCase) {
-	const window = 50 * time.Millisecond
-	r := must(rope.NewRotator[float32](c.shape[3], rope.WithSeqAxis(1), rope.WithPairing(c.pairing)))
-	src, apart, positions := normal(c.shape.size()), normal(c.shape.size()), consecutive(1000, c.shape[1])
-	dst, step := apart, 0
-	switch c.use {
-	case inPlace:
-		dst = src
-	case newPosition:
-		step = 1
-	case outOfPlace:
+// inBothPairings returns a cell of a table.
+func inBothPairings(c rotationCase, text func(rotationCase) string) string {
+	adjacent, halves := c, c
+	adjacent.Pairing, halves.Pairing = "interleaved", "half"
+	return text(adjacent) + " / " + text(halves)
+}
+
+func (t rotationTimes) ours(c rotationCase, variant string) string {
+	return inBothPairings(c, func(c rotationCase) string { return digits(median(t[contender{c, "", variant, 0}]) / 1e3) })
+}
+
+func (t rotationTimes) theirs(c rotationCase) string {
+	return inBothPairings(c, func(c rotationCase) string { return digits(median(t[t.bestPeer(c)]) / 1e3) })
+}
+
+func (t rotationTimes) winners(c rotationCase) string {
+	return inBothPairings(c, func(c rotationCase) string { return peerNames[t.bestPeer(c).Peer] })
+}
+
+func (t rotationTimes) speedUp(c rotationCase, variant string) string {
+	return inBothPairings(c, func(c rotationCase) string {
+		return fmt.Sprintf("%.1fx", median(t[t.bestPeer(c)])/median(t[contender{c, "", variant, 0}]))
+	})
+}
+
+// bestPeer returns the fastest that does not work in place.
+func (t rotationTimes) bestPeer(c rotationCase) (best contender) {
+	least := math.Inf(1)
+	for v, samples := range t {
+		if v.rotationCase == c && v.Peer != "" && !strings.Contains(v.Variant, "inplace") && median(samples) < least {
+			best, least = v, median(samples)
+		}
 	}
-	pass := func(rotate func(dst, src []float32, shape, positions []int) error) float64 {
-		return nanoseconds(window, func() {
-			positions[0] += step
-			check(rotate(dst, src, c.shape[:], positions))
-		})
+	return best
+}
+
+func (t rotationTimes) samplePeer(name string, cases []rotationCase) {
+	args := []string{"--peers", name, "--seconds", fmt.Sprint(rotationWindow.Seconds()), "--threads", "1"}
+	if n := runtime.GOMAXPROCS(0); n > 1 {
+		args = append(args, strconv.Itoa(n))
 	}
-	t.forward, t.backward = append(t.forward, pass(r.Forward)), append(t.backward, pass(r.Backward))
+	for _, c := range cases {
+		passes := "fwd"
+		if c.Backward {
+			passes = "fwd+bwd"
+		}
+		args = append(args, "--case", c.Shape.String(), c.Dtype, passes)
+	}
+	type line struct {
+		contender
+		NS float64
+	}
+	for _, l := range peer[line]("peers.py", args...) {
+		t[l.contender] = append(t[l.contender], l.NS)
+	}
+}
+
+func (t rotationTimes) sampleOurs(cases []rotationCase) {
+	for _, c := range cases {
+		for name, pairing := range pairings {
+			opts, paired := []rope.Option{rope.WithSeqAxis(1), rope.WithPairing(pairing)}, c
+			paired.Pairing = name
+			switch width := c.Shape[3]; {
+			case c.Backward:
+				t.sampleGraph(paired, opts)
+			case c.Dtype == "float16":
+				sampleSlices(t, paired, must(rope.NewRotator16[half.Float16](rope.Float16, width, opts...)), narrowed[half.Float16])
+			case c.Dtype == "bfloat16":
+				sampleSlices(t, paired, must(rope.NewRotator16[half.BFloat16](rope.BFloat16, width, opts...)), narrowed[half.BFloat16])
+			default:
+				sampleSlices(t, paired, must(rope.NewRotator[float32](width, opts...)), normal)
+			}
+		}
+	}
+}
+
+func (t rotationTimes) add(c rotationCase, variant string, ns float64) {
+	v := contender{rotationCase: c, Variant: variant}
+	t[v] = append(t[v], ns)
+}
+
+// sampleGraph does what the peers do: it computes y and dx from x and dy.
+func (t rotationTimes) sampleGraph(c rotationCase, opts []rope.Option) {
+	g := gorgonia.NewGraph()
+	x, dy := input(g, "x", normal(c.Shape.size()), c.Shape[:]...), input(g, "dy", normal(c.Shape.size()), c.Shape[:]...)
+	y := must(rope.Apply(x, consecutive(1000, c.Shape[1]), opts...))
+	must(gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{dy}, gorgonia.Nodes{x}))
+
+	sample := func(variant string, vm gorgonia.VM) {
+		t.add(c, variant, nanoseconds(rotationWindow, func() {
+			vm.Reset()
+			check(vm.RunAll())
+		}))
+		check(vm.Close())
+	}
+	sample("machine", must(machine.New(g)))
+	sample("tape", gorgonia.NewTapeMachine(g))
+}
+
+func sampleSlices[T float32 | ~uint16](t rotationTimes, c rotationCase, r *rope.Rotator[T], random func(n int) []T) {
+	src, positions := random(c.Shape.size()), consecutive(1000, c.Shape[1])
+	dst := slices.Clone(src)
+	runtime.GC() // which would otherwise take a core from the timing
+	t.add(c, "apart", nanoseconds(rotationWindow, func() { check(r.Forward(dst, src, c.Shape[:], positions)) }))
+	t.add(c, "in place", nanoseconds(rotationWindow, func() { check(r.Forward(dst, dst, c.Shape[:], positions)) }))
 
 	// Go copies large and small slices by different means, so the copy gets the
 	// best of one piece, one for each thread, and many.
 	best := math.Inf(1)
 	for _, pieces := range []int{1, runtime.GOMAXPROCS(0), max(1, len(src)>>14)} {
 		n := len(src) / pieces
-		piece := parallel.Func(func(i int) { copy(apart[i*n:][:n], src[i*n:]) })
-		best = min(best, nanoseconds(window, func() { parallel.Do(piece, pieces, time.Second) }))
+		piece := parallel.Func(func(i int) { copy(dst[i*n:][:n], src[i*n:]) })
+		best = min(best, nanoseconds(rotationWindow/2, func() { parallel.Do(piece, pieces, time.Second) }))
 	}
-	t.copy = append(t.copy, best)
+	c.Pairing = ""
+	t.add(c, "copy", best)
+}
+
+func narrowed[H half.Float](n int) []H {
+	x := make([]H, n)
+	half.Narrow(x, normal(n))
+	return x
 }

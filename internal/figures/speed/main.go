@@ -1,5 +1,5 @@
-// Speed draws the comparison with the peers, from the table that
-// docs/performance.md holds.
+// Speed draws the comparison with the peers, from the tables of the bench's job
+// rotation that docs/performance.md holds.
 //
 //	go run -C internal/figures ./speed
 package main
@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -20,7 +20,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/figures/style"
 )
 
-var pairings = []string{"adjacent", "halves"}
+var pairings = [2]string{"Adjacent", "Halves"}
 
 func main() {
 	if err := draw("../../docs/performance.md", "../../docs/img/speed.png"); err != nil {
@@ -29,14 +29,14 @@ func main() {
 }
 
 func draw(page, path string) error {
-	cases, speedups, err := readTable(page)
+	cases, speedups, err := readTables(page)
 	if err != nil {
 		return err
 	}
-	p := style.New("RoPE on float32 slices, [B,S,H,D]", "times as fast as the best of PyTorch, ONNX Runtime, JAX and ggml", "")
-	const thickness = 10
+	p := style.New("RoPE on [B,S,H,D]", "times as fast as the best peer", "")
+	const thickness = 8
 	for i, pairing := range pairings {
-		bars, err := plotter.NewBarChart(speedups[pairing], thickness)
+		bars, err := plotter.NewBarChart(speedups[i], thickness)
 		if err != nil {
 			return err
 		}
@@ -56,32 +56,35 @@ func draw(page, path string) error {
 		ticks = append(ticks, plot.Tick{Value: float64(n), Label: strconv.Itoa(n)})
 	}
 	p.X.Max, p.X.Tick.Marker = ticks[len(ticks)-1].Value, ticks
-	return style.Save(path, 7.5*vg.Inch, 4*vg.Inch, []*plot.Plot{p})
+	return style.Save(path, 7.5*vg.Inch, 5.5*vg.Inch, []*plot.Plot{p})
 }
 
-// readTable returns the cases from last to first, which is how a chart stacks them.
-func readTable(page string) (cases []string, speedups map[string]plotter.Values, err error) {
+// caseRow matches a row's shape, the type that only slices have, and the speed-up
+// in each pairing.
+var caseRow = regexp.MustCompile(`(?m)^\| ([\d,]+) \| (b?float\d+)?.*\| ([\d.]+)x / ([\d.]+)x \|$`)
+
+// readTables returns the cases from last to first, which is how a chart stacks them.
+func readTables(page string) (cases []string, speedups [len(pairings)]plotter.Values, err error) {
 	text, err := os.ReadFile(page)
 	if err != nil {
-		return nil, nil, err
+		return nil, speedups, err
 	}
-	speedups = map[string]plotter.Values{}
-	for _, line := range slices.Backward(strings.Split(string(text), "\n")) {
-		cells := strings.Split(strings.Trim(line, "| "), " | ")
-		if len(cells) < 4 || !slices.Contains(pairings, cells[2]) {
-			continue
+	for _, cells := range slices.Backward(caseRow.FindAllStringSubmatch(string(text), -1)) {
+		use := "Apply, both passes"
+		if dtype := cells[2]; dtype != "" {
+			use = dtype + " slices"
 		}
-		speedup, err := strconv.ParseFloat(strings.TrimSuffix(cells[len(cells)-1], "x"), 64)
-		if err != nil {
-			return nil, nil, err
-		}
-		speedups[cells[2]] = append(speedups[cells[2]], speedup)
-		if cells[2] == pairings[0] {
-			cases = append(cases, fmt.Sprintf("[%s] %s", cells[0], cells[1]))
+		cases = append(cases, fmt.Sprintf("%s [%s]", use, cells[1]))
+		for i := range pairings {
+			speedup, err := strconv.ParseFloat(cells[3+i], 64)
+			if err != nil {
+				return nil, speedups, err
+			}
+			speedups[i] = append(speedups[i], speedup)
 		}
 	}
 	if len(cases) == 0 {
-		return nil, nil, errors.New("the page has no table of speed-ups")
+		return nil, speedups, errors.New("the page has no table of speed-ups")
 	}
 	return cases, speedups, nil
 }
