@@ -12,7 +12,13 @@
 //
 // [Apply] adds the rotation to a graph, [Forward] and [Backward] work on
 // tensors, and a [Rotator] works on slices. All three take the same options and
-// give the same bits.
+// give the same bits in float32 or float64. [NewRotator16] takes slices of
+// float16 or bfloat16.
+//
+// Run a graph with [github.com/gorgonia-rope/rope/machine], which allocates
+// nothing once warm, and test its gradients with
+// [github.com/gorgonia-rope/rope/gradcheck]. Gorgonia's own machines work too,
+// more slowly.
 //
 // # Shapes
 //
