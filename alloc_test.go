@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
 // The race detector makes sync.Pool forget, so this file is left out under it.
@@ -36,4 +38,20 @@ func TestRotatorDoesNotAllocate(t *testing.T) {
 			assert.Zero(t, testing.AllocsPerRun(10, moving), "%s, %d moving tokens", name, seq)
 		}
 	}
+}
+
+func TestRotator16DoesNotAllocate(t *testing.T) {
+	for _, format := range []rope.Format{rope.Float16, rope.BFloat16} {
+		r, x, shape, positions := must(rope.NewRotator16[uint16](format, 64)), make([]uint16, 4*300*64), []int{4, 300, 64}, count(0, 300)
+		assert.Zero(t, testing.AllocsPerRun(10, func() { check(r.Forward(x, x, shape, positions)) }))
+	}
+}
+
+func TestApplyDoesNotAllocateOnMachine(t *testing.T) {
+	g := gorgonia.NewGraph()
+	x, cos, sin := input(g, "x", randomTensor(4, 300, 64)), input(g, "cos", randomTensor(300, 32)), input(g, "sin", randomTensor(300, 32))
+	y := must(rope.ApplyTables(must(rope.Apply(x, count(0, 300))), cos, sin))
+	must(gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{input(g, "dy", randomTensor(4, 300, 64))}, gorgonia.Nodes{x, cos, sin}))
+	vm := must(machine.New(g))
+	assert.Zero(t, testing.AllocsPerRun(10, func() { check(vm.RunAll()) }))
 }

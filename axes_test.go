@@ -33,7 +33,7 @@ func TestAxes(t *testing.T) {
 			for _, pairing := range []rope.Pairing{rope.Adjacent, rope.Halves, rope.Quarters} {
 				m := model{width: 16, pairing: pairing, freq: c.freq, factor: 1, axisOf: c.axisOf, axes: c.axes, seqAxis: 2}
 				for _, perAxis := range []int{3, 9} {
-					bothTypes(t, m, []int{3, 3, 3, 16}, scattered(seeded(1), c.axes*perAxis, 50), c.opt, rope.WithPairing(pairing))
+					allTypes(t, m, []int{3, 3, 3, 16}, scattered(seeded(1), c.axes*perAxis, 50), c.opt, rope.WithPairing(pairing))
 				}
 			}
 		})

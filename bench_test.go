@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/half"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
 // The shapes that the peers are timed on, as [B,S,H,D].
@@ -241,15 +242,24 @@ func BenchmarkTensors(b *testing.B) {
 	}
 }
 
-// tapeRun returns a run of build's forward and backward passes, with the
-// gradient seeded directly.
-func tapeRun(b *testing.B, shape []int, build func(x *gorgonia.Node) (y *gorgonia.Node, wrt gorgonia.Nodes)) func() {
+// A builder adds a function of x to its graph, and says what to differentiate by.
+type builder func(x *gorgonia.Node) (y *gorgonia.Node, wrt gorgonia.Nodes)
+
+// bothPasses returns a graph of the forward and backward passes.
+func bothPasses(shape []int, build builder) *gorgonia.ExprGraph {
 	g := gorgonia.NewGraph()
 	y, wrt := build(input(g, "x", randomTensor(shape...)))
-	if len(wrt) > 0 {
-		must(gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{input(g, "dy", randomTensor(y.Shape()...))}, wrt))
-	}
-	vm := gorgonia.NewTapeMachine(g)
+	must(gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{input(g, "dy", randomTensor(y.Shape()...))}, wrt))
+	return g
+}
+
+func machineRun(shape []int, build builder) func() {
+	vm := must(machine.New(bothPasses(shape, build)))
+	return func() { check(vm.RunAll()) }
+}
+
+func tapeRun(b *testing.B, shape []int, build builder) func() {
+	vm := gorgonia.NewTapeMachine(bothPasses(shape, build))
 	b.Cleanup(func() { check(vm.Close()) })
 	return func() {
 		vm.Reset()
@@ -257,7 +267,7 @@ func tapeRun(b *testing.B, shape []int, build func(x *gorgonia.Node) (y *gorgoni
 	}
 }
 
-func applying(opts ...rope.Option) func(*gorgonia.Node) (*gorgonia.Node, gorgonia.Nodes) {
+func applying(opts ...rope.Option) builder {
 	return func(x *gorgonia.Node) (*gorgonia.Node, gorgonia.Nodes) {
 		return must(rope.Apply(x, count(0, x.Shape()[2]), opts...)), gorgonia.Nodes{x}
 	}
@@ -281,7 +291,7 @@ func BenchmarkGraph(b *testing.B) {
 	for _, shape := range graphShapes {
 		n, seq, width := size(shape), shape[2], shape[3]
 		run := func(name string, f func(b *testing.B)) { b.Run(label(shape)+"/"+name, f) }
-		run("default", func(b *testing.B) {
+		run("tape", func(b *testing.B) {
 			beside(b, tapeRun(b, shape, applying()), "composed", tapeRun(b, []int{n / width, width}, composed))
 		})
 
@@ -291,24 +301,16 @@ func BenchmarkGraph(b *testing.B) {
 			check(r.Forward(y, x, shape, positions))
 			check(r.Backward(dx, dy, shape, positions))
 		}
-		// What reuse adds to a machine is the difference between the first two.
-		run("reuse", func(b *testing.B) {
+		run("machine", func(b *testing.B) { beside(b, machineRun(shape, applying()), "slices", slicePasses) })
+		run("tape-reuse", func(b *testing.B) {
 			beside(b, tapeRun(b, shape, applying(rope.WithOutputReuse())), "slices", slicePasses)
-		})
-		run("machine-alone", func(b *testing.B) {
-			beside(b, tapeRun(b, []int{1, 1, 1, 2}, applying(rope.WithOutputReuse())), "slices", slicePasses)
-		})
-		run("op-alone", func(b *testing.B) {
-			value, at := dense(x, shape...), dense(positions, seq)
-			op := must(rope.Apply(input(gorgonia.NewGraph(), "x", value), positions, rope.WithOutputReuse())).Op()
-			beside(b, func() { must(op.Do(value, at)) }, "slices", func() { check(r.Forward(y, x, shape, positions)) })
 		})
 
 		for _, pairing := range bothPairings {
 			run(fmt.Sprint("learned-tables/", pairing), func(b *testing.B) {
-				beside(b, tapeRun(b, shape, func(x *gorgonia.Node) (*gorgonia.Node, gorgonia.Nodes) {
+				beside(b, machineRun(shape, func(x *gorgonia.Node) (*gorgonia.Node, gorgonia.Nodes) {
 					cos, sin := input(x.Graph(), "cos", randomTensor(seq, width/2)), input(x.Graph(), "sin", randomTensor(seq, width/2))
-					return must(rope.ApplyTables(x, cos, sin, rope.WithPairing(pairing), rope.WithOutputReuse())), gorgonia.Nodes{x, cos, sin}
+					return must(rope.ApplyTables(x, cos, sin, rope.WithPairing(pairing))), gorgonia.Nodes{x, cos, sin}
 				}), "copy", func() { // four tensors read and two written
 					copy(y, x)
 					copy(dx, dy)

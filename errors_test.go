@@ -76,12 +76,14 @@ func TestBadOptions(t *testing.T) {
 	} {
 		x := dense(make([]float32, 8), 1, 8)
 		assertRefused(t, errorOf(rope.NewRotator[float32](8, opts...)), message)
+		assertRefused(t, errorOf(rope.NewRotator16[uint16](rope.Float16, 8, opts...)), message)
 		assertRefused(t, errorOf(rope.Forward(x, []int{0}, opts...)), message)
 		assertRefused(t, errorOf(rope.Apply(input(gorgonia.NewGraph(), "x", x), []int{0}, opts...)), message)
 	}
 	for _, width := range []int{-2, 0, 7, math.MaxInt - 1} {
 		assertRefused(t, errorOf(rope.NewRotator[float64](width)), "head width is "+strconv.Itoa(width))
 	}
+	assertRefused(t, errorOf(rope.NewRotator16[uint16](0, 8)), "format is 0, must be Float16 or BFloat16")
 }
 
 func TestBadSlices(t *testing.T) {

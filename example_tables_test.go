@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
 // xPos (Sun et al., arXiv:2212.10554) multiplies pair i of a query at position p
@@ -39,11 +40,13 @@ func ExampleApplyTables_xPos() {
 	q, k := encode("q", +1), encode("k", -1)
 	scores := gorgonia.Must(gorgonia.Mul(q, gorgonia.Must(gorgonia.Transpose(k)))) // [seq, seq]
 
-	vm := gorgonia.NewTapeMachine(g)
+	vm, err := machine.New(g)
+	if err != nil {
+		log.Fatal(err)
+	}
 	if err := vm.RunAll(); err != nil {
 		log.Fatal(err)
 	}
-	defer vm.Close()
 
 	score := scores.Value().Data().([]float64)
 	for _, distance := range []int{0, 6, 44} {
@@ -93,7 +96,10 @@ func ExampleApplyTables_learnedFrequencies() {
 		log.Fatal(err)
 	}
 
-	vm := gorgonia.NewTapeMachine(g, gorgonia.BindDualValues(frequencies))
+	vm, err := machine.New(g)
+	if err != nil {
+		log.Fatal(err)
+	}
 	solver := gorgonia.NewVanillaSolver(gorgonia.WithLearnRate(0.02))
 	fmt.Printf("before: %.4f\n", frequencies.Value().Data())
 	for range 100 {
@@ -103,9 +109,7 @@ func ExampleApplyTables_learnedFrequencies() {
 		if err := solver.Step([]gorgonia.ValueGrad{frequencies}); err != nil {
 			log.Fatal(err)
 		}
-		vm.Reset()
 	}
-	defer vm.Close()
 	fmt.Printf("after:  %.4f\n", frequencies.Value().Data())
 	// Output:
 	// before: [1.0000 0.0100]

@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/half"
 )
 
 func TestWorkedRotation(t *testing.T) {
@@ -67,22 +69,49 @@ func requireModel[T float](t *testing.T, m model, shape, positions []int, opts .
 	for name, run := range machines {
 		node := input(gorgonia.NewGraph(), "x", dense(x, shape...))
 		out := must(rope.Apply(node, positions, opts...))
-		var value gorgonia.Value
-		if name == "tape" { // which lets consumers overwrite a result
-			gorgonia.Read(out, &value)
-		}
+		value := watch(name, out)
 		require.Equal(t, dx, run(t, project(out, dense(x, shape...)), node)[0].Data(), name)
-		if value == nil {
-			value = out.Value()
-		}
-		require.Equal(t, y, value.Data(), name)
+		require.Equal(t, y, value().Data(), name)
 	}
 }
 
-func bothTypes(t *testing.T, m model, shape, positions []int, opts ...rope.Option) {
+func allTypes(t *testing.T, m model, shape, positions []int, opts ...rope.Option) {
 	t.Helper()
 	requireModel[float32](t, m, shape, positions, opts...)
 	requireModel[float64](t, m, shape, positions, opts...)
+	requireRounded[half.Float16](t, rope.Float16, m.width, shape, positions, opts...)
+	requireRounded[half.BFloat16](t, rope.BFloat16, m.width, shape, positions, opts...)
+}
+
+// requireRounded holds each method of a 16-bit Rotator to the bits of float32's, rounded.
+func requireRounded[H half.Float](t *testing.T, format rope.Format, width int, shape, positions []int, opts ...rope.Option) {
+	t.Helper()
+	x, wide := make([]H, size(shape)), make([]float32, size(shape))
+	half.Narrow(x, normal[float32](seeded(1), len(x)))
+	half.Widen(wide, x)
+	got := everyMethod(must(rope.NewRotator16[H](format, width, opts...)), x, shape, positions)
+	for i, y := range everyMethod(must(rope.NewRotator[float32](width, opts...)), wide, shape, positions) {
+		half.Narrow(x, y)
+		require.True(t, slices.Equal(x, got[i]), "%T, method %d", x, i)
+	}
+}
+
+func everyMethod[T float | ~uint16](r *rope.Rotator[T], x []T, shape, positions []int) (y [6][]T) {
+	for i := range y {
+		y[i] = slices.Clone(x)
+	}
+	fractional := convert[float64](positions)
+	fractional[0] += 0.25
+	check(r.Forward(y[0], x, shape, positions))
+	check(r.Backward(y[1], y[1], shape, positions))
+	check(r.ForwardAt(y[2], y[2], shape, fractional))
+	check(r.BackwardAt(y[3], x, shape, fractional))
+	for i, deltas := range [][]int{positions, {-7}} {
+		if err := r.Shift(y[4+i], shape, deltas); err != nil && !strings.Contains(err.Error(), "WithLength") {
+			panic(err)
+		}
+	}
+	return y
 }
 
 func TestShapes(t *testing.T) {
@@ -111,9 +140,9 @@ func TestShapes(t *testing.T) {
 				if len(c.shape) > 1 {
 					seq = c.shape[c.seqAxis]
 				}
-				bothTypes(t, m, c.shape, scattered(seeded(2), seq, 50), opts...)
+				allTypes(t, m, c.shape, scattered(seeded(2), seq, 50), opts...)
 				if c.seqAxis > 0 {
-					bothTypes(t, m, c.shape, scattered(seeded(3), c.shape[0]*seq, 50), opts...)
+					allTypes(t, m, c.shape, scattered(seeded(3), c.shape[0]*seq, 50), opts...)
 				}
 			})
 		}
@@ -128,13 +157,17 @@ func TestLargeShapes(t *testing.T) {
 			for _, rotary := range []int{shape[4], 4} {
 				m := plain(shape[4], 2, pairing)
 				m.freq = ladder(10000, rotary)
-				r := must(rope.NewRotator[float32](shape[4], rope.WithSeqAxis(2), rope.WithPairing(pairing), rope.WithRotaryDim(rotary)))
+				opts := []rope.Option{rope.WithSeqAxis(2), rope.WithPairing(pairing), rope.WithRotaryDim(rotary)}
+				r := must(rope.NewRotator[float32](shape[4], opts...))
 				x, positions := normal[float32](seeded(1), size(shape)), scattered(seeded(2), shape[0]*shape[2], 1e6)
 				serial, parallel := make([]float32, len(x)), make([]float32, len(x))
 				runtime.GOMAXPROCS(1)
 				require.NoError(t, r.Forward(serial, x, shape, positions))
 				requireClose(t, m.apply(convert[float64](x), shape, convert[float64](positions), 1), serial, 1e-6)
 				runtime.GOMAXPROCS(5)
+				if !testing.Short() {
+					requireRounded[half.BFloat16](t, rope.BFloat16, shape[4], shape, positions, opts...)
+				}
 				for range 3 {
 					require.NoError(t, r.Forward(parallel, x, shape, positions))
 					require.True(t, slices.Equal(serial, parallel))
@@ -163,11 +196,11 @@ func TestPartialRotation(t *testing.T) {
 	for _, pairing := range bothPairings {
 		m, with := plain(21, 1, pairing), rope.WithPairing(pairing)
 		m.freq = ladder(10000, 8)
-		bothTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryDim(8))
+		allTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryDim(8))
 		m.offset = 5
-		bothTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryDim(8), rope.WithRotaryOffset(5))
+		allTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryDim(8), rope.WithRotaryOffset(5))
 		m.offset = 13
-		bothTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryOffset(13))
+		allTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryOffset(13))
 
 		x := append(normal[float64](seeded(1), 12), math.Inf(1), math.Copysign(0, -1), math.NaN(), 7)
 		y := rotated(x, []int{16}, []int{9}, with, rope.WithRotaryDim(8), rope.WithScaling(rope.YaRN{Factor: 1, OriginalLength: 64, AttentionFactor: 2}))
@@ -183,14 +216,14 @@ func TestPartialRotation(t *testing.T) {
 func TestFrequencyOptions(t *testing.T) {
 	m, shape, positions := plain(8, 0, rope.Adjacent), []int{3, 8}, []int{7, -2, 7}
 	m.freq = ladder(5e5, 8)
-	bothTypes(t, m, shape, positions, rope.WithBase(1), rope.WithBase(5e5))
+	allTypes(t, m, shape, positions, rope.WithBase(1), rope.WithBase(5e5))
 
 	m.freq = []float64{0.5, 0, -2, 1e9}
 	given := slices.Clone(m.freq)
 	opt := rope.WithFrequencies(given)
 	clear(given)
-	bothTypes(t, m, shape, positions, opt)
-	bothTypes(t, m, shape, positions, rope.WithFrequencies([]float64{-0.5, 0, 2, -1e9}), rope.WithClockwise())
+	allTypes(t, m, shape, positions, opt)
+	allTypes(t, m, shape, positions, rope.WithFrequencies([]float64{-0.5, 0, 2, -1e9}), rope.WithClockwise())
 }
 
 // TestAccuracy compares with angles that carry twice the digits of a float64.

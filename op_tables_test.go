@@ -101,6 +101,15 @@ func TestTableGradientsOfAGradient(t *testing.T) {
 	require.Equal(t, []float64{7*5 - 11*3}, evaluate[float64](t, grads[1]))
 }
 
+func TestConstantTablesGetNoGradient(t *testing.T) {
+	g := gorgonia.NewGraph()
+	x, table := input(g, "x", randomTensor(3, 4)), gorgonia.NewConstant(randomTensor(3, 2))
+	y, dy := must(rope.ApplyTables(x, table, table)), input(g, "dy", randomTensor(3, 4))
+	before := len(g.AllNodes())
+	must(gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{dy}, gorgonia.Nodes{x}))
+	require.Len(t, g.AllNodes(), before+1, "the gradient of x is the only new node")
+}
+
 func TestTableGradientsAreReused(t *testing.T) {
 	g := gorgonia.NewGraph()
 	x, cos, sin := input(g, "x", randomTensor(3, 4)), input(g, "cos", randomTensor(3, 2)), input(g, "sin", randomTensor(3, 2))

@@ -1,7 +1,6 @@
 package rope_test
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -11,54 +10,35 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/gradcheck"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
-// checkGradients compares both machines' gradients with central differences.
+// checkGradients runs gradcheck, and holds every machine to the same gradients.
 func checkGradients(t *testing.T, shapes [][]int, build func(in gorgonia.Nodes) *gorgonia.Node) {
 	t.Helper()
-	var values [][]float64
-	for i, shape := range shapes {
-		values = append(values, normal[float64](seeded(uint64(i)), size(shape)))
-	}
-	newCost := func() (cost *gorgonia.Node, in gorgonia.Nodes) {
-		g := gorgonia.NewGraph()
-		for i, shape := range shapes {
-			in = append(in, input(g, fmt.Sprint("in", i), dense(values[i], shape...)))
+	newInputs := func() gorgonia.Nodes {
+		b := graphtest.New(tensor.Float64, 1)
+		for _, shape := range shapes {
+			b.Normal(1, shape...)
 		}
+		return b.Inputs
+	}
+	gradients := func(run runner) (all []float64) {
+		in, untouched := newInputs(), newInputs()
 		y := build(in)
-		return project(y, dense(normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in
+		for i, grad := range run(t, project(y, dense(normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in...) {
+			all = append(all, elements[float64](grad)...)
+			require.Equal(t, untouched[i].Value().Data(), in[i].Value().Data(), "an input changed")
+		}
+		return all
 	}
 
-	const step = 1e-5
-	cost, in := newCost()
-	vm := gorgonia.NewTapeMachine(cost.Graph())
-	defer vm.Close()
-	costAt := func(i, j int, delta float64) float64 {
-		for k, n := range in {
-			copy(n.Value().Data().([]float64), values[k])
-		}
-		in[i].Value().Data().([]float64)[j] += delta
-		vm.Reset()
-		require.NoError(t, vm.RunAll())
-		return cost.Value().Data().(float64)
-	}
-	want := make([][]float64, len(values))
-	for i := range values {
-		for j := range values[i] {
-			want[i] = append(want[i], (costAt(i, j, step)-costAt(i, j, -step))/(2*step))
-		}
-		require.Positive(t, dot(want[i], want[i]))
-	}
-
-	for name, run := range machines {
-		t.Run(name, func(t *testing.T) {
-			cost, in := newCost()
-			for i, grad := range run(t, cost, in...) {
-				requireClose(t, want[i], elements[float64](grad), 1e-7)
-				require.Equal(t, values[i], in[i].Value().Data(), "an input changed")
-			}
-		})
-	}
+	in := newInputs()
+	require.NoError(t, gradcheck.Check(build(in), in))
+	want := gradients(machines["machine"]) // which gradcheck runs on too
+	requireClose(t, want, gradients(machines["tape"]), 1e-12)
+	requireClose(t, want, gradients(machines["lisp"]), 1e-12)
 }
 
 func TestGradient(t *testing.T) {
@@ -107,8 +87,9 @@ func TestPositionNodeTypes(t *testing.T) {
 			g := gorgonia.NewGraph()
 			node := input(g, "x", dense(x, shape...))
 			y := must(rope.Apply(must(rope.Apply(node, input(g, "p", positions))), gorgonia.NewConstant(positions)))
+			value := watch(name, y)
 			run(t, must(gorgonia.Sum(y)), node)
-			require.Equal(t, want, y.Value().Data(), "%v on %s", positions.Dtype(), name)
+			require.Equal(t, want, value().Data(), "%v on %s", positions.Dtype(), name)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
 type float interface{ float32 | float64 }
@@ -184,10 +185,18 @@ func evaluate[T float](t *testing.T, y *gorgonia.Node) []T {
 	return y.Value().Data().([]T)
 }
 
-// A machine runs the graph of a scalar cost, and returns some gradients.
-type machine func(t *testing.T, cost *gorgonia.Node, wrt ...*gorgonia.Node) []gorgonia.Value
+// A runner runs the graph of a scalar cost, and returns some gradients.
+type runner func(t *testing.T, cost *gorgonia.Node, wrt ...*gorgonia.Node) []gorgonia.Value
 
-var machines = map[string]machine{
+var machines = map[string]runner{
+	"machine": func(t *testing.T, cost *gorgonia.Node, wrt ...*gorgonia.Node) (values []gorgonia.Value) {
+		must(gorgonia.Grad(cost, wrt...))
+		require.NoError(t, must(machine.New(cost.Graph())).RunAll())
+		for _, n := range wrt {
+			values = append(values, must(n.Grad()))
+		}
+		return values
+	},
 	"tape": func(t *testing.T, cost *gorgonia.Node, wrt ...*gorgonia.Node) (values []gorgonia.Value) {
 		grads := must(gorgonia.Grad(cost, wrt...))
 		require.NoError(t, runTape(cost.Graph()))
@@ -205,6 +214,17 @@ var machines = map[string]machine{
 		}
 		return values
 	},
+}
+
+// watch returns the way to the value that n had in a run of the named machine.
+// Only the LispMachine keeps a value that other nodes read.
+func watch(name string, n *gorgonia.Node) func() gorgonia.Value {
+	if name == "lisp" {
+		return n.Value
+	}
+	var value gorgonia.Value
+	gorgonia.Read(n, &value)
+	return func() gorgonia.Value { return value }
 }
 
 // project returns the cost ⟨y, dy⟩, whose gradient at y is dy.

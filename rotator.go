@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"gorgonia.org/tensor"
-
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
@@ -79,40 +77,4 @@ func (r *Rotator[T]) layoutOf(dst, src []T, shape []int) (layout, error) {
 		err = errors.New("dst and src partly overlap, must be the same slice or apart")
 	}
 	return l, err
-}
-
-// rotatorFor returns a Rotator for x, and its elements as dense.Floats does.
-func rotatorFor[T dense.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, shared bool, err error) {
-	if x != nil && x.Dtype().Type != nil && x.Dtype() != dense.Dtype[T]() {
-		return r, nil, false, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())
-	}
-	if data, shared, err = dense.Floats[T](x); err != nil {
-		return r, nil, false, prefixed(blame("x", err))
-	}
-	p, err := planForShape(x.Shape(), opts)
-	return Rotator[T]{p, kernelsOf[T]()}, data, shared, prefixed(err)
-}
-
-func isFloat64(x *tensor.Dense) bool { return x != nil && x.Dtype() == tensor.Float64 }
-
-func rotateTensor(x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
-	if isFloat64(x) {
-		return rotateTensorOf[float64](x, positions, dir, opts)
-	}
-	return rotateTensorOf[float32](x, positions, dir, opts)
-}
-
-func rotateTensorOf[T dense.Float](x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
-	r, src, shared, err := rotatorFor[T](x, opts)
-	if err != nil {
-		return nil, err
-	}
-	dst := src
-	if shared {
-		dst = make([]T, len(src))
-	}
-	if err := r.rotate(dst, src, x.Shape(), dense.Ints(positions), dir); err != nil {
-		return nil, err
-	}
-	return dense.New(x.Shape(), dst), nil
 }

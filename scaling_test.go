@@ -101,7 +101,7 @@ func TestScalingsReachEveryInterface(t *testing.T) {
 		// The length comes from the largest position of any row.
 		d, m := describe(16, s, 41), plain(16, 1, rope.Halves)
 		m.freq, m.factor = d.Frequencies, d.AttentionFactor
-		bothTypes(t, m, []int{2, 3, 16}, []int{0, 1, 2, 3, 40, -70}, rope.WithScaling(s), rope.WithPairing(rope.Halves))
+		allTypes(t, m, []int{2, 3, 16}, []int{0, 1, 2, 3, 40, -70}, rope.WithScaling(s), rope.WithPairing(rope.Halves))
 	}
 }
 
