@@ -13,12 +13,22 @@ import (
 // A document is one file being read. It keeps the first fault found, and its
 // values give harmless results after one, so that a rule can be written as a
 // formula and checked once at its end.
-type document struct{ err error }
+type document struct {
+	err  error
+	read map[string]bool // the paths that have been looked up
+}
 
 func (d *document) fail(err error) {
 	if d.err == nil {
 		d.err = err
 	}
+}
+
+// literal returns the object that has these members, which come from a table.
+func (d *document) literal(prefix, members string) object {
+	o := value{doc: d, raw: []byte("{" + members + "}")}.object()
+	o.prefix = prefix
+	return o
 }
 
 // decode returns the top-level object of a file.
@@ -32,7 +42,7 @@ func decode(file []byte) (object, error) {
 	}
 	text = quoteNonFinite(text)
 
-	top := object{doc: new(document)}
+	top := object{doc: &document{read: make(map[string]bool)}}
 	err = json.Unmarshal(text, &top.fields)
 	if syntax := new(json.SyntaxError); errors.As(err, &syntax) {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))

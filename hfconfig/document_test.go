@@ -2,6 +2,7 @@ package hfconfig_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/hfconfig"
@@ -92,16 +94,58 @@ var badFiles = []struct{ message, config string }{
 	{"rope_parameters.mrope_section is missing", file("qwen2_vl", "")},
 	{"the pairing, rope_theta and the scaling", scaled(`"type": "linear", "factor": 1e-320`)},
 
+	// Files that contradict themselves, or that two programs read differently.
+	{"rope_scaling.factor is 2, must come with a rope_type", scaled(`"factor": 2`)},
+	{`rope_scaling.rope_type is "linear" and rope_scaling.type is "yarn"`, scaled(`"type": "yarn", "rope_type": "linear", "factor": 2`)},
+	{"rope_scaling.rope_theta is 700 and rope_theta is 500", file("llama", `"rope_theta": 500, "rope_scaling": {"rope_theta": 700}`)},
+	{"rope_parameters.rope_theta is 1e6 by default and rope_theta is 500", file("ministral3", `"rope_theta": 500`)},
+	{"rope_parameters.rope_theta is 500, must be the same in rope_scaling",
+		file("llama", `"rope_parameters": {"rope_theta": 500}, "rope_scaling": {"type": "linear", "factor": 4}`)},
+	{"rope_parameters.mrope_section is [2, 15, 15], must be the same in rope_scaling",
+		file("glm4v", `"rope_parameters": {"mrope_section": [2, 15, 15]}, "rope_scaling": {"type": "linear", "factor": 4}`)},
+	{`rope_parameters.rope_type is "dynamic" and rope_scaling.type is "linear"`,
+		file("llama", `"rope_parameters": {"rope_type": "dynamic", "factor": 4}, "rope_scaling": {"type": "linear", "factor": 4}`)},
+	{"rope_scaling is empty and rope_parameters is missing", file("gpt_oss", `"rope_scaling": null`)},
+	{"rope_scaling.original_max_position_embeddings is 512 and original_max_position_embeddings is 256",
+		file("llama", `"original_max_position_embeddings": 256, "rope_scaling": {"type": "yarn", "factor": 2, "original_max_position_embeddings": 512}`)},
+	{"rope_parameters.partial_rotary_factor is 0.25 and partial_rotary_factor is 0.75",
+		file("phi", `"partial_rotary_factor": 0.75, "rope_parameters": {"partial_rotary_factor": 0.25}`)},
+	{"rotary_emb_base is 700 and rope_theta is 500", file("gpt_neox", `"rope_theta": 500, "rotary_emb_base": 700`)},
+	{"rotary_pct is 1 and partial_rotary_factor is 0.5", file("gpt_neox", `"rotary_pct": 1, "partial_rotary_factor": 0.5`)},
+	{"rotary_dim is 64 and partial_rotary_factor is 0.25", file("minimax_m2", `"rotary_dim": 64, "partial_rotary_factor": 0.25`)},
+	{"rope_theta is 700, which transformers 4", file("olmo3", `"rope_theta": 700`)},
+	{"global_rope_theta is 160000 by default, which transformers 4", file("modernbert", `"local_rope_theta": null`)},
+	{"rope_parameters.rope_theta is 10000 by default and attn_config.rope_theta is 5e5", file("dbrx", `"attn_config": {"rope_theta": 5e5}`)},
+	{"head_dim (hidden_size / num_attention_heads) is 64 and head_dim is 32", file("stablelm", `"head_dim": 32`)},
+	{"rope_traditional is false", file("glm4", `"rope_traditional": false`)},
+	{"rope_ratio is 16", file("chatglm", `"rope_ratio": 16`)},
+	{"text_config is {} and llm_config is", `{"text_config": {}, "llm_config": {"head_dim": 2}}`},
+	{`text_config.model_type is "llama" and model_type is "gemma3n"`, `{"model_type": "gemma3n", "text_config": {"model_type": "llama"}}`},
+
+	// Models that cannot be expressed, or whose code is not known.
+	{`model_type is "hunyuan_vl", which is not supported`, file("hunyuan_vl", "")},
+	{`model_type is "bert", which does not rotate in transformers, but position_embedding_type`, file("bert", `"position_embedding_type": "rotary"`)},
+	{`model_type is "mpt", which does not rotate in transformers, but attn_config.rope`, file("mpt", `"attn_config": {"rope": true}`)},
+	{"rotary_value is true", file("roformer", `"rotary_value": true`)},
+	{"position_encoding_2d is true", file("chatglm", `"position_encoding_2d": true`)},
+	{`rotary is {"base"`, file("internlm", `"rotary": {"base": 10000, "type": "dynamic"}`)},
+	{"rope_theta is 500, must be absent", file("baichuan", `"max_position_embeddings": 8, "rope_theta": 500`)},
+	{"dim is 4096", `{"model_type": "mistral", "dim": 4096, "head_dim": 128}`},
+	{"text_config is missing", file("mistral3", "")},
+	{"text_config.rope_scaling.mrope_section is [32]", `{"model_type": "novel", "text_config": ` + scaled(`"mrope_section": [32]`) + `}`},
+
 	{"layer_types[0] is 1", file("llama", `"layer_types": [1]`)},
 	{`layer_types is ["a",`, file("llama", `"layer_types": ["a", "b", "c", "d", "e", "f", "g", "h", "i"]`)},
 	{"rope_parameters.sliding_attention is missing", file("llama", bothTypes+`, "rope_parameters": {"full_attention": {}}`)},
 	{"rope_parameters.full_attention is 3", file("gemma3", `"rope_parameters": {"full_attention": 3}`)},
 	{"rope_scaling must hold one object for each", file("gemma4", `"rope_scaling": {"type": "linear", "factor": 2}`)},
 	{`per_layer_config has the key "last"`, file("gemma4", `"per_layer_config": {"last": {}}`)},
-	{"per_layer_config gives", file("gemma4", `"per_layer_config": {"5": {"head_dim": 512}}`)},
+	{"per_layer_config, or a list for each layer, makes layer 11", file("gemma4", `"per_layer_config": {"5": {"head_dim": 512}}`)},
 	{"no_rope_layers is [1]", file("smollm3", `"num_hidden_layers": 2, "no_rope_layers": [1]`)},
 	{"no_rope_layers[0] is 2", file("smollm3", `"no_rope_layers": [2]`)},
 	{"no_rope_layer_interval is 0", file("smollm3", `"no_rope_layer_interval": 0`)},
+	{"layer_types is [", file("llama", bothTypes+`, "num_hidden_layers": 3`)},
+	{"per_layer_config.0.head_dim is 8", file("llama", `"per_layer_config": {"0": {"head_dim": 8}}`)},
 	{"num_hidden_layers is 1e9", file("cohere2", `"num_hidden_layers": 1e9`)},
 }
 
@@ -141,7 +185,7 @@ func FuzzParse(f *testing.F) {
 				require.Zero(t, r)
 				return
 			}
-			require.True(t, r.SoftmaxMultiplier >= 1 && !math.IsInf(r.SoftmaxMultiplier, 0), r.SoftmaxMultiplier)
+			require.True(t, r.SoftmaxMultiplier > 0 && !math.IsInf(r.SoftmaxMultiplier, 0), r.SoftmaxMultiplier)
 			width := r.QueryOffset + r.HeadDim
 			require.LessOrEqual(t, width, 65536)
 			opts := append(slices.Clone(r.Options), rope.WithRotaryOffset(r.QueryOffset))
@@ -152,6 +196,35 @@ func FuzzParse(f *testing.F) {
 		}
 		check(hfconfig.Parse(config, layerType))
 		check(hfconfig.ParseWithPairing(config, layerType, rope.Halves))
+	})
+}
+
+// FuzzLayers checks that a file gives an error or layers that attention accepts.
+func FuzzLayers(f *testing.F) {
+	for _, bad := range badFiles {
+		f.Add([]byte(bad.config))
+	}
+	for config := range maps.Values(refusedLayers) {
+		f.Add([]byte(config))
+	}
+	for _, modelType := range hfconfig.ModelTypes() {
+		f.Add([]byte(file(modelType, bothTypes+`, "num_key_value_heads": 2, "sliding_window": 4, "use_sliding_window": true, "rope_theta": 1e4`)))
+	}
+	f.Fuzz(func(t *testing.T, config []byte) {
+		layers, err := hfconfig.Layers(config)
+		if err != nil {
+			require.True(t, strings.HasPrefix(err.Error(), "hfconfig: "), err)
+			require.Nil(t, layers)
+			return
+		}
+		require.NotEmpty(t, layers)
+		for _, l := range layers[:min(len(layers), 2)] {
+			if l.Heads == 0 {
+				require.Equal(t, hfconfig.Layer{Type: l.Type}, l)
+			} else if l.Heads <= 1<<14/max(l.HeadDim, l.ValueDim) {
+				build(t, gorgonia.NewGraph(), l, 2)
+			}
+		}
 	})
 }
 

@@ -4,9 +4,37 @@ import (
 	"fmt"
 	"log"
 
+	"gorgonia.org/gorgonia"
+
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/hfconfig"
 )
+
+func ExampleLayers() {
+	config := []byte(`{"model_type": "gemma2", "num_hidden_layers": 2, "num_attention_heads": 4,
+		"num_key_value_heads": 2, "head_dim": 8, "query_pre_attn_scalar": 16, "sliding_window": 3}`)
+	layers, err := hfconfig.Layers(config)
+	if err != nil {
+		log.Fatal(err)
+	}
+	g, positions := gorgonia.NewGraph(), []int{0, 1, 2, 3, 4}
+	for i, l := range layers {
+		// These stand for the layer's projections of five tokens.
+		input := func(name string, width int) *gorgonia.Node {
+			return gorgonia.NewMatrix(g, gorgonia.Float32, gorgonia.WithShape(5, width), gorgonia.WithName(fmt.Sprint(name, i)))
+		}
+		q, k, v := input("q", l.Heads*l.HeadDim), input("k", l.KeyHeads*l.HeadDim), input("v", l.KeyHeads*l.ValueDim)
+		y, err := attention.Causal(q, k, v, positions, l.Heads, l.Options...)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%v: scale %.2f, window %d, cap %g\n", y.Shape(), l.Scale, l.Window, l.SoftCap)
+	}
+	// Output:
+	// (5, 32): scale 0.25, window 3, cap 50
+	// (5, 32): scale 0.25, window 0, cap 50
+}
 
 func ExampleParse() {
 	config := []byte(`{"model_type": "glm", "head_dim": 4}`)

@@ -1,9 +1,11 @@
 package hfconfig
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
-// ModelTypes returns the model types of the table, sorted.
-func ModelTypes() []string { return slices.Sorted(maps.Keys(models)) }
+// NeedRecording returns the types that Layers accepts and transformers can run.
+func NeedRecording() []string {
+	return slices.DeleteFunc(ModelTypes(), func(name string) bool {
+		// These two are the makers' names for deepseek_v3 and for qwen3_vl's text model.
+		return models[name].beyond != "" || models[name].ownCode || name == "kimi_k2" || name == "qwen3_asr"
+	})
+}

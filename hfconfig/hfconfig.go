@@ -1,42 +1,46 @@
-// Package hfconfig reads a model's rotary position embedding from its Hugging
-// Face config.json.
+// Package hfconfig reads a model's attention from its Hugging Face config.json:
+// [Layers] gives all of it for each layer, and [Parse] the rotation alone.
 //
 // A config.json holds only part of the answer. The pairing, and a default for
 // every key that the file omits, belong to the model's class in transformers.
-// This package carries those facts for each model type that it knows, and
-// returns an error that names the key wherever it would otherwise have to guess.
+// This package carries those facts for each of its [ModelTypes], and returns an
+// error that names the key wherever it would otherwise have to guess.
 package hfconfig
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/gorgonia-rope/rope"
 )
 
 // Limits on what a file may ask for. Real models stay far below them.
 const (
-	// MaxFileSize is the size in bytes of the largest file that Parse reads.
+	// MaxFileSize is the size in bytes of the largest file that is read.
 	MaxFileSize = 16 << 20
 
 	maxHeadDim    = 1 << 16
 	maxLayers     = 1 << 16 // also the longest list of any kind
+	maxHeads      = 1 << 16
 	maxLayerTypes = 8
+	maxVariants   = 64 // layers that differ in any way
 )
 
 // ErrNoRotation is wrapped by the error for a model, or a type of layer, that
 // does not rotate its queries and keys.
 var ErrNoRotation = errors.New("no rotary position embedding")
 
-// ErrUnknownModel is wrapped by the error for a model type whose pairing this
+// ErrUnknownModel is wrapped by the error for a model type whose class this
 // package does not know. [ParseWithPairing] may still read the file.
 var ErrUnknownModel = errors.New("unknown model type")
 
 // Rotary is the rotation of one type of layer, with the settings next to it
 // that a port of the model needs.
 type Rotary struct {
-	// ModelType is the model_type that was read, without a trailing "_text".
+	// ModelType is the text model's type, as [ModelTypes] lists it.
 	ModelType string
 
 	// HeadDim is the width of the heads that Options rotate. For DeepSeek it
@@ -53,13 +57,13 @@ type Rotary struct {
 	// which are QueryOffset+HeadDim wide.
 	QueryOffset int
 
-	// SoftmaxMultiplier multiplies the usual scale of the attention scores. It
-	// is 1 except for DeepSeek under YaRN. Options do not apply it.
+	// SoftmaxMultiplier multiplies the usual scale of the attention scores,
+	// 1/√(QueryOffset+HeadDim). Options do not apply it.
 	SoftmaxMultiplier float64
 
-	// QueryScale multiplies the queries after the rotation. Options do not
-	// apply it.
-	QueryScale QueryScale
+	// QueryScale multiplies the queries of the layers that rotate, and
+	// UnrotatedQueryScale those of the others. Options apply neither.
+	QueryScale, UnrotatedQueryScale QueryScale
 
 	// UnrotatedLayers holds the indices, in order, of the model's layers that
 	// must not be rotated, whatever their type. SmolLM3, for one, gives all its
@@ -67,33 +71,45 @@ type Rotary struct {
 	UnrotatedLayers []int
 }
 
-// QueryScale is Ministral 3's factor on queries, which grows with the position.
-// The zero value, which other models have, is 1 everywhere.
+// QueryScale is a factor on queries that grows with the position, as in Ministral
+// 3, Llama 4 and the first Qwen. The zero value is 1 everywhere.
 type QueryScale struct {
-	Beta   float64 // llama_4_scaling_beta
-	Length int     // original_max_position_embeddings
+	Beta   float64
+	Length int  // the context in which the factor is 1
+	Offset int  // is added to the position
+	Smooth bool // the factor does not grow in steps
 }
 
-// At returns 1 + Beta·ln(1 + floor(position/Length)), and 1 for a negative position.
+// At returns 1 + Beta·ln(1 + floor(n/Length)), or if Smooth 1 + Beta·ln(n/Length),
+// where n is position+Offset. It returns 1 for an n below Length.
 func (q QueryScale) At(position int) float64 {
-	if q.Length <= 0 || position < 0 {
+	lengths := (float64(position) + float64(q.Offset)) / float64(q.Length)
+	switch {
+	case q.Length <= 0 || lengths < 1:
 		return 1
+	case q.Smooth:
+		return 1 + q.Beta*math.Log(lengths)
 	}
-	return 1 + q.Beta*math.Log1p(float64(position/q.Length))
+	return 1 + q.Beta*math.Log1p(math.Floor(lengths))
 }
+
+// ModelTypes returns the types of text model that this package knows, sorted. A
+// file may add "_text" or "_text_model" to one, or nest it in a multimodal model.
+func ModelTypes() []string { return slices.Sorted(maps.Keys(models)) }
 
 // Parse returns the rotation that configJSON selects for the layers of type
 // layerType, such as "full_attention" or "sliding_attention". For a multimodal
-// model it is the rotation of the text model.
+// model it is the rotation of the text model, and for an encoder with a decoder
+// that of the decoder.
 //
 // The layer type may be "" where the layers that rotate all do so alike; see
 // [Rotary.UnrotatedLayers] for the others. Where the type decides whether or
 // how an attention layer rotates, "" gives a [*LayerTypeError]. A model or a
 // type of layer without a rotation gives an error that wraps [ErrNoRotation].
 //
-// An unknown scaling, a missing or nonsensical value, a file over [MaxFileSize]
-// and a head wider than 65536 are errors. So is an unknown model type; see
-// [ErrUnknownModel].
+// An unknown scaling, a missing or nonsensical value, keys that contradict each
+// other, a file over [MaxFileSize] and a head wider than 65536 are errors. So is
+// an unknown model type; see [ErrUnknownModel].
 func Parse(configJSON []byte, layerType string) (Rotary, error) {
 	return parse(configJSON, layerType, nil)
 }
@@ -103,8 +119,9 @@ func Parse(configJSON []byte, layerType string) (Rotary, error) {
 // were permuted to the other pairing.
 //
 // An unknown type has no defaults, so its file must state rope_theta and the
-// width of a head. The caller answers for whatever else the model's code does
-// that the file does not show, such as leaving some layers unrotated.
+// width of a head, and any other key that may bear on the rotation or on the scale
+// of the scores is an error. The caller answers for what the model's code does that
+// the file does not show, such as leaving some layers unrotated.
 func ParseWithPairing(configJSON []byte, layerType string, pairing rope.Pairing) (Rotary, error) {
 	return parse(configJSON, layerType, &pairing)
 }

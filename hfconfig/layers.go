@@ -3,224 +3,291 @@ package hfconfig
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"reflect"
+	"math"
 	"slices"
-	"strconv"
+
+	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/attention"
 )
 
-// A LayerTypeError reports a layer type that the model does not have, or a
-// missing one where the model's types differ.
-type LayerTypeError struct {
-	LayerType string   // as given
-	Choices   []string // the model's layer types
+// A Layer is the self-attention of one layer of a model. Given the q, k and v that
+// the layer's projections and norms deliver, it is
+//
+//	attention.Causal(q, k, v, positions, l.Heads, l.Options...)
+//
+// or attention.Full if it is not Causal, once the port has seen to the last group
+// of fields. What has weights of its own, such as a gate on the result, is the port's.
+type Layer struct {
+	// Type is the layer's entry in layer_types, as stated or as its class implies.
+	Type string
+
+	// Heads is 0 for a layer without self-attention: a recurrence, a convolution,
+	// or cross-attention to an image. All fields but Type are then zero. HeadDim
+	// is the whole width of a head of q and k, and ValueDim that of v.
+	Heads, KeyHeads, HeadDim, ValueDim int
+
+	Causal bool
+
+	// Options hold the rotation or its absence, the scale, the window and the cap.
+	// Appending to them makes a copy.
+	Options []attention.Option
+
+	// These say what Options hold, for a port that prints them or has its own kernel.
+
+	Rotation []rope.Option // for whole heads; nil for none
+	Scale    float64       // on the scores
+	Window   int           // as for attention.WithWindow; 0 for none
+	SoftCap  float64       // 0 for none
+
+	// A port supplies or applies these. Most models have none of them.
+
+	// Sinks says that the layer's weights include sinks, for attention.WithSinks.
+	Sinks bool
+	// Chunk, unless 0, confines a token to its own run of so many tokens. Give
+	// attention.WithSegments the id n/Chunk for the n-th token of a sequence.
+	Chunk int
+	// QueryScale multiplies each token's q.
+	QueryScale QueryScale
+	// ValueScale multiplies v. It is 1 in most models.
+	ValueScale float64
+	// Clip, unless 0, limits q, k and v to the range from -Clip to Clip.
+	Clip float64
+	// SharesKeys says that k and v are those of the last layer of this Type
+	// that has its own.
+	SharesKeys bool
+	// Spans says that the tokens of an image, or of a prefix that the caller
+	// marks, also see those after them in their span. Such input needs
+	// attention.Full and a mask for attention.WithBias. Plain text is causal.
+	Spans bool
 }
 
-func (e *LayerTypeError) Error() string {
-	if e.LayerType == "" {
-		return fmt.Sprintf("layerType is missing, must be one of the layer_types %.60q, which rotate differently", e.Choices)
+// Layers returns the self-attention of each layer of the text model that
+// configJSON describes. Layers that are alike share their slices.
+//
+// It has the errors of [Parse]. A model whose attention does something that a
+// [Layer] cannot convey is an error too, which says what; Parse may still give
+// its rotation.
+func Layers(configJSON []byte) ([]Layer, error) {
+	c, err := newConfig(configJSON, nil)
+	if err != nil {
+		return nil, fmt.Errorf("hfconfig: %w", err)
 	}
-	return fmt.Sprintf("layerType is %.60q, must be one of the layer_types %.60q", e.LayerType, e.Choices)
+	layers := c.attentionLayers()
+	if c.doc.err != nil {
+		return nil, fmt.Errorf("hfconfig: %w", c.doc.err)
+	}
+	return layers, nil
 }
 
-// recurrent lists the layer types that have no queries and keys to rotate in
-// any model. The last two are older names.
-var recurrent = []string{linearAttention, "conv", "mamba"}
+func (c *config) attentionLayers() []Layer {
+	if why := cmp.Or(c.wrapper.beyond, c.beyond); why != "" {
+		c.doc.fail(fmt.Errorf("%s is %s, whose attention Layers cannot convey: %s", c.modelType.key, c.modelType, why))
+	}
+	c.require(c.layersRequire, "for Layers to convey this model's attention")
+	switch count := c.get("num_hidden_layers"); {
+	case c.layers == nil:
+		c.get("layer_types").must("give each layer's type, since the types have parameters of their own")
+	case !count.present() && !c.get("layer_types").present():
+		count.count()
+	case c.window == everyLayer && c.pattern == nil && c.windowOf(layer{}).present() && c.listsTypes() && slices.Contains(c.types, fullAttention):
+		c.get("layer_types").must("have no full_attention beside sliding_window, which this model_type applies to every layer")
+	}
 
-// layers describes a model's stack, as far as the file and the class tell.
-type layers struct {
-	types    []string // of each layer
-	enabled  []bool   // no_rope_layers, in which true means that the layer rotates
-	distinct []string // sorted
+	layers, variants := make([]Layer, len(c.layers)), make(map[string]Layer)
+	for i, l := range c.layers {
+		if c.doc.err != nil {
+			return nil
+		}
+		a, known := variants[l.variant]
+		if !known {
+			a = c.readLayer(l)
+			variants[l.variant] = a
+		}
+		layers[i] = a
+	}
+	if c.sharesKeys {
+		c.shareKeys(layers)
+	}
+	return layers
 }
 
-// accepted returns the layer types that a caller may ask for. The two usual
-// ones are always among them, since older files mix them without naming them.
-func (l layers) accepted() []string {
-	return append([]string{fullAttention, slidingAttention}, l.distinct...)
-}
+func (c *config) readLayer(l layer) Layer {
+	a := Layer{Type: l.kind}
+	if l.kind != fullAttention && l.kind != slidingAttention && !slices.Contains(c.otherTypes, l.kind) {
+		c.doc.fail(fmt.Errorf("a layer has the type %.60q, whose attention Layers cannot convey for this %s", l.kind, c.modelType.key))
+	}
+	if !attends(l.kind) {
+		return a
+	}
+	c.readHeads(&a, l)
+	c.readMask(&a, l)
 
-// switchedOff reports whether no_rope_layers leaves no layer of the type rotating.
-func (l layers) switchedOff(layerType string) bool {
-	for i, on := range l.enabled {
-		if on && l.types[i] == layerType {
-			return false
+	multiplier := c.scoreMultiplier(a.HeadDim)
+	a.Options, a.QueryScale = []attention.Option{attention.WithoutRoPE()}, c.unrotatedQueryScale()
+	if r := c.rotationOf(l); r != nil {
+		a.Rotation = slices.Clip(append(r.Options, rope.WithRotaryOffset(r.QueryOffset)))
+		a.Options[0], a.QueryScale, multiplier = attention.WithRoPE(a.Rotation...), r.QueryScale, r.SoftmaxMultiplier
+		if c.normsLast != nil && c.normsLast(c) && (r.description.AttentionFactor != 1 || r.description.LengthDependent && isLongRoPE(r)) {
+			c.doc.fail(fmt.Errorf("%s has an attention factor, which Layers cannot convey: this model normalizes q and k after the rotation", c.shared.name()))
 		}
 	}
-	return l.enabled != nil
+	a.Scale = multiplier / math.Sqrt(float64(a.HeadDim))
+	a.Options = append(a.Options, attention.WithScale(a.Scale))
+	if a.Window != 0 {
+		a.Options = append(a.Options, attention.WithWindow(a.Window))
+	}
+	if v := c.nullable("attn_logit_softcapping"); c.capped && v.present() {
+		a.SoftCap = v.factor()
+		a.Options = append(a.Options, attention.WithSoftCap(a.SoftCap))
+	}
+	a.Options = slices.Clip(a.Options)
+
+	a.Sinks = c.sinks == everyLayer || c.sinks == slidingLayers && l.kind == slidingAttention
+	a.ValueScale = c.nullable(c.valueScaleKey).orNumber(1).factor()
+	a.Clip = c.get(c.clipKey).optional()
+	return a
 }
 
-func (c *config) readLayers() {
-	listed := c.get("layer_types")
-	l := layers{types: list(listed, value.text)}
-	if n := c.model.noRope; n != nil {
-		l = c.noRopeLayers(*n, l.types)
+func isLongRoPE(r *rotation) bool {
+	_, ok := r.description.Scaling.(rope.LongRoPE)
+	return ok
+}
+
+func (c *config) readHeads(a *Layer, l layer) {
+	heads := l.get(c, "num_attention_heads")
+	a.Heads = heads.integer(1, maxHeads)
+	width, offset := c.headOf(l)
+	a.HeadDim = offset + width.integer(1, maxHeadDim)
+
+	keyHeads := l.own["num_key_value_heads"]
+	switch {
+	case keyHeads.present():
+	case c.keyHeads != nil:
+		keyHeads = c.keyHeads(c)
+	case !c.latent:
+		keyHeads = c.nullable("num_key_value_heads")
 	}
-	if p := c.model.pattern; p != nil {
-		if len(l.types) == 0 {
-			l.types = c.patternLayers(*p)
+	keyHeads = keyHeads.or(heads)
+	if a.KeyHeads = keyHeads.count(); a.Heads%a.KeyHeads != 0 {
+		keyHeads.must(fmt.Sprintf("divide %s, %d", heads.key, a.Heads))
+	}
+
+	a.ValueDim = a.HeadDim
+	if c.latent || c.narrowValues {
+		v := c.get("v_head_dim")
+		if !v.present() {
+			v = v.orNumber(float64(c.get("hidden_size").count() / a.Heads))
 		}
-		if p.endsFull {
-			l.types[len(l.types)-1] = fullAttention
+		a.ValueDim = v.integer(1, maxHeadDim)
+	}
+}
+
+// windowOf returns the key that holds the model's window, unless it is switched off.
+func (c *config) windowOf(l layer) value {
+	v, own := l.own["sliding_window"]
+	if !own {
+		v = c.nullable("sliding_window")
+	}
+	if on := c.get("use_sliding_window"); c.optionalWindow && !on.flag(false) {
+		return value{doc: c.doc, key: fmt.Sprintf("%s (since %s is not true)", v.key, on.key)}
+	}
+	if c.localAttention {
+		whole := c.get("local_attention")
+		half := whole.derived("half of "+whole.key, float64(whole.count()/2))
+		if v.present() && whole.assumed {
+			return v
+		}
+		return half.and(v)
+	}
+	return v
+}
+
+func (c *config) readMask(a *Layer, l layer) {
+	a.Causal = !c.encoder && c.nullable("is_causal").flag(true)
+	if v := c.get("is_causal"); c.fixedMask && v.present() && v.flag(true) == c.encoder {
+		v.must("be absent, since this model_type heeds it with some kernels and not with others")
+	}
+	slides := l.kind == slidingAttention || l.kind == hybridSliding
+	if v := c.windowOf(l); c.window == everyLayer && v.present() || c.window == slidingLayers && slides {
+		a.Window = v.integer(1, math.MaxInt32-1)
+	}
+	if l.kind == chunkedAttention {
+		a.Chunk = c.nullable("attention_chunk_size").count()
+	}
+	a.Spans = c.wrapper.spans
+	if c.bothWays != nil {
+		c.bothWays(c, a)
+	}
+	if !a.Causal && a.Window != 0 {
+		a.Window++ // transformers then counts the tokens on either side, and not the token itself
+	}
+}
+
+// The Gemmas have three readings of use_bidirectional_attention.
+const bidirectional = "use_bidirectional_attention"
+
+func gemmaBothWays(c *config, a *Layer) {
+	if v := c.get(bidirectional); v.flag(false) && a.Causal && !a.Spans {
+		v.must("be false, or is_causal must be: transformers heeds it with some kernels and not with others")
+	}
+}
+
+func gemma3BothWays(c *config, a *Layer) {
+	if c.get(bidirectional).flag(false) {
+		c.require(`"is_causal": true`, "beside "+bidirectional+", or the kernels of transformers differ on the window")
+		if a.Causal = false; a.Window != 0 {
+			a.Window = c.windowOf(layer{}).integer(2, math.MaxInt32) / 2
 		}
 	}
-	l.distinct = slices.Compact(slices.Sorted(slices.Values(l.types)))
-	if len(l.distinct) > maxLayerTypes {
-		listed.must(fmt.Sprintf("name at most %d different types", maxLayerTypes))
+}
+
+func gemma4BothWays(c *config, a *Layer) {
+	switch v := c.nullable(bidirectional); {
+	case v.is(`"all"`):
+		if a.Causal = false; a.Window != 0 {
+			a.Window = a.Window/2 + 1
+		}
+	case v.is(`"vision"`):
+		a.Spans = true
+	case v.present():
+		v.must(`be "all", "vision" or null`)
+	}
+}
+
+func falconKeyHeads(c *config) value {
+	if !c.get("new_decoder_architecture").flag(false) && c.get("multi_query").flag(false) {
+		return c.get("").orNumber(1)
+	}
+	return c.get("num_kv_heads")
+}
+
+func chatGLMKeyHeads(c *config) value {
+	if c.get("multi_query_attention").flag(false) {
+		return c.get("multi_query_group_num").orNumber(1)
+	}
+	return c.get("")
+}
+
+// ungrouped is for a class with as many key heads as heads, whatever the file says.
+func ungrouped(c *config) value { return c.get("") }
+
+// shareKeys marks the last layers, which have no keys and values of their own.
+func (c *config) shareKeys(layers []Layer) {
+	v := c.get("num_kv_shared_layers")
+	if !v.present() {
 		return
 	}
-	c.layers = l
-}
-
-func (c *config) layerCount(missing float64) int {
-	return c.get("num_hidden_layers").orNumber(missing).integer(1, maxLayers)
-}
-
-func (c *config) patternLayers(p pattern) []string {
-	types := slices.Repeat([]string{p.other}, c.layerCount(p.layers))
-	period := c.get(p.periodKey).orNumber(p.period).count()
-	for i := range types {
-		if (i+1)%period == 0 {
-			types[i] = fullAttention
-		}
-	}
-	return types
-}
-
-// noRopeLayers reads no_rope_layers, and derives the types from it if there are none.
-func (c *config) noRopeLayers(class noRope, types []string) layers {
-	listed := c.get("no_rope_layers")
-	enabled := list(listed, func(v value) bool { return v.flag(false) })
-	n := len(types)
-	if n == 0 {
-		n = c.layerCount(cmp.Or(float64(len(enabled)), class.layers))
-	}
-	if len(enabled) == 0 {
-		interval := c.get("no_rope_layer_interval").orNumber(4).count()
-		for i := range n {
-			enabled = append(enabled, (i+1)%interval != 0)
-		}
-	}
-	if len(enabled) < n {
-		listed.must(fmt.Sprintf("have an entry for each of the %d layers", n))
-		return layers{}
-	}
-	for _, on := range enabled[len(types):n] {
-		if on {
-			types = append(types, class.rotated)
-		} else {
-			types = append(types, class.unrotated)
-		}
-	}
-	return layers{types: types, enabled: enabled[:n]}
-}
-
-// layerTypes returns the types that the model's layers have, sorted.
-func (c *config) layerTypes() []string {
-	if len(c.layers.distinct) > 0 {
-		return c.layers.distinct
-	}
-	types := slices.DeleteFunc(c.layers.accepted(), func(t string) bool {
-		_, special := c.model.kinds[t]
-		return !special && !c.mapping.has(t)
-	})
-	if len(types) == 0 {
-		return []string{fullAttention}
-	}
-	return types
-}
-
-// whyUnrotated returns the key that keeps a type of layer from rotating, or "".
-func (c *config) whyUnrotated(layerType string) string {
-	switch {
-	case slices.Contains(recurrent, layerType):
-		return c.prefix + "layer_types"
-	case c.layers.switchedOff(layerType):
-		return c.prefix + "no_rope_layers"
-	case layerType == c.model.unrotated:
-		return c.prefix + "model_type"
-	case c.mapping.has(layerType) && !c.mapping.get(layerType).present():
-		return c.mapping.prefix + layerType
-	}
-	return ""
-}
-
-func (c *config) unrotatedLayers() []int {
-	unrotated := make(map[string]bool)
-	for _, t := range c.layers.distinct {
-		unrotated[t] = c.whyUnrotated(t) != ""
-	}
-	var indices []int
-	for i, t := range c.layers.types {
-		if unrotated[t] || c.layers.enabled != nil && !c.layers.enabled[i] {
-			indices = append(indices, i)
-		}
-	}
-	return indices
-}
-
-// rotationOf returns the rotation of a layer type, or for "" the one that the
-// model's attention layers share.
-func (c *config) rotationOf(layerType string) (rotation, error) {
-	if layerType == "" {
-		return c.commonRotation()
-	}
-	if !slices.Contains(c.layers.accepted(), layerType) {
-		return rotation{}, &LayerTypeError{layerType, c.layerTypes()}
-	}
-	if key := c.whyUnrotated(layerType); key != "" {
-		return rotation{}, fmt.Errorf("by %s, %.60q layers have %w", key, layerType, ErrNoRotation)
-	}
-	return c.readRotation(layerType), c.doc.err
-}
-
-func (c *config) commonRotation() (rotation, error) {
-	all := c.layerTypes()
-	// Layers without attention, and layers switched off one by one, do not make
-	// a second kind of attention. Rotary.UnrotatedLayers reports them.
-	types := slices.DeleteFunc(slices.Clone(all), func(t string) bool {
-		return slices.Contains(recurrent, t) || c.layers.switchedOff(t)
-	})
-	if len(types) == 0 {
-		types = all
-	}
-	first, err := c.rotationOf(types[0])
-	for _, t := range types[1:] {
-		next, _ := c.rotationOf(t) // a fault stays in the document; an unrotated type gives the zero rotation
-		if c.doc.err != nil {
-			return rotation{}, c.doc.err
-		}
-		if !reflect.DeepEqual(first, next) {
-			return rotation{}, &LayerTypeError{Choices: all}
-		}
-	}
-	return first, err
-}
-
-// perLayerHeadDim returns the head_dim that per_layer_config gives the layers
-// of a type. Those that it does not mention have the usual one.
-func (c *config) perLayerHeadDim(layerType string, perLayer object, usual value) value {
-	widths := make(map[int]value)
-	for _, key := range slices.Sorted(maps.Keys(perLayer.fields)) {
-		i, err := strconv.Atoi(key)
-		if err != nil || i < 0 || i >= len(c.layers.types) {
-			c.doc.fail(fmt.Errorf("%s has the key %.60q, must have layer indices below %d", perLayer.name(), key, len(c.layers.types)))
-			return usual
-		}
-		widths[i] = perLayer.get(key).object().get("head_dim")
-	}
-	var first value
-	for i, t := range c.layers.types {
-		if t != layerType {
+	first := len(layers) - v.integer(0, len(layers)-1)
+	owners := make(map[string]Layer)
+	for i := range layers {
+		l := &layers[i]
+		if i < first {
+			owners[l.Type] = *l
 			continue
 		}
-		switch width := widths[i].or(usual); {
-		case !first.present():
-			first = width
-		case width.count() != first.count():
-			c.doc.fail(fmt.Errorf("%s gives %.60q layers a head_dim of both %s and %s, must give them one", perLayer.name(), t, first, width))
-			return usual
+		if owner := owners[l.Type]; owner.KeyHeads != l.KeyHeads || owner.HeadDim != l.HeadDim {
+			v.must(fmt.Sprintf("leave a %.60q layer with keys of its own for layer %d to share", l.Type, i))
 		}
+		l.SharesKeys = true
 	}
-	return first.or(usual)
 }

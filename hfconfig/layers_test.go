@@ -1,134 +1,157 @@
 package hfconfig_test
 
 import (
+	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/hfconfig"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
-const (
-	bothTypes = `"layer_types": ["sliding_attention", "full_attention"]`
-	mapping   = `"rope_parameters": {
-		"full_attention": {"rope_type": "linear", "factor": 8, "rope_theta": 700},
-		"sliding_attention": {"rope_type": "default", "rope_theta": 300}}`
-	fullIsNull = `"rope_parameters": {"full_attention": null, "sliding_attention": {"rope_theta": 300}}`
-)
-
-func TestLayerTypes(t *testing.T) {
-	const older = `"rope_theta": 700, "rope_local_base_freq": 300, "global_rope_theta": 900, "local_rope_theta": 200,
-		"rope_scaling": {"type": "linear", "factor": 8}`
-	byEight := scaling(rope.Linear{Factor: 8})
-	quarter := scaling(rope.Proportional{Fraction: 0.25, Factor: 1})
-	resaved := file("gemma4_text", bothTypes+`, "per_layer_config": {"01": {"head_dim": 384, "num_key_value_heads": 2}}`)
-	checkRules(t, []rule{
-		{"mapping, full", file("gemma3", mapping), full, head(256, base(700), byEight)},
-		{"mapping, sliding", file("gemma3", mapping), sliding, head(256, base(300))},
-		{"mapping in any class", file("llama", mapping), full, head(64, base(700), byEight)},
-		{"mapping beside a null", file("llama", fullIsNull), sliding, head(64, base(300))},
-		{"mapping falls back on the top level", file("gemma3", `"rope_local_base_freq": 300, "rope_parameters": {"full_attention": {}}`), sliding, head(256, base(300))},
-		{"rope_scaling over a mapping", file("gemma3", mapping+`, "rope_scaling": {"type": "dynamic", "factor": 2}`), full,
-			head(256, base(700), scaling(rope.DynamicNTK{Factor: 2, MaxLength: 131072}))},
-		{"a layer's object ignores the top-level original length", file("gemma3", `"original_max_position_embeddings": 256,
-			"rope_parameters": {"full_attention": {"rope_type": "yarn", "factor": 2, "truncate": false}}`), full,
-			head(256, base(1e6), scaling(rope.YaRN{Factor: 2, OriginalLength: 131072, NoTruncate: true}))},
-
-		{"gemma3 full", file("gemma3", older), full, head(256, base(700), byEight)},
-		{"gemma3 sliding", file("gemma3", older), sliding, head(256, base(300))},
-		{"olmo3 full", file("olmo3", older), full, head(64, base(700), byEight)},
-		{"olmo3 sliding", file("olmo3", older), sliding, head(64, base(5e5))},
-		{"modernbert full", file("modernbert", older), full, head(64, base(900), byEight)},
-		{"modernbert sliding", file("modernbert", older), sliding, head(64, base(200), byEight)},
-
-		{"gemma4 ignores rope_theta", file("gemma4", `"rope_theta": 700`), sliding, head(256)},
-		{"gemma4 global_head_dim", file("gemma4", `"global_head_dim": 128`), full, head(128, base(1e6), quarter)},
-		{"gemma4 re-saved, full", resaved, full, head(384, base(1e6), quarter)},
-		{"gemma4 re-saved, sliding", resaved, sliding, head(256)},
-		{"gemma4 ends on a full layer", file("gemma4", `"num_hidden_layers": 7, "per_layer_config": {"5": {"head_dim": 64}, "6": {"head_dim": 64}}`), full,
-			head(64, base(1e6), quarter)},
-
-		{"one set for all types", file("gemma2", bothTypes), "", head(256)},
-		{"one set, asked by type", file("gemma2", ""), sliding, head(256)},
-		{"types that agree", file("gemma3", `"rope_theta": 1e4`), "", head(256)},
-		{"only one type in use", file("gemma3", `"layer_types": ["full_attention"]`), "", head(256, base(1e6))},
-		{"llama4 chunked", file("llama4", ""), chunked, head(128, adjacent, base(5e5))},
-	})
+func layersOf(t *testing.T, config string) []hfconfig.Layer {
+	t.Helper()
+	layers, err := hfconfig.Layers([]byte(config))
+	require.NoError(t, err, config)
+	return layers
 }
 
-func TestLayerTypeErrors(t *testing.T) {
-	both := []string{full, sliding}
-	for _, c := range []struct {
-		config, layerType string
-		choices           []string
-	}{
-		{file("gemma3", ""), "", both},
-		{file("gemma4", ""), "", both},
-		{file("modernbert", ""), "", both},
-		{file("olmo3", `"rope_scaling": {"type": "linear", "factor": 2}`), "", both},
-		{file("cohere2", ""), "", both},
-		{file("llama", mapping), "", both},
-		{file("llama", fullIsNull), "", both},
-		{file("gemma3", ""), "global", both},
-		{file("llama", ""), chunked, []string{full}},
-	} {
-		_, err := hfconfig.Parse([]byte(c.config), c.layerType)
-		var got *hfconfig.LayerTypeError
-		require.ErrorAs(t, err, &got, c.config)
-		assert.Equal(t, hfconfig.LayerTypeError{LayerType: c.layerType, Choices: c.choices}, *got)
-		assert.ErrorContains(t, err, "layer_types")
+// build adds a layer's attention over so many tokens, whose values are always the same.
+func build(t *testing.T, g *gorgonia.ExprGraph, l hfconfig.Layer, tokens int) *gorgonia.Node {
+	rng := rand.New(rand.NewPCG(1, 2))
+	input := func(name string, width int) *gorgonia.Node {
+		data := make([]float32, tokens*width)
+		for i := range data {
+			data[i] = float32(rng.NormFloat64())
+		}
+		return gorgonia.NodeFromAny(g, tensor.New(tensor.WithShape(1, tokens, width), tensor.WithBacking(data)), gorgonia.WithName(name))
+	}
+	positions := make([]int, tokens)
+	if l.Rotation != nil {
+		positions = make([]int, describe(t, l.HeadDim, l.Rotation...).Axes*tokens)
+	}
+	for i := range positions {
+		positions[i] = i
+	}
+	attend := attention.Full[[]int]
+	if l.Causal {
+		attend = attention.Causal
+	}
+	y, err := attend(input("q", l.Heads*l.HeadDim), input("k", l.KeyHeads*l.HeadDim), input("v", l.KeyHeads*l.ValueDim), positions, l.Heads, l.Options...)
+	require.NoError(t, err)
+	return y
+}
+
+// The recordings are compared with the fields, so Options must hold just those.
+func TestOptionsAreWhatTheFieldsSay(t *testing.T) {
+	run := func(l hfconfig.Layer) gorgonia.Value {
+		g := gorgonia.NewGraph()
+		y := build(t, g, l, 6)
+		m, err := machine.New(g)
+		require.NoError(t, err)
+		require.NoError(t, m.RunAll())
+		return y.Value()
+	}
+	const keys = bothTypes + `, "num_key_value_heads": 2, "sliding_window": 3, "attn_logit_softcapping": 0.5`
+	for _, modelType := range []string{"cohere2", "deepseek_v3", "gemma2", "granite", "modernbert", "qwen3_vl"} {
+		for _, l := range layersOf(t, file(modelType, keys)) {
+			plain := l
+			plain.Options = []attention.Option{attention.WithoutRoPE(), attention.WithScale(l.Scale)}
+			if l.Rotation != nil {
+				plain.Options[0] = attention.WithRoPE(l.Rotation...)
+			}
+			if l.Window != 0 {
+				plain.Options = append(plain.Options, attention.WithWindow(l.Window))
+			}
+			if l.SoftCap != 0 {
+				plain.Options = append(plain.Options, attention.WithSoftCap(l.SoftCap))
+			}
+			assert.Equal(t, run(plain).Data(), run(l).Data(), modelType)
+			assert.Len(t, l.Options, cap(l.Options), "two appends must not share storage")
+		}
 	}
 }
 
-func TestParametersOfAnUnlistedLayerType(t *testing.T) {
-	config := file("llama", `"rope_parameters": {"chunked_attention": {"rope_type": "linear", "factor": 8}}`)
-	_, err := hfconfig.Parse([]byte(config), "")
-	require.ErrorContains(t, err, "rope_parameters.chunked_attention")
+// These are the fields that the recordings do not show.
+func TestWhatAPortApplies(t *testing.T) {
+	first := func(config string) hfconfig.Layer { return layersOf(t, config)[0] }
+	plain := first(file("llama", `"clip_qkv": 8, "attention_value_scale": 0.5`))
+	assert.Equal(t, []float64{1, 0}, []float64{plain.ValueScale, plain.Clip})
+	assert.Equal(t, 0.707, first(file("mimo_v2_flash", "")).ValueScale)
+	assert.Equal(t, 8.0, first(file("olmo", `"clip_qkv": 8`)).Clip)
+	assert.Equal(t, 8.0, first(file("dbrx", `"attn_config": {"clip_qkv": 8}`)).Clip)
+
+	for config, want := range map[string]bool{
+		file("gemma3_text", ""):                                                             false,
+		`{"model_type": "gemma3", "text_config": {}}`:                                       true,
+		file("gemma4", `"use_bidirectional_attention": "vision"`):                           true,
+		`{"model_type": "paligemma", "text_config": {"use_bidirectional_attention": true}}`: true,
+	} {
+		assert.Equal(t, want, first(config).Spans, config)
+	}
+
+	llama4 := layersOf(t, file("llama4", ""))
+	assert.Equal(t, []int{8192, 0}, []int{llama4[0].Chunk, llama4[3].Chunk})
+	assert.Equal(t, 1.0, llama4[0].QueryScale.At(8191))
+	assert.InDelta(t, 1+0.1*math.Ln2, llama4[3].QueryScale.At(8191), 1e-15)
+
+	assert.Equal(t, hfconfig.Layer{Type: "cross_attention"}, layersOf(t, file("mllama_text_model", ""))[3])
 }
 
-func TestNoRotation(t *testing.T) {
-	for _, c := range []struct{ config, layerType, key string }{
-		{file("gpt2", ""), "", "model_type"},
-		{file("falcon", `"alibi": true`), "", "alibi"},
-		{file("cohere2", ""), full, "model_type"},
-		{file("cohere2", `"layer_types": ["full_attention"]`), "", "model_type"},
-		{file("gemma3", fullIsNull), full, "rope_parameters.full_attention"},
-		{file("llama4", ""), full, "no_rope_layers"},
-		{file("llama4", `"no_rope_layers": []`), full, "no_rope_layers"},
-		{file("smollm3", `"no_rope_layers": [0, 0]`), "", "no_rope_layers"},
-		{file("smollm3", bothTypes+`, "no_rope_layers": [0, 1]`), sliding, "no_rope_layers"},
-		{file("qwen3_next", ""), linear, "layer_types"},
-		{file("qwen3_5", `"layer_types": ["mamba", "full_attention"]`), "mamba", "layer_types"},
+// shape returns what a test of a model with its own code can know: heads, key heads, width and window.
+func shape(l hfconfig.Layer) [4]int { return [4]int{l.Heads, l.KeyHeads, l.HeadDim, l.Window} }
+
+func TestLayersOfModelsWithTheirOwnCode(t *testing.T) {
+	const grouped = `"num_hidden_layers": 2, "num_key_value_heads": 2, "sliding_window": 9, "rope_theta": 1e4`
+	for config, want := range map[string][4]int{
+		file("internlm2", grouped): {8, 2, 64, 0},
+		file("mimo", grouped):      {8, 2, 64, 0},
+		file("phi3_v", grouped):    {8, 2, 64, 9},
+		file("chatglm", `"num_layers": 2, "kv_channels": 16, "multi_query_attention": true, "multi_query_group_num": 2`):                          {8, 2, 16, 0},
+		`{"model_type": "RefinedWeb", "hidden_size": 512, "n_head": 8, "n_head_kv": 2, "n_layer": 2}`:                                             {8, 2, 64, 0},
+		`{"model_type": "RefinedWebModel", "hidden_size": 512, "n_head": 8, "multi_query": true, "n_layer": 2}`:                                   {8, 1, 64, 0},
+		`{"model_type": "phi-msft", "n_embd": 512, "n_head": 8, "n_head_kv": null, "n_layer": 2}`:                                                 {8, 8, 64, 0},
+		file("nemotron-nas", `"num_hidden_layers": 2, "block_configs": [{"attention": {"no_op": true}}, {"attention": {"n_heads_in_group": 2}}]`): {8, 4, 64, 0},
 	} {
-		r, err := hfconfig.Parse([]byte(c.config), c.layerType)
-		assert.ErrorIs(t, err, hfconfig.ErrNoRotation, c.config)
-		assert.ErrorContains(t, err, c.key)
-		assert.Zero(t, r)
+		layers := layersOf(t, config)
+		require.Len(t, layers, 2, config)
+		assert.Equal(t, want, shape(layers[1]), config)
 	}
-	head(64).check(t, parse(t, file("falcon", `"alibi": false`), ""))
 }
 
-func TestUnrotatedLayers(t *testing.T) {
-	const eight = `"num_hidden_layers": 8`
-	for _, c := range []struct {
-		config, layerType string
-		want              []int
-	}{
-		{file("llama", eight), "", nil},
-		{file("llama", bothTypes+", "+fullIsNull), sliding, []int{1}},
-		{file("smollm3", ""), "", []int{3, 7, 11, 15, 19, 23, 27, 31, 35}},
-		{file("smollm3", eight+`, "no_rope_layer_interval": 3`), full, []int{2, 5}},
-		{file("smollm3", `"layer_types": ["full_attention", "full_attention"], "no_rope_layers": [0, 1, 0]`), full, []int{0}},
-		{file("llama4", eight+`, "no_rope_layers": []`), "", []int{3, 7}},
-		{file("llama4", `"no_rope_layers": [true, false, 1.0]`), chunked, []int{1}},
-		{file("llama4", `"no_rope_layers": [1, 1]`), "", nil},
-		{file("cohere2", eight), sliding, []int{3, 7}},
-		{file("cohere2", eight+`, "sliding_window_pattern": 5`), sliding, []int{4}},
-		{file("qwen3_next", eight), "", []int{0, 1, 2, 4, 5, 6}},
-		{file("qwen3_5", eight+`, "full_attention_interval": 2`), full, []int{0, 2, 4, 6}},
-	} {
-		assert.Equal(t, c.want, parse(t, c.config, c.layerType).UnrotatedLayers, c.config)
+// refusedLayers holds files that Parse reads, by a part of the message that Layers gives.
+var refusedLayers = map[string]string{
+	"an indexer picks":                file("deepseek_v32", ""),
+	"normalizes q and k, with":        file("hunyuan_v1_dense", ""),
+	"has an attention factor":         file("nanochat", `"rope_scaling": {"type": "yarn", "factor": 4}`),
+	"keys of another model":           `{"model_type": "gemma4_assistant", "text_config": {"num_hidden_layers": 1}}`,
+	`the type "linear_attention"`:     file("llama", `"layer_types": ["full_attention", "linear_attention"]`),
+	"no full_attention beside":        file("mistral", bothTypes),
+	"use_sliding_window is not true":  file("qwen3", bothTypes+`, "num_key_value_heads": 8`),
+	"sliding_window is 0":             file("mistral", `"sliding_window": 0`),
+	"half of local_attention is 4":    file("modernbert", `"local_attention": 8, "sliding_window": 5, "global_rope_theta": 1e4`),
+	"num_key_value_heads is 3":        file("llama", `"num_key_value_heads": 3`),
+	"attn_logit_softcapping is 1e300": file("gemma2", `"attn_logit_softcapping": 1e300`),
+	"use_bidirectional_attention is":  file("gemma2", `"use_bidirectional_attention": true`),
+	"is_decoder is true":              file("roformer", `"is_decoder": true`),
+	"num_kv_shared_layers is 1":       file("gemma3n", bothTypes+`, "num_kv_shared_layers": 1, "rope_theta": 1e4`),
+	"num_hidden_layers is missing":    file("internlm2", ""),
+	"sparse_config is {}":             file("minicpm", `"sparse_config": {}`),
+}
+
+func TestLayersSaysWhatItCannotConvey(t *testing.T) {
+	for want, config := range refusedLayers {
+		parse(t, config, "")
+		layers, err := hfconfig.Layers([]byte(config))
+		assert.ErrorContains(t, err, want)
+		assert.Nil(t, layers)
 	}
+	_, err := hfconfig.Layers([]byte(file("novel", "")))
+	assert.ErrorIs(t, err, hfconfig.ErrUnknownModel)
 }

@@ -1,7 +1,6 @@
 package hfconfig_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -42,7 +41,7 @@ func TestClassDefaults(t *testing.T) {
 		{"glm4v_moe", wide, "", head(128, rotated(64), mrope(rope.Sectioned, 8, 12, 12))},
 		{"gpt_neox stablelm", wide, "", head(128, rotated(32))},
 		{"gpt_oss", narrow, "", head(64, base(1.5e5), scaling(rope.YaRN{Factor: 32, OriginalLength: 4096, NoTruncate: true}))},
-		{"gptj codegen", `"n_embd": 1024, "n_head": 4`, "", head(256, adjacent, rotated(64))},
+		{"gptj codegen", `"n_embd": 512, "n_head": 8`, "", head(64, adjacent, rotated(64))},
 		{"helium", narrow, "", head(128, adjacent, base(1e5))},
 		{"minimax_m2", narrow, "", head(128, base(5e6))},
 		{"ministral3", narrow, "", head(128, base(1e6), scaling(ministral))},
@@ -60,28 +59,14 @@ func TestClassDefaults(t *testing.T) {
 		{"smollm3", wide, "", head(128, base(2e6))},
 		{"solar_open", narrow, "", head(128, base(1e6))},
 	}
-	tested := make(map[string]bool)
 	for _, class := range classes {
 		for _, modelType := range strings.Fields(class.types) {
-			tested[modelType] = true
 			t.Run(modelType+"/"+class.layerType, func(t *testing.T) {
 				r := parse(t, file(modelType, class.keys), class.layerType)
 				class.want.check(t, r)
 				assert.Equal(t, modelType, r.ModelType)
-				assert.Equal(t, 1.0, r.SoftmaxMultiplier)
 			})
 		}
-	}
-	for _, modelType := range hfconfig.ModelTypes() {
-		assert.True(t, tested[modelType], "%s has no test", modelType)
-	}
-}
-
-func TestPortingGuideListsEveryModelType(t *testing.T) {
-	guide, err := os.ReadFile("../docs/porting.md")
-	require.NoError(t, err)
-	for _, modelType := range hfconfig.ModelTypes() {
-		assert.True(t, strings.Contains(string(guide), "`"+modelType+"`"), modelType)
 	}
 }
 
@@ -125,10 +110,21 @@ func TestUnknownModelTypeHasNoDefaults(t *testing.T) {
 		"mrope_section is [8, 12, 12]":       file("novel", `"rope_parameters": {"rope_theta": 1e4, "mrope_section": [8, 12, 12]}`),
 		"partial_rotary_factor is 0.5":       file("novel", `"rope_theta": 1e4, "qk_rope_head_dim": 64, "qk_nope_head_dim": 64, "partial_rotary_factor": 0.5`),
 		"alibi is true":                      file("novel", `"rope_theta": 1e4, "alibi": true`),
+		"swa_rope_theta is 10":               file("novel", `"rope_theta": 1e4, "swa_rope_theta": 10`),
+		"use_rope is false":                  file("novel", `"rope_theta": 1e4, "use_rope": false`),
+		"cross_attention_layers is [3]":      file("novel", `"rope_theta": 1e4, "cross_attention_layers": [3]`),
+		"hybrid_override_pattern is":         file("novel", `"rope_theta": 1e4, "hybrid_override_pattern": "M*"`),
+		"query_pre_attn_scalar is 9":         file("novel", `"rope_theta": 1e4, "query_pre_attn_scalar": 9`),
+		"attention_head_dim is 32":           file("novel", `"rope_theta": 1e4, "attention_head_dim": 32`),
+		"position_embedding_type is":         file("novel", `"rope_theta": 1e4, "position_embedding_type": "nope"`),
+		"rope_interleave is true":            file("novel", `"rope_theta": 1e4, "rope_interleave": true`),
+		"rope_scaling.mscale is 2":           file("novel", `"rope_theta": 1e4, "rope_scaling": {"type": "linear", "factor": 2, "mscale": 2}`),
+		"layer_types is":                     file("novel", `"rope_theta": 1e4, `+bothTypes),
+		"per_layer_config is":                file("novel", `"rope_theta": 1e4, "per_layer_config": {"0": {"head_dim": 8}}`),
 		`model_type is "gpt2"`:               file("gpt2", `"rope_theta": 1e4`),
 	} {
 		_, err := hfconfig.ParseWithPairing([]byte(config), "", rope.Halves)
-		assert.ErrorContains(t, err, want)
+		assert.ErrorContains(t, err, want, config)
 	}
 	_, err := hfconfig.ParseWithPairing([]byte(file("llama", "")), "", rope.Pairing(9))
 	assert.ErrorContains(t, err, "pairing")

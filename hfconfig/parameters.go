@@ -4,74 +4,185 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/gorgonia-rope/rope"
 )
 
-// parameters is the parameter object of one layer type.
+// readParameters finds the parameter object, or the object of each layer type.
+func (c *config) readParameters() {
+	scaling, stated := c.get("rope_scaling"), c.get("rope_parameters")
+	c.shared, c.mapping = scaling.object(), stated.object()
+	c.replaced = object{doc: c.doc}
+	switch {
+	case len(c.shared.fields) == 0:
+		c.shared, c.mapping = c.mapping, object{doc: c.doc}
+		c.assumed = stated.assumed
+	case c.kinds == nil || !c.isMapping(c.mapping):
+		// Only a class with kinds lays rope_scaling over its mapping.
+		c.replaced, c.mapping = stated.stated().object(), object{doc: c.doc}
+	}
+	if c.isMapping(c.shared) {
+		c.mapping, c.shared = c.shared, c.shared.empty()
+	}
+	for _, key := range c.shared.keys() {
+		// Passing over this as an unknown key would drop a layer type's parameters.
+		if strings.HasSuffix(key, "_attention") && c.shared.get(key).isObject() {
+			c.shared.get(key).must("belong to a type that layer_types lists")
+		}
+	}
+	if c.mappingOnly && (c.mapping.fields == nil || len(c.shared.fields) > 0) {
+		c.doc.fail(fmt.Errorf("%s must hold one object for each layer type", c.shared.name()))
+	}
+	if c.assumed && c.file.has("rope_scaling") && c.shared.has("factor") {
+		c.doc.fail(fmt.Errorf("%s is empty and %s is missing, which is no scaling to transformers 4 and the class's own to transformers 5; "+
+			"one of them must name a rope_type", scaling.key, stated.key))
+	}
+}
+
+func (c *config) isMapping(o object) bool {
+	return slices.ContainsFunc(c.acceptedTypes(), func(t string) bool { return o.has(c.entry(t)) })
+}
+
+// entry returns the key of a layer type's object in the mapping.
+func (c *config) entry(layerType string) string { return cmp.Or(c.kinds[layerType].entry, layerType) }
+
+// parameters is the parameter object of one layer.
 type parameters struct {
 	config    *config
+	layer     layer
+	kind      kind
 	over      object // the object given for the whole model, which wins
 	under     object // the layer type's own
-	perLayer  bool   // whether the model has an object for each layer type
 	name      string // of the scaling, under its current name
 	nameValue value  // where the file gives that name
 }
 
-func (c *config) parametersOf(layerType string, k kind) parameters {
-	p := parameters{config: c, over: c.shared, name: "default"}
+func (c *config) parametersOf(l layer) parameters {
+	k, special := c.kinds[l.kind]
+	if !special {
+		k = kind{baseKey: cmp.Or(c.baseKey, "rope_theta"), base: c.row.base}
+	}
+	p := parameters{config: c, layer: l, kind: k, over: c.shared}
 	if k.unscaled {
 		p.over = c.shared.empty()
 	}
 	p.under = p.over.empty()
-	p.perLayer = c.model.kinds != nil || c.mapping.fields != nil
 	if c.mapping.fields != nil {
-		own := c.mapping.get(layerType)
-		if !own.present() && (c.model.kinds == nil || c.model.mappingOnly) {
+		own := c.mapping.get(c.entry(l.kind))
+		if !own.present() && (c.kinds == nil || c.mappingOnly) {
 			own.must("be an object, or null for no rotation")
 		}
 		p.under = own.object()
 	}
-	if c.model.unknown {
-		refuseClassKeys(p.over)
-		refuseClassKeys(p.under)
-	}
-
-	p.nameValue = p.over.get("rope_type").or(p.over.get("type")).or(p.under.get("rope_type")).or(p.under.get("type"))
-	if p.nameValue.present() {
-		p.name = p.nameValue.text()
-	}
-	if current, ok := c.model.aliases[p.name]; ok {
-		p.name = current
-	}
-	if p.name == "mrope" {
-		p.name = "default"
+	if p.name, p.nameValue = c.scalingName(p.over); !p.nameValue.present() {
+		p.name, p.nameValue = c.scalingName(p.under)
 	}
 	return p
 }
 
-func (p parameters) get(key string) value {
-	if len(p.over.fields) == 0 {
-		return p.under.get(key)
+// scalingName returns the scaling that an object names, and where it does.
+func (c *config) scalingName(o object) (string, value) {
+	current := func(v value) string {
+		if !v.present() || v.is(`"mrope"`) {
+			return "default"
+		}
+		return cmp.Or(c.scalingNames[v.text()], v.text())
 	}
-	return p.over.get(key).or(p.under.get(key))
+	newer, older := o.get("rope_type"), o.get("type")
+	if newer.present() && older.present() && !older.is(`"mrope"`) && current(newer) != current(older) {
+		newer.conflicts(older)
+	}
+	name := newer.or(older)
+	if !name.present() && o.has("factor") && o.get("factor").orNumber(1).positive() != 1 {
+		o.get("factor").must("come with a rope_type")
+	}
+	return current(name), name
 }
 
-// fraction returns partial_rotary_factor as the file gives it.
+func (p parameters) get(key string) value {
+	v := p.under.get(key)
+	if len(p.over.fields) > 0 {
+		v = p.over.get(key).or(v)
+	}
+	v.assumed = p.config.assumed
+	return v
+}
+
+// checkReplaced fails if rope_scaling, which replaces rope_parameters whole, has
+// changed anything but the default type.
+func (p parameters) checkReplaced(base, fraction value) {
+	lost := p.config.replaced
+	name, nameValue := p.config.scalingName(lost)
+	if name != "default" && name != p.name {
+		nameValue.conflicts(p.nameValue)
+	}
+	for _, key := range lost.keys() {
+		kept := p.get(key)
+		switch key {
+		case "rope_type", "type", "mrope_interleaved":
+			continue
+		case "rope_theta":
+			kept = base
+		case "partial_rotary_factor":
+			kept = fraction.orNumber(1)
+		}
+		if v := lost.get(key); v.present() && !v.is(string(kept.raw)) {
+			v.must(fmt.Sprintf("be the same in %s, which replaces %s", p.over.name(), lost.name()))
+		}
+	}
+}
+
+// echoedBase is the key of a layer's own base that transformers does not heed.
+const echoedBase = "echoed base"
+
+// base returns the layer's rope_theta.
+func (p parameters) base() value {
+	c, k := p.config, p.kind
+	inner, outer := p.get("rope_theta"), p.layer.get(c, k.baseKey)
+	if own := p.layer.own["layer_rope_theta"]; own.present() {
+		return own
+	}
+	base := inner.and(outer.stated()).or(outer).orNumber(k.base)
+	switch {
+	case k.fallbackKey == "" || inner.present() || outer.present():
+	case k.baseKey == "" || c.file.has(k.baseKey):
+		// Here transformers 4 takes the full layers' base, and 5 the default.
+		full := c.get(k.fallbackKey).orNumber(c.kinds[fullAttention].base)
+		if !full.is(string(base.raw)) {
+			c.doc.fail(fmt.Errorf("%s is %s, which transformers 4 gives to the %s layers too, and transformers 5 does not; %s must state their base",
+				full.key, full, p.layer.kind, c.file.prefix+cmp.Or(k.baseKey, "rope_parameters")))
+		}
+	}
+	return base.and(c.get(cmp.Or(k.echoKey, c.echoKey))).and(p.layer.own[echoedBase])
+}
+
+// fraction returns partial_rotary_factor, if the file or the class has one.
 func (p parameters) fraction() value {
-	return p.get("partial_rotary_factor").or(p.config.get(p.config.model.keys.fraction))
+	c := p.config
+	outer := c.nullable(cmp.Or(c.fractionKey, "partial_rotary_factor"))
+	if own := p.layer.own["partial_rotary_factor"]; own.present() {
+		outer = own
+	}
+	fraction := p.get("partial_rotary_factor").and(outer.stated()).or(outer).orNumber(p.kind.fraction)
+	if c.fractionKey != "" {
+		fraction = fraction.and(c.get("partial_rotary_factor"))
+	}
+	return fraction
 }
 
-func (p parameters) maxLength() value {
-	return p.config.get("max_position_embeddings").orNumber(p.config.model.size.maxLength)
-}
+func (p parameters) maxLength() value { return p.config.get("max_position_embeddings") }
 
 // originalLength returns the length of the context before it was extended.
 func (p parameters) originalLength() int {
 	const key = "original_max_position_embeddings"
 	v := p.get(key)
-	if !p.perLayer {
-		v = p.config.get(key).orNumber(p.config.model.original).or(v)
+	if c := p.config; c.kinds == nil && c.mapping.fields == nil {
+		if p.name != "longrope" {
+			v.and(c.get(key).stated()) // transformers 4 takes the inner one
+		}
+		v = c.get(key).or(v)
 	}
 	return v.or(p.maxLength()).integer(2, math.MaxInt32)
 }
@@ -88,6 +199,9 @@ func (p parameters) stretch() float64 {
 func (p parameters) scaling(pairs int) rope.Scaling {
 	switch p.name {
 	case "default":
+		if length := p.config.pastLength("use_dynamic_ntk"); length != 0 {
+			return steppedNTK{length}
+		}
 		return nil
 	case "linear":
 		return rope.Linear{Factor: p.get("factor").positive()}
@@ -101,7 +215,7 @@ func (p parameters) scaling(pairs int) rope.Scaling {
 		return p.longRoPE(pairs)
 	case "proportional":
 		return rope.Proportional{
-			Fraction: p.fraction().orNumber(cmp.Or(p.config.model.fraction, 1)).share(),
+			Fraction: p.fraction().orNumber(1).share(),
 			Factor:   p.get("factor").orNumber(1).positive(),
 		}
 	}
@@ -130,6 +244,9 @@ func (p parameters) yarn() rope.YaRN {
 		MScale:          p.get("mscale").optional(),
 		MScaleAllDim:    p.get("mscale_all_dim").optional(),
 		NoTruncate:      !p.get("truncate").flag(true),
+	}
+	if p.config.unitYaRN && p.over.has("factor") {
+		y.AttentionFactor = cmp.Or(y.AttentionFactor, 1)
 	}
 	if fast, slow := cmp.Or(y.BetaFast, 32), cmp.Or(y.BetaSlow, 1); fast < slow {
 		p.get("beta_fast").must(fmt.Sprintf("be at least beta_slow, %g", slow))
@@ -166,7 +283,7 @@ func (p parameters) longRoPE(pairs int) rope.LongRoPE {
 		ShortAttentionFactor: p.attentionFactor(),
 		LongAttentionFactor:  p.attentionFactor(),
 	}
-	if p.config.model.regimeScales {
+	if p.config.regimeScales {
 		l.ShortAttentionFactor = p.get("short_mscale").positive()
 		l.LongAttentionFactor = p.get("long_mscale").positive()
 	}
@@ -181,15 +298,24 @@ func (p parameters) attentionFactor() float64 {
 	return 0
 }
 
-// softmaxMultiplier returns DeepSeek's correction, which it makes under any scaling.
-func (p parameters) softmaxMultiplier() float64 {
-	v := p.get("mscale_all_dim")
-	if p.name == "default" || v.optional() == 0 {
-		return 1
+// steppedNTK is the first Qwen's scaling, which raises the base each time that the
+// length doubles past MaxLength.
+type steppedNTK struct{ MaxLength int }
+
+func (s steppedNTK) Scale(freq []float64, base, length float64) (float64, error) {
+	doublings := math.Ceil(math.Log2(max(length/float64(s.MaxLength), 1)))
+	return rope.DynamicNTK{Alpha: 2*math.Exp2(doublings) - 1}.Scale(freq, base, length)
+}
+
+// pastLength returns the length from which the first Qwen does what key switches
+// on, or 0 for never.
+func (c *config) pastLength(key string) int {
+	if !c.stepped {
+		return 0
 	}
-	multiplier := rope.YaRN{Factor: p.stretch(), MScaleAllDim: v.optional()}.SoftmaxMultiplier()
-	if math.IsInf(multiplier, 0) {
-		v.must("give a finite softmax multiplier")
+	length := c.get("seq_length")
+	if !c.get(key).flag(length.present()) {
+		return 0
 	}
-	return multiplier
+	return length.integer(2, math.MaxInt32)
 }

@@ -1,143 +1,278 @@
 package hfconfig
 
 import (
-	"cmp"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
-	"strconv"
 
 	"github.com/gorgonia-rope/rope"
 )
 
-// A rotation holds what may differ between layer types. Unlike options, two of
+// A LayerTypeError reports a layer type that the model does not have, or a
+// missing one where the model's types differ.
+type LayerTypeError struct {
+	LayerType string   // as given
+	Choices   []string // the model's layer types
+}
+
+func (e *LayerTypeError) Error() string {
+	if e.LayerType == "" {
+		return fmt.Sprintf("layerType is missing, must be one of the layer_types %.60q, which rotate differently", e.Choices)
+	}
+	return fmt.Sprintf("layerType is %.60q, must be one of the layer_types %.60q", e.LayerType, e.Choices)
+}
+
+// A rotation is a layer's Rotary, with what its options come to, which unlike
 // them can be compared.
 type rotation struct {
-	headDim, rotaryDim int
-	queryOffset        int
-	base               float64
-	scaling            rope.Scaling // nil: none
-	sections           [3]int       // mrope_section, where the class has M-RoPE
-	softmaxMultiplier  float64
-	queryScale         QueryScale
+	Rotary
+	description rope.Description
 }
 
-// rotary assembles the result for a layer type.
-func (c *config) rotary(layerType string) (Rotary, error) {
-	r, err := c.rotationOf(layerType)
-	if err != nil {
-		return Rotary{}, err
+func (r *rotation) equal(s *rotation) bool {
+	if r == nil || s == nil || r == s {
+		return r == s
 	}
-	opts := []rope.Option{rope.WithPairing(c.pairing), rope.WithBase(r.base), rope.WithRotaryDim(r.rotaryDim)}
-	if r.scaling != nil {
-		opts = append(opts, rope.WithScaling(r.scaling))
-	}
-	if m := c.model.mrope; m != nil {
-		opts = append(opts, rope.WithMRoPE(m.layout, r.sections[0], r.sections[1], r.sections[2]))
-	}
-	if c.model.clockwise {
-		opts = append(opts, rope.WithClockwise())
-	}
-	// Values that are each in range can still overflow together.
-	if _, err := rope.Describe(r.headDim, opts...); err != nil {
-		return Rotary{}, fmt.Errorf("the pairing, rope_theta and the scaling's factors give no usable rotation: %w", err)
-	}
-	return Rotary{
-		ModelType:         c.modelType,
-		HeadDim:           r.headDim,
-		Options:           slices.Clip(opts),
-		QueryOffset:       r.queryOffset,
-		SoftmaxMultiplier: r.softmaxMultiplier,
-		QueryScale:        r.queryScale,
-		UnrotatedLayers:   c.unrotatedLayers(),
-	}, nil
+	a, b := *r, *s
+	a.Options, b.Options = nil, nil
+	return reflect.DeepEqual(a, b)
 }
 
-// readRotation reads the settings of a layer type that rotates.
-func (c *config) readRotation(layerType string) rotation {
-	m := c.model
-	k, special := m.kinds[layerType]
-	if !special {
-		k = kind{baseKey: m.keys.base, base: m.base}
+// readRotations reads the rotation of every layer, so that a fault anywhere in
+// the file shows whichever layer type is asked for.
+func (c *config) readRotations() {
+	c.rotations = make(map[string]*rotation)
+	if !c.listsTypes() && c.mapping.fields != nil {
+		// Only the mapping tells which types there are.
+		c.layers, c.types = nil, slices.DeleteFunc([]string{fullAttention, slidingAttention}, func(t string) bool { return !c.mapping.has(t) })
 	}
-	p := c.parametersOf(layerType, k)
+	for _, l := range c.layers {
+		c.rotationOf(l)
+	}
+}
 
-	r := rotation{softmaxMultiplier: 1}
-	base := p.get("rope_theta").or(c.get(k.baseKey)).orNumber(k.base)
-	r.base = base.number("be a number above 1", func(x float64) bool { return x > 1 })
-	headDim := c.headDim(layerType, k)
-	r.headDim = headDim.integer(2, maxHeadDim)
-	r.rotaryDim = p.rotaryDim(headDim)
-	r.scaling = p.scaling(r.rotaryDim / 2)
-	if m.mrope != nil {
-		r.sections = m.mrope.read(p.get("mrope_section"), r.rotaryDim/2)
+// whyUnrotated returns the key that keeps a whole type of layer from rotating, or "".
+func (c *config) whyUnrotated(layerType string) string {
+	switch entry := c.entry(layerType); {
+	case !attends(layerType):
+		return c.file.prefix + "layer_types"
+	case layerType == fullAttention && c.fullUnrotated != nil && c.fullUnrotated(c):
+		return c.modelType.key
+	case c.mapping.has(entry) && !c.mapping.get(entry).present():
+		return c.mapping.prefix + entry
 	}
-	if m.latent != nil {
-		r.queryOffset = c.get("qk_nope_head_dim").orNumber(m.latent.plain).integer(0, maxHeadDim-r.headDim)
-		r.softmaxMultiplier = p.softmaxMultiplier()
-		if m.unknown && r.rotaryDim != r.headDim {
-			// Some classes mean a part of the whole query head by it, others of the slice.
-			p.fraction().must("be 1 beside qk_rope_head_dim, for an unknown model_type")
+	return ""
+}
+
+// rotationOf returns nil for a layer that does not rotate.
+func (c *config) rotationOf(l layer) *rotation {
+	r, known := c.rotations[l.variant]
+	if !known && c.doc.err == nil {
+		if l.off == "" && c.whyUnrotated(l.kind) == "" {
+			r = c.readRotation(l)
 		}
-	}
-	if beta := p.get("llama_4_scaling_beta"); m.queryScale && beta.optional() != 0 {
-		r.queryScale = QueryScale{Beta: beta.optional(), Length: p.originalLength()}
+		c.rotations[l.variant] = r
 	}
 	return r
 }
 
-// headDim returns the width of a head as a value, so that a message about it
-// names the keys it came from.
-func (c *config) headDim(layerType string, k kind) value {
-	m := c.model
-	if m.latent != nil {
-		return c.get("qk_rope_head_dim").orNumber(m.latent.rotated)
+// rotary assembles the result for a layer type, or for "" the one that the
+// model's attention layers share.
+func (c *config) rotary(layerType string) (Rotary, error) {
+	types := []string{layerType}
+	if layerType == "" {
+		// Layers without attention, and layers switched off one by one, do not make
+		// a second kind of attention. Rotary.UnrotatedLayers reports them.
+		types = slices.DeleteFunc(slices.Clone(c.types), func(t string) bool { return !attends(t) || c.sample(t).off != "" })
+		if len(types) == 0 {
+			types = c.types[len(c.types)-1:]
+			if i := slices.IndexFunc(c.types, attends); i >= 0 {
+				types = c.types[i : i+1]
+			}
+		}
+	} else if !slices.Contains(c.acceptedTypes(), layerType) {
+		return Rotary{}, &LayerTypeError{layerType, c.types}
 	}
-	usual := c.get(m.keys.headDim).orNumber(m.headDim)
-	if !usual.present() {
-		hidden := c.get(m.keys.hidden).orNumber(m.size.hidden)
-		heads := c.get(m.keys.heads).orNumber(m.size.heads)
-		usual.key = fmt.Sprintf("head_dim (%s / %s)", hidden.key, heads.key)
-		usual.raw = strconv.AppendInt(nil, int64(hidden.count()/heads.count()), 10)
+
+	first := c.sample(types[0])
+	r := c.rotationOf(first)
+	for _, t := range types {
+		sample := c.rotationOf(c.sample(t))
+		switch {
+		case c.doc.err != nil:
+			return Rotary{}, c.doc.err
+		case !sample.equal(r):
+			return Rotary{}, &LayerTypeError{Choices: c.types}
+		}
+		if err := c.checkAlike(t, sample); err != nil {
+			return Rotary{}, err
+		}
 	}
-	if perLayer := c.get("per_layer_config"); m.perLayerWidths && perLayer.present() {
-		return c.perLayerHeadDim(layerType, perLayer.object(), usual)
+	if r == nil {
+		key := c.whyUnrotated(first.kind)
+		if key == "" {
+			key = first.off
+		}
+		return Rotary{}, fmt.Errorf("by %s, %.60q layers have %w", key, first.kind, ErrNoRotation)
 	}
-	return c.get(k.headDimKey).orNumber(k.headDim).or(usual)
+
+	result := r.Rotary
+	result.UnrotatedQueryScale = c.unrotatedQueryScale()
+	for i, l := range c.layers {
+		if c.rotationOf(l) == nil {
+			result.UnrotatedLayers = append(result.UnrotatedLayers, i)
+		}
+	}
+	return result, c.doc.err
+}
+
+// sample returns a layer of a type, and one that rotates if any does. If the model
+// has none, it is what such a layer would be.
+func (c *config) sample(layerType string) layer {
+	found := layer{kind: layerType}
+	if !slices.ContainsFunc(c.layers, func(l layer) bool { return l.off == "" }) && len(c.layers) > 0 {
+		found.off = c.layers[0].off
+	}
+	found.variant = found.describe()
+	for _, l := range c.layers {
+		if l.kind == layerType {
+			if found = l; l.off == "" {
+				break
+			}
+		}
+	}
+	return found
+}
+
+// checkAlike fails unless r is the rotation of all the rotating layers of a type.
+func (c *config) checkAlike(layerType string, r *rotation) error {
+	seen := make(map[string]bool)
+	for i, l := range c.layers {
+		if l.kind == layerType && l.off == "" && !seen[l.variant] && !c.rotationOf(l).equal(r) {
+			return fmt.Errorf("per_layer_config, or a list for each layer, makes layer %d rotate unlike the other %.60q layers; hfconfig.Layers gives each its own", i, layerType)
+		}
+		seen[l.variant] = true
+	}
+	return nil
+}
+
+// readRotation reads the settings of a layer that rotates.
+func (c *config) readRotation(l layer) *rotation {
+	p := c.parametersOf(l)
+	base := p.base()
+	theta := base.number("be a number above 1", func(x float64) bool { return x > 1 })
+	if c.baseRatio {
+		theta *= c.ropeRatio()
+	}
+	head, offset := c.headOf(l)
+	r := Rotary{ModelType: c.name, HeadDim: head.integer(2, maxHeadDim), QueryOffset: offset}
+	rotated := p.rotaryDim(head, offset)
+	if c.rotatesTail {
+		r.HeadDim, r.QueryOffset = rotated, r.HeadDim-rotated
+	}
+	if c.doc.err != nil {
+		return nil
+	}
+
+	scaling := p.scaling(rotated / 2)
+	opts := []rope.Option{rope.WithPairing(c.pairing), rope.WithRotaryDim(rotated)}
+	if c.axes != nil {
+		opts = append(opts, c.axes(p, rotated/2))
+	} else if sections := p.get("mrope_section"); sections.present() && (c.foreign || c.unknown || c.ownCode) {
+		sections.must(strangeRule)
+	}
+	if c.reordered {
+		opts = append(opts, reorderedFrequencies(p, theta, rotated/2))
+	} else {
+		opts = append(opts, rope.WithBase(theta))
+	}
+	if scaling != nil {
+		opts = append(opts, rope.WithScaling(scaling))
+	}
+	if c.clockwise {
+		opts = append(opts, rope.WithClockwise())
+	}
+	r.Options = slices.Clip(opts)
+	r.SoftmaxMultiplier = c.scoreMultiplier(r.QueryOffset+r.HeadDim) * p.latentMultiplier()
+	r.QueryScale = p.queryScale()
+
+	p.checkReplaced(base, p.fraction())
+	if c.unknown || c.ownCode {
+		for _, o := range []object{p.over, p.under} {
+			o.refuseUnread(func(key string) bool { return !harmlessKey.MatchString(key) }, strangeRule)
+		}
+	}
+	// Values that are each in range can still overflow together.
+	description, err := rope.Describe(r.HeadDim, opts...)
+	if err != nil {
+		c.doc.fail(fmt.Errorf("the pairing, rope_theta and the scaling's factors give no usable rotation: %w", err))
+	}
+	return &rotation{r, description}
+}
+
+// ropeRatio returns ChatGLM's factor on the base.
+func (c *config) ropeRatio() float64 {
+	v := c.get("rope_ratio").orNumber(1)
+	if v.is("16") {
+		v.must("be another value: with this one the file may be ChatGLM2-32K's, whose code divides positions by it, where later code multiplies the base")
+	}
+	return v.positive()
+}
+
+// headOf returns the width of a layer's heads as a value, so that a message about
+// it names the keys it came from. For a latent head that is the rotated slice, and
+// offset channels come before it.
+func (c *config) headOf(l layer) (width value, offset int) {
+	if c.latent {
+		width = c.get("qk_rope_head_dim")
+		return width, c.get("qk_nope_head_dim").integer(0, maxHeadDim-width.integer(2, maxHeadDim))
+	}
+	width = l.get(c, "head_dim")
+	if c.nullableHead {
+		width = c.nullable("head_dim")
+	}
+	hidden, heads := c.get("hidden_size"), l.get(c, "num_attention_heads")
+	if !c.nested {
+		// Only a nested config is saved without the sizes that equal its class's.
+		hidden, heads = hidden.stated(), heads.stated()
+	}
+	if checked := c.splitsHidden && hidden.present() && heads.present(); width.present() && !checked {
+		return width, 0
+	}
+	channels := hidden.count()
+	if c.doubleInput {
+		channels = 2 * min(channels, math.MaxInt32/2)
+	}
+	quotient := width.derived(fmt.Sprintf("head_dim (%s / %s)", hidden.key, heads.key), float64(channels/heads.count()))
+	return quotient.and(width), 0
 }
 
 // rotaryDim returns the number of channels that form pairs.
-func (p parameters) rotaryDim(headDim value) int {
-	m := p.config.model
-	width := headDim.count()
-	source, rotated := headDim, width
-	fraction := p.fraction()
-	channels := p.config.get(m.keys.rotaryDim).orNumber(m.rotaryDim)
+func (p parameters) rotaryDim(head value, offset int) int {
+	c, width := p.config, head.count()
+	source, rotated := head, width
+	fraction, channels := p.fraction(), c.get(c.channelsKey)
+	share := func(whole int) int { return int(math.Floor(float64(whole) * fraction.orNumber(1).share())) }
 	switch {
 	case p.name == "proportional": // it spends the fraction on frequencies instead
-	case channels.present() && !fraction.present():
+	case c.latent:
+		// Some classes mean a part of the whole query head by it, others of the slice.
+		if fraction.present() && share(width) != width && (c.unknown || share(offset+width) != width) && (c.partial || p.name != "default") {
+			fraction.must("select the channels that qk_rope_head_dim gives")
+		}
+	case channels.present() && !fraction.stated().present() && !c.channelsUnread:
 		source, rotated = channels, channels.integer(2, width)
-	case p.name != "default" || m.fraction != 0:
-		fraction = fraction.orNumber(cmp.Or(m.fraction, 1))
-		if rotated = int(math.Floor(float64(width) * fraction.share())); rotated != width {
+	case c.partial || p.name != "default":
+		if rotated = share(width); rotated != width {
 			source = fraction
+		}
+		if channels.present() && channels.count() != rotated {
+			channels.conflicts(fraction.orNumber(1))
 		}
 	}
 	if rotated == 0 || rotated%2 != 0 {
 		source.must(fmt.Sprintf("give a positive, even number of channels to rotate, not %d", rotated))
 	}
 	return rotated
-}
-
-// read returns the sections into which the pairs are divided.
-func (m *mrope) read(v value, pairs int) [3]int {
-	sections := m.sections[:]
-	if v.present() {
-		sections = list(v, func(n value) int { return n.integer(0, maxHeadDim) })
-	}
-	if len(sections) != 3 || sections[0]+sections[1]+sections[2] != pairs {
-		v.must(fmt.Sprintf("be three counts that add up to the %d pairs", pairs))
-		return [3]int{}
-	}
-	return [3]int(sections)
 }

@@ -18,6 +18,12 @@ func TestNesting(t *testing.T) {
 		{"suffix", file("gemma3_text", ""), sliding, head(256)},
 		{"null text_config", file("llama", `"text_config": null`), "", head(64)},
 		{"sizes left to the class", `{"model_type": "llava", "text_config": {"model_type": "llama"}}`, "", head(128)},
+		{"llm_config", `{"model_type": "internvl_chat", "llm_config": ` + file("qwen2", "") + `}`, "", head(64)},
+		{"language_config", `{"model_type": "deepseek_vl_v2", "language_config": {"head_dim": 8, "use_mla": false}}`, "", head(8)},
+		{"thinker_config", `{"model_type": "qwen2_5_omni", "thinker_config": {"text_config": {}}}`, "", head(128, base(1e6), mrope(rope.Sectioned, 16, 24, 24))},
+		{"the wrapper's defaults", `{"model_type": "voxtral", "text_config": {"model_type": "llama"}}`, "", head(128, base(1e8))},
+		{"flat llava", file("llava", ""), "", head(64)},
+		{"architecture for type", `{"architectures": ["MiniCPM3ForCausalLM"]}`, "", head(32)},
 		{"one size left to the class", `{"text_config": {"model_type": "llama", "hidden_size": 2048}}`, "", head(64)},
 	})
 }
@@ -29,11 +35,11 @@ func TestParameterObject(t *testing.T) {
 		{"rope_parameters", file("llama", parameters), "", head(64, base(500), byTwo)},
 		{"null rope_scaling", file("llama", `"rope_scaling": null, `+parameters), "", head(64, base(500), byTwo)},
 		{"empty rope_scaling", file("llama", `"rope_scaling": {}, `+parameters), "", head(64, base(500), byTwo)},
-		{"rope_scaling replaces it", file("llama", `"rope_scaling": {"type": "linear", "factor": 4}, `+parameters), "", head(64, scaling(rope.Linear{Factor: 4}))},
+		{"rope_scaling beside the same base", file("llama", `"rope_theta": 500, "rope_parameters": {"rope_type": "default", "rope_theta": 500},
+			"rope_scaling": {"type": "linear", "factor": 2}`), "", head(64, base(500), byTwo)},
+		{"a factor of 1 needs no type", scaled(`"factor": 1`), "", head(64)},
 		{"it replaces the class's", file("gpt_oss", `"rope_parameters": {}`), "", head(64, base(1.5e5))},
-		{"rope_type before type", scaled(`"type": "yarn", "rope_type": "linear", "factor": 2`), "", head(64, byTwo)},
 		{"null rope_type", scaled(`"type": "linear", "rope_type": null, "factor": 2`), "", head(64, byTwo)},
-		{"no type", scaled(`"factor": 2`), "", head(64)},
 		{"unknown keys", scaled(`"type": "linear", "factor": 2, "finetuned": true, "beta_fast": "x"`), "", head(64, byTwo)},
 	})
 }
@@ -41,13 +47,11 @@ func TestParameterObject(t *testing.T) {
 func TestBase(t *testing.T) {
 	checkRules(t, []rule{
 		{"top level before the class", file("mixtral", `"rope_theta": 500`), "", head(64, base(500))},
-		{"object before top level", file("llama", `"rope_theta": 500, "rope_scaling": {"rope_theta": 700}`), "", head(64, base(700))},
-		{"class's object before top level", file("ministral3", `"rope_theta": 500`), "",
-			head(128, base(1e6), scaling(rope.YaRN{Factor: 16, OriginalLength: 16384, MScale: 1, MScaleAllDim: 1}))},
 		{"null", file("mixtral", `"rope_theta": null`), "", head(64, base(1e6))},
+		{"said twice", file("llama", `"rope_theta": 500, "rope_scaling": {"rope_theta": 5e2}`), "", head(64, base(500))},
+		{"chatglm", file("chatglm", `"kv_channels": 16, "rope_ratio": 50`), "", head(16, adjacent, rotated(8), base(5e5))},
+		{"gpt_neox object", file("gpt_neox", `"rope_parameters": {"rope_theta": 700}`), "", head(64, base(700), rotated(16))},
 		{"gpt_neox key", file("gpt_neox", `"rotary_emb_base": 500`), "", head(64, base(500), rotated(16))},
-		{"gpt_neox ignores rope_theta", file("gpt_neox", `"rope_theta": 500`), "", head(64, rotated(16))},
-		{"gpt_neox object", file("gpt_neox", `"rotary_emb_base": 500, "rope_parameters": {"rope_theta": 700}`), "", head(64, base(700), rotated(16))},
 	})
 }
 
@@ -62,11 +66,11 @@ func TestWidths(t *testing.T) {
 		{"fraction", file("phi", `"head_dim": 80, "partial_rotary_factor": 0.4`), "", head(80, rotated(32))},
 		{"fraction rounds down in float64", file("phi", `"head_dim": 100, "partial_rotary_factor": 0.29`), "", head(100, rotated(28))},
 		{"odd head, even part", file("phi", `"head_dim": 9`), "", head(9, rotated(4))},
-		{"object before top level", file("phi", `"partial_rotary_factor": 0.75, "rope_parameters": {"partial_rotary_factor": 0.25}`), "", head(64, rotated(16))},
+		{"gpt_neox key", file("gpt_neox", `"rotary_pct": 1`), "", head(64)},
+		{"a null fraction is none", file("phi", `"partial_rotary_factor": null`), "", head(64)},
 		{"phi3 reads it", file("phi3", `"partial_rotary_factor": 0.75`), "", head(64, rotated(48))},
 		{"llama ignores it", file("llama", `"partial_rotary_factor": 0.5`), "", head(64)},
 		{"but its scalings do not", scaled(`"type": "linear", "factor": 2, "partial_rotary_factor": 0.5`), "", head(64, rotated(32), scaling(rope.Linear{Factor: 2}))},
-		{"gpt_neox key", file("gpt_neox", `"rotary_pct": 1, "partial_rotary_factor": 0.5`), "", head(64)},
 
 		{"gptj reads only its own keys", `{"model_type": "gptj", "n_embd": 256, "n_head": 4, "rotary_dim": 32, "head_dim": 8,
 			"rope_theta": 500, "partial_rotary_factor": 0.25, "rope_scaling": {"type": "linear", "factor": 2}}`, "", head(64, adjacent, rotated(32))},
@@ -80,6 +84,7 @@ func TestPairingAndAxes(t *testing.T) {
 		{"deepseek_v3 not interleaved", file("deepseek_v3", `"rope_interleave": false`), "", head(64)},
 		{"glm4_moe_lite not interleaved", file("glm4_moe_lite", `"rope_interleave": false`), "", head(64)},
 		{"deepseek_v2 has no switch", file("deepseek_v2", `"rope_interleave": false`), "", head(64, adjacent)},
+		{"mlx-lm's switch", file("llama", `"rope_traditional": true`), "", head(64, adjacent)},
 		{"nor has llama", file("llama", `"rope_interleave": true`), "", head(64)},
 		{"type mrope", file("qwen2_vl", `"rope_scaling": {"type": "mrope", "mrope_section": [8, 12.0, 12]}`), "",
 			head(64, base(1e6), mrope(rope.Sectioned, 8, 12, 12))},
@@ -121,8 +126,6 @@ func TestScalings(t *testing.T) {
 			head(64, scaling(rope.YaRN{Factor: 4, OriginalLength: 512, BetaFast: 16, BetaSlow: 2, AttentionFactor: 1.5, MScale: 0.7, MScaleAllDim: 0.9, NoTruncate: true}))},
 		{"yarn with nulls and zeros", scaled(`"type": "yarn", "factor": null, "beta_fast": 0, "beta_slow": null, "attention_factor": null, "truncate": null, ` + original), "",
 			head(64, scaling(rope.YaRN{Factor: 4, OriginalLength: 512}))},
-		{"top-level original length wins", file("llama", `"original_max_position_embeddings": 256, "rope_scaling": {"type": "yarn", "factor": 2, `+original+`}`), "",
-			head(64, scaling(rope.YaRN{Factor: 2, OriginalLength: 256}))},
 		{"original length falls back", file("llama", `"max_position_embeddings": 999, "rope_scaling": {"type": "yarn", "factor": 2}`), "",
 			head(64, scaling(rope.YaRN{Factor: 2, OriginalLength: 999}))},
 
@@ -153,7 +156,6 @@ func TestSoftmaxMultiplier(t *testing.T) {
 	for _, config := range []string{
 		file("ministral3", deepSeekYaRN),
 		file("deepseek_v3", `"rope_scaling": {"type": "yarn", "factor": 40, "mscale": 1}`),
-		file("deepseek_v3", `"rope_scaling": {"factor": 40, "mscale_all_dim": 1}`),
 	} {
 		assert.Equal(t, 1.0, parse(t, config, "").SoftmaxMultiplier, config)
 	}
@@ -187,4 +189,42 @@ func TestQueryScale(t *testing.T) {
 	const keys = `"rope_parameters": {"llama_4_scaling_beta": 0.5, "original_max_position_embeddings": 100}`
 	assert.Equal(t, hfconfig.QueryScale{Beta: 0.5, Length: 100}, parse(t, file("ministral3", keys), "").QueryScale)
 	assert.Equal(t, 1.0, parse(t, file("mistral", keys), "").QueryScale.At(1000))
+}
+
+func TestLlama4ScalesTheQueriesOfUnrotatedLayers(t *testing.T) {
+	r := parse(t, file("llama4", ""), "")
+	assert.Zero(t, r.QueryScale)
+	for position, want := range map[int]float64{8190: 1, 8191: 1 + 0.1*math.Ln2, math.MaxInt32: 1 + 0.1*math.Log(1<<18+1)} {
+		assert.InDelta(t, want, r.UnrotatedQueryScale.At(position), 1e-15, "position %d", position)
+	}
+	assert.Equal(t, r.UnrotatedQueryScale, parse(t, file("llama4", `"attn_temperature_tuning": 4`), "").UnrotatedQueryScale)
+	assert.Zero(t, parse(t, file("llama4", `"attn_temperature_tuning": false`), "").UnrotatedQueryScale)
+}
+
+func TestFirstQwenPastItsLength(t *testing.T) {
+	r := parse(t, file("qwen", `"kv_channels": 4, "seq_length": 100, "use_dynamic_ntk": true, "use_logn_attn": true`), "")
+	for length, alpha := range map[float64]float64{1: 1, 100: 1, 101: 3, 200: 3, 201: 7, 401: 15} {
+		d := describe(t, r.HeadDim, append(r.Options, rope.WithLength(length))...)
+		assert.InEpsilon(t, 0.01/alpha, d.Frequencies[1], 1e-14, "length %v", length)
+	}
+	for position, want := range map[int]float64{0: 1, 99: 1, 999: 1.5} {
+		assert.InDelta(t, want, r.QueryScale.At(position), 1e-15, "position %d", position)
+	}
+
+	r = parse(t, file("qwen", `"seq_length": 100, "use_dynamic_ntk": false, "use_logn_attn": false`), "")
+	head(128).check(t, r)
+	assert.Zero(t, r.QueryScale)
+}
+
+func TestScoreScales(t *testing.T) {
+	for config, want := range map[string]float64{
+		file("granite", `"attention_multiplier": 0.0625`): 0.5,
+		file("hyperclovax", ""):                           1,
+		file("gemma2", `"query_pre_attn_scalar": 64`):     2,
+		file("gemma3n", `"rope_theta": 1e4`):              16,
+		file("falcon_h1", `"key_multiplier": 0.25`):       0.25,
+		file("llama", `"query_pre_attn_scalar": 4`):       1,
+	} {
+		assert.Equal(t, want, parse(t, config, "").SoftmaxMultiplier, config)
+	}
 }

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -19,18 +22,35 @@ type object struct {
 
 // A value is what a key holds. A null counts as missing.
 type value struct {
-	doc *document
-	key string // the whole path
-	raw []byte // nil when missing
+	doc     *document
+	key     string // the whole path
+	raw     []byte // nil when missing
+	assumed bool   // it is a default, which the file does not state
 }
 
-// get returns the value under key. The empty key, which the table of models
-// uses for a key that a class does not read, is always missing.
+// get returns the value under key, which may be a path with dots. The empty key,
+// which the tables use for a key that a class does not read, is always missing.
 func (o object) get(key string) value {
 	if key == "" {
 		return value{doc: o.doc}
 	}
+	if outer, inner, nested := strings.Cut(key, "."); nested && !o.has(key) {
+		return o.get(outer).object().get(inner)
+	}
+	o.doc.read[o.prefix+key] = true
 	return newValue(o.doc, o.prefix+key, o.fields[key])
+}
+
+// keys returns the keys in order, so that a file always earns the same error.
+func (o object) keys() []string { return slices.Sorted(maps.Keys(o.fields)) }
+
+// refuseUnread fails on a key that matters, is not null, and has not been read.
+func (o object) refuseUnread(matters func(key string) bool, rule string) {
+	for _, key := range o.keys() {
+		if !o.doc.read[o.prefix+key] && matters(key) && o.get(key).present() {
+			o.get(key).must(rule)
+		}
+	}
 }
 
 // has reports whether key is written, if only as null.
@@ -49,7 +69,7 @@ func newValue(doc *document, key string, raw []byte) value {
 	if string(raw) == "null" {
 		raw = nil
 	}
-	return value{doc, key, raw}
+	return value{doc: doc, key: key, raw: raw}
 }
 
 func (v value) present() bool { return v.raw != nil }
@@ -65,14 +85,49 @@ func (v value) or(w value) value {
 // orNumber gives a missing value the default x, unless x is 0.
 func (v value) orNumber(x float64) value {
 	if !v.present() && x != 0 {
-		v.raw = strconv.AppendFloat(nil, x, 'g', -1, 64)
+		v.raw, v.assumed = strconv.AppendFloat(nil, x, 'g', -1, 64), true
 	}
 	return v
 }
 
+// derived returns a number worked out from v, under a name that says how.
+func (v value) derived(name string, x float64) value {
+	return value{doc: v.doc, key: name, raw: strconv.AppendFloat(nil, x, 'f', -1, 64)}
+}
+
+// stated returns v if the file gives it, and otherwise a missing value.
+func (v value) stated() value {
+	if v.assumed {
+		v.raw, v.assumed = nil, false
+	}
+	return v
+}
+
+// is reports whether v equals a JSON text, however either is spelled.
+func (v value) is(text string) bool {
+	var a, b any
+	return string(v.raw) == text ||
+		json.Unmarshal(v.raw, &a) == nil && json.Unmarshal([]byte(text), &b) == nil && reflect.DeepEqual(a, b)
+}
+
+// and returns what two keys say about one thing. It fails if they differ.
+func (v value) and(w value) value {
+	if v.present() && w.present() && !v.is(string(w.raw)) {
+		v.conflicts(w)
+	}
+	return v.or(w)
+}
+
+func (v value) conflicts(w value) {
+	v.doc.fail(fmt.Errorf("%.80s is %s and %.80s is %s, must agree", v.key, v, w.key, w))
+}
+
 func (v value) String() string {
-	if !v.present() {
+	switch {
+	case !v.present():
 		return "missing"
+	case v.assumed:
+		return excerpt(v.raw) + " by default"
 	}
 	return excerpt(v.raw)
 }
@@ -80,7 +135,7 @@ func (v value) String() string {
 // must records that v breaks a rule, such as "be even".
 func (v value) must(rule string) {
 	if v.doc.err == nil {
-		v.doc.fail(fmt.Errorf("%s is %s, must %s", v.key, v, rule))
+		v.doc.fail(fmt.Errorf("%.120s is %s, must %s", v.key, v, rule))
 	}
 }
 
@@ -111,6 +166,11 @@ func (v value) optional() float64 {
 	return v.number("be a number, 0 or above", func(x float64) bool { return x >= 0 })
 }
 
+// factor returns a positive number that is also one as a float32, with room to spare.
+func (v value) factor() float64 {
+	return v.number("be a number from 1e-30 to 1e30", func(x float64) bool { return 1e-30 <= x && x <= 1e30 })
+}
+
 // integer returns a whole number from lo to hi, however it is spelled.
 func (v value) integer(lo, hi int) int {
 	rule := fmt.Sprintf("be a whole number from %d to %d", lo, hi)
@@ -121,6 +181,9 @@ func (v value) integer(lo, hi int) int {
 
 // count returns a positive whole number that fits an int on every platform.
 func (v value) count() int { return v.integer(1, math.MaxInt32) }
+
+// index returns a whole number that may be 0.
+func (v value) index() int { return v.integer(0, math.MaxInt32) }
 
 // flag returns a truth value, which Python may also write as 0 or 1.
 func (v value) flag(missing bool) bool {
@@ -169,3 +232,9 @@ func list[T any](v value, read func(value) T) []T {
 	}
 	return items
 }
+
+// items returns the items of a list as they are.
+func (v value) items() []value { return list(v, func(item value) value { return item }) }
+
+func (v value) isList() bool   { return bytes.HasPrefix(v.raw, []byte("[")) }
+func (v value) isObject() bool { return bytes.HasPrefix(v.raw, []byte("{")) }

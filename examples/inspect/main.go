@@ -1,11 +1,12 @@
-// Inspect prints the rotation that a Hugging Face config.json selects.
+// Inspect prints the layers that a Hugging Face config.json describes, with like
+// ones grouped, and then the rotation of each layer type.
 //
 //	go run ./examples/inspect [-layer TYPE] [-length N] [-pairing halves|adjacent] config.json
-//
-// Where a model's layer types differ, it prints each of them.
+//	go run ./examples/inspect -types
 package main
 
 import (
+	"bufio"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,6 +25,7 @@ type settings struct {
 	layerType string // "" for all of them
 	length    int    // that a length-dependent scaling sees
 	pairing   string // "" for the model's own
+	types     bool   // list the known model types instead
 }
 
 func main() {
@@ -31,19 +33,31 @@ func main() {
 	flag.StringVar(&s.layerType, "layer", "", "print this layer `type` alone, such as sliding_attention")
 	flag.IntVar(&s.length, "length", 1, "the sequence length, for a scaling that depends on it")
 	flag.StringVar(&s.pairing, "pairing", "", "halves or adjacent, for a model type that is not known")
+	flag.BoolVar(&s.types, "types", false, "list the model types that are known, and read no file")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: inspect [flags] config.json")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	if flag.NArg() != 1 {
+	if s.types && flag.NArg() != 0 || !s.types && flag.NArg() != 1 {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := s.inspect(os.Stdout, flag.Arg(0)); err != nil {
+	if err := s.run(os.Stdout, flag.Arg(0)); err != nil {
 		fmt.Fprintln(os.Stderr, "inspect:", err)
 		os.Exit(1)
 	}
+}
+
+// run prints through a buffer, which keeps the first error of any write for Flush.
+func (s settings) run(w io.Writer, path string) error {
+	out := bufio.NewWriter(w)
+	if s.types {
+		fmt.Fprintln(out, strings.Join(hfconfig.ModelTypes(), "\n"))
+	} else if err := s.inspect(out, path); err != nil {
+		return err
+	}
+	return out.Flush()
 }
 
 func (s settings) inspect(w io.Writer, path string) error {
@@ -55,6 +69,28 @@ func (s settings) inspect(w io.Writer, path string) error {
 		return err
 	}
 	r, err := s.parse(config, s.layerType)
+	if s.layerType != "" || s.pairing != "" {
+		return s.rotations(w, config, r, err)
+	}
+
+	// Either half may be all that there is to say about a model.
+	layers, layersErr := hfconfig.Layers(config)
+	if layersErr != nil {
+		line(w, "layers", layersErr)
+		return s.rotations(w, config, r, err)
+	}
+	if err := table(w, layers); err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	if err := s.rotations(w, config, r, err); err != nil {
+		line(w, "rotation", err)
+	}
+	return nil
+}
+
+// rotations prints what parse gave, or each type's rotation if they differ.
+func (s settings) rotations(w io.Writer, config []byte, r hfconfig.Rotary, err error) error {
 	if err == nil {
 		return s.report(w, r)
 	}
@@ -62,7 +98,6 @@ func (s settings) inspect(w io.Writer, path string) error {
 	if s.layerType != "" || !errors.As(err, &differ) {
 		return err
 	}
-
 	for i, layerType := range differ.Choices {
 		if i > 0 {
 			fmt.Fprintln(w)
@@ -128,7 +163,7 @@ func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
 	if r.QueryOffset != 0 {
 		line(w, "query offset", r.QueryOffset)
 	}
-	line(w, "base", strconv.FormatFloat(d.Base, 'f', -1, 64))
+	line(w, "base", baseText(d))
 	line(w, "scaling", scalingText(d.Scaling))
 	if free.LengthDependent {
 		line(w, "at length", fmt.Sprint(s.length, " (set it with -length)"))
@@ -136,7 +171,10 @@ func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
 	line(w, "attention factor", fmt.Sprintf("%.6g", d.AttentionFactor))
 	line(w, "softmax multiplier", fmt.Sprintf("%.6g", r.SoftmaxMultiplier))
 	if q := r.QueryScale; q.Beta != 0 {
-		line(w, "query scale", fmt.Sprintf("1 + %g ln(1 + floor(position/%d))", q.Beta, q.Length))
+		line(w, "query scale", queryScaleText(q))
+	}
+	if q := r.UnrotatedQueryScale; q.Beta != 0 {
+		line(w, "if unrotated", "query scale "+queryScaleText(q))
 	}
 	if r.UnrotatedLayers != nil {
 		line(w, "unrotated layers", r.UnrotatedLayers)
@@ -147,11 +185,29 @@ func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
 	for i, f := range d.Frequencies {
 		fmt.Fprintf(w, "%4d %13.6g %13.6g", i, f, 2*math.Pi/math.Abs(f))
 		if d.Axes > 1 {
-			fmt.Fprint(w, "  ", [...]string{"time", "height", "width"}[d.AxisOfPair[i]])
+			fmt.Fprint(w, "  ", []string{"time", "height", "width"}[3-d.Axes+d.AxisOfPair[i]])
 		}
 		fmt.Fprintln(w)
 	}
 	return nil
+}
+
+func baseText(d rope.Description) string {
+	if d.Base == 0 {
+		return "none (frequencies of its own)"
+	}
+	return strconv.FormatFloat(d.Base, 'f', -1, 64)
+}
+
+func queryScaleText(q hfconfig.QueryScale) string {
+	n := "position"
+	if q.Offset != 0 {
+		n = fmt.Sprintf("(position+%d)", q.Offset)
+	}
+	if q.Smooth {
+		return fmt.Sprintf("1 + %.6g ln max(1, %s/%d)", q.Beta, n, q.Length)
+	}
+	return fmt.Sprintf("1 + %.6g ln(1 + floor(%s/%d))", q.Beta, n, q.Length)
 }
 
 // scalingText names a scaling and the fields that are not left at their defaults.

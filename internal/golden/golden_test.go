@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,10 +17,7 @@ import (
 // eachCase runs test on every ONNX case, or on every other one. It fails if
 // there are fewer than it expects.
 func eachCase[Case any](t *testing.T, onnx bool, expected int, test func(*testing.T, Case)) {
-	dir := os.Getenv("ROPE_GOLDEN_DIR")
-	if dir == "" {
-		t.Skip("ROPE_GOLDEN_DIR is not set")
-	}
+	dir := folder(t, "ROPE_GOLDEN_DIR")
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	found := 0
@@ -32,10 +28,8 @@ func eachCase[Case any](t *testing.T, onnx bool, expected int, test func(*testin
 		}
 		found++
 		t.Run(name, func(t *testing.T) {
-			text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-			require.NoError(t, err)
 			var c Case
-			require.NoError(t, json.Unmarshal(text, &c))
+			require.NoError(t, json.Unmarshal(readFile(t, dir, entry.Name()), &c))
 			test(t, c)
 		})
 	}

@@ -1,0 +1,158 @@
+package hfconfig
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/gorgonia-rope/rope"
+)
+
+// This file holds the facts that families share, or that are too long for a row.
+
+// Classes.
+var (
+	// unknownClass has no defaults, and reads the keys that mean the same wherever they appear.
+	unknownClass = class{
+		unknown: true, partial: true, channelsKey: "rotary_dim", pairingKey: "rope_interleave", scalesQueries: true, exists: withoutALiBi,
+		aliases: map[string]string{"per_layer_config": ""},
+	}
+
+	bert      = class{encoder: true, fixedMask: true, keyHeads: ungrouped, layersRequire: `"is_decoder": false`}
+	deepSeek3 = class{latent: true, adjacent: true, pairingKey: "rope_interleave"}
+	falcon    = class{splitsHidden: true, keyHeads: falconKeyHeads, exists: withoutALiBi, aliases: map[string]string{"hidden_size": "n_embed"}}
+	qwen2     = class{window: slidingLayers, optionalWindow: true, pattern: ifWindow(qwen2Pattern)}
+	qwen3Next = class{partial: true, pattern: lastOf(4, "full_attention_interval", linearAttention), otherTypes: recurrent}
+
+	phi3 = class{
+		window: everyLayer, partial: true, scalingNames: map[string]string{"su": "longrope", "yarn": "longrope"},
+		defaults: `"original_max_position_embeddings": 4096`,
+	}
+	gemma2 = class{
+		window: slidingLayers, pattern: lastOf(2, "", slidingAttention), scale: byScalar, capped: true,
+		defaults: `"query_pre_attn_scalar": 256, "attn_logit_softcapping": 50`,
+	}
+	gemma3 = class{
+		window: slidingLayers, pattern: lastOf(6, "sliding_window_pattern", slidingAttention), kinds: gemma3Kinds,
+		scale: byScalar, bothWays: gemma3BothWays, defaults: `"query_pre_attn_scalar": 256`,
+	}
+	gemma4 = class{
+		window: slidingLayers, pattern: lastOf(6, "", slidingAttention), adjust: gemma4Layers, kinds: gemma4Kinds, mappingOnly: true,
+		perLayerKeys: []string{"head_dim", "num_key_value_heads"}, scale: unscaled, sharesKeys: true, bothWays: gemma4BothWays,
+		defaults: `"rope_parameters": {"sliding_attention": {}, "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}}`,
+	}
+	modernBERT = class{
+		window: slidingLayers, localAttention: true, pattern: firstOf(3, "global_attn_every_n_layers"), kinds: modernBERTKinds,
+		splitsHidden: true, keyHeads: ungrouped, defaults: `"local_attention": 128`,
+	}
+)
+
+// Position axes.
+var (
+	glmAxes    = mrope(rope.Sectioned, 8, 12, 12)
+	qwen2Axes  = mrope(rope.Sectioned, 16, 24, 24)
+	qwen3Axes  = mrope(rope.Interleaved, 24, 20, 20)
+	qwen35Axes = mrope(rope.Interleaved, 11, 11, 10)
+)
+
+// Layer types.
+const indexed = "deepseek_sparse_attention"
+
+var (
+	recurrent = []string{linearAttention, "mamba"}
+
+	deepSeek4Kinds = map[string]kind{
+		slidingAttention: {entry: "main", baseKey: "rope_theta", base: 1e4, unscaled: true},
+		lightCompression: {entry: "compress", baseKey: "compress_rope_theta", base: 1.6e5},
+		heavyCompression: {entry: "compress", baseKey: "compress_rope_theta", base: 1.6e5},
+	}
+	gemma3Kinds = map[string]kind{
+		fullAttention:    {baseKey: "rope_theta", base: 1e6},
+		slidingAttention: {baseKey: "rope_local_base_freq", base: 1e4, unscaled: true},
+	}
+	gemma4Kinds = map[string]kind{fullAttention: {base: 1e6}, slidingAttention: {base: 1e4}}
+	mimoKinds   = map[string]kind{
+		fullAttention:    {base: 5e6, fraction: 0.334, echoKey: "rope_theta"},
+		slidingAttention: {base: 1e4, fraction: 0.334, echoKey: "swa_rope_theta"},
+	}
+	modernBERTKinds = map[string]kind{
+		fullAttention:    {baseKey: "global_rope_theta", base: 1.6e5},
+		slidingAttention: {baseKey: "local_rope_theta", base: 1e4, fallbackKey: "global_rope_theta"},
+	}
+	neoMMEKinds = map[string]kind{
+		fullAttention:    {baseKey: "rope_theta", base: 1e6, fraction: 0.25},
+		slidingAttention: {baseKey: "rope_theta", base: 1e4},
+	}
+	olmo3Kinds = map[string]kind{
+		fullAttention:    {baseKey: "rope_theta", base: 5e5},
+		slidingAttention: {base: 5e5, unscaled: true, fallbackKey: "rope_theta"},
+	}
+	splitKinds = map[string]kind{fullAttention: {base: 5e5, echoKey: "rope_theta"}, slidingAttention: {base: 1e4}}
+	step3Kinds = map[string]kind{
+		fullAttention:    {baseKey: "rope_theta", base: 1e4},
+		slidingAttention: {baseKey: "rope_theta", base: 1e4, unscaled: true},
+	}
+	zayaKinds = map[string]kind{hybridAttention: {base: 5e6, echoKey: "rope_theta"}, hybridSliding: {base: 1e4}}
+)
+
+// Other names of keys.
+var (
+	noParameters  = map[string]string{"rope_scaling": "", "rope_parameters": ""}
+	fixedRotation = merged(noParameters, map[string]string{"rope_theta": "", "partial_rotary_factor": ""})
+	gpt2Sizes     = map[string]string{
+		"hidden_size": "n_embd", "num_attention_heads": "n_head", "num_hidden_layers": "n_layer", "max_position_embeddings": "n_positions",
+	}
+
+	blockTypes  = map[string]string{"layer_types": "layers_block_type"}
+	chatGLMKeys = merged(fixedRotation, map[string]string{"head_dim": "kv_channels", "num_hidden_layers": "num_layers"})
+	dbrxKeys    = map[string]string{
+		"hidden_size": "d_model", "num_attention_heads": "n_heads", "num_hidden_layers": "n_layers",
+		"max_position_embeddings": "max_seq_len", "num_key_value_heads": "attn_config.kv_n_heads",
+	}
+	gptjKeys           = merged(gpt2Sizes, roFormerKeys)
+	moonshineKeys      = map[string]string{"num_attention_heads": "decoder_num_attention_heads", "num_hidden_layers": "decoder_num_hidden_layers"}
+	nomicKeys          = merged(gpt2Sizes, map[string]string{"rope_theta": "rotary_emb_base"})
+	phiKeys            = merged(merged(gpt2Sizes, fixedRotation), map[string]string{"num_key_value_heads": "n_head_kv"})
+	qwen1Keys          = merged(noParameters, map[string]string{"head_dim": "kv_channels"})
+	recurrentGemmaKeys = map[string]string{"sliding_window": "attention_window_size", "layer_types": ""}
+	refinedWebKeys     = merged(merged(gpt2Sizes, fixedRotation), map[string]string{"num_kv_heads": "n_head_kv"})
+	roFormerKeys       = merged(fixedRotation, map[string]string{"head_dim": ""})
+	zamba2Keys         = merged(blockTypes, map[string]string{"head_dim": "attention_head_dim"})
+)
+
+func merged(a, b map[string]string) map[string]string {
+	m := maps.Clone(a)
+	maps.Copy(m, b)
+	return m
+}
+
+// Defaults.
+const (
+	half           = `"partial_rotary_factor": 0.5`
+	quarter        = `"partial_rotary_factor": 0.25`
+	unitMultiplier = `"attention_multiplier": 1`
+	emptyMapping   = `"rope_parameters": {"full_attention": {}, "sliding_attention": {}}`
+
+	gptOSSDefault = `"rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false, "original_max_position_embeddings": 4096}`
+	mimoDefault   = `"v_head_dim": 128, "attention_value_scale": 0.707,
+		"rope_parameters": {"full_attention": {"partial_rotary_factor": 0.334}, "sliding_attention": {"partial_rotary_factor": 0.334}}`
+	mistralYaRN       = `"rope_type": "yarn", "mscale": 1, "mscale_all_dim": 1, "llama_4_scaling_beta": 0.1`
+	ministral3Default = `"rope_parameters": {` + mistralYaRN + `, "rope_theta": 1e6, "factor": 16, "original_max_position_embeddings": 16384}`
+	mistral4Default   = `"rope_parameters": {` + mistralYaRN + `, "rope_theta": 1e4, "factor": 128, "original_max_position_embeddings": 8192}`
+)
+
+func llama3Default(base, factor, low, high float64, original int) string {
+	return fmt.Sprintf(`"rope_parameters": {"rope_type": "llama3", "rope_theta": %g, "factor": %g,
+		"low_freq_factor": %g, "high_freq_factor": %g, "original_max_position_embeddings": %d}`, base, factor, low, high, original)
+}
+
+func latentHead(plain, rotated, value int) string {
+	return fmt.Sprintf(`"qk_nope_head_dim": %d, "qk_rope_head_dim": %d, "v_head_dim": %d`, plain, rotated, value)
+}
+
+// What a Layer cannot convey.
+const (
+	borrowsKeys = "it attends to the keys of another model"
+	notText     = "it is not a text model"
+	picksKeys   = "an indexer picks the keys that each token sees"
+	manyStacks  = "it has several stacks of layers, which attend to each other"
+)
