@@ -23,9 +23,9 @@ type Implementation struct {
 // op(A) is m×k, op(B) is k×n, and op transposes as tA and tB say. C is not read
 // when beta is 0, nor are A and B when alpha is 0.
 //
-// It uses AVX-512 or AVX2 on up to GOMAXPROCS threads, and gives the same bits
-// on any number of them. On other CPUs it is gonum's Sgemm. As a BLAS has no way
-// to return an error, invalid arguments panic, with gonum's messages.
+// It uses AVX-512, AVX2 or NEON on up to GOMAXPROCS threads, and gives the same
+// bits on any number of them. On other CPUs it is gonum's Sgemm. As a BLAS has no
+// way to return an error, invalid arguments panic, with gonum's messages.
 func (impl Implementation) Sgemm(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda int,
 	b []float32, ldb int, beta float32, c []float32, ldc int) {
 	if gemm.Tiny(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc) {
@@ -33,7 +33,7 @@ func (impl Implementation) Sgemm(tA, tB blas.Transpose, m, n, k int, alpha float
 	}
 	opA, validA := operand(tA, a, m, k, lda)
 	opB, validB := operand(tB, b, k, n, ldb)
-	if !validA || !validB || !gemm.Fits(len(c), m, n, ldc) {
+	if !validA || !validB || !gemm.Fits(len(c), m, n, ldc) || alpha != 0 && !gemm.Vectorized() {
 		// Empty matrices go this way too.
 		impl.Implementation.Sgemm(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
 		return

@@ -69,7 +69,11 @@ func (c call) String() string {
 func TestSgemmMatchesGonum(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	size := func() int { return rng.IntN([]int{2, 3, 7, 40, 70, 600}[rng.IntN(6)]) + rng.IntN(2) }
-	for range 2500 {
+	rounds := 2500
+	if testing.Short() {
+		rounds = 250
+	}
+	for range rounds {
 		m, n, k := size(), size(), size()
 		if m*n*k > 4e6 {
 			continue
@@ -90,7 +94,7 @@ func TestSgemmMatchesGonum(t *testing.T) {
 // eachPath returns a call for each way in which Sgemm computes a product.
 func eachPath() (calls []call) {
 	rng := rand.New(rand.NewPCG(3, 4))
-	for _, s := range [][3]int{{2, 2, 2}, {9, 20, 17}, {3, 900, 300}, {900, 3, 300}, {900, 1, 300}, {200, 70, 270}} {
+	for _, s := range [][3]int{{2, 2, 2}, {9, 20, 17}, {3, 900, 300}, {900, 3, 300}, {900, 1, 300}, {200, 70, 270}, {40, 130, 270}} {
 		for _, tA := range transposes[:2] {
 			for _, tB := range transposes[:2] {
 				calls = append(calls, newCall(rng, tA, tB, s[0], s[1], s[2], 0))

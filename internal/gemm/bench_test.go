@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
+
+	"github.com/gorgonia-rope/rope/internal/parallel"
 )
 
 func filled(rows, cols int) Matrix[float32] {
@@ -16,6 +19,31 @@ func filled(rows, cols int) Matrix[float32] {
 
 func reportFlops(b *testing.B, multiplyAdds int) {
 	b.ReportMetric(2*float64(multiplyAdds)*float64(b.N)/float64(b.Elapsed()), "GFLOP/s")
+}
+
+// BenchmarkPeak repeats one tile, in the first-level cache of each core. It is the
+// limit for the other benchmarks.
+func BenchmarkPeak(b *testing.B) {
+	const terms, repeats = 128, 1000
+	for _, precision := range precisions() {
+		u := &chosen.for32.full
+		if precision == BFloat16 {
+			u = chosen.for32.bfloat16
+		}
+		threads := parallel.Threads()
+		x, y, c := filled(u.height, terms), filled(terms, u.width), filled(threads*maxRows, u.width)
+		tiles := parallel.Func(func(i int) {
+			for range repeats {
+				u.product(c.at(i*maxRows, 0), c.stride, x.first, x.stride, 1, y.first, y.stride, 0, u.height, u.width, terms, 1, false, nil)
+			}
+		})
+		b.Run(fmt.Sprint("bfloat16=", precision), func(b *testing.B) {
+			for b.Loop() {
+				parallel.Do(tiles, threads, time.Millisecond)
+			}
+			reportFlops(b, threads*repeats*u.height*u.width*terms*u.packing())
+		})
+	}
 }
 
 // BenchmarkTraining has the three products of a linear layer, by tokens×in×out.

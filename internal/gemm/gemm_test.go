@@ -78,8 +78,12 @@ func TestMul(t *testing.T) { eachKernel(t, testMul[float32], testMul[float64]) }
 
 func testMul[T Float](t *testing.T, rng *rand.Rand) {
 	sizes := [][3]int{{maxRows + 3, maxCols + 5, 3}, {5, 37, 2*maxDepth + 1}, {2, 5, maxDot + 9}}
-	for m := 1; m <= 17; m++ {
-		for n := 1; n <= 67; n++ {
+	step := 2
+	if testing.Short() {
+		step = 11
+	}
+	for m := 1; m <= 27; m++ {
+		for n := 1 + rng.IntN(step); n <= 67; n += step {
 			sizes = append(sizes, [3]int{m, n, 1 + rng.IntN(1+150/m)})
 		}
 	}

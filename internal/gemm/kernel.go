@@ -78,14 +78,14 @@ func active[T Float]() *kernels[T] { return byType[T, kernels[T]](&chosen.for32,
 
 // byType returns whichever of two instances of a generic type is V, that for T.
 func byType[T Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
-	if unsafe.Sizeof(T(0)) == 4 {
+	if sizeOf[T]() == 4 {
 		return (*V)(unsafe.Pointer(for32))
 	}
 	return (*V)(unsafe.Pointer(for64))
 }
 
-// Vectorized reports whether this CPU has kernels in assembly for T.
-func Vectorized[T Float]() bool { return active[T]().vectorized }
+// Vectorized reports whether this CPU has kernels in assembly.
+func Vectorized() bool { return chosen.for32.vectorized }
 
 // HasBFloat16 reports whether this CPU can multiply at the precision BFloat16.
 func HasBFloat16() bool { return chosen.for32.bfloat16 != nil }

@@ -32,17 +32,17 @@ TEXT ·product32AVX2(SB), NOSPLIT, $8-104
 	MOVQ bStrip+56(FP), AX
 	SHLQ $0x02, AX
 	MOVQ AX, bStrip+56(FP)
-
-wide1:
 	CMPQ n+72(FP), $0x00000010
 	JLT  wideDone1
+
+wide1:
 	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000006
+	JLT  tileDone1
 
 tile1:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone1
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -84,8 +84,9 @@ run1:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched1
@@ -101,8 +102,9 @@ walked1:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched1
@@ -227,12 +229,14 @@ stored1:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile1
+	CMPQ   AX, $0x00000006
+	JGE    tile1
 
 tileDone1:
+	CMPQ AX, $0x00000004
+	JLT  tileDone2
+
 tile2:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone2
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -266,8 +270,9 @@ run2:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched2
@@ -283,8 +288,9 @@ walked3:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched2
@@ -381,12 +387,14 @@ stored2:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile2
+	CMPQ   AX, $0x00000004
+	JGE    tile2
 
 tileDone2:
+	CMPQ AX, $0x00000002
+	JLT  tileDone3
+
 tile3:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone3
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -412,8 +420,9 @@ run3:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched3
@@ -429,8 +438,9 @@ walked5:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched3
@@ -500,12 +510,14 @@ stored3:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile3
+	CMPQ   AX, $0x00000002
+	JGE    tile3
 
 tileDone3:
+	CMPQ AX, $0x00000001
+	JLT  tileDone4
+
 tile4:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone4
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -528,8 +540,9 @@ run4:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched4
@@ -545,8 +558,9 @@ walked7:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched4
@@ -603,14 +617,16 @@ stored4:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile4
+	CMPQ   AX, $0x00000001
+	JGE    tile4
 
 tileDone4:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000040, c+0(FP)
 	SUBQ $0x00000010, n+72(FP)
-	JMP  wide1
+	CMPQ n+72(FP), $0x00000010
+	JGE  wide1
 
 wideDone1:
 	CMPQ    n+72(FP), $0x00
@@ -625,10 +641,10 @@ wideDone1:
 	MOVQ    m+64(FP), AX
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
+	CMPQ    AX, $0x00000006
+	JLT     tileDone5
 
 tile5:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone5
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -670,8 +686,9 @@ run5:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched5
@@ -687,8 +704,9 @@ walked9:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched5
@@ -813,12 +831,14 @@ stored5:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile5
+	CMPQ   AX, $0x00000006
+	JGE    tile5
 
 tileDone5:
+	CMPQ AX, $0x00000004
+	JLT  tileDone6
+
 tile6:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone6
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -852,8 +872,9 @@ run6:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched6
@@ -869,8 +890,9 @@ walked11:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched6
@@ -967,12 +989,14 @@ stored6:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile6
+	CMPQ   AX, $0x00000004
+	JGE    tile6
 
 tileDone6:
+	CMPQ AX, $0x00000002
+	JLT  tileDone7
+
 tile7:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone7
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -998,8 +1022,9 @@ run7:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched7
@@ -1015,8 +1040,9 @@ walked13:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched7
@@ -1086,12 +1112,14 @@ stored7:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile7
+	CMPQ   AX, $0x00000002
+	JGE    tile7
 
 tileDone7:
+	CMPQ AX, $0x00000001
+	JLT  tileDone8
+
 tile8:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone8
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -1114,8 +1142,9 @@ run8:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched8
@@ -1131,8 +1160,9 @@ walked15:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched8
@@ -1189,7 +1219,8 @@ stored8:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile8
+	CMPQ   AX, $0x00000001
+	JGE    tile8
 
 tileDone8:
 	VZEROUPPER
@@ -1203,10 +1234,10 @@ narrow1:
 	MOVQ    m+64(FP), AX
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
+	CMPQ    AX, $0x00000006
+	JLT     tileDone9
 
 tile9:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone9
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -1242,8 +1273,9 @@ run9:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched9
@@ -1259,8 +1291,9 @@ walked17:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched9
@@ -1348,12 +1381,14 @@ stored9:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile9
+	CMPQ   AX, $0x00000006
+	JGE    tile9
 
 tileDone9:
+	CMPQ AX, $0x00000004
+	JLT  tileDone10
+
 tile10:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone10
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -1383,8 +1418,9 @@ run10:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched10
@@ -1400,8 +1436,9 @@ walked19:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched10
@@ -1473,12 +1510,14 @@ stored10:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile10
+	CMPQ   AX, $0x00000004
+	JGE    tile10
 
 tileDone10:
+	CMPQ AX, $0x00000002
+	JLT  tileDone11
+
 tile11:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone11
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 31(SI)
@@ -1502,8 +1541,9 @@ run11:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched11
@@ -1519,8 +1559,9 @@ walked21:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched11
@@ -1577,12 +1618,14 @@ stored11:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile11
+	CMPQ   AX, $0x00000002
+	JGE    tile11
 
 tileDone11:
+	CMPQ AX, $0x00000001
+	JLT  tileDone12
+
 tile12:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone12
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 31(BX)
@@ -1604,8 +1647,9 @@ run12:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched12
@@ -1621,8 +1665,9 @@ walked23:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched12
@@ -1672,7 +1717,8 @@ stored12:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile12
+	CMPQ   AX, $0x00000001
+	JGE    tile12
 
 tileDone12:
 done1:
@@ -1699,17 +1745,17 @@ TEXT ·dots32AVX2(SB), NOSPLIT, $16-77
 	MOVQ  $0x00000004, CX
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone1
 
 columns1:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone1
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000003
+	JLT  tileDone13
 
 tile13:
-	CMPQ   AX, $0x00000003
-	JLT    tileDone13
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1729,10 +1775,10 @@ tile13:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone1
 
 vector1:
-	CMPQ        R11, $0x00000008
-	JLT         vectorDone1
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -1755,7 +1801,8 @@ vector1:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 	SUBQ        $0x00000008, R11
-	JMP         vector1
+	CMPQ        R11, $0x00000008
+	JGE         vector1
 
 vectorDone1:
 	CMPQ        R11, $0x00
@@ -1897,12 +1944,14 @@ stored15:
 	IMUL3Q $0x03, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000003, AX
-	JMP    tile13
+	CMPQ   AX, $0x00000003
+	JGE    tile13
 
 tileDone13:
+	CMPQ AX, $0x00000002
+	JLT  tileDone14
+
 tile14:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone14
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1918,10 +1967,10 @@ tile14:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone2
 
 vector2:
-	CMPQ        R11, $0x00000008
-	JLT         vectorDone2
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VMOVUPS     (R9), Y10
@@ -1939,7 +1988,8 @@ vector2:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 	SUBQ        $0x00000008, R11
-	JMP         vector2
+	CMPQ        R11, $0x00000008
+	JGE         vector2
 
 vectorDone2:
 	CMPQ        R11, $0x00
@@ -2040,12 +2090,14 @@ stored17:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile14
+	CMPQ   AX, $0x00000002
+	JGE    tile14
 
 tileDone14:
+	CMPQ AX, $0x00000001
+	JLT  tileDone15
+
 tile15:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone15
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2057,10 +2109,10 @@ tile15:
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000008
+	JLT    vectorDone3
 
 vector3:
-	CMPQ        R10, $0x00000008
-	JLT         vectorDone3
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PS Y5, Y4, Y0
@@ -2073,7 +2125,8 @@ vector3:
 	ADDQ        $0x20, SI
 	ADDQ        $0x20, R8
 	SUBQ        $0x00000008, R10
-	JMP         vector3
+	CMPQ        R10, $0x00000008
+	JGE         vector3
 
 vectorDone3:
 	CMPQ        R10, $0x00
@@ -2133,14 +2186,16 @@ stored18:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile15
+	CMPQ   AX, $0x00000001
+	JGE    tile15
 
 tileDone15:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
-	JMP  columns1
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns1
 
 columnsDone1:
 	MOVQ   (SP), AX
@@ -2149,17 +2204,17 @@ columnsDone1:
 	MOVQ   8(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone2
 
 columns2:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone2
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone16
 
 tile16:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone16
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2167,10 +2222,10 @@ tile16:
 	MOVQ   CX, BX
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000020
+	JLT    partsDone1
 
 parts1:
-	CMPQ        DI, $0x00000020
-	JLT         partsDone1
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PS Y4, Y5, Y0
@@ -2192,19 +2247,22 @@ parts1:
 	ADDQ        $0x20, BX
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000020, DI
-	JMP         parts1
+	CMPQ        DI, $0x00000020
+	JGE         parts1
 
 partsDone1:
+	CMPQ DI, $0x00000008
+	JLT  vectorDone4
+
 vector4:
-	CMPQ        DI, $0x00000008
-	JLT         vectorDone4
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PS Y4, Y5, Y0
 	ADDQ        $0x20, BX
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000008, DI
-	JMP         vector4
+	CMPQ        DI, $0x00000008
+	JGE         vector4
 
 vectorDone4:
 	CMPQ        DI, $0x00
@@ -2245,14 +2303,16 @@ stored19:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile16
+	CMPQ   AX, $0x00000001
+	JGE    tile16
 
 tileDone16:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
-	JMP  columns2
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns2
 
 columnsDone2:
 	VZEROUPPER
@@ -2269,39 +2329,67 @@ TEXT ·copy32AVX2(SB), NOSPLIT, $0-48
 	MOVQ AX, srcRow+24(FP)
 	MOVQ dst+0(FP), AX
 	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
+	MOVQ srcRow+24(FP), DX
+	MOVQ rows+32(FP), BX
+	CMPQ cols+40(FP), $0x10
+	JNE  otherWidth1
+	CMPQ BX, $0x00000001
+	JLT  rowsDone1
 
-row1:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
+rows1:
+	VMOVUPS (CX), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS 32(CX), Y0
+	VMOVUPS Y0, 32(AX)
+	LEAQ    (CX)(DX*1), CX
+	ADDQ    dstRow+8(FP), AX
+	SUBQ    $0x00000001, BX
+	CMPQ    BX, $0x00000001
+	JGE     rows1
+
+rowsDone1:
+otherWidth1:
+	CMPQ BX, $0x00000001
+	JLT  rowsDone2
+
+rows2:
+	MOVQ AX, SI
+	MOVQ CX, DI
+	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000008
+	JLT  vectorDone5
 
 vector5:
-	CMPQ    DI, $0x00000008
-	JLT     vectorDone5
-	VMOVUPS (SI), Y0
-	VMOVUPS Y0, (BX)
+	VMOVUPS (DI), Y0
+	VMOVUPS Y0, (SI)
+	ADDQ    $0x20, DI
 	ADDQ    $0x20, SI
-	ADDQ    $0x20, BX
-	SUBQ    $0x00000008, DI
-	JMP     vector5
+	SUBQ    $0x00000008, R8
+	CMPQ    R8, $0x00000008
+	JGE     vector5
 
 vectorDone5:
-	CMPQ       DI, $0x00
+	CMPQ       R8, $0x00
 	JEQ        noTail5
-	LEAQ       masks<>+32(SB), R8
-	NEGQ       DI
-	VMOVUPS    (R8)(DI*4), Y0
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS Y1, Y0, (BX)
+	LEAQ       masks<>+32(SB), R9
+	NEGQ       R8
+	VMOVUPS    (R9)(R8*4), Y0
+	VMASKMOVPS (DI), Y0, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	ADDQ       $0x20, DI
 	ADDQ       $0x20, SI
-	ADDQ       $0x20, BX
 
 noTail5:
-	ADDQ srcRow+24(FP), CX
+	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row1
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  rows2
+
+rowsDone2:
+	MOVQ AX, dst+0(FP)
+	MOVQ CX, src+16(FP)
+	MOVQ BX, rows+32(FP)
 	VZEROUPPER
 	RET
 
@@ -2323,17 +2411,17 @@ TEXT ·product32AVX512(SB), NOSPLIT, $8-104
 	MOVQ bStrip+56(FP), AX
 	SHLQ $0x02, AX
 	MOVQ AX, bStrip+56(FP)
-
-wide2:
 	CMPQ n+72(FP), $0x00000020
 	JLT  wideDone2
+
+wide2:
 	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x0000000c
+	JLT  tileDone17
 
 tile17:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone17
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -2407,8 +2495,9 @@ run13:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched13
@@ -2424,8 +2513,9 @@ walked25:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched13
@@ -2630,12 +2720,14 @@ stored20:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile17
+	CMPQ   AX, $0x0000000c
+	JGE    tile17
 
 tileDone17:
+	CMPQ AX, $0x00000008
+	JLT  tileDone18
+
 tile18:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone18
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -2691,8 +2783,9 @@ run14:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched14
@@ -2708,8 +2801,9 @@ walked27:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched14
@@ -2860,12 +2954,14 @@ stored21:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile18
+	CMPQ   AX, $0x00000008
+	JGE    tile18
 
 tileDone18:
+	CMPQ AX, $0x00000004
+	JLT  tileDone19
+
 tile19:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone19
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -2903,8 +2999,9 @@ run15:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched15
@@ -2920,8 +3017,9 @@ walked29:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched15
@@ -3018,12 +3116,14 @@ stored22:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile19
+	CMPQ   AX, $0x00000004
+	JGE    tile19
 
 tileDone19:
+	CMPQ AX, $0x00000002
+	JLT  tileDone20
+
 tile20:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone20
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -3051,8 +3151,9 @@ run16:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched16
@@ -3068,8 +3169,9 @@ walked31:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched16
@@ -3139,12 +3241,14 @@ stored23:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile20
+	CMPQ   AX, $0x00000002
+	JGE    tile20
 
 tileDone20:
+	CMPQ AX, $0x00000001
+	JLT  tileDone21
+
 tile21:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone21
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -3168,8 +3272,9 @@ run17:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched17
@@ -3185,8 +3290,9 @@ walked33:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched17
@@ -3243,14 +3349,16 @@ stored24:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile21
+	CMPQ   AX, $0x00000001
+	JGE    tile21
 
 tileDone21:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
 	SUBQ $0x00000020, n+72(FP)
-	JMP  wide2
+	CMPQ n+72(FP), $0x00000020
+	JGE  wide2
 
 wideDone2:
 	CMPQ  n+72(FP), $0x00
@@ -3266,10 +3374,10 @@ wideDone2:
 	MOVQ  m+64(FP), AX
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
+	CMPQ  AX, $0x0000000c
+	JLT   tileDone22
 
 tile22:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone22
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -3343,8 +3451,9 @@ run18:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched18
@@ -3360,8 +3469,9 @@ walked35:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched18
@@ -3566,12 +3676,14 @@ stored25:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile22
+	CMPQ   AX, $0x0000000c
+	JGE    tile22
 
 tileDone22:
+	CMPQ AX, $0x00000008
+	JLT  tileDone23
+
 tile23:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone23
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -3627,8 +3739,9 @@ run19:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched19
@@ -3644,8 +3757,9 @@ walked37:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched19
@@ -3796,12 +3910,14 @@ stored26:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile23
+	CMPQ   AX, $0x00000008
+	JGE    tile23
 
 tileDone23:
+	CMPQ AX, $0x00000004
+	JLT  tileDone24
+
 tile24:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone24
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -3839,8 +3955,9 @@ run20:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched20
@@ -3856,8 +3973,9 @@ walked39:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched20
@@ -3954,12 +4072,14 @@ stored27:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile24
+	CMPQ   AX, $0x00000004
+	JGE    tile24
 
 tileDone24:
+	CMPQ AX, $0x00000002
+	JLT  tileDone25
+
 tile25:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone25
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -3987,8 +4107,9 @@ run21:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched21
@@ -4004,8 +4125,9 @@ walked41:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched21
@@ -4075,12 +4197,14 @@ stored28:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile25
+	CMPQ   AX, $0x00000002
+	JGE    tile25
 
 tileDone25:
+	CMPQ AX, $0x00000001
+	JLT  tileDone26
+
 tile26:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone26
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -4104,8 +4228,9 @@ run22:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched22
@@ -4121,8 +4246,9 @@ walked43:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched22
@@ -4179,7 +4305,8 @@ stored29:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile26
+	CMPQ   AX, $0x00000001
+	JGE    tile26
 
 tileDone26:
 	VZEROUPPER
@@ -4194,10 +4321,10 @@ narrow2:
 	MOVQ  m+64(FP), AX
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
+	CMPQ  AX, $0x0000000c
+	JLT   tileDone27
 
 tile27:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone27
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4247,8 +4374,9 @@ run23:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched23
@@ -4264,8 +4392,9 @@ walked45:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched23
@@ -4397,12 +4526,14 @@ stored30:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile27
+	CMPQ   AX, $0x0000000c
+	JGE    tile27
 
 tileDone27:
+	CMPQ AX, $0x00000008
+	JLT  tileDone28
+
 tile28:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone28
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4442,8 +4573,9 @@ run24:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched24
@@ -4459,8 +4591,9 @@ walked47:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched24
@@ -4562,12 +4695,14 @@ stored31:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile28
+	CMPQ   AX, $0x00000008
+	JGE    tile28
 
 tileDone28:
+	CMPQ AX, $0x00000004
+	JLT  tileDone29
+
 tile29:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone29
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4597,8 +4732,9 @@ run25:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched25
@@ -4614,8 +4750,9 @@ walked49:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched25
@@ -4687,12 +4824,14 @@ stored32:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile29
+	CMPQ   AX, $0x00000004
+	JGE    tile29
 
 tileDone29:
+	CMPQ AX, $0x00000002
+	JLT  tileDone30
+
 tile30:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone30
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -4716,8 +4855,9 @@ run26:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched26
@@ -4733,8 +4873,9 @@ walked51:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched26
@@ -4791,12 +4932,14 @@ stored33:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile30
+	CMPQ   AX, $0x00000002
+	JGE    tile30
 
 tileDone30:
+	CMPQ AX, $0x00000001
+	JLT  tileDone31
+
 tile31:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone31
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -4818,8 +4961,9 @@ run27:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched27
@@ -4835,8 +4979,9 @@ walked53:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched27
@@ -4886,7 +5031,8 @@ stored34:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile31
+	CMPQ   AX, $0x00000001
+	JGE    tile31
 
 tileDone31:
 done2:
@@ -4913,17 +5059,17 @@ TEXT ·dots32AVX512(SB), NOSPLIT, $16-77
 	MOVQ  $0x00000004, CX
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone3
 
 columns3:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone3
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000004
+	JLT  tileDone32
 
 tile32:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone32
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -4948,10 +5094,10 @@ tile32:
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
 	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone6
 
 vector6:
-	CMPQ        R12, $0x00000010
-	JLT         vectorDone6
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -4979,7 +5125,8 @@ vector6:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
 	SUBQ        $0x00000010, R12
-	JMP         vector6
+	CMPQ        R12, $0x00000010
+	JGE         vector6
 
 vectorDone6:
 	CMPQ        R12, $0x00
@@ -5195,12 +5342,14 @@ stored38:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile32
+	CMPQ   AX, $0x00000004
+	JGE    tile32
 
 tileDone32:
+	CMPQ AX, $0x00000002
+	JLT  tileDone33
+
 tile33:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone33
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -5216,10 +5365,10 @@ tile33:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone7
 
 vector7:
-	CMPQ        R11, $0x00000010
-	JLT         vectorDone7
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VMOVUPS     (R9), Z10
@@ -5237,7 +5386,8 @@ vector7:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
 	SUBQ        $0x00000010, R11
-	JMP         vector7
+	CMPQ        R11, $0x00000010
+	JGE         vector7
 
 vectorDone7:
 	CMPQ        R11, $0x00
@@ -5355,12 +5505,14 @@ stored40:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile33
+	CMPQ   AX, $0x00000002
+	JGE    tile33
 
 tileDone33:
+	CMPQ AX, $0x00000001
+	JLT  tileDone34
+
 tile34:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone34
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -5372,10 +5524,10 @@ tile34:
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000010
+	JLT    vectorDone8
 
 vector8:
-	CMPQ        R10, $0x00000010
-	JLT         vectorDone8
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -5388,7 +5540,8 @@ vector8:
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
 	SUBQ        $0x00000010, R10
-	JMP         vector8
+	CMPQ        R10, $0x00000010
+	JGE         vector8
 
 vectorDone8:
 	CMPQ        R10, $0x00
@@ -5457,14 +5610,16 @@ stored41:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile34
+	CMPQ   AX, $0x00000001
+	JGE    tile34
 
 tileDone34:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
-	JMP  columns3
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns3
 
 columnsDone3:
 	MOVQ   (SP), AX
@@ -5473,17 +5628,17 @@ columnsDone3:
 	MOVQ   8(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone4
 
 columns4:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone4
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone35
 
 tile35:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone35
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5491,10 +5646,10 @@ tile35:
 	MOVQ   CX, BX
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000040
+	JLT    partsDone2
 
 parts2:
-	CMPQ        DI, $0x00000040
-	JLT         partsDone2
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -5516,19 +5671,22 @@ parts2:
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000040, DI
-	JMP         parts2
+	CMPQ        DI, $0x00000040
+	JGE         parts2
 
 partsDone2:
+	CMPQ DI, $0x00000010
+	JLT  vectorDone9
+
 vector9:
-	CMPQ        DI, $0x00000010
-	JLT         vectorDone9
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PS Z4, Z5, Z0
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000010, DI
-	JMP         vector9
+	CMPQ        DI, $0x00000010
+	JGE         vector9
 
 vectorDone9:
 	CMPQ        DI, $0x00
@@ -5572,14 +5730,16 @@ stored42:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile35
+	CMPQ   AX, $0x00000001
+	JGE    tile35
 
 tileDone35:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
-	JMP  columns4
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns4
 
 columnsDone4:
 	VZEROUPPER
@@ -5596,40 +5756,68 @@ TEXT ·copy32AVX512(SB), NOSPLIT, $0-48
 	MOVQ AX, srcRow+24(FP)
 	MOVQ dst+0(FP), AX
 	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
+	MOVQ srcRow+24(FP), DX
+	MOVQ rows+32(FP), BX
+	CMPQ cols+40(FP), $0x20
+	JNE  otherWidth2
+	CMPQ BX, $0x00000001
+	JLT  rowsDone3
 
-row2:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
+rows3:
+	VMOVUPS (CX), Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS 64(CX), Z0
+	VMOVUPS Z0, 64(AX)
+	LEAQ    (CX)(DX*1), CX
+	ADDQ    dstRow+8(FP), AX
+	SUBQ    $0x00000001, BX
+	CMPQ    BX, $0x00000001
+	JGE     rows3
+
+rowsDone3:
+otherWidth2:
+	CMPQ BX, $0x00000001
+	JLT  rowsDone4
+
+rows4:
+	MOVQ AX, SI
+	MOVQ CX, DI
+	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000010
+	JLT  vectorDone10
 
 vector10:
-	CMPQ    DI, $0x00000010
-	JLT     vectorDone10
-	VMOVUPS (SI), Z0
-	VMOVUPS Z0, (BX)
+	VMOVUPS (DI), Z0
+	VMOVUPS Z0, (SI)
+	ADDQ    $0x40, DI
 	ADDQ    $0x40, SI
-	ADDQ    $0x40, BX
-	SUBQ    $0x00000010, DI
-	JMP     vector10
+	SUBQ    $0x00000010, R8
+	CMPQ    R8, $0x00000010
+	JGE     vector10
 
 vectorDone10:
-	CMPQ      DI, $0x00
+	CMPQ      R8, $0x00
 	JEQ       noTail10
-	XORQ      R8, R8
-	BTSQ      DI, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS   Z0, K1, (BX)
+	XORQ      R9, R9
+	BTSQ      R8, R9
+	DECQ      R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS   Z0, K1, (SI)
+	ADDQ      $0x40, DI
 	ADDQ      $0x40, SI
-	ADDQ      $0x40, BX
 
 noTail10:
-	ADDQ srcRow+24(FP), CX
+	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row2
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  rows4
+
+rowsDone4:
+	MOVQ AX, dst+0(FP)
+	MOVQ CX, src+16(FP)
+	MOVQ BX, rows+32(FP)
 	VZEROUPPER
 	RET
 
@@ -5651,17 +5839,17 @@ TEXT ·productPairs32AVX512(SB), NOSPLIT, $8-104
 	MOVQ bStrip+56(FP), AX
 	SHLQ $0x02, AX
 	MOVQ AX, bStrip+56(FP)
-
-wide3:
 	CMPQ n+72(FP), $0x00000020
 	JLT  wideDone3
+
+wide3:
 	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x0000000c
+	JLT  tileDone36
 
 tile36:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone36
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -5735,8 +5923,9 @@ run28:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched28
@@ -5752,8 +5941,9 @@ walked55:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched28
@@ -5958,12 +6148,14 @@ stored43:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile36
+	CMPQ   AX, $0x0000000c
+	JGE    tile36
 
 tileDone36:
+	CMPQ AX, $0x00000008
+	JLT  tileDone37
+
 tile37:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone37
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6019,8 +6211,9 @@ run29:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched29
@@ -6036,8 +6229,9 @@ walked57:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched29
@@ -6188,12 +6382,14 @@ stored44:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile37
+	CMPQ   AX, $0x00000008
+	JGE    tile37
 
 tileDone37:
+	CMPQ AX, $0x00000004
+	JLT  tileDone38
+
 tile38:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone38
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6231,8 +6427,9 @@ run30:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched30
@@ -6248,8 +6445,9 @@ walked59:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched30
@@ -6346,12 +6544,14 @@ stored45:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile38
+	CMPQ   AX, $0x00000004
+	JGE    tile38
 
 tileDone38:
+	CMPQ AX, $0x00000002
+	JLT  tileDone39
+
 tile39:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone39
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -6379,8 +6579,9 @@ run31:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched31
@@ -6396,8 +6597,9 @@ walked61:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched31
@@ -6467,12 +6669,14 @@ stored46:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile39
+	CMPQ   AX, $0x00000002
+	JGE    tile39
 
 tileDone39:
+	CMPQ AX, $0x00000001
+	JLT  tileDone40
+
 tile40:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone40
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -6496,8 +6700,9 @@ run32:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched32
@@ -6513,8 +6718,9 @@ walked63:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched32
@@ -6571,14 +6777,16 @@ stored47:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile40
+	CMPQ   AX, $0x00000001
+	JGE    tile40
 
 tileDone40:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
 	SUBQ $0x00000020, n+72(FP)
-	JMP  wide3
+	CMPQ n+72(FP), $0x00000020
+	JGE  wide3
 
 wideDone3:
 	CMPQ  n+72(FP), $0x00
@@ -6594,10 +6802,10 @@ wideDone3:
 	MOVQ  m+64(FP), AX
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
+	CMPQ  AX, $0x0000000c
+	JLT   tileDone41
 
 tile41:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone41
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6671,8 +6879,9 @@ run33:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched33
@@ -6688,8 +6897,9 @@ walked65:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched33
@@ -6894,12 +7104,14 @@ stored48:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile41
+	CMPQ   AX, $0x0000000c
+	JGE    tile41
 
 tileDone41:
+	CMPQ AX, $0x00000008
+	JLT  tileDone42
+
 tile42:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone42
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6955,8 +7167,9 @@ run34:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched34
@@ -6972,8 +7185,9 @@ walked67:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched34
@@ -7124,12 +7338,14 @@ stored49:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile42
+	CMPQ   AX, $0x00000008
+	JGE    tile42
 
 tileDone42:
+	CMPQ AX, $0x00000004
+	JLT  tileDone43
+
 tile43:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone43
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7167,8 +7383,9 @@ run35:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched35
@@ -7184,8 +7401,9 @@ walked69:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched35
@@ -7282,12 +7500,14 @@ stored50:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile43
+	CMPQ   AX, $0x00000004
+	JGE    tile43
 
 tileDone43:
+	CMPQ AX, $0x00000002
+	JLT  tileDone44
+
 tile44:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone44
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -7315,8 +7535,9 @@ run36:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched36
@@ -7332,8 +7553,9 @@ walked71:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched36
@@ -7403,12 +7625,14 @@ stored51:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile44
+	CMPQ   AX, $0x00000002
+	JGE    tile44
 
 tileDone44:
+	CMPQ AX, $0x00000001
+	JLT  tileDone45
+
 tile45:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone45
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -7432,8 +7656,9 @@ run37:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched37
@@ -7449,8 +7674,9 @@ walked73:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched37
@@ -7507,7 +7733,8 @@ stored52:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile45
+	CMPQ   AX, $0x00000001
+	JGE    tile45
 
 tileDone45:
 	VZEROUPPER
@@ -7522,10 +7749,10 @@ narrow3:
 	MOVQ  m+64(FP), AX
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
+	CMPQ  AX, $0x0000000c
+	JLT   tileDone46
 
 tile46:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone46
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7575,8 +7802,9 @@ run38:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched38
@@ -7592,8 +7820,9 @@ walked75:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched38
@@ -7725,12 +7954,14 @@ stored53:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile46
+	CMPQ   AX, $0x0000000c
+	JGE    tile46
 
 tileDone46:
+	CMPQ AX, $0x00000008
+	JLT  tileDone47
+
 tile47:
-	CMPQ       AX, $0x00000008
-	JLT        tileDone47
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7770,8 +8001,9 @@ run39:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched39
@@ -7787,8 +8019,9 @@ walked77:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched39
@@ -7890,12 +8123,14 @@ stored54:
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
-	JMP    tile47
+	CMPQ   AX, $0x00000008
+	JGE    tile47
 
 tileDone47:
+	CMPQ AX, $0x00000004
+	JLT  tileDone48
+
 tile48:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone48
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7925,8 +8160,9 @@ run40:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched40
@@ -7942,8 +8178,9 @@ walked79:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched40
@@ -8015,12 +8252,14 @@ stored55:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile48
+	CMPQ   AX, $0x00000004
+	JGE    tile48
 
 tileDone48:
+	CMPQ AX, $0x00000002
+	JLT  tileDone49
+
 tile49:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone49
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -8044,8 +8283,9 @@ run41:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched41
@@ -8061,8 +8301,9 @@ walked81:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched41
@@ -8119,12 +8360,14 @@ stored56:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile49
+	CMPQ   AX, $0x00000002
+	JGE    tile49
 
 tileDone49:
+	CMPQ AX, $0x00000001
+	JLT  tileDone50
+
 tile50:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone50
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -8146,8 +8389,9 @@ run42:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched42
@@ -8163,8 +8407,9 @@ walked83:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched42
@@ -8214,7 +8459,8 @@ stored57:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile50
+	CMPQ   AX, $0x00000001
+	JGE    tile50
 
 tileDone50:
 done3:
@@ -8241,17 +8487,17 @@ TEXT ·dotsRounded32AVX512(SB), NOSPLIT, $16-77
 	MOVQ  $0x00000004, CX
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone5
 
 columns5:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone5
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000004
+	JLT  tileDone51
 
 tile51:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone51
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8276,10 +8522,10 @@ tile51:
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
 	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone11
 
 vector11:
-	CMPQ                                            R12, $0x00000010
-	JLT                                             vectorDone11
 	VMOVUPS                                         (DI), Z16
 	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
 	VMOVUPS                                         (DI)(SI*1), Z17
@@ -8315,7 +8561,8 @@ vector11:
 	ADDQ                                            $0x40, DI
 	ADDQ                                            $0x40, R10
 	SUBQ                                            $0x00000010, R12
-	JMP                                             vector11
+	CMPQ                                            R12, $0x00000010
+	JGE                                             vector11
 
 vectorDone11:
 	CMPQ                                            R12, $0x00
@@ -8551,12 +8798,14 @@ stored61:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile51
+	CMPQ   AX, $0x00000004
+	JGE    tile51
 
 tileDone51:
+	CMPQ AX, $0x00000002
+	JLT  tileDone52
+
 tile52:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone52
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8572,10 +8821,10 @@ tile52:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone12
 
 vector12:
-	CMPQ                                            R11, $0x00000010
-	JLT                                             vectorDone12
 	VMOVUPS                                         (DI), Z8
 	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
 	VMOVUPS                                         (DI)(SI*1), Z9
@@ -8599,7 +8848,8 @@ vector12:
 	ADDQ                                            $0x40, DI
 	ADDQ                                            $0x40, R9
 	SUBQ                                            $0x00000010, R11
-	JMP                                             vector12
+	CMPQ                                            R11, $0x00000010
+	JGE                                             vector12
 
 vectorDone12:
 	CMPQ                                            R11, $0x00
@@ -8727,12 +8977,14 @@ stored63:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile52
+	CMPQ   AX, $0x00000002
+	JGE    tile52
 
 tileDone52:
+	CMPQ AX, $0x00000001
+	JLT  tileDone53
+
 tile53:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone53
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8744,10 +8996,10 @@ tile53:
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000010
+	JLT    vectorDone13
 
 vector13:
-	CMPQ                                            R10, $0x00000010
-	JLT                                             vectorDone13
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (R8), Z5
@@ -8765,7 +9017,8 @@ vector13:
 	ADDQ                                            $0x40, SI
 	ADDQ                                            $0x40, R8
 	SUBQ                                            $0x00000010, R10
-	JMP                                             vector13
+	CMPQ                                            R10, $0x00000010
+	JGE                                             vector13
 
 vectorDone13:
 	CMPQ                                            R10, $0x00
@@ -8839,14 +9092,16 @@ stored64:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile53
+	CMPQ   AX, $0x00000001
+	JGE    tile53
 
 tileDone53:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
-	JMP  columns5
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns5
 
 columnsDone5:
 	MOVQ   (SP), AX
@@ -8855,17 +9110,17 @@ columnsDone5:
 	MOVQ   8(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone6
 
 columns6:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone6
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone54
 
 tile54:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone54
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8873,10 +9128,10 @@ tile54:
 	MOVQ   CX, BX
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000040
+	JLT    partsDone3
 
 parts3:
-	CMPQ                                            DI, $0x00000040
-	JLT                                             partsDone3
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (BX), Z5
@@ -8906,12 +9161,14 @@ parts3:
 	ADDQ                                            $0x40, BX
 	ADDQ                                            $0x40, SI
 	SUBQ                                            $0x00000040, DI
-	JMP                                             parts3
+	CMPQ                                            DI, $0x00000040
+	JGE                                             parts3
 
 partsDone3:
+	CMPQ DI, $0x00000010
+	JLT  vectorDone14
+
 vector14:
-	CMPQ                                            DI, $0x00000010
-	JLT                                             vectorDone14
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (BX), Z5
@@ -8920,7 +9177,8 @@ vector14:
 	ADDQ                                            $0x40, BX
 	ADDQ                                            $0x40, SI
 	SUBQ                                            $0x00000010, DI
-	JMP                                             vector14
+	CMPQ                                            DI, $0x00000010
+	JGE                                             vector14
 
 vectorDone14:
 	CMPQ                                            DI, $0x00
@@ -8966,14 +9224,16 @@ stored65:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile54
+	CMPQ   AX, $0x00000001
+	JGE    tile54
 
 tileDone54:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
-	JMP  columns6
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns6
 
 columnsDone6:
 	VZEROUPPER
@@ -8993,14 +9253,14 @@ TEXT ·pairAlong32AVX512(SB), NOSPLIT, $0-48
 	MOVQ   src+16(FP), CX
 	MOVQ   rows+32(FP), DX
 
-row3:
+row1:
 	MOVQ AX, BX
 	MOVQ CX, SI
 	MOVQ cols+40(FP), DI
+	CMPQ DI, $0x00000020
+	JLT  vectorsDone1
 
 vectors1:
-	CMPQ                                             DI, $0x00000020
-	JLT                                              vectorsDone1
 	VMOVUPS                                          (SI), Z1
 	VMOVUPS                                          64(SI), Z2
 	LONG $0x486ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z2, Z1
@@ -9008,19 +9268,22 @@ vectors1:
 	ADDQ                                             $0x00000080, SI
 	ADDQ                                             $0x00000040, BX
 	SUBQ                                             $0x00000020, DI
-	JMP                                              vectors1
+	CMPQ                                             DI, $0x00000020
+	JGE                                              vectors1
 
 vectorsDone1:
+	CMPQ DI, $0x00000010
+	JLT  vectorDone15
+
 vector15:
-	CMPQ                                             DI, $0x00000010
-	JLT                                              vectorDone15
 	VMOVUPS                                          (SI), Z1
 	LONG $0x487ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z0, Z1
 	VMOVUPS                                          Y1, (BX)
 	ADDQ                                             $0x00000040, SI
 	ADDQ                                             $0x00000020, BX
 	SUBQ                                             $0x00000010, DI
-	JMP                                              vector15
+	CMPQ                                             DI, $0x00000010
+	JGE                                              vector15
 
 vectorDone15:
 	CMPQ                                             DI, $0x00
@@ -9046,7 +9309,7 @@ noTail15:
 	ADDQ srcRow+24(FP), CX
 	ADDQ dstRow+8(FP), AX
 	DECQ DX
-	JNZ  row3
+	JNZ  row1
 	VZEROUPPER
 	RET
 
@@ -9083,17 +9346,41 @@ TEXT ·pairDown32AVX512(SB), NOSPLIT, $0-48
 	MOVQ    src+16(FP), CX
 	MOVQ    srcRow+24(FP), DX
 	MOVQ    rows+32(FP), BX
+	CMPQ    cols+40(FP), $0x20
+	JNE     otherWidth3
+	CMPQ    BX, $0x00000002
+	JLT     rowsDone5
 
-rows1:
+rows5:
+	VMOVUPS                                          (CX)(DX*1), Z2
+	VMOVUPS                                          (CX), Z3
+	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, (AX)
+	VMOVUPS                                          64(CX)(DX*1), Z2
+	VMOVUPS                                          64(CX), Z3
+	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, 64(AX)
+	LEAQ                                             (CX)(DX*2), CX
+	ADDQ                                             dstRow+8(FP), AX
+	SUBQ                                             $0x00000002, BX
+	CMPQ                                             BX, $0x00000002
+	JGE                                              rows5
+
+rowsDone5:
+otherWidth3:
 	CMPQ BX, $0x00000002
-	JLT  rowsDone1
+	JLT  rowsDone6
+
+rows6:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000010
+	JLT  vectorDone16
 
 vector16:
-	CMPQ                                             R8, $0x00000010
-	JLT                                              vectorDone16
 	VMOVUPS                                          (DI)(DX*1), Z2
 	VMOVUPS                                          (DI), Z3
 	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
@@ -9102,7 +9389,8 @@ vector16:
 	ADDQ                                             $0x40, DI
 	ADDQ                                             $0x40, SI
 	SUBQ                                             $0x00000010, R8
-	JMP                                              vector16
+	CMPQ                                             R8, $0x00000010
+	JGE                                              vector16
 
 vectorDone16:
 	CMPQ                                             R8, $0x00
@@ -9120,24 +9408,53 @@ vectorDone16:
 	ADDQ                                             $0x40, SI
 
 noTail16:
-	MOVQ   DX, SI
-	IMUL3Q $0x02, SI, SI
-	ADDQ   SI, CX
-	ADDQ   dstRow+8(FP), AX
-	SUBQ   $0x00000002, BX
-	JMP    rows1
+	LEAQ (CX)(DX*2), CX
+	ADDQ dstRow+8(FP), AX
+	SUBQ $0x00000002, BX
+	CMPQ BX, $0x00000002
+	JGE  rows6
 
-rowsDone1:
-rows2:
+rowsDone6:
+	MOVQ AX, dst+0(FP)
+	MOVQ CX, src+16(FP)
+	MOVQ BX, rows+32(FP)
+	MOVQ dst+0(FP), AX
+	MOVQ src+16(FP), CX
+	MOVQ srcRow+24(FP), DX
+	MOVQ rows+32(FP), BX
+	CMPQ cols+40(FP), $0x20
+	JNE  otherWidth4
 	CMPQ BX, $0x00000001
-	JLT  rowsDone2
+	JLT  rowsDone7
+
+rows7:
+	VMOVUPS                                          (CX), Z2
+	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, (AX)
+	VMOVUPS                                          64(CX), Z2
+	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
+	VPERMW                                           Z2, Z1, Z2
+	VMOVUPS                                          Z2, 64(AX)
+	LEAQ                                             (CX)(DX*1), CX
+	ADDQ                                             dstRow+8(FP), AX
+	SUBQ                                             $0x00000001, BX
+	CMPQ                                             BX, $0x00000001
+	JGE                                              rows7
+
+rowsDone7:
+otherWidth4:
+	CMPQ BX, $0x00000001
+	JLT  rowsDone8
+
+rows8:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000010
+	JLT  vectorDone17
 
 vector17:
-	CMPQ                                             R8, $0x00000010
-	JLT                                              vectorDone17
 	VMOVUPS                                          (DI), Z2
 	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
 	VPERMW                                           Z2, Z1, Z2
@@ -9145,7 +9462,8 @@ vector17:
 	ADDQ                                             $0x40, DI
 	ADDQ                                             $0x40, SI
 	SUBQ                                             $0x00000010, R8
-	JMP                                              vector17
+	CMPQ                                             R8, $0x00000010
+	JGE                                              vector17
 
 vectorDone17:
 	CMPQ                                             R8, $0x00
@@ -9162,14 +9480,16 @@ vectorDone17:
 	ADDQ                                             $0x40, SI
 
 noTail17:
-	MOVQ   DX, SI
-	IMUL3Q $0x01, SI, SI
-	ADDQ   SI, CX
-	ADDQ   dstRow+8(FP), AX
-	SUBQ   $0x00000001, BX
-	JMP    rows2
+	LEAQ (CX)(DX*1), CX
+	ADDQ dstRow+8(FP), AX
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  rows8
 
-rowsDone2:
+rowsDone8:
+	MOVQ AX, dst+0(FP)
+	MOVQ CX, src+16(FP)
+	MOVQ BX, rows+32(FP)
 	VZEROUPPER
 	RET
 
@@ -9191,17 +9511,17 @@ TEXT ·product64AVX2(SB), NOSPLIT, $8-112
 	MOVQ bStrip+56(FP), AX
 	SHLQ $0x03, AX
 	MOVQ AX, bStrip+56(FP)
-
-wide4:
 	CMPQ n+72(FP), $0x00000008
 	JLT  wideDone4
+
+wide4:
 	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000006
+	JLT  tileDone55
 
 tile55:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone55
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -9243,8 +9563,9 @@ run43:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched43
@@ -9260,8 +9581,9 @@ walked85:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched43
@@ -9386,12 +9708,14 @@ stored66:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile55
+	CMPQ   AX, $0x00000006
+	JGE    tile55
 
 tileDone55:
+	CMPQ AX, $0x00000002
+	JLT  tileDone56
+
 tile56:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone56
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -9417,8 +9741,9 @@ run44:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched44
@@ -9434,8 +9759,9 @@ walked87:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched44
@@ -9505,12 +9831,14 @@ stored67:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile56
+	CMPQ   AX, $0x00000002
+	JGE    tile56
 
 tileDone56:
+	CMPQ AX, $0x00000001
+	JLT  tileDone57
+
 tile57:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone57
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -9533,8 +9861,9 @@ run45:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched45
@@ -9550,8 +9879,9 @@ walked89:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched45
@@ -9608,14 +9938,16 @@ stored68:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile57
+	CMPQ   AX, $0x00000001
+	JGE    tile57
 
 tileDone57:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000040, c+0(FP)
 	SUBQ $0x00000008, n+72(FP)
-	JMP  wide4
+	CMPQ n+72(FP), $0x00000008
+	JGE  wide4
 
 wideDone4:
 	CMPQ    n+72(FP), $0x00
@@ -9631,10 +9963,10 @@ wideDone4:
 	MOVQ    m+64(FP), AX
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
+	CMPQ    AX, $0x00000006
+	JLT     tileDone58
 
 tile58:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone58
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -9676,8 +10008,9 @@ run46:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched46
@@ -9693,8 +10026,9 @@ walked91:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched46
@@ -9819,12 +10153,14 @@ stored69:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile58
+	CMPQ   AX, $0x00000006
+	JGE    tile58
 
 tileDone58:
+	CMPQ AX, $0x00000002
+	JLT  tileDone59
+
 tile59:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone59
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -9850,8 +10186,9 @@ run47:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched47
@@ -9867,8 +10204,9 @@ walked93:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched47
@@ -9938,12 +10276,14 @@ stored70:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile59
+	CMPQ   AX, $0x00000002
+	JGE    tile59
 
 tileDone59:
+	CMPQ AX, $0x00000001
+	JLT  tileDone60
+
 tile60:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone60
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -9966,8 +10306,9 @@ run48:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched48
@@ -9983,8 +10324,9 @@ walked95:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched48
@@ -10041,7 +10383,8 @@ stored71:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile60
+	CMPQ   AX, $0x00000001
+	JGE    tile60
 
 tileDone60:
 	VZEROUPPER
@@ -10056,10 +10399,10 @@ narrow4:
 	MOVQ    m+64(FP), AX
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
+	CMPQ    AX, $0x00000006
+	JLT     tileDone61
 
 tile61:
-	CMPQ       AX, $0x00000006
-	JLT        tileDone61
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -10095,8 +10438,9 @@ run49:
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       16(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 16(R13)
 	CMPQ       R14, 24(R13)
 	JLT        fetched49
@@ -10112,8 +10456,9 @@ walked97:
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
+	PREFETCHT0 64(R14)
 	MOVQ       56(R13), R14
-	ADDQ       $0x40, R14
+	ADDQ       $0x00000080, R14
 	MOVQ       R14, 56(R13)
 	CMPQ       R14, 64(R13)
 	JLT        fetched49
@@ -10201,12 +10546,14 @@ stored72:
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
-	JMP    tile61
+	CMPQ   AX, $0x00000006
+	JGE    tile61
 
 tileDone61:
+	CMPQ AX, $0x00000002
+	JLT  tileDone62
+
 tile62:
-	CMPQ       AX, $0x00000002
-	JLT        tileDone62
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 31(SI)
@@ -10230,8 +10577,9 @@ run50:
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       16(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 16(R11)
 	CMPQ       R12, 24(R11)
 	JLT        fetched50
@@ -10247,8 +10595,9 @@ walked99:
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
+	PREFETCHT0 64(R12)
 	MOVQ       56(R11), R12
-	ADDQ       $0x40, R12
+	ADDQ       $0x00000080, R12
 	MOVQ       R12, 56(R11)
 	CMPQ       R12, 64(R11)
 	JLT        fetched50
@@ -10305,12 +10654,14 @@ stored73:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile62
+	CMPQ   AX, $0x00000002
+	JGE    tile62
 
 tileDone62:
+	CMPQ AX, $0x00000001
+	JLT  tileDone63
+
 tile63:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone63
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 31(BX)
@@ -10332,8 +10683,9 @@ run51:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched51
@@ -10349,8 +10701,9 @@ walked101:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched51
@@ -10400,7 +10753,8 @@ stored74:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile63
+	CMPQ   AX, $0x00000001
+	JGE    tile63
 
 tileDone63:
 done4:
@@ -10427,17 +10781,17 @@ TEXT ·dots64AVX2(SB), NOSPLIT, $16-81
 	MOVQ  $0x00000008, CX
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone7
 
 columns7:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone7
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000003
+	JLT  tileDone64
 
 tile64:
-	CMPQ   AX, $0x00000003
-	JLT    tileDone64
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -10457,10 +10811,10 @@ tile64:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000004
+	JLT    vectorDone18
 
 vector18:
-	CMPQ        R11, $0x00000004
-	JLT         vectorDone18
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -10483,7 +10837,8 @@ vector18:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 	SUBQ        $0x00000004, R11
-	JMP         vector18
+	CMPQ        R11, $0x00000004
+	JGE         vector18
 
 vectorDone18:
 	CMPQ        R11, $0x00
@@ -10626,12 +10981,14 @@ stored77:
 	IMUL3Q $0x03, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000003, AX
-	JMP    tile64
+	CMPQ   AX, $0x00000003
+	JGE    tile64
 
 tileDone64:
+	CMPQ AX, $0x00000002
+	JLT  tileDone65
+
 tile65:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone65
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -10647,10 +11004,10 @@ tile65:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000004
+	JLT    vectorDone19
 
 vector19:
-	CMPQ        R11, $0x00000004
-	JLT         vectorDone19
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VMOVUPS     (R9), Y10
@@ -10668,7 +11025,8 @@ vector19:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 	SUBQ        $0x00000004, R11
-	JMP         vector19
+	CMPQ        R11, $0x00000004
+	JGE         vector19
 
 vectorDone19:
 	CMPQ        R11, $0x00
@@ -10770,12 +11128,14 @@ stored79:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile65
+	CMPQ   AX, $0x00000002
+	JGE    tile65
 
 tileDone65:
+	CMPQ AX, $0x00000001
+	JLT  tileDone66
+
 tile66:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone66
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -10787,10 +11147,10 @@ tile66:
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000004
+	JLT    vectorDone20
 
 vector20:
-	CMPQ        R10, $0x00000004
-	JLT         vectorDone20
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -10803,7 +11163,8 @@ vector20:
 	ADDQ        $0x20, SI
 	ADDQ        $0x20, R8
 	SUBQ        $0x00000004, R10
-	JMP         vector20
+	CMPQ        R10, $0x00000004
+	JGE         vector20
 
 vectorDone20:
 	CMPQ        R10, $0x00
@@ -10864,14 +11225,16 @@ stored80:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile66
+	CMPQ   AX, $0x00000001
+	JGE    tile66
 
 tileDone66:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
-	JMP  columns7
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns7
 
 columnsDone7:
 	MOVQ   (SP), AX
@@ -10880,17 +11243,17 @@ columnsDone7:
 	MOVQ   8(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone8
 
 columns8:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone8
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone67
 
 tile67:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone67
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -10898,10 +11261,10 @@ tile67:
 	MOVQ   CX, BX
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000010
+	JLT    partsDone4
 
 parts4:
-	CMPQ        DI, $0x00000010
-	JLT         partsDone4
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PD Y4, Y5, Y0
@@ -10923,19 +11286,22 @@ parts4:
 	ADDQ        $0x20, BX
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000010, DI
-	JMP         parts4
+	CMPQ        DI, $0x00000010
+	JGE         parts4
 
 partsDone4:
+	CMPQ DI, $0x00000004
+	JLT  vectorDone21
+
 vector21:
-	CMPQ        DI, $0x00000004
-	JLT         vectorDone21
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PD Y4, Y5, Y0
 	ADDQ        $0x20, BX
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000004, DI
-	JMP         vector21
+	CMPQ        DI, $0x00000004
+	JGE         vector21
 
 vectorDone21:
 	CMPQ        DI, $0x00
@@ -10976,14 +11342,16 @@ stored81:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile67
+	CMPQ   AX, $0x00000001
+	JGE    tile67
 
 tileDone67:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
-	JMP  columns8
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns8
 
 columnsDone8:
 	VZEROUPPER
@@ -11000,40 +11368,68 @@ TEXT ·copy64AVX2(SB), NOSPLIT, $0-48
 	MOVQ AX, srcRow+24(FP)
 	MOVQ dst+0(FP), AX
 	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
+	MOVQ srcRow+24(FP), DX
+	MOVQ rows+32(FP), BX
+	CMPQ cols+40(FP), $0x08
+	JNE  otherWidth5
+	CMPQ BX, $0x00000001
+	JLT  rowsDone9
 
-row4:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
+rows9:
+	VMOVUPS (CX), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS 32(CX), Y0
+	VMOVUPS Y0, 32(AX)
+	LEAQ    (CX)(DX*1), CX
+	ADDQ    dstRow+8(FP), AX
+	SUBQ    $0x00000001, BX
+	CMPQ    BX, $0x00000001
+	JGE     rows9
+
+rowsDone9:
+otherWidth5:
+	CMPQ BX, $0x00000001
+	JLT  rowsDone10
+
+rows10:
+	MOVQ AX, SI
+	MOVQ CX, DI
+	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000004
+	JLT  vectorDone22
 
 vector22:
-	CMPQ    DI, $0x00000004
-	JLT     vectorDone22
-	VMOVUPS (SI), Y0
-	VMOVUPS Y0, (BX)
+	VMOVUPS (DI), Y0
+	VMOVUPS Y0, (SI)
+	ADDQ    $0x20, DI
 	ADDQ    $0x20, SI
-	ADDQ    $0x20, BX
-	SUBQ    $0x00000004, DI
-	JMP     vector22
+	SUBQ    $0x00000004, R8
+	CMPQ    R8, $0x00000004
+	JGE     vector22
 
 vectorDone22:
-	CMPQ       DI, $0x00
+	CMPQ       R8, $0x00
 	JEQ        noTail22
-	ADDQ       DI, DI
-	LEAQ       masks<>+32(SB), R8
-	NEGQ       DI
-	VMOVUPS    (R8)(DI*4), Y0
-	VMASKMOVPS (SI), Y0, Y1
-	VMASKMOVPS Y1, Y0, (BX)
+	ADDQ       R8, R8
+	LEAQ       masks<>+32(SB), R9
+	NEGQ       R8
+	VMOVUPS    (R9)(R8*4), Y0
+	VMASKMOVPS (DI), Y0, Y1
+	VMASKMOVPS Y1, Y0, (SI)
+	ADDQ       $0x20, DI
 	ADDQ       $0x20, SI
-	ADDQ       $0x20, BX
 
 noTail22:
-	ADDQ srcRow+24(FP), CX
+	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row4
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  rows10
+
+rowsDone10:
+	MOVQ AX, dst+0(FP)
+	MOVQ CX, src+16(FP)
+	MOVQ BX, rows+32(FP)
 	VZEROUPPER
 	RET
 
@@ -11055,17 +11451,17 @@ TEXT ·product64AVX512(SB), NOSPLIT, $8-112
 	MOVQ bStrip+56(FP), AX
 	SHLQ $0x03, AX
 	MOVQ AX, bStrip+56(FP)
-
-wide5:
 	CMPQ n+72(FP), $0x00000010
 	JLT  wideDone5
+
+wide5:
 	MOVQ m+64(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x0000000c
+	JLT  tileDone68
 
 tile68:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone68
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -11139,8 +11535,9 @@ run52:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched52
@@ -11156,8 +11553,9 @@ walked103:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched52
@@ -11362,12 +11760,14 @@ stored82:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile68
+	CMPQ   AX, $0x0000000c
+	JGE    tile68
 
 tileDone68:
+	CMPQ AX, $0x00000004
+	JLT  tileDone69
+
 tile69:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone69
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -11405,8 +11805,9 @@ run53:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched53
@@ -11422,8 +11823,9 @@ walked105:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched53
@@ -11520,12 +11922,14 @@ stored83:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile69
+	CMPQ   AX, $0x00000004
+	JGE    tile69
 
 tileDone69:
+	CMPQ AX, $0x00000001
+	JLT  tileDone70
+
 tile70:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone70
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -11549,8 +11953,9 @@ run54:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched54
@@ -11566,8 +11971,9 @@ walked107:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched54
@@ -11624,14 +12030,16 @@ stored84:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile70
+	CMPQ   AX, $0x00000001
+	JGE    tile70
 
 tileDone70:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
 	SUBQ $0x00000010, n+72(FP)
-	JMP  wide5
+	CMPQ n+72(FP), $0x00000010
+	JGE  wide5
 
 wideDone5:
 	CMPQ  n+72(FP), $0x00
@@ -11648,10 +12056,10 @@ wideDone5:
 	MOVQ  m+64(FP), AX
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
+	CMPQ  AX, $0x0000000c
+	JLT   tileDone71
 
 tile71:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone71
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -11725,8 +12133,9 @@ run55:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched55
@@ -11742,8 +12151,9 @@ walked109:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched55
@@ -11948,12 +12358,14 @@ stored85:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile71
+	CMPQ   AX, $0x0000000c
+	JGE    tile71
 
 tileDone71:
+	CMPQ AX, $0x00000004
+	JLT  tileDone72
+
 tile72:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone72
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -11991,8 +12403,9 @@ run56:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched56
@@ -12008,8 +12421,9 @@ walked111:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched56
@@ -12106,12 +12520,14 @@ stored86:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile72
+	CMPQ   AX, $0x00000004
+	JGE    tile72
 
 tileDone72:
+	CMPQ AX, $0x00000001
+	JLT  tileDone73
+
 tile73:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone73
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -12135,8 +12551,9 @@ run57:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched57
@@ -12152,8 +12569,9 @@ walked113:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched57
@@ -12210,7 +12628,8 @@ stored87:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile73
+	CMPQ   AX, $0x00000001
+	JGE    tile73
 
 tileDone73:
 	VZEROUPPER
@@ -12226,10 +12645,10 @@ narrow5:
 	MOVQ  m+64(FP), AX
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
+	CMPQ  AX, $0x0000000c
+	JLT   tileDone74
 
 tile74:
-	CMPQ       AX, $0x0000000c
-	JLT        tileDone74
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -12279,8 +12698,9 @@ run58:
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       16(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 16(R14)
 	CMPQ       R15, 24(R14)
 	JLT        fetched58
@@ -12296,8 +12716,9 @@ walked115:
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
+	PREFETCHT0 64(R15)
 	MOVQ       56(R14), R15
-	ADDQ       $0x40, R15
+	ADDQ       $0x00000080, R15
 	MOVQ       R15, 56(R14)
 	CMPQ       R15, 64(R14)
 	JLT        fetched58
@@ -12429,12 +12850,14 @@ stored88:
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
-	JMP    tile74
+	CMPQ   AX, $0x0000000c
+	JGE    tile74
 
 tileDone74:
+	CMPQ AX, $0x00000004
+	JLT  tileDone75
+
 tile75:
-	CMPQ       AX, $0x00000004
-	JLT        tileDone75
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -12464,8 +12887,9 @@ run59:
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       16(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 16(R12)
 	CMPQ       R13, 24(R12)
 	JLT        fetched59
@@ -12481,8 +12905,9 @@ walked117:
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
+	PREFETCHT0 64(R13)
 	MOVQ       56(R12), R13
-	ADDQ       $0x40, R13
+	ADDQ       $0x00000080, R13
 	MOVQ       R13, 56(R12)
 	CMPQ       R13, 64(R12)
 	JLT        fetched59
@@ -12554,12 +12979,14 @@ stored89:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile75
+	CMPQ   AX, $0x00000004
+	JGE    tile75
 
 tileDone75:
+	CMPQ AX, $0x00000001
+	JLT  tileDone76
+
 tile76:
-	CMPQ       AX, $0x00000001
-	JLT        tileDone76
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -12581,8 +13008,9 @@ run60:
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       16(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 16(R10)
 	CMPQ       R11, 24(R10)
 	JLT        fetched60
@@ -12598,8 +13026,9 @@ walked119:
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
+	PREFETCHT0 64(R11)
 	MOVQ       56(R10), R11
-	ADDQ       $0x40, R11
+	ADDQ       $0x00000080, R11
 	MOVQ       R11, 56(R10)
 	CMPQ       R11, 64(R10)
 	JLT        fetched60
@@ -12649,7 +13078,8 @@ stored90:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile76
+	CMPQ   AX, $0x00000001
+	JGE    tile76
 
 tileDone76:
 done5:
@@ -12676,17 +13106,17 @@ TEXT ·dots64AVX512(SB), NOSPLIT, $16-81
 	MOVQ  $0x00000008, CX
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone9
 
 columns9:
-	CMPQ n+56(FP), $0x00000004
-	JLT  columnsDone9
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000004
+	JLT  tileDone77
 
 tile77:
-	CMPQ   AX, $0x00000004
-	JLT    tileDone77
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -12711,10 +13141,10 @@ tile77:
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
 	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
+	JLT    vectorDone23
 
 vector23:
-	CMPQ        R12, $0x00000008
-	JLT         vectorDone23
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -12742,7 +13172,8 @@ vector23:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
 	SUBQ        $0x00000008, R12
-	JMP         vector23
+	CMPQ        R12, $0x00000008
+	JGE         vector23
 
 vectorDone23:
 	CMPQ        R12, $0x00
@@ -12959,12 +13390,14 @@ stored94:
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
-	JMP    tile77
+	CMPQ   AX, $0x00000004
+	JGE    tile77
 
 tileDone77:
+	CMPQ AX, $0x00000002
+	JLT  tileDone78
+
 tile78:
-	CMPQ   AX, $0x00000002
-	JLT    tileDone78
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -12980,10 +13413,10 @@ tile78:
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone24
 
 vector24:
-	CMPQ        R11, $0x00000008
-	JLT         vectorDone24
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VMOVUPS     (R9), Z10
@@ -13001,7 +13434,8 @@ vector24:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
 	SUBQ        $0x00000008, R11
-	JMP         vector24
+	CMPQ        R11, $0x00000008
+	JGE         vector24
 
 vectorDone24:
 	CMPQ        R11, $0x00
@@ -13120,12 +13554,14 @@ stored96:
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
-	JMP    tile78
+	CMPQ   AX, $0x00000002
+	JGE    tile78
 
 tileDone78:
+	CMPQ AX, $0x00000001
+	JLT  tileDone79
+
 tile79:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone79
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -13137,10 +13573,10 @@ tile79:
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000008
+	JLT    vectorDone25
 
 vector25:
-	CMPQ        R10, $0x00000008
-	JLT         vectorDone25
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PD Z5, Z4, Z0
@@ -13153,7 +13589,8 @@ vector25:
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
 	SUBQ        $0x00000008, R10
-	JMP         vector25
+	CMPQ        R10, $0x00000008
+	JGE         vector25
 
 vectorDone25:
 	CMPQ        R10, $0x00
@@ -13223,14 +13660,16 @@ stored97:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile79
+	CMPQ   AX, $0x00000001
+	JGE    tile79
 
 tileDone79:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
-	JMP  columns9
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns9
 
 columnsDone9:
 	MOVQ   (SP), AX
@@ -13239,17 +13678,17 @@ columnsDone9:
 	MOVQ   8(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone10
 
 columns10:
-	CMPQ n+56(FP), $0x00000001
-	JLT  columnsDone10
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone80
 
 tile80:
-	CMPQ   AX, $0x00000001
-	JLT    tileDone80
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13257,10 +13696,10 @@ tile80:
 	MOVQ   CX, BX
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000020
+	JLT    partsDone5
 
 parts5:
-	CMPQ        DI, $0x00000020
-	JLT         partsDone5
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PD Z4, Z5, Z0
@@ -13282,19 +13721,22 @@ parts5:
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000020, DI
-	JMP         parts5
+	CMPQ        DI, $0x00000020
+	JGE         parts5
 
 partsDone5:
+	CMPQ DI, $0x00000008
+	JLT  vectorDone26
+
 vector26:
-	CMPQ        DI, $0x00000008
-	JLT         vectorDone26
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PD Z4, Z5, Z0
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000008, DI
-	JMP         vector26
+	CMPQ        DI, $0x00000008
+	JGE         vector26
 
 vectorDone26:
 	CMPQ        DI, $0x00
@@ -13338,14 +13780,16 @@ stored98:
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
-	JMP    tile80
+	CMPQ   AX, $0x00000001
+	JGE    tile80
 
 tileDone80:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
-	JMP  columns10
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns10
 
 columnsDone10:
 	VZEROUPPER
@@ -13362,41 +13806,69 @@ TEXT ·copy64AVX512(SB), NOSPLIT, $0-48
 	MOVQ AX, srcRow+24(FP)
 	MOVQ dst+0(FP), AX
 	MOVQ src+16(FP), CX
-	MOVQ rows+32(FP), DX
+	MOVQ srcRow+24(FP), DX
+	MOVQ rows+32(FP), BX
+	CMPQ cols+40(FP), $0x10
+	JNE  otherWidth6
+	CMPQ BX, $0x00000001
+	JLT  rowsDone11
 
-row5:
-	MOVQ AX, BX
-	MOVQ CX, SI
-	MOVQ cols+40(FP), DI
+rows11:
+	VMOVUPS (CX), Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS 64(CX), Z0
+	VMOVUPS Z0, 64(AX)
+	LEAQ    (CX)(DX*1), CX
+	ADDQ    dstRow+8(FP), AX
+	SUBQ    $0x00000001, BX
+	CMPQ    BX, $0x00000001
+	JGE     rows11
+
+rowsDone11:
+otherWidth6:
+	CMPQ BX, $0x00000001
+	JLT  rowsDone12
+
+rows12:
+	MOVQ AX, SI
+	MOVQ CX, DI
+	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000008
+	JLT  vectorDone27
 
 vector27:
-	CMPQ    DI, $0x00000008
-	JLT     vectorDone27
-	VMOVUPS (SI), Z0
-	VMOVUPS Z0, (BX)
+	VMOVUPS (DI), Z0
+	VMOVUPS Z0, (SI)
+	ADDQ    $0x40, DI
 	ADDQ    $0x40, SI
-	ADDQ    $0x40, BX
-	SUBQ    $0x00000008, DI
-	JMP     vector27
+	SUBQ    $0x00000008, R8
+	CMPQ    R8, $0x00000008
+	JGE     vector27
 
 vectorDone27:
-	CMPQ      DI, $0x00
+	CMPQ      R8, $0x00
 	JEQ       noTail27
-	ADDQ      DI, DI
-	XORQ      R8, R8
-	BTSQ      DI, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (SI), K1, Z0
-	VMOVUPS   Z0, K1, (BX)
+	ADDQ      R8, R8
+	XORQ      R9, R9
+	BTSQ      R8, R9
+	DECQ      R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (DI), K1, Z0
+	VMOVUPS   Z0, K1, (SI)
+	ADDQ      $0x40, DI
 	ADDQ      $0x40, SI
-	ADDQ      $0x40, BX
 
 noTail27:
-	ADDQ srcRow+24(FP), CX
+	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
-	DECQ DX
-	JNZ  row5
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  rows12
+
+rowsDone12:
+	MOVQ AX, dst+0(FP)
+	MOVQ CX, src+16(FP)
+	MOVQ BX, rows+32(FP)
 	VZEROUPPER
 	RET
 
@@ -13411,20 +13883,20 @@ TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
 	MOVQ AX, srcRow+24(FP)
 	MOVQ dstRow+8(FP), AX
 	MOVQ srcRow+24(FP), CX
-
-band1:
 	CMPQ rows+32(FP), $0x00000008
 	JLT  bandDone1
+
+band1:
 	MOVQ dst+0(FP), DX
 	LEAQ (AX)(AX*2), BX
 	MOVQ src+16(FP), SI
 	LEAQ (CX)(CX*2), DI
 	LEAQ (SI)(CX*4), R8
 	MOVQ cols+40(FP), R9
+	CMPQ R9, $0x00000008
+	JLT  blockDone1
 
 block1:
-	CMPQ        R9, $0x00000008
-	JLT         blockDone1
 	VMOVUPS     (SI), X0
 	VINSERTF128 $0x01, (R8), Y0, Y0
 	VMOVUPS     (SI)(CX*1), X1
@@ -13472,7 +13944,8 @@ block1:
 	ADDQ        $0x10, R8
 	LEAQ        (DX)(AX*4), DX
 	SUBQ        $0x00000008, R9
-	JMP         block1
+	CMPQ        R9, $0x00000008
+	JGE         block1
 
 blockDone1:
 	MOVQ   CX, DX
@@ -13480,7 +13953,8 @@ blockDone1:
 	ADDQ   DX, src+16(FP)
 	ADDQ   $0x20, dst+0(FP)
 	SUBQ   $0x00000008, rows+32(FP)
-	JMP    band1
+	CMPQ   rows+32(FP), $0x00000008
+	JGE    band1
 
 bandDone1:
 	VZEROUPPER

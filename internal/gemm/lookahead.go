@@ -2,14 +2,15 @@ package gemm
 
 import "unsafe"
 
-// maxPace keeps a kernel's inner loop short enough for its end to be predicted.
-const maxPace = 16
+// A pace under minPace takes longer than memory does. One over maxPace makes the
+// kernel's inner loop too long for its end to be predicted.
+const minPace, maxPace = 2, 16
 
-// A lookahead has a kernel fetch the operands that are packed next, a cache line
-// at a time between its multiply-adds. That hides the wait for memory, where a
-// burst of prefetches would stall the core. The kernels know this layout.
+// A lookahead has a kernel fetch the operands that are packed next, two cache
+// lines at a time between its multiply-adds. That hides the wait for memory, where
+// a burst of prefetches would stall the core. The kernels know this layout.
 type lookahead struct {
-	pace int  // terms of a tile's sums for each line
+	pace int  // terms of a tile's sums for each fetch
 	a, b walk // b goes on when a has ended
 }
 
@@ -21,17 +22,17 @@ type walk struct {
 
 func walkOver[T Float](m Matrix[T]) walk {
 	size := sizeOf[T]()
-	w := walk{row: uintptr(unsafe.Pointer(m.first)), width: m.cols * size, stride: m.stride * size, rows: m.rows}
+	w := walk{row: uintptr(unsafe.Pointer(m.first)), offset: 0, width: m.cols * size, stride: m.stride * size, rows: m.rows}
 	if (w.row|uintptr(w.stride))%cacheLine != 0 {
 		w.width += cacheLine - 1 // a row may reach into one line more
 	}
 	return w
 }
 
-func (w *walk) lines() int { return w.rows * parts(w.width, cacheLine) }
+func (w *walk) fetches() int { return w.rows * parts(w.width, 2*cacheLine) }
 
 // spread sets the pace for the first of some bands, each of the given number of
 // terms. It fetches all of a, and its share of b.
 func (l *lookahead) spread(terms, bands int) {
-	l.pace = max(1, min(maxPace, terms/(1+l.a.lines()+l.b.lines()/bands)))
+	l.pace = max(minPace, min(maxPace, terms/(1+l.a.fetches()+l.b.fetches()/bands)))
 }

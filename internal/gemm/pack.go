@@ -36,7 +36,7 @@ func scratch[T Float](buffer *[]T, rows, cols int) Matrix[T] {
 	line := perLine[T]()
 	stride := (parts(cols, line) | 1) * line
 	data := pool.Resize(buffer, rows*stride+line)
-	skip := -uintptr(unsafe.Pointer(&data[0])) % cacheLine / unsafe.Sizeof(data[0])
+	skip := -uintptr(unsafe.Pointer(&data[0])) % cacheLine / uintptr(sizeOf[T]())
 	return Strided(data[skip:], rows, cols, stride)
 }
 
@@ -48,19 +48,15 @@ func (m *multiplier[T]) packing() int {
 	return 1
 }
 
-// along packs a block in which the terms of a sum lie along the rows. It may
-// return the block itself.
+// along packs a block in which the terms of a sum lie along the rows. Unless the
+// multiplier pairs them, that is the block itself.
 func (p *packer[T]) along(m Matrix[T]) Matrix[T] {
-	move := p.pairAlong
-	if move == nil {
-		if m.stride*sizeOf[T]()%cacheWay != 0 {
-			return m
-		}
-		move = active[T]().copy
+	if p.pairAlong == nil {
+		return m
 	}
-	packed := scratch(&p.a, m.rows, parts(m.cols, p.packing()))
-	move(packed.first, packed.stride, m.first, m.stride, m.rows, m.cols)
-	return packed
+	pairs := scratch(&p.a, m.rows, parts(m.cols, 2))
+	p.pairAlong(pairs.first, pairs.stride, m.first, m.stride, m.rows, m.cols)
+	return pairs
 }
 
 // down packs a block in which the terms of a sum lie down the columns.
@@ -72,14 +68,27 @@ func (p *packer[T]) down(dst *T, dstRow int, m Matrix[T]) {
 	move(dst, dstRow, m.first, m.stride, m.rows, m.cols)
 }
 
-// band packs a block of A, in the order in which it is stored.
-func (p *packer[T]) band(a Operand[T]) Operand[T] {
-	if !a.transposed {
+// band packs a block of A, in the order in which it is stored, for the given
+// number of strips. It may return the block itself.
+func (p *packer[T]) band(a Operand[T], strips int) Operand[T] {
+	switch {
+	case p.packing() == 1 && !repaysCopy(a, strips):
+		return a
+	case p.packing() > 1 && !a.transposed:
 		return p.along(a.Matrix).Plain()
 	}
 	band := scratch(&p.a, parts(a.rows, p.packing()), a.cols)
 	p.down(band.first, band.stride, a.Matrix)
-	return band.Transposed()
+	return Operand[T]{band, a.transposed}
+}
+
+// repaysCopy reports whether a band is read faster from a copy: if its terms lie
+// far apart, or its rows compete for the cache, and enough strips share the cost.
+func repaysCopy[T Float](a Operand[T], strips int) bool {
+	if a.transposed {
+		return strips > 1
+	}
+	return strips >= 4 && a.stride*sizeOf[T]()%cacheWay == 0
 }
 
 // panel packs a block of B as strips of a tile's width, one in each row. It

@@ -1,7 +1,5 @@
 package gemm
 
-import "github.com/gorgonia-rope/rope/internal/pool"
-
 // A large product is computed from panels of B, which stay in the second-level
 // cache while bands of A pass through the first.
 
@@ -32,24 +30,8 @@ func (p *job[T]) panelWidth(c Matrix[T], depth int) int {
 }
 
 // byPanels computes a block of C from its rows of A and its columns of B.
-func (p *job[T]) byPanels(c, a, b Operand[T]) {
-	packers := byType[T, pool.Of[packer[T]]](&packers32, &packers64)
-	pack := packers.Get()
+func (p *job[T]) byPanels(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 	pack.multiplier = p.multiplier
-	if c.transposed {
-		flipped := scratch(&pack.c, c.cols, c.rows)
-		if p.mode == Add {
-			Transpose(flipped, c.Matrix)
-		}
-		p.eachPanel(pack, flipped, a, b)
-		Transpose(c.Matrix, flipped)
-	} else {
-		p.eachPanel(pack, c.Matrix, a, b)
-	}
-	packers.Put(pack)
-}
-
-func (p *job[T]) eachPanel(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 	depth := p.panelDepth()
 	width := p.panelWidth(c, depth)
 	for l, j := 0, 0; j < c.cols; {
@@ -72,7 +54,7 @@ func (p *job[T]) eachBand(pack *packer[T], c Matrix[T], a, nextA Operand[T], pan
 		height = transposedBand
 	}
 	for top := 0; top < c.rows; top += height {
-		band := pack.band(a.part(top, 0, height, p.k))
+		band := pack.band(a.part(top, 0, height, p.k), panel.rows)
 		rows, terms := band.size()
 		aRow, aCol := band.steps()
 

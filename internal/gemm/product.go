@@ -29,8 +29,8 @@ func Product[T Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precisio
 		p.multiplier = rounding
 	}
 	p.plan()
-	if p.isSmall() {
-		p.block(p.c, p.a, p.b)
+	if p.work() <= small {
+		p.block(p.c.Matrix, p.a.Matrix, p.b.Matrix)
 		return
 	}
 	p.divide(parallel.Threads())
@@ -53,7 +53,8 @@ type job[T Float] struct {
 	mode    Mode
 
 	method     method
-	rows, cols int // of a block
+	turnB      bool // whether the method needs B transposed from how it is stored
+	rows, cols int  // of a block
 }
 
 var (
@@ -65,31 +66,32 @@ var (
 type method int
 
 const (
-	byPanels method = iota // from copies of B
+	byPanels method = iota // from packed copies of B
 	byDots                 // along the rows of a transposed B
 	byRows                 // from a few rows of B at a time, where they lie
-	atOnce                 // with no copies and no regard for caches
+	atOnce                 // with no regard for caches
 )
 
 const (
-	// small is the most multiply-adds for which copies and threads do not pay.
-	small = 1 << 16
-	// few is the most rows of C for which it does not pay to copy B.
+	// small is the most multiply-adds for which threads do not pay, and medium the
+	// most for which panels do not.
+	small, medium = 1 << 16, 1 << 22
+	// cachedB is the most elements of a B that stays cached whatever its stride.
+	cachedB = 1 << 15
+	// few is the most rows of C for which it does not pay to transpose B.
 	few = 4
-	// fewDots is the most rows of C for which dot products can beat tiles.
-	fewDots = 8
+	// fewRows is the most for which it may not pay to copy B at all.
+	fewRows = 8
 	// fewFlipped is the most rows of C for which it pays to transpose A and C in
 	// place of B.
 	fewFlipped = 128
 	// fewDepth is how many rows of an uncopied B the prefetcher can follow.
-	fewDepth = 16
+	fewDepth = 32
 	// tall is so many rows that copying B for them costs next to nothing.
 	tall = 1024
-	// plenty is so many blocks for each thread that all finish at about one time.
-	plenty = 8
 )
 
-func (p *job[T]) isSmall() bool { return int64(p.m)*int64(p.n)*int64(p.k) <= small }
+func (p *job[T]) work() int64 { return int64(p.m) * int64(p.n) * int64(p.k) }
 
 func (p *job[T]) cost() time.Duration {
 	// With few rows, fetching B takes longer than the arithmetic.
@@ -98,20 +100,35 @@ func (p *job[T]) cost() time.Duration {
 
 // plan chooses the method, and restates the product to suit it.
 func (p *job[T]) plan() {
-	const deep = 32 // terms, from which summing a vector's lanes is a small part
 	p.turnColumns()
-	m, n, k := p.m, p.n, p.k
-	inPlace := !p.b.transposed && p.packing() == 1
-	switch {
-	case inPlace && p.isSmall():
-		p.method = atOnce
-	case inPlace && m <= few:
-		p.method = byRows
-	case p.b.transposed && !p.a.transposed && (m <= few || k >= deep && n < 2*few || m <= fewDots && k >= deep*m/few):
-		p.method = byDots
-	case p.b.transposed && m <= fewFlipped && 2*m < min(n, k):
+	// Flipping transposes C, and A unless it is so already, in place of B.
+	if p.b.transposed && !p.suitsDots() && p.m <= fewFlipped && 2*p.m < p.k && (p.a.transposed || 2*p.m < p.n) {
 		p.flip()
 	}
+	switch {
+	case p.suitsDots():
+		p.method, p.turnB = byDots, !p.b.transposed
+	case p.packing() > 1:
+		p.method = byPanels
+	case !p.b.transposed && p.m <= fewRows && p.work() > small:
+		p.method = byRows
+	case p.work() <= medium && p.k*p.n <= cachedB:
+		p.method, p.turnB = atOnce, p.b.transposed
+	}
+}
+
+// suitsDots reports whether dot products beat tiles, as they do when few rows use
+// a transposed B, or when deep sums would fill few of a tile's lanes.
+func (p *job[T]) suitsDots() bool {
+	const deep = 32 // terms, from which summing a vector's lanes is a small part
+	narrow := p.n < 2*few && p.k >= deep
+	switch {
+	case p.a.transposed:
+		return false
+	case p.b.transposed:
+		return narrow || p.m <= few || p.m <= fewRows && p.k >= 2*deep
+	}
+	return narrow && p.m >= deep && p.k <= maxDot
 }
 
 // flip restates the product as Cᵀ = Bᵀ·Aᵀ.
@@ -133,16 +150,17 @@ func (p *job[T]) turnColumns() {
 	}
 }
 
-// divide chooses the largest blocks that threads can share evenly. Each cut has
-// an operand read again, and square blocks have the least of that.
+// divide chooses the largest blocks that threads can share about evenly. Each cut
+// has an operand read again, and square blocks have the least of that.
 func (p *job[T]) divide(threads int) {
 	for down, across := parts(p.m, tall), 1; ; {
 		p.rows, p.cols = share(p.m, down, p.height), share(p.n, across, p.width)
 		blocks, lowest, narrowest := p.blocks(), p.rows == p.height, p.cols == p.width
+		idle := parts(blocks, threads)*threads - blocks // threads in the last round
 		switch {
-		case blocks%threads == 0, blocks >= plenty*threads, lowest && narrowest:
+		case 8*idle <= blocks, lowest && narrowest:
 			return
-		case narrowest || p.rows > p.cols:
+		case narrowest || p.rows >= p.cols+p.height:
 			down++
 		default:
 			across++
@@ -162,21 +180,49 @@ func share(n, count, unit int) int { return parts(parts(n, count), unit) * unit 
 func (p *job[T]) Run(item int) {
 	across := parts(p.n, p.cols)
 	i, j := item/across*p.rows, item%across*p.cols
-	p.block(p.c.part(i, j, p.rows, p.cols), p.a.part(i, 0, p.rows, p.k), p.b.part(0, j, p.k, p.cols))
+	p.block(p.c.part(i, j, p.rows, p.cols).Matrix, p.a.part(i, 0, p.rows, p.k).Matrix, p.b.part(0, j, p.k, p.cols).Matrix)
 }
 
-// block computes a block of C from its rows of A and its columns of B.
-func (p *job[T]) block(c, a, b Operand[T]) {
+// block computes a block of C from its rows of A and its columns of B, all as
+// they are stored.
+func (p *job[T]) block(c, a, b Matrix[T]) {
+	if p.method != byPanels && !p.turnB && !p.c.transposed {
+		p.compute(nil, c, a, b)
+		return
+	}
+	packers := byType[T, pool.Of[packer[T]]](&packers32, &packers64)
+	pack := packers.Get()
+	if p.turnB {
+		turned := scratch(&pack.b, b.cols, b.rows)
+		Transpose(turned, b)
+		b = turned
+	}
+	if p.c.transposed {
+		flipped := scratch(&pack.c, c.cols, c.rows)
+		if p.mode == Add {
+			Transpose(flipped, c)
+		}
+		p.compute(pack, flipped, a, b)
+		Transpose(c, flipped)
+	} else {
+		p.compute(pack, c, a, b)
+	}
+	packers.Put(pack)
+}
+
+func (p *job[T]) compute(pack *packer[T], c, a, b Matrix[T]) {
 	switch p.method {
 	case byPanels:
-		p.byPanels(c, a, b)
+		p.byPanels(pack, c, Operand[T]{a, p.a.transposed}, Operand[T]{b, p.b.transposed})
 	case byDots:
-		p.mulTransB(c.Matrix, a.Matrix, b.Matrix, p.alpha, p.mode)
+		p.mulTransB(c, a, b, p.alpha, p.mode)
 	case byRows:
 		for l := 0; l < p.k; l += fewDepth {
-			mul(c.Matrix, a.part(0, l, c.rows, fewDepth).Matrix, b.part(l, 0, fewDepth, c.cols).Matrix, a.transposed, p.alpha, p.mode || l > 0)
+			depth := min(fewDepth, p.k-l)
+			terms := Operand[T]{a, p.a.transposed}.part(0, l, c.rows, depth)
+			mul(c, terms.Matrix, b.Band(l, depth), p.a.transposed, p.alpha, p.mode || l > 0)
 		}
 	case atOnce:
-		mul(c.Matrix, a.Matrix, b.Matrix, a.transposed, p.alpha, p.mode)
+		mul(c, a, b, p.a.transposed, p.alpha, p.mode)
 	}
 }

@@ -23,8 +23,13 @@ func precisions() []Precision {
 // shapes are m, n and k of products that take each method, and cross each limit
 // on a block in turn.
 var shapes = [][3]int{
-	{1, 1, 1}, {1, 70, 1}, {70, 1, 33}, {1, 301, 291}, {3, 131, 301}, {301, 3, 131}, {11, 67, 203},
-	{29, 75, 41}, {21, 1101, 45}, {1101, 35, 19}, {27, 1201, 21}, {26, 35, 2101},
+	{1, 1, 1}, {1, 70, 1}, {70, 1, 33}, {1, 301, 231}, {7, 131, 75}, {131, 6, 75}, {9, 30, 20}, {11, 67, 103},
+	{tall + 9, 9, 11}, {9, 1101, 31}, {101, 131, 257}, {33, 35, 2*maxPanelDepth + 9},
+}
+
+// someShapes returns the shapes, but under -short only those that are quick.
+func someShapes() [][3]int {
+	return slices.DeleteFunc(slices.Clone(shapes), func(s [3]int) bool { return testing.Short() && s[0]*s[1]*s[2] > 1e6 })
 }
 
 // eachForm calls f with a and b in each combination of storage orders.
@@ -36,24 +41,33 @@ func eachForm[T Float](a, aT, b, bT Matrix[T], f func(a, b Operand[T])) {
 	}
 }
 
-// reference returns A·B by the definition, with each element passed through round.
-func reference[T Float](a, b Matrix[T], round func(T) T) Matrix[T] {
+// reference returns A·B by the definition.
+func reference[T Float](a, b Matrix[T]) Matrix[T] {
 	c := Dense(make([]T, a.rows*b.cols), a.rows, b.cols)
 	for i := range a.rows {
 		sums := c.Row(i)
 		for l, x := range a.Row(i) {
 			for j, y := range b.Row(l) {
-				sums[j] += round(x) * round(y)
+				sums[j] += x * y
 			}
 		}
 	}
 	return c
 }
 
+// mapped returns f of each element of m.
+func mapped(m Matrix[float32], f func(float32) float32) Matrix[float32] {
+	data := slices.Clone(m.Data())
+	for i, x := range data {
+		data[i] = f(x)
+	}
+	return Strided(data, m.rows, m.cols, m.stride)
+}
+
 func TestProduct(t *testing.T) { eachKernel(t, testProduct[float32], testProduct[float64]) }
 
 func testProduct[T Float](t *testing.T, rng *rand.Rand) {
-	sizes := slices.Clone(shapes)
+	sizes := someShapes()
 	for range 40 {
 		sizes = append(sizes, [3]int{1 + rng.IntN(60), 1 + rng.IntN(100), 1 + rng.IntN(70)})
 	}
@@ -61,7 +75,7 @@ func testProduct[T Float](t *testing.T, rng *rand.Rand) {
 		m, n, k := size[0], size[1], size[2]
 		a, _ := random[T](rng, m, k)
 		b, _ := random[T](rng, k, n)
-		sums := reference(a, b, func(x T) T { return x })
+		sums := reference(a, b)
 		eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[T]) {
 			for _, precision := range precisions() {
 				mode := Mode(rng.IntN(2) == 0)
@@ -88,7 +102,7 @@ func TestBFloat16RoundsOperandsAndNotSums(t *testing.T) {
 		round = func(x float32) float32 { return x }
 	}
 	rng := rand.New(rand.NewPCG(3, 4))
-	for _, size := range shapes {
+	for _, size := range someShapes() {
 		m, n, k := size[0], size[1], size[2]
 		// One operand has integers of ten bits, of which a quarter are ties, and the
 		// other small ones. So the sums are exact in float32, but not in bfloat16.
@@ -101,7 +115,7 @@ func TestBFloat16RoundsOperandsAndNotSums(t *testing.T) {
 					x.Row(i)[j] = float32(rng.IntN(2047) - 1023)
 				}
 			}
-			sums := reference(a, b, round)
+			sums := reference(mapped(a, round), mapped(b, round))
 			eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[float32]) {
 				expect(t, rng, m, n, func(c Matrix[float32]) { Product(c, a, b, 1, Set, BFloat16) },
 					func(i, j int, _ float32) float32 { return sums.Row(i)[j] })
@@ -112,7 +126,7 @@ func TestBFloat16RoundsOperandsAndNotSums(t *testing.T) {
 
 func TestProductHasTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	for _, size := range shapes {
+	for _, size := range someShapes() {
 		m, n, k := size[0], size[1], size[2]
 		eachForm(filled(m, k), filled(k, m), filled(k, n), filled(n, k), func(a, b Operand[float32]) {
 			for _, precision := range precisions() {
@@ -128,6 +142,48 @@ func TestProductHasTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 	}
 }
 
+func TestRowsThatCompeteForTheCache(t *testing.T) {
+	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+		const m, n, k = 13, 130, 260
+		a, _ := random[float32](rng, m, k)
+		b, _ := random[float32](rng, k, n)
+		apart, sums := Strided(make([]float32, m*cacheWay), m, k, cacheWay), reference(a, b)
+		Copy(apart, a)
+		expect(t, rng, m, n, func(c Matrix[float32]) { Product(c, apart.Plain(), b.Plain(), 1, Set, Full) },
+			func(i, j int, _ float32) float32 { return sums.Row(i)[j] })
+	})
+}
+
+func TestInfinityAndNaNReachOnlyTheirOwnSums(t *testing.T) {
+	ones := func(rows, cols int) Matrix[float32] {
+		return Dense(slices.Repeat([]float32{1}, rows*cols), rows, cols)
+	}
+	rng := rand.New(rand.NewPCG(5, 6))
+	for _, size := range someShapes() {
+		m, n, k := size[0], size[1], size[2]
+		a, b := ones(m, k), ones(k, n)
+		// Dropping the low half of this NaN would leave infinity.
+		a.Row(m - 1)[k-1], b.Row(k - 1)[0] = math.Float32frombits(0x7f800001), float32(math.Inf(1))
+		want := reference(a, b).Data()
+		eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[float32]) {
+			for _, precision := range precisions() {
+				c := ones(m, n)
+				Product(c, a, b, 1, Set, precision)
+				assert.Zero(t, slices.Compare(want, c.Data()), size) // to which all NaN are equal
+			}
+		})
+	}
+}
+
+func TestBlocksAreSharedEvenly(t *testing.T) {
+	for threads := 1; threads <= 64; threads++ {
+		p := job[float32]{multiplier: &chosen.for32.full, m: 2048, n: 1024}
+		p.divide(threads)
+		assert.LessOrEqual(t, parts(p.blocks(), threads)*threads*p.rows*p.cols, p.m*p.n*3/2, threads)
+		assert.LessOrEqual(t, p.blocks(), 8*threads, threads)
+	}
+}
+
 // Skip it under QEMU for amd64, as the like test of the other functions.
 func TestProductStaysOffGuardPages(t *testing.T) {
 	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
@@ -135,13 +191,13 @@ func TestProductStaysOffGuardPages(t *testing.T) {
 			ones := func(rows, cols int) Matrix[float32] {
 				return Dense(guard.Clone(t, slices.Repeat([]float32{1}, rows*cols), edge), rows, cols)
 			}
-			for _, size := range shapes[:8] {
+			for _, size := range someShapes() {
 				m, n, k := size[0], size[1], size[2]
 				eachForm(ones(m, k), ones(k, m), ones(k, n), ones(n, k), func(a, b Operand[float32]) {
 					for _, precision := range precisions() {
 						c := ones(m, n)
 						Product(c, a, b, 1, Add, precision)
-						assert.Equal(t, slices.Repeat([]float32{float32(1 + k)}, m*n), c.Data())
+						assert.True(t, slices.Equal(slices.Repeat([]float32{float32(1 + k)}, m*n), c.Data()), size)
 					}
 				})
 			}

@@ -71,23 +71,15 @@ func (t target) pairDown() {
 	}
 	t.function("pairDown", moveParameters)
 	zero, interleave := t.zeros(1, 1)[0][0], t.whole().load(table)
-	dstTop, srcTop, srcRow, left := load("dst"), load("src"), load("srcRow"), load("rows")
-	for _, height := range []int{2, 1} {
-		while("rows", left, height, func() {
-			dst, src := clone(dstTop), newRows(srcTop, height, srcRow)
-			t.along(load("cols"), func(a access) {
-				below := zero
-				if height == 2 {
-					below = a.load(src.at(1))
-				}
-				pairs := rounded(a.load(src.at(0)), below)
-				build.VPERMW(pairs, interleave, pairs)
-				a.store(pairs, operand.Mem{Base: dst})
-				src.advance(operand.U8(t.Bytes))
-				build.ADDQ(operand.U8(t.Bytes), dst)
-			})
-			skipRows(srcTop, srcRow, height)
-			build.ADDQ(simd.Argument("dstRow"), dstTop)
+	for _, few := range []int{2, 1} {
+		t.mergeRows(few, func(a access, src []operand.Mem) reg.Register {
+			below := zero
+			if few == 2 {
+				below = a.load(src[1])
+			}
+			pairs := rounded(a.load(src[0]), below)
+			build.VPERMW(pairs, interleave, pairs)
+			return pairs
 		})
 	}
 	simd.Return()

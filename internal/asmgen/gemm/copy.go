@@ -10,18 +10,45 @@ import (
 
 func (t target) copyRows() {
 	t.function("copy", moveParameters)
-	dstTop, srcTop := load("dst"), load("src")
-	simd.Repeat("row", load("rows"), func() {
+	t.mergeRows(1, func(a access, src []operand.Mem) reg.Register { return a.load(src[0]) })
+	simd.Return()
+}
+
+// mergeRows emits a loop that makes one row of dst from each few rows of src. It
+// leaves the arguments at the rows that remain.
+func (t target) mergeRows(few int, merge func(a access, src []operand.Mem) reg.Register) {
+	dstTop, srcTop, srcRow, left := load("dst"), load("src"), load("srcRow"), load("rows")
+	vector := func(a access, dst, src reg.Register, offset int) {
+		from := []operand.Mem{{Base: src, Disp: offset}, {Base: src, Disp: offset, Index: srcRow, Scale: 1}}
+		a.store(merge(a, from[:few]), operand.Mem{Base: dst, Disp: offset})
+	}
+	eachRow := func(row func()) {
+		while("rows", left, few, func() {
+			row()
+			build.LEAQ(operand.Mem{Base: srcTop, Index: srcRow, Scale: uint8(few)}, srcTop)
+			build.ADDQ(simd.Argument("dstRow"), dstTop)
+		})
+	}
+	// The width of a strip, which packing asks for most, needs no inner loop.
+	other := simd.NewLabel("otherWidth")
+	build.CMPQ(simd.Argument("cols"), operand.U8(2*t.lanes()))
+	build.JNE(other)
+	eachRow(func() {
+		vector(t.whole(), dstTop, srcTop, 0)
+		vector(t.whole(), dstTop, srcTop, t.Bytes)
+	})
+	simd.Here(other)
+	eachRow(func() {
 		dst, src := clone(dstTop), clone(srcTop)
 		t.along(load("cols"), func(a access) {
-			a.store(a.load(operand.Mem{Base: src}), operand.Mem{Base: dst})
+			vector(a, dst, src, 0)
 			build.ADDQ(operand.U8(t.Bytes), src)
 			build.ADDQ(operand.U8(t.Bytes), dst)
 		})
-		build.ADDQ(simd.Argument("srcRow"), srcTop)
-		build.ADDQ(simd.Argument("dstRow"), dstTop)
 	})
-	simd.Return()
+	build.MOVQ(dstTop, simd.Argument("dst"))
+	build.MOVQ(srcTop, simd.Argument("src"))
+	build.MOVQ(left, simd.Argument("rows"))
 }
 
 // transpose moves blocks of 8×8 float32, and serves AVX-512 as well.

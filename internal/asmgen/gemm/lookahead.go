@@ -18,7 +18,7 @@ func alongDepth(left operand.Mem, step func()) {
 
 	simd.Here(run)
 	ahead := operand.Mem{Base: load("ahead")}
-	fetchLine(ahead.Offset(8), ahead.Offset(8+walkBytes))
+	fetchLines(ahead.Offset(8), ahead.Offset(8+walkBytes))
 	build.MOVQ(count, left)
 	build.CMPQ(count, ahead)
 	build.CMOVQGT(ahead, count)
@@ -40,16 +40,17 @@ const (
 	walkBytes
 )
 
-// fetchLine asks for the next cache line of the first walk that has one.
-func fetchLine(walks ...operand.Mem) {
+// fetchLines asks for the next two cache lines of the first walk that has not ended.
+func fetchLines(walks ...operand.Mem) {
 	done := simd.NewLabel("fetched")
 	for _, walk := range walks {
 		unlessZero("walked", walk.Offset(walkRows), func() {
 			at := clone(walk.Offset(walkOffset))
 			build.ADDQ(walk.Offset(walkRow), at)
 			build.PREFETCHT0(operand.Mem{Base: at})
+			build.PREFETCHT0(operand.Mem{Base: at, Disp: cacheLine})
 			build.MOVQ(walk.Offset(walkOffset), at)
-			build.ADDQ(operand.U8(cacheLine), at)
+			build.ADDQ(operand.U32(2*cacheLine), at)
 			build.MOVQ(at, walk.Offset(walkOffset))
 			build.CMPQ(at, walk.Offset(walkWidth))
 			build.JLT(done)

@@ -101,12 +101,13 @@ func clone(from operand.Op) reg.GPVirtual {
 // while emits a loop that takes step from left for as long as it has as much.
 func while(name string, left operand.Op, step int, body func()) {
 	top, done := simd.NewLabel(name), simd.NewLabel(name+"Done")
-	simd.Here(top)
 	build.CMPQ(left, operand.U32(step))
 	build.JLT(done)
+	simd.Here(top)
 	body()
 	build.SUBQ(operand.U32(step), left)
-	build.JMP(top)
+	build.CMPQ(left, operand.U32(step))
+	build.JGE(top)
 	simd.Here(done)
 }
 
