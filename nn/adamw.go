@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -28,7 +29,8 @@ type AdamW struct {
 var _ gorgonia.Solver = (*AdamW)(nil)
 
 // ErrNotFinite is wrapped by the error of a step with a gradient that holds NaN
-// or an infinity. Training can go on with the next batch.
+// or an infinity, or whose square could overflow: in float32, a norm above 1e18
+// after clipping. Training can go on with the next batch.
 var ErrNotFinite = errors.New("is not finite")
 
 // An AdamWOption is a setting of [NewAdamW].
@@ -122,6 +124,10 @@ func (a *AdamW) Step(model []gorgonia.ValueGrad) error {
 	return nil
 }
 
+// maxFloat32Norm keeps the average of a gradient's square finite, with room for
+// a weight that sums the gradients of several nodes.
+const maxFloat32Norm = 1e18
+
 func (a *AdamW) step(model []gorgonia.ValueGrad) error {
 	if a.runsPerUpdate == 0 {
 		return errors.New("the solver is empty, must come from NewAdamW")
@@ -136,6 +142,9 @@ func (a *AdamW) step(model []gorgonia.ValueGrad) error {
 	norm, err := a.pass.norm(gradients)
 	if err != nil {
 		return err
+	}
+	if min(norm, a.clipNorm) > maxFloat32Norm && slices.ContainsFunc(gradients, func(g slotGradient) bool { return g.dtype == tensor.Float32 }) {
+		return fmt.Errorf("the gradients' norm is %.3g, must be at most %g once clipped, lest float32 get a square that %w", norm, maxFloat32Norm, ErrNotFinite)
 	}
 
 	if tied || runs > 1 || a.runsPerUpdate > 1 {

@@ -249,6 +249,19 @@ func TestAdamWSkipsAGradientThatIsNotFinite(t *testing.T) {
 	}
 }
 
+func TestAdamWTakesAHugeGradientOnlyIfItIsClipped(t *testing.T) {
+	for _, huge := range []float32{2e19, math.MaxFloat32} {
+		w, solver := vectorOf[float32](1, 2), newSolver(t, 0.5, nn.WithWeightDecay(0))
+		require.ErrorIs(t, stepOne(solver, "w", w, vectorOf(huge, 0)), nn.ErrNotFinite)
+		require.NoError(t, stepOne(solver, "w", w, vectorOf[float32](1, 0)))
+		assert.InDeltaSlice(t, []float32{0.5, 2}, w.Float32s(), 1e-6)
+
+		solver = newSolver(t, 0.5, nn.WithWeightDecay(0), nn.WithClipNorm(1))
+		require.NoError(t, stepOne(solver, "w", w, vectorOf(huge, 0)))
+		assert.InDeltaSlice(t, []float32{0, 2}, w.Float32s(), 1e-6)
+	}
+}
+
 func TestAdamWGivesTheSameBitsOnAnyThreads(t *testing.T) {
 	train := func(threads int) []float32 {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))

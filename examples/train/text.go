@@ -114,7 +114,7 @@ func eachCharacter(data []byte, visit func(rune) error) error {
 	for previous := rune(0); ; {
 		r, _, err := text.ReadRune()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return errors.New("is binary or in another encoding, must be UTF-8 text")
@@ -142,7 +142,8 @@ func (f *textFile) vocabulary() (v vocabulary) {
 	}
 	slices.SortStableFunc(v, func(a, b rune) int { return cmp.Compare(f.counts[b], f.counts[a]) })
 	if len(v) > maxVocab {
-		v = append(slices.DeleteFunc(v, func(r rune) bool { return r == unknown })[:maxVocab-1], unknown)
+		v = slices.DeleteFunc(v, func(r rune) bool { return r == unknown })[:maxVocab]
+		v[maxVocab-1] = unknown
 	}
 	return v
 }
