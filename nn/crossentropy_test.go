@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
 )
 
@@ -73,7 +74,7 @@ func TestLinearCrossEntropy(t *testing.T) {
 
 // The vocabulary is large enough to need several chunks, of which the last is short.
 func TestLinearCrossEntropyEqualsItsTwoOps(t *testing.T) {
-	const tokens, width, classes = 90, 4, 8200
+	const tokens, width, classes = 90, 2, 33000
 	labels := someLabels(tokens, classes)
 	fused := opCase{inputs: [][]int{{tokens, width}, {classes, width}}}
 	apart := fused
@@ -89,6 +90,19 @@ func TestLinearCrossEntropyEqualsItsTwoOps(t *testing.T) {
 		checkClose(t, tensor.Float64, grads, fused.gradients(t, on, tensor.Float64, 0, 1))
 	}
 	assert.True(t, slices.Equal(fused.onThreads(t, 1), fused.onThreads(t, 4)), "the bits depend on the threads")
+}
+
+// The logits are a result here, so their gradient takes their place, unless they are kept.
+func TestCrossEntropyLeavesKeptLogits(t *testing.T) {
+	g := gorgonia.NewGraph()
+	x, w := opRandom(0, 2, 3), opRandom(1, 4, 3)
+	in := opInput(g, tensor.Float32, x, 2, 3)
+	logits := gorgonia.Must(nn.Linear(in, opInput(g, tensor.Float32, w, 4, 3)))
+	opGrad(t, gorgonia.Must(nn.CrossEntropy(logits, []int{1, 2})), gorgonia.Nodes{in})
+	vm, err := machine.New(g, machine.Keep(logits))
+	require.NoError(t, err)
+	require.NoError(t, vm.RunAll())
+	checkClose(t, tensor.Float32, plainLinear(x, w, 3), graphtest.Floats(logits.Value()))
 }
 
 func TestLinearCrossEntropyHoldsFewLogits(t *testing.T) {

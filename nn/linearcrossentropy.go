@@ -11,9 +11,9 @@ import (
 )
 
 // LinearCrossEntropy returns the [CrossEntropy] of [Linear](x, w), for an x of
-// [..., width] and a w of [classes, width]. It makes the logits of a few tokens
+// [..., width] and a w of [classes, width]. It makes the logits of some tokens
 // at a time, and none for those that are ignored, so a large vocabulary takes
-// little memory.
+// little memory: at most that of 512 tokens' logits, or of a million.
 //
 // On package machine it is as fast as the two ops, since the forward pass also
 // finds the gradients. On a stock machine the backward pass makes the logits again.
@@ -34,7 +34,7 @@ type head struct {
 
 const (
 	// cachedLogits is how many logits are too few to be worth dividing.
-	cachedLogits = 1 << 18
+	cachedLogits = 1 << 20
 	// Each chunk reads w and adds to its gradient, so short chunks cost time, and
 	// tall ones memory.
 	minChunk, maxChunk = 32, 512

@@ -110,19 +110,37 @@ func TestOpsReadViews(t *testing.T) {
 	}
 }
 
-// Here the operands are results of other ops, which a machine may overwrite.
-func TestOpsInAChain(t *testing.T) {
-	c := opCase{inputs: [][]int{{6, 4}, {4}, {4}, {8, 4}, {8}}}
-	c.build = func(in gorgonia.Nodes) (*gorgonia.Node, error) {
+// In opChain the operands are results of other ops, which a machine may overwrite.
+var opChain = opCase{
+	inputs: [][]int{{6, 4}, {4}, {4}, {8, 4}, {8}},
+	build: func(in gorgonia.Nodes) (*gorgonia.Node, error) {
 		table, gain, bias, w, b := in[0], in[1], in[2], in[3], in[4]
 		x := gorgonia.Must(nn.Embed(table, []int{0, 5, 2, 2}))
 		h := gorgonia.Must(nn.LayerNorm(x, gain, bias, 1e-5))
 		parts, err := nn.Split(gorgonia.Must(nn.Linear(h, w, nn.WithBias(b))), 4, 4)
-		require.NoError(t, err)
+		if err != nil {
+			return nil, err
+		}
 		h = gorgonia.Must(nn.SwiGLU(gorgonia.Must(nn.GELU(parts[0])), gorgonia.Must(nn.GELUTanh(parts[1]))))
 		h = gorgonia.Must(nn.RMSNorm(gorgonia.Must(gorgonia.Add(x, gorgonia.Must(nn.Dropout(h, 0.2, 3)))), gain, 1e-5))
 		return nn.LinearCrossEntropy(h, table, []int{5, 2, -1, 1})
+	},
+}
+
+func TestOpsRunOnSeveralGoroutines(t *testing.T) {
+	loss, in := opChain.graph(t, tensor.Float32)
+	want := opGradients(t, "machine", loss, in...)
+	for range 4 {
+		loss, in := opChain.graph(t, tensor.Float32)
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			assert.Equal(t, want, opGradients(t, "machine", loss, in...))
+		})
 	}
+}
+
+func TestOpsInAChain(t *testing.T) {
+	c := opChain
 	require.NoError(t, c.gradcheck(t))
 	last := len(c.inputs) - 1
 	want := c.gradients(t, "tape", tensor.Float64, 0, last)

@@ -86,7 +86,7 @@ func (s *Step) run(f *Frame) (err error) {
 	return s.compute(f)
 }
 
-// Recover, when deferred, turns a panic into an error. If the panic's value is
+// Recover turns a panic into an error, when deferred. If the panic's value is
 // an error, the new one wraps it.
 func Recover(err *error) {
 	switch p := recover().(type) {

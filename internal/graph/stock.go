@@ -144,20 +144,20 @@ func (o *op) DoDiff(_ gorgonia.ExecutionContext, operands gorgonia.Nodes, result
 	return nil
 }
 
-func (s *op) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
-	f, err := s.load(values)
+func (o *op) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
+	f, err := o.load(values)
 	if err != nil {
 		return err
 	}
 	defer f.release()
 	packed := scratch.Get()
 	defer scratch.Put(packed)
-	if err := s.runInto(pool.Resize(packed, bytesIn(s.dtype, s.shape)), f); err != nil {
+	if err := o.runInto(pool.Resize(packed, bytesIn(o.dtype, o.shape)), f); err != nil {
 		return err
 	}
-	for result, i := range s.Of {
-		if err := addGradient(to[i], s.dtype, f.Out[result]); err != nil {
-			return fmt.Errorf("%s: %s %w", s.pkg, s.inputs[i].Name, err)
+	for result, i := range o.Of {
+		if err := addGradient(to[i], o.dtype, f.Out[result]); err != nil {
+			return fmt.Errorf("%s: %s %w", o.pkg, o.inputs[i].Name, err)
 		}
 	}
 	return nil

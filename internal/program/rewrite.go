@@ -22,8 +22,8 @@ func (p *Program) foldSums() {
 	readers := p.readers()
 	maker := map[*slot]int{} // counts from 1, and has only the module's ops
 	for i, st := range p.steps {
-		for _, s := range st.out {
-			if st.native != nil {
+		if st.native != nil {
+			for _, s := range st.out {
 				maker[s] = i + 1
 			}
 		}
