@@ -29,7 +29,7 @@ func assembly() map[isa.Set]kernelSet {
 		isa.AVX512: {
 			kernels[float32]{
 				full: multiplier[float32]{height: 12, width: 32, panelBytes: panelAVX512, product: product32AVX512, dots: dots32AVX512},
-				copy: copy32AVX512, transpose: transpose32AVX2, vectorized: true,
+				copy: copy32AVX512, transpose: transpose32AVX512, vectorized: true,
 				bfloat16: bfloat16,
 			},
 			kernels[float64]{

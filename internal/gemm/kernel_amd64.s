@@ -2393,6 +2393,71 @@ rowsDone2:
 	VZEROUPPER
 	RET
 
+// func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dstRow+8(FP), AX
+	MOVQ srcRow+24(FP), CX
+	CMPQ rows+32(FP), $0x00000008
+	JLT  bandDone1
+
+band1:
+	MOVQ dst+0(FP), DX
+	LEAQ (AX)(AX*2), BX
+	MOVQ src+16(FP), SI
+	LEAQ (CX)(CX*2), DI
+	LEAQ (SI)(CX*4), R8
+	MOVQ cols+40(FP), R9
+	CMPQ R9, $0x00000004
+	JLT  blockDone1
+
+block1:
+	VMOVUPS     (SI), X0
+	VINSERTF128 $0x01, (R8), Y0, Y0
+	VMOVUPS     (SI)(CX*1), X1
+	VINSERTF128 $0x01, (R8)(CX*1), Y1, Y1
+	VMOVUPS     (SI)(CX*2), X2
+	VINSERTF128 $0x01, (R8)(CX*2), Y2, Y2
+	VMOVUPS     (SI)(DI*1), X3
+	VINSERTF128 $0x01, (R8)(DI*1), Y3, Y3
+	VUNPCKLPS   Y1, Y0, Y4
+	VUNPCKHPS   Y1, Y0, Y5
+	VUNPCKLPS   Y3, Y2, Y6
+	VUNPCKHPS   Y3, Y2, Y7
+	VUNPCKLPD   Y6, Y4, Y8
+	VUNPCKHPD   Y6, Y4, Y4
+	VUNPCKLPD   Y7, Y5, Y6
+	VUNPCKHPD   Y7, Y5, Y5
+	VMOVUPS     Y8, (DX)
+	VMOVUPS     Y4, (DX)(AX*1)
+	VMOVUPS     Y6, (DX)(AX*2)
+	VMOVUPS     Y5, (DX)(BX*1)
+	ADDQ        $0x10, SI
+	ADDQ        $0x10, R8
+	LEAQ        (DX)(AX*4), DX
+	SUBQ        $0x00000004, R9
+	CMPQ        R9, $0x00000004
+	JGE         block1
+
+blockDone1:
+	MOVQ   CX, DX
+	IMUL3Q $0x08, DX, DX
+	ADDQ   DX, src+16(FP)
+	ADDQ   $0x20, dst+0(FP)
+	SUBQ   $0x00000008, rows+32(FP)
+	CMPQ   rows+32(FP), $0x00000008
+	JGE    band1
+
+bandDone1:
+	VZEROUPPER
+	RET
+
 // func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·product32AVX512(SB), NOSPLIT, $8-104
@@ -5818,6 +5883,134 @@ rowsDone4:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
+	VZEROUPPER
+	RET
+
+// func transpose32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transpose32AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x02, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dstRow+8(FP), AX
+	MOVQ srcRow+24(FP), CX
+	CMPQ rows+32(FP), $0x00000010
+	JLT  bandDone2
+
+band2:
+	MOVQ dst+0(FP), DX
+	LEAQ (AX)(AX*2), BX
+	MOVQ src+16(FP), SI
+	LEAQ (CX)(CX*2), DI
+	LEAQ (SI)(CX*4), R8
+	LEAQ (R8)(CX*4), R9
+	LEAQ (R9)(CX*4), R10
+	MOVQ cols+40(FP), R11
+	CMPQ R11, $0x00000004
+	JLT  blockDone2
+
+block2:
+	VMOVUPS      (SI), X0
+	VINSERTF32X4 $0x01, (R8), Z0, Z0
+	VINSERTF32X4 $0x02, (R9), Z0, Z0
+	VINSERTF32X4 $0x03, (R10), Z0, Z0
+	VMOVUPS      (SI)(CX*1), X1
+	VINSERTF32X4 $0x01, (R8)(CX*1), Z1, Z1
+	VINSERTF32X4 $0x02, (R9)(CX*1), Z1, Z1
+	VINSERTF32X4 $0x03, (R10)(CX*1), Z1, Z1
+	VMOVUPS      (SI)(CX*2), X2
+	VINSERTF32X4 $0x01, (R8)(CX*2), Z2, Z2
+	VINSERTF32X4 $0x02, (R9)(CX*2), Z2, Z2
+	VINSERTF32X4 $0x03, (R10)(CX*2), Z2, Z2
+	VMOVUPS      (SI)(DI*1), X3
+	VINSERTF32X4 $0x01, (R8)(DI*1), Z3, Z3
+	VINSERTF32X4 $0x02, (R9)(DI*1), Z3, Z3
+	VINSERTF32X4 $0x03, (R10)(DI*1), Z3, Z3
+	VUNPCKLPS    Z1, Z0, Z4
+	VUNPCKHPS    Z1, Z0, Z5
+	VUNPCKLPS    Z3, Z2, Z6
+	VUNPCKHPS    Z3, Z2, Z7
+	VUNPCKLPD    Z6, Z4, Z8
+	VUNPCKHPD    Z6, Z4, Z4
+	VUNPCKLPD    Z7, Z5, Z6
+	VUNPCKHPD    Z7, Z5, Z5
+	VMOVUPS      Z8, (DX)
+	VMOVUPS      Z4, (DX)(AX*1)
+	VMOVUPS      Z6, (DX)(AX*2)
+	VMOVUPS      Z5, (DX)(BX*1)
+	ADDQ         $0x10, SI
+	ADDQ         $0x10, R8
+	ADDQ         $0x10, R9
+	ADDQ         $0x10, R10
+	LEAQ         (DX)(AX*4), DX
+	SUBQ         $0x00000004, R11
+	CMPQ         R11, $0x00000004
+	JGE          block2
+
+blockDone2:
+	MOVQ   CX, DX
+	IMUL3Q $0x10, DX, DX
+	ADDQ   DX, src+16(FP)
+	ADDQ   $0x40, dst+0(FP)
+	SUBQ   $0x00000010, rows+32(FP)
+	CMPQ   rows+32(FP), $0x00000010
+	JGE    band2
+
+bandDone2:
+	CMPQ rows+32(FP), $0x00000008
+	JLT  bandDone3
+
+band3:
+	MOVQ dst+0(FP), DX
+	LEAQ (AX)(AX*2), BX
+	MOVQ src+16(FP), SI
+	LEAQ (CX)(CX*2), DI
+	LEAQ (SI)(CX*4), R8
+	MOVQ cols+40(FP), R9
+	CMPQ R9, $0x00000004
+	JLT  blockDone3
+
+block3:
+	VMOVUPS     (SI), X9
+	VINSERTF128 $0x01, (R8), Y9, Y9
+	VMOVUPS     (SI)(CX*1), X10
+	VINSERTF128 $0x01, (R8)(CX*1), Y10, Y10
+	VMOVUPS     (SI)(CX*2), X11
+	VINSERTF128 $0x01, (R8)(CX*2), Y11, Y11
+	VMOVUPS     (SI)(DI*1), X12
+	VINSERTF128 $0x01, (R8)(DI*1), Y12, Y12
+	VUNPCKLPS   Y10, Y9, Y0
+	VUNPCKHPS   Y10, Y9, Y1
+	VUNPCKLPS   Y12, Y11, Y2
+	VUNPCKHPS   Y12, Y11, Y3
+	VUNPCKLPD   Y2, Y0, Y4
+	VUNPCKHPD   Y2, Y0, Y0
+	VUNPCKLPD   Y3, Y1, Y2
+	VUNPCKHPD   Y3, Y1, Y1
+	VMOVUPS     Y4, (DX)
+	VMOVUPS     Y0, (DX)(AX*1)
+	VMOVUPS     Y2, (DX)(AX*2)
+	VMOVUPS     Y1, (DX)(BX*1)
+	ADDQ        $0x10, SI
+	ADDQ        $0x10, R8
+	LEAQ        (DX)(AX*4), DX
+	SUBQ        $0x00000004, R9
+	CMPQ        R9, $0x00000004
+	JGE         block3
+
+blockDone3:
+	MOVQ   CX, DX
+	IMUL3Q $0x08, DX, DX
+	ADDQ   DX, src+16(FP)
+	ADDQ   $0x20, dst+0(FP)
+	SUBQ   $0x00000008, rows+32(FP)
+	CMPQ   rows+32(FP), $0x00000008
+	JGE    band3
+
+bandDone3:
 	VZEROUPPER
 	RET
 
@@ -13869,93 +14062,5 @@ rowsDone12:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
-	VZEROUPPER
-	RET
-
-// func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
-// Requires: AVX
-TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
-	MOVQ dstRow+8(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, dstRow+8(FP)
-	MOVQ srcRow+24(FP), AX
-	SHLQ $0x02, AX
-	MOVQ AX, srcRow+24(FP)
-	MOVQ dstRow+8(FP), AX
-	MOVQ srcRow+24(FP), CX
-	CMPQ rows+32(FP), $0x00000008
-	JLT  bandDone1
-
-band1:
-	MOVQ dst+0(FP), DX
-	LEAQ (AX)(AX*2), BX
-	MOVQ src+16(FP), SI
-	LEAQ (CX)(CX*2), DI
-	LEAQ (SI)(CX*4), R8
-	MOVQ cols+40(FP), R9
-	CMPQ R9, $0x00000008
-	JLT  blockDone1
-
-block1:
-	VMOVUPS     (SI), X0
-	VINSERTF128 $0x01, (R8), Y0, Y0
-	VMOVUPS     (SI)(CX*1), X1
-	VINSERTF128 $0x01, (R8)(CX*1), Y1, Y1
-	VMOVUPS     (SI)(CX*2), X2
-	VINSERTF128 $0x01, (R8)(CX*2), Y2, Y2
-	VMOVUPS     (SI)(DI*1), X3
-	VINSERTF128 $0x01, (R8)(DI*1), Y3, Y3
-	VUNPCKLPS   Y1, Y0, Y4
-	VUNPCKHPS   Y1, Y0, Y5
-	VUNPCKLPS   Y3, Y2, Y6
-	VUNPCKHPS   Y3, Y2, Y7
-	VUNPCKLPD   Y6, Y4, Y8
-	VUNPCKHPD   Y6, Y4, Y4
-	VUNPCKLPD   Y7, Y5, Y6
-	VUNPCKHPD   Y7, Y5, Y5
-	VMOVUPS     Y8, (DX)
-	VMOVUPS     Y4, (DX)(AX*1)
-	VMOVUPS     Y6, (DX)(AX*2)
-	VMOVUPS     Y5, (DX)(BX*1)
-	ADDQ        $0x10, SI
-	ADDQ        $0x10, R8
-	LEAQ        (DX)(AX*4), DX
-	VMOVUPS     (SI), X9
-	VINSERTF128 $0x01, (R8), Y9, Y9
-	VMOVUPS     (SI)(CX*1), X10
-	VINSERTF128 $0x01, (R8)(CX*1), Y10, Y10
-	VMOVUPS     (SI)(CX*2), X11
-	VINSERTF128 $0x01, (R8)(CX*2), Y11, Y11
-	VMOVUPS     (SI)(DI*1), X12
-	VINSERTF128 $0x01, (R8)(DI*1), Y12, Y12
-	VUNPCKLPS   Y10, Y9, Y4
-	VUNPCKHPS   Y10, Y9, Y5
-	VUNPCKLPS   Y12, Y11, Y6
-	VUNPCKHPS   Y12, Y11, Y7
-	VUNPCKLPD   Y6, Y4, Y8
-	VUNPCKHPD   Y6, Y4, Y4
-	VUNPCKLPD   Y7, Y5, Y6
-	VUNPCKHPD   Y7, Y5, Y5
-	VMOVUPS     Y8, (DX)
-	VMOVUPS     Y4, (DX)(AX*1)
-	VMOVUPS     Y6, (DX)(AX*2)
-	VMOVUPS     Y5, (DX)(BX*1)
-	ADDQ        $0x10, SI
-	ADDQ        $0x10, R8
-	LEAQ        (DX)(AX*4), DX
-	SUBQ        $0x00000008, R9
-	CMPQ        R9, $0x00000008
-	JGE         block1
-
-blockDone1:
-	MOVQ   CX, DX
-	IMUL3Q $0x08, DX, DX
-	ADDQ   DX, src+16(FP)
-	ADDQ   $0x20, dst+0(FP)
-	SUBQ   $0x00000008, rows+32(FP)
-	CMPQ   rows+32(FP), $0x00000008
-	JGE    band1
-
-bandDone1:
 	VZEROUPPER
 	RET

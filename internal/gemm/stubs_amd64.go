@@ -14,6 +14,9 @@ func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int
 func copy32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
+func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+
+//go:noescape
 func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
 
 //go:noescape
@@ -21,6 +24,9 @@ func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow i
 
 //go:noescape
 func copy32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
+
+//go:noescape
+func transpose32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
 func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
@@ -51,6 +57,3 @@ func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow i
 
 //go:noescape
 func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
-
-//go:noescape
-func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)

@@ -51,44 +51,56 @@ func (t target) mergeRows(few int, merge func(a access, src []operand.Mem) reg.R
 	build.MOVQ(left, simd.Argument("rows"))
 }
 
-// transpose moves blocks of 8×8 float32, and serves AVX-512 as well.
-func transpose() {
-	const side, half = 8, 4
-	target{ISA: simd.AVX2, element: float32s}.function("transpose", moveParameters)
+// transpose moves float32 in bands of as many rows as a vector has lanes, so that
+// it stores whole vectors. AVX-512 ends with a band of AVX2's.
+func (t target) transpose() {
+	t.function("transpose", moveParameters)
 	dstRow, srcRow := load("dstRow"), load("srcRow")
-	while("band", simd.Argument("rows"), side, func() {
-		dst, src := newRows(simd.Argument("dst"), half, dstRow), newRows(simd.Argument("src"), side, srcRow)
-		while("block", load("cols"), side, func() {
-			for range side / half {
-				// Rows i and i+4 share a register, so no shuffle crosses its middle.
-				var in [half]reg.VecVirtual
-				for i := range in {
-					in[i] = build.YMM()
-					build.VMOVUPS(src.at(i), in[i].AsX())
-					build.VINSERTF128(operand.U8(1), src.at(i+half), in[i], in[i])
-				}
-				for i, column := range transposeHalves(in) {
+	for bytes := t.Bytes; bytes >= simd.AVX2.Bytes; bytes /= 2 {
+		height := bytes / t.size
+		while("band", simd.Argument("rows"), height, func() {
+			dst, src := newRows(simd.Argument("dst"), quad, dstRow), newRows(simd.Argument("src"), height, srcRow)
+			while("block", load("cols"), quad, func() {
+				for i, column := range transposeQuads(loadQuads(src, bytes), bytes) {
 					build.VMOVUPS(column, dst.at(i))
 				}
-				src.advance(operand.U8(half * float32s.size))
-				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: half}, dst.bases[0])
-			}
+				src.advance(operand.U8(quad * t.size))
+				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: quad}, dst.bases[0])
+			})
+			skipRows(simd.Argument("src"), srcRow, height)
+			build.ADDQ(operand.U8(bytes), simd.Argument("dst"))
 		})
-		skipRows(simd.Argument("src"), srcRow, side)
-		build.ADDQ(operand.U8(side*float32s.size), simd.Argument("dst"))
-	})
+	}
 	simd.Return()
 }
 
-// transposeHalves transposes the 4×4 block in each half of four registers.
-func transposeHalves(in [4]reg.VecVirtual) [4]reg.VecVirtual {
+// quad is how many float32 a cheap shuffle reaches across.
+const quad = 4
+
+// loadQuads returns vectors of which the i-th has the starts of rows i, i+4 and so on.
+func loadQuads(src rows, bytes int) (in [quad]reg.VecVirtual) {
+	insert := build.VINSERTF128
+	if bytes == simd.AVX512.Bytes {
+		insert = func(place, from, old, to operand.Op) { build.VINSERTF32X4(place, from, old, to) }
+	}
+	for i := range in {
+		in[i] = simd.Register(bytes)
+		build.VMOVUPS(src.at(i), in[i].AsX())
+		for place := 1; place < len(src.bases); place++ {
+			insert(operand.U8(place), src.at(place*quad+i), in[i], in[i])
+		}
+	}
+	return in
+}
+
+// transposeQuads transposes the 4×4 block at each place of four vectors.
+func transposeQuads(in [quad]reg.VecVirtual, bytes int) (out [quad]reg.VecVirtual) {
 	interleave := func(low, high func(...operand.Op), a, b operand.Op) (l, h reg.VecVirtual) {
-		l, h = build.YMM(), build.YMM()
+		l, h = simd.Register(bytes), simd.Register(bytes)
 		low(b, a, l)
 		high(b, a, h)
 		return l, h
 	}
-	var out [4]reg.VecVirtual
 	low01, high01 := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[0], in[1])
 	low23, high23 := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[2], in[3])
 	out[0], out[1] = interleave(build.VUNPCKLPD, build.VUNPCKHPD, low01, low23)

@@ -23,12 +23,14 @@ func writeX86() {
 			t.product("product", t.mulAdd)
 			dotter{t, t.mulAdd, access.load}.dots("dots")
 			t.copyRows()
+			if e == float32s {
+				t.transpose()
+			}
 			if t.ISA == simd.AVX512 && e == float32s {
 				t.bfloat16()
 			}
 		}
 	}
-	transpose()
 	pass.Compile = pass.Concat(pass.Compile, pass.InstructionPass(encode))
 	build.Generate()
 }
