@@ -21,6 +21,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
 
 // Causal lets each token attend to itself and to those before it in its
@@ -101,6 +102,7 @@ func build[T dense.Float](c *call, s *settings) (*gorgonia.Node, error) {
 	if s.cache != nil {
 		return applyCached(spec, l, s.cache)
 	}
+	spec.Saved, spec.ReadsResult = l.batch*l.Queries*l.Heads*sdpa.SavedPerHead, true
 	return graph.Apply[T](spec, l, c.inputs...)
 }
 
@@ -146,7 +148,7 @@ func newCall(q, k, v *gorgonia.Node, s *settings) (*call, error) {
 		}
 		*optional.index, c.inputs = len(c.inputs), append(c.inputs, optional.Input)
 	}
-	return c, checkSlices(c.nodes)
+	return c, nil
 }
 
 func (c *call) shape(input int) []int { return c.inputs[input].Shape }

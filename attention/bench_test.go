@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
 // llama returns a problem that is rotated as Llama's layers are.
@@ -22,27 +23,25 @@ func llama(batch, tokens, heads, keyHeads, dim int) *problem {
 	return p
 }
 
-// stepOf returns a function that runs g on a TapeMachine.
-func stepOf(b *testing.B, g *gorgonia.ExprGraph) func() {
-	vm := gorgonia.NewTapeMachine(g)
-	b.Cleanup(func() { require.NoError(b, vm.Close()) })
+// stepOf returns a function that runs g on a Machine.
+func stepOf(b *testing.B, g *gorgonia.ExprGraph, opts ...machine.Option) func() {
+	vm, err := machine.New(g, opts...)
+	require.NoError(b, err)
 	return func() {
 		if err := vm.RunAll(); err != nil {
 			b.Fatal(err)
 		}
-		vm.Reset()
 	}
 }
 
 // trainingStep returns a function that does the forward and backward passes.
-func (p *problem) trainingStep(b *testing.B, opts ...attention.Option) func() {
-	m := p.build(b, tensor.Float32, opts...)
+func (p *problem) trainingStep(b *testing.B, opts ...machine.Option) func() {
+	m := p.build(b, tensor.Float32)
 	m.differentiate(b, p.grad)
-	return stepOf(b, m.g)
+	return stepOf(b, m.g, opts...)
 }
 
-func (p *problem) benchmark(b *testing.B, opts ...attention.Option) {
-	step := p.trainingStep(b, opts...)
+func repeat(b *testing.B, step func()) {
 	step()
 	b.ReportAllocs()
 	for b.Loop() {
@@ -53,37 +52,45 @@ func (p *problem) benchmark(b *testing.B, opts ...attention.Option) {
 // BenchmarkAttention times both passes of causal attention, by B,S,H,D.
 func BenchmarkAttention(b *testing.B) { benchmarkShapes(b) }
 
-// BenchmarkOutputReuse is BenchmarkAttention with WithOutputReuse.
-func BenchmarkOutputReuse(b *testing.B) { benchmarkShapes(b, attention.WithOutputReuse()) }
+// BenchmarkBFloat16 is BenchmarkAttention with products in bfloat16.
+func BenchmarkBFloat16(b *testing.B) { benchmarkShapes(b, machine.WithBFloat16()) }
 
-func benchmarkShapes(b *testing.B, opts ...attention.Option) {
+func benchmarkShapes(b *testing.B, opts ...machine.Option) {
 	for _, s := range [][4]int{
 		{16, 128, 4, 32}, {4, 512, 8, 64}, {16, 37, 4, 32}, {1, 2048, 8, 64},
 		{16, 128, 4, 24}, {4, 256, 4, 128}, {1, 128, 4, 32}, {1, 2048, 1, 64},
 	} {
 		b.Run(fmt.Sprintf("%d,%d,%d,%d", s[0], s[1], s[2], s[3]), func(b *testing.B) {
-			llama(s[0], s[1], s[2], s[2], s[3]).benchmark(b, opts...)
+			repeat(b, llama(s[0], s[1], s[2], s[2], s[3]).trainingStep(b, opts...))
 		})
 	}
 }
 
-// BenchmarkVariants times both passes at 1,2048,8,64 with other heads and masks.
+// BenchmarkVariants times both passes at 1,2048,8,64 with other heads and options.
 func BenchmarkVariants(b *testing.B) {
 	for _, v := range []struct {
 		name     string
 		keyHeads int
 		change   func(*problem)
 	}{
+		{"none", 8, func(*problem) {}},
 		{"2 key heads", 2, func(*problem) {}},
 		{"1 key head", 1, func(*problem) {}},
 		{"full", 8, func(p *problem) { p.full = true }},
 		{"window of 128", 8, func(p *problem) { p.window = 128 }},
 		{"documents of 100", 8, func(p *problem) { p.setIDs(func(_, s int) int { return s / 100 }) }},
+		{"scattered segments", 8, func(p *problem) { p.setIDs(func(_, s int) int { return s % 20 }) }},
+		{"soft cap", 8, func(p *problem) { p.softCap = 30 }},
+		{"sinks", 8, func(p *problem) { p.sinks = p.grad[:p.heads] }},
+		{"dropout", 8, func(p *problem) { p.dropout = 0.1 }},
+		{"bias", 8, func(p *problem) {
+			p.bias, p.biasShape = make([]float64, p.tokens*p.keys), [...]int{1, 1, p.tokens, p.keys}
+		}},
 	} {
 		b.Run(v.name, func(b *testing.B) {
 			p := llama(1, 2048, 8, v.keyHeads, 64)
 			v.change(p)
-			p.benchmark(b)
+			repeat(b, p.trainingStep(b))
 		})
 	}
 }
@@ -111,27 +118,51 @@ func BenchmarkMemory(b *testing.B) {
 	}
 }
 
-// BenchmarkDecode times one token of one layer, by window,H,key heads,D.
-func BenchmarkDecode(b *testing.B) {
-	for _, s := range [][4]int{{128, 4, 4, 32}, {2048, 8, 8, 64}, {2048, 32, 8, 128}, {2048, 8, 1, 128}} {
-		b.Run(fmt.Sprintf("%d,%d,%d,%d", s[0], s[1], s[2], s[3]), func(b *testing.B) {
-			p := llama(1, 1, s[1], s[2], s[3])
-			p.window = s[0]
-			cache, err := attention.NewCache(p.window)
-			require.NoError(b, err)
-			m := p.build(b, tensor.Float32, attention.WithCache(cache))
-			run, position := stepOf(b, m.g), m.positions.Value().(*tensor.Dense).Float64s()
-			step := func() {
-				position[0] = float64(cache.Len())
-				run()
-			}
-			for range p.window {
-				step()
-			}
-			b.ReportAllocs()
-			for b.Loop() {
-				step()
-			}
+// BenchmarkScatteredSegments times tokens that each see two keys at most, far apart.
+func BenchmarkScatteredSegments(b *testing.B) {
+	for _, tokens := range []int{8000, 80000} {
+		b.Run(fmt.Sprint(tokens), func(b *testing.B) {
+			p := llama(1, tokens, 1, 1, 8)
+			p.setIDs(func(_, s int) int { return s % (tokens / 2) })
+			repeat(b, p.trainingStep(b))
 		})
 	}
+}
+
+// decodingStep returns a function that runs a token after so many cached ones, and
+// takes it back. Each has a later position.
+func (p *problem) decodingStep(b *testing.B, tokens int, format ...attention.CacheOption) func() {
+	cache := newCache(b, tokens+1, format...)
+	prompt := llama(1, tokens, p.keyHeads, p.keyHeads, p.dim)
+	prompt.rope = p.rope
+	stepOf(b, prompt.build(b, tensor.Float32, attention.WithCache(cache)).g)()
+	m := p.build(b, tensor.Float32, attention.WithCache(cache))
+	run, position := stepOf(b, m.g), m.positions.Value().(*tensor.Dense).Float64s()
+	position[0] = float64(tokens)
+	return func() {
+		position[0]++
+		run()
+		if err := cache.Truncate(tokens); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// BenchmarkDecode times one token of one layer, by tokens,H,key heads,D and format.
+func BenchmarkDecode(b *testing.B) {
+	formats := [][]attention.CacheOption{nil, {attention.WithFloat16()}, {attention.WithBFloat16()}}
+	for _, s := range [][4]int{{128, 4, 4, 32}, {2048, 9, 3, 64}, {2048, 8, 1, 128}, {8192, 32, 8, 128}} {
+		for i, name := range []string{"float32", "float16", "bfloat16"} {
+			b.Run(fmt.Sprintf("%d,%d,%d,%d/%s", s[0], s[1], s[2], s[3], name), func(b *testing.B) {
+				repeat(b, llama(1, 1, s[1], s[2], s[3]).decodingStep(b, s[0], formats[i]...))
+			})
+		}
+	}
+}
+
+// BenchmarkDynamicNTK times a token beyond MaxLength, which turns all cached keys again.
+func BenchmarkDynamicNTK(b *testing.B) {
+	p := llama(1, 1, 8, 2, 128)
+	p.rope = append(p.rope, rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 4096}))
+	repeat(b, p.decodingStep(b, 8000))
 }

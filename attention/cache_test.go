@@ -33,7 +33,10 @@ func (p problem) part(from, to int) *problem {
 	}
 	p.ids = cut(p.ids, p.batch, p.tokens, from, to)
 	p.positions = cut(p.positions, p.axes*p.batch, p.tokens, from, to)
-	p.tokens = to - from
+	if shape := &p.biasShape; shape[2] > 1 {
+		p.bias, shape[2] = cut(p.bias, shape[0]*shape[1], p.tokens, from, to), to-from
+	}
+	p.tokens, p.keys = to-from, to-from
 	return &p
 }
 
@@ -47,9 +50,7 @@ type generator struct {
 }
 
 func newGenerator(t *testing.T, p *problem, dtype tensor.Dtype, capacity int) generator {
-	cache, err := attention.NewCache(capacity)
-	require.NoError(t, err)
-	return generator{t, p, dtype, cache, map[int]model{}}
+	return generator{t, p, dtype, newCache(t, capacity), map[int]model{}}
 }
 
 // run runs the graph for p's number of tokens on its values.
@@ -85,9 +86,12 @@ func (g generator) step(n int) {
 
 func TestCacheMatchesTheOpWithoutOne(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
-	for range 60 {
+	for range trials(40) {
 		p := randomProblem(rng)
-		p.full = false
+		if p.cross {
+			continue
+		}
+		p.full, p.noRoPE, p.dropout, p.bias, p.biasShape = false, false, 0, nil, [4]int{}
 		capacity := p.tokens
 		if p.window > 0 {
 			capacity = min(capacity, p.window)
@@ -97,6 +101,21 @@ func TestCacheMatchesTheOpWithoutOne(t *testing.T) {
 			g.step(min(pick(rng, 1, 1, 1, 1, 1, 2, 5, 35), p.tokens-g.cache.Len()))
 		}
 	}
+}
+
+func TestOneBiasServesEveryStep(t *testing.T) {
+	p := newProblem(1, 5, 1, 1, 2)
+	p.bias, p.biasShape = []float64{1, math.Inf(-1), 0, -2}, [...]int{1, 1, 1, 4}
+	g, whole := newGenerator(t, p, tensor.Float64, 9), p.part(0, 4)
+	whole.grad = p.grad[:8]
+	want := whole.want(t)[0]
+	for s := range 4 {
+		got, err := g.run(p.part(s, s+1))
+		require.NoError(t, err)
+		requireClose(t, want[2*s:2*s+2], got, tolerances[tensor.Float64], s)
+	}
+	_, err := g.run(p.part(4, 5))
+	assert.ErrorContains(t, err, "must have a column for each of the 5 tokens")
 }
 
 func TestCacheWithEveryVariantOfRoPE(t *testing.T) {

@@ -132,7 +132,7 @@ func TestEarlierResultsSurvive(t *testing.T) {
 func TestOutputReuse(t *testing.T) {
 	for _, tokens := range []int{2, 40} {
 		values, _ := rerun(t, tokens, attention.WithOutputReuse())
-		for i, later := range values[len(resultNames):] {
+		for i, later := range values[len(values)/3:] {
 			assert.Same(t, &values[i].Float64s()[0], &later.Float64s()[0])
 		}
 	}
@@ -265,6 +265,24 @@ func TestBadCallsAreErrors(t *testing.T) {
 		"scale is 0":                    with(attention.WithScale(0)),
 		"scale is NaN":                  with(attention.WithScale(math.NaN())),
 		"scale is 1e+39":                with(attention.WithScale(1e39)),
+		"batch is 0":                    with(attention.WithBatch(0)),
+		"must hold a batch of 4":        with(attention.WithBatch(4)),
+		"B = 3 sequences of S = 2":      with(attention.WithBatch(3)),
+		"length is -5":                  with(attention.WithRoPE(rope.WithLength(-5))),
+		"heads is -7":                   with(attention.WithRoPE(rope.WithHeads(-7))),
+		"conflicts with WithoutRoPE":    with(attention.WithoutRoPE(), attention.WithRoPE(rope.WithBase(9))),
+		"B must be stated":              func(c *call) { c.positions, c.opts = nil, []attention.Option{attention.WithoutRoPE()} },
+		"soft cap is 0":                 with(attention.WithSoftCap(0)),
+		"soft cap is +Inf":              with(attention.WithSoftCap(math.Inf(1))),
+		"dropout is 1":                  with(attention.WithDropout(1, 0)),
+		"dropout is NaN":                with(attention.WithDropout(math.NaN(), 0)),
+		"sinks is nil":                  with(attention.WithSinks(nil)),
+		"sinks has shape [2]":           func(c *call) { with(attention.WithSinks(c.floats(2)))(c) },
+		"sinks has dtype float64":       func(c *call) { with(attention.WithSinks(c.zeros(tensor.Float64, 4)))(c) },
+		"bias has shape [4 3 3]":        func(c *call) { with(attention.WithBias(c.floats(4, 3, 3)))(c) },
+		"bias has shape [3 4]":          func(c *call) { with(attention.WithBias(c.floats(3, 4)))(c) },
+		"bias has shape [2 2 3 3]":      func(c *call) { with(attention.WithBias(c.floats(2, 2, 3, 3)))(c) },
+		"WithCrossSegments is given":    with(attention.WithCrossSegments([]int{0}, []int{0})),
 		"window is 0":                   with(attention.WithWindow(0)),
 		"segments has shape [2]":        with(attention.WithSegments([]int{0, 1})),
 		"segments is empty":             with(attention.WithSegments([]int{})),
@@ -281,6 +299,27 @@ func TestBadCallsAreErrors(t *testing.T) {
 		}
 		assert.Len(t, c.g.AllNodes(), nodes, "%s: the graph stays as it was", want)
 	}
+}
+
+func TestBadCallsOfCrossAreErrors(t *testing.T) {
+	three := []int{0, 0, 0}
+	for want, opt := range map[string]attention.Option{
+		"which rotates nothing":         attention.WithRoPE(rope.WithBase(9)),
+		"window is given to Cross":      attention.WithWindow(2),
+		"must be given to Causal":       attention.WithCache(newCache(t, 9)),
+		"use WithCrossSegments":         attention.WithSegments(three),
+		"key segments has shape [3]":    attention.WithCrossSegments(three, three),
+		"must match the batch given to": attention.WithBatch(1),
+	} {
+		c := newCall()
+		k := c.floats(2, 5, 8)
+		_, err := attention.Cross(c.q, k, k, 2, c.heads, opt)
+		assert.ErrorContains(t, err, want)
+	}
+	c := newCall()
+	k := c.floats(5, 8)
+	_, err := attention.Cross(c.q, k, k, 2, c.heads)
+	assert.ErrorContains(t, err, "k has shape [5 8], must hold a batch of 2")
 }
 
 func TestBadValuesAreErrors(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 // A layer is one call of Causal, Full or Cross, checked. It is the kernel of the
-// op without a cache, and keeps nothing for the backward pass.
+// op without a cache.
 type layer[T dense.Float] struct {
 	*call
 	layout
@@ -128,6 +128,7 @@ func (l *layer[T]) read(r *run[T], in graph.Args[T]) (err error) {
 	r.layout, r.problem = &l.layout, l.problem
 	p := &r.problem
 	p.Q, r.k, r.v = in.Floats(inputQ), in.Floats(inputK), in.Floats(inputV)
+	p.Saved, p.Result, p.BFloat16 = in.Saved, in.Result, in.BFloat16
 	p.Sequences = pool.Resize(&r.sequences, l.batch)
 	if l.sinks != 0 {
 		p.Sinks = in.Floats(l.sinks)

@@ -1,6 +1,7 @@
 package attention_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,41 +15,54 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/machine"
 )
 
 // A problem is a call of attention, with values for its inputs.
 type problem struct {
-	batch, tokens, heads, keyHeads, dim int
-	full                                bool
-	window                              int
-	scale                               float64
-	rope                                []rope.Option
-	axes                                int
-	positions                           []float64 // [A, B, S]
-	ids                                 []int     // [B, S]
-	qkv                                 [3][]float64
-	grad                                []float64 // of the result
+	batch, tokens, keys            int // keys differs from tokens only for Cross
+	heads, keyHeads, dim, valueDim int
+	full, cross, noRoPE            bool
+	window                         int
+	scale, softCap, dropout        float64
+	rope                           []rope.Option
+	axes                           int
+	positions                      []float64 // [A, B, S]
+	ids, keyIDs                    []int     // [B, S], and for Cross [B, Skeys]
+	qkv                            [3][]float64
+	sinks, bias                    []float64
+	biasShape                      [4]int
+	grad                           []float64 // of the result
 }
 
-// newProblem returns a problem with values that float32 holds exactly.
 func newProblem(batch, tokens, heads, keyHeads, dim int) *problem {
-	p := &problem{batch: batch, tokens: tokens, heads: heads, keyHeads: keyHeads, dim: dim}
-	rng := rand.New(rand.NewPCG(uint64(tokens), uint64(dim)))
-	random := func(heads int) []float64 {
-		x := make([]float64, batch*tokens*heads*dim)
-		for i := range x {
-			x[i] = float64(float32(rng.NormFloat64()))
-		}
-		return x
-	}
-	p.qkv, p.grad = [3][]float64{random(heads), random(keyHeads), random(keyHeads)}, random(heads)
+	p := &problem{batch: batch, tokens: tokens, keys: tokens, heads: heads, keyHeads: keyHeads, dim: dim, valueDim: dim}
+	p.fill(rand.New(rand.NewPCG(uint64(tokens), uint64(dim))))
 	p.setPositions(1, func(_, b, s int) float64 { return float64(3*b + s) })
 	return p
 }
 
+// fill draws q, k, v and the result's gradient.
+func (p *problem) fill(rng *rand.Rand) {
+	queries, keys := p.batch*p.tokens*p.heads, p.batch*p.keys*p.keyHeads
+	p.qkv = [3][]float64{normal(rng, queries*p.dim), normal(rng, keys*p.dim), normal(rng, keys*p.valueDim)}
+	p.grad = normal(rng, queries*p.valueDim)
+}
+
+// normal returns values that float32 holds exactly.
+func normal(rng *rand.Rand, n int) []float64 {
+	x := make([]float64, n)
+	for i := range x {
+		x[i] = float64(float32(rng.NormFloat64()))
+	}
+	return x
+}
+
 func (p *problem) String() string {
-	return fmt.Sprintf("B%d,S%d,H%d:%d,D%d,full=%t,window=%d,ids=%t",
-		p.batch, p.tokens, p.heads, p.keyHeads, p.dim, p.full, p.window, p.ids != nil)
+	return fmt.Sprintf("B%d,S%d:%d,H%d:%d,D%d:%d,full=%t,cross=%t,rope=%t,window=%d,ids=%t,cap=%v,sinks=%t,bias=%v,dropout=%v",
+		p.batch, p.tokens, p.keys, p.heads, p.keyHeads, p.dim, p.valueDim, p.full, p.cross, !p.noRoPE,
+		p.window, p.ids != nil, p.softCap, p.sinks != nil, p.biasShape, p.dropout)
 }
 
 func (p *problem) setPositions(axes int, of func(axis, b, s int) float64) {
@@ -65,61 +79,136 @@ func (p *problem) setIDs(of func(b, s int) int) {
 	}
 }
 
-// sees reports whether a query attends to a key. Both are rows of the batch.
-func (p *problem) sees(query, key int) bool {
-	distance := 0
-	for row := min(query, key); row < max(query, key); row++ {
-		if p.ids == nil || p.ids[row] >= 0 {
-			distance++
+// visible returns the keys of sequence b that query s attends to.
+func (p *problem) visible(b, s int) (keys []int) {
+	keyIDs := p.ids
+	if p.cross {
+		keyIDs = p.keyIDs
+	}
+	places := make([]int, p.keys+1) // in a window
+	for key := range p.keys {
+		if places[key+1] = places[key]; keyIDs == nil || keyIDs[b*p.keys+key] >= 0 {
+			places[key+1]++
 		}
 	}
-	return query/p.tokens == key/p.tokens && (p.full || key <= query) &&
-		(p.window == 0 || distance < p.window) &&
-		(p.ids == nil || p.ids[query] >= 0 && p.ids[query] == p.ids[key])
+	for key := range p.keys {
+		if (p.full || p.cross || key <= s) &&
+			(p.window == 0 || max(places[s]-places[key], places[key]-places[s]) < p.window) &&
+			(p.ids == nil || p.ids[b*p.tokens+s] >= 0 && p.ids[b*p.tokens+s] == keyIDs[b*p.keys+key]) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
-// results are the result and then the gradients of q, k and v.
-type results [4][]float64
+// biasIndex returns the entry of the bias for an index of [B, H, S, Skeys].
+func (p *problem) biasIndex(index ...int) (i int) {
+	for axis, n := range p.biasShape {
+		i = i*n + index[axis]%n
+	}
+	return i
+}
+
+// results are the result, and then the gradients of q, k, v, and of the sinks and
+// the bias if there are any.
+type results [][]float64
+
+var resultNames = [...]string{"result", "gradient of q", "gradient of k", "gradient of v", "gradient 4", "gradient 5"}
 
 // want computes the problem from rope.Apply and the definition of attention.
-func (p *problem) want(t testing.TB) (r results) {
+func (p *problem) want(t testing.TB) results {
+	r, _ := p.define(t)
+	return r
+}
+
+// define also returns the weights, as [H][B, S, Skeys].
+func (p *problem) define(t testing.TB) (r results, weights [][]float64) {
 	q, _ := p.rotate(t, p.qkv[0], p.qkv[0])
 	k, _ := p.rotate(t, p.qkv[1], p.qkv[1])
-	v, scale := p.qkv[2], p.scale
-	if scale == 0 {
-		scale = 1 / math.Sqrt(float64(p.dim))
-	}
-	r = results{make([]float64, len(q)), make([]float64, len(q)), make([]float64, len(k)), make([]float64, len(v))}
-	for query := range p.batch * p.tokens {
-		for h := range p.heads {
-			i := (query*p.heads + h) * p.dim
-			var keys []int
-			var scores []float64
-			top, sum, mean := math.Inf(-1), 0.0, 0.0
-			for key := query / p.tokens * p.tokens; key < (query/p.tokens+1)*p.tokens; key++ {
-				if j := (key*p.keyHeads + h/(p.heads/p.keyHeads)) * p.dim; p.sees(query, key) {
-					keys, scores = append(keys, j), append(scores, scale*dot(q[i:i+p.dim], k[j:]))
-					top = max(top, scores[len(scores)-1])
+	v, scale, factors := p.qkv[2], cmp.Or(p.scale, 1/math.Sqrt(float64(p.dim))), p.dropoutFactors(t)
+	zeros := func(like []float64) []float64 { return make([]float64, len(like)) }
+	y, dq, dk, dv, dSinks, dBias := zeros(p.grad), zeros(q), zeros(k), zeros(v), zeros(p.sinks), zeros(p.bias)
+	for h := range p.heads {
+		weights = append(weights, make([]float64, p.batch*p.tokens*p.keys))
+		for row := range p.batch * p.tokens {
+			type term struct {
+				key, at, bias             int
+				score, slope, keep, dTerm float64
+			}
+			b, s, i := row/p.tokens, row%p.tokens, row*p.heads+h
+			query, dy := q[i*p.dim:][:p.dim], p.grad[i*p.valueDim:][:p.valueDim]
+			var terms []term
+			sink := math.Inf(-1)
+			if p.sinks != nil {
+				sink = p.sinks[h]
+			}
+			top := sink
+			for _, key := range p.visible(b, s) {
+				e := term{key: key, at: (b*p.keys+key)*p.keyHeads + h/(p.heads/p.keyHeads), slope: scale, keep: 1}
+				if e.score = scale * dot(query, k[e.at*p.dim:]); p.softCap != 0 {
+					tanh := math.Tanh(e.score / p.softCap)
+					e.score, e.slope = p.softCap*tanh, scale*(1-tanh*tanh)
 				}
+				if p.bias != nil {
+					e.bias = p.biasIndex(b, h, s, key)
+					if e.score += p.bias[e.bias]; math.IsInf(p.bias[e.bias], -1) {
+						continue
+					}
+				}
+				if factors != nil {
+					e.keep = factors[i*p.keys+key]
+				}
+				e.dTerm = e.keep * dot(dy, v[e.at*p.valueDim:])
+				terms, top = append(terms, e), max(top, e.score)
 			}
-			for n, j := range keys {
-				scores[n] = math.Exp(scores[n] - top)
-				sum += scores[n]
-				mean += scores[n] * dot(p.grad[i:i+p.dim], v[j:])
+			if len(terms) == 0 {
+				continue
 			}
-			for n, j := range keys {
-				weight := scores[n] / sum
-				dScore := scale * weight * (dot(p.grad[i:i+p.dim], v[j:]) - mean/sum)
-				addTo(r[0][i:i+p.dim], weight, v[j:])
-				addTo(r[1][i:i+p.dim], dScore, k[j:])
-				addTo(r[2][j:j+p.dim], dScore, q[i:])
-				addTo(r[3][j:j+p.dim], weight, p.grad[i:])
+			sum, mean := math.Exp(sink-top), 0.0
+			for _, e := range terms {
+				sum += math.Exp(e.score - top)
+				mean += math.Exp(e.score-top) * e.dTerm
+			}
+			if mean /= sum; p.sinks != nil {
+				dSinks[h] -= math.Exp(sink-top) / sum * mean
+			}
+			for _, e := range terms {
+				weight := math.Exp(e.score-top) / sum
+				weights[h][row*p.keys+e.key] = weight
+				dScore := weight * (e.dTerm - mean)
+				addTo(y[i*p.valueDim:][:p.valueDim], weight*e.keep, v[e.at*p.valueDim:])
+				addTo(dv[e.at*p.valueDim:][:p.valueDim], weight*e.keep, dy)
+				addTo(dq[i*p.dim:][:p.dim], dScore*e.slope, k[e.at*p.dim:])
+				addTo(dk[e.at*p.dim:][:p.dim], dScore*e.slope, query)
+				if p.bias != nil {
+					dBias[e.bias] += dScore
+				}
 			}
 		}
 	}
-	_, r[1] = p.rotate(t, p.qkv[0], r[1])
-	_, r[2] = p.rotate(t, p.qkv[1], r[2])
-	return r
+	_, dq = p.rotate(t, p.qkv[0], dq)
+	_, dk = p.rotate(t, p.qkv[1], dk)
+	return slices.DeleteFunc(results{y, dq, dk, dv, dSinks, dBias}, func(x []float64) bool { return len(x) == 0 }), weights
+}
+
+// dropoutFactors returns 0 or 1/(1-p) for each weight, as [B, S, H, Skeys]. It
+// learns which from an op with the same seed whose values pick out one key each.
+func (p problem) dropoutFactors(t testing.TB) []float64 {
+	if p.dropout == 0 {
+		return nil
+	}
+	p.qkv[0], p.qkv[1] = make([]float64, len(p.qkv[0])), make([]float64, len(p.qkv[1]))
+	p.valueDim, p.bias, p.qkv[2] = p.keys, nil, make([]float64, p.batch*p.keys*p.keyHeads*p.keys)
+	for i := range p.batch * p.keys * p.keyHeads {
+		p.qkv[2][i*p.keys+i/p.keyHeads%p.keys] = 1
+	}
+	m := p.build(t, tensor.Float32)
+	require.NoError(t, runTape(m.g))
+	factors := floats(m.out.Value())
+	for i, weight := range factors {
+		factors[i] = math.Ceil(min(weight, 1)) / (1 - p.dropout)
+	}
+	return factors
 }
 
 func dot(x, y []float64) (sum float64) {
@@ -136,7 +225,18 @@ func addTo(dst []float64, factor float64, x []float64) {
 }
 
 // rotate returns rope.Apply of x, and the gradient of x given that of the result.
-func (p *problem) rotate(t testing.TB, x, grad []float64) (y, dx []float64) {
+func (p problem) rotate(t testing.TB, x, grad []float64) (y, dx []float64) {
+	if p.noRoPE || p.cross {
+		return x, grad
+	}
+	// The positions of padding must not set the length that a scaling sees.
+	least := slices.Min(p.positions)
+	p.positions = slices.Clone(p.positions)
+	for i := range p.positions {
+		if p.ids != nil && p.ids[i%len(p.ids)] < 0 {
+			p.positions[i] = least
+		}
+	}
 	g := gorgonia.NewGraph()
 	shape := []int{p.batch, p.tokens, len(x) / (p.batch * p.tokens)}
 	in := input(g, "x", tensor.Float64, x, shape...)
@@ -158,55 +258,99 @@ func (p *problem) positionsNode(g *gorgonia.ExprGraph) *gorgonia.Node {
 // A model is a problem in a graph.
 type model struct {
 	g                   *gorgonia.ExprGraph
-	qkv                 gorgonia.Nodes
+	qkv, learned        gorgonia.Nodes // learned has q, k, v and any sinks and bias
 	positions, ids, out *gorgonia.Node
 }
 
 func (p *problem) build(t testing.TB, dtype tensor.Dtype, opts ...attention.Option) model {
 	m := model{g: gorgonia.NewGraph()}
 	for i, x := range p.qkv {
-		rows := p.batch * p.tokens
+		rows := p.batch * [...]int{p.tokens, p.keys, p.keys}[i]
 		m.qkv = append(m.qkv, input(m.g, "qkv"[i:i+1], dtype, x, rows, len(x)/rows))
 	}
-	m.positions = p.positionsNode(m.g)
-	opts = append(opts, attention.WithBatch(p.batch), attention.WithRoPE(p.rope...))
-	if p.window != 0 {
-		opts = append(opts, attention.WithWindow(p.window))
+	m.learned = slices.Clone(m.qkv)
+	add := func(wanted bool, opt attention.Option) {
+		if wanted {
+			opts = append(opts, opt)
+		}
 	}
-	if p.scale != 0 {
-		opts = append(opts, attention.WithScale(p.scale))
+	add(!p.cross, attention.WithBatch(p.batch))
+	add(!p.cross && !p.noRoPE, attention.WithRoPE(p.rope...))
+	add(p.noRoPE, attention.WithoutRoPE())
+	add(p.window != 0, attention.WithWindow(p.window))
+	add(p.scale != 0, attention.WithScale(p.scale))
+	add(p.softCap != 0, attention.WithSoftCap(p.softCap))
+	add(p.dropout != 0, attention.WithDropout(p.dropout, gorgonia.NewConstant(7)))
+	if p.sinks != nil {
+		m.learned = append(m.learned, input(m.g, "sinks", dtype, p.sinks, p.heads))
+		opts = append(opts, attention.WithSinks(m.learned[3]))
+	}
+	if shape := p.biasShape[:]; p.bias != nil {
+		if shape[0]*shape[1] == 1 && p.tokens%2 == 1 {
+			shape = shape[2:]
+		}
+		m.learned = append(m.learned, input(m.g, "bias", dtype, p.bias, shape...))
+		opts = append(opts, attention.WithBias(m.learned[len(m.learned)-1]))
 	}
 	if p.ids != nil {
 		m.ids = gorgonia.NodeFromAny(m.g, ints(p.ids, p.batch, p.tokens), gorgonia.WithName("ids"))
-		opts = append(opts, attention.WithSegments(m.ids))
+		add(!p.cross, attention.WithSegments(m.ids))
+		add(p.cross, attention.WithCrossSegments(m.ids, p.keyIDs))
 	}
-	attend := attention.Causal[*gorgonia.Node]
-	if p.full {
-		attend = attention.Full[*gorgonia.Node]
+	if !p.noRoPE && !p.cross {
+		m.positions = p.positionsNode(m.g)
 	}
 	var err error
-	m.out, err = attend(m.qkv[0], m.qkv[1], m.qkv[2], m.positions, p.heads, opts...)
-	require.NoError(t, err)
+	switch q, k, v := m.qkv[0], m.qkv[1], m.qkv[2]; {
+	case p.cross:
+		m.out, err = attention.Cross(q, k, v, p.batch, p.heads, opts...)
+	case p.full:
+		m.out, err = attention.Full(q, k, v, m.positions, p.heads, opts...)
+	default:
+		m.out, err = attention.Causal(q, k, v, m.positions, p.heads, opts...)
+	}
+	require.NoError(t, err, p)
 	return m
 }
 
-// differentiate adds the gradients of q, k and v, given that of the result.
+// differentiate adds the gradients, given that of the result.
 func (m model) differentiate(t testing.TB, grad []float64) gorgonia.Nodes {
 	seed := input(m.g, "grad", m.out.Dtype(), grad, m.out.Shape()...)
-	grads, err := gorgonia.Backpropagate(gorgonia.Nodes{m.out}, gorgonia.Nodes{seed}, m.qkv)
+	grads, err := gorgonia.Backpropagate(gorgonia.Nodes{m.out}, gorgonia.Nodes{seed}, m.learned)
 	require.NoError(t, err)
 	return grads
 }
 
 // got computes the problem with the op, on a TapeMachine.
-func (p *problem) got(t testing.TB, dtype tensor.Dtype) (r results) {
+func (p *problem) got(t testing.TB, dtype tensor.Dtype) results {
+	return p.gotBy(t, dtype, func(g *gorgonia.ExprGraph, _ gorgonia.Nodes) error { return runTape(g) })
+}
+
+// gotOnMachine is got for package machine, where the backward pass gets more of
+// the forward one.
+func (p *problem) gotOnMachine(t testing.TB, dtype tensor.Dtype, opts ...machine.Option) results {
+	return p.gotBy(t, dtype, func(g *gorgonia.ExprGraph, keep gorgonia.Nodes) error {
+		return runMachine(g, append(opts, machine.Keep(keep...))...)
+	})
+}
+
+func (p *problem) gotBy(t testing.TB, dtype tensor.Dtype, run func(*gorgonia.ExprGraph, gorgonia.Nodes) error) (r results) {
 	m := p.build(t, dtype)
 	nodes := append(gorgonia.Nodes{m.out}, m.differentiate(t, p.grad)...)
-	require.NoError(t, runTape(m.g))
-	for i, n := range nodes {
-		r[i] = floats(n.Value())
+	require.NoError(t, run(m.g, nodes), p)
+	for _, n := range nodes {
+		r = append(r, floats(n.Value()))
 	}
 	return r
+}
+
+func runMachine(g *gorgonia.ExprGraph, opts ...machine.Option) error {
+	vm, err := machine.New(g, opts...)
+	if err != nil {
+		return err
+	}
+	defer vm.Close()
+	return vm.RunAll()
 }
 
 func runTape(g *gorgonia.ExprGraph) error {
@@ -232,12 +376,7 @@ func ints(data []int, shape ...int) *tensor.Dense {
 	return t
 }
 
-func floats(v gorgonia.Value) []float64 {
-	if v.Dtype() == tensor.Float32 {
-		return convert[float64](v.(*tensor.Dense).Float32s())
-	}
-	return slices.Clone(v.(*tensor.Dense).Float64s())
-}
+var floats = graphtest.Floats
 
 func convert[To, From float32 | float64](x []From) []To {
 	y := make([]To, len(x))
@@ -270,15 +409,20 @@ func requireClose(t testing.TB, want, got []float64, tolerance float64, what any
 	}
 }
 
-var resultNames = [...]string{"result", "gradient of q", "gradient of k", "gradient of v"}
-
-// check holds the op to the definition, in both dtypes.
+// check holds the op to the definition, in both dtypes and on both machines.
 func (p *problem) check(t *testing.T) {
 	t.Helper()
 	want := p.want(t)
 	for _, dtype := range dtypes {
-		for i, got := range p.got(t, dtype) {
-			requireClose(t, want[i], got, tolerances[dtype], fmt.Sprint(p, " ", dtype, " ", resultNames[i]))
-		}
+		p.compare(t, want, p.got(t, dtype), tolerances[dtype], dtype)
+		p.compare(t, want, p.gotOnMachine(t, dtype), tolerances[dtype], fmt.Sprint(dtype, " on a Machine"))
+	}
+}
+
+func (p *problem) compare(t *testing.T, want, got results, tolerance float64, how any) {
+	t.Helper()
+	require.Len(t, got, len(want))
+	for i := range want {
+		requireClose(t, want[i], got[i], tolerance, fmt.Sprint(p, " ", how, " ", resultNames[i]))
 	}
 }

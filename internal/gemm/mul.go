@@ -24,27 +24,26 @@ const (
 // are computed along with it.
 func Mul[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	require(a.rows == c.rows && a.cols == b.rows)
-	mul(c, a, b, false, alpha, mode)
+	active[T]().full.mul(c, a, b, false, alpha, mode)
 }
 
 // MulTransA computes alpha·Aᵀ·B into C, as Mul does.
 func MulTransA[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	require(a.cols == c.rows && a.rows == b.rows)
-	mul(c, a, b, true, alpha, mode)
+	active[T]().full.mul(c, a, b, true, alpha, mode)
 }
 
-func mul[T Float](c, a, b Matrix[T], transposed bool, alpha T, mode Mode) {
+func (u *multiplier[T]) mul(c, a, b Matrix[T], transposed bool, alpha T, mode Mode) {
 	m, n, k := c.rows, c.cols, b.rows
 	require(b.cols == n)
 	aRow, aCol := a.stride, 1
 	if transposed {
 		aRow, aCol = aCol, aRow
 	}
-	full := &active[T]().full
 	for l := 0; l < k; l += maxDepth {
 		for i := 0; i < m; i += maxRows {
 			for j := 0; j < n; j += maxCols {
-				full.product(c.at(i, j), c.stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.stride, full.width,
+				u.product(c.at(i, j), c.stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.stride, u.width,
 					min(maxRows, m-i), min(maxCols, n-j), min(maxDepth, k-l), alpha, mode == Add || l > 0, nil)
 			}
 		}

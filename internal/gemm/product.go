@@ -220,9 +220,9 @@ func (p *job[T]) compute(pack *packer[T], c, a, b Matrix[T]) {
 		for l := 0; l < p.k; l += fewDepth {
 			depth := min(fewDepth, p.k-l)
 			terms := Operand[T]{a, p.a.transposed}.part(0, l, c.rows, depth)
-			mul(c, terms.Matrix, b.Band(l, depth), p.a.transposed, p.alpha, p.mode || l > 0)
+			active[T]().full.mul(c, terms.Matrix, b.Band(l, depth), p.a.transposed, p.alpha, p.mode || l > 0)
 		}
 	case atOnce:
-		mul(c, a, b, p.a.transposed, p.alpha, p.mode)
+		active[T]().full.mul(c, a, b, p.a.transposed, p.alpha, p.mode)
 	}
 }

@@ -19,6 +19,7 @@ func Backward[T Float](grads Gradients[T], dy []T, p *Problem[T]) {
 	j := newJob(p)
 	defer j.release()
 	j.grads, j.dy = grads, dy
+	j.planPanels(j.Saved != nil && j.Result != nil && !j.suitsNarrowTiles())
 	j.clearBlind(grads.Q)
 	items := j.cutBackward()
 
@@ -84,66 +85,105 @@ func (j backwardTask[T]) Run(item int) {
 func (j *job[T]) differentiate(unit, part int, dBias []T) {
 	w := newWorker(j, unit, part)
 	defer w.release()
-	var dK, dV gemm.Matrix[T]
-	if w.hold() {
-		dK, dV = matrixIn(&w.keyGrads, w.held.len(), j.Dim), matrixIn(&w.valueGrads, w.held.len(), j.ValueDim)
-		clear(dK.Data())
-		clear(dV.Data())
-		for range w.tiles {
-			w.differentiateTile(dK, dV, j.shares.sinks.share(unit*j.parts+part), dBias)
+	dK, dV := w.headOf(j.shares.k.share(part), j.Dim), w.headOf(j.shares.v.share(part), j.ValueDim)
+	// The first panel starts the sums of the keys that it sees, and others add to them.
+	if w.firstPanel().len() < dK.Rows() {
+		gemm.Scale(dK, 0)
+		gemm.Scale(dV, 0)
+	}
+	for panel := range w.blocks {
+		w.resume(&w.keyGrads, dK, panel > 0)
+		w.resume(&w.valueGrads, dV, panel > 0)
+		for s := range w.tiles {
+			w.differentiateTile(s, j.shares.sinks.share(unit*j.parts+part), dBias)
+		}
+		w.scatter(dK, w.keyGrads)
+		w.scatter(dV, w.valueGrads)
+	}
+}
+
+func (w *worker[T]) differentiateTile(s *state[T], dSinks, dBias []T) {
+	j, t := w.job, &w.tile
+	if t.isFirst() {
+		w.load(&s.q, j.Q, j.Dim)
+		w.load(&s.dy, j.dy, j.ValueDim)
+		w.recall(s)
+		w.prefetch(w.next, j.Q, j.Dim)
+		w.prefetch(w.next, j.dy, j.ValueDim)
+		w.prefetch(t.bundle, j.grads.Q, j.Dim)
+	}
+	w.project(pool.Resize(&t.grads, len(t.scores)), &w.values, &s.dy, 1)
+	t.drop(t.grads)
+	w.project(t.scores, &w.keys, &s.q, j.Scale)
+	t.score()
+	// A NaN or an infinity crosses the mask, from a key or to it, unless it is
+	// cleared. The means show whether there is one, if they are the tile's own.
+	doubtful := j.blocked
+	if j.blocked {
+		s.norms.Recall(t.scores, t.visible)
+	} else {
+		t.weighAll(&s.norms)
+		s.mean = vecmath.DotColumns(t.grads, t.scores)
+		if doubtful = !vecmath.Finite(s.mean[:t.lanes()]); doubtful {
+			vecmath.ClearHidden(t.grads, t.visible)
+			s.mean = vecmath.DotColumns(t.grads, t.scores)
 		}
 	}
-	w.scatter(j.shares.k.share(part), dK, j.Dim)
-	w.scatter(j.shares.v.share(part), dV, j.ValueDim)
-}
-
-func (w *worker[T]) differentiateTile(dK, dV gemm.Matrix[T], dSinks, dBias []T) {
-	j, t := w.job, &w.tile
-	q, dy := w.load(&w.rows, j.Q, j.Dim), w.load(&w.gradRows, j.dy, j.ValueDim)
-	w.project(t.scores, w.keys, q, j.Scale)
-	t.weigh(forGradient)
-	w.project(pool.Resize(&t.grads, len(t.scores)), w.values, dy, 1)
-
-	// Whatever is not finite shows in the scores' gradient, unless a bias or
-	// dropout has removed all of a lane. It must then be kept from hidden keys.
-	clean := t.differentiate() && (j.Bias.Data == nil && !j.Drops || finite(q.Data()) && finite(dy.Data()))
-	if !clean {
-		w.project(t.grads, w.values, dy, 1)
-		t.clearHidden(t.grads)
-		t.clearHidden(t.scores)
-		t.differentiate()
-		t.clearHidden(t.grads)
+	vecmath.SoftmaxColumnsGrad(t.grads, t.scores, &s.mean)
+	if t.drop(t.scores); doubtful {
+		vecmath.ClearHidden(t.scores, t.visible)
+		vecmath.ClearHidden(t.grads, t.visible)
 	}
-	t.unweigh(dSinks, dBias)
-	t.drop(t.scores)
-	w.spread(dV, t.scores, dy, 1, clean)
-	w.spread(dK, t.grads, q, j.Scale, clean)
-	w.mix(j.grads.Q, t.grads, w.keys, j.Scale)
+	t.unscore(dBias)
+
+	w.spread(w.valueGrads, t.scores, &s.dy, 1)
+	w.spread(w.keyGrads, t.grads, &s.q, j.Scale)
+	w.mix(&s.totals, t.grads, &w.keys, j.Scale)
+	if t.isLast() {
+		w.store(j.grads.Q, s.totals)
+		if dSinks != nil {
+			t.addSinkGrads(dSinks, &s.norms, &s.mean)
+		}
+	}
 }
 
-// spread adds scale·weights·x to the tile's rows of m. Unless all is clean, it
-// leaves out the hidden weights.
-func (w *worker[T]) spread(m gemm.Matrix[T], weights []T, x gemm.Matrix[T], scale T, clean bool) {
-	dst, factors := w.seen(m), w.tile.matrix(weights)
-	if clean {
-		gemm.Mul(dst, factors, x, scale, gemm.Add)
+// recall gives a bundle what the first of its tiles must know of the others.
+func (w *worker[T]) recall(s *state[T]) {
+	j, t := w.job, &w.tile
+	if t.start(&s.norms); !j.blocked {
 		return
 	}
-	for lane, keys := range w.tile.visibleRuns {
-		gemm.Mul(dst.Band(keys.from, keys.len()), factors.Block(keys.from, lane, keys.len(), 1), x.Band(lane, 1), scale, gemm.Add)
+	for lane := range t.lanes() {
+		i := t.offsetOf(lane)
+		s.norms.Top[lane], s.norms.Sum[lane] = j.Saved[i*SavedPerHead], j.Saved[i*SavedPerHead+1]
+		y := gemm.Dense(j.Result[i*j.ValueDim:], 1, j.ValueDim)
+		gemm.MulTransB(gemm.Dense(s.mean[lane:], 1, 1), s.dy.Band(lane, 1), y, 1, gemm.Set)
 	}
 }
 
-// scatter is the reverse of gather, into x. Keys that are not held get zeros.
-func (w *worker[T]) scatter(x []T, m gemm.Matrix[T], width int) {
+// headOf returns the unit's rows of x, which is [B, keys, heads, width].
+func (w *worker[T]) headOf(x []T, width int) gemm.Matrix[T] {
 	j := w.job
 	keys := j.Sequences[w.sequence].Keys
-	dst := gemm.Strided(x[(w.sequence*keys*j.KeyHeads+w.keyHead)*width:], keys, width, j.KeyHeads*width)
-	if w.held.len() < keys {
-		gemm.Scale(dst, 0)
+	return gemm.Strided(x[(w.sequence*keys*j.KeyHeads+w.keyHead)*width:], keys, width, j.KeyHeads*width)
+}
+
+// resume sets sums to the held rows of m if those have begun, and otherwise to zeros.
+func (w *worker[T]) resume(sums *[]T, m gemm.Matrix[T], begun bool) {
+	dst := matrixIn(sums, w.held.len(), m.Cols())
+	if !begun {
+		clear(*sums)
+		return
 	}
 	for at, run := range w.mask.runs(w.held) {
-		gemm.Copy(dst.Band(run.from, run.len()), m.Band(at, run.len()))
+		gemm.Copy(dst.Band(at, run.len()), m.Band(run.from, run.len()))
+	}
+}
+
+// scatter sets the held rows of m.
+func (w *worker[T]) scatter(m gemm.Matrix[T], rows []T) {
+	for at, run := range w.mask.runs(w.held) {
+		gemm.Copy(m.Band(run.from, run.len()), gemm.Dense(rows[at*m.Cols():], run.len(), m.Cols()))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // With few queries, the limit is reading the keys and values. Narrow tiles read
@@ -30,7 +31,7 @@ type pieces[T Float] struct {
 // suitsNarrowTiles reports whether wide ones would leave too many lanes empty.
 // Dropout depends on the tiles, and the backward pass has only wide ones.
 func (j *job[T]) suitsNarrowTiles() bool {
-	few := j.Queries <= 2 || j.Queries*j.headsPerTile() <= tileSize/4 && j.mostKeys() >= 2*minPiece
+	few := j.Queries <= 2 || j.Queries*j.headsPerBundle() <= tileSize/4 && j.mostKeys() >= 2*minPiece
 	return few && (!j.Drops || j.ForwardOnly)
 }
 
@@ -63,37 +64,49 @@ func (j decodeTask[T]) Run(item int) {
 	for i, q := range w.mask.queries {
 		for head := group.from; head < group.to; head += tileSize {
 			heads, keys := span{head, min(head+tileSize, group.to)}, q.keys.intersect(piece)
-			w.tile.set(w.mask.queries[i:i+1], heads, keys, 1<<bits.Len(uint(heads.len()-1)))
-			if keys.from == q.keys.from && keys.len() > 0 {
-				w.attendNarrow(forResult)
-			} else {
-				w.attendNarrow(forPiece)
-			}
+			w.tile.set(bundle{w.mask.queries[i : i+1], heads}, keys, 1<<bits.Len(uint(padded(heads.len())-1)))
+			w.attendNarrow()
 		}
 	}
 }
 
-// scoreNarrow sets the weights of a narrow tile.
-func (w *worker[T]) scoreNarrow(why purpose) {
+// padded rounds up a number of lanes to one that the kernels take. The tile hides
+// the others.
+func padded(lanes int) int {
+	if lanes == 1 {
+		return 1
+	}
+	return ceilDiv(lanes, vecmath.Together) * vecmath.Together
+}
+
+// weighNarrow sets the weights of a narrow tile, and their norms.
+func (w *worker[T]) weighNarrow() {
 	j, t := w.job, &w.tile
-	q := j.Q[t.offset(0)*j.Dim:][:t.lanes()*j.Dim]
+	q := pool.Resize(&w.queryRows, padded(t.lanes())*j.Dim)
+	copy(q, j.Q[t.offset(0)*j.Dim:])
 	for at, keys := range w.mask.runs(t.keys) {
 		rows := j.Sequences[w.sequence].K.From(w.keyHead, keys.from)
 		rows.Dots(t.scores[at*t.width:], q, t.width, keys.len(), j.Scale)
 	}
-	t.weigh(why)
+	if t.isFirst() {
+		t.start(&w.norms)
+	} else {
+		w.norms.Reset()
+	}
+	t.score()
+	t.weighAll(&w.norms)
 }
 
 // attendNarrow sets the part's result for a narrow tile.
-func (w *worker[T]) attendNarrow(why purpose) {
+func (w *worker[T]) attendNarrow() {
 	j, t := w.job, &w.tile
 	first, results := t.offset(0)*j.parts+w.part, j.out
 	if j.parts > 1 {
 		results = j.pieces.results
 	}
-	sums := pool.Resize(&w.resultRows, t.lanes()*j.ValueDim)
+	sums := pool.Resize(&w.resultRows, padded(t.lanes())*j.ValueDim)
 	if clear(sums); t.keys.len() > 0 {
-		w.scoreNarrow(why)
+		w.weighNarrow()
 		t.drop(t.scores)
 		w.mixNarrow(sums)
 	}
@@ -101,7 +114,7 @@ func (w *worker[T]) attendNarrow(why purpose) {
 		i := first + lane*j.parts
 		copy(results[i*j.ValueDim:][:j.ValueDim], sums[lane*j.ValueDim:])
 		if j.parts > 1 && t.keys.len() > 0 {
-			j.pieces.tops[i], j.pieces.sums[i] = t.norms.Top[lane], t.norms.Sum[lane]
+			j.pieces.tops[i], j.pieces.sums[i] = w.norms.Top[lane], w.norms.Sum[lane]
 		}
 	}
 }
@@ -114,7 +127,7 @@ func (w *worker[T]) mixNarrow(sums []T) {
 		values.From(w.keyHead, keys.from).Mix(sums, t.scores[at*t.width:], t.width, keys.len())
 	}
 	// The weight 0 does not hide a NaN or an infinity, which spoils every lane.
-	if j.Bias.Data == nil || finite(sums[:j.ValueDim]) {
+	if j.Bias.Data == nil || vecmath.Finite(sums[:j.ValueDim]) {
 		return
 	}
 	clear(sums)

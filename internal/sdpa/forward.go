@@ -14,6 +14,7 @@ func Forward[T Float](out []T, p *Problem[T]) {
 		return
 	}
 	j.clearBlind(out)
+	j.planPanels(true)
 	j.cutTiles(minItems)
 	parallel.Do(forwardTask[T]{j}, j.units()*j.parts, j.cost(2))
 }
@@ -25,14 +26,37 @@ type forwardTask[T Float] struct{ *job[T] }
 func (j forwardTask[T]) Run(item int) {
 	w := newWorker(j.job, item/j.parts, item%j.parts)
 	defer w.release()
-	if !w.hold() {
+	for range w.blocks {
+		for s := range w.tiles {
+			w.attendWide(s)
+		}
+	}
+}
+
+func (w *worker[T]) attendWide(s *state[T]) {
+	j, t := w.job, &w.tile
+	var totals []T
+	if t.isFirst() {
+		w.view(&s.q, j.Q, j.Dim)
+		t.start(&s.norms)
+		w.prefetch(w.next, j.Q, j.Dim)
+		w.prefetch(t.bundle, j.out, j.ValueDim)
+	} else {
+		totals = s.totals
+	}
+	w.project(t.scores, &w.keys, &s.q, j.Scale)
+	t.score()
+	s.norms.Extend(t.scores, t.visible, t.width, totals)
+	t.drop(t.scores)
+	w.mix(&s.totals, t.scores, &w.values, 1)
+	if !t.isLast() {
 		return
 	}
-	for t := range w.tiles {
-		w.project(t.scores, w.keys, w.load(&w.rows, j.Q, j.Dim), j.Scale)
-		t.weigh(forResult)
-		t.drop(t.scores)
-		w.mix(j.out, t.scores, w.values, 1)
+	s.norms.Normalize(s.totals, t.width)
+	w.store(j.out, s.totals)
+	for lane := 0; j.blocked && j.Saved != nil && lane < t.lanes(); lane++ {
+		saved := j.Saved[t.offsetOf(lane)*SavedPerHead:]
+		saved[0], saved[1] = s.norms.Top[lane], s.norms.Sum[lane]
 	}
 }
 
@@ -46,8 +70,8 @@ func Weights[T Float](out []T, p *Problem[T], head int) {
 	for b := range p.Sequences {
 		w := newWorker(j, b*j.KeyHeads+head/j.group(), 0)
 		for i, q := range w.mask.queries {
-			w.tile.set(w.mask.queries[i:i+1], span{head, head + 1}, q.keys, 1)
-			w.scoreNarrow(forResult)
+			w.tile.set(bundle{w.mask.queries[i : i+1], span{head, head + 1}}, q.keys, 1)
+			w.weighNarrow()
 			row := out[(b*p.Queries+q.index)*keys:][:keys]
 			for n, weight := range w.tile.scores[:q.keys.len()] {
 				if w.tile.sees(n) {

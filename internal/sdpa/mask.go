@@ -51,7 +51,7 @@ type mask struct {
 
 func (m *mask) set(b Band, queries, keys int, queryIDs, keyIDs []float64) {
 	m.queries, m.blind, m.keys = m.queries[:0], m.blind[:0], m.keys[:0]
-	if queryIDs != nil {
+	if queryIDs != nil && !oneSegment(queryIDs, keyIDs) {
 		m.setSegments(b, queryIDs, keyIDs)
 		return
 	}
@@ -60,6 +60,12 @@ func (m *mask) set(b Band, queries, keys int, queryIDs, keyIDs []float64) {
 		place := keys - queries + i
 		m.add(i, span{place - before, place + after + 1}.intersect(span{0, keys}))
 	}
+}
+
+// oneSegment reports whether ids hide nothing, as is usual in decoding.
+func oneSegment(queryIDs, keyIDs []float64) bool {
+	other := func(id float64) bool { return id != queryIDs[0] }
+	return queryIDs[0] >= 0 && !slices.ContainsFunc(queryIDs, other) && !slices.ContainsFunc(keyIDs, other)
 }
 
 func (m *mask) setSegments(b Band, queryIDs, keyIDs []float64) {

@@ -7,59 +7,33 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A purpose says what a tile's weights are for.
-type purpose uint8
+// start readies the softmaxes of a bundle. A sink is their first element.
+func (t *tile[T]) start(n *vecmath.Norms[T]) {
+	n.Reset()
+	for lane := 0; t.problem.Sinks != nil && lane < t.lanes(); lane++ {
+		if sink := t.problem.Sinks[t.headOf(lane)]; !hides(sink) {
+			n.Top[lane], n.Sum[lane] = sink, 1
+		}
+	}
+}
 
-const (
-	forResult   purpose = iota
-	forGradient         // keeps what differentiate needs
-	forPiece            // of a result, whose sinks are in another piece
-)
-
-// weigh is the score stage. It turns scaled products into weights, before dropout.
-func (t *tile[T]) weigh(why purpose) {
+// score is the score stage. It turns scaled products into the softmax's arguments.
+func (t *tile[T]) score() {
 	p := t.problem
 	if p.Cap != 0 {
 		vecmath.SoftCap(t.scores, p.Cap)
-		if why == forGradient {
+		if len(t.grads) > 0 {
 			t.capped = append(t.capped[:0], t.scores...)
 		}
 	}
 	if p.Bias.Data != nil {
 		t.addBias()
 	}
-	if p.Sinks != nil && why != forPiece {
-		t.addSinks()
-	}
-	vecmath.SoftmaxColumns(t.scores, t.visible, t.width, &t.norms)
 }
 
-// drop applies dropout to x, which is laid out as the scores are. Each tile has
-// its own range of the generator's indices.
-func (t *tile[T]) drop(x []T) {
-	if p := t.problem; p.Drops {
-		const room = 1 << 32 // for the scores of one tile
-		vecmath.Drop(x, x, p.Dropout, uint64(t.offset(0))*room+uint64(t.keys.from*t.width))
-	}
-}
-
-// differentiate turns t.grads, the gradient of the weights after dropout, into
-// that of the scores before the softmax. It reports whether that is finite.
-func (t *tile[T]) differentiate() bool {
-	clear(t.grads[t.keys.len()*t.width:]) // sinks have no value
-	t.drop(t.grads)
-	vecmath.SoftmaxColumnsGrad(t.grads, t.scores)
-	return finite(t.grads[:t.lanes()]) // every row has the lane's mean in it
-}
-
-// unweigh takes t.grads on to the gradient of the scaled products. On the way it
-// adds to those of the sinks and of the bias, either of which may be nil.
-func (t *tile[T]) unweigh(dSinks, dBias []T) {
-	if dSinks != nil {
-		for lane, g := range t.grads[t.keys.len()*t.width:][:t.lanes()] {
-			dSinks[t.heads.from+lane%t.heads.len()] += g
-		}
-	}
+// unscore takes t.grads back through the score stage. On the way it adds to the
+// gradient of the bias, which may be nil.
+func (t *tile[T]) unscore(dBias []T) {
 	if dBias != nil {
 		for block := range t.biasBlocks {
 			for i, column := range block.columns {
@@ -72,11 +46,26 @@ func (t *tile[T]) unweigh(dSinks, dBias []T) {
 	}
 }
 
-func (t *tile[T]) addSinks() {
+// weighAll turns the scores into weights, if the norms are to have no others.
+func (t *tile[T]) weighAll(n *vecmath.Norms[T]) {
+	n.Extend(t.scores, t.visible, t.width, nil)
+	n.Normalize(t.scores, t.width)
+}
+
+// drop applies dropout to x, which is laid out as the scores are. Each tile has
+// its own range of the generator's indices.
+func (t *tile[T]) drop(x []T) {
+	if p := t.problem; p.Drops {
+		const room = 1 << 32 // for the scores of one tile
+		vecmath.Drop(x, x, p.Dropout, uint64(t.offset(0))*room+uint64(t.keys.from*t.width))
+	}
+}
+
+// addSinkGrads adds a bundle's share, given the means of its weights' gradients.
+func (t *tile[T]) addSinkGrads(dSinks []T, n *vecmath.Norms[T], mean *vecmath.Row[T]) {
 	for lane := range t.lanes() {
-		score := t.keys.len()*t.width + lane
-		if t.scores[score] = t.problem.Sinks[t.heads.from+lane%t.heads.len()]; !hides(t.scores[score]) {
-			t.show(score)
+		if head := t.headOf(lane); !hides(t.problem.Sinks[head]) {
+			dSinks[head] -= T(math.Exp(float64(t.problem.Sinks[head]-n.Top[lane]))) / n.Sum[lane] * mean[lane]
 		}
 	}
 }
@@ -113,7 +102,7 @@ func (t *tile[T]) biasBlocks(yield func(biasBlock) bool) {
 			columns[i] = t.column(from+i) * b.Key
 		}
 		for lane := range t.lanes() {
-			query, head := t.queries[lane/t.heads.len()].index, t.heads.from+lane%t.heads.len()
+			query, head := t.queries[lane/t.heads.len()].index, t.headOf(lane)
 			if !yield(biasBlock{from*t.width + lane, t.sequence*b.Sequence + head*b.Head + query*b.Query, columns}) {
 				return
 			}

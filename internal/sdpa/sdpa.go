@@ -1,10 +1,10 @@
 // Package sdpa is the arithmetic of scaled dot-product attention, on slices. It
 // knows nothing of graphs or of positions.
 //
-// All work is done in tiles: up to 32 queries against every key that one of them
-// sees. That is linear in the number of keys, and leaves the backward pass
-// nothing to be told by the forward one. One score stage, in score.go, turns a
-// tile's products into weights, for training and for decoding alike.
+// All work is done in tiles: up to 32 queries against a block of the keys that
+// they see, as in FlashAttention (Dao and others, 2022). One score stage, in
+// score.go, turns a tile's products into weights, for training and for decoding
+// alike.
 //
 // The shapes alone decide how work is cut, so results have the same bits on any
 // number of threads. Sizes that do not agree are a bug in the caller, and panic.
@@ -44,7 +44,17 @@ type Problem[T Float] struct {
 	Dropout vecmath.Mask
 	// ForwardOnly promises that Backward will not need the same dropout.
 	ForwardOnly bool
+	// BFloat16 allows the products of wide tiles to round their operands.
+	BFloat16 bool
+
+	// Saved, unless it is nil, has SavedPerHead elements for each head of each
+	// query. Given what Forward left there, and the Result, Backward is faster on
+	// long sequences.
+	Saved, Result []T
 }
+
+// SavedPerHead sets the length of Problem.Saved.
+const SavedPerHead = 2
 
 // A Sequence holds the keys and values that S queries attend to.
 type Sequence[T Float] struct {
@@ -97,13 +107,3 @@ func (s span) piece(i, n int) span {
 }
 
 func ceilDiv(n, size int) int { return (n + size - 1) / size }
-
-// finite reports whether x is free of NaN and infinities.
-func finite[T Float](x []T) bool {
-	for _, e := range x {
-		if e-e != 0 {
-			return false
-		}
-	}
-	return true
-}

@@ -8,9 +8,21 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A tile holds the scores of some heads of some queries. Each such pair is a
-// lane, and each key has a row of lanes, so that the softmax runs down vectors
-// and keys and values need no transposing. The sinks are the row after the last.
+// tileSize is the most lanes in a tile: a bit each in a uint32.
+const tileSize = vecmath.Columns
+
+// A bundle is some heads of some queries. Each such pair is a lane.
+type bundle struct {
+	queries []query
+	heads   span
+}
+
+func (b *bundle) lanes() int { return len(b.queries) * b.heads.len() }
+
+func (b *bundle) headOf(lane int) int { return b.heads.from + lane%b.heads.len() }
+
+// A tile holds the scores of a bundle for some keys. Each key has a row of lanes,
+// so that the softmax runs down vectors and keys and values need no transposing.
 //
 // A wide tile has rows of tileSize. A narrow one, for decoding, has one query and
 // shorter rows, which lie several to a vector.
@@ -19,59 +31,68 @@ type tile[T Float] struct {
 	sequence int
 	mask     *mask
 
-	queries     []query
-	heads, keys span
-	width       int // of a row, a power of two
+	bundle
+	keys  span
+	width int // of a row, a power of two
 
 	scores  []T      // which become the weights
 	visible []uint32 // a bit for each score
-	norms   vecmath.Norms[T]
-	columns []int // storage for a biasBlock
+	columns []int    // storage for a biasBlock
 
 	// For the backward pass: the scores after the cap, and their gradient.
 	capped, grads []T
 }
 
 // set readies the tile for its products, and notes what the mask hides.
-func (t *tile[T]) set(queries []query, heads, keys span, width int) {
-	t.queries, t.heads, t.keys, t.width = queries, heads, keys, width
-	rows := keys.len()
-	if t.problem.Sinks != nil {
-		rows++
-	}
-	words := ceilDiv(rows*width, tileSize)
+func (t *tile[T]) set(b bundle, keys span, width int) {
+	t.bundle, t.keys, t.width = b, keys, width
+	words := ceilDiv(keys.len()*width, tileSize)
 	pool.Resize(&t.scores, words*tileSize)
-	visible := pool.Resize(&t.visible, words+1)
-	t.visible = visible[:words]
-	clear(visible)
+	visible, heads := pool.Resize(&t.visible, words), b.heads.len()
+	if width < tileSize {
+		fill(visible, lowBits(heads)*(math.MaxUint32/lowBits(width))) // in each row of a word
+		if rest := keys.len() * width % tileSize; rest > 0 {
+			visible[words-1] &= lowBits(rest)
+		}
+		return
+	}
 
-	// Each query's bits turn on at its first key, and off after its last.
-	if ofQuery := lowBits(heads.len()); len(queries) == 1 {
-		visible[0] = ofQuery * (math.MaxUint32 / lowBits(width)) // in each row of the word
-	} else {
-		for i, q := range queries {
-			visible[q.keys.from-keys.from] ^= ofQuery << (i * heads.len())
-			visible[q.keys.to-keys.from] ^= ofQuery << (i * heads.len())
+	// Queries stop seeing keys in their order, and so do they start.
+	row, bits := 0, lowBits(b.lanes())
+	for _, q := range b.queries {
+		for end := min(q.keys.to-keys.from, words); row < end; row++ {
+			visible[row] = bits
+		}
+		bits &= bits << heads
+	}
+	clear(visible[row:])
+	row = 0
+	for i := 0; b.queries[len(b.queries)-1].keys.from > keys.from && i < len(b.queries); i++ {
+		for end := min(b.queries[i].keys.from-keys.from, words); row < end; row++ {
+			visible[row] &= lowBits(i * heads)
 		}
 	}
-	var bits uint32
-	for i, change := range visible {
-		bits ^= change
-		visible[i] = bits
-	}
-	if end := keys.len() * width; end/tileSize < words {
-		visible[end/tileSize] &= lowBits(end % tileSize)
+}
+
+func fill(words []uint32, bits uint32) {
+	for i := range words {
+		words[i] = bits
 	}
 }
 
 func lowBits(n int) uint32 { return uint32(uint64(1)<<n - 1) }
 
-func (t *tile[T]) lanes() int { return len(t.queries) * t.heads.len() }
+// isFirst and isLast place the tile among those of its bundle.
+func (t *tile[T]) isFirst() bool { return t.keys.from <= seenBy(t.queries).from }
+func (t *tile[T]) isLast() bool  { return t.keys.to == seenBy(t.queries).to }
 
 // offset returns the index in [B, S, H] of the first lane of query i.
 func (t *tile[T]) offset(i int) int {
 	return (t.sequence*t.problem.Queries+t.queries[i].index)*t.problem.Heads + t.heads.from
 }
+
+// offsetOf returns the index in [B, S, H] of a lane.
+func (t *tile[T]) offsetOf(lane int) int { return t.offset(lane/t.heads.len()) + lane%t.heads.len() }
 
 // column returns the index in a bias of the key in a row.
 func (t *tile[T]) column(row int) int {
@@ -82,25 +103,14 @@ func (t *tile[T]) column(row int) int {
 	return key
 }
 
-// matrix returns x, which is laid out as the scores are, without the sinks.
+// matrix returns x, which is laid out as the scores are.
 func (t *tile[T]) matrix(x []T) gemm.Matrix[T] {
 	return gemm.Strided(x, t.keys.len(), t.lanes(), t.width)
 }
 
 func (t *tile[T]) sees(score int) bool { return t.visible[score/tileSize]>>(score%tileSize)&1 != 0 }
 
-func (t *tile[T]) show(score int) { t.visible[score/tileSize] |= 1 << (score % tileSize) }
-
 func (t *tile[T]) hide(score int) { t.visible[score/tileSize] &^= 1 << (score % tileSize) }
-
-// clearHidden zeroes what is hidden in x, which is laid out as the scores are.
-func (t *tile[T]) clearHidden(x []T) {
-	for i := range x {
-		if !t.sees(i) {
-			x[i] = 0
-		}
-	}
-}
 
 // visibleRuns yields each run of rows that a lane sees.
 func (t *tile[T]) visibleRuns(yield func(lane int, rows span) bool) {

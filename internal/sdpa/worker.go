@@ -13,85 +13,61 @@ type worker[T Float] struct {
 	sequence, keyHead, part int
 	mask                    *mask
 	tile                    tile[T]
+	norms                   vecmath.Norms[T] // of a narrow tile
 
-	// The unit's keys and values in the mask's order, for wide tiles.
-	held         span
-	keys, values gemm.Matrix[T]
+	// For wide tiles: a panel, and a block of its keys in the mask's order.
+	panel                 []bundle
+	next                  bundle // after the tile's, if the panel has one
+	states                []state[T]
+	held                  span
+	keys, values, weights operand[T]
+	keyGrads, valueGrads  []T // held × D
 
-	// Storage that is kept for the next part.
-	keyCopy, valueCopy, keyGrads, valueGrads []T // keys × D
-	columns                                  []T // D × tileSize
-	rows, gradRows, resultRows               []T // tileSize × D
+	queryRows, resultRows []T // lanes × D
+}
+
+// A state is what a bundle carries from one tile to the next.
+type state[T Float] struct {
+	q, dy  operand[T]
+	norms  vecmath.Norms[T]
+	mean   vecmath.Row[T] // of the weights' gradients, by the weights
+	totals []T            // D × tileSize: the result, or the gradient of q
 }
 
 func newWorker[T Float](j *job[T], unit, part int) *worker[T] {
 	w := poolsOf[T]().workers.Get()
 	w.job, w.sequence, w.keyHead, w.part = j, unit/j.KeyHeads, unit%j.KeyHeads, part
 	w.mask = &j.masks[w.sequence]
-	w.tile.problem, w.tile.sequence, w.tile.mask = &j.Problem, w.sequence, w.mask
+	w.tile.problem, w.tile.sequence, w.tile.mask, w.tile.grads = &j.Problem, w.sequence, w.mask, w.tile.grads[:0]
 	return w
 }
 
 func (w *worker[T]) release() {
-	w.job, w.mask, w.keys, w.values = nil, nil, gemm.Matrix[T]{}, gemm.Matrix[T]{}
-	w.tile.problem, w.tile.mask, w.tile.queries = nil, nil, nil
+	w.job, w.mask, w.keys.Matrix, w.values.Matrix = nil, nil, gemm.Matrix[T]{}, gemm.Matrix[T]{}
+	w.tile.problem, w.tile.mask = nil, nil
+	for i := range w.states {
+		w.states[i].q.Matrix = gemm.Matrix[T]{}
+	}
 	poolsOf[T]().workers.Put(w)
 }
 
-// hold readies the keys and values for wide tiles, and reports whether there are any.
-func (w *worker[T]) hold() bool {
-	if w.held = seenBy(w.mask.queries); w.held.len() == 0 {
-		return false
-	}
-	s := &w.job.Sequences[w.sequence]
-	w.keys, w.values = w.gather(&w.keyCopy, &s.K), w.gather(&w.valueCopy, &s.V)
-	return true
-}
-
-// gather returns the held rows of the unit's head without gaps, in buffer if need
-// be. Rows that lie a power of two apart would compete for a few sets of the
-// CPU's caches.
-func (w *worker[T]) gather(buffer *[]T, h *Heads[T]) gemm.Matrix[T] {
+// gather sets o to the held rows of the unit's head, without gaps. Rows that lie a
+// power of two apart would compete for a few sets of the CPU's caches.
+func (w *worker[T]) gather(o *operand[T], h *Heads[T]) {
 	n := w.held.len()
 	if first := w.mask.run(w.held); first.len() == n && h.Format == vecmath.Plain && h.Stride == h.Width {
-		return gemm.Dense(dense.Cast[T](h.From(w.keyHead, first.from).Data), n, h.Width)
+		o.set(gemm.Dense(dense.Cast[T](h.From(w.keyHead, first.from).Data), n, h.Width), w.job.BFloat16)
+		return
 	}
-	m := matrixIn(buffer, n, h.Width)
+	o.set(matrixIn(&o.storage, n, h.Width), w.job.BFloat16)
 	for at, keys := range w.mask.runs(w.held) {
-		if rows, dst := h.From(w.keyHead, keys.from), m.Band(at, keys.len()); h.Format == vecmath.Plain {
+		if rows, dst := h.From(w.keyHead, keys.from), o.Band(at, keys.len()); h.Format == vecmath.Plain {
 			gemm.Copy(dst, gemm.Strided(dense.Cast[T](rows.Data), keys.len(), h.Width, h.Stride))
 		} else {
 			rows.Load(dst.Data())
 		}
 	}
-	return m
 }
-
-// seen returns the tile's rows of m, which has one for each held key.
-func (w *worker[T]) seen(m gemm.Matrix[T]) gemm.Matrix[T] {
-	return m.Band(w.tile.keys.from-w.held.from, w.tile.keys.len())
-}
-
-// tiles sets the tile to each of the part's wide ones in turn. They take as many
-// heads of a token as will pack evenly, since those see the same keys. Later
-// queries see more, so parts take tiles in turn, and from the end: buffers then
-// grow only once, and the short tile is the cheapest.
-func (w *worker[T]) tiles(yield func(*tile[T]) bool) {
-	j, queries := w.job, w.mask.queries
-	heads := j.headsPerTile()
-	tokens, blocks := tileSize/heads, j.group()/heads
-	for i := w.part; i/blocks*tokens < len(queries); i += j.parts {
-		end, head := len(queries)-i/blocks*tokens, w.keyHead*j.group()+i%blocks*heads
-		some := queries[max(0, end-tokens):end]
-		w.tile.set(some, span{head, head + heads}, seenBy(some), tileSize)
-		if !yield(&w.tile) {
-			return
-		}
-	}
-}
-
-// headsPerTile returns the largest power of two that divides a group and a tile.
-func (s *Sizes) headsPerTile() int { return min(s.group()&-s.group(), tileSize) }
 
 // inPlace returns the tile's rows of x, which is [B, S, H, width], if they are
 // evenly spaced there.
@@ -103,73 +79,64 @@ func (w *worker[T]) inPlace(x []T, width int) (m gemm.Matrix[T], ok bool) {
 	} else if t.heads.len() < j.Heads && len(t.queries) > 1 {
 		return m, false
 	}
-	for i, q := range t.queries {
-		if q.index != t.queries[0].index+i {
+	for i := 1; len(w.mask.keys) > 0 && i < len(t.queries); i++ {
+		if t.queries[i].index != t.queries[0].index+i {
 			return m, false
 		}
 	}
 	return gemm.Strided(x[t.offset(0)*width:], t.lanes(), width, stride), true
 }
 
-// load returns the tile's rows of x, which is [B, S, H, width], without gaps.
-func (w *worker[T]) load(buffer *[]T, x []T, width int) gemm.Matrix[T] {
+// load sets o to a copy of the tile's rows of x, which is [B, S, H, width].
+func (w *worker[T]) load(o *operand[T], x []T, width int) {
 	t := &w.tile
-	src, ok := w.inPlace(x, width)
-	if ok && src.Compact() {
-		return src
-	}
-	m := matrixIn(buffer, t.lanes(), width)
-	if ok {
-		gemm.Copy(m, src)
-		return m
+	o.set(matrixIn(&o.storage, tileSize, width).Band(0, t.lanes()), w.job.BFloat16)
+	if src, ok := w.inPlace(x, width); ok {
+		gemm.Copy(o.Matrix, src)
+		return
 	}
 	size := t.heads.len() * width
 	for i := range t.queries {
-		copy((*buffer)[i*size:][:size], x[t.offset(i)*width:])
-	}
-	return m
-}
-
-// project sets dst, a tile's scores, to scale·m·xᵀ for the tile's rows of m.
-func (w *worker[T]) project(dst []T, m, x gemm.Matrix[T], scale T) {
-	columns := w.columnsOf(x.Cols())
-	gemm.Transpose(columns, x)
-	gemm.Mul(w.tile.matrix(dst), w.seen(m), columns, scale, gemm.Set)
-}
-
-// mix sets the tile's rows of x to scale·weightsᵀ·m, for the tile's rows of m.
-func (w *worker[T]) mix(x, weights []T, m gemm.Matrix[T], scale T) {
-	t, width := &w.tile, m.Cols()
-	dst, direct := w.inPlace(x, width)
-	if !direct {
-		dst = matrixIn(&w.resultRows, t.lanes(), width)
-	}
-	columns, factors, rows := w.columnsOf(width), t.matrix(weights), w.seen(m)
-	gemm.MulTransA(columns, rows, factors, scale, gemm.Set)
-	gemm.Transpose(dst, columns)
-	// The weight 0 does not hide a NaN or an infinity, which spoils every lane.
-	if !finite(dst.Row(0)) {
-		gemm.Scale(dst, 0)
-		for lane, keys := range t.visibleRuns {
-			gemm.MulTransA(dst.Band(lane, 1), factors.Block(keys.from, lane, keys.len(), 1), rows.Band(keys.from, keys.len()), scale, gemm.Add)
-		}
-	}
-	if !direct {
-		size := t.heads.len() * width
-		for i := range t.queries {
-			copy(x[t.offset(i)*width:][:size], w.resultRows[i*size:])
-		}
+		copy(o.storage[i*size:][:size], x[t.offset(i)*width:])
 	}
 }
 
-// columnsOf returns a matrix with a column for each lane.
-func (w *worker[T]) columnsOf(rows int) gemm.Matrix[T] {
-	return gemm.Strided(pool.Resize(&w.columns, rows*tileSize), rows, w.tile.lanes(), tileSize)
+// view is load for a caller that needs only o.columns, which is a copy already.
+func (w *worker[T]) view(o *operand[T], x []T, width int) {
+	if src, ok := w.inPlace(x, width); ok && src.Rows() == evenly(src.Rows()) {
+		o.set(src, w.job.BFloat16)
+	} else {
+		w.load(o, x, width)
+	}
 }
+
+// store sets the tile's rows of x, which is [B, S, H, width], to the columns of totals.
+func (w *worker[T]) store(x, totals []T) {
+	t, width := &w.tile, len(totals)/tileSize
+	src := gemm.Strided(totals, width, evenly(t.lanes()), tileSize)
+	if dst, ok := w.inPlace(x, width); ok && dst.Rows() == src.Cols() {
+		gemm.Transpose(dst, src)
+		return
+	}
+	gemm.Transpose(matrixIn(&w.resultRows, src.Cols(), width), src)
+	size := t.heads.len() * width
+	for i := range t.queries {
+		copy(x[t.offset(i)*width:][:size], w.resultRows[i*size:])
+	}
+}
+
+// prefetch asks for a bundle's rows of x, which is [B, S, H, width]. They lie too
+// far apart for the CPU to foresee. If the queries are scattered, it guesses wrong.
+func (w *worker[T]) prefetch(b bundle, x []T, width int) {
+	if len(b.queries) > 0 {
+		first := ((w.sequence*w.job.Queries+b.queries[0].index)*w.job.Heads + b.heads.from) * width
+		vecmath.Prefetch(x[first:], len(b.queries), b.heads.len()*width, w.job.Heads*width)
+	}
+}
+
+// evenly rounds up a number of lanes to one that is fast to transpose.
+func evenly(lanes int) int { return (lanes + 7) &^ 7 }
 
 func matrixIn[T Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
 	return gemm.Dense(pool.Resize(buffer, rows*cols), rows, cols)
 }
-
-// tileSize is the most lanes in a tile: a bit each in a uint32.
-const tileSize = vecmath.Columns

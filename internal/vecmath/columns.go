@@ -5,57 +5,72 @@ import (
 	"unsafe"
 )
 
-// Columns is the greatest width of the matrices that SoftmaxColumns works on.
+// Columns is the greatest width of the matrices in this file, whose columns are
+// each a softmax. Their length is a multiple of it, and a list of visible bits has
+// a word for every Columns elements.
 const Columns = 32
 
-// A row holds one value for each column.
-type row[T Float] [Columns]T
+// A Row holds one value for each column.
+type Row[T Float] [Columns]T
 
 // lend returns r for a kernel. The compiler cannot see that a function in a
 // table keeps no argument, and would otherwise move r to the heap.
-func (r *row[T]) lend() []T {
+func (r *Row[T]) lend() []T {
 	address := uintptr(unsafe.Pointer(r))
-	return (*(**row[T])(unsafe.Pointer(&address)))[:]
+	return (*(**Row[T])(unsafe.Pointer(&address)))[:]
 }
 
-// Norms describe the columns of a softmax, so that it can be merged with another.
-// Before it was normalized, a column was e^(x-Top), and added up to Sum.
-type Norms[T Float] struct{ Top, Sum [Columns]T }
+// Norms describe the softmaxes of columns that arrive a few rows at a time
+// (Milakov and Gimelshein, 2018): e^(x-Top) adds up to Sum over the rows so far.
+type Norms[T Float] struct{ Top, Sum Row[T] }
 
-// SoftmaxColumns replaces each column of x with its softmax. The width of x is a
-// power of two up to Columns, and its length Columns for each word of visible.
+// Reset leaves no rows.
+func (n *Norms[T]) Reset() {
+	n.Top[0], n.Sum = lowest[T](), Row[T]{}
+	repeat(n.Top[:], 1)
+}
+
+// Extend adds the rows of x, whose width is a power of two, and replaces them with
+// e^(x-Top). It rescales totals, a matrix of the full width that was summed from
+// earlier results, to the new Top.
 //
 // An element takes part only if its bit in visible is set. Otherwise it becomes
-// 0, whatever it held, and so may a whole column. One that takes part and is not
-// finite makes its column NaN: even -Inf may stand for any sum that overflowed.
-func SoftmaxColumns[T Float](x []T, visible []uint32, width int, n *Norms[T]) {
-	x = x[: len(visible)*Columns : len(x)]
-	k := active[T]()
-	top, sum := n.Top[:], n.Sum[:]
-	for j := range top {
-		top[j], sum[j] = lowest[T](), 0
-	}
-	for at := 0; at < len(x); at += bandSize {
-		k.maskMax(top, band(x, at), visible[at/Columns:])
-	}
+// 0, whatever it held. One that takes part and is not finite makes its column NaN:
+// even -Inf may stand for any sum that overflowed.
+func (n *Norms[T]) Extend(x []T, visible []uint32, width int, totals []T) {
+	decay, top := n.Top, n.Top[:]
+	maskMax(top, x, visible)
 	for j := Columns - 1; j >= width; j-- {
 		top[j-width] = max(top[j-width], top[j])
 	}
 	repeat(top, width)
-	for at := 0; at < len(x); at += bandSize {
-		k.expSumColumns(sum, band(x, at), top)
-	}
+	sum := expSumColumns(x, top)
 	for j := Columns - 1; j >= width; j-- {
 		sum[j-width] += sum[j]
 	}
-	var factor row[T]
-	for j, s := range sum[:width] {
-		factor[j] = normalizer(s)
+	expSumColumns(decay.lend(), top)
+	for j := range width {
+		n.Sum[j] = n.Sum[j]*decay[j] + sum[j]
+	}
+	scaleColumns(totals, &decay)
+}
+
+// Normalize divides the columns of x by Sum. One that has had no elements becomes 0.
+func (n *Norms[T]) Normalize(x []T, width int) {
+	var factor Row[T]
+	for j, sum := range n.Sum[:width] {
+		factor[j] = normalizer(sum)
 	}
 	repeat(factor[:], width)
-	for at := 0; at < len(x); at += bandSize {
-		k.scaleColumns(band(x, at), factor.lend())
-	}
+	scaleColumns(x, &factor)
+}
+
+// Recall replaces rows of the full width, which Extend has had, with their softmax.
+func (n *Norms[T]) Recall(x []T, visible []uint32) {
+	var ignored Row[T]
+	maskMax(ignored.lend(), x, visible)
+	expSumColumns(x, n.Top[:])
+	n.Normalize(x, Columns)
 }
 
 // repeat fills x with copies of its first n elements.
@@ -65,19 +80,67 @@ func repeat[T Float](x []T, n int) {
 	}
 }
 
-// SoftmaxColumnsGrad turns grad, the gradient with respect to the result p of
-// SoftmaxColumns at the full width, into the gradient with respect to its argument.
-func SoftmaxColumnsGrad[T Float](grad, p []T) {
-	if len(grad) != len(p) || len(p)%Columns != 0 {
-		panic("vecmath: matrices do not fit")
+func maskMax[T Float](top, x []T, visible []uint32) {
+	mustHaveRows(len(visible), x)
+	for at := 0; at < len(x); at += bandSize {
+		active[T]().maskMax(top, band(x, at), visible[at/Columns:])
 	}
-	k := active[T]()
-	var mean row[T]
-	for at := 0; at < len(p); at += bandSize {
-		k.mulSum(mean.lend(), band(grad, at), band(p, at))
+}
+
+func expSumColumns[T Float](x, top []T) (sum Row[T]) {
+	for at := 0; at < len(x); at += bandSize {
+		active[T]().expSumColumns(sum.lend(), band(x, at), top)
 	}
+	return sum
+}
+
+func scaleColumns[T Float](x []T, factor *Row[T]) {
+	mustHaveRows(len(x)/Columns, x)
+	for at := 0; at < len(x); at += bandSize {
+		active[T]().scaleColumns(band(x, at), factor.lend())
+	}
+}
+
+// ClearHidden zeroes the elements of x whose bits in visible are not set.
+func ClearHidden[T Float](x []T, visible []uint32) {
+	mustHaveRows(len(visible), x)
+	for at := 0; at < len(x); at += bandSize {
+		active[T]().clearHidden(band(x, at), visible[at/Columns:])
+	}
+}
+
+// DotColumns returns the dot products of the columns of x and y, at the full width.
+func DotColumns[T Float](x, y []T) (dots Row[T]) {
+	mustHaveRows(len(x)/Columns, x, y)
+	for at := 0; at < len(x); at += bandSize {
+		active[T]().mulSum(dots.lend(), band(x, at), band(y, at))
+	}
+	return dots
+}
+
+// SoftmaxColumnsGrad turns grad, the gradient with respect to some rows p of a
+// softmax, into the gradient with respect to its argument. The mean is DotColumns
+// of the two over all rows.
+func SoftmaxColumnsGrad[T Float](grad, p []T, mean *Row[T]) {
+	mustHaveRows(len(p)/Columns, grad, p)
 	for at := 0; at < len(p); at += bandSize {
-		k.subMul(band(grad, at), mean.lend(), band(p, at))
+		active[T]().subMul(band(grad, at), mean.lend(), band(p, at))
+	}
+}
+
+func mustHaveRows[T Float](rows int, matrices ...[]T) {
+	for _, m := range matrices {
+		if len(m) != rows*Columns {
+			panic("vecmath: matrices do not fit")
+		}
+	}
+}
+
+func clearHiddenGeneric[T Float](x []T, visible []uint32) {
+	for i := range x {
+		if visible[i/Columns]>>(i%Columns)&1 == 0 {
+			x[i] = 0
+		}
 	}
 }
 

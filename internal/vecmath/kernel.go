@@ -29,6 +29,7 @@ type kernels[T Float] struct {
 	rmsNorm, layerNorm         func(dst, x, gain, bias []T, rows int, width, eps float64)
 	rmsNormGrad, layerNormGrad func(dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64)
 
+	clearHidden   func(x []T, visible []uint32)
 	maskMax       func(top, x []T, visible []uint32)
 	expSumColumns func(sum, x, top []T)
 	scaleColumns  func(x, factor []T)
@@ -38,9 +39,11 @@ type kernels[T Float] struct {
 	softCap     func(x []T, limit, inverse T)
 	softCapGrad func(grad, capped []T, inverse T)
 
-	dots  func(scores, x []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale T)
-	mix   func(sums, scores []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
-	widen func(dst []T, src []byte, format, count int)
+	dots     func(scores, x []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, gap int, scale T)
+	mix      func(sums, scores []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+	prefetch func(rows []T, count, lines, stride int)
+	spoiled  func(x []T) T
+	widen    func(dst []T, src []byte, format, count int)
 }
 
 func generic[T Float]() *kernels[T] {
@@ -68,6 +71,7 @@ func generic[T Float]() *kernels[T] {
 		rmsNormGrad:   normGradGeneric[T],
 		layerNormGrad: normGradGeneric[T],
 
+		clearHidden:   clearHiddenGeneric[T],
 		maskMax:       maskMaxGeneric[T],
 		expSumColumns: expSumColumnsGeneric[T],
 		scaleColumns:  scaleColumnsGeneric[T],
@@ -77,9 +81,11 @@ func generic[T Float]() *kernels[T] {
 		softCap:     softCapGeneric[T],
 		softCapGrad: softCapGradGeneric[T],
 
-		dots:  dotsGeneric[T],
-		mix:   mixGeneric[T],
-		widen: widenGeneric[T],
+		dots:     dotsGeneric[T],
+		mix:      mixGeneric[T],
+		prefetch: func([]T, int, int, int) {},
+		spoiled:  spoiledGeneric[T],
+		widen:    widenGeneric[T],
 	}
 }
 

@@ -15,6 +15,7 @@ var assembly = map[isa.Set]*kernels[float32]{
 		geluTanh:      geluTanhAVX2,
 		geluTanhGrad:  geluTanhGradAVX2,
 		adamW:         adamWAVX2,
+		clearHidden:   clearHiddenAVX2,
 		maskMax:       maskMaxAVX2,
 		expSumColumns: expSumColumnsAVX2,
 		scaleColumns:  scaleColumnsAVX2,
@@ -34,6 +35,8 @@ var assembly = map[isa.Set]*kernels[float32]{
 		layerNormGrad: layerNormGradAVX2,
 		dots:          dotsAVX2,
 		mix:           mixAVX2,
+		prefetch:      prefetchAVX2,
+		spoiled:       spoiledAVX2,
 		widen:         widenAVX2,
 		softCap:       softCapAVX2,
 		softCapGrad:   softCapGradAVX2,
@@ -46,6 +49,7 @@ var assembly = map[isa.Set]*kernels[float32]{
 		geluTanh:      geluTanhAVX512,
 		geluTanhGrad:  geluTanhGradAVX512,
 		adamW:         adamWAVX512,
+		clearHidden:   clearHiddenAVX512,
 		maskMax:       maskMaxAVX512,
 		expSumColumns: expSumColumnsAVX512,
 		scaleColumns:  scaleColumnsAVX512,
@@ -65,6 +69,8 @@ var assembly = map[isa.Set]*kernels[float32]{
 		layerNormGrad: layerNormGradAVX512,
 		dots:          dotsAVX512,
 		mix:           mixAVX512,
+		prefetch:      prefetchAVX512,
+		spoiled:       spoiledAVX512,
 		widen:         widenAVX512,
 		softCap:       softCapAVX512,
 		softCapGrad:   softCapGradAVX512,
@@ -91,6 +97,9 @@ func geluTanhGradAVX2(dx, dy, x []float32)
 
 //go:noescape
 func adamWAVX2(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+
+//go:noescape
+func clearHiddenAVX2(x []float32, visible []uint32)
 
 //go:noescape
 func maskMaxAVX2(top, x []float32, visible []uint32)
@@ -144,10 +153,16 @@ func rmsNormGradAVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, wid
 func layerNormGradAVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func dotsAVX2(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
+func dotsAVX2(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
 
 //go:noescape
 func mixAVX2(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func prefetchAVX2(rows []float32, count, lines, stride int)
+
+//go:noescape
+func spoiledAVX2(x []float32) float32
 
 //go:noescape
 func widenAVX2(dst []float32, src []byte, format, count int)
@@ -178,6 +193,9 @@ func geluTanhGradAVX512(dx, dy, x []float32)
 
 //go:noescape
 func adamWAVX512(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+
+//go:noescape
+func clearHiddenAVX512(x []float32, visible []uint32)
 
 //go:noescape
 func maskMaxAVX512(top, x []float32, visible []uint32)
@@ -231,10 +249,16 @@ func rmsNormGradAVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, w
 func layerNormGradAVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func dotsAVX512(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
+func dotsAVX512(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
 
 //go:noescape
 func mixAVX512(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func prefetchAVX512(rows []float32, count, lines, stride int)
+
+//go:noescape
+func spoiledAVX512(x []float32) float32
 
 //go:noescape
 func widenAVX512(dst []float32, src []byte, format, count int)

@@ -15,6 +15,7 @@ var assembly = map[isa.Set]*kernels[float32]{
 		geluTanh:      geluTanhNEON,
 		geluTanhGrad:  geluTanhGradNEON,
 		adamW:         adamWNEON,
+		clearHidden:   clearHiddenNEON,
 		maskMax:       maskMaxNEON,
 		expSumColumns: expSumColumnsNEON,
 		scaleColumns:  scaleColumnsNEON,
@@ -34,6 +35,8 @@ var assembly = map[isa.Set]*kernels[float32]{
 		layerNormGrad: layerNormGradNEON,
 		dots:          dotsNEON,
 		mix:           mixNEON,
+		prefetch:      prefetchNEON,
+		spoiled:       spoiledNEON,
 		widen:         widenNEON,
 		softCap:       softCapNEON,
 		softCapGrad:   softCapGradNEON,
@@ -60,6 +63,9 @@ func geluTanhGradNEON(dx, dy, x []float32)
 
 //go:noescape
 func adamWNEON(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+
+//go:noescape
+func clearHiddenNEON(x []float32, visible []uint32)
 
 //go:noescape
 func maskMaxNEON(top, x []float32, visible []uint32)
@@ -113,10 +119,16 @@ func rmsNormGradNEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, wid
 func layerNormGradNEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func dotsNEON(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale float32)
+func dotsNEON(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
 
 //go:noescape
 func mixNEON(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func prefetchNEON(rows []float32, count, lines, stride int)
+
+//go:noescape
+func spoiledNEON(x []float32) float32
 
 //go:noescape
 func widenNEON(dst []float32, src []byte, format, count int)

@@ -72,69 +72,87 @@ func (r Rows[T]) Store(src []T) {
 }
 
 const (
-	// maxVectors is the most that a kernel multiplies by the rows at once.
-	maxVectors = 4
-	// together is a number of rows that dots never splits.
-	together = 4
+	// Together is how many vectors a kernel takes at once, unless there is only one,
+	// and a number of rows that dots never splits.
+	Together = 4
 	// blockBytes is about how much a kernel call reads. Meanwhile it fetches the
 	// next block, and both stay in the fastest cache.
 	blockBytes = 4096
 )
 
 // Dots sets scores[i*lanes+j] to scale times the dot product of row i and vector
-// j, for the first count rows. x holds at most lanes vectors of the rows' width.
-// The other lanes, of which there is one at least after 3, 7, 11… vectors, may be
-// overwritten.
+// j, for the first count rows. x holds one vector of the rows' width, or a multiple
+// of Together.
 func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 	vectors := len(x) / r.Width
-	r.mustHold(count, vectors+vectors%maxVectors/3, lanes, len(scores)-lanes)
-	k, size, stride := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format)
+	r.mustHold(count, vectors, lanes, len(scores))
+	k, size, stride, block := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format), r.block()
 	for first := 0; first < count; {
-		n, ahead := r.block(first, count)
-		rows, rowStride, scoreStride := n/together*together, stride, lanes*size
-		if n = rows; n == 0 { // one row stands in for all
-			n, rows, rowStride, scoreStride = 1, together, 0, 0
+		n := min(count-first, block) / Together * Together
+		rows, rowStride, scoreStride := n, stride, lanes*size
+		if n == 0 { // one row stands in for all
+			n, rows, rowStride, scoreStride = 1, Together, 0, 0
 		}
-		for j := 0; j < vectors; j += maxVectors {
+		ahead, gap := r.Data[min(first+n, count-1)*stride:], rowStride-r.Width*SizeOf[T](r.Format)
+		for j := 0; j < vectors; j += Together {
 			k.dots(scores[first*lanes+j:], x[j*r.Width:], r.Data[first*stride:], ahead,
-				int(r.Format), min(maxVectors, vectors-j), rows, r.Width, r.Width*size, rowStride, scoreStride, scale)
+				int(r.Format), min(Together, vectors), rows, r.Width, r.Width*size, rowStride, scoreStride, gap, scale)
 		}
 		first += n
 	}
 }
 
 // Mix adds scores[i*lanes+j] times row i to vector j of sums, for the first count
-// rows. sums holds at most lanes vectors of the rows' width.
+// rows. sums holds vectors as x does for Dots.
 func (r Rows[T]) Mix(sums, scores []T, lanes, count int) {
 	vectors := len(sums) / r.Width
-	r.mustHold(count, vectors, lanes, len(scores)-vectors)
-	k, size, stride := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format)
-	for first := 0; first < count; {
-		n, ahead := r.block(first, count)
-		for j := 0; j < vectors; j += maxVectors {
+	r.mustHold(count, vectors, lanes, len(scores))
+	k, size, stride, block := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format), r.block()
+	for first := 0; first < count; first += block {
+		ahead := r.Data[min(first+block, count-1)*stride:]
+		for j := 0; j < vectors; j += Together {
 			k.mix(sums[j*r.Width:], scores[first*lanes+j:], r.Data[first*stride:], ahead,
-				int(r.Format), min(maxVectors, vectors-j), n, r.Width, r.Width*size, stride, lanes*size)
+				int(r.Format), min(Together, vectors), min(block, count-first), r.Width, r.Width*size, stride, lanes*size)
 		}
-		first += n
 	}
 }
 
-// mustHold panics unless count rows exist, and their scores start by lastScore.
-func (r Rows[T]) mustHold(count, vectors, lanes, lastScore int) {
-	if count < 1 || vectors > lanes || (count-1)*lanes > lastScore ||
+// mustHold panics unless count rows exist, and there is room for their scores.
+func (r Rows[T]) mustHold(count, vectors, lanes, scores int) {
+	if count < 1 || vectors > lanes || vectors > 1 && vectors%Together != 0 || (count-1)*lanes+vectors > scores ||
 		((count-1)*r.Stride+r.Width)*SizeOf[T](r.Format) > len(r.Data) {
 		panic("vecmath: rows do not fit")
 	}
 }
 
-// block returns how many rows to take from first on, and what to fetch meanwhile.
-func (r Rows[T]) block(first, count int) (n int, ahead []byte) {
-	size := SizeOf[T](r.Format)
-	n = min(count-first, max(blockBytes/(r.Width*size*together), 4)*together)
-	if first+n < count {
-		first += n
+// block returns how many rows a kernel call takes.
+func (r Rows[T]) block() int {
+	return max(blockBytes/(r.Width*SizeOf[T](r.Format)*Together), 4) * Together
+}
+
+// Prefetch asks the CPU for so many rows from x on. They need not exist.
+func Prefetch[T Float](x []T, rows, width, stride int) {
+	const line = 64
+	size := SizeOf[T](Plain)
+	active[T]().prefetch(x, rows, (width*size+line-1)/line, stride*size)
+}
+
+// Finite reports whether x is free of NaN and infinities.
+func Finite[T Float](x []T) bool {
+	for at := 0; at < len(x); at += bandSize {
+		if active[T]().spoiled(band(x, at)) != 0 {
+			return false
+		}
 	}
-	return n, r.Data[first*r.Stride*size:]
+	return true
+}
+
+// spoiledGeneric returns 0 or NaN.
+func spoiledGeneric[T Float](x []T) (sum T) {
+	for _, e := range x {
+		sum += 0 * e
+	}
+	return sum
 }
 
 // element returns element i of data in a format.
@@ -157,7 +175,7 @@ func widenGeneric[T Float](dst []T, src []byte, format, count int) {
 
 // eachPart yields the rows of a kernel call as T, a part at a time.
 func eachPart[T Float](rows []byte, format, count, width, rowStride int, visit func(i, column int, part []T)) {
-	var buffer row[T]
+	var buffer Row[T]
 	for i := range count {
 		data := rows[i*rowStride:]
 		if Format(format) == Plain {
@@ -172,10 +190,11 @@ func eachPart[T Float](rows []byte, format, count, width, rowStride int, visit f
 	}
 }
 
-// dotsGeneric takes strides in bytes, and a count that is a multiple of together.
-func dotsGeneric[T Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, scale T) {
+// dotsGeneric takes strides in bytes, and a count that is a multiple of Together.
+// The last stride is from the end of a row to the start of the next.
+func dotsGeneric[T Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, _ int, scale T) {
 	size := SizeOf[T](Plain)
-	var sums [maxVectors]T
+	var sums [Together]T
 	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
 		for j := range vectors {
 			var sum T

@@ -3,7 +3,7 @@ package vecmath
 import "math"
 
 // SoftCap replaces each element of x with limit·tanh(x/limit). An infinity
-// becomes NaN, for the reason that SoftmaxColumns gives.
+// becomes NaN, for the reason that [Norms.Extend] gives.
 func SoftCap[T Float](x []T, limit T) {
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().softCap(band(x, at), limit, 1/limit)

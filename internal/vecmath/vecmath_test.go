@@ -100,9 +100,17 @@ func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
 						}
 					}
 				}
-				given := slices.Clone(grad)
-				SoftmaxColumns(x, visible, Columns, new(Norms[float32]))
-				SoftmaxColumnsGrad(grad, x)
+				// The rows arrive in two blocks, and the first is rescaled to the second's.
+				var n Norms[float32]
+				given, recalled, half := slices.Clone(grad), slices.Clone(x), rows/2*Columns
+				n.Reset()
+				n.Extend(x[:half], visible[:rows/2], Columns, nil)
+				n.Extend(x[half:], visible[rows/2:], Columns, x[:half])
+				n.Normalize(x, Columns)
+				n.Recall(recalled, visible)
+				means := DotColumns(grad, x)
+				SoftmaxColumnsGrad(grad, x, &means)
+				ClearHidden(given, visible)
 				for j, column := range columns {
 					p, mean := softmax(column), 0.0
 					for i := range p {
@@ -111,8 +119,9 @@ func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
 					for i := range p {
 						at := i*Columns + j
 						near(t, p[i], x[at], 2*epsilon)
+						near(t, p[i], recalled[at], 2*epsilon)
 						near(t, p[i]*(float64(given[at])-mean), grad[at], 8*epsilon)
-						if column[i] == -inf && (x[at] != 0 || grad[at] != 0) {
+						if hidden := column[i] == -inf; hidden && (x[at] != 0 || grad[at] != 0) || hidden != (given[at] == 0) {
 							t.Fatalf("hidden element (%d, %d) is %v, with gradient %v", i, j, x[at], grad[at])
 						}
 					}
@@ -128,8 +137,14 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 		for _, edge := range []guard.Edge{guard.Start, guard.End} {
 			const n = 2 * Columns
 			x, y := guard.Clone(t, make([]float32, n), edge), guard.Clone(t, make([]float32, n), edge)
-			SoftmaxColumns(x, []uint32{math.MaxUint32, math.MaxUint32}, Columns, new(Norms[float32]))
-			SoftmaxColumnsGrad(y, x)
+			var norms Norms[float32]
+			visible := []uint32{math.MaxUint32, math.MaxUint32}
+			norms.Reset()
+			norms.Extend(x, visible, Columns, y)
+			norms.Normalize(x, Columns)
+			means := DotColumns(y, x)
+			SoftmaxColumnsGrad(y, x, &means)
+			ClearHidden(x, visible)
 			assert.Equal(t, slices.Repeat([]float32{0.5}, n), x)
 			assert.Equal(t, make([]float32, n), y)
 		}
@@ -138,6 +153,6 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 
 func TestShortSlicesPanicBeforeAKernelRuns(t *testing.T) {
 	x := make([]float32, 2*Columns)
-	assert.Panics(t, func() { SoftmaxColumns(x[:Columns], make([]uint32, 2), Columns, new(Norms[float32])) })
-	assert.Panics(t, func() { SoftmaxColumnsGrad(x[:Columns], x) })
+	assert.Panics(t, func() { new(Norms[float32]).Extend(x[:Columns], make([]uint32, 2), Columns, nil) })
+	assert.Panics(t, func() { SoftmaxColumnsGrad(x[:Columns], x, new(Row[float32])) })
 }

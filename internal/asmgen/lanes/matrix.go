@@ -13,10 +13,10 @@ func (k *Builder) Word(name string) Word { return Word{k.word(k.signature.Params
 // Registers returns how many vector registers there are.
 func (k *Builder) Registers() int { return len(k.vectors) }
 
-// Cases emits body for each value of an int argument, from first to last.
-func (k *Builder) Cases(name string, first, last int, body func(value int)) {
+// Cases emits body for each of some values of an int argument.
+func (k *Builder) Cases(name string, body func(value int), values ...int) {
 	k.width = 1
-	for value := first; value <= last; value++ {
+	for _, value := range values {
 		k.When(name, value, func() { body(value) })
 	}
 }
@@ -63,14 +63,14 @@ func (k *Builder) SumEach(v [4]Vec) Vec {
 // StoreFour writes the first four lanes of v.
 func (k *Builder) StoreFour(s Slice, v Vec) { k.emit(storeFour, nil, []*register{s.address, v[0]}, 0) }
 
-// StoreLane writes one of the first four lanes of v to element i from s on.
-func (k *Builder) StoreLane(s Slice, i int, v Vec, lane int) {
+// StoreLane writes one of the first four lanes of v to the element that s is at.
+func (k *Builder) StoreLane(s Slice, v Vec, lane int) {
 	for _, distance := range []int{2, 1} {
 		if lane&distance != 0 {
 			v = k.apply(bringDown[distance*laneBytes], []Vec{v})
 		}
 	}
-	k.emit(storeOne, nil, []*register{s.address, v[0]}, i*laneBytes)
+	k.emit(storeOne, nil, []*register{s.address, v[0]}, 0)
 }
 
 // A Format is a way to store floats. Those of 16 bits are widened as they load.

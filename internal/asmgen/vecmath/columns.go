@@ -9,6 +9,7 @@ import (
 const columns = 32 // vecmath.Columns
 
 var columnKernels = []lanes.Kernel{
+	columnKernel("clearHidden", "(x []float32, visible []uint32)", clearHidden),
 	columnKernel("maskMax", "(top, x []float32, visible []uint32)", maskMax),
 	columnKernel("expSumColumns", "(sum, x, top []float32)", expSumColumns),
 	columnKernel("scaleColumns", "(x, factor []float32)", scaleColumns),
@@ -20,15 +21,26 @@ func columnKernel(name, signature string, strip func(*lanes.Builder)) lanes.Kern
 	return kernel(name, signature, func(k *lanes.Builder) { k.Strips(columns, func() { strip(k) }) })
 }
 
+// hide replaces the values whose bits are not set in the word that visible is at.
+func hide(k *lanes.Builder, values lanes.Vec, visible lanes.Slice, with float64) lanes.Vec {
+	bitToSign := k.Table(func(column int) uint32 { return 1 << (31 - column) })
+	return k.IfNegative(k.MulInt(k.Splat(visible), bitToSign), values, k.Const(with))
+}
+
+func clearHidden(k *lanes.Builder) {
+	x, visible := k.Slice("x"), k.Slice("visible")
+	k.Rows(columns, func() {
+		k.UnlessAllSet(visible, func() { k.Store(x, hide(k, k.Load(x), visible, 0)) })
+		k.Advance(visible, 1)
+	}, x)
+}
+
 func maskMax(k *lanes.Builder) {
 	top, x, visible := k.Slice("top"), k.Slice("x"), k.Slice("visible")
 	tops := k.Var(k.Load(top))
 	k.Rows(columns, func() {
 		values := k.Var(spoilInfinity(k, k.Load(x)))
-		k.UnlessAllSet(visible, func() {
-			bitToSign := k.Table(func(column int) uint32 { return 1 << (31 - column) })
-			k.Set(values, k.IfNegative(k.MulInt(k.Splat(visible), bitToSign), values, k.Const(math.Inf(-1))))
-		})
+		k.UnlessAllSet(visible, func() { k.Set(values, hide(k, values, visible, math.Inf(-1))) })
 		k.Store(x, values)
 		k.Set(tops, k.Max(values, tops))
 		k.Advance(visible, 1)

@@ -1,26 +1,30 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/gorgonia-rope/rope/internal/asmgen/lanes"
 )
 
 const (
-	maxVectors = 4 // vecmath.maxVectors
+	together = 4 // vecmath.Together
 	// rowSizes are the arguments that dots and mix share. Strides are in bytes.
 	rowSizes = "rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int"
 )
 
 var rowKernels = []lanes.Kernel{
-	kernel("dots", "(scores, x []float32, "+rowSizes+", scale float32)", eachVariant(dots)),
+	kernel("dots", "(scores, x []float32, "+rowSizes+", gap int, scale float32)", eachVariant(dots)),
 	kernel("mix", "(sums, scores []float32, "+rowSizes+")", eachVariant(mix)),
+	kernel("prefetch", "(rows []float32, count, lines, stride int)", prefetch),
+	kernel("spoiled", "(x []float32) float32", spoiled),
 	kernel("widen", "(dst []float32, src []byte, format, count int)", widen),
 }
 
 func eachVariant(body func(k *lanes.Builder, format lanes.Format, vectors int)) func(*lanes.Builder) {
 	return func(k *lanes.Builder) {
-		k.Cases("format", int(lanes.Float32), int(lanes.BFloat16), func(format int) {
-			k.Cases("vectors", 1, maxVectors, func(vectors int) { body(k, lanes.Format(format), vectors) })
-		})
+		k.Cases("format", func(format int) {
+			k.Cases("vectors", func(vectors int) { body(k, lanes.Format(format), vectors) }, 1, together)
+		}, int(lanes.Float32), int(lanes.Float16), int(lanes.BFloat16))
 	}
 }
 
@@ -35,31 +39,28 @@ func spaced(k *lanes.Builder, s lanes.Slice, n int, stride string) []lanes.Slice
 	return places
 }
 
-// dots takes as many rows at a time as make up to eight sums, which hides the
-// latency of a multiply-add.
+// dots takes several rows at a time, which hides the latency of a multiply-add.
 func dots(k *lanes.Builder, format lanes.Format, vectors int) {
-	height := 4
-	if vectors > 2 {
+	height := together
+	if height*vectors >= k.Registers() {
 		height = 2
 	}
 	scores, top, ahead := k.Slice("scores"), k.Slice("rows"), k.Slice("ahead")
 	k.Repeat(k.Word("count"), height, func() {
-		rows, x := spaced(k, k.Copy(top), height, "rowStride"), spaced(k, k.Slice("x"), vectors, "vectorStride")
+		rows, x := spaced(k, top, height, "rowStride"), spaced(k, k.Slice("x"), vectors, "vectorStride")
 		zero, sums := k.Const(0), make([]lanes.Vec, height*vectors)
 		for i := range sums {
 			sums[i] = k.Var(zero)
 		}
-		k.Across(k.Word("width"), 2, func(s lanes.Step) {
-			for register := range s.Registers {
-				var loaded []lanes.Vec
-				for _, row := range rows {
-					loaded = append(loaded, s.Load(format, row, register))
-				}
-				for j := range x {
-					factor := s.Load(lanes.Float32, x[j], register)
-					for i := range rows {
-						k.AddProduct(sums[i*vectors+j], loaded[i], factor)
-					}
+		k.Across(k.Word("width"), 1, func(s lanes.Step) {
+			var loaded []lanes.Vec
+			for _, row := range rows {
+				loaded = append(loaded, s.Load(format, row, 0))
+			}
+			for j := range x {
+				factor := s.Load(lanes.Float32, x[j], 0)
+				for i := range rows {
+					k.AddProduct(sums[i*vectors+j], loaded[i], factor)
 				}
 			}
 			for _, row := range rows {
@@ -71,8 +72,9 @@ func dots(k *lanes.Builder, format lanes.Format, vectors int) {
 			k.Prefetch(ahead, height*s.Bytes(format))
 		})
 		storeDots(k, scores, sums, vectors)
+		k.Skip(top, k.Word("gap"))
 		stride := k.Word("rowStride")
-		for range height {
+		for range height - 1 {
 			k.Skip(top, stride)
 		}
 	})
@@ -81,20 +83,17 @@ func dots(k *lanes.Builder, format lanes.Format, vectors int) {
 // storeDots finishes the sums of some rows, and moves scores past them.
 func storeDots(k *lanes.Builder, scores lanes.Slice, sums []lanes.Vec, vectors int) {
 	scale, stride := k.Arg("scale"), k.Word("scoreStride")
-	for len(sums) > 0 {
-		if vectors > 2 {
-			k.StoreFour(scores, k.Mul(k.SumEach([4]lanes.Vec{sums[0], sums[1], sums[2], sums[vectors-1]}), scale))
+	for group := range slices.Chunk(sums, together) {
+		four := k.Mul(k.SumEach([together]lanes.Vec(group)), scale)
+		if vectors > 1 {
+			k.StoreFour(scores, four)
 			k.Skip(scores, stride)
-			sums = sums[vectors:]
 			continue
 		}
-		four := k.Mul(k.SumEach([4]lanes.Vec(sums)), scale)
-		for lane := range 4 {
-			if k.StoreLane(scores, lane%vectors, four, lane); lane%vectors == vectors-1 {
-				k.Skip(scores, stride)
-			}
+		for lane := range together {
+			k.StoreLane(scores, four, lane)
+			k.Skip(scores, stride)
 		}
-		sums = sums[4:]
 	}
 }
 
@@ -139,7 +138,7 @@ func mix(k *lanes.Builder, format lanes.Format, vectors int) {
 }
 
 func widen(k *lanes.Builder) {
-	k.Cases("format", int(lanes.Float16), int(lanes.BFloat16), func(format int) {
+	k.Cases("format", func(format int) {
 		dst, src := k.Slice("dst"), k.Slice("src")
 		k.Across(k.Word("count"), 2, func(s lanes.Step) {
 			for register := range s.Registers {
@@ -148,5 +147,21 @@ func widen(k *lanes.Builder) {
 			k.SkipBytes(dst, s.Bytes(lanes.Float32))
 			k.SkipBytes(src, s.Bytes(lanes.Format(format)))
 		})
+	}, int(lanes.Float16), int(lanes.BFloat16))
+}
+
+func prefetch(k *lanes.Builder) {
+	row := k.Slice("rows")
+	k.Repeat(k.Word("count"), 1, func() {
+		line := k.Copy(row)
+		k.Repeat(k.Word("lines"), 1, func() { k.Prefetch(line, 64) })
+		k.Skip(row, k.Word("stride"))
 	})
+}
+
+func spoiled(k *lanes.Builder) {
+	x, zero := k.Slice("x"), k.Const(0)
+	sum := k.Var(zero)
+	k.Elements(func() { k.Set(sum, k.MulAdd(k.Load(x), zero, sum)) }, x)
+	k.Return(k.Reduce(sum, k.Add))
 }
