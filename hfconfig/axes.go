@@ -63,7 +63,7 @@ func compassAxes(p parameters, pairs int) rope.Option {
 
 func reorderedFrequencies(p parameters, base float64, pairs int) rope.Option {
 	if p.name != "default" {
-		p.nameValue.must("be default for this model_type")
+		p.nameValue.refuse("with a scaling, transformers orders the frequencies of this model_type in another way")
 	}
 	spatial := pairs - p.sections(compassSections, pairs)[2]
 	frequencies := make([]float64, pairs)

@@ -131,6 +131,10 @@ const (
 	everyLayer
 )
 
+func (s scope) has(layerType string) bool {
+	return s == everyLayer || s == slidingLayers && (layerType == slidingAttention || layerType == hybridSliding)
+}
+
 // A test decides a fact that may depend on the file.
 type test func(*config) bool
 
@@ -152,8 +156,8 @@ func rotaryEmbedding(c *config) (value, bool) {
 
 // baichuan7B tells the 7B models from the 13B ones, which have ALiBi under the same type.
 func baichuan7B(c *config) (value, bool) {
-	if v := c.get("hidden_size"); v.is("5120") {
-		return v, false
+	if v := c.get("hidden_size"); v.is("4096") || v.is("5120") {
+		return v, v.is("4096")
 	}
 	v := c.get("max_position_embeddings")
 	return v, v.present()

@@ -2,7 +2,6 @@ package hfconfig
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/gorgonia-rope/rope"
@@ -78,11 +77,11 @@ func (c *config) nullable(key string) value {
 }
 
 // require fails unless each key is missing, or has the value that members gives it.
-func (c *config) require(members, why string) {
+func (c *config) require(members, reader string) {
 	wanted := c.doc.literal("", members)
 	for _, key := range wanted.keys() {
 		if v, want := c.file.get(key), string(wanted.fields[key]); v.present() && !v.is(want) {
-			v.must(fmt.Sprintf("be %s %s", want, why))
+			v.refuse(fmt.Sprintf("for this model_type, %s only %s", reader, want))
 		}
 	}
 }
@@ -97,7 +96,7 @@ func (c *config) readModel(acceptUnknown bool) {
 	switch why, refused := unsupported[c.name]; {
 	case known:
 	case refused:
-		c.doc.fail(fmt.Errorf("%s is %s, which is not supported: %s", c.modelType.key, c.modelType, why))
+		c.modelType.refuse(why)
 	case slices.Contains(neverRotated, c.name):
 		c.doc.fail(noRotation(c.modelType))
 	case slices.Contains(classics, c.name):
@@ -120,65 +119,10 @@ func (c *config) readModel(acceptUnknown bool) {
 			c.doc.fail(noRotation(reason))
 		}
 	}
-	c.require(c.requires, "for this model_type")
-	if !c.file.has("hidden_size") {
-		c.require(`"dim": null`, "unless hidden_size is given: these are the keys of a params.json, whose weights may pair otherwise")
+	c.require(c.requires, "hfconfig reads")
+	if dim := c.file.get("dim"); dim.present() && !c.file.has("hidden_size") {
+		dim.refuse("the file has the keys of a params.json, whose weights may pair otherwise than in transformers")
 	}
-}
-
-// Patterns for the names of keys that may bear on the rotation.
-var (
-	rotaryKey = regexp.MustCompile(`(?i)(^|_)[a-z]{0,2}rope|rotary|theta|ntk|yarn|alibi|nope|xpos|logn|position_enc`)
-
-	// In an unknown model, so may keys on the heads, on the order of layers and on the scores.
-	strangeKey = regexp.MustCompile(`(?i)` + rotaryKey.String() +
-		`|pos\w*_emb\w*_(type|scal)|pos_emb|interleav|head_(dim|size)|kv_channels|use_mla` +
-		`|pattern|cross_attention_layers|per_layer_config|block_(configs|types?)|(attn|attention)_(layer(s|_ind|_ids|_per)|idxs|interval|every|chunk|config|type)` +
-		`|(attn|attention|key|query|qk|softmax)_(multiplier|scal|temp)|^scale_attn|^mup_attn`)
-
-	// These match, but belong to other parts of a model, or say nothing new.
-	harmlessKey = regexp.MustCompile(`^(v|qk|index|linear|mamba|vision|audio)_\w*head_dim$|max_position_embeddings$`)
-)
-
-// refuseClassic fails for a type that has no RoPE in transformers, but that some
-// makers have given one in their own code.
-func (c *config) refuseClassic() {
-	for _, o := range []object{c.file, c.file.get("attn_config").object()} {
-		for _, key := range o.keys() {
-			v := o.get(key)
-			if key == "position_embedding_type" && rotaryKey.Match(v.raw[min(1, len(v.raw)):]) ||
-				rotaryKey.MatchString(key) && key[:min(5, len(key))] != "alibi" && v.present() && !v.is("false") {
-				c.doc.fail(fmt.Errorf("%s is %s, which does not rotate in transformers, but %.80s is %s: the model has code of its own, which is not known",
-					c.modelType.key, c.modelType, v.key, v))
-			}
-		}
-	}
-	c.doc.fail(noRotation(c.modelType))
-}
-
-// refuseStrangeKeys keeps a model whose code is not in transformers from being
-// read as a plainer one than it is.
-func (c *config) refuseStrangeKeys() {
-	switch {
-	case c.unknown:
-		if v := c.file.get("position_embedding_type"); !v.is(`"rope"`) {
-			c.require(`"position_embedding_type": "rotary"`, "for an unknown model_type")
-		}
-		c.file.refuseUnread(matching(strangeKey), strangeRule)
-		rotated := slices.DeleteFunc(slices.Clone(c.types), func(t string) bool { return !attends(t) })
-		if len(rotated) > 1 && c.mapping.fields == nil {
-			c.file.get("layer_types").must("name one type of attention, or each must have its rope_parameters: " +
-				"an unknown model_type may rotate them differently")
-		}
-	case c.ownCode:
-		c.file.refuseUnread(matching(rotaryKey), strangeRule)
-	}
-}
-
-const strangeRule = "be absent: it may bear on the attention, and what this model's code does with it is not known"
-
-func matching(pattern *regexp.Regexp) func(key string) bool {
-	return func(key string) bool { return pattern.MatchString(key) && !harmlessKey.MatchString(key) }
 }
 
 func (c *config) readPairing(given *rope.Pairing) {
@@ -188,7 +132,7 @@ func (c *config) readPairing(given *rope.Pairing) {
 	}
 	traditional := c.get("rope_traditional") // mlx-lm's switch
 	if adjacent && !traditional.flag(true) {
-		traditional.must("be true or absent, since this model pairs adjacent channels")
+		traditional.refuse("this model_type pairs adjacent channels, and mlx-lm would pair halves")
 	}
 	switch {
 	case given != nil:

@@ -15,7 +15,10 @@ import (
 // formula and checked once at its end.
 type document struct {
 	err  error
-	read map[string]bool // the paths that have been looked up
+	read map[string]bool // the paths of the keys that have been looked up
+
+	// objects holds those that have been decoded, by the start of their text.
+	objects map[*byte]map[string]json.RawMessage
 }
 
 func (d *document) fail(err error) {
@@ -42,7 +45,7 @@ func decode(file []byte) (object, error) {
 	}
 	text = quoteNonFinite(text)
 
-	top := object{doc: &document{read: make(map[string]bool)}}
+	top := object{doc: &document{read: make(map[string]bool), objects: make(map[*byte]map[string]json.RawMessage)}}
 	err = json.Unmarshal(text, &top.fields)
 	if syntax := new(json.SyntaxError); errors.As(err, &syntax) {
 		line := 1 + bytes.Count(text[:syntax.Offset], []byte("\n"))

@@ -129,7 +129,7 @@ var badFiles = []struct{ message, config string }{
 	{"rotary_value is true", file("roformer", `"rotary_value": true`)},
 	{"position_encoding_2d is true", file("chatglm", `"position_encoding_2d": true`)},
 	{`rotary is {"base"`, file("internlm", `"rotary": {"base": 10000, "type": "dynamic"}`)},
-	{"rope_theta is 500, must be absent", file("baichuan", `"max_position_embeddings": 8, "rope_theta": 500`)},
+	{"rope_theta is 500, which is not supported", file("baichuan", `"max_position_embeddings": 8, "rope_theta": 500`)},
 	{"dim is 4096", `{"model_type": "mistral", "dim": 4096, "head_dim": 128}`},
 	{"text_config is missing", file("mistral3", "")},
 	{"text_config.rope_scaling.mrope_section is [32]", `{"model_type": "novel", "text_config": ` + scaled(`"mrope_section": [32]`) + `}`},
@@ -152,7 +152,7 @@ var badFiles = []struct{ message, config string }{
 func TestErrorsNameTheKey(t *testing.T) {
 	for _, bad := range badFiles {
 		_, err := hfconfig.Parse([]byte(bad.config), "")
-		assert.ErrorContains(t, err, "hfconfig: "+bad.message)
+		assert.ErrorContains(t, err, "hfconfig: "+bad.message, bad.config)
 	}
 }
 

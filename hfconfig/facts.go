@@ -37,11 +37,11 @@ var (
 	}
 	gemma4 = class{
 		window: slidingLayers, pattern: lastOf(6, "", slidingAttention), adjust: gemma4Layers, kinds: gemma4Kinds, mappingOnly: true,
-		perLayerKeys: []string{"head_dim", "num_key_value_heads"}, scale: unscaled, sharesKeys: true, bothWays: gemma4BothWays,
+		perLayerKeys: []string{"head_dim", "num_key_value_heads"}, scale: unscaled, sharesKeys: true, bothWays: gemma4BothWays(slidingLayers),
 		defaults: `"rope_parameters": {"sliding_attention": {}, "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}}`,
 	}
 	modernBERT = class{
-		window: slidingLayers, localAttention: true, pattern: firstOf(3, "global_attn_every_n_layers"), kinds: modernBERTKinds,
+		window: slidingLayers, localAttention: true, pattern: firstOf(3, "global_attn_every_n_layers", slidingAttention), kinds: modernBERTKinds,
 		splitsHidden: true, keyHeads: ungrouped, defaults: `"local_attention": 128`,
 	}
 )
@@ -61,9 +61,9 @@ var (
 	recurrent = []string{linearAttention, "mamba"}
 
 	deepSeek4Kinds = map[string]kind{
-		slidingAttention: {entry: "main", baseKey: "rope_theta", base: 1e4, unscaled: true},
-		lightCompression: {entry: "compress", baseKey: "compress_rope_theta", base: 1.6e5},
-		heavyCompression: {entry: "compress", baseKey: "compress_rope_theta", base: 1.6e5},
+		slidingAttention: {entry: "main", baseKey: "rope_theta", base: 1e4, fraction: 0.125, unscaled: true},
+		lightCompression: {entry: "compress", baseKey: "compress_rope_theta", base: 1.6e5, fraction: 0.125},
+		heavyCompression: {entry: "compress", baseKey: "compress_rope_theta", base: 1.6e5, fraction: 0.125},
 	}
 	gemma3Kinds = map[string]kind{
 		fullAttention:    {baseKey: "rope_theta", base: 1e6},
@@ -96,8 +96,9 @@ var (
 
 // Other names of keys.
 var (
+	fixedFraction = map[string]string{"partial_rotary_factor": ""}
 	noParameters  = map[string]string{"rope_scaling": "", "rope_parameters": ""}
-	fixedRotation = merged(noParameters, map[string]string{"rope_theta": "", "partial_rotary_factor": ""})
+	fixedRotation = merged(noParameters, fixedFraction, map[string]string{"rope_theta": ""})
 	gpt2Sizes     = map[string]string{
 		"hidden_size": "n_embd", "num_attention_heads": "n_head", "num_hidden_layers": "n_layer", "max_position_embeddings": "n_positions",
 	}
@@ -111,17 +112,19 @@ var (
 	gptjKeys           = merged(gpt2Sizes, roFormerKeys)
 	moonshineKeys      = map[string]string{"num_attention_heads": "decoder_num_attention_heads", "num_hidden_layers": "decoder_num_hidden_layers"}
 	nomicKeys          = merged(gpt2Sizes, map[string]string{"rope_theta": "rotary_emb_base"})
-	phiKeys            = merged(merged(gpt2Sizes, fixedRotation), map[string]string{"num_key_value_heads": "n_head_kv"})
+	phiKeys            = merged(gpt2Sizes, fixedRotation, map[string]string{"num_key_value_heads": "n_head_kv"})
 	qwen1Keys          = merged(noParameters, map[string]string{"head_dim": "kv_channels"})
 	recurrentGemmaKeys = map[string]string{"sliding_window": "attention_window_size", "layer_types": ""}
-	refinedWebKeys     = merged(merged(gpt2Sizes, fixedRotation), map[string]string{"num_kv_heads": "n_head_kv"})
+	refinedWebKeys     = merged(gpt2Sizes, fixedRotation, map[string]string{"num_kv_heads": "n_head_kv"})
 	roFormerKeys       = merged(fixedRotation, map[string]string{"head_dim": ""})
 	zamba2Keys         = merged(blockTypes, map[string]string{"head_dim": "attention_head_dim"})
 )
 
-func merged(a, b map[string]string) map[string]string {
-	m := maps.Clone(a)
-	maps.Copy(m, b)
+func merged(parts ...map[string]string) map[string]string {
+	m := make(map[string]string)
+	for _, part := range parts {
+		maps.Copy(m, part)
+	}
 	return m
 }
 
@@ -148,6 +151,10 @@ func llama3Default(base, factor, low, high float64, original int) string {
 func latentHead(plain, rotated, value int) string {
 	return fmt.Sprintf(`"qk_nope_head_dim": %d, "qk_rope_head_dim": %d, "v_head_dim": %d`, plain, rotated, value)
 }
+
+// DeepSeek V4 overwrites these in a parameter object for the whole model.
+const deepSeek4Requires = `"rope_scaling.rope_theta": null, "rope_scaling.partial_rotary_factor": null,
+	"rope_parameters.rope_theta": null, "rope_parameters.partial_rotary_factor": null`
 
 // What a Layer cannot convey.
 const (

@@ -96,6 +96,8 @@ func TestWhatAPortApplies(t *testing.T) {
 		assert.Equal(t, want, first(config).Spans, config)
 	}
 
+	assert.False(t, layersOf(t, file("gemma4", `"use_bidirectional_attention": "vision"`))[5].Spans, "full layers stay causal")
+
 	llama4 := layersOf(t, file("llama4", ""))
 	assert.Equal(t, []int{8192, 0}, []int{llama4[0].Chunk, llama4[3].Chunk})
 	assert.Equal(t, 1.0, llama4[0].QueryScale.At(8191))
@@ -132,7 +134,7 @@ var refusedLayers = map[string]string{
 	"has an attention factor":         file("nanochat", `"rope_scaling": {"type": "yarn", "factor": 4}`),
 	"keys of another model":           `{"model_type": "gemma4_assistant", "text_config": {"num_hidden_layers": 1}}`,
 	`the type "linear_attention"`:     file("llama", `"layer_types": ["full_attention", "linear_attention"]`),
-	"no full_attention beside":        file("mistral", bothTypes),
+	"it has full_attention":           file("mistral", bothTypes),
 	"use_sliding_window is not true":  file("qwen3", bothTypes+`, "num_key_value_heads": 8`),
 	"sliding_window is 0":             file("mistral", `"sliding_window": 0`),
 	"half of local_attention is 4":    file("modernbert", `"local_attention": 8, "sliding_window": 5, "global_rope_theta": 1e4`),

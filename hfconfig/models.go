@@ -12,23 +12,24 @@ import "github.com/gorgonia-rope/rope"
 var families = []family{
 	// Llama, and the classes that differ from it in one way or two.
 	{class{}, rows{
-		"apertus":                        {4096, 32, 0, 0, 32, 65536, 0, 1.2e7, llama3Default(12e6, 8, 1, 4, 8192)},
-		"arcee":                          {2560, 32, 0, 0, 32, 4096, 0, 1e4, ""},
-		"aria deepseek_ocr2 llama olmo2": {4096, 32, 0, 0, 32, 2048, 0, 1e4, ""},
-		"bitnet":                         {2560, 20, 5, 0, 30, 2048, 0, 5e5, ""},
-		"csm":                            {2048, 32, 8, 0, 16, 2048, 0, 5e5, ""},
-		"emu3":                           {4096, 32, 8, 0, 32, 9216, 0, 1e6, ""},
-		"evolla EvollaModel":             {4096, 32, 8, 0, 32, 8192, 0, 5e5, ""},
-		"flex_olmo":                      {4096, 32, 0, 0, 32, 4096, 0, 5e5, ""},
-		"jais2":                          {3328, 26, 0, 0, 32, 8192, 0, 1e4, ""},
-		"higgs_audio_v2":                 {3072, 24, 8, 128, 28, 2048, 0, 1e4, llama3Default(5e5, 32, 0.125, 0.5, 1024)},
-		"hy_v3":                          {4096, 64, 8, 128, 80, 131072, 0, 11158840, ""},
+		"apertus":            {4096, 32, 0, 0, 32, 65536, 0, 1.2e7, llama3Default(12e6, 8, 1, 4, 8192)},
+		"arcee":              {2560, 32, 0, 0, 32, 4096, 0, 1e4, ""},
+		"aria llama olmo2":   {4096, 32, 0, 0, 32, 2048, 0, 1e4, ""},
+		"bitnet":             {2560, 20, 5, 0, 30, 2048, 0, 5e5, ""},
+		"csm":                {2048, 32, 8, 0, 16, 2048, 0, 5e5, ""},
+		"emu3":               {4096, 32, 8, 0, 32, 9216, 0, 1e6, ""},
+		"evolla EvollaModel": {4096, 32, 8, 0, 32, 8192, 0, 5e5, ""},
+		"flex_olmo":          {4096, 32, 0, 0, 32, 4096, 0, 5e5, ""},
+		"jais2":              {3328, 26, 0, 0, 32, 8192, 0, 1e4, ""},
+		"higgs_audio_v2":     {3072, 24, 8, 128, 28, 2048, 0, 1e4, llama3Default(5e5, 32, 0.125, 0.5, 1024)},
+		"hy_v3":              {4096, 64, 8, 128, 80, 131072, 0, 11158840, ""},
 	}},
 	{class{nullableHead: true}, rows{
 		"seed_oss": {4096, 80, 8, 128, 64, 524288, 0, 1e4, ""},
 	}},
 	{class{splitsHidden: true}, rows{
-		"chameleon": {4096, 32, 32, 0, 32, 4096, 0, 1e4, ""},
+		"deepseek_ocr2": {4096, 32, 0, 0, 32, 2048, 0, 1e4, ""},
+		"chameleon":     {4096, 32, 32, 0, 32, 4096, 0, 1e4, ""},
 	}},
 	{class{clipKey: "clip_qkv"}, rows{
 		"olmo":  {4096, 32, 0, 0, 32, 2048, 0, 1e4, ""},
@@ -123,7 +124,7 @@ var families = []family{
 	{class{window: slidingLayers, pattern: ifWindow(all(slidingAttention))}, rows{
 		"ministral": {4096, 32, 8, 0, 32, 131072, 4096, 1e4, ""},
 	}},
-	{class{window: slidingLayers, pattern: firstOf(4, "")}, rows{
+	{class{window: slidingLayers, pattern: firstOf(4, "", slidingAttention)}, rows{
 		"cwm": {6144, 48, 8, 128, 64, 131072, 8192, 1e6, llama3Default(1e6, 16, 1, 4, 8192)},
 	}},
 	{class{window: slidingLayers, pattern: lastOf(2, "", slidingAttention), sinks: everyLayer, nullableHead: true}, rows{
@@ -135,7 +136,7 @@ var families = []family{
 	{class{window: slidingLayers, partial: true, kinds: splitKinds, mappingOnly: true, pattern: all(fullAttention), adjust: lagunaLayers}, rows{
 		"laguna": {2048, 48, 8, 128, 40, 131072, 512, 0, `"rope_parameters": {"full_attention": {"partial_rotary_factor": 0.5}, "sliding_attention": {}}`},
 	}},
-	{class{window: slidingLayers, partial: true, kinds: splitKinds, mappingOnly: true, pattern: all(fullAttention)}, rows{
+	{class{window: slidingLayers, kinds: splitKinds, mappingOnly: true, pattern: all(fullAttention)}, rows{
 		"mellum": {2304, 32, 4, 128, 28, 131072, 1024, 0, emptyMapping},
 	}},
 	{class{
@@ -163,7 +164,7 @@ var families = []family{
 	{class{window: slidingLayers, pattern: lastOf(4, "sliding_window_pattern", slidingAttention), fullUnrotated: always, adjacent: true}, rows{
 		"cohere2": {8192, 64, 0, 0, 40, 8192, 4096, 1e4, ""},
 	}},
-	{class{window: slidingLayers, pattern: cohere2MoEPattern, adjust: cohere2MoELayers, adjacent: true}, rows{
+	{class{window: slidingLayers, pattern: cohere2MoEPattern, adjust: cohere2MoELayers, adjacent: true, requires: `"rope_scaling": null`}, rows{
 		"cohere2_moe": {8192, 64, 0, 128, 40, 8192, 4096, 1e4, ""},
 	}},
 	{class{window: slidingLayers, pattern: ifWindow(lastOf(4, "sliding_window_pattern", slidingAttention)), fullUnrotated: hasWindow}, rows{
@@ -190,7 +191,7 @@ var families = []family{
 		"granite granite4_vision granitemoe granitemoeshared": {4096, 32, 0, 0, 32, 2048, 0, 1e4, unitMultiplier},
 		"hyperclovax": {4096, 32, 0, 0, 32, 2048, 0, 1e4, ""},
 	}},
-	{class{scale: byMultiplier, window: slidingLayers, pattern: firstOf(4, ""), switchOff: graniteBases, sinks: everyLayer}, rows{
+	{class{scale: byMultiplier, window: slidingLayers, pattern: firstOf(4, "", slidingAttention), switchOff: graniteBases, sinks: everyLayer}, rows{
 		"granite_swa":    {2560, 20, 4, 0, 24, 8192, 128, 1e4, unitMultiplier},
 		"granitemoe_swa": {4096, 32, 0, 0, 32, 2048, 128, 1e4, unitMultiplier},
 	}},
@@ -215,19 +216,21 @@ var families = []family{
 		"gemma3n": {2048, 8, 2, 256, 35, 32768, 512, 0, `"num_kv_shared_layers": 15`},
 	}},
 	{gemma4, rows{
-		"gemma4":         {2304, 8, 4, 256, 30, 131072, 512, 0, ""},
+		"gemma4": {2304, 8, 4, 256, 30, 131072, 512, 0, ""},
+	}},
+	{gemma4.with(func(c *class) { c.bothWays = gemma4BothWays(everyLayer) }), rows{
 		"gemma4_unified": {2304, 8, 4, 256, 30, 262144, 1024, 0, `"use_bidirectional_attention": "vision"`},
 	}},
 
 	// Recurrent layers between those that attend.
-	{class{partial: true, adjust: listedIn("attn_layer_indices", fullAttention, linearAttention), otherTypes: recurrent, aliases: map[string]string{"partial_rotary_factor": ""}}, rows{
+	{class{partial: true, adjust: listedIn("attn_layer_indices", fullAttention, linearAttention), otherTypes: recurrent, aliases: fixedFraction}, rows{
 		"bamba": {4096, 32, 8, 0, 32, 262144, 0, 1e4, half},
 	}},
 	{class{pattern: lfm2Pattern, otherTypes: []string{convolution}}, rows{
 		"lfm2":     {2560, 32, 8, 0, 32, 128000, 0, 1e6, ""},
 		"lfm2_moe": {2048, 32, 8, 0, 32, 128000, 0, 1e6, ""},
 	}},
-	{class{window: everyLayer, pattern: func(c *config) { c.mark(linearAttention, func(i int) bool { return i%2 == 1 }) }, otherTypes: recurrent}, rows{
+	{class{window: everyLayer, pattern: firstOf(2, "", linearAttention), otherTypes: recurrent}, rows{
 		"minimax": {4096, 32, 8, 0, 32, 131072, 0, 1e6, ""},
 	}},
 	{class{pattern: olmoHybridPattern, switchOff: nullBase, otherTypes: recurrent}, rows{
@@ -256,7 +259,7 @@ var families = []family{
 		"youtu":       {2048, 16, 0, 0, 32, 131072, 0, 1e4, latentHead(128, 64, 128)},
 		"kimi_k2":     {7168, 128, 0, 0, 61, 4096, 0, 1e4, latentHead(128, 64, 128)},
 	}},
-	{deepSeek3.with(func(c *class) { c.partial = true }), rows{
+	{deepSeek3.with(func(c *class) { c.partial, c.aliases = true, map[string]string{"qk_rope_head_dim": "head_dim"} }), rows{
 		"glm4_moe_lite": {2048, 20, 0, 0, 47, 202752, 0, 1e4, latentHead(192, 64, 256)},
 	}},
 	{deepSeek3.with(func(c *class) { c.scalesQueries = true }), rows{
@@ -317,8 +320,9 @@ var families = []family{
 		"jina_embeddings_v3": {1024, 16, 0, 0, 24, 8194, 0, 2e4, ""},
 	}},
 	{bert.with(func(c *class) {
-		c.aliases, c.partial, c.pairingKey, c.fractionKey = nomicKeys, true, "rotary_emb_interleaved", "rotary_emb_fraction"
-		c.requires = `"rotary_emb_scale_base": null, "rotary_scaling_factor": null, "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false`
+		c.aliases, c.pairingKey = nomicKeys, "rotary_emb_interleaved"
+		c.requires = `"rotary_emb_fraction": 1, "rotary_emb_scale_base": null, "rotary_scaling_factor": null,
+			"scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false`
 		c.layersRequire = `"causal": false`
 	}), rows{
 		"nomic_bert": {768, 12, 0, 0, 12, 2048, 0, 1000, ""},
@@ -353,9 +357,9 @@ var families = []family{
 	}},
 	{class{
 		adjacent: true, partial: true, rotatesTail: true, channelsKey: "qk_rope_head_dim", kinds: deepSeek4Kinds, unitYaRN: true,
-		pattern: deepSeek4Pattern, beyond: "it also attends to compressed tokens, and turns its result back",
+		pattern: deepSeek4Pattern, requires: deepSeek4Requires, beyond: "it also attends to compressed tokens, and turns its result back",
 	}, rows{
-		"deepseek_v4": {4096, 64, 1, 512, 43, 1048576, 128, 0, `"partial_rotary_factor": 0.125`},
+		"deepseek_v4": {4096, 64, 1, 512, 43, 1048576, 128, 0, ""},
 	}},
 	{class{latent: true, adjacent: true, beyond: "each layer attends twice"}, rows{
 		"longcat_flash": {6144, 64, 0, 0, 56, 131072, 0, 1e7, latentHead(128, 64, 128)},
@@ -379,7 +383,10 @@ var families = []family{
 	{class{aliases: map[string]string{"head_dim": "kv_channels"}, beyond: "a router picks each token's heads"}, rows{
 		"jetmoe": {2048, 32, 16, 128, 12, 4096, 0, 1e4, ""},
 	}},
-	{class{axes: rowsAndColumns, partial: true, kinds: neoMMEKinds, pattern: neoMMEPattern, perLayerKeys: []string{"sliding_window"}, beyond: "it subtracts a token's own value from its result"}, rows{
+	{class{
+		axes: rowsAndColumns, partial: true, aliases: fixedFraction, kinds: neoMMEKinds, pattern: neoMMEPattern,
+		perLayerKeys: []string{"sliding_window"}, beyond: "it subtracts a token's own value from its result",
+	}, rows{
 		"neomme": {1024, 16, 4, 64, 17, 16384, 256, 0, ""},
 	}},
 	{class{pattern: all(slidingAttention), beyond: borrowsKeys}, rows{
@@ -431,8 +438,11 @@ var families = []family{
 		"deepseek internlm2 minicpm orion": {base: 1e4},
 	}},
 	{class{ownCode: true, clipKey: "clip_qkv"}, rows{
-		"internlm3":    {base: 1e4},
-		"exaone molmo": {},
+		"internlm3": {base: 1e4},
+		"molmo":     {},
+	}},
+	{class{ownCode: true, aliases: map[string]string{"num_hidden_layers": "num_layers"}}, rows{
+		"exaone": {},
 	}},
 	{qwen2.with(func(c *class) { c.ownCode, c.requires = true, `"use_mrope": false` }), rows{
 		"mimo minicpmo minicpmv": {},
@@ -464,7 +474,7 @@ var families = []family{
 	{class{ownCode: true, partial: true, splitsHidden: true, fractionKey: "rope_pct", requires: `"rotary_scaling_factor": 1`}, rows{
 		"stablelm_epoch": {base: 1e4, more: `"rope_pct": 0.25`},
 	}},
-	{class{ownCode: true, partial: true, channelsKey: "rotary_dim", aliases: phiKeys, requires: `"flash_rotary": false`}, rows{
+	{class{ownCode: true, partial: true, channelsKey: "rotary_dim", aliases: phiKeys}, rows{
 		"mixformer-sequential phi-msft": {base: 1e4, more: `"rotary_dim": 32`},
 	}},
 	{class{ownCode: true, adjust: nemotronNASLayers, otherTypes: []string{noAttention}}, rows{
@@ -478,6 +488,7 @@ var families = []family{
 // unsupported says why each of these types is refused.
 var unsupported = byType(map[string]string{
 	"blt":              "it has four stacks; read each of its nested configs by itself",
+	"clvp_encoder":     "it rotates its values too",
 	"hunyuan_vl":       "the two channels of a pair may turn by the positions of different axes, which is no rotation",
 	"neucodec xcodec2": "it rotates by the index of the head, and not by the position",
 })

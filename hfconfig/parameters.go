@@ -12,16 +12,17 @@ import (
 
 // readParameters finds the parameter object, or the object of each layer type.
 func (c *config) readParameters() {
-	scaling, stated := c.get("rope_scaling"), c.get("rope_parameters")
-	c.shared, c.mapping = scaling.object(), stated.object()
+	scaling, parameters := c.get("rope_scaling"), c.get("rope_parameters")
+	c.shared, c.mapping = scaling.object(), parameters.object()
 	c.replaced = object{doc: c.doc}
 	switch {
 	case len(c.shared.fields) == 0:
 		c.shared, c.mapping = c.mapping, object{doc: c.doc}
-		c.assumed = stated.assumed
+		c.assumed = parameters.assumed
 	case c.kinds == nil || !c.isMapping(c.mapping):
 		// Only a class with kinds lays rope_scaling over its mapping.
-		c.replaced, c.mapping = stated.stated().object(), object{doc: c.doc}
+		c.replaced, c.mapping = parameters.stated().object(), object{doc: c.doc}
+		c.checkReplaced(c.shared)
 	}
 	if c.isMapping(c.shared) {
 		c.mapping, c.shared = c.shared, c.shared.empty()
@@ -37,7 +38,28 @@ func (c *config) readParameters() {
 	}
 	if c.assumed && c.file.has("rope_scaling") && c.shared.has("factor") {
 		c.doc.fail(fmt.Errorf("%s is empty and %s is missing, which is no scaling to transformers 4 and the class's own to transformers 5; "+
-			"one of them must name a rope_type", scaling.key, stated.key))
+			"one of them must name a rope_type", scaling.key, parameters.key))
+	}
+}
+
+// checkReplaced fails if rope_scaling, which replaces rope_parameters whole, has
+// changed anything but the default type. The base and the fraction may also come
+// from the top level, and are checked with the rotation.
+func (c *config) checkReplaced(by object) {
+	lost, lostValue := c.scalingName(c.replaced)
+	if kept, keptValue := c.scalingName(by); lost != "default" && lost != kept {
+		lostValue.conflicts(keptValue)
+	}
+	for _, key := range c.replaced.keys() {
+		if c.doc.err == nil && !slices.Contains([]string{"rope_type", "type", "mrope_interleaved", "rope_theta", "partial_rotary_factor"}, key) {
+			c.checkKept(c.replaced.get(key), by.get(key))
+		}
+	}
+}
+
+func (c *config) checkKept(lost, kept value) {
+	if lost.present() && !lost.is(string(kept.raw)) {
+		lost.must(fmt.Sprintf("be the same in %srope_scaling, which replaces %s", c.file.prefix, c.replaced.name()))
 	}
 }
 
@@ -110,30 +132,6 @@ func (p parameters) get(key string) value {
 	return v
 }
 
-// checkReplaced fails if rope_scaling, which replaces rope_parameters whole, has
-// changed anything but the default type.
-func (p parameters) checkReplaced(base, fraction value) {
-	lost := p.config.replaced
-	name, nameValue := p.config.scalingName(lost)
-	if name != "default" && name != p.name {
-		nameValue.conflicts(p.nameValue)
-	}
-	for _, key := range lost.keys() {
-		kept := p.get(key)
-		switch key {
-		case "rope_type", "type", "mrope_interleaved":
-			continue
-		case "rope_theta":
-			kept = base
-		case "partial_rotary_factor":
-			kept = fraction.orNumber(1)
-		}
-		if v := lost.get(key); v.present() && !v.is(string(kept.raw)) {
-			v.must(fmt.Sprintf("be the same in %s, which replaces %s", p.over.name(), lost.name()))
-		}
-	}
-}
-
 // echoedBase is the key of a layer's own base that transformers does not heed.
 const echoedBase = "echoed base"
 
@@ -143,6 +141,9 @@ func (p parameters) base() value {
 	inner, outer := p.get("rope_theta"), p.layer.get(c, k.baseKey)
 	if own := p.layer.own["layer_rope_theta"]; own.present() {
 		return own
+	}
+	if inner.present() && c.mapping.fields != nil && c.kinds == nil {
+		return inner // the top level speaks only for the types that do not
 	}
 	base := inner.and(outer.stated()).or(outer).orNumber(k.base)
 	switch {
@@ -165,7 +166,14 @@ func (p parameters) fraction() value {
 	if own := p.layer.own["partial_rotary_factor"]; own.present() {
 		outer = own
 	}
-	fraction := p.get("partial_rotary_factor").and(outer.stated()).or(outer).orNumber(p.kind.fraction)
+	inner := p.get("partial_rotary_factor")
+	switch {
+	case inner.present() && c.mapping.fields != nil && (!c.assumed || !c.partial):
+		return inner // the top level speaks only for the types that do not
+	case c.mappingOnly && c.partial:
+		return inner.orNumber(cmp.Or(p.kind.fraction, 1)).and(outer) // transformers ignores the top level
+	}
+	fraction := inner.and(outer.stated()).or(outer).orNumber(p.kind.fraction)
 	if c.fractionKey != "" {
 		fraction = fraction.and(c.get("partial_rotary_factor"))
 	}

@@ -17,11 +17,11 @@ func lastOf(period float64, key, other string) rule {
 	}
 }
 
-// firstOf makes the first of every period layers full attention, and the rest sliding.
-func firstOf(period float64, key string) rule {
+// firstOf is lastOf for the first of every period layers.
+func firstOf(period float64, key, other string) rule {
 	return func(c *config) {
 		n := c.get(key).orNumber(period).count()
-		c.mark(slidingAttention, func(i int) bool { return i%n != 0 })
+		c.mark(other, func(i int) bool { return i%n != 0 })
 	}
 }
 
@@ -66,7 +66,6 @@ func lfm2Pattern(c *config) {
 	}
 }
 
-// endsFull makes the last layer full attention, unless any is and that is enough.
 func endsFull(c *config) { c.layers[len(c.layers)-1].kind = fullAttention }
 
 func olmoHybridPattern(c *config) {
@@ -266,7 +265,7 @@ func nemotronNASLayers(c *config) {
 		l.set("num_key_value_heads", group.derived("num_attention_heads / "+group.key, float64(heads)/float64(group.count())))
 		for _, key := range []string{"window_length", "num_sink_tokens"} {
 			if v := a.get(key); v.present() {
-				v.must("be null")
+				v.refuse("windows and sink tokens of single blocks are not read")
 			}
 		}
 	})

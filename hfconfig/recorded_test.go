@@ -65,6 +65,9 @@ func TestRecordings(t *testing.T) {
 	for _, path := range append([]string{"testdata/classes.jsonl"}, filepath.SplitList(os.Getenv("ROPE_LAYER_FILES"))...) {
 		all, refused := recordings(t, path), 0
 		for _, r := range all {
+			if r.differsOnPurpose() {
+				continue
+			}
 			if err := r.check(t); err != nil {
 				refused++
 				t.Logf("refused %.400s: %v", r.Config, err)
@@ -73,6 +76,14 @@ func TestRecordings(t *testing.T) {
 		t.Logf("%s: %d of %d refused", path, refused, len(all))
 		assert.LessOrEqual(t, 5*refused, len(all), path)
 	}
+}
+
+// differsOnPurpose reports whether the file has a key that transformers drops from
+// the parameters of a layer type, as docs/porting.md describes.
+func (r recording) differsOnPurpose() bool {
+	has := func(text string) bool { return bytes.Contains(r.Config, []byte(text)) }
+	perType := []string{"deepseek_v4", "gemma3_text", "gemma3n_text", "modernbert", "modernbert-decoder", "olmo3", "step3p5"}
+	return slices.Contains(perType, r.modelType) && (has(`"truncate"`) || has(`"rope_scaling":{"type"`) && !has(`"rope_type"`))
 }
 
 // check returns the error of a file that is refused. Where only Layers refuses it,

@@ -1,6 +1,7 @@
 package hfconfig
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"reflect"
@@ -86,10 +87,8 @@ func (c *config) rotary(layerType string) (Rotary, error) {
 		// a second kind of attention. Rotary.UnrotatedLayers reports them.
 		types = slices.DeleteFunc(slices.Clone(c.types), func(t string) bool { return !attends(t) || c.sample(t).off != "" })
 		if len(types) == 0 {
-			types = c.types[len(c.types)-1:]
-			if i := slices.IndexFunc(c.types, attends); i >= 0 {
-				types = c.types[i : i+1]
-			}
+			first := max(0, slices.IndexFunc(c.types, attends))
+			types = c.types[first : first+1]
 		}
 	} else if !slices.Contains(c.acceptedTypes(), layerType) {
 		return Rotary{}, &LayerTypeError{layerType, c.types}
@@ -110,11 +109,7 @@ func (c *config) rotary(layerType string) (Rotary, error) {
 		}
 	}
 	if r == nil {
-		key := c.whyUnrotated(first.kind)
-		if key == "" {
-			key = first.off
-		}
-		return Rotary{}, fmt.Errorf("by %s, %.60q layers have %w", key, first.kind, ErrNoRotation)
+		return Rotary{}, fmt.Errorf("by %s, %.60q layers have %w", cmp.Or(c.whyUnrotated(first.kind), first.off), first.kind, ErrNoRotation)
 	}
 
 	result := r.Rotary
@@ -179,8 +174,6 @@ func (c *config) readRotation(l layer) *rotation {
 	opts := []rope.Option{rope.WithPairing(c.pairing), rope.WithRotaryDim(rotated)}
 	if c.axes != nil {
 		opts = append(opts, c.axes(p, rotated/2))
-	} else if sections := p.get("mrope_section"); sections.present() && (c.foreign || c.unknown || c.ownCode) {
-		sections.must(strangeRule)
 	}
 	if c.reordered {
 		opts = append(opts, reorderedFrequencies(p, theta, rotated/2))
@@ -197,12 +190,9 @@ func (c *config) readRotation(l layer) *rotation {
 	r.SoftmaxMultiplier = c.scoreMultiplier(r.QueryOffset+r.HeadDim) * p.latentMultiplier()
 	r.QueryScale = p.queryScale()
 
-	p.checkReplaced(base, p.fraction())
-	if c.unknown || c.ownCode {
-		for _, o := range []object{p.over, p.under} {
-			o.refuseUnread(func(key string) bool { return !harmlessKey.MatchString(key) }, strangeRule)
-		}
-	}
+	c.checkKept(c.replaced.get("rope_theta"), base)
+	c.checkKept(c.replaced.get("partial_rotary_factor"), p.fraction().orNumber(1))
+	p.refuseStrangeKeys()
 	// Values that are each in range can still overflow together.
 	description, err := rope.Describe(r.HeadDim, opts...)
 	if err != nil {
@@ -215,37 +205,9 @@ func (c *config) readRotation(l layer) *rotation {
 func (c *config) ropeRatio() float64 {
 	v := c.get("rope_ratio").orNumber(1)
 	if v.is("16") {
-		v.must("be another value: with this one the file may be ChatGLM2-32K's, whose code divides positions by it, where later code multiplies the base")
+		v.refuse("the file may be ChatGLM2-32K's, whose code divides positions by it, where later code multiplies the base")
 	}
 	return v.positive()
-}
-
-// headOf returns the width of a layer's heads as a value, so that a message about
-// it names the keys it came from. For a latent head that is the rotated slice, and
-// offset channels come before it.
-func (c *config) headOf(l layer) (width value, offset int) {
-	if c.latent {
-		width = c.get("qk_rope_head_dim")
-		return width, c.get("qk_nope_head_dim").integer(0, maxHeadDim-width.integer(2, maxHeadDim))
-	}
-	width = l.get(c, "head_dim")
-	if c.nullableHead {
-		width = c.nullable("head_dim")
-	}
-	hidden, heads := c.get("hidden_size"), l.get(c, "num_attention_heads")
-	if !c.nested {
-		// Only a nested config is saved without the sizes that equal its class's.
-		hidden, heads = hidden.stated(), heads.stated()
-	}
-	if checked := c.splitsHidden && hidden.present() && heads.present(); width.present() && !checked {
-		return width, 0
-	}
-	channels := hidden.count()
-	if c.doubleInput {
-		channels = 2 * min(channels, math.MaxInt32/2)
-	}
-	quotient := width.derived(fmt.Sprintf("head_dim (%s / %s)", hidden.key, heads.key), float64(channels/heads.count()))
-	return quotient.and(width), 0
 }
 
 // rotaryDim returns the number of channels that form pairs.

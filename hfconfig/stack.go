@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -116,7 +115,7 @@ func (c *config) acceptedTypes() []string {
 // listsTypes reports whether the file or its class tells the layers' types.
 func (c *config) listsTypes() bool { return c.pattern != nil || len(c.get("layer_types").items()) > 0 }
 
-var attentionKey = regexp.MustCompile(`head|window|rope|rotary|attn|attention|hidden_size|skip`)
+var attentionWords = []string{"head", "window", "rope", "rotary", "attn", "attention", "hidden_size", "skip"}
 
 func (c *config) readPerLayerConfig() {
 	perLayer := c.get("per_layer_config").object()
@@ -132,7 +131,7 @@ func (c *config) readPerLayerConfig() {
 				c.layers[i].set(key, own.get(key))
 			}
 		}
-		own.refuseUnread(attentionKey.MatchString, "be absent, since this model_type does not read it for one layer")
+		own.refuseUnread(func(key string) bool { return mentions(key, attentionWords) }, "this model_type does not read it for a single layer")
 	}
 }
 

@@ -37,18 +37,21 @@ func (o object) get(key string) value {
 	if outer, inner, nested := strings.Cut(key, "."); nested && !o.has(key) {
 		return o.get(outer).object().get(inner)
 	}
-	o.doc.read[o.prefix+key] = true
-	return newValue(o.doc, o.prefix+key, o.fields[key])
+	path := o.prefix + key
+	if o.has(key) {
+		o.doc.read[path] = true
+	}
+	return newValue(o.doc, path, o.fields[key])
 }
 
 // keys returns the keys in order, so that a file always earns the same error.
 func (o object) keys() []string { return slices.Sorted(maps.Keys(o.fields)) }
 
 // refuseUnread fails on a key that matters, is not null, and has not been read.
-func (o object) refuseUnread(matters func(key string) bool, rule string) {
+func (o object) refuseUnread(matters func(key string) bool, why string) {
 	for _, key := range o.keys() {
 		if !o.doc.read[o.prefix+key] && matters(key) && o.get(key).present() {
-			o.get(key).must(rule)
+			o.get(key).refuse(why)
 		}
 	}
 }
@@ -139,6 +142,14 @@ func (v value) must(rule string) {
 	}
 }
 
+// refuse records that v cannot be read. Unlike must, it suggests no other value,
+// since editing such a key would hide what the model does.
+func (v value) refuse(why string) {
+	if v.doc.err == nil {
+		v.doc.fail(fmt.Errorf("%.120s is %s, which is not supported: %s", v.key, v, why))
+	}
+}
+
 // number returns v if it is a finite number that ok accepts, and otherwise 1.
 func (v value) number(rule string, ok func(float64) bool) float64 {
 	x, err := strconv.ParseFloat(string(v.raw), 64)
@@ -209,9 +220,13 @@ func (v value) text() string {
 // object returns an object without fields for a missing value.
 func (v value) object() object {
 	o := object{doc: v.doc, prefix: v.key + "."}
-	if v.present() && json.Unmarshal(v.raw, &o.fields) != nil {
+	if !v.present() {
+		return o
+	}
+	if o.fields = v.doc.objects[&v.raw[0]]; o.fields == nil && json.Unmarshal(v.raw, &o.fields) != nil {
 		v.must("be an object")
 	}
+	v.doc.objects[&v.raw[0]] = o.fields
 	return o
 }
 

@@ -4,7 +4,7 @@
     go run ./examples/inspect -types | record.py SWEEP_DIR SUITE > layers.jsonl
 
 SWEEP_DIR holds sweep.py, which runs a model without weights. This adds heads, mask, cap and sinks to
-what it sees. SUITE is "classes" (two configs a type, kept in classes.jsonl), "variants" (some forty)
+what it sees. SUITE is "classes" (a few configs a type, kept in classes.jsonl), "variants" (some forty)
 or "real" (its published files and its wrappers).
 
 A line has a config, and a record for each group of like layers. In a record,
@@ -182,6 +182,38 @@ NEEDS = {
     **dict.fromkeys(["glm4v", "glm4v_moe", "glm_image"], {"partial_rotary_factor": 0.5}),
 }
 
+MIXED = ["full_attention", "sliding_attention"] * 3 + ["full_attention"]
+# Keys that few classes read, as further cases for those.
+OWN_KEYS = {
+    "afmoe modernbert modernbert-decoder": [VARIANTS["pattern"]],
+    "cohere2_moe": [{"first_k_dense_replace": 3}, {"first_k_dense_replace": 3, "prefix_dense_sliding_window_pattern": 2}],
+    "deepseek_v3 minicpm3 mimo_v2_flash": [VARIANTS["value_dim"]],
+    "deepseek_v3": [{"rope_interleave": False}, VARIANTS["yarn_mscale"]],
+    "deepseek_v4": [{"compress_ratios": [0, 0, 4, 128, 4, 128, 0], "qk_rope_head_dim": 32, "rope_scaling": sweep.YARN}],
+    "exaone4": [{"sliding_window": None, "layer_types": ["full_attention"] * 7}],
+    "falcon": [{"new_decoder_architecture": True, "num_kv_heads": 2}, {"multi_query": False}],
+    "falcon_h1 gemma2 granite llama4 muse_glimmer": [VARIANTS["scale"]],
+    "gemma3": [{"use_bidirectional_attention": True, "sliding_window": size} for size in (24, 25)],
+    "gemma4": [{"use_bidirectional_attention": "all", "sliding_window": 24}, {"num_global_key_value_heads": 1},
+               {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "global_head_dim": 64},
+               {"per_layer_config": {str(i): {"head_dim": 128, "num_key_value_heads": 2} for i in (5, 6)}}],
+    "granite_swa": [{"layer_rope_theta": [0, 100.0, 100.0, 500.0, 1e4, 0, 500.0]}],
+    "granitemoehybrid": [{"position_embedding_type": "nope"}],
+    "laguna": [{"layer_types": MIXED, "num_attention_heads_per_layer": [8, 12] * 3 + [8]}],
+    "lfm2": [{"full_attn_idxs": [2, 5]}],
+    "llama mistral": [VARIANTS["not_causal_window"]],
+    "llama4 smollm3": [WINDOW | {"no_rope_layers": [0, 1, 1, 0, 0, 1, 1]}],
+    "mellum": [{"layer_types": MIXED}],
+    "mllama": [{"cross_attention_layers": [1, 5]}],
+    "muse_glimmer": [{"layer_rope_theta": [0, 1e4, 0, 1e4, 1e4, 1e4, 1e4]}],
+    "olmo_hybrid": [{"rope_parameters": {"rope_theta": None}}, {"num_hidden_layers": 3}],
+    "recurrent_gemma": [{"block_types": ["attention", "recurrent"], "attention_window_size": 9}],
+    "step3p5": [{"layer_types": MIXED, "sliding_window": 9, "rope_theta": [5e6, 1e4] * 3 + [5e6], "partial_rotary_factors": [0.5, 1] * 3 + [0.5],
+                 "attention_other_setting": {"num_attention_heads": 12}, "rope_scaling": VARIANTS["llama3"]["rope_scaling"]}],
+    "zamba2": [{"use_mem_rope": False}],
+    "zaya": [{"layer_types": ["hybrid", "hybrid_sliding"] * 3 + ["hybrid"], "sliding_window": 9}],
+}
+
 
 def cases(suite):
     if suite == "real":
@@ -194,7 +226,11 @@ def cases(suite):
         bare, fields = {"model_type": model_type, **NEEDS.get(name, {})}, CONFIG_MAPPING[model_type].__dataclass_fields__
         small = SIZES | bare | ({"num_key_value_heads": 8} if "kv_lora_rank" in fields or name == "esmc" else {})
         small |= {key: n for key, n in FEWER.items() if key in fields}
-        yield from [bare, small | WINDOW] if suite == "classes" else (small | keys for keys in VARIANTS.values())
+        if suite == "classes":
+            yield from [bare, small | WINDOW]
+            yield from (small | keys for names, changes in OWN_KEYS.items() if name in names.split() for keys in changes)
+        else:
+            yield from (small | keys for keys in VARIANTS.values())
 
 
 def main(suite):

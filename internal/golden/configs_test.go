@@ -222,6 +222,8 @@ func TestSweep(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, paths, 3)
 	tower := regexp.MustCompile(`^(\w+_vision(_model|_encoder)?|mlcd|pixtral)$`)
+	// docs/porting.md lists these differences, which the suite of variants reaches.
+	onPurpose := regexp.MustCompile(`^((gemma3n?_text|olmo3|modernbert.*|step3p5|deepseek_v4)/(linear_old|yarn_old|yarn_mscale|both_spellings)|.*/alpha_long|phimoe/longrope_long)$`)
 	for _, path := range append(paths, filepath.SplitList(os.Getenv("ROPE_SWEEP_FILES"))...) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			cases, refused := make(map[string]bool), make(map[string]bool)
@@ -229,7 +231,7 @@ func TestSweep(t *testing.T) {
 				// transformers passes over what the files of ownCode say.
 				// JetMoE's query is not the recorded one, as its projection is no Linear.
 				_, own := ownCode[l.Name]
-				if own || strings.HasPrefix(l.Name, "jetmoe") || l.Error != "" || tower.MatchString(l.Name) && len(l.Positions) == 2 {
+				if own || onPurpose.MatchString(l.Name) || strings.HasPrefix(l.Name, "jetmoe") || l.Error != "" || tower.MatchString(l.Name) && len(l.Positions) == 2 {
 					continue
 				}
 				cases[l.Name] = true
