@@ -112,7 +112,7 @@ func (p *job[T]) plan() {
 		p.method = byPanels
 	case !p.b.transposed && p.m <= fewRows && p.work() > small:
 		p.method = byRows
-	case p.work() <= medium && p.k*p.n <= cachedB:
+	case p.work() <= small, p.work() <= medium && p.k*p.n <= cachedB:
 		p.method, p.turnB = atOnce, p.b.transposed
 	}
 }
