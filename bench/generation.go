@@ -40,18 +40,25 @@ func generation() {
 
 	rates, reading := map[string]results{}, []float64{}
 	for _, name := range cases {
-		if rates[name] = (results{}); calls[name] == nil {
+		if calls[name] == nil {
 			log.Fatalf("case is %q, must be decode or prompt", name)
+		}
+		rates[name] = results{}
+	}
+	sample := func() {
+		reading = append(reading, 1/readingSeconds(weights))
+		for _, name := range cases {
+			rates[name].add("rope", tokens[name]/seconds(*duration, calls[name]))
 		}
 	}
 	prefill()
 	modes := []string{"transformers", "transformers-compile"}
 	for range *rounds {
-		for _, name := range cases {
-			rates[name].add("rope", tokens[name]/seconds(*duration, calls[name]))
-		}
-		reading = append(reading, 1/readingSeconds(weights))
-		for _, who := range chosen(peerList, append(modes, "llama.cpp")...) {
+		sample()
+		for i, who := range chosen(peerList, append(modes, "llama.cpp")...) {
+			if i > 0 {
+				sample()
+			}
 			for name, s := range peerSeconds(who, cases, *duration) {
 				rates[name].add(who, tokens[name]/s)
 			}

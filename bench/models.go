@@ -100,8 +100,8 @@ func compareSteps(name, precision string) {
 		}
 	}
 	fastest, leanest := rates.highest(peers), peaks.lowest(peers)
-	row(name, precision, cell(rates["rope"]), cell(rates[fastest])+" "+fastest, quotient(rates["rope"], rates[fastest]),
-		cell(peaks["rope"]), cell(peaks[leanest])+" "+leanest, quotient(peaks["rope"], peaks[leanest]))
+	row(name, precision, cell(rates["rope"]), rates.credited(fastest), quotient(rates["rope"], rates[fastest]),
+		cell(peaks["rope"]), peaks.credited(leanest), quotient(peaks["rope"], peaks[leanest]))
 }
 
 // step is our side of models, in this process, where it can be profiled.

@@ -26,6 +26,14 @@ func (r results) highest(names []string) string {
 	return names[len(names)-1]
 }
 
+// credited is a cell that says whose it is.
+func (r results) credited(who string) string {
+	if r[who] == nil {
+		return cell(nil)
+	}
+	return cell(r[who]) + " (" + who + ")"
+}
+
 // seconds times a long call as peers/timing.py does: the median of at least
 // three, after two to warm up.
 func seconds(window time.Duration, call func()) float64 {
