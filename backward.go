@@ -27,7 +27,7 @@ func (r *Rotator[T]) BackwardAt(dst, src []T, shape []int, positions []float64) 
 }
 
 // transposed negates the sine. That gives the gradient of x, without reading x.
-func (r rotation) transposed() rotation { return rotation{r.plan, r.layout, r.dir ^ backward} }
+func (r *rotation) transposed() *rotation { return &rotation{r.plan, r.layout, r.dir ^ backward} }
 
 func (k byPositions[T]) Transposed() graph.Transposable[T] { return byPositions[T]{k.transposed()} }
 func (k byTables[T]) Transposed() graph.Transposable[T]    { return byTables[T]{k.transposed()} }
@@ -50,7 +50,7 @@ func (k byTables[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 		clear(g)
 		return g
 	}
-	s.correlate(kernelsOf[T](), &k.rotation, bytesOf(dy), bytesOf(x), sum(1), sum(2))
+	s.correlate(kernelsOf[T](), k.rotation, bytesOf(dy), bytesOf(x), sum(1), sum(2))
 	sweeps.Put(s)
 	unwanted.Put(spare)
 	return nil

@@ -31,7 +31,7 @@ func (k byPositions[T]) Forward(y []T, in graph.Args[T]) error {
 
 func (k byTables[T]) Forward(y []T, in graph.Args[T]) error {
 	s := sweeps.Get()
-	s.rotate(kernelsOf[T](), &k.rotation, bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1).Bytes(), in.Numbers(2).Bytes())
+	s.rotate(kernelsOf[T](), k.rotation, bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1).Bytes(), in.Numbers(2).Bytes())
 	sweeps.Put(s)
 	return nil
 }

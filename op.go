@@ -61,12 +61,12 @@ func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, er
 
 // The kernels of the two ops, whose methods are in forward.go and backward.go.
 type (
-	byPositions[T dense.Float] struct{ rotation }
-	byTables[T dense.Float]    struct{ rotation }
+	byPositions[T dense.Float] struct{ *rotation }
+	byTables[T dense.Float]    struct{ *rotation }
 )
 
 // apply adds the node with the kernel that suits x, the first input.
-func apply(r rotation, single graph.Transposable[float32], double graph.Transposable[float64], inputs ...graph.Input) (*gorgonia.Node, error) {
+func apply(r *rotation, single graph.Transposable[float32], double graph.Transposable[float64], inputs ...graph.Input) (*gorgonia.Node, error) {
 	spec := graph.Spec{Package: "rope", Name: "RoPE", Shape: inputs[0].Shape, Reuse: r.reuseOutput, InPlace: true}
 	if inputs[0].Dtype == tensor.Float64 {
 		return graph.Apply(spec, double, inputs...)
@@ -74,32 +74,32 @@ func apply(r rotation, single graph.Transposable[float32], double graph.Transpos
 	return graph.Apply(spec, single, inputs...)
 }
 
-func rotationByPositions(x, positions graph.Input, opts []Option) (rotation, error) {
+func rotationByPositions(x, positions graph.Input, opts []Option) (*rotation, error) {
 	p, err := planForShape(x.Shape, opts)
 	if err != nil {
-		return rotation{}, err
+		return nil, err
 	}
 	if positions.Fixed != nil {
 		if _, err := dense.NumbersOver(positions.Dtype, positions.Fixed.Raw).Largest(); err != nil {
-			return rotation{}, blame("positions", err)
+			return nil, blame("positions", err)
 		}
 	}
 	l, err := p.fitShape(x.Shape, "positions", positions.Shape)
-	return rotation{p, l, forward}, err
+	return &rotation{p, l, forward}, err
 }
 
-func rotationByTables(x, cos, sin []int, opts []Option) (rotation, error) {
+func rotationByTables(x, cos, sin []int, opts []Option) (*rotation, error) {
 	p, err := planForShape(x, opts)
 	switch {
 	case err != nil:
-		return rotation{}, err
+		return nil, err
 	case p.angles.given():
-		return rotation{}, errors.New("a base, frequencies, scaling, length, direction or axes conflict with ApplyTables, the tables must supply the angles")
+		return nil, errors.New("a base, frequencies, scaling, length, direction or axes conflict with ApplyTables, the tables must supply the angles")
 	case len(cos) == 0 || cos[len(cos)-1] != p.pairs:
-		return rotation{}, fmt.Errorf("cos has shape %v, must end in %d, half the rotary width (see WithRotaryDim)", cos, p.pairs)
+		return nil, fmt.Errorf("cos has shape %v, must end in %d, half the rotary width (see WithRotaryDim)", cos, p.pairs)
 	case !slices.Equal(cos, sin):
-		return rotation{}, fmt.Errorf("sin has shape %v, must have the shape of cos, %v", sin, cos)
+		return nil, fmt.Errorf("sin has shape %v, must have the shape of cos, %v", sin, cos)
 	}
 	l, err := p.fitShape(x, "cos, before its last axis,", cos[:len(cos)-1])
-	return rotation{p, l, forward}, err
+	return &rotation{p, l, forward}, err
 }

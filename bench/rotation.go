@@ -27,7 +27,7 @@ type rotationCase struct {
 // The shapes of the tables. No kernel is unrolled for the odd one.
 var (
 	oneToken, oddShape, trainShape = shape{1, 1, 32, 128}, shape{1, 37, 6, 56}, shape{8, 128, 4, 32}
-	inL2, inL3, prompt             = shape{1, 128, 8, 64}, shape{4, 512, 8, 64}, shape{1, 2048, 32, 128}
+	inL2, inL3                     = shape{1, 128, 8, 64}, shape{4, 512, 8, 64}
 )
 
 var pairings = map[string]rope.Pairing{"interleaved": rope.Adjacent, "half": rope.Halves}
@@ -56,7 +56,6 @@ func rotation() {
 			plain = append(plain, rotationCase{Shape: s, Dtype: dtype})
 		}
 	}
-	plain = slices.Insert(plain, 3, rotationCase{Shape: prompt, Dtype: "float32"})
 
 	times, all := rotationTimes{}, slices.Concat(graphs, plain)
 	for range *rounds {
@@ -117,11 +116,15 @@ func (t rotationTimes) bestPeer(c rotationCase) (best contender) {
 }
 
 func (t rotationTimes) samplePeer(name string, cases []rotationCase) {
-	args := []string{"--peers", name, "--seconds", fmt.Sprint(rotationWindow.Seconds()), "--threads", "1"}
-	if n := runtime.GOMAXPROCS(0); n > 1 {
-		args = append(args, strconv.Itoa(n))
+	args := []string{"--peers", name, "--seconds", fmt.Sprint(rotationWindow.Seconds()), "--threads", strconv.Itoa(parallel.Threads())}
+	// PyTorch keeps to one thread by itself where that is faster.
+	if parallel.Threads() > 1 && name != "torch" && name != "compile" {
+		args = append(args, "1")
 	}
 	for _, c := range cases {
+		if name == "compile" && c.Shape.size() < inL2.size() {
+			continue // its call alone takes longer than the best peer
+		}
 		passes := "fwd"
 		if c.Backward {
 			passes = "fwd+bwd"
@@ -189,7 +192,7 @@ func sampleSlices[T float32 | ~uint16](t rotationTimes, c rotationCase, r *rope.
 	// Go copies large and small slices by different means, so the copy gets the
 	// best of one piece, one for each thread, and many.
 	best := math.Inf(1)
-	for _, pieces := range []int{1, runtime.GOMAXPROCS(0), max(1, len(src)>>14)} {
+	for _, pieces := range []int{1, parallel.Threads(), max(1, len(src)>>14)} {
 		n := len(src) / pieces
 		piece := parallel.Func(func(i int) { copy(dst[i*n:][:n], src[i*n:]) })
 		best = min(best, nanoseconds(rotationWindow/2, func() { parallel.Do(piece, pieces, time.Second) }))
