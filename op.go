@@ -93,7 +93,7 @@ func rotationByTables(x, cos, sin []int, opts []Option) (*rotation, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case p.angles.given():
+	case p.choosesAngles():
 		return nil, errors.New("a base, frequencies, scaling, length, direction or axes conflict with ApplyTables, the tables must supply the angles")
 	case len(cos) == 0 || cos[len(cos)-1] != p.pairs:
 		return nil, fmt.Errorf("cos has shape %v, must end in %d, half the rotary width (see WithRotaryDim)", cos, p.pairs)

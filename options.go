@@ -32,7 +32,7 @@ type angles struct {
 	axes        func(pairs int) (axisMap, error)
 }
 
-func (a *angles) given() bool {
+func (a *angles) choosesAngles() bool {
 	return a.base.given || a.frequencies.given || a.scaling.given || a.length.given || a.clockwise || a.axes != nil
 }
 

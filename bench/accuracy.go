@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -17,15 +16,19 @@ func accuracy() {
 		MaxError float64 `json:"max_error"`
 	}
 	columns, cells := []string{"largest error at position"}, map[string][]string{}
+	names := []string{"rope"}
 	for _, l := range peer[line]("peers.py", "--accuracy") {
 		if position := strconv.Itoa(l.Position); !slices.Contains(columns, position) {
 			columns = append(columns, position)
 			cells["rope"] = append(cells["rope"], fmt.Sprintf("%.1e", largestError(l.Position)))
 		}
+		if cells[l.Peer] == nil {
+			names = append(names, l.Peer)
+		}
 		cells[l.Peer] = append(cells[l.Peer], fmt.Sprintf("%.1e", l.MaxError))
 	}
 	header(columns...)
-	for _, name := range slices.Sorted(maps.Keys(cells)) {
+	for _, name := range names {
 		row(append([]string{name}, cells[name]...)...)
 	}
 }

@@ -59,10 +59,12 @@ func rotation() {
 
 	times, all := rotationTimes{}, slices.Concat(graphs, plain)
 	for range *rounds {
-		for _, name := range []string{"torch", "compile", "ort", "jax", "ggml"} {
-			times.samplePeer(name, all)
+		for _, names := range [][]string{{"torch", "compile", "ort"}, {"jax", "ggml"}} {
+			for _, name := range names {
+				times.samplePeer(name, all)
+			}
+			times.sampleOurs(all)
 		}
-		times.sampleOurs(all)
 	}
 
 	fmt.Print("Forward and backward through `rope.Apply`, in µs. Each cell is `Adjacent` / `Halves`.\n\n")
@@ -172,6 +174,7 @@ func (t rotationTimes) sampleGraph(c rotationCase, opts []rope.Option) {
 	must(gorgonia.Backpropagate(gorgonia.Nodes{y}, gorgonia.Nodes{dy}, gorgonia.Nodes{x}))
 
 	sample := func(variant string, vm gorgonia.VM) {
+		runtime.GC() // which would otherwise take a core from the timing
 		t.add(c, variant, nanoseconds(rotationWindow, func() {
 			vm.Reset()
 			check(vm.RunAll())
@@ -185,7 +188,7 @@ func (t rotationTimes) sampleGraph(c rotationCase, opts []rope.Option) {
 func sampleSlices[T float32 | ~uint16](t rotationTimes, c rotationCase, r *rope.Rotator[T], random func(n int) []T) {
 	src, positions := random(c.Shape.size()), consecutive(1000, c.Shape[1])
 	dst := slices.Clone(src)
-	runtime.GC() // which would otherwise take a core from the timing
+	runtime.GC()
 	t.add(c, "apart", nanoseconds(rotationWindow, func() { check(r.Forward(dst, src, c.Shape[:], positions)) }))
 	t.add(c, "in place", nanoseconds(rotationWindow, func() { check(r.Forward(dst, dst, c.Shape[:], positions)) }))
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -45,7 +46,7 @@ func draw(page, path string) error {
 		p.Add(bars)
 		p.Legend.Add(pairing, bars)
 	}
-	even, err := style.AddLine(p, "best peer", plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: float64(len(cases)) - 0.5}}, style.Muted)
+	even, err := style.AddLine(p, "best peer", plotter.XYs{{X: 0, Y: -0.5}, {X: 0, Y: float64(len(cases)) - 0.5}}, style.Muted)
 	if err != nil {
 		return err
 	}
@@ -53,7 +54,7 @@ func draw(page, path string) error {
 	p.NominalY(cases...)
 	var ticks plot.ConstantTicks
 	for n := range int(p.X.Max) + 2 {
-		ticks = append(ticks, plot.Tick{Value: float64(n), Label: strconv.Itoa(n)})
+		ticks = append(ticks, plot.Tick{Value: float64(n), Label: fmt.Sprint(1<<n, "x")})
 	}
 	p.X.Max, p.X.Tick.Marker = ticks[len(ticks)-1].Value, ticks
 	return style.Save(path, 7.5*vg.Inch, 5.5*vg.Inch, []*plot.Plot{p})
@@ -63,7 +64,8 @@ func draw(page, path string) error {
 // in each pairing.
 var caseRow = regexp.MustCompile(`(?m)^\| ([\d,]+) \| (b?float\d+)?.*\| ([\d.]+)x / ([\d.]+)x \|$`)
 
-// readTables returns the cases from last to first, which is how a chart stacks them.
+// readTables returns the cases from last to first, which is how a chart stacks
+// them, and the base-2 logarithms of their speed-ups.
 func readTables(page string) (cases []string, speedups [len(pairings)]plotter.Values, err error) {
 	text, err := os.ReadFile(page)
 	if err != nil {
@@ -80,7 +82,7 @@ func readTables(page string) (cases []string, speedups [len(pairings)]plotter.Va
 			if err != nil {
 				return nil, speedups, err
 			}
-			speedups[i] = append(speedups[i], speedup)
+			speedups[i] = append(speedups[i], math.Log2(speedup))
 		}
 	}
 	if len(cases) == 0 {
