@@ -87,6 +87,8 @@ const (
 	fewFlipped = 128
 	// fewDepth is how many rows of an uncopied B the prefetcher can follow.
 	fewDepth = 32
+	// dotsBytes is so much of B that starting to stream it costs next to nothing.
+	dotsBytes = 1 << 20
 	// tall is so many rows that copying B for them costs next to nothing.
 	tall = 1024
 )
@@ -153,7 +155,12 @@ func (p *job[T]) turnColumns() {
 // divide chooses the largest blocks that threads can share about evenly. Each cut
 // has an operand read again, and square blocks have the least of that.
 func (p *job[T]) divide(threads int) {
-	for down, across := parts(p.m, tall), 1; ; {
+	across := 1
+	if p.method == byDots && p.m <= fewRows {
+		// Cuts cost little here, and let one thread take over from a slower one.
+		across = threads * parts(p.n, threads*parts(dotsBytes/sizeOf[T](), p.k))
+	}
+	for down := parts(p.m, tall); ; {
 		p.rows, p.cols = share(p.m, down, p.height), share(p.n, across, p.width)
 		blocks, lowest, narrowest := p.blocks(), p.rows == p.height, p.cols == p.width
 		idle := parts(blocks, threads)*threads - blocks // threads in the last round

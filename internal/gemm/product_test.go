@@ -126,7 +126,7 @@ func TestBFloat16RoundsOperandsAndNotSums(t *testing.T) {
 
 func TestProductHasTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	for _, size := range someShapes() {
+	for _, size := range append(someShapes(), [3]int{1, 1030, 300}) {
 		m, n, k := size[0], size[1], size[2]
 		eachForm(filled(m, k), filled(k, m), filled(k, n), filled(n, k), func(a, b Operand[float32]) {
 			for _, precision := range precisions() {
