@@ -9,7 +9,7 @@ import "github.com/gorgonia-rope/rope/internal/isa"
 func kernelsFor(set isa.Set) kernelSet {
 	k := genericKernels()
 	switch set {
-	case isa.AVX2:
+	case isa.AVX2: // x/sys cannot test for F16C, which every CPU with AVX2 and FMA has
 		k.f32.use(32, 2, rowKernels{rotateNearF32AVX2, rotateFarF32AVX2}, rowKernels{correlateNearF32AVX2, correlateFarF32AVX2})
 		k.f64.use(32, 1, rowKernels{rotateNearF64AVX2, rotateFarF64AVX2}, rowKernels{correlateNearF64AVX2, correlateFarF64AVX2})
 		k.f16.use(32, 2, rowKernels{rotateNearF16AVX2, rotateFarF16AVX2}, rowKernels{})

@@ -35,8 +35,8 @@ const prefetchBytes = 8192
 type operation interface {
 	// setup loads what stays the same for the whole call.
 	setup(geometry reg.Register)
-	// pairsPerVector is the size of the widest strip, and pairsPerStep that in a
-	// loop over a head.
+	// pairsPerVector is the size of the widest strip where a head is unrolled, and
+	// pairsPerStep where a loop steps through it.
 	pairsPerVector() int
 	pairsPerStep() int
 	// isFar reports whether the operation needs inFar and outFar.
