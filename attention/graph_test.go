@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
 var must = gorgonia.Must
@@ -87,6 +88,24 @@ func TestConstantKeysAndValues(t *testing.T) {
 		grad, err := q.Grad()
 		require.NoError(t, err)
 		requireClose(t, p.want(t)[1], floats(grad), tolerances[tensor.Float64], lisp)
+	}
+}
+
+func TestAConstantBiasInTheGraphGetsNoGradient(t *testing.T) {
+	p := newProblem(1, 3, 1, 1, 2)
+	bias := gorgonia.NewConstant(newTensor(tensor.Float64, []float64{1, 2, 3}, 1, 3))
+	g := gorgonia.NewGraph()
+	var qkv [3]*gorgonia.Node
+	for i, x := range p.qkv {
+		qkv[i] = input(g, "qkv"[i:i+1], tensor.Float64, x, 3, 2)
+	}
+	out := must(attention.Causal(qkv[0], qkv[1], qkv[2], []int{0, 1, 2}, 1, attention.WithBias(g.AddNode(bias))))
+	must(gorgonia.Sum(must(gorgonia.HadamardProd(out, input(g, "weights", tensor.Float64, p.grad, 3, 2)))))
+	require.NoError(t, gorgonia.NewLispMachine(g).RunAll())
+	assert.Equal(t, []bool{true, true, true, false, false}, out.Op().(gorgonia.SDOp).DiffWRT(5))
+	p.bias, p.biasShape = []float64{1, 2, 3}, [...]int{1, 1, 1, 3}
+	for i, want := range p.want(t)[1:4] {
+		requireClose(t, want, graphtest.Grad(qkv[i]), tolerances[tensor.Float64], resultNames[i+1])
 	}
 }
 

@@ -87,18 +87,21 @@ func (j *job[T]) differentiate(unit, part int, dBias []T) {
 	defer w.release()
 	dK, dV := w.headOf(j.shares.k.share(part), j.Dim), w.headOf(j.shares.v.share(part), j.ValueDim)
 	// The first panel starts the sums of the keys that it sees, and others add to them.
-	if w.firstPanel().len() < dK.Rows() {
+	if w.nextPanel(); w.panelKeys.len() < dK.Rows() {
 		gemm.Scale(dK, 0)
 		gemm.Scale(dV, 0)
 	}
-	for panel := range w.blocks {
-		w.resume(&w.keyGrads, dK, panel > 0)
-		w.resume(&w.valueGrads, dV, panel > 0)
-		for s := range w.tiles {
-			w.differentiateTile(s, j.shares.sinks.share(unit*j.parts+part), dBias)
+	for begun := false; len(w.panel) > 0; begun = true {
+		for range w.blocks {
+			w.resume(&w.keyGrads, dK, begun)
+			w.resume(&w.valueGrads, dV, begun)
+			for s := range w.tiles {
+				w.differentiateTile(s, j.shares.sinks.share(unit*j.parts+part), dBias)
+			}
+			w.scatter(dK, w.keyGrads)
+			w.scatter(dV, w.valueGrads)
 		}
-		w.scatter(dK, w.keyGrads)
-		w.scatter(dV, w.valueGrads)
+		w.nextPanel()
 	}
 }
 
@@ -115,7 +118,7 @@ func (w *worker[T]) differentiateTile(s *state[T], dSinks, dBias []T) {
 	w.project(pool.Resize(&t.grads, len(t.scores)), &w.values, &s.dy, 1)
 	t.drop(t.grads)
 	w.project(t.scores, &w.keys, &s.q, j.Scale)
-	t.score()
+	t.score(true)
 	// A NaN or an infinity crosses the mask, from a key or to it, unless it is
 	// cleared. The means show whether there is one, if they are the tile's own.
 	doubtful := j.blocked

@@ -31,7 +31,7 @@ type pieces[T Float] struct {
 // suitsNarrowTiles reports whether wide ones would leave too many lanes empty.
 // Dropout depends on the tiles, and the backward pass has only wide ones.
 func (j *job[T]) suitsNarrowTiles() bool {
-	few := j.Queries <= 2 || j.Queries*j.headsPerBundle() <= tileSize/4 && j.mostKeys() >= 2*minPiece
+	few := j.Queries <= 2 || j.Queries*j.packing.heads <= tileSize/4 && j.mostKeys() >= 2*minPiece
 	return few && (!j.Drops || j.ForwardOnly)
 }
 
@@ -93,7 +93,7 @@ func (w *worker[T]) weighNarrow() {
 	} else {
 		w.norms.Reset()
 	}
-	t.score()
+	t.score(false)
 	t.weighAll(&w.norms)
 }
 

@@ -1,8 +1,6 @@
 package sdpa
 
-import (
-	"github.com/gorgonia-rope/rope/internal/parallel"
-)
+import "github.com/gorgonia-rope/rope/internal/parallel"
 
 // Forward sets out to the result. That of a query which sees no key is zero.
 func Forward[T Float](out []T, p *Problem[T]) {
@@ -26,9 +24,11 @@ type forwardTask[T Float] struct{ *job[T] }
 func (j forwardTask[T]) Run(item int) {
 	w := newWorker(j.job, item/j.parts, item%j.parts)
 	defer w.release()
-	for range w.blocks {
-		for s := range w.tiles {
-			w.attendWide(s)
+	for w.nextPanel(); len(w.panel) > 0; w.nextPanel() {
+		for range w.blocks {
+			for s := range w.tiles {
+				w.attendWide(s)
+			}
 		}
 	}
 }
@@ -45,7 +45,7 @@ func (w *worker[T]) attendWide(s *state[T]) {
 		totals = s.totals
 	}
 	w.project(t.scores, &w.keys, &s.q, j.Scale)
-	t.score()
+	t.score(false)
 	s.norms.Extend(t.scores, t.visible, t.width, totals)
 	t.drop(t.scores)
 	w.mix(&s.totals, t.scores, &w.values, 1)

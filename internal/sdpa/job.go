@@ -23,6 +23,7 @@ type job[T Float] struct {
 	out, dy []T
 	grads   Gradients[T]
 
+	packing packing
 	plan
 	parts int
 	teams teams
@@ -48,7 +49,7 @@ func poolsOf[T Float]() *pools[T] { return dense.ForType[*pools[T]](&pools32, &p
 
 func newJob[T Float](p *Problem[T]) *job[T] {
 	j := poolsOf[T]().jobs.Get()
-	j.Problem = *p
+	j.Problem, j.packing = *p, p.pack()
 	j.BFloat16 = p.BFloat16 && gemm.HasBFloat16() && dense.Dtype[T]().Size() == 4
 	pool.Resize(&j.masks, len(p.Sequences))
 	for b := range p.Sequences {

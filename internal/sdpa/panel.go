@@ -27,9 +27,10 @@ type plan struct {
 func (j *job[T]) planPanels(mayBlock bool) {
 	channels, widest := j.Dim+j.ValueDim, 0
 	short := max(blockKeys, shortChannels/channels)
-	for b, s := range j.masks {
-		for i := 0; seenBy(s.queries).len() > short && i < j.bundles(b); i++ {
-			widest = max(widest, seenBy(j.bundle(b, 0, i).queries).len())
+	for i := range j.masks {
+		queries := j.masks[i].queries
+		for end := len(queries); end > 0; end -= j.packing.tokens {
+			widest = max(widest, seenBy(queries[max(0, end-j.packing.tokens):end]).len())
 		}
 	}
 	if j.plan = (plan{limit: max(short, 2*widest)}); mayBlock && widest > short {
@@ -37,64 +38,62 @@ func (j *job[T]) planPanels(mayBlock bool) {
 	}
 }
 
-// headsPerBundle returns the largest power of two that divides a group and a tile.
-// Heads of one token see the same keys, so a bundle takes as many as pack evenly.
-func (s *Sizes) headsPerBundle() int { return min(s.group()&-s.group(), tileSize) }
-
-// bundles returns how many each unit of a sequence has.
-func (j *job[T]) bundles(sequence int) int {
-	heads := j.headsPerBundle()
-	return ceilDiv(len(j.masks[sequence].queries), tileSize/heads) * (j.group() / heads)
+// A packing says how a unit's queries and heads make bundles.
+type packing struct {
+	heads, tokens int // of a bundle
+	perToken      int // how many bundles share a token
 }
 
-// bundle returns one of a unit's. They count from the end, so that the first sees
-// the most keys, and the one that is not full the fewest.
-func (j *job[T]) bundle(sequence, keyHead, i int) bundle {
-	queries, heads := j.masks[sequence].queries, j.headsPerBundle()
-	tokens, perToken := tileSize/heads, j.group()/heads
-	end, head := len(queries)-i/perToken*tokens, keyHead*j.group()+i%perToken*heads
-	return bundle{queries[max(0, end-tokens):end], span{head, head + heads}}
+// pack gives a bundle as many heads of a token as pack evenly, since those see the
+// same keys: the largest power of two that divides a group and a tile.
+func (s *Sizes) pack() packing {
+	heads := min(s.group()&-s.group(), tileSize)
+	return packing{heads, tileSize / heads, s.group() / heads}
 }
 
-// setPanel takes the part's bundles from the unit's bundle first on, as many as fit,
-// and returns the keys that they see. Parts take bundles in turn, which evens out
-// their work.
-func (w *worker[T]) setPanel(first int) (keys span) {
+// bundle returns one of a unit's, or false if it has too few. They count from the
+// end, so that the first sees the most keys, and the one that is not full the fewest.
+func (p *packing) bundle(queries []query, keyHead, i int) (bundle, bool) {
+	end, head := len(queries)-i/p.perToken*p.tokens, (keyHead*p.perToken+i%p.perToken)*p.heads
+	if end <= 0 {
+		return bundle{}, false
+	}
+	return bundle{queries[max(0, end-p.tokens):end], span{head, head + p.heads}}, true
+}
+
+// nextPanel takes as many of the part's next bundles as fit, which is none after
+// the last. Parts take bundles in turn, which evens out their work.
+func (w *worker[T]) nextPanel() {
 	j := w.job
-	w.panel = w.panel[:0]
-	for i, count := first, j.bundles(w.sequence); i < count; i += j.parts {
-		b := j.bundle(w.sequence, w.keyHead, i)
+	for w.panel, w.panelKeys = w.panel[:0], (span{}); ; w.taken++ {
+		b, ok := j.packing.bundle(w.mask.queries, w.keyHead, w.part+w.taken*j.parts)
+		if !ok {
+			return
+		}
 		wider := seenBy(b.queries)
 		if len(w.panel) > 0 {
-			wider.to = keys.to
+			wider.to = w.panelKeys.to
 			if j.blocked && len(w.panel) == j.limit || !j.blocked && wider.len() > j.limit {
-				break
-			}
-		}
-		w.panel, keys = append(w.panel, b), wider
-	}
-	return keys
-}
-
-// firstPanel returns the keys that the part's first panel sees.
-func (w *worker[T]) firstPanel() span { return w.setPanel(w.part) }
-
-// blocks holds each block of each of the part's panels in turn, and yields the
-// number of the panel. Where a block starts does not depend on the parts.
-func (w *worker[T]) blocks(yield func(panel int) bool) {
-	j := w.job
-	s := &j.Sequences[w.sequence]
-	for panel, first := 0, w.part; first < j.bundles(w.sequence); panel, first = panel+1, first+len(w.panel)*j.parts {
-		keys := w.setPanel(first)
-		for from := keys.from &^ 1; from < keys.to; from = w.held.to {
-			if w.held = (span{from, keys.to}); j.blocked {
-				w.held.to = min(keys.to, (from/blockKeys+1)*blockKeys)
-			}
-			w.gather(&w.keys, &s.K)
-			w.gather(&w.values, &s.V)
-			if !yield(panel) {
 				return
 			}
+		}
+		w.panel, w.panelKeys = append(w.panel, b), wider
+	}
+}
+
+// blocks holds each block of the panel in turn. Where one starts does not depend on
+// the parts.
+func (w *worker[T]) blocks(yield func() bool) {
+	j, keys := w.job, w.panelKeys
+	s := &j.Sequences[w.sequence]
+	for from := keys.from &^ 1; from < keys.to; from = w.held.to {
+		if w.held = (span{from, keys.to}); j.blocked {
+			w.held.to = min(keys.to, (from/blockKeys+1)*blockKeys)
+		}
+		w.gather(&w.keys, &s.K)
+		w.gather(&w.values, &s.V)
+		if !yield() {
+			return
 		}
 	}
 }
@@ -106,7 +105,7 @@ func (w *worker[T]) tiles(yield func(*state[T]) bool) {
 	if w.job.blocked {
 		states = len(w.panel)
 	}
-	pool.Resize(&w.states, max(states, len(w.states)))
+	pool.Resize(&w.states, max(states, len(w.states))) // release visits all that were used
 	for i, b := range w.panel {
 		keys := seenBy(b.queries).intersect(w.held)
 		if keys.len() == 0 {

@@ -17,12 +17,13 @@ func (t *tile[T]) start(n *vecmath.Norms[T]) {
 	}
 }
 
-// score is the score stage. It turns scaled products into the softmax's arguments.
-func (t *tile[T]) score() {
+// score is the score stage. It turns scaled products into the softmax's arguments,
+// and in a backward pass keeps what unscore needs.
+func (t *tile[T]) score(backward bool) {
 	p := t.problem
 	if p.Cap != 0 {
 		vecmath.SoftCap(t.scores, p.Cap)
-		if len(t.grads) > 0 {
+		if backward {
 			t.capped = append(t.capped[:0], t.scores...)
 		}
 	}

@@ -16,6 +16,8 @@ type worker[T Float] struct {
 	norms                   vecmath.Norms[T] // of a narrow tile
 
 	// For wide tiles: a panel, and a block of its keys in the mask's order.
+	taken                 int // how many of the part's bundles panels have had
+	panelKeys             span
 	panel                 []bundle
 	next                  bundle // after the tile's, if the panel has one
 	states                []state[T]
@@ -37,8 +39,8 @@ type state[T Float] struct {
 func newWorker[T Float](j *job[T], unit, part int) *worker[T] {
 	w := poolsOf[T]().workers.Get()
 	w.job, w.sequence, w.keyHead, w.part = j, unit/j.KeyHeads, unit%j.KeyHeads, part
-	w.mask = &j.masks[w.sequence]
-	w.tile.problem, w.tile.sequence, w.tile.mask, w.tile.grads = &j.Problem, w.sequence, w.mask, w.tile.grads[:0]
+	w.mask, w.taken, w.states = &j.masks[w.sequence], 0, w.states[:0]
+	w.tile.problem, w.tile.sequence, w.tile.mask = &j.Problem, w.sequence, w.mask
 	return w
 }
 

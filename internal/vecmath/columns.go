@@ -26,8 +26,11 @@ type Norms[T Float] struct{ Top, Sum Row[T] }
 
 // Reset leaves no rows.
 func (n *Norms[T]) Reset() {
-	n.Top[0], n.Sum = lowest[T](), Row[T]{}
-	repeat(n.Top[:], 1)
+	least := lowest[T]()
+	for j := range n.Top {
+		n.Top[j] = least
+	}
+	n.Sum = Row[T]{}
 }
 
 // Extend adds the rows of x, whose width is a power of two, and replaces them with
