@@ -83,7 +83,7 @@ func BenchmarkMemoryOfEightLengths(b *testing.B) {
 
 // BenchmarkMachines runs rope.Apply forward and backward.
 func BenchmarkMachines(b *testing.B) {
-	for _, shape := range [][]int{{1, 1, 32, 128}, {2, 9, 3, 40}, {8, 128, 4, 32}, {1, 128, 8, 64}, {4, 512, 8, 64}} {
+	for _, shape := range [][]int{{1, 1, 8, 64}, {1, 1, 32, 128}, {2, 9, 3, 40}, {8, 128, 4, 32}, {1, 128, 8, 64}, {4, 512, 8, 64}} {
 		g := graphtest.New(tensor.Float32, 0)
 		x, dy := g.Normal(1, shape...), g.Normal(1, shape...)
 		y := must(rope.Apply(x, g.Random.Perm(shape[1]), rope.WithSeqAxis(1), rope.WithPairing(rope.Halves)))

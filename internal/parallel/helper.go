@@ -2,7 +2,6 @@ package parallel
 
 import (
 	"math/bits"
-	"runtime"
 	"sync/atomic"
 	"time"
 )
@@ -88,7 +87,7 @@ func withdraw(j *job, offered uint64) {
 	}
 	for polls := 1; j.finished.Load() < taken; polls++ {
 		if polls%pollsPerYield == 0 {
-			runtime.Gosched()
+			yield()
 		}
 	}
 }
@@ -110,7 +109,7 @@ func (h *helper) poll(worker int) {
 			if polls >= lingerPolls && h.mailbox.CompareAndSwap(idle, nil) {
 				return
 			}
-			runtime.Gosched()
+			yield()
 		}
 	}
 }
