@@ -72,6 +72,7 @@ type class struct {
 	baseRatio    bool              // rope_ratio multiplies the base
 	reordered    bool              // see reorderedFrequencies
 	scalingNames map[string]string // older names of scalings
+	alpha        bool              // the dynamic scaling may have one
 	regimeScales bool              // short_mscale and long_mscale are LongRoPE's attention factors
 	unitYaRN     bool              // a YaRN for the whole model has an attention factor of 1
 	stepped      bool              // use_dynamic_ntk and use_logn_attn act past seq_length

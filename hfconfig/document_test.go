@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -117,6 +118,7 @@ var badFiles = []struct{ message, config string }{
 	{"global_rope_theta is 160000 by default, which transformers 4", file("modernbert", `"local_rope_theta": null`)},
 	{"rope_parameters.rope_theta is 10000 by default and attn_config.rope_theta is 5e5", file("dbrx", `"attn_config": {"rope_theta": 5e5}`)},
 	{"head_dim (hidden_size / num_attention_heads) is 64 and head_dim is 32", file("stablelm", `"head_dim": 32`)},
+	{"rope_scaling.alpha is 1000", scaled(`"type": "dynamic", "alpha": 1000`)},
 	{"rope_traditional is false", file("glm4", `"rope_traditional": false`)},
 	{"rope_ratio is 16", file("chatglm", `"rope_ratio": 16`)},
 	{"text_config is {} and llm_config is", `{"text_config": {}, "llm_config": {"head_dim": 2}}`},
@@ -179,24 +181,27 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(file(modelType, bothTypes+", "+mapping)), full)
 	}
 	f.Fuzz(func(t *testing.T, config []byte, layerType string) {
-		check := func(r hfconfig.Rotary, err error) {
-			if err != nil {
-				require.True(t, strings.HasPrefix(err.Error(), "hfconfig: "), err)
-				require.Zero(t, r)
-				return
-			}
-			require.True(t, r.SoftmaxMultiplier > 0 && !math.IsInf(r.SoftmaxMultiplier, 0), r.SoftmaxMultiplier)
-			width := r.QueryOffset + r.HeadDim
-			require.LessOrEqual(t, width, 65536)
-			opts := append(slices.Clone(r.Options), rope.WithRotaryOffset(r.QueryOffset))
-			rotator, err := rope.NewRotator[float64](width, opts...)
-			require.NoError(t, err)
-			x, positions := make([]float64, width), slices.Repeat([]int{5}, describe(t, width, opts...).Axes)
-			require.NoError(t, rotator.Forward(x, x, []int{1, width}, positions))
-		}
-		check(hfconfig.Parse(config, layerType))
-		check(hfconfig.ParseWithPairing(config, layerType, rope.Halves))
+		checkRotary(t)(hfconfig.Parse(config, layerType))
+		checkRotary(t)(hfconfig.ParseWithPairing(config, layerType, rope.Halves))
 	})
+}
+
+func checkRotary(t *testing.T) func(hfconfig.Rotary, error) {
+	return func(r hfconfig.Rotary, err error) {
+		if err != nil {
+			require.True(t, strings.HasPrefix(err.Error(), "hfconfig: "), err)
+			require.Zero(t, r)
+			return
+		}
+		require.True(t, r.SoftmaxMultiplier > 0 && !math.IsInf(r.SoftmaxMultiplier, 0), r.SoftmaxMultiplier)
+		width := r.QueryOffset + r.HeadDim
+		require.LessOrEqual(t, width, 65536)
+		opts := append(slices.Clone(r.Options), rope.WithRotaryOffset(r.QueryOffset))
+		rotator, err := rope.NewRotator[float64](width, opts...)
+		require.NoError(t, err)
+		x, positions := make([]float64, width), slices.Repeat([]int{5}, describe(t, width, opts...).Axes)
+		require.NoError(t, rotator.Forward(x, x, []int{1, width}, positions))
+	}
 }
 
 // FuzzLayers checks that a file gives an error or layers that attention accepts.
@@ -210,22 +215,54 @@ func FuzzLayers(f *testing.F) {
 	for _, modelType := range hfconfig.ModelTypes() {
 		f.Add([]byte(file(modelType, bothTypes+`, "num_key_value_heads": 2, "sliding_window": 4, "use_sliding_window": true, "rope_theta": 1e4`)))
 	}
-	f.Fuzz(func(t *testing.T, config []byte) {
-		layers, err := hfconfig.Layers(config)
-		if err != nil {
-			require.True(t, strings.HasPrefix(err.Error(), "hfconfig: "), err)
-			require.Nil(t, layers)
-			return
-		}
-		require.NotEmpty(t, layers)
-		for _, l := range layers[:min(len(layers), 2)] {
-			if l.Heads == 0 {
-				require.Equal(t, hfconfig.Layer{Type: l.Type}, l)
-			} else if l.Heads <= 1<<14/max(l.HeadDim, l.ValueDim) {
-				build(t, gorgonia.NewGraph(), l, 2)
+	f.Fuzz(func(t *testing.T, config []byte) { checkLayers(t, config) })
+}
+
+// Random bytes rarely spell a key, so this gives each type keys that matter, with any values.
+func TestLayersWithRandomKeys(t *testing.T) {
+	keys := strings.Fields(`head_dim num_hidden_layers num_key_value_heads num_attention_heads layer_types per_layer_config
+		rope_theta rope_scaling rope_parameters partial_rotary_factor rotary_dim qk_rope_head_dim qk_nope_head_dim v_head_dim
+		sliding_window use_sliding_window sliding_window_pattern max_window_layers local_attention is_causal attention_chunk_size
+		use_bidirectional_attention no_rope_layers layer_rope_theta num_kv_shared_layers block_types block_configs attn_config
+		cross_attention_layers compress_ratios hybrid_layer_pattern num_attention_heads_per_layer num_nextn_predict_layers
+		first_k_dense_replace seq_length attention_multiplier query_pre_attn_scalar attn_logit_softcapping text_config`)
+	values := []string{
+		`null`, `true`, `false`, `0`, `1`, `2`, `3`, `0.5`, `-1`, `64`, `1e4`, `2147483647`, `1e300`, `"all"`, `[]`, `[0, 1]`, `[null]`, `{}`,
+		`["sliding_attention", "full_attention"]`, `["mamba", "hybrid"]`, `{"0": {"head_dim": null}}`, `{"full_attention": null}`,
+		`{"rope_type": "yarn", "factor": 2}`, `{"sliding_attention": {}, "full_attention": {"rope_type": "proportional"}}`,
+	}
+	rng, files := rand.New(rand.NewPCG(1, 2)), 15
+	if testing.Short() {
+		files = 2
+	}
+	for _, modelType := range hfconfig.ModelTypes() {
+		for range files {
+			members := []string{`"num_hidden_layers": 2, "num_key_value_heads": 2`}
+			for range 1 + rng.IntN(4) {
+				members = append(members, fmt.Sprintf("%q: %s", keys[rng.IntN(len(keys))], values[rng.IntN(len(values))]))
 			}
+			config := []byte(file(modelType, strings.Join(members, ", ")))
+			checkLayers(t, config)
+			checkRotary(t)(hfconfig.Parse(config, []string{"", full, sliding}[rng.IntN(3)]))
 		}
-	})
+	}
+}
+
+func checkLayers(t *testing.T, config []byte) {
+	layers, err := hfconfig.Layers(config)
+	if err != nil {
+		require.True(t, strings.HasPrefix(err.Error(), "hfconfig: "), err)
+		require.Nil(t, layers)
+		return
+	}
+	require.NotEmpty(t, layers)
+	for _, l := range layers[:min(len(layers), 2)] {
+		if l.Heads == 0 {
+			require.Equal(t, hfconfig.Layer{Type: l.Type}, l)
+		} else if l.Heads <= 1<<14/max(l.HeadDim, l.ValueDim) {
+			build(t, gorgonia.NewGraph(), l, 1)
+		}
+	}
 }
 
 // BenchmarkParse shows that the cost of a byte holds steady up to the limit.

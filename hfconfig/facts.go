@@ -13,7 +13,7 @@ import (
 var (
 	// unknownClass has no defaults, and reads the keys that mean the same wherever they appear.
 	unknownClass = class{
-		unknown: true, partial: true, channelsKey: "rotary_dim", pairingKey: "rope_interleave", scalesQueries: true, exists: withoutALiBi,
+		unknown: true, partial: true, alpha: true, channelsKey: "rotary_dim", pairingKey: "rope_interleave", scalesQueries: true, exists: withoutALiBi,
 		aliases: map[string]string{"per_layer_config": ""},
 	}
 

@@ -364,7 +364,7 @@ var families = []family{
 	{class{latent: true, adjacent: true, beyond: "each layer attends twice"}, rows{
 		"longcat_flash": {6144, 64, 0, 0, 56, 131072, 0, 1e7, latentHead(128, 64, 128)},
 	}},
-	{class{beyond: "it normalizes q and k, with weights, between the rotation and the scores"}, rows{
+	{class{alpha: true, beyond: "it normalizes q and k, with weights, between the rotation and the scores"}, rows{
 		"hunyuan_v1_dense hunyuan_v1_moe": {4096, 32, 0, 0, 32, 2048, 0, 1e4, ""},
 	}},
 	{class{beyond: "it subtracts one attention from another"}, rows{

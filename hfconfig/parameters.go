@@ -234,6 +234,9 @@ func (p parameters) scaling(pairs int) rope.Scaling {
 func (p parameters) dynamic() rope.DynamicNTK {
 	factor, alpha := p.get("factor"), p.get("alpha").optional()
 	if alpha != 0 {
+		if !p.config.alpha {
+			p.get("alpha").refuse("for this model_type, transformers ignores it and other programs do not")
+		}
 		factor = factor.orNumber(1)
 	}
 	return rope.DynamicNTK{Factor: factor.positive(), MaxLength: p.maxLength().count(), Alpha: alpha}

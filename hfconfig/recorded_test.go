@@ -78,10 +78,18 @@ func TestRecordings(t *testing.T) {
 	}
 }
 
-// differsOnPurpose reports whether the file has a key that transformers drops from
-// the parameters of a layer type, as docs/porting.md describes.
+// differsOnPurpose reports whether the file has keys that transformers passes
+// over and this package reads, as docs/porting.md describes.
 func (r recording) differsOnPurpose() bool {
 	has := func(text string) bool { return bytes.Contains(r.Config, []byte(text)) }
+	switch r.modelType {
+	case "minimax_m2":
+		return has(`"rotary_dim"`)
+	case "llava":
+		return has(`"mm_hidden_size"`)
+	case "qwen3_asr":
+		return has(`"thinker_config"`)
+	}
 	perType := []string{"deepseek_v4", "gemma3_text", "gemma3n_text", "modernbert", "modernbert-decoder", "olmo3", "step3p5"}
 	return slices.Contains(perType, r.modelType) && (has(`"truncate"`) || has(`"rope_scaling":{"type"`) && !has(`"rope_type"`))
 }
