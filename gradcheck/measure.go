@@ -50,7 +50,8 @@ func (c checker) measure(b block) (measurement, error) {
 		if direction[i] = 1; len(direction) > 1 {
 			direction[i] = signedUnit(c.random)
 		}
-		squares += math.Pow(direction[i]*b.gradient[b.from+i], 2)
+		term := direction[i] * b.gradient[b.from+i]
+		squares += term * term
 		if x := b.at[b.from+i]; finite(x) {
 			largest = max(largest, math.Abs(x))
 		}

@@ -24,8 +24,7 @@ type (
 )
 
 var (
-	must   = gorgonia.Must
-	floats = graphtest.Floats
+	must = gorgonia.Must
 )
 
 // A forward is a kernel without a gradient.
@@ -122,9 +121,10 @@ func TestSecondDerivativeIsAnError(t *testing.T) {
 		b := graphtest.New(tensor.Float64, 0)
 		x := b.Normal(1, 2)
 		y := must(sample.CopyingReshape(x, x.Shape()))
-		if operands == 1 {
+		switch operands {
+		case 1:
 			y = multiply(t, x, gorgonia.NewConstant(tensor.New(tensor.WithBacking([]float64{1, 2}))), new(int))
-		} else if operands == 2 {
+		case 2:
 			y = multiply(t, x, b.Normal(1, 2), new(int))
 		}
 		_, err := gorgonia.Grad(must(gorgonia.Sum(must(gorgonia.Square(y)))), x)
