@@ -191,5 +191,6 @@ func TestScalingPanicsAtSomeLength(t *testing.T) {
 	g := gorgonia.NewGraph()
 	must(gorgonia.Sum(must(rope.Apply(input(g, "x", x), []int{9}, opt))))
 	require.ErrorContains(t, runTape(g), message)
-	require.ErrorContains(t, gorgonia.NewLispMachine(g).RunAll(), message)
+	// A LispMachine would go on to its backward pass after RunAll has returned.
+	require.ErrorContains(t, gorgonia.NewLispMachine(g, gorgonia.ExecuteFwdOnly()).RunAll(), message)
 }
