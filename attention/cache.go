@@ -117,7 +117,7 @@ func (c *Cache) edit(work func() error) error {
 //
 // With a window, it is an error if the next token would see one that has been
 // dropped. A run can always be taken back, and so can 32 tokens before it, or as
-// many as the window if that is smaller.
+// many as the window if that is smaller, less those that recent edits took.
 func (c *Cache) Truncate(n int) error {
 	return c.edit(func() error {
 		if n < 0 || n > c.length {

@@ -23,7 +23,7 @@ const (
 	stated  basis = iota // by WithBatch or a 3-D q
 	implied              // by a shape that has one reading
 	oneRun               // a position for each row, taken for one sequence
-	column               // [B, 1] positions, taken for a token of each sequence
+	column               // [B, 1] positions or ids, taken for a token of each sequence
 )
 
 // setHeads reads the heads from the shapes of q, k and v.
@@ -115,7 +115,9 @@ func (l *layout) inferBatch(c *call, list []int, cached bool) error {
 	case len(list) == 1 && tokens == rows:
 		l.basis = oneRun
 		if ids := c.shape(c.queryIDs); c.queryIDs != 0 && len(ids) == 2 && ids[0]*ids[1] == rows {
-			l.basis, tokens = implied, ids[1]
+			if l.basis, tokens = implied, ids[1]; tokens == 1 {
+				l.basis = column
+			}
 		}
 	case len(list) == 2 && list[0] == rows:
 		l.basis = column
