@@ -67,17 +67,19 @@ type class struct {
 	axes           axes
 
 	// The frequencies.
-	baseKey      string            // in place of the top-level rope_theta
-	echoKey      string            // a base that transformers 5 ignores and other code reads, so it must agree
-	baseRatio    bool              // rope_ratio multiplies the base
-	reordered    bool              // see reorderedFrequencies
-	scalingNames map[string]string // older names of scalings
-	alpha        bool              // the dynamic scaling may have one
-	regimeScales bool              // short_mscale and long_mscale are LongRoPE's attention factors
-	unitYaRN     bool              // a YaRN for the whole model has an attention factor of 1
-	stepped      bool              // use_dynamic_ntk and use_logn_attn act past seq_length
-	kinds        map[string]kind   // layer types with settings of their own
-	mappingOnly  bool              // the parameters must be given for each layer type
+	baseKey        string            // in place of the top-level rope_theta
+	echoKey        string            // a base that transformers 5 ignores and other code reads, so it must agree
+	baseRatio      bool              // rope_ratio multiplies the base
+	reordered      bool              // see reorderedFrequencies
+	scalingNames   map[string]string // older names of scalings
+	alpha          bool              // the dynamic scaling may have one
+	factorKey      string            // names the dynamic scaling's factor, which is then 1 by default
+	regimeScales   bool              // short_mscale and long_mscale are LongRoPE's attention factors
+	unitYaRN       bool              // a YaRN for the whole model has an attention factor of 1
+	stepped        bool              // use_dynamic_ntk and use_logn_attn act past seq_length
+	kinds          map[string]kind   // layer types with settings of their own
+	flatParameters bool              // in spite of its kinds, it reads one object for the whole model as Llama does
+	mappingOnly    bool              // the parameters must be given for each layer type
 
 	// The stack. Its rules apply in this order.
 	countKey      string   // a list that counts the layers, if nothing else does

@@ -104,8 +104,6 @@ func (c *config) readModel(acceptUnknown bool) {
 	case acceptUnknown:
 		m.class = unknownClass
 		m.latent = c.file.get("qk_rope_head_dim").present()
-	case c.name == "":
-		c.modelType.must("be a name")
 	default:
 		c.doc.fail(fmt.Errorf("%s is %s, an %w; if its code rotates as Llama or GPT-J does, "+
 			"pass rope.Halves or rope.Adjacent to hfconfig.ParseWithPairing", c.modelType.key, c.modelType, ErrUnknownModel))

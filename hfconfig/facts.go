@@ -110,6 +110,7 @@ var (
 		"max_position_embeddings": "max_seq_len", "num_key_value_heads": "attn_config.kv_n_heads",
 	}
 	gptjKeys           = merged(gpt2Sizes, roFormerKeys)
+	internLMKeys       = merged(fixedRotation, map[string]string{"rope_scaling": "rotary", "rope_theta": "rotary.base"})
 	moonshineKeys      = map[string]string{"num_attention_heads": "decoder_num_attention_heads", "num_hidden_layers": "decoder_num_hidden_layers"}
 	nomicKeys          = merged(gpt2Sizes, map[string]string{"rope_theta": "rotary_emb_base"})
 	phiKeys            = merged(gpt2Sizes, fixedRotation, map[string]string{"num_key_value_heads": "n_head_kv"})

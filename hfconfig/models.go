@@ -356,7 +356,7 @@ var families = []family{
 		"qwen4_exp": {2048, 16, 2, 256, 40, 32768, 0, 1e4, ""},
 	}},
 	{class{
-		adjacent: true, partial: true, rotatesTail: true, channelsKey: "qk_rope_head_dim", kinds: deepSeek4Kinds, unitYaRN: true,
+		adjacent: true, partial: true, rotatesTail: true, channelsKey: "qk_rope_head_dim", kinds: deepSeek4Kinds, unitYaRN: true, flatParameters: true,
 		pattern: deepSeek4Pattern, requires: deepSeek4Requires, beyond: "it also attends to compressed tokens, and turns its result back",
 	}, rows{
 		"deepseek_v4": {4096, 64, 1, 512, 43, 1048576, 128, 0, ""},
@@ -437,9 +437,11 @@ var families = []family{
 	{class{ownCode: true, splitsHidden: true, layersRequire: `"sparse_config": null`}, rows{
 		"deepseek internlm2 minicpm orion": {base: 1e4},
 	}},
-	{class{ownCode: true, clipKey: "clip_qkv"}, rows{
+	{class{ownCode: true}, rows{
 		"internlm3": {base: 1e4},
-		"molmo":     {},
+	}},
+	{class{ownCode: true, clipKey: "clip_qkv"}, rows{
+		"molmo": {},
 	}},
 	{class{ownCode: true, aliases: map[string]string{"num_hidden_layers": "num_layers"}}, rows{
 		"exaone": {},
@@ -451,7 +453,13 @@ var families = []family{
 		"phi3_v phi4mm": {base: 1e4},
 	}},
 	{class{ownCode: true, keyHeads: ungrouped, aliases: fixedRotation, requires: `"attention_projection_size": null`}, rows{
-		"internlm yuan": {base: 1e4},
+		"yuan": {base: 1e4},
+	}},
+	{class{
+		ownCode: true, keyHeads: ungrouped, aliases: internLMKeys, factorKey: "scaling_factor",
+		scalingNames: map[string]string{"origin": "default"}, requires: `"rope_theta": null, "rope_scaling": null`,
+	}, rows{
+		"internlm": {base: 1e4},
 	}},
 	{class{ownCode: true, keyHeads: ungrouped, aliases: fixedRotation, exists: baichuan7B}, rows{
 		"baichuan": {base: 1e4},
@@ -474,7 +482,7 @@ var families = []family{
 	{class{ownCode: true, partial: true, splitsHidden: true, fractionKey: "rope_pct", requires: `"rotary_scaling_factor": 1`}, rows{
 		"stablelm_epoch": {base: 1e4, more: `"rope_pct": 0.25`},
 	}},
-	{class{ownCode: true, partial: true, channelsKey: "rotary_dim", aliases: phiKeys}, rows{
+	{class{ownCode: true, partial: true, channelsKey: "rotary_dim", aliases: phiKeys, requires: `"architecture.mixer": {}`}, rows{
 		"mixformer-sequential phi-msft": {base: 1e4, more: `"rotary_dim": 32`},
 	}},
 	{class{ownCode: true, adjust: nemotronNASLayers, otherTypes: []string{noAttention}}, rows{

@@ -63,6 +63,27 @@ func (c *config) checkKept(lost, kept value) {
 	}
 }
 
+// checkOuter fails if the level above the text model gives it another rotation.
+// Qwen2-VL's files have both, and which one counts depends on the version of transformers.
+func (p parameters) checkOuter(base value) {
+	c := p.config
+	if c.kinds != nil || c.mapping.fields != nil {
+		return
+	}
+	base.and(c.outer.get("rope_theta"))
+	for _, o := range []object{c.outer.get("rope_scaling").object(), c.outer.get("rope_parameters").object()} {
+		if name, v := c.scalingName(o); v.present() && name != p.name {
+			v.conflicts(p.nameValue)
+		}
+		base.and(o.get("rope_theta"))
+		for _, key := range o.keys() {
+			if v := o.get(key); v.present() && !slices.Contains([]string{"rope_type", "type", "rope_theta"}, key) && !v.is(string(p.get(key).raw)) {
+				v.conflicts(p.get(key))
+			}
+		}
+	}
+}
+
 func (c *config) isMapping(o object) bool {
 	return slices.ContainsFunc(c.acceptedTypes(), func(t string) bool { return o.has(c.entry(t)) })
 }
@@ -100,6 +121,12 @@ func (c *config) parametersOf(l layer) parameters {
 	}
 	if p.name, p.nameValue = c.scalingName(p.over); !p.nameValue.present() {
 		p.name, p.nameValue = c.scalingName(p.under)
+	}
+	if c.kinds != nil && !c.flatParameters && p.name != "default" && p.over.has("type") && !p.over.get("rope_type").present() {
+		if own, _ := c.scalingName(p.under); own != p.name {
+			c.doc.fail(fmt.Errorf("%s is %s, which transformers 5 ignores for this model_type and older code applies; "+
+				"to apply it, state it in %srope_type too", p.nameValue.key, p.nameValue, p.over.prefix))
+		}
 	}
 	return p
 }
@@ -156,7 +183,12 @@ func (p parameters) base() value {
 				full.key, full, p.layer.kind, c.file.prefix+cmp.Or(k.baseKey, "rope_parameters")))
 		}
 	}
-	return base.and(c.get(cmp.Or(k.echoKey, c.echoKey))).and(p.layer.own[echoedBase])
+	echo := c.get(cmp.Or(k.echoKey, c.echoKey))
+	if base.assumed && echo.present() && !echo.is(string(base.raw)) {
+		c.doc.fail(fmt.Errorf("%s is %s, which transformers 5 ignores and other code reads; to use it, state it in %s too, which is %s",
+			echo.key, echo, base.key, base))
+	}
+	return base.and(echo).and(p.layer.own[echoedBase])
 }
 
 // fraction returns partial_rotary_factor, if the file or the class has one.
@@ -227,12 +259,15 @@ func (p parameters) scaling(pairs int) rope.Scaling {
 			Factor:   p.get("factor").orNumber(1).positive(),
 		}
 	}
-	p.nameValue.must("be default, linear, dynamic, yarn, llama3, longrope or proportional")
+	p.nameValue.refuse("it is none of default, linear, dynamic, yarn, llama3, longrope and proportional")
 	return nil
 }
 
 func (p parameters) dynamic() rope.DynamicNTK {
 	factor, alpha := p.get("factor"), p.get("alpha").optional()
+	if key := p.config.factorKey; key != "" {
+		factor = p.get(key).orNumber(1).and(factor)
+	}
 	if alpha != 0 {
 		if !p.config.alpha {
 			p.get("alpha").refuse("for this model_type, transformers ignores it and other programs do not")

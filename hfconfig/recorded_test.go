@@ -91,7 +91,7 @@ func (r recording) differsOnPurpose() bool {
 		return has(`"thinker_config"`)
 	}
 	perType := []string{"deepseek_v4", "gemma3_text", "gemma3n_text", "modernbert", "modernbert-decoder", "olmo3", "step3p5"}
-	return slices.Contains(perType, r.modelType) && (has(`"truncate"`) || has(`"rope_scaling":{"type"`) && !has(`"rope_type"`))
+	return slices.Contains(perType, r.modelType) && has(`"truncate"`)
 }
 
 // check returns the error of a file that is refused. Where only Layers refuses it,

@@ -192,6 +192,7 @@ func (c *config) readRotation(l layer) *rotation {
 
 	c.checkKept(c.replaced.get("rope_theta"), base)
 	c.checkKept(c.replaced.get("partial_rotary_factor"), p.fraction().orNumber(1))
+	p.checkOuter(base)
 	p.refuseStrangeKeys()
 	// Values that are each in range can still overflow together.
 	description, err := rope.Describe(r.HeadDim, opts...)

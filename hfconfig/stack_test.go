@@ -20,8 +20,8 @@ const (
 
 func TestLayerTypes(t *testing.T) {
 	const older = `"rope_theta": 700, "rope_local_base_freq": 300, "global_rope_theta": 900, "local_rope_theta": 200,
-		"rope_scaling": {"type": "linear", "factor": 8}`
-	const olmo = `"rope_theta": 500000, "rope_scaling": {"type": "linear", "factor": 8}`
+		"rope_scaling": {"rope_type": "linear", "factor": 8}`
+	const olmo = `"rope_theta": 500000, "rope_scaling": {"rope_type": "linear", "factor": 8}`
 	byEight := scaling(rope.Linear{Factor: 8})
 	quarter := scaling(rope.Proportional{Fraction: 0.25, Factor: 1})
 	resaved := file("gemma4_text", bothTypes+`, "per_layer_config": {"01": {"head_dim": 384, "num_key_value_heads": 2}}`)
@@ -31,7 +31,7 @@ func TestLayerTypes(t *testing.T) {
 		{"mapping in any class", file("llama", mapping), full, head(64, base(700), byEight)},
 		{"mapping beside a null", file("llama", fullIsNull), sliding, head(64, base(300))},
 		{"mapping falls back on the top level", file("gemma3", `"rope_local_base_freq": 300, "rope_parameters": {"full_attention": {}}`), sliding, head(256, base(300))},
-		{"rope_scaling over a mapping", file("gemma3", mapping+`, "rope_scaling": {"type": "dynamic", "factor": 2}`), full,
+		{"rope_scaling over a mapping", file("gemma3", mapping+`, "rope_scaling": {"rope_type": "dynamic", "factor": 2}`), full,
 			head(256, base(700), scaling(rope.DynamicNTK{Factor: 2, MaxLength: 131072}))},
 		{"a layer's object ignores the top-level original length", file("gemma3", `"original_max_position_embeddings": 256,
 			"rope_parameters": {"full_attention": {"rope_type": "yarn", "factor": 2, "truncate": false}}`), full,
@@ -68,7 +68,7 @@ func TestLayerTypeErrors(t *testing.T) {
 		{file("gemma3", ""), "", both},
 		{file("gemma4", ""), "", both},
 		{file("modernbert", ""), "", both},
-		{file("olmo3", `"rope_scaling": {"type": "linear", "factor": 2}`), "", both},
+		{file("olmo3", `"rope_scaling": {"rope_type": "linear", "factor": 2}`), "", both},
 		{file("cohere2", ""), "", both},
 		{file("llama", mapping), "", both},
 		{file("llama", fullIsNull), "", both},

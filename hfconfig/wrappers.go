@@ -42,7 +42,7 @@ var wrappers = byType(map[string]wrapper{
 	"gemma3 shieldgemma2":    {text: "gemma3", spans: true},
 	"glmasr":                 {text: "llama", defaults: glmASRDefaults},
 	"granite4_vision":        {text: "granite4_vision"},
-	"kimi_k25":               {text: "deepseek_v3"},
+	"kimi_k25 kimi_vl":       {text: "deepseek_v3"},
 	"lfm2_vl":                {text: "lfm2"},
 	"llava":                  {text: "llama", flat: true},
 	"minimax_m3_vl":          {text: "minimax_m3_vl", forced: true},
@@ -85,6 +85,7 @@ type textModel struct {
 	modelType value   // where the file gives or implies that name
 	nested    bool    // it is not the top level
 	foreign   bool    // a class that is not known wraps it
+	outer     object  // the level above, unless its class is known to keep no text keys there
 	wrapper   wrapper // what the classes around it add
 }
 
@@ -92,7 +93,7 @@ type textModel struct {
 const maxNesting = 3
 
 func findTextModel(top object) textModel {
-	t := textModel{file: top}
+	t := textModel{file: top, outer: top.empty()}
 	t.name, t.modelType = typeOf(top)
 	for range maxNesting {
 		w, listed := wrappers[t.name]
@@ -110,6 +111,9 @@ func findTextModel(top object) textModel {
 			break
 		}
 
+		if t.outer = t.file; listed {
+			t.outer = t.file.empty()
+		}
 		t.file, t.nested, t.foreign = inner.object(), true, !listed && !isModel
 		t.wrapper = wrapper{defaults: w.defaults, spans: w.spans || t.wrapper.spans, beyond: cmp.Or(w.beyond, t.wrapper.beyond)}
 		name, modelType := typeOf(t.file)

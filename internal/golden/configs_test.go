@@ -223,7 +223,7 @@ func TestSweep(t *testing.T) {
 	require.Len(t, paths, 3)
 	tower := regexp.MustCompile(`^(\w+_vision(_model|_encoder)?|mlcd|pixtral)$`)
 	// docs/porting.md lists these differences, which the suite of variants reaches.
-	onPurpose := regexp.MustCompile(`^((gemma3n?_text|olmo3|modernbert.*|step3p5|deepseek_v4)/(linear_old|yarn_old|yarn_mscale|both_spellings)|.*/alpha_long|phimoe/longrope_long)$`)
+	onPurpose := regexp.MustCompile(`^((gemma3n?_text|olmo3|modernbert.*|step3p5|deepseek_v4)/yarn_mscale|.*/alpha_long|phimoe/longrope_long)$`)
 	for _, path := range append(paths, filepath.SplitList(os.Getenv("ROPE_SWEEP_FILES"))...) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			cases, refused := make(map[string]bool), make(map[string]bool)
