@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
 // Weights are the tensors of a model, by name. Any number of graphs can use
@@ -29,14 +31,18 @@ func (w Weights) Node(g *gorgonia.ExprGraph, name string) (*gorgonia.Node, error
 	case !ok || name == "":
 		return nil, fmt.Errorf("nn: there is no weight %q", name)
 	}
-	if _, err := dense.Elements(t); err != nil {
+	elements, err := dense.Elements(t)
+	if err != nil {
 		return nil, fmt.Errorf("nn: weight %q %w", name, err)
 	}
 
 	var node *gorgonia.Node
-	if named := g.ByName(name); len(named) > 0 {
+	switch named := g.ByName(name); {
+	case len(named) > 0:
 		node = named[0]
-	} else {
+	case t.Dims() == 0: // stock ops do not take a tensor without axes for a scalar
+		node = gorgonia.NodeFromAny(g, graph.Over(t.Dtype(), nil, elements.Bytes()), gorgonia.WithName(name))
+	default:
 		// Stock machines write to the header of a tensor, so each graph gets its own.
 		node = gorgonia.NodeFromAny(g, t.ShallowClone(), gorgonia.WithName(name))
 	}
@@ -68,9 +74,39 @@ func (w Weights) holds(n *gorgonia.Node) bool {
 }
 
 // CopyFrom writes the values of src into the tensors of w, converting between
-// float32 and float64. Both must have the same names and shapes, or else it
-// returns an error and changes nothing.
+// float32 and float64. Both must have the same names and shapes, and names that
+// share a tensor in w must have equal values in src. Otherwise it returns an
+// error and changes nothing.
 func (w Weights) CopyFrom(src Weights) error {
+	if err := w.checkSource(src); err != nil {
+		return err
+	}
+	holder := map[uintptr]string{}
+	for _, name := range w.names() {
+		if other, tied := holder[w[name].Uintptr()]; tied && !bytes.Equal(elementsAs(w[name].Dtype(), src[name]), elementsAs(w[name].Dtype(), src[other])) {
+			return fmt.Errorf("nn: weights %q and %q differ in the source, must be equal since the model ties them", other, name)
+		}
+		holder[w[name].Uintptr()] = name
+	}
+	// A source may be one of the tensors that are about to change.
+	saved := map[string][]byte{}
+	for name, from := range src {
+		if _, changes := holder[from.Uintptr()]; changes {
+			saved[name] = slices.Clone(elementsAs(w[name].Dtype(), from))
+		}
+	}
+	for name, to := range w {
+		raw, ok := saved[name]
+		if !ok {
+			raw = elementsAs(to.Dtype(), src[name])
+		}
+		writeBack(to, raw)
+	}
+	return nil
+}
+
+// checkSource requires floats of the same names and shapes.
+func (w Weights) checkSource(src Weights) error {
 	for _, name := range src.names() {
 		if _, ok := w[name]; !ok {
 			return fmt.Errorf("nn: the source has a weight %q, which the model lacks", name)
@@ -93,19 +129,21 @@ func (w Weights) CopyFrom(src Weights) error {
 				name, dense.Format(from.Shape()), dense.Format(want))
 		}
 	}
-
-	for name, to := range w {
-		raw, _ := bytesOfValue(src[name])
-		switch {
-		case to.Dtype() == src[name].Dtype():
-		case to.Dtype() == tensor.Float32:
-			raw = convertFloats[float32, float64](raw)
-		default:
-			raw = convertFloats[float64, float32](raw)
-		}
-		writeBack(to, raw)
-	}
 	return nil
+}
+
+// elementsAs returns the floats of a tensor that has been checked, in row-major
+// order and in the given dtype.
+func elementsAs(dtype tensor.Dtype, t *tensor.Dense) []byte {
+	raw, _ := bytesOfValue(t)
+	switch dtype {
+	case t.Dtype():
+		return raw
+	case tensor.Float32:
+		return convertFloats[float32, float64](raw)
+	default:
+		return convertFloats[float64, float32](raw)
+	}
 }
 
 func convertFloats[To, From dense.Float](raw []byte) []byte {

@@ -57,3 +57,29 @@ func TestCopyFromAnotherModelChangesNothing(t *testing.T) {
 		assert.Equal(t, []float64{1}, w["a"].Float64s())
 	}
 }
+
+func TestAScalarWeightTrainsThroughStockOps(t *testing.T) {
+	for name, prepare := range solverMachines {
+		t.Run(name, func(t *testing.T) {
+			g, w := gorgonia.NewGraph(), nn.Weights{"a": tensor.New(tensor.FromScalar(2.0))}
+			run := prepare(t, gorgonia.Must(gorgonia.Square(gorgonia.Must(w.Node(g, "a")))), w.Nodes(g))
+			solver := newSolver(t, 0.5, nn.WithWeightDecay(0))
+			require.NoError(t, run())
+			require.NoError(t, solver.Step(gorgonia.NodesToValueGrads(w.Nodes(g))))
+			assert.Equal(t, 4.0, solver.GradientNorm())
+			assert.InDelta(t, 1.5, w["a"].Data(), 1e-8)
+		})
+	}
+}
+
+func TestCopyFromWithSharedTensors(t *testing.T) {
+	a, b := vectorOf(1.0, 2.0), vectorOf(3.0, 4.0)
+	require.NoError(t, nn.Weights{"a": a, "b": b}.CopyFrom(nn.Weights{"a": b, "b": a}))
+	assert.Equal(t, [][]float64{{3, 4}, {1, 2}}, [][]float64{a.Float64s(), b.Float64s()})
+
+	tied := nn.Weights{"table": a, "head": a}
+	assert.ErrorContains(t, tied.CopyFrom(nn.Weights{"table": b, "head": vectorOf(5.0, 6.0)}), `"head" and "table" differ in the source`)
+	assert.Equal(t, []float64{3, 4}, a.Float64s())
+	require.NoError(t, tied.CopyFrom(nn.Weights{"table": b, "head": vectorOf[float32](1, 2)}))
+	assert.Equal(t, []float64{1, 2}, a.Float64s())
+}
