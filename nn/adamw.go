@@ -193,7 +193,7 @@ func (a *AdamW) gather(model []gorgonia.ValueGrad) (tied bool, err error) {
 		}
 		tied, s.listed = tied || s.listed, true
 	}
-	return tied, nil
+	return tied, a.state.checkRestored()
 }
 
 // describeWeight is for errors: the name of a weight, or else its place.

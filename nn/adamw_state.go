@@ -111,6 +111,16 @@ func (s *solverSlot) fits(v gorgonia.Value) error {
 	return nil
 }
 
+// checkRestored refuses a restored state that no weight has claimed, since all
+// would start afresh.
+func (st *solverState) checkRestored() error {
+	claimed := func(s *solverSlot) bool { return s.value != nil && (s.steps > 0 || len(s.sum) > 0) }
+	if first := st.slots[0]; first.value == nil && !slices.ContainsFunc(st.slots, claimed) {
+		return fmt.Errorf("no weight has a name of the restored state, such as %q: name the nodes as they were saved", first.name)
+	}
+	return nil
+}
+
 func (st *solverState) dropSums() {
 	st.runs = 0
 	for _, s := range st.slots {

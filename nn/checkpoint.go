@@ -69,7 +69,8 @@ func WithSolver(a *AdamW) SaveOption {
 // Save writes weights to one safetensors file, and makes its folder if need be.
 // If path is a folder, the file is its model.safetensors. The file is replaced
 // in one step, so a save that fails or is interrupted leaves the earlier one
-// whole.
+// whole. It keeps its permissions. A symbolic link is replaced, and not its target,
+// which a cache of downloads may share.
 func Save(path string, w Weights, opts ...SaveOption) error {
 	if err := saveCheckpoint(path, w, opts); err != nil {
 		return fmt.Errorf("nn: saving %s: %w", path, err)
@@ -201,7 +202,8 @@ func (c *Checkpoint) decodeSlot(w storedWeight) error {
 }
 
 // Restore replaces what the solver has learned with the state that [WithSolver]
-// saved. Each weight finds its part by the name of its node. With the same rate,
+// saved. Each weight finds its part by the name of its node. One that has none
+// starts afresh, but if none has any, [AdamW.Step] fails. With the same rate,
 // options and gradients, training then goes on bit for bit.
 func (a *AdamW) Restore(c *Checkpoint) error {
 	if c == nil || c.solver == nil {

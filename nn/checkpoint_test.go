@@ -153,3 +153,20 @@ func TestSaveRefusesWhatItCouldNotLoad(t *testing.T) {
 	}
 	assert.NoFileExists(t, filepath.Join(dir, "model.safetensors"))
 }
+
+func TestARestoredStateMustBelongToSomeWeight(t *testing.T) {
+	path, solver := filepath.Join(t.TempDir(), "state"), newSolver(t, 0.1)
+	require.NoError(t, stepOne(solver, "w", vectorOf(1.0), vectorOf(1.0)))
+	require.NoError(t, nn.Save(path, nil, nn.WithSolver(solver)))
+	saved, err := nn.Load(path)
+	require.NoError(t, err)
+	require.NoError(t, solver.Restore(saved))
+
+	other := vectorOf(1.0)
+	for range 2 {
+		assert.ErrorContains(t, stepOne(solver, "model.w", other, vectorOf(1.0)), `no weight has a name of the restored state, such as "w"`)
+	}
+	assert.Equal(t, []float64{1}, other.Float64s())
+	require.NoError(t, stepOne(solver, "w", vectorOf(1.0), vectorOf(1.0)))
+	require.NoError(t, stepOne(solver, "model.w", other, vectorOf(1.0)), "a weight may join later")
+}
