@@ -55,6 +55,10 @@ func parseFlags(args []string) (settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		return s, strayArgument(flags, args)
+	case s.given["save"] && s.save == "", s.given["load"] && s.load == "":
+		return s, errors.New("-save or -load is empty, must name a folder")
+	case isInModel(s.csv, s.load) || isInModel(s.csv, s.save):
+		return s, fmt.Errorf("-csv is %s, must not be a file of the model", s.csv)
 	case s.steps < 0 || s.steps == 0 && s.load == "":
 		return s, fmt.Errorf("-steps is %d, must be at least 1, or 0 with -load", s.steps)
 	case s.steps == 0 && s.save != "":

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -63,6 +64,11 @@ func (l *learner) save(dir string) error {
 	if err != nil {
 		return err
 	}
+	for _, name := range folderFiles {
+		if earlier, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			_ = os.Chmod(filepath.Join(staging, name), earlier.Mode().Perm()) // some file systems have no permissions
+		}
+	}
 	if err := os.Rename(staging, filepath.Join(dir, finished)); err != nil {
 		return err
 	}
@@ -76,6 +82,11 @@ func moveFinished(dir string) error {
 		}
 	}
 	return os.RemoveAll(filepath.Join(dir, finished))
+}
+
+// isInModel reports whether path is one of the files of the model in dir, if any.
+func isInModel(path, dir string) bool {
+	return dir != "" && slices.ContainsFunc(folderFiles, func(name string) bool { return sameFile(path, current(dir, name)) })
 }
 
 // current returns the path of the latest version of a file.

@@ -91,6 +91,28 @@ func TestASaveThatIsCutShortLeavesOneWholeModel(t *testing.T) {
 	}
 }
 
+func TestTheLogCannotDamageAModel(t *testing.T) {
+	dir := trainInto(t, writeFile(t, prose))
+	want := readFolder(t, dir)
+	for _, flag := range []string{"-load", "-save"} {
+		err := run(t.Context(), []string{flag, dir, "-steps", "1", "-csv", filepath.Join(dir, weightsFile)}, io.Discard)
+		assert.ErrorContains(t, err, "must not be a file of the model")
+	}
+	assert.Equal(t, want, readFolder(t, dir))
+}
+
+func TestSavingAgainKeepsPermissions(t *testing.T) {
+	dir := trainInto(t, writeFile(t, prose))
+	path := filepath.Join(dir, weightsFile)
+	require.NoError(t, os.Chmod(path, 0o600))
+	before, err := os.Stat(path)
+	require.NoError(t, err)
+	runIn(t, "-load", dir, "-save", dir, "-steps", "1", "-sample", "0")
+	after, err := os.Stat(path)
+	require.NoError(t, err)
+	assert.Equal(t, before.Mode(), after.Mode())
+}
+
 func TestNoStepsOnlyContinueThePrompt(t *testing.T) {
 	text, dir := writeFile(t, prose), t.TempDir()
 	trained := report.FindStringSubmatch(runIn(t, slices.Concat(smallFlags, []string{"-text", text, "-steps", "2", "-save", dir, "-prompt", "A ray"})...))

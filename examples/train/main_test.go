@@ -161,6 +161,8 @@ func TestBadInput(t *testing.T) {
 		"-prompt has the character 'Z'":                       {"-text", text, "-prompt", "Z"},
 		"nothing new for -save":                               {"-load", missing, "-steps", "0", "-save", missing},
 		"-kv-heads is 3, must divide -heads, which is 4":      {"-kv-heads", "3"},
+		"-save or -load is empty":                             {"-save", ""},
+		"is empty, must name a folder":                        {"-load", "", "-save", missing},
 		"-kv-heads is 0, must be from 1":                      {"-kv-heads", "0"},
 		"-head-dim is 7, must be even":                        {"-head-dim", "7"},
 		"-layers is 129, must be from 1 to 128":               {"-layers", "129"},
