@@ -19,7 +19,9 @@ import (
 // of its own, even if they all share one seed.
 //
 // For evaluation, pass a p of 0, or run the graph with machine.WithEvalMode or
-// gorgonia.EvalMode. The result then equals x.
+// gorgonia.EvalMode. The result then equals x. A stock machine leaves its mode in
+// the graph, so all the stock machines of a graph follow the newest: give
+// evaluation a graph of its own.
 func Dropout[S int | int64 | uint64 | *gorgonia.Node](x *gorgonia.Node, p float64, seed S) (*gorgonia.Node, error) {
 	b := newBuilder("Dropout")
 	shape := b.elements("x", x)

@@ -11,6 +11,9 @@ import (
 // Split cuts the channels of x into parts of the given widths, which must be
 // positive and add up to the last axis. It takes a fused projection apart into
 // q, k and v, where Gorgonia may merge two results of its own Slice into one.
+//
+// A part may go unused. A LispMachine would take it for a cost, so give that
+// machine g.SubgraphRoots(cost).
 func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 	b := newBuilder("Split")
 	shape, g := b.activation("x", x)
