@@ -29,11 +29,20 @@ func refuseDefects(nodes gorgonia.Nodes) error {
 		if isMisdeclared(n) {
 			return fmt.Errorf("node %s: gorgonia.Slice miscounts its entries: make the range a multiple of the step, or use ByIndices", n.Name())
 		}
+		kind, fields := graph.Stock(n)
+		if kind == "sparsemaxOp" && fields.FieldByName("axis").Int() == 0 {
+			return fmt.Errorf("node %s: gorgonia.Sparsemax scrambles its result on axis 0: Transpose the operand, and give no axis", n.Name())
+		}
+		if isLogSumExp(n) {
+			return fmt.Errorf("node %s: gorgonia.LogSumExp adds the maximum inside the logarithm: use Add(Log(Sum(Exp(Sub(x, m)))), m) with m = Max(x) instead", n.Name())
+		}
 		// A subgraph may leave the gradients out.
 		if !inGraph[n.Deriv()] {
 			continue
 		}
-		kind, _ := graph.Stock(n)
+		if kind == "ctcLossOp" && fields.FieldByName("reduction").Uint() == uint64(gorgonia.ReductionMean) && passesGradient(n, inGraph) {
+			return fmt.Errorf("node %s: gorgonia.CTCLoss has a wrong gradient with ReductionMean: use ReductionSum instead", n.Name())
+		}
 		if kind == "concatOp" && hasMergedGradients(n, inGraph) {
 			return fmt.Errorf("node %s: gorgonia.Concat gives one gradient to parts whose bounds are equal modulo %d: Reshape the parts so that the axis is shorter, as from [n,256] to [n,2,128]", n.Name(), graph.SlicePeriod)
 		}
@@ -47,6 +56,21 @@ func refuseDefects(nodes gorgonia.Nodes) error {
 		}
 	}
 	return graph.CheckSlices(nodes)
+}
+
+// isLogSumExp reports whether n is Log(Sum(Exp(x - m)) + m) with m = Max(x), which
+// is what gorgonia.LogSumExp builds.
+func isLogSumExp(n *gorgonia.Node) bool {
+	var path gorgonia.Nodes
+	for _, printed := range []string{"ln", "+", "Σ", "exp", "-"} {
+		if kind, _ := graph.Stock(n); kind == "" || !strings.HasPrefix(n.Op().String(), printed) {
+			return false
+		}
+		path, n = append(path, n), graph.Operands(n)[0]
+	}
+	m := graph.Operands(path[1])[1]
+	kind, _ := graph.Stock(m)
+	return kind == "maxOp" && graph.Operands(path[4])[1] == m
 }
 
 // passesGradient reports whether the graph computes a gradient for an operand of n.

@@ -54,6 +54,46 @@ func TestWrongGradientsAreRefused(t *testing.T) {
 	}
 }
 
+func TestTheMeanOfCTCLossIsRefused(t *testing.T) {
+	for _, reduction := range []gorgonia.Reduction{gorgonia.ReductionMean, gorgonia.ReductionSum} {
+		b := graphtest.New(tensor.Float64, 0)
+		ints := func(name string, values []int, shape ...int) *gorgonia.Node {
+			return gorgonia.NodeFromAny(b.Graph, tensor.New(tensor.WithShape(shape...), tensor.WithBacking(values)), gorgonia.WithName(name))
+		}
+		x := b.Normal(1, 5, 2, 4)
+		loss := must(gorgonia.CTCLoss(must(gorgonia.LogSoftMax(x, 2)), ints("targets", []int{1, 2, 3, 1}, 2, 2),
+			ints("frames", []int{5, 5}, 2), ints("labels", []int{2, 2}, 2), reduction))
+		run(t, b.Graph)
+		mismatch := gradcheck.Check(loss, b.Inputs)
+		grad(t, loss, x)
+		if _, err := machine.New(b.Graph); reduction == gorgonia.ReductionSum {
+			require.NoError(t, mismatch)
+			require.NoError(t, err)
+		} else {
+			require.ErrorContains(t, mismatch, "central differences")
+			require.ErrorContains(t, err, "use ReductionSum")
+		}
+	}
+}
+
+func TestWrongValuesAreRefused(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x := b.Input([]float64{1, 2, 3}, 3)
+	m := must(gorgonia.Max(x))
+	y := must(gorgonia.Add(must(gorgonia.Log(must(gorgonia.Sum(must(gorgonia.Exp(must(gorgonia.Sub(x, m)))))))), m))
+	must(gorgonia.Sparsemax(b.Normal(1, 2, 3), 1))
+	run(t, b.Graph)
+	assert.InDelta(t, math.Log(math.E+math.Exp(2)+math.Exp(3)), floats(y.Value())[0], 1e-12)
+
+	for name, wrong := range map[string]*gorgonia.Node{
+		"LogSumExp": must(gorgonia.LogSumExp(x, 0)),
+		"Sparsemax": must(gorgonia.Sparsemax(b.Normal(1, 2, 3), 0)),
+	} {
+		_, err := machine.New(b.Graph.SubgraphRoots(wrong))
+		require.ErrorContains(t, err, "gorgonia."+name)
+	}
+}
+
 func TestMiscountedSliceIsRefused(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 0)
 	x := b.Normal(1, 8)

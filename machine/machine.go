@@ -11,14 +11,25 @@
 // inputs, scalars, nodes that nothing reads, and nodes given to [Keep], and
 // Node.Grad is right for inputs. The next run writes to the same storage, so
 // clone what must last. Every other node's value is nil. Each run sets the
-// gradients anew.
+// gradients anew. Machines on one graph share its nodes, whose values are those
+// of the latest run. Close a machine before a stock one runs its graph, or else
+// Node.Grad may go on showing this machine's gradient.
+//
+// Sums of gradients are folded into the ops that make them, so a float32
+// gradient can differ in its last bits from the TapeMachine's, or when a term is
+// kept.
+//
+// # Memory
+//
+// Each machine holds the values that outlast its run, such as its gradients.
+// Machines share their scratch: a process holds one block for each run that is
+// in progress, of the size that the largest graph needs. Where it saves 100 MiB,
+// norms and activations are computed twice, to the same bits.
 //
 // # Goroutines
 //
 // A graph and its machines belong to one goroutine at a time. A machine never
 // writes to an input, so graphs on several goroutines may share weights.
-// Machines share their scratch memory: a process holds one block for each run
-// that is in progress, of the size that the largest graph needs.
 package machine
 
 import (
@@ -128,7 +139,7 @@ func (m *Machine) BFloat16() bool { return m != nil && m.program != nil && m.pro
 func (*Machine) Reset() {}
 
 // Close lets go of the scratch memory, as dropping the machine does. The nodes
-// keep their values.
+// keep their values, and a stock machine can then run the graph.
 func (m *Machine) Close() error {
 	if m != nil && m.program != nil {
 		m.program.Release()

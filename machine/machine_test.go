@@ -123,6 +123,26 @@ func TestResultCanBeFedBack(t *testing.T) {
 	}
 }
 
+func TestSharedGradientCanBeFedBack(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	u, v := b.Input([]float64{1, 2}, 2), b.Input([]float64{3, 4}, 2)
+	grad(t, must(gorgonia.Sum(must(gorgonia.Square(must(gorgonia.Add(u, v)))))), u, v)
+	m := run(t, b.Graph)
+	du, err := u.Grad()
+	require.NoError(t, err)
+	require.NoError(t, gorgonia.Let(v, du))
+	for range 2 {
+		require.NoError(t, m.RunAll())
+		assert.Equal(t, []float64{8, 12}, floats(v.Value()))
+		assert.Equal(t, []float64{18, 28}, graphtest.Grad(u))
+	}
+
+	require.NoError(t, m.Close())
+	require.NoError(t, gorgonia.Let(v, u.Value()))
+	require.NoError(t, gorgonia.NewTapeMachine(b.Graph).RunAll())
+	assert.Equal(t, []float64{4, 8}, graphtest.Grad(u))
+}
+
 func TestResultMayBeReshapedOrRecycled(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 0)
 	y := must(rope.Apply(b.Normal(1, 2, 4), []int{1, 2}))

@@ -25,7 +25,7 @@ func (p *Program) publish(at *progress) error {
 	}
 	for _, g := range p.gradients {
 		at.node = g.of.node
-		g.publish()
+		g.publish(p.inputs)
 	}
 	for _, r := range p.reads {
 		at.node = r.from.node
@@ -109,15 +109,21 @@ func (c *compiler) findGradients() {
 	}
 }
 
-func (g *gradient) publish() {
+func (g *gradient) publish(inputs []*slot) {
 	n := g.of.node
 	v := n.Value()
 	// A pair that a stock machine has left would hide the gradient.
 	if paired := *graph.Binding(n) != v; (paired || g.private) && g.value.misfit == nil {
+		if g.copy != nil && slices.ContainsFunc(inputs, g.isFedTo) {
+			g.copy = nil
+		}
 		g.copy, g.paired = copyInto(g.copy, v, g.value.data.Bytes()), g.paired || !paired
 		gorgonia.WithGrad(g.copy)(n)
 	}
 }
+
+// isFedTo reports whether the user has made the copy the value of an input.
+func (g *gradient) isFedTo(input *slot) bool { return input.node.Value() == g.copy }
 
 func (p *Program) unpairGradients() {
 	for _, g := range p.gradients {
