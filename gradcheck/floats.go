@@ -14,6 +14,16 @@ import (
 
 func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
+// rootMeanSquare counts what is not finite as 0, since a mask may hold -Inf.
+func rootMeanSquare(values []float64) (norm float64) {
+	for _, v := range values {
+		if finite(v) {
+			norm = math.Hypot(norm, v)
+		}
+	}
+	return norm / math.Sqrt(float64(len(values)))
+}
+
 // floats is the storage of a float32 or float64 value.
 type floats dense.Numbers
 

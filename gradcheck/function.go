@@ -1,6 +1,7 @@
 package gradcheck
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -17,12 +18,12 @@ import (
 
 // A function is a weighted sum of y, in a private copy of the graph below y.
 type function struct {
-	y, dy   *gorgonia.Node
-	forward *program.Program
-	inputs  []*input
+	y, dy             *gorgonia.Node
+	forward, backward *program.Program
+	inputs            []*input
 
 	weights, base   []float64 // base is y where the inputs are
-	norm            float64   // of the weighted elements of y
+	norm            float64   // of a node's elements times their gradients: the scale of rounding
 	largestGradient float64
 	size            int // elements in all nodes
 	hasFloat32      bool
@@ -32,13 +33,14 @@ type function struct {
 
 // An input is one whose gradient is checked.
 type input struct {
-	name   string
-	shape  []int
-	node   *gorgonia.Node
-	values floats
+	name               string
+	shape              []int
+	node, gradientNode *gorgonia.Node
+	values             floats
 
 	at, gradient []float64
 	magnitude    float64 // the root mean square of at, or 1 if that is 0
+	typical      float64 // the root mean square of gradient
 }
 
 func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*function, error) {
@@ -156,14 +158,7 @@ func newInput(name string, n *gorgonia.Node) (*input, error) {
 	*graph.Binding(n) = graph.Over(n.Dtype(), n.Shape(), raw)
 	x := &input{name: name, shape: n.Shape(), node: n, values: floats(dense.NumbersOver(n.Dtype(), raw))}
 	x.at = x.values.all()
-	for _, v := range x.at {
-		if finite(v) { // a mask may hold -Inf
-			x.magnitude = math.Hypot(x.magnitude, v)
-		}
-	}
-	if x.magnitude /= math.Sqrt(float64(len(x.at))); x.magnitude == 0 {
-		x.magnitude = 1
-	}
+	x.magnitude = cmp.Or(rootMeanSquare(x.at), 1)
 	return x, nil
 }
 
@@ -179,7 +174,10 @@ func (f *function) differentiate() error {
 			return err
 		}
 	}
-	if _, err := run(append(grads, f.y)); err != nil {
+	if err := f.measureRounding(); err != nil {
+		return err
+	}
+	if f.backward, err = run(append(grads, f.y)); err != nil {
 		return err
 	}
 	for i, x := range f.inputs {
@@ -187,7 +185,8 @@ func (f *function) differentiate() error {
 		if err != nil {
 			return fmt.Errorf("the gradient of input %s %w", x.name, err)
 		}
-		x.gradient = gradient.all()
+		x.gradientNode, x.gradient = grads[i], gradient.all()
+		x.typical = rootMeanSquare(x.gradient)
 		for _, g := range x.gradient {
 			if finite(g) {
 				f.largestGradient = max(f.largestGradient, math.Abs(g))
@@ -203,16 +202,46 @@ func (f *function) differentiate() error {
 		return fmt.Errorf("y %w", err)
 	}
 	f.base = y.all()
+	var norm float64
 	for i, v := range f.base {
 		if !finite(v) {
 			return fmt.Errorf("element %d of y is %v, must be finite", i, v)
 		}
-		f.norm = math.Hypot(f.norm, f.weights[i]*v)
+		norm = math.Hypot(norm, f.weights[i]*v)
 	}
+	f.norm = max(f.norm, norm)
 	if change, err := f.change(); err != nil || math.Abs(change) <= 8*precisionOf(f).epsilon*f.norm {
 		return err
 	}
 	return errors.New("y changes from run to run, must depend on the inputs alone: use nn.Dropout in place of gorgonia.Dropout")
+}
+
+// measureRounding sets norm to the largest that any one node has. That of y
+// alone is too small where large terms cancel.
+func (f *function) measureRounding() error {
+	var pairs gorgonia.Nodes
+	for _, n := range graph.Sorted(gorgonia.Nodes{f.y}) {
+		if n.Op() != nil && n.Deriv() != nil {
+			pairs = append(pairs, n, n.Deriv())
+		}
+	}
+	if _, err := run(pairs); err != nil {
+		return err
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		size := max(1, pair[0].DataSize())
+		values, err := floatsOf(pair[0], size)
+		gradient, gradientErr := floatsOf(pair[1], size)
+		if err != nil || gradientErr != nil { // a stock op may give another form
+			continue
+		}
+		terms := values.all()
+		for i := range terms {
+			terms[i] *= gradient.at(i)
+		}
+		f.norm = max(f.norm, rootMeanSquare(terms)*math.Sqrt(float64(size)))
+	}
+	return nil
 }
 
 // run computes some nodes, and returns the program that does so again.

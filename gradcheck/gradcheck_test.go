@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
@@ -140,6 +141,45 @@ func TestNoFalseAlarmOnRandomGraphs(t *testing.T) {
 		_, loss := sample.Random(b, 1+int(seed)%15, gorgonia.Reshape)
 		assert.NoError(t, gradcheck.Check(loss, b.Inputs, gradcheck.WithSeed(seed)), seed)
 	}
+}
+
+// A loss is large beside the gradients of most weights.
+func TestFaultsInASmallGradient(t *testing.T) {
+	for dtype, scale := range map[tensor.Dtype]float64{tensor.Float64: 1e-7, tensor.Float32: 2e-4} {
+		for _, factor := range []float64{1, 0, -1} {
+			b := graphtest.New(dtype, 0)
+			x := b.Input([]float64{0.01, -0.02, 0.03}, 3)
+			small := must(gorgonia.Mul(must(gorgonia.Sum(plant(x, everywhere(factor)))), b.Input([]float64{scale})))
+			if err := gradcheck.Check(must(gorgonia.Add(small, b.Input([]float64{5}))), gorgonia.Nodes{x}); factor == 1 {
+				require.NoError(t, err, dtype)
+			} else {
+				require.ErrorContains(t, err, "central differences", "%v times %v", dtype, factor)
+			}
+		}
+	}
+}
+
+// A rotation keeps lengths, so this gradient is rounding alone.
+func TestTermsThatCancel(t *testing.T) {
+	squares := func(x *gorgonia.Node) *gorgonia.Node { return must(gorgonia.Sum(must(gorgonia.Square(x)))) }
+	for _, dtype := range dtypes {
+		for seed := range uint64(8) {
+			b := graphtest.New(dtype, seed)
+			x := b.Normal(1, 4, 8)
+			y := must(gorgonia.Sub(squares(must(rope.Apply(x, []int{0, 1, 2, 3}))), squares(x)))
+			require.NoError(t, gradcheck.Check(y, b.Inputs), "%v, seed %d", dtype, seed)
+		}
+	}
+}
+
+func TestKinksOnBothSides(t *testing.T) {
+	b := graphtest.New(tensor.Float32, 0)
+	x := b.Input([]float64{0})
+	kink := func(at float64) *gorgonia.Node {
+		return must(gorgonia.Abs(must(gorgonia.Sub(x, b.Input([]float64{at})))))
+	}
+	y := must(gorgonia.Add(must(gorgonia.Sub(kink(-1e-5), kink(1e-5))), b.Input([]float64{1000})))
+	require.NoError(t, gradcheck.Check(y, gorgonia.Nodes{x}))
 }
 
 func TestAwkwardValues(t *testing.T) {

@@ -37,6 +37,7 @@ type measurement struct {
 
 // A sample is a central difference at one step.
 type sample struct {
+	step     float64
 	slope    float64
 	gap      float64 // from the gradient
 	rounding float64 // the least error that slope may have
@@ -59,17 +60,20 @@ func (c checker) measure(b block) (measurement, error) {
 	// A gradient that should be 0 carries the rounding of those around it.
 	allowed := c.tolerance*math.Sqrt(squares) + 8*c.epsilon*c.largestGradient
 
-	// One step settles most blocks.
-	first, err := c.sample(b, direction, c.firstStep*max(b.magnitude, largest/16, 1.0/16))
+	// One step settles most blocks. It is longer where rounding would hide the gradient.
+	longest := max(b.magnitude, largest, 1) * math.Sqrt(c.firstStep)
+	plain := 32 * c.epsilon * c.norm / (b.typical*math.Sqrt(float64(len(direction))) + math.SmallestNonzeroFloat64)
+	first, err := c.sample(b, direction, max(c.firstStep*max(b.magnitude, largest/16, 1.0/16), min(plain, longest/stepRatio)))
 	if gap := math.Abs(first.gap); err != nil || gap <= allowed+first.rounding {
 		return measurement{first.slope, gap / (allowed + first.rounding + math.SmallestNonzeroFloat64)}, err
 	}
 
 	var samples []sample
 	least := max(c.leastStep*min(b.magnitude, 1), 4*c.epsilon*largest) // smaller ones would round away
-	for step := max(b.magnitude, largest, 1) * math.Sqrt(c.firstStep); step >= least; step /= stepRatio {
+	for step := longest; step >= least; step /= stepRatio {
 		s, err := c.sample(b, direction, step)
-		if gap := math.Abs(s.gap); err != nil || gap < allowed {
+		// A step that y does not feel would agree with any gradient that is missing.
+		if gap := math.Abs(s.gap); err != nil || gap < allowed && s.slope != 0 {
 			return measurement{s.slope, gap / allowed}, err
 		}
 		samples = append(samples, s)
@@ -78,7 +82,43 @@ func (c checker) measure(b block) (measurement, error) {
 	if !finite(doubt) {
 		return measurement{}, fmt.Errorf("y is not finite on both sides of input %s, must be to have a gradient", b.name)
 	}
-	return measurement{best.slope, math.Abs(best.gap) / (allowed + doubt)}, nil
+	var kink float64
+	if math.Abs(best.gap) > allowed+doubt {
+		kink, err = c.kink(b, direction, best.step)
+	}
+	return measurement{best.slope, math.Abs(best.gap) / (allowed + doubt + kink + math.SmallestNonzeroFloat64)}, err
+}
+
+// kink returns how far the gradient along a direction is from its mean at the
+// two ends of a step. That shows kinks on both sides, whose bends can cancel.
+func (c checker) kink(b block, direction []float64, step float64) (float64, error) {
+	defer b.values.set(b.from, b.at[b.from:b.to])
+	var sum float64
+	for _, by := range [2]float64{step, -step} {
+		b.move(direction, by)
+		if err := c.backward.Run(); err != nil {
+			return 0, err
+		}
+		gradient, err := floatsOf(b.gradientNode, len(b.at))
+		if err != nil {
+			return 0, err
+		}
+		for i, d := range direction {
+			sum += d * (gradient.at(b.from+i) - b.gradient[b.from+i]) / 2
+		}
+	}
+	if !finite(sum) {
+		return 0, nil
+	}
+	return math.Abs(sum), nil
+}
+
+func (b block) move(direction []float64, by float64) {
+	moved := make([]float64, len(direction))
+	for i, d := range direction {
+		moved[i] = b.at[b.from+i] + by*d
+	}
+	b.values.set(b.from, moved)
 }
 
 // mostCertain returns the sample that agrees best with those beside it, and how
@@ -106,13 +146,9 @@ func (c checker) sample(b block, direction []float64, step float64) (sample, err
 		change          [2]float64
 		expected        float64
 		asked, achieved float64 // the step along the direction, and after rounding
-		moved           = make([]float64, len(direction))
 	)
 	for side, sign := range [2]float64{1, -1} {
-		for i, d := range direction {
-			moved[i] = b.at[b.from+i] + sign*step*d
-		}
-		b.values.set(b.from, moved)
+		b.move(direction, sign*step)
 		for i, d := range direction {
 			if by := sign * (b.values.at(b.from+i) - b.at[b.from+i]); finite(by) {
 				expected, asked, achieved = expected+by*b.gradient[b.from+i], asked+d*d, achieved+by*d
@@ -128,5 +164,5 @@ func (c checker) sample(b block, direction []float64, step float64) (sample, err
 		width = 2 * achieved / asked
 	}
 	rise := change[0] - change[1]
-	return sample{rise / width, (rise - expected) / width, 2 * c.epsilon * c.norm / width, math.Abs(change[0]+change[1]) / width}, nil
+	return sample{step, rise / width, (rise - expected) / width, 2 * c.epsilon * c.norm / width, math.Abs(change[0]+change[1]) / width}, nil
 }
