@@ -23,6 +23,7 @@ var (
 	peerList = flag.String("peers", "", "the `peers` of those jobs, with spaces between them, or none")
 	duration = flag.Duration("time", time.Second, "how long those jobs time each case; decoding takes a fifth of it")
 	bfloat16 = flag.Bool("bfloat16", false, "run the job step with machine.WithBFloat16")
+	tape     = flag.Bool("tape", false, "run the job step on Gorgonia's TapeMachine")
 )
 
 // chosen returns the words of a flag, or the defaults if it has none.
@@ -128,12 +129,17 @@ func trainingStep(m *llama, batch, seq int) func() {
 	if *bfloat16 {
 		opts = append(opts, machine.WithBFloat16())
 	}
-	vm, solver := must(machine.New(g, opts...)), must(nn.NewAdamW(1e-3, nn.WithClipNorm(1)))
+	var vm gorgonia.VM = must(machine.New(g, opts...))
+	if *tape {
+		vm = gorgonia.NewTapeMachine(g)
+	}
+	solver := must(nn.NewAdamW(1e-3, nn.WithClipNorm(1)))
 	weights, random := gorgonia.NodesToValueGrads(m.weights.Nodes(g)), rand.New(rand.NewPCG(1, 0))
 	return func() {
 		for i := range tokens {
 			tokens[i], labels[i] = random.IntN(m.vocab), random.IntN(m.vocab)
 		}
+		vm.Reset()
 		check(vm.RunAll())
 		check(solver.Step(weights))
 	}
