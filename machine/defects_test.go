@@ -225,6 +225,19 @@ func TestSumsAndBroadcastsMatchTheTapeMachine(t *testing.T) {
 	}
 }
 
+func TestReductionsToOneNumber(t *testing.T) {
+	for _, shape := range [][]int{{6}, {6, 1}, {2, 3}, {1, 3, 2}} {
+		g := gorgonia.NewGraph()
+		x := gorgonia.NodeFromAny(g, tensor.New(tensor.WithShape(shape...), tensor.WithBacking([]float32{-3, -8, -2, -9, -4, -5})), gorgonia.WithName("x"))
+		n := gorgonia.NodeFromAny(g, tensor.New(tensor.WithShape(shape...), tensor.WithBacking([]int{1, 2, 3, 9, 5, 6})), gorgonia.WithName("n"))
+		largest, count, most := must(gorgonia.Max(x)), must(gorgonia.Sum(n)), must(gorgonia.Max(n))
+		run(t, g)
+		assert.Equal(t, float32(-2), largest.Value().Data(), shape)
+		assert.Equal(t, 26, count.Value().Data(), shape)
+		assert.Equal(t, 9, most.Value().Data(), shape)
+	}
+}
+
 func TestOpsAlongEveryAxis(t *testing.T) {
 	for _, shape := range [][]int{{4}, {4, 2}, {2, 3, 4}, {2, 3, 4, 5}, {2, 3, 2, 3, 2}} {
 		for axis, length := range shape {

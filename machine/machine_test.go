@@ -3,6 +3,7 @@ package machine_test
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"testing"
 
@@ -214,7 +215,9 @@ func TestNodesWhoseHashesCollide(t *testing.T) {
 	assert.Equal(t, []int{11, 22, 33}, sum.Value().Data())
 }
 
+// Frequent collections also show whether a stock op has lost hold of a scalar.
 func TestGoroutinesShareAWeight(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1))
 	weight := graphtest.New(tensor.Float64, 0).Normal(1, 8, 8).Value()
 	var wg sync.WaitGroup
 	for seed := range uint64(4) {

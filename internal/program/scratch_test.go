@@ -12,6 +12,7 @@ import (
 )
 
 func TestProgramsShareTheLargestArena(t *testing.T) {
+	runtime.GC() // takes the arenas of earlier tests
 	var programs []*Program
 	for _, size := range []int{100, 300, 200, 800, 400} {
 		p := &Program{scratchSize: size}

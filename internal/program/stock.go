@@ -12,7 +12,9 @@ import (
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
-// compileStock chooses how to run an op that is Gorgonia's or the user's.
+// compileStock chooses how to run an op that is Gorgonia's or the user's. It keeps
+// reshapes and reductions from tensor.FromScalar, which holds new storage only as
+// a uintptr, so that the garbage collector now and then gives it away.
 func (st *step) compileStock() {
 	op, out := st.node.Op(), st.out[0]
 	kind, fields := graph.Stock(st.node)
@@ -23,7 +25,7 @@ func (st *step) compileStock() {
 
 	var run func(*Program, *step) error
 	switch {
-	case kind == "reshapeOp" && large:
+	case kind == "reshapeOp" && dense.Plain(out.dtype):
 		run, st.view, st.overwrites = runReshape, true, []int{0}
 	case kind == "elemBinOp" && large && floats && strings.ContainsAny(op.String(), "+⊙") && st.in[0].size() == st.in[1].size():
 		run, st.overwrites = forFloats(out, newZip[float32], newZip[float64])(st).run, []int{0, 1}
@@ -46,7 +48,7 @@ func (st *step) compileStock() {
 		run = selection(fields.Field(0).Int()).run
 	case kind == "byIndicesOpDiffOp" && floats:
 		run = selection(fields.Field(0).Elem().Field(0).Int()).runGradient
-	case (kind == "sumOp" || kind == "maxOp") && dense.Plain(out.dtype) && reductionOf(kind, fields).isWrong(len(st.in[0].shape)):
+	case (kind == "sumOp" || kind == "maxOp") && dense.Plain(out.dtype) && (!large || reductionOf(kind, fields).isWrong(len(st.in[0].shape))):
 		run = reductionOf(kind, fields).run
 	case canPreallocate && op.ReturnsPtr() && op.CallsExtern() && dense.Plain(out.dtype) && len(out.shape) > 0:
 		run = runCleared // as on the TapeMachine
