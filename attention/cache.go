@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -33,8 +34,8 @@ type Cache struct {
 	mu     sync.Mutex
 	traits *traits // of the first op; nil before it
 	content
-	spare   []*sequence // whose storage can be used again
-	lastRun any         // the kernel that appended the last tokens, until an edit
+	spare   []*sequence    // whose storage can be used again
+	lastRun graph.Stateful // the kernel that appended the last tokens, until an edit
 }
 
 // content is what a cache holds.

@@ -26,16 +26,21 @@ type reduction struct {
 	reduce func(*tensor.Dense, ...int) (*tensor.Dense, error)
 }
 
-func reductionOf(kind string, op reflect.Value) reduction {
-	r := reduction{reduce: (*tensor.Dense).Sum}
-	if kind == "maxOp" {
+// reductionOf reports false for any other op.
+func reductionOf(kind string, op reflect.Value) (r reduction, ok bool) {
+	switch kind {
+	case "sumOp":
+		r.reduce = (*tensor.Dense).Sum
+	case "maxOp":
 		r.reduce = (*tensor.Dense).Max
+	default:
+		return r, false
 	}
 	for _, axis := range op.FieldByName("along").Seq2() {
 		r.axes = append(r.axes, int(axis.Int()))
 	}
 	slices.Sort(r.axes)
-	return r
+	return r, true
 }
 
 // isWrong reports whether the stock op would meet an axis past the second that

@@ -22,16 +22,17 @@ func (st *step) compileStock() {
 	// Package tensor takes a tensor of one element for a scalar.
 	large := dense.Plain(out.dtype) && st.node.DataSize() > 1
 	_, canPreallocate := op.(gorgonia.UsePreallocDoer)
+	r, reduces := reductionOf(kind, fields)
 
 	var run func(*Program, *step) error
 	switch {
 	case kind == "reshapeOp" && dense.Plain(out.dtype):
 		run, st.view, st.overwrites = runReshape, true, []int{0}
 	case kind == "elemBinOp" && large && floats && strings.ContainsAny(op.String(), "+⊙") && st.in[0].size() == st.in[1].size():
-		run, st.overwrites = forFloats(out, newZip[float32], newZip[float64])(st).run, []int{0, 1}
 		st.isSum = strings.HasPrefix(op.String(), "+")
-	case kind == "sumOp" && floats && reductionOf(kind, fields).isOneRun(st):
-		run = forFloats(out, newSum[float32], newSum[float64])(st, reductionOf(kind, fields).axes).run
+		run, st.overwrites = forFloats(out, newZip[float32], newZip[float64])(st.isSum).run, []int{0, 1}
+	case kind == "sumOp" && floats && r.isOneRun(st):
+		run = forFloats(out, newSum[float32], newSum[float64])(st, r.axes).run
 	case kind == "repeatOp" && floats && large:
 		run = forFloats(out, newRepeat[float32], newRepeat[float64])(st, int(fields.FieldByName("along").Int())).run
 	case kind == "sizeOp" && floats && len(st.in[0].shape) > 0:
@@ -48,8 +49,8 @@ func (st *step) compileStock() {
 		run = selection(fields.Field(0).Int()).run
 	case kind == "byIndicesOpDiffOp" && floats:
 		run = selection(fields.Field(0).Elem().Field(0).Int()).runGradient
-	case (kind == "sumOp" || kind == "maxOp") && dense.Plain(out.dtype) && (!large || reductionOf(kind, fields).isWrong(len(st.in[0].shape))):
-		run = reductionOf(kind, fields).run
+	case reduces && dense.Plain(out.dtype) && (!large || r.isWrong(len(st.in[0].shape))):
+		run = r.run
 	case canPreallocate && op.ReturnsPtr() && op.CallsExtern() && dense.Plain(out.dtype) && len(out.shape) > 0:
 		run = runCleared // as on the TapeMachine
 	default:

@@ -2,7 +2,6 @@ package program
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"gorgonia.org/gorgonia"
@@ -45,8 +44,8 @@ type zip[T dense.Float] struct {
 	dst, a, b []T
 }
 
-func newZip[T dense.Float](st *step) runner {
-	if strings.HasPrefix(st.node.Op().String(), "+") {
+func newZip[T dense.Float](isSum bool) runner {
+	if isSum {
 		return &zip[T]{kernel: vecmath.Add[T]}
 	}
 	return &zip[T]{kernel: vecmath.Mul[T]}
