@@ -24,8 +24,25 @@ type number interface {
 type Numbers struct {
 	// Four words at most, which the compiler keeps in registers.
 	raw   []byte
-	kind  uint8 // a reflect.Kind
+	kind  uint8 // a reflect.Kind, kindFloat16 or kindBFloat16
 	shift uint8 // log2 of the bytes in an entry
+}
+
+// To package reflect, both 16-bit floats are uint16, so they get kinds of their own.
+const (
+	kindFloat16 = uint8(reflect.UnsafePointer) + 1 + iota
+	kindBFloat16
+)
+
+func kindOf(dtype tensor.Dtype) uint8 {
+	kind := dtype.Kind()
+	switch {
+	case kind == reflect.Uint16 && dtype == Float16:
+		return kindFloat16
+	case kind == reflect.Uint16 && dtype == BFloat16:
+		return kindBFloat16
+	}
+	return uint8(kind)
 }
 
 // Ints returns s as Numbers.
@@ -34,8 +51,11 @@ func Ints(s []int) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Int), 1
 // Float64s returns s as Numbers.
 func Float64s(s []float64) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Float64), 3} }
 
-// CheckNumeric returns an error unless dtype is an integer or float type.
+// CheckNumeric returns an error unless dtype is an integer type, float32 or float64.
 func CheckNumeric(dtype tensor.Dtype) error {
+	if IsHalf(dtype) {
+		return fmt.Errorf("has dtype %v, must be an integer type, float32 or float64", dtype)
+	}
 	if dtype.Type != nil {
 		if k := dtype.Kind(); reflect.Int <= k && k <= reflect.Float64 && k != reflect.Uintptr {
 			return nil
@@ -46,7 +66,7 @@ func CheckNumeric(dtype tensor.Dtype) error {
 
 // NumbersOver returns the bytes of a list of the given dtype as Numbers.
 func NumbersOver(dtype tensor.Dtype, raw []byte) Numbers {
-	return Numbers{raw, uint8(dtype.Kind()), uint8(bits.TrailingZeros(uint(dtype.Size())))}
+	return Numbers{raw, kindOf(dtype), uint8(bits.TrailingZeros(uint(dtype.Size())))}
 }
 
 // NumbersOf returns the elements of t in row-major order.
@@ -58,7 +78,8 @@ func NumbersOf(t *tensor.Dense) (Numbers, error) {
 	return list, err
 }
 
-// Plain reports whether dtype is an integer, float or bool type.
+// Plain reports whether dtype is an integer, float or bool type. The 16-bit
+// floats count.
 func Plain(dtype tensor.Dtype) bool {
 	return dtype.Type != nil && reflect.Bool <= dtype.Kind() && dtype.Kind() <= reflect.Float64
 }
@@ -94,8 +115,28 @@ func rowMajorBytes[E number](v view) []byte {
 // Bytes returns the storage of the list.
 func (l Numbers) Bytes() []byte { return l.raw }
 
-// Kind returns the kind of the entries.
-func (l Numbers) Kind() reflect.Kind { return reflect.Kind(l.kind) }
+// Kind returns the kind of the entries' dtype. That is reflect.Uint16 for both
+// 16-bit floats, so compare types with Is.
+func (l Numbers) Kind() reflect.Kind {
+	if l.kind >= kindFloat16 {
+		return reflect.Uint16
+	}
+	return reflect.Kind(l.kind)
+}
+
+// Is reports whether the entries have the given dtype.
+func (l Numbers) Is(dtype tensor.Dtype) bool { return l.kind == kindOf(dtype) }
+
+// TypeName returns the name of the entries' dtype, for errors.
+func (l Numbers) TypeName() string {
+	switch l.kind {
+	case kindFloat16:
+		return Float16.Name()
+	case kindBFloat16:
+		return BFloat16.Name()
+	}
+	return l.Kind().String()
+}
 
 // Len returns the length of the list.
 func (l Numbers) Len() int { return len(l.raw) >> l.shift }
@@ -145,9 +186,10 @@ func (l Numbers) scan(dst []float64) (largest float64, err error) {
 		return scan[uint64](dst, l.raw)
 	case reflect.Float32:
 		return scan[float32](dst, l.raw)
-	default:
+	case reflect.Float64, reflect.Invalid: // the zero Numbers is an empty list
 		return scan[float64](dst, l.raw)
 	}
+	return 0, fmt.Errorf("has dtype %s, must be an integer type, float32 or float64", l.TypeName())
 }
 
 // scan checks every entry, and stores as many as dst holds.
