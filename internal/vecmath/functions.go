@@ -1,5 +1,7 @@
 package vecmath
 
+import "math"
+
 // A Unary is a function of one number, which is applied to each element of a slice.
 type Unary uint8
 
@@ -47,3 +49,58 @@ const (
 	OpMin // NaN if either operand is
 	OpMax
 )
+
+// unaryFormulas define the unary functions. A float32 result is the float64 one, rounded.
+var unaryFormulas = [...]func(x float64) float64{
+	OpAbs:         math.Abs,
+	OpSign:        sign,
+	OpCeil:        math.Ceil,
+	OpFloor:       math.Floor,
+	OpSin:         math.Sin,
+	OpCos:         math.Cos,
+	OpExp:         math.Exp,
+	OpLog:         math.Log,
+	OpLog2:        math.Log2,
+	OpNeg:         func(x float64) float64 { return -x },
+	OpSquare:      func(x float64) float64 { return x * x },
+	OpSqrt:        math.Sqrt,
+	OpInverse:     func(x float64) float64 { return 1 / x },
+	OpInverseSqrt: func(x float64) float64 { return 1 / math.Sqrt(x) },
+	OpCube:        func(x float64) float64 { return x * x * x },
+	OpTanh:        math.Tanh,
+	OpSigmoid:     func(x float64) float64 { p, _ := logistic(x); return p },
+	OpLog1p:       math.Log1p,
+	OpExpm1:       math.Expm1,
+	OpSoftplus:    func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) },
+}
+
+// binaryFormulas define the binary functions in the same way.
+var binaryFormulas = [...]func(a, b float64) float64{
+	OpAdd:          func(a, b float64) float64 { return a + b },
+	OpSub:          func(a, b float64) float64 { return a - b },
+	OpMul:          func(a, b float64) float64 { return a * b },
+	OpDiv:          func(a, b float64) float64 { return a / b },
+	OpPow:          math.Pow,
+	OpLess:         func(a, b float64) float64 { return oneIf(a < b) },
+	OpGreater:      func(a, b float64) float64 { return oneIf(a > b) },
+	OpLessEqual:    func(a, b float64) float64 { return oneIf(a <= b) },
+	OpGreaterEqual: func(a, b float64) float64 { return oneIf(a >= b) },
+	OpEqual:        func(a, b float64) float64 { return oneIf(a == b) },
+	OpNotEqual:     func(a, b float64) float64 { return oneIf(a != b) },
+	OpMin:          func(a, b float64) float64 { return min(a, b) },
+	OpMax:          func(a, b float64) float64 { return max(a, b) },
+}
+
+func sign(x float64) float64 {
+	if math.IsNaN(x) {
+		return x
+	}
+	return oneIf(x > 0) - oneIf(x < 0)
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
