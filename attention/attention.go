@@ -37,9 +37,14 @@ import (
 // have any numeric dtype, may be a scalar when S is 1, and may change between
 // runs.
 //
-// For a 2-D q, [WithBatch] states B. Without it the positions give S, and what
-// could be read in two ways is an error: a position for each row that steps
-// backwards as a batch would, or S = 1 for several rows without a cache.
+// A 3-D q gives B. For a 2-D q of n rows, [WithBatch] states B, or else the last
+// axis of the positions gives S. These cases could be either one sequence or a
+// batch, and are errors without WithBatch when n > 1:
+//
+//   - positions of shape [n, 1];
+//   - with a cache, positions of shape [n];
+//   - without a cache, a single position, or [n] positions that step backwards
+//     within a segment.
 //
 // Shapes, options and constants that do not fit are errors here. Values that
 // do not fit are errors when the graph runs.

@@ -206,7 +206,7 @@ func TestMisuseOfACacheIsAnError(t *testing.T) {
 		want  string
 		spoil func(*call)
 	}{
-		{"cache is full", func(c *call) { c.positions = c.floats(6) }},
+		{"cache is full", func(c *call) { c.positions = c.floats(1, 6) }},
 		{"4 key heads of 4", func(c *call) { c.k, c.v = c.q, c.q }},
 		{"float64", func(c *call) { c.q, c.k = c.zeros(tensor.Float64, 6, 16), c.zeros(tensor.Float64, 6, 8); c.v = c.k }},
 		{"window 2", with(attention.WithWindow(2))},

@@ -88,19 +88,12 @@ func (k *cachedLayer[T]) check(t *tokens) error {
 	if bias := l.shape(l.bias); l.problem.Bias.Key != 0 && bias[len(bias)-1] < length {
 		return fmt.Errorf("bias has shape %v, must have a column for each of the %d tokens, cached and new", bias, length)
 	}
-	switch {
-	case c.length == 0 && l.positions != 0:
-		return t.checkFirstRun(l.inputs[l.positions].Fixed != nil)
-	case c.length > 0 && len(c.sequences) != l.batch:
-		return fmt.Errorf("op has %d sequences, must match the %d that the cache holds: %s, or Select or Reset the cache",
-			l.batch, len(c.sequences), stateTheBatch)
+	if c.length > 0 && len(c.sequences) != l.batch {
+		return fmt.Errorf("op has %d sequences, must match the %d that the cache holds: state B by WithBatch, or Select or Reset the cache",
+			l.batch, len(c.sequences))
 	}
 	for b, s := range c.sequences {
-		err := s.checkAdvance(t, b)
-		if err != nil && l.basis == oneRun && l.Queries > 1 {
-			return fmt.Errorf("%w; if the rows are a batch, %s", err, stateTheBatch)
-		}
-		if err != nil {
+		if err := s.checkAdvance(t, b); err != nil {
 			return err
 		}
 	}

@@ -78,7 +78,7 @@ func ExampleCache() {
 
 	prefill := gorgonia.NewGraph()
 	zero, v := matrix(prefill, "zero", 3, 2, gorgonia.Zeroes()), matrix(prefill, "v", 3, 2, gorgonia.Ones())
-	gorgonia.Must(attention.Causal(zero, zero, v, []int{0, 1, 2}, 1, attention.WithCache(cache)))
+	gorgonia.Must(attention.Causal(zero, zero, v, []int{0, 1, 2}, 1, attention.WithBatch(1), attention.WithCache(cache)))
 	check(newMachine(prefill).RunAll())
 
 	decode := gorgonia.NewGraph()

@@ -383,6 +383,8 @@ func TestSegmentsMustTellAFlatBatchApart(t *testing.T) {
 		_, err := run(padding)
 		assert.ErrorContains(t, err, "steps backwards at row 3")
 	}
+	_, err := run(func(*call) attention.Option { return attention.WithSegments([]int{0, 0, 1, 0, 0, 1}) })
+	assert.ErrorContains(t, err, "steps backwards at row 3", "a packed batch whose ids recur")
 	byID, err := run(func(*call) attention.Option { return attention.WithSegments([]int{0, 0, -1, 1, 1, 1}) })
 	require.NoError(t, err)
 	byShape, err := run(func(c *call) attention.Option {

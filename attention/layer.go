@@ -60,11 +60,11 @@ func newLayer[T dense.Float](c *call, s *settings) (_ *layer[T], err error) {
 		}
 		l.problem.Bias = sdpa.Bias[T]{Sequence: strides[0], Head: strides[1], Query: strides[2], Key: strides[3]}
 	}
-	return l, l.checkFixed(s.cache != nil)
+	return l, l.checkFixed()
 }
 
 // checkFixed checks the lists whose values are known before the graph runs.
-func (l *layer[T]) checkFixed(cached bool) error {
+func (l *layer[T]) checkFixed() error {
 	t := tokens{layout: &l.layout}
 	allFixed := true
 	for _, list := range t.lists(l.call) {
@@ -87,7 +87,7 @@ func (l *layer[T]) checkFixed(cached bool) error {
 	if !allFixed {
 		return nil
 	}
-	return t.checkOneRun(cached)
+	return t.checkOneSequence()
 }
 
 func (l *layer[T]) resultShape() []int {
@@ -146,7 +146,7 @@ func (l *layer[T]) read(r *run[T], in graph.Args[T]) (err error) {
 			return fmt.Errorf("%s %w", l.inputs[list.input].Name, err)
 		}
 	}
-	return r.checkOneRun(p.ForwardOnly)
+	return r.checkOneSequence()
 }
 
 // rotate points a run at rotated copies of q and k.

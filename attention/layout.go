@@ -13,18 +13,14 @@ type layout struct {
 	sdpa.Sizes
 	batch, keys int // B and Skeys, not counting a cache
 	axes        int // of a position; 0 without positions
-	basis       basis
+
+	// inferred says that B comes from the shape of the positions, because q is 2-D
+	// and WithBatch was not given.
+	inferred bool
+	// flat says that B was inferred to be 1 from a flat list with a position for each
+	// row of q. See [tokens.checkOneSequence].
+	flat bool
 }
-
-// A basis says how B is known.
-type basis uint8
-
-const (
-	stated  basis = iota // by WithBatch or a 3-D q
-	implied              // by a shape that has one reading
-	oneRun               // a position for each row, taken for one sequence
-	column               // [B, 1] positions or ids, taken for a token of each sequence
-)
 
 // setHeads reads the heads from the shapes of q, k and v.
 func (l *layout) setHeads(q, k, v []int, s *settings) error {
@@ -106,24 +102,28 @@ func (l *layout) inferBatch(c *call, list []int, cached bool) error {
 	if len(list) > 0 {
 		tokens = list[len(list)-1]
 	}
-	switch l.basis = implied; {
+	l.inferred, l.flat = true, len(list) == 1 && tokens == rows
+	switch {
 	case rows%tokens != 0:
 		return l.positionsError(c)
 	case l.axes > 1 && len(positions) == 1 && positions[0] == rows:
 		return fmt.Errorf("positions has one entry for each row of q, must have one on each of the A = %d axes of the rotation; "+
 			"if it is [A, S] for a batch of %[1]d, state that by WithBatch", l.axes)
-	case len(list) == 1 && tokens == rows:
-		l.basis = oneRun
-		if ids := c.shape(c.queryIDs); c.queryIDs != 0 && len(ids) == 2 && ids[0]*ids[1] == rows {
-			if l.basis, tokens = implied, ids[1]; tokens == 1 {
-				l.basis = column
-			}
-		}
-	case len(list) == 2 && list[0] == rows:
-		l.basis = column
 	}
-	if l.batch = rows / tokens; tokens == 1 && rows > 1 && !cached && l.perToken(list, tokens) {
-		return fmt.Errorf("positions has shape %v, so the %d rows of q could be one sequence or %[2]d of one token: state B by WithBatch", positions, rows)
+	if ids := c.shape(c.queryIDs); l.flat && !cached && c.queryIDs != 0 && len(ids) == 2 && ids[0]*ids[1] == rows {
+		l.flat, tokens = false, ids[1] // segment ids of shape [B, S] say how to read the list
+	}
+	l.batch = rows / tokens
+
+	// Decoding runs one token of each sequence. So with a cache, a position for each
+	// row could mean a prompt or a batch, and a single position must mean a batch.
+	ambiguous := tokens == 1 && l.perToken(list, tokens)
+	if cached {
+		ambiguous = l.flat || slices.Equal(list, []int{rows, 1})
+	}
+	if ambiguous && rows > 1 {
+		return fmt.Errorf("positions has shape %v, so the %d rows of q could be one sequence or %[2]d sequences of one token: "+
+			"state B by WithBatch", positions, rows)
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func (l *layout) positionsError(c *call) error {
 	if l.axes > 1 {
 		rule = "[A, S] or [A, B, S]"
 	}
-	if l.basis == stated {
+	if !l.inferred {
 		sizes = fmt.Sprintf("B = %d sequences of S = %d", l.batch, l.Queries)
 	}
 	return fmt.Errorf("positions has shape %v, must be %s, where q of shape %v is %s", c.shape(c.positions), rule, c.shape(inputQ), sizes)
@@ -161,7 +161,7 @@ func (l *layout) perToken(shape []int, tokens int) bool {
 		return shape[0] == tokens || shape[0] == rows
 	case 2:
 		return (shape[0] == 1 || shape[0] == l.batch) && shape[1] == tokens ||
-			l.basis == stated && min(shape[0], shape[1]) == 1 && max(shape[0], shape[1]) == rows
+			!l.inferred && min(shape[0], shape[1]) == 1 && max(shape[0], shape[1]) == rows
 	}
 	return false
 }

@@ -1,6 +1,7 @@
 package attention_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -55,6 +56,8 @@ func TestShapesWithTwoReadingsNeedTheBatch(t *testing.T) {
 		"decoding at other positions": {list{1, 100}, list{3, 7}, []int{2}, true, 2, list{1, 100}},
 		"decoding at falling ones":    {list{1, 100}, list{7, 3}, []int{2}, true, 2, list{1, 100}},
 		"decoding at adjacent ones":   {list{1, 100}, list{5, 6}, []int{2}, true, 2, list{1, 100}},
+		"decoding at 0 and 1":         {list{1, 100}, list{0, 1}, []int{2}, true, 2, list{1, 100}},
+		"a prompt from 1 on":          {list{3, 6, 9}, list{1, 2, 3}, []int{3}, true, 1, list{3, 4.5, 6}},
 		"a prompt from 5 on":          {list{1, 100}, list{5, 6}, []int{2}, true, 1, list{1, 50.5}},
 		"a column":                    {list{3, 6, 9}, list{0, 1, 2}, []int{3, 1}, false, 1, list{3, 4.5, 6}},
 		"a column for a prompt":       {list{3, 6, 9}, list{0, 1, 2}, []int{3, 1}, true, 1, list{3, 4.5, 6}},
@@ -74,70 +77,36 @@ func TestShapesWithTwoReadingsNeedTheBatch(t *testing.T) {
 	}
 }
 
-func TestWhatIsReadWithoutTheBatch(t *testing.T) {
-	ids := func(ids ...int) []attention.Option { return []attention.Option{attention.WithSegments(ids)} }
-	axial := []attention.Option{attention.WithRoPE(rope.WithAxial(rope.SharedFrequencies))}
-	for name, c := range map[string]struct {
-		rows      int
-		positions list
-		shape     []int // nil for a []int
-		opts      []attention.Option
-		refused   bool
+func TestWithACacheShapesAloneDecideTheBatch(t *testing.T) {
+	axial := func(c *call) { with(attention.WithRoPE(rope.WithAxial(rope.SharedFrequencies)))(c) }
+	batchOfIDs := func(c *call) { with(attention.WithSegments(c.floats(2, 3)))(c) }
+	for _, test := range []struct {
+		positions []int // the shape, for a q of 6 rows
+		change    func(*call)
+		length    int // of the cache after a run, or 0 if the node is refused
 	}{
-		"a packed batch whose ids recur": {6, list{0, 1, 0, 0, 1, 0}, nil, ids(0, 0, 1, 0, 0, 1), true},
-		"a list that skips":              {2, list{3, 7}, nil, nil, true},
-		"decoding on two axes":           {2, list{0, 7, 0, 7}, []int{2, 2}, axial, true},
-		"decoding later on two axes":     {2, list{5, 6, 5, 6}, []int{2, 2}, axial, true},
-		"a column on two axes":           {2, list{0, 1, 0, 1}, []int{2, 2, 1}, axial, true},
-		"a list from 5 on":               {2, list{5, 6}, nil, nil, false},
-		"one token at 5":                 {1, list{5}, []int{1}, nil, false},
-		"padding that is counted":        {4, list{0, 1, 2, 3}, []int{4}, ids(-1, 0, -1, 0), false},
-		"padding that is not":            {4, list{1, 1, 0, 1}, []int{4}, ids(-1, -1, 0, 0), false},
-		"padding alone":                  {2, list{1, 1}, []int{2}, ids(-1, -1), false},
-		"segments that take turns":       {4, list{0, 1, 2, 3}, []int{4}, ids(0, 1, 0, 1), false},
-		"text after an image":            {4, list{0, 0, 0, 3, 0, 1, 2, 3}, []int{2, 4}, axial, false},
+		{[]int{6}, with(), 0},
+		{[]int{6, 1}, with(), 0},
+		{[]int{6}, batchOfIDs, 0},
+		{[]int{12}, axial, 0},
+		{[]int{2, 6}, axial, 0},
+		{[]int{2, 6, 1}, axial, 0},
+		{[]int{6}, with(attention.WithBatch(1)), 6},
+		{[]int{6}, with(attention.WithBatch(6)), 1},
+		{[]int{1, 6}, with(), 6},
+		{[]int{2, 3}, with(), 3},
+		{[]int{3}, with(), 3},
+		{[]int{1}, with(), 1},
 	} {
-		g, cache := gorgonia.NewGraph(), newCache(t, 9)
-		x := input(g, "x", tensor.Float64, make(list, 4*c.rows), c.rows, 4)
-		opts := append(slices.Clone(c.opts), attention.WithCache(cache))
-		var err error
-		if c.shape == nil {
-			_, err = attention.Causal(x, x, x, wholeNumbers(c.positions), 1, opts...)
-		} else {
-			_, err = attention.Causal(x, x, x, input(g, "positions", tensor.Float64, c.positions, c.shape...), 1, opts...)
-		}
-		if err == nil {
-			err = runTape(g)
-		}
-		if c.refused {
-			assert.ErrorContains(t, err, "state B by WithBatch", name)
-		} else {
-			assert.NoError(t, err, name)
-			assert.Equal(t, c.rows, cache.Len(), name)
+		c, cache := newCall(), newCache(t, 9)
+		test.change(c)
+		c.positions, c.opts = c.floats(test.positions...), append(c.opts, attention.WithCache(cache))
+		if _, err := c.apply(); test.length == 0 {
+			assert.ErrorContains(t, err, "state B by WithBatch", test.positions)
+		} else if assert.NoError(t, errors.Join(err, runTape(c.g)), test.positions) {
+			assert.Equal(t, test.length, cache.Len(), test.positions)
 		}
 	}
-}
-
-func wholeNumbers(positions list) (whole []int) {
-	for _, p := range positions {
-		whole = append(whole, int(p))
-	}
-	return whole
-}
-
-func TestAColumnOfIDsDoesNotMakeAPromptABatch(t *testing.T) {
-	g := gorgonia.NewGraph()
-	x, ids := input(g, "x", tensor.Float64, make(list, 6), 3, 2), input(g, "ids", tensor.Float64, make(list, 3), 3, 1)
-	must(attention.Causal(x, x, x, []int{0, 1, 2}, 1, attention.WithSegments(ids), attention.WithCache(newCache(t, 9))))
-	assert.ErrorContains(t, runTape(g), "state B by WithBatch")
-}
-
-func TestABatchThatLookedLikeAPromptFailsAtItsNextToken(t *testing.T) {
-	cached := attention.WithCache(newCache(t, 9))
-	_, err := means(list{1, 100}, list{0, 1}, []int{2}, cached)
-	require.NoError(t, err)
-	_, err = means(list{1, 100}, list{1, 2}, []int{2}, cached)
-	assert.ErrorContains(t, err, "state B by WithBatch")
 }
 
 func TestPositionsInACacheAdvance(t *testing.T) {
@@ -145,7 +114,7 @@ func TestPositionsInACacheAdvance(t *testing.T) {
 	feed := func(value float64, id int, positions ...float64) ([]float64, error) {
 		n := len(positions)
 		return means(slices.Repeat(list{value}, n), positions, []int{n},
-			attention.WithCache(cache), attention.WithSegments(slices.Repeat([]int{id}, n)))
+			attention.WithBatch(1), attention.WithCache(cache), attention.WithSegments(slices.Repeat([]int{id}, n)))
 	}
 	_, err := feed(100, 0, 0, 1)
 	require.NoError(t, err)

@@ -3,7 +3,6 @@ package attention
 import (
 	"fmt"
 	"math"
-	"slices"
 )
 
 // tokens are the positions and segment ids of a run. A list that the call does
@@ -71,110 +70,40 @@ func (t *tokens) ignorePadding() {
 	}
 }
 
-// A step is the largest and the smallest change of position on any axis, over some
-// rows. Within an image, one axis falls only when another rises.
-type step struct {
-	most, least float64
-	rows        int
-}
-
-// skips reports whether every axis rises by more than one a row.
-func (s step) skips() bool { return s.least > float64(s.rows) }
-
-// steps yields the step to each row from the one before it in its segment.
-func (t *tokens) steps(yield func(row int, s step) bool) {
-	previous, paused := -1, map[float64]int{} // the last row of each segment that has been left
-	for row := range t.batch * t.Queries {
+// checkOneSequence refuses flat positions that step backwards within a segment, as
+// 0 1 2 0 1 2 does. They were read as one sequence, but are almost certainly a batch.
+func (t *tokens) checkOneSequence() error {
+	if !t.flat {
+		return nil
+	}
+	previous, lastRow := -1, map[float64]int{} // lastRow is updated when a segment is left
+	for row := range t.Queries {
 		id := t.id(row)
 		if id < 0 {
 			continue
 		}
 		from, found := previous, previous >= 0
 		if found && t.id(previous) != id {
-			paused[t.id(previous)] = previous
-			from, found = paused[id]
+			lastRow[t.id(previous)] = previous
+			from, found = lastRow[id]
 		}
-		if previous = row; found && !yield(row, t.step(from, row)) {
-			return
+		if previous = row; found && t.stepsBackwards(from, row) {
+			return fmt.Errorf("positions steps backwards at row %d, as in a batch, but a flat list for all rows means one sequence: "+
+				"state B by WithBatch", row)
 		}
 	}
+	return nil
 }
 
-func (t *tokens) step(from, to int) step {
-	s := step{math.Inf(-1), math.Inf(1), to - from}
+// stepsBackwards reports whether the position falls on some axis and rises on none.
+// Within an image, the column falls whenever the row rises, and that is allowed.
+func (t *tokens) stepsBackwards(from, to int) (falls bool) {
 	for axis := range t.axes {
 		change := t.position(to, axis) - t.position(from, axis)
-		s.most, s.least = max(s.most, change), min(s.least, change)
-	}
-	return s
-}
-
-const (
-	stateTheBatch = "state B by WithBatch"
-	decoding      = "as in decoding a batch"
-)
-
-func notOneRun(does string, row int, like string) error {
-	return fmt.Errorf("positions %s at row %d, %s, but a flat list for all rows means one sequence: %s", does, row, like, stateTheBatch)
-}
-
-// checkOneRun refuses rows that were taken for one sequence, if their positions
-// start again as a batch's would. With a cache, so do those of a batch that is
-// being decoded, where they may also stand still.
-func (t *tokens) checkOneRun(cached bool) error {
-	if t.basis != oneRun {
-		return nil
-	}
-	for row, step := range t.steps {
-		switch {
-		case step.most <= 0 && step.least < 0:
-			return notOneRun("steps backwards", row, "as a batch would")
-		case step.most <= 0 && cached:
-			return notOneRun("repeats", row, decoding)
+		if change > 0 {
+			return false
 		}
+		falls = falls || change < 0
 	}
-	return nil
-}
-
-// checkFirstRun refuses positions that suit another B than their shape does, when a
-// cache is empty and cannot tell. Constant ones may start anywhere, since their
-// graph cannot decode a second token.
-func (t *tokens) checkFirstRun(constant bool) error {
-	switch t.basis {
-	case oneRun:
-		for row, step := range t.steps {
-			if step.skips() {
-				return notOneRun("skips ahead", row, decoding)
-			}
-		}
-		if row, late := t.startsLate(); late && !constant && t.Queries > 1 {
-			return notOneRun("starts beyond 0", row, decoding)
-		}
-	case column:
-		if t.countsUp() {
-			return fmt.Errorf("positions counts up as a prompt's would, but a column means sequences of one token: %s", stateTheBatch)
-		}
-	}
-	return nil
-}
-
-// startsLate returns the first row that is not padding, and whether it lies further
-// on than the padding explains.
-func (t *tokens) startsLate() (row int, late bool) {
-	row = max(0, slices.IndexFunc(t.ids, func(id float64) bool { return id >= 0 }))
-	late = t.id(row) >= 0
-	for axis := range t.axes {
-		late = late && t.position(row, axis) > float64(row)
-	}
-	return row, late
-}
-
-// countsUp reports whether there are steps, and all rise without skipping.
-func (t *tokens) countsUp() (counts bool) {
-	for _, step := range t.steps {
-		if counts = step.most > 0 && !step.skips(); !counts {
-			break
-		}
-	}
-	return counts
+	return falls
 }
