@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // A Rotator applies RoPE to slices of float32, float64 or 16-bit floats. It is
@@ -20,13 +21,13 @@ func NewRotator[T float32 | float64](headDim int, opts ...Option) (*Rotator[T], 
 }
 
 // A Format says which float 16 bits stand for.
-type Format int
+type Format = elem.Format
 
 const (
 	// Float16 is IEEE 754 binary16, with 5 bits of exponent and 10 of fraction.
-	Float16 Format = iota + 1
+	Float16 Format = elem.Float16
 	// BFloat16 is the high half of a float32, with 8 bits of exponent and 7 of fraction.
-	BFloat16
+	BFloat16 Format = elem.BFloat16
 )
 
 // NewRotator16 is [NewRotator] for 16-bit floats, held as their bits in uint16 or

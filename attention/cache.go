@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
-	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // A Cache keeps the keys and values of one layer from run to run, so that
@@ -29,7 +29,7 @@ import (
 // methods are safe for concurrent use, and runs take turns.
 type Cache struct {
 	capacity int
-	format   vecmath.Format
+	format   elem.Format
 
 	mu     sync.Mutex
 	traits *traits // of the first op; nil before it
@@ -54,11 +54,11 @@ type CacheOption func(*Cache)
 // WithFloat16 stores keys and values as float16, in half the memory of float32,
 // which makes decoding on a long cache faster. They keep 11 bits of precision.
 // One beyond ±65504 becomes an infinity, and gives results that are not finite.
-func WithFloat16() CacheOption { return func(c *Cache) { c.format = vecmath.Float16 } }
+func WithFloat16() CacheOption { return func(c *Cache) { c.format = elem.Float16 } }
 
 // WithBFloat16 is [WithFloat16] for bfloat16, which keeps 8 bits of precision and
 // has the range of float32.
-func WithBFloat16() CacheOption { return func(c *Cache) { c.format = vecmath.BFloat16 } }
+func WithBFloat16() CacheOption { return func(c *Cache) { c.format = elem.BFloat16 } }
 
 // NewCache returns an empty cache for capacity tokens of each sequence, which
 // must be positive. Memory is taken as tokens arrive. A run that would exceed

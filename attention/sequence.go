@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/gorgonia-rope/rope/internal/vecmath"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // A sequence holds the tokens of one row of a cache, without its padding, in slots
 // that fill from left to right.
 type sequence struct {
-	format vecmath.Format
+	format elem.Format
 	held   span
 	fresh  int // how many of the held keys are rotated as they should be
 
@@ -43,11 +43,11 @@ func (s *sequence) shelves() [6]*shelf {
 
 // reset makes s an empty sequence for some ops. Any storage that it has must have
 // been for the same.
-func (s *sequence) reset(t *traits, format vecmath.Format) *sequence {
+func (s *sequence) reset(t *traits, format elem.Format) *sequence {
 	const floatSize, intSize = 8, bits.UintSize / 8
 	size := int(t.dtype.Size())
-	if format != vecmath.Plain {
-		size = vecmath.SizeOf[float32](format)
+	if format != elem.Plain {
+		size = elem.Size[float32](format)
 	}
 	s.format, s.held, s.fresh, s.dropped = format, span{}, 0, span{}
 	s.keys.rows, s.keys.size = t.keyHeads, t.dim*size

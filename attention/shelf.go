@@ -2,6 +2,7 @@ package attention
 
 import (
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
@@ -42,8 +43,8 @@ func elements[E int | float64](s *shelf, row int, slots span) []E {
 }
 
 // rowsOf returns the vectors of one head from a slot on.
-func rowsOf[T dense.Float](s *shelf, format vecmath.Format, head, slot int) vecmath.Rows[T] {
-	width := s.size / vecmath.SizeOf[T](format)
+func rowsOf[T dense.Float](s *shelf, format elem.Format, head, slot int) vecmath.Rows[T] {
+	width := s.size / elem.Size[T](format)
 	return vecmath.Rows[T]{Data: s.data[(head*s.slots+slot)*s.size:], Format: format, Width: width, Stride: width}
 }
 
@@ -54,7 +55,7 @@ func headsOf[T dense.Float](s *sequence, of *shelf) sdpa.Heads[T] {
 }
 
 // put fills a slot of each head from a row of x, which holds the heads side by side.
-func put[T dense.Float](s *shelf, format vecmath.Format, slot int, x []T, row int) {
+func put[T dense.Float](s *shelf, format elem.Format, slot int, x []T, row int) {
 	for head := range s.rows {
 		dst := rowsOf[T](s, format, head, slot)
 		dst.Store(x[(row*s.rows+head)*dst.Width:][:dst.Width])

@@ -13,10 +13,12 @@ import (
 	"unsafe"
 
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // Float is the element type of a tensor that can be rotated.
-type Float interface{ float32 | float64 }
+type Float = elem.Float
 
 // Dtype returns the dtype of T.
 func Dtype[T Float]() tensor.Dtype {

@@ -1,7 +1,9 @@
 package gemm
 
+import "github.com/gorgonia-rope/rope/internal/elem"
+
 // Copy copies src into dst, which has the same size.
-func Copy[T Float](dst, src Matrix[T]) {
+func Copy[T elem.Float](dst, src Matrix[T]) {
 	rows, cols := src.rows, src.cols
 	require(dst.rows == rows && dst.cols == cols)
 	if cols > maxCols { // long rows repay a call to the built-in
@@ -15,7 +17,7 @@ func Copy[T Float](dst, src Matrix[T]) {
 }
 
 // Transpose copies the rows of src into the columns of dst.
-func Transpose[T Float](dst, src Matrix[T]) {
+func Transpose[T elem.Float](dst, src Matrix[T]) {
 	require(dst.rows == src.cols && dst.cols == src.rows)
 	rows, cols := src.rows-src.rows%transposeSide, src.cols-src.cols%transposeSide
 	transpose := active[T]().transpose
@@ -33,7 +35,7 @@ func Transpose[T Float](dst, src Matrix[T]) {
 }
 
 // Scale multiplies m by a factor. A factor of 0 clears even NaN.
-func Scale[T Float](m Matrix[T], factor T) {
+func Scale[T elem.Float](m Matrix[T], factor T) {
 	for i := range m.rows {
 		row := m.Row(i)
 		if factor == 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
@@ -25,7 +26,7 @@ func eachKernel(t *testing.T, tests ...func(*testing.T, *rand.Rand)) {
 
 // random returns a matrix of small integers, whose products are exact in any
 // order. It starts unaligned, with NaN before it and after each row.
-func random[T Float](rng *rand.Rand, rows, cols int) (m Matrix[T], storage []T) {
+func random[T elem.Float](rng *rand.Rand, rows, cols int) (m Matrix[T], storage []T) {
 	const margin = 33
 	stride := cols + 1 + rng.IntN(3)
 	storage = slices.Repeat([]T{T(math.NaN())}, 2*margin+rows*stride)
@@ -38,7 +39,7 @@ func random[T Float](rng *rand.Rand, rows, cols int) (m Matrix[T], storage []T) 
 	return m, storage
 }
 
-func transposed[T Float](rng *rand.Rand, m Matrix[T]) Matrix[T] {
+func transposed[T elem.Float](rng *rand.Rand, m Matrix[T]) Matrix[T] {
 	t, _ := random[T](rng, m.cols, m.rows)
 	for i := range m.rows {
 		for j, x := range m.Row(i) {
@@ -50,7 +51,7 @@ func transposed[T Float](rng *rand.Rand, m Matrix[T]) Matrix[T] {
 
 // expect checks that write turns each element of a random matrix into
 // want(i, j, old), and touches nothing around them.
-func expect[T Float](t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[T]), want func(i, j int, old T) T) {
+func expect[T elem.Float](t *testing.T, rng *rand.Rand, rows, cols int, write func(Matrix[T]), want func(i, j int, old T) T) {
 	t.Helper()
 	m, storage := random[T](rng, rows, cols)
 	const marker = 12345
@@ -76,7 +77,7 @@ func expect[T Float](t *testing.T, rng *rand.Rand, rows, cols int, write func(Ma
 
 func TestMul(t *testing.T) { eachKernel(t, testMul[float32], testMul[float64]) }
 
-func testMul[T Float](t *testing.T, rng *rand.Rand) {
+func testMul[T elem.Float](t *testing.T, rng *rand.Rand) {
 	sizes := [][3]int{{maxRows + 3, maxCols + 5, 3}, {5, 37, 2*maxDepth + 1}, {2, 5, maxDot + 9}}
 	step := 2
 	if testing.Short() {
@@ -108,7 +109,7 @@ func testMul[T Float](t *testing.T, rng *rand.Rand) {
 
 func TestCopies(t *testing.T) { eachKernel(t, testCopies[float32], testCopies[float64]) }
 
-func testCopies[T Float](t *testing.T, rng *rand.Rand) {
+func testCopies[T elem.Float](t *testing.T, rng *rand.Rand) {
 	for _, rows := range []int{1, 7, 8, 9, 24, maxRows + 11} {
 		for _, cols := range []int{1, 7, 8, 9, 15, 16, 17, 32, 47, maxCols + 11} {
 			src, _ := random[T](rng, rows, cols)
@@ -151,7 +152,7 @@ func TestKernelsStayOffGuardPages(t *testing.T) {
 	eachKernel(t, testKernelsStayOffGuardPages[float32], testKernelsStayOffGuardPages[float64])
 }
 
-func testKernelsStayOffGuardPages[T Float](t *testing.T, _ *rand.Rand) {
+func testKernelsStayOffGuardPages[T elem.Float](t *testing.T, _ *rand.Rand) {
 	for _, edge := range []guard.Edge{guard.Start, guard.End} {
 		ones := func(rows, cols int) Matrix[T] {
 			return Dense(guard.Clone(t, slices.Repeat([]T{1}, rows*cols), edge), rows, cols)

@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
@@ -13,7 +14,7 @@ const PerNanosecond = 64
 
 // kernels are the routines of one instruction set, for one type. They check
 // nothing: every size must be positive, and every element addressed must exist.
-type kernels[T Float] struct {
+type kernels[T elem.Float] struct {
 	full     multiplier[T]
 	bfloat16 *multiplier[T] // or nil
 
@@ -29,10 +30,10 @@ type kernels[T Float] struct {
 const transposeSide = 8
 
 // A mover does something with element (i, j) of src for i < rows and j < cols.
-type mover[T Float] func(dst *T, dstRow int, src *T, srcRow, rows, cols int)
+type mover[T elem.Float] func(dst *T, dstRow int, src *T, srcRow, rows, cols int)
 
 // A multiplier computes C in tiles, at one precision.
-type multiplier[T Float] struct {
+type multiplier[T elem.Float] struct {
 	height, width int // of the largest tile
 	panelBytes    int // of B that the second-level cache keeps while A passes
 
@@ -74,10 +75,10 @@ func kernelsFor(set isa.Set) kernelSet {
 // chosen is a variable so that tests can try every kernel.
 var chosen = kernelsFor(isa.Best())
 
-func active[T Float]() *kernels[T] { return byType[T, kernels[T]](&chosen.for32, &chosen.for64) }
+func active[T elem.Float]() *kernels[T] { return byType[T, kernels[T]](&chosen.for32, &chosen.for64) }
 
 // byType returns whichever of two instances of a generic type is V, that for T.
-func byType[T Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
+func byType[T elem.Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
 	if sizeOf[T]() == 4 {
 		return (*V)(unsafe.Pointer(for32))
 	}

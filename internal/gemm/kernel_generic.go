@@ -1,11 +1,15 @@
 package gemm
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 const genericWidth = 8
 
 // generic returns the kernels in plain Go, which work everywhere.
-func generic[T Float]() kernels[T] {
+func generic[T elem.Float]() kernels[T] {
 	return kernels[T]{
 		full:      multiplier[T]{height: 4, width: genericWidth, panelBytes: 128 << 10, product: productGeneric[T], dots: dotsGeneric[T]},
 		copy:      copyGeneric[T],
@@ -14,12 +18,12 @@ func generic[T Float]() kernels[T] {
 }
 
 // past returns the address n elements after p.
-func past[T Float](p *T, n int) *T {
+func past[T elem.Float](p *T, n int) *T {
 	return (*T)(unsafe.Add(unsafe.Pointer(p), n*sizeOf[T]()))
 }
 
 // store scales sums and adds them to a row of C, or overwrites it.
-func store[T Float](c *T, alpha T, add bool, sums ...T) {
+func store[T elem.Float](c *T, alpha T, add bool, sums ...T) {
 	row := unsafe.Slice(c, len(sums))
 	for j, sum := range sums {
 		if add {
@@ -30,7 +34,7 @@ func store[T Float](c *T, alpha T, add bool, sums ...T) {
 	}
 }
 
-func productGeneric[T Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, _ *int) {
+func productGeneric[T elem.Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, _ *int) {
 	whole := n - n%genericWidth
 	for i := range m {
 		x := past(a, i*aRow)
@@ -55,7 +59,7 @@ func productGeneric[T Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, b
 	}
 }
 
-func dotsGeneric[T Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool) {
+func dotsGeneric[T elem.Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool) {
 	for j := range n {
 		for i := range m {
 			x, y := unsafe.Slice(past(a, i*aRow), k), unsafe.Slice(past(b, j*bRow), k)
@@ -71,14 +75,14 @@ func dotsGeneric[T Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k in
 	}
 }
 
-func copyGeneric[T Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
+func copyGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
 	for i := range rows {
 		copy(unsafe.Slice(past(dst, i*dstRow), cols), unsafe.Slice(past(src, i*srcRow), cols))
 	}
 }
 
 // transposeGeneric takes any sizes.
-func transposeGeneric[T Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
+func transposeGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
 	for top := 0; top < rows; top += transposeSide {
 		for j := range cols {
 			to, from := unsafe.Slice(past(dst, j*dstRow+top), min(transposeSide, rows-top)), past(src, top*srcRow+j)

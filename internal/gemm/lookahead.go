@@ -1,6 +1,10 @@
 package gemm
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // A pace under minPace takes longer than memory does. One over maxPace makes the
 // kernel's inner loop too long for its end to be predicted.
@@ -20,7 +24,7 @@ type walk struct {
 	offset, width, stride, rows int
 }
 
-func walkOver[T Float](m Matrix[T]) walk {
+func walkOver[T elem.Float](m Matrix[T]) walk {
 	size := sizeOf[T]()
 	w := walk{row: uintptr(unsafe.Pointer(m.first)), offset: 0, width: m.cols * size, stride: m.stride * size, rows: m.rows}
 	if (w.row|uintptr(w.stride))%cacheLine != 0 {

@@ -9,17 +9,16 @@ package gemm
 import (
 	"math/bits"
 	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// Float is the element type of a matrix.
-type Float interface{ float32 | float64 }
-
-func sizeOf[T Float]() int { return int(unsafe.Sizeof(T(0))) }
+func sizeOf[T elem.Float]() int { return int(unsafe.Sizeof(T(0))) }
 
 // A Matrix is a row-major view of one or more elements. It is checked when it is
 // made, so a kernel may trust it. It holds a pointer and not a slice because the
 // compiler keeps only four words in registers, which small products notice.
-type Matrix[T Float] struct {
+type Matrix[T elem.Float] struct {
 	first              *T
 	rows, cols, stride int
 }
@@ -37,13 +36,13 @@ func require(fits bool) {
 }
 
 // Strided returns the start of data as a matrix whose rows start stride apart.
-func Strided[T Float](data []T, rows, cols, stride int) Matrix[T] {
+func Strided[T elem.Float](data []T, rows, cols, stride int) Matrix[T] {
 	require(Fits(len(data), rows, cols, stride))
 	return Matrix[T]{&data[0], rows, cols, stride}
 }
 
 // Dense returns the start of data as a matrix without gaps.
-func Dense[T Float](data []T, rows, cols int) Matrix[T] { return Strided(data, rows, cols, cols) }
+func Dense[T elem.Float](data []T, rows, cols int) Matrix[T] { return Strided(data, rows, cols, cols) }
 
 // Rows returns the number of rows.
 func (m Matrix[T]) Rows() int { return m.rows }

@@ -1,5 +1,7 @@
 package gemm
 
+import "github.com/gorgonia-rope/rope/internal/elem"
+
 // A Mode says what a product does with the matrix that receives it.
 type Mode bool
 
@@ -22,13 +24,13 @@ const (
 // Mul computes alpha·A·B into C on the calling goroutine, from the operands where
 // they lie. The bits of an element do not depend on how many rows and columns
 // are computed along with it.
-func Mul[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
+func Mul[T elem.Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	require(a.rows == c.rows && a.cols == b.rows)
 	active[T]().full.mul(c, a, b, false, alpha, mode)
 }
 
 // MulTransA computes alpha·Aᵀ·B into C, as Mul does.
-func MulTransA[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
+func MulTransA[T elem.Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	require(a.cols == c.rows && a.rows == b.rows)
 	active[T]().full.mul(c, a, b, true, alpha, mode)
 }
@@ -52,7 +54,7 @@ func (u *multiplier[T]) mul(c, a, b Matrix[T], transposed bool, alpha T, mode Mo
 
 // MulTransB computes alpha·A·Bᵀ into C as dot products. With more than a few
 // rows and columns in C, Transpose followed by Mul is faster.
-func MulTransB[T Float](c, a, b Matrix[T], alpha T, mode Mode) {
+func MulTransB[T elem.Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	active[T]().full.mulTransB(c, a, b, alpha, mode)
 }
 

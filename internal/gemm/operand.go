@@ -1,7 +1,9 @@
 package gemm
 
+import "github.com/gorgonia-rope/rope/internal/elem"
+
 // An Operand is a matrix as it is stored, and whether its transpose is meant.
-type Operand[T Float] struct {
+type Operand[T elem.Float] struct {
 	Matrix[T]
 	transposed bool
 }
@@ -43,7 +45,7 @@ func (o Operand[T]) part(i, j, rows, cols int) Operand[T] {
 }
 
 // isColumn reports whether m is a single column with no gaps.
-func isColumn[T Float](m Matrix[T]) bool { return m.cols == 1 && m.rows > 1 && m.Compact() }
+func isColumn[T elem.Float](m Matrix[T]) bool { return m.cols == 1 && m.rows > 1 && m.Compact() }
 
 // asRow returns such a column as a row, which fills a vector's lanes.
-func asRow[T Float](column Matrix[T]) Matrix[T] { return Dense(column.Data(), 1, column.rows) }
+func asRow[T elem.Float](column Matrix[T]) Matrix[T] { return Dense(column.Data(), 1, column.rows) }

@@ -3,6 +3,7 @@ package gemm
 import (
 	"unsafe"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -17,7 +18,7 @@ const (
 
 // A packer copies blocks of operands into the forms that a multiplier reads
 // fastest. Each result lasts until the next of its kind.
-type packer[T Float] struct {
+type packer[T elem.Float] struct {
 	*multiplier[T]
 	a, b, c []T
 	ahead   lookahead
@@ -28,11 +29,11 @@ var (
 	packers64 pool.Of[packer[float64]]
 )
 
-func perLine[T Float]() int { return cacheLine / sizeOf[T]() }
+func perLine[T elem.Float]() int { return cacheLine / sizeOf[T]() }
 
 // scratch returns a matrix in buffer, with each row at the start of a cache line.
 // The rows are an odd number of lines apart, which spreads them over the cache.
-func scratch[T Float](buffer *[]T, rows, cols int) Matrix[T] {
+func scratch[T elem.Float](buffer *[]T, rows, cols int) Matrix[T] {
 	line := perLine[T]()
 	stride := (parts(cols, line) | 1) * line
 	data := pool.Resize(buffer, rows*stride+line)
@@ -84,7 +85,7 @@ func (p *packer[T]) band(a Operand[T], strips int) Operand[T] {
 
 // repaysCopy reports whether a band is read faster from a copy: if its terms lie
 // far apart, or its rows compete for the cache, and enough strips share the cost.
-func repaysCopy[T Float](a Operand[T], strips int) bool {
+func repaysCopy[T elem.Float](a Operand[T], strips int) bool {
 	if a.transposed {
 		return strips > 1
 	}

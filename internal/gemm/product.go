@@ -3,6 +3,7 @@ package gemm
 import (
 	"time"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
@@ -20,7 +21,7 @@ const (
 
 // Product computes alpha·A·B into C. It shares the work among threads, with the
 // same bits on any number of them, and allocates nothing once warm.
-func Product[T Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
+func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
 	m, k := a.size()
 	depth, n := b.size()
 	require(m == c.rows && n == c.cols && k == depth)
@@ -45,7 +46,7 @@ func Product[T Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precisio
 
 // A job is a product, cut into blocks of C. Each element sums its terms in an
 // order that the job's sizes decide, whatever the cut.
-type job[T Float] struct {
+type job[T elem.Float] struct {
 	*multiplier[T]
 	a, b, c Operand[T]
 	m, n, k int

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 )
 
@@ -33,7 +34,7 @@ func someShapes() [][3]int {
 }
 
 // eachForm calls f with a and b in each combination of storage orders.
-func eachForm[T Float](a, aT, b, bT Matrix[T], f func(a, b Operand[T])) {
+func eachForm[T elem.Float](a, aT, b, bT Matrix[T], f func(a, b Operand[T])) {
 	for _, left := range []Operand[T]{a.Plain(), aT.Transposed()} {
 		for _, right := range []Operand[T]{b.Plain(), bT.Transposed()} {
 			f(left, right)
@@ -42,7 +43,7 @@ func eachForm[T Float](a, aT, b, bT Matrix[T], f func(a, b Operand[T])) {
 }
 
 // reference returns A·B by the definition.
-func reference[T Float](a, b Matrix[T]) Matrix[T] {
+func reference[T elem.Float](a, b Matrix[T]) Matrix[T] {
 	c := Dense(make([]T, a.rows*b.cols), a.rows, b.cols)
 	for i := range a.rows {
 		sums := c.Row(i)
@@ -66,7 +67,7 @@ func mapped(m Matrix[float32], f func(float32) float32) Matrix[float32] {
 
 func TestProduct(t *testing.T) { eachKernel(t, testProduct[float32], testProduct[float64]) }
 
-func testProduct[T Float](t *testing.T, rng *rand.Rand) {
+func testProduct[T elem.Float](t *testing.T, rng *rand.Rand) {
 	sizes := someShapes()
 	for range 40 {
 		sizes = append(sizes, [3]int{1 + rng.IntN(60), 1 + rng.IntN(100), 1 + rng.IntN(70)})

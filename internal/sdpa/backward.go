@@ -3,6 +3,7 @@ package sdpa
 import (
 	"time"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -11,11 +12,11 @@ import (
 
 // Gradients receive those of a problem's inputs. K and V are [B, keys, heads,
 // width]. Sinks and Bias may be nil.
-type Gradients[T Float] struct{ Q, K, V, Sinks, Bias []T }
+type Gradients[T elem.Float] struct{ Q, K, V, Sinks, Bias []T }
 
 // Backward sets the gradients, given that of the result. Every sequence must have
 // the same number of keys.
-func Backward[T Float](grads Gradients[T], dy []T, p *Problem[T]) {
+func Backward[T elem.Float](grads Gradients[T], dy []T, p *Problem[T]) {
 	j := newJob(p)
 	defer j.release()
 	j.grads, j.dy = grads, dy
@@ -63,7 +64,7 @@ type teams struct {
 	copies              int
 }
 
-type backwardTask[T Float] struct{ *job[T] }
+type backwardTask[T elem.Float] struct{ *job[T] }
 
 func (j backwardTask[T]) Run(item int) {
 	if j.grads.Bias == nil {
@@ -191,11 +192,11 @@ func (w *worker[T]) scatter(m gemm.Matrix[T], rows []T) {
 }
 
 // shares are the gradients that several items contribute to.
-type shares[T Float] struct{ k, v, sinks, bias sum[T] }
+type shares[T elem.Float] struct{ k, v, sinks, bias sum[T] }
 
 // A sum is made of shares, which are added in a fixed order. The first is
 // written where the total goes.
-type sum[T Float] struct{ total, others []T }
+type sum[T elem.Float] struct{ total, others []T }
 
 func (s *sum[T]) reserve(total []T, shares int) {
 	s.total = total

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -23,7 +24,7 @@ const (
 )
 
 // pieces holds the parts' results, each normalized by itself.
-type pieces[T Float] struct {
+type pieces[T elem.Float] struct {
 	results    []T // [B, S, H, parts, Dv]
 	tops, sums []T // [B, S, H, parts]: the softmax's Norms
 }
@@ -54,7 +55,7 @@ func (j *job[T]) decode() {
 	j.clearBlind(j.out)
 }
 
-type decodeTask[T Float] struct{ *job[T] }
+type decodeTask[T elem.Float] struct{ *job[T] }
 
 func (j decodeTask[T]) Run(item int) {
 	w := newWorker(j.job, item/j.parts, item%j.parts)
@@ -124,7 +125,7 @@ func (w *worker[T]) mixNarrow(sums []T) {
 	j, t := w.job, &w.tile
 	values := &j.Sequences[w.sequence].V
 	for at, keys := range w.mask.runs(t.keys) {
-		values.From(w.keyHead, keys.from).Mix(sums, t.scores[at*t.width:], t.width, keys.len())
+		values.From(w.keyHead, keys.from).AddWeighted(sums, t.scores[at*t.width:], t.width, keys.len())
 	}
 	// The weight 0 does not hide a NaN or an infinity, which spoils every lane.
 	if j.Bias.Data == nil || vecmath.Finite(sums[:j.ValueDim]) {
@@ -134,14 +135,14 @@ func (w *worker[T]) mixNarrow(sums []T) {
 	for lane, rows := range t.visibleRuns {
 		for at, keys := range w.mask.runs(span{t.keys.from + rows.from, t.keys.from + rows.to}) {
 			weights := t.scores[(rows.from+at)*t.width+lane:]
-			values.From(w.keyHead, keys.from).Mix(sums[lane*j.ValueDim:][:j.ValueDim], weights, t.width, keys.len())
+			values.From(w.keyHead, keys.from).AddWeighted(sums[lane*j.ValueDim:][:j.ValueDim], weights, t.width, keys.len())
 		}
 	}
 }
 
 // A mergeTask has an item for each head of each query. It weighs the parts'
 // results by their shares of the whole softmax.
-type mergeTask[T Float] struct{ *job[T] }
+type mergeTask[T elem.Float] struct{ *job[T] }
 
 func (j mergeTask[T]) Run(item int) {
 	n, width := j.parts, j.ValueDim

@@ -1,9 +1,12 @@
 package sdpa
 
-import "github.com/gorgonia-rope/rope/internal/parallel"
+import (
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/parallel"
+)
 
 // Forward sets out to the result. That of a query which sees no key is zero.
-func Forward[T Float](out []T, p *Problem[T]) {
+func Forward[T elem.Float](out []T, p *Problem[T]) {
 	j := newJob(p)
 	defer j.release()
 	j.out = out
@@ -19,7 +22,7 @@ func Forward[T Float](out []T, p *Problem[T]) {
 
 // A forwardTask has an item for each part of each unit. Tasks are types, since a
 // method value would be allocated.
-type forwardTask[T Float] struct{ *job[T] }
+type forwardTask[T elem.Float] struct{ *job[T] }
 
 func (j forwardTask[T]) Run(item int) {
 	w := newWorker(j.job, item/j.parts, item%j.parts)
@@ -62,7 +65,7 @@ func (w *worker[T]) attendWide(s *state[T]) {
 
 // Weights sets out, which is [B, S, keys], to the weights of one head before
 // dropout. Every sequence must have that many keys, counted as in a bias.
-func Weights[T Float](out []T, p *Problem[T], head int) {
+func Weights[T elem.Float](out []T, p *Problem[T], head int) {
 	j := newJob(p)
 	defer j.release()
 	clear(out)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
@@ -18,7 +19,7 @@ const (
 
 // A job is one pass over a problem. Its units are the heads of k and v in each
 // sequence. When those are few, each is cut into parts.
-type job[T Float] struct {
+type job[T elem.Float] struct {
 	Problem[T]
 	out, dy []T
 	grads   Gradients[T]
@@ -35,7 +36,7 @@ type job[T Float] struct {
 }
 
 // pools keep what calls on one element type need.
-type pools[T Float] struct {
+type pools[T elem.Float] struct {
 	jobs    pool.Of[job[T]]
 	workers pool.Of[worker[T]]
 }
@@ -45,9 +46,9 @@ var (
 	pools64 pools[float64]
 )
 
-func poolsOf[T Float]() *pools[T] { return dense.ForType[*pools[T]](&pools32, &pools64) }
+func poolsOf[T elem.Float]() *pools[T] { return dense.ForType[*pools[T]](&pools32, &pools64) }
 
-func newJob[T Float](p *Problem[T]) *job[T] {
+func newJob[T elem.Float](p *Problem[T]) *job[T] {
 	j := poolsOf[T]().jobs.Get()
 	j.Problem, j.packing = *p, p.pack()
 	j.BFloat16 = p.BFloat16 && gemm.HasBFloat16() && dense.Dtype[T]().Size() == 4

@@ -1,6 +1,7 @@
 package sdpa
 
 import (
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -71,7 +72,7 @@ func (w *worker[T]) weighing(x []T) *operand[T] {
 
 // An operand is a matrix with the forms of it that products read. Each is made
 // when it is first needed.
-type operand[T Float] struct {
+type operand[T elem.Float] struct {
 	gemm.Matrix[T]
 	storage []T // for the matrix, if it is a copy; with lanes, for tileSize of them
 
@@ -80,7 +81,7 @@ type operand[T Float] struct {
 	alongForm, downForm, columnForm form[T]
 }
 
-type form[T Float] struct {
+type form[T elem.Float] struct {
 	gemm.Matrix[T]
 	made    bool
 	storage []T

@@ -3,6 +3,7 @@ package sdpa
 import (
 	"math"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
@@ -84,7 +85,7 @@ func (t *tile[T]) addBias() {
 	}
 }
 
-func hides[T Float](logit T) bool { return float64(logit) < -math.MaxFloat64 }
+func hides[T elem.Float](logit T) bool { return float64(logit) < -math.MaxFloat64 }
 
 // A biasBlock pairs some scores of one lane with their entries in the bias.
 type biasBlock struct {

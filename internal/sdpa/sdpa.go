@@ -12,11 +12,9 @@ package sdpa
 
 import (
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
-
-// Float is the type in which attention is computed.
-type Float interface{ float32 | float64 }
 
 // Sizes are those of one sequence's queries, and of the heads.
 type Sizes struct {
@@ -29,7 +27,7 @@ type Sizes struct {
 func (s *Sizes) group() int { return s.Heads / s.KeyHeads }
 
 // A Problem is attention within each of B sequences. The result is [B, S, H, Dv].
-type Problem[T Float] struct {
+type Problem[T elem.Float] struct {
 	Sizes
 	Band
 	Q         []T // [B, S, H, D]
@@ -57,7 +55,7 @@ type Problem[T Float] struct {
 const SavedPerHead = 2
 
 // A Sequence holds the keys and values that S queries attend to.
-type Sequence[T Float] struct {
+type Sequence[T elem.Float] struct {
 	Keys int
 	K, V Heads[T]
 	// A query sees only keys with its own id. A negative id is padding. Both lists
@@ -68,13 +66,13 @@ type Sequence[T Float] struct {
 }
 
 // Heads holds a vector for each token and head, in either order.
-type Heads[T Float] struct {
+type Heads[T elem.Float] struct {
 	vecmath.Rows[T]     // the first head, with a row for each token
 	HeadStride      int // elements from one head to the next
 }
 
 // Interleaved returns the heads of data, which is [tokens, heads, width].
-func Interleaved[T Float](data []T, heads, width int) Heads[T] {
+func Interleaved[T elem.Float](data []T, heads, width int) Heads[T] {
 	return Heads[T]{vecmath.Rows[T]{Data: dense.Cast[byte](data), Width: width, Stride: heads * width}, width}
 }
 
@@ -84,7 +82,7 @@ func (h *Heads[T]) From(head, token int) vecmath.Rows[T] {
 }
 
 // A Bias is added to the scores. It is absent if Data is nil.
-type Bias[T Float] struct {
+type Bias[T elem.Float] struct {
 	Data []T
 	// The strides of its axes. That of a shared axis is 0.
 	Sequence, Head, Query, Key int

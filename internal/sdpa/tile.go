@@ -3,6 +3,7 @@ package sdpa
 import (
 	"math"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -26,7 +27,7 @@ func (b *bundle) headOf(lane int) int { return b.heads.from + lane%b.heads.len()
 //
 // A wide tile has rows of tileSize. A narrow one, for decoding, has one query and
 // shorter rows, which lie several to a vector.
-type tile[T Float] struct {
+type tile[T elem.Float] struct {
 	problem  *Problem[T]
 	sequence int
 	mask     *mask

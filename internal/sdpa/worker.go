@@ -2,13 +2,14 @@ package sdpa
 
 import (
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // A worker does one part of one unit of a job.
-type worker[T Float] struct {
+type worker[T elem.Float] struct {
 	job                     *job[T]
 	sequence, keyHead, part int
 	mask                    *mask
@@ -29,14 +30,14 @@ type worker[T Float] struct {
 }
 
 // A state is what a bundle carries from one tile to the next.
-type state[T Float] struct {
+type state[T elem.Float] struct {
 	q, dy  operand[T]
 	norms  vecmath.Norms[T]
 	mean   vecmath.Row[T] // of the weights' gradients, by the weights
 	totals []T            // D × tileSize: the result, or the gradient of q
 }
 
-func newWorker[T Float](j *job[T], unit, part int) *worker[T] {
+func newWorker[T elem.Float](j *job[T], unit, part int) *worker[T] {
 	w := poolsOf[T]().workers.Get()
 	w.job, w.sequence, w.keyHead, w.part = j, unit/j.KeyHeads, unit%j.KeyHeads, part
 	w.mask, w.taken, w.states = &j.masks[w.sequence], 0, w.states[:0]
@@ -57,13 +58,13 @@ func (w *worker[T]) release() {
 // power of two apart would compete for a few sets of the CPU's caches.
 func (w *worker[T]) gather(o *operand[T], h *Heads[T]) {
 	n := w.held.len()
-	if first := w.mask.run(w.held); first.len() == n && h.Format == vecmath.Plain && h.Stride == h.Width {
+	if first := w.mask.run(w.held); first.len() == n && h.Format == elem.Plain && h.Stride == h.Width {
 		o.set(gemm.Dense(dense.Cast[T](h.From(w.keyHead, first.from).Data), n, h.Width), w.job.BFloat16)
 		return
 	}
 	o.set(matrixIn(&o.storage, n, h.Width), w.job.BFloat16)
 	for at, keys := range w.mask.runs(w.held) {
-		if rows, dst := h.From(w.keyHead, keys.from), o.Band(at, keys.len()); h.Format == vecmath.Plain {
+		if rows, dst := h.From(w.keyHead, keys.from), o.Band(at, keys.len()); h.Format == elem.Plain {
 			gemm.Copy(dst, gemm.Strided(dense.Cast[T](rows.Data), keys.len(), h.Width, h.Stride))
 		} else {
 			rows.Load(dst.Data())
@@ -139,6 +140,6 @@ func (w *worker[T]) prefetch(b bundle, x []T, width int) {
 // evenly rounds up a number of lanes to one that is fast to transpose.
 func evenly(lanes int) int { return (lanes + 7) &^ 7 }
 
-func matrixIn[T Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
+func matrixIn[T elem.Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
 	return gemm.Dense(pool.Resize(buffer, rows*cols), rows, cols)
 }

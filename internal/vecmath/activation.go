@@ -1,13 +1,17 @@
 package vecmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // SwiGLU sets dst[i] to gate[i] · sigmoid(gate[i]) · up[i]. dst may be either.
-func SwiGLU[T Float](dst, gate, up []T) { zipBands(active[T]().swiGLU, dst, gate, up) }
+func SwiGLU[T elem.Float](dst, gate, up []T) { zipBands(active[T]().swiGLU, dst, gate, up) }
 
 // SwiGLUGrad sets the gradients of gate and up, given dy, the gradient of the
 // result of SwiGLU. Either may be dy.
-func SwiGLUGrad[T Float](dgate, dup, dy, gate, up []T) {
+func SwiGLUGrad[T elem.Float](dgate, dup, dy, gate, up []T) {
 	mustMatch(dgate, dup, dy, gate, up)
 	for at := 0; at < len(dy); at += bandSize {
 		active[T]().swiGLUGrad(band(dgate, at), band(dup, at), band(dy, at), band(gate, at), band(up, at))
@@ -16,16 +20,16 @@ func SwiGLUGrad[T Float](dgate, dup, dy, gate, up []T) {
 
 // GELU sets dst[i] to x·Φ(x), where x is src[i] and Φ is the standard normal
 // distribution. dst may be src.
-func GELU[T Float](dst, src []T) { mapBands(active[T]().gelu, dst, src) }
+func GELU[T elem.Float](dst, src []T) { mapBands(active[T]().gelu, dst, src) }
 
 // GELUGrad sets dx to dy times the derivative of GELU at x. dx may be dy.
-func GELUGrad[T Float](dx, dy, x []T) { zipBands(active[T]().geluGrad, dx, dy, x) }
+func GELUGrad[T elem.Float](dx, dy, x []T) { zipBands(active[T]().geluGrad, dx, dy, x) }
 
 // GELUTanh is GELU with (1 + tanh(√(2/π)·(x + 0.044715x³)))/2 in place of Φ(x).
-func GELUTanh[T Float](dst, src []T) { mapBands(active[T]().geluTanh, dst, src) }
+func GELUTanh[T elem.Float](dst, src []T) { mapBands(active[T]().geluTanh, dst, src) }
 
 // GELUTanhGrad is GELUGrad for GELUTanh.
-func GELUTanhGrad[T Float](dx, dy, x []T) { zipBands(active[T]().geluTanhGrad, dx, dy, x) }
+func GELUTanhGrad[T elem.Float](dx, dy, x []T) { zipBands(active[T]().geluTanhGrad, dx, dy, x) }
 
 // A distribution returns the probability p of a value below x, and its
 // derivative. The activations are all x·p.
@@ -54,7 +58,7 @@ func nearNormal(x float64) (p, density float64) {
 	return p, density * (linear + 3*cubic*square)
 }
 
-func gated[T Float](d distribution) func(dst, src []T) {
+func gated[T elem.Float](d distribution) func(dst, src []T) {
 	return func(dst, src []T) {
 		for i, x := range src {
 			p, _ := d(float64(x))
@@ -63,7 +67,7 @@ func gated[T Float](d distribution) func(dst, src []T) {
 	}
 }
 
-func gatedGrad[T Float](d distribution) func(dx, dy, x []T) {
+func gatedGrad[T elem.Float](d distribution) func(dx, dy, x []T) {
 	return func(dx, dy, x []T) {
 		for i := range dx {
 			p, density := d(float64(x[i]))
@@ -72,14 +76,14 @@ func gatedGrad[T Float](d distribution) func(dx, dy, x []T) {
 	}
 }
 
-func swiGLUGeneric[T Float](dst, gate, up []T) {
+func swiGLUGeneric[T elem.Float](dst, gate, up []T) {
 	for i, x := range gate {
 		p, _ := logistic(float64(x))
 		dst[i] = x * T(p) * up[i]
 	}
 }
 
-func swiGLUGradGeneric[T Float](dgate, dup, dy, gate, up []T) {
+func swiGLUGradGeneric[T elem.Float](dgate, dup, dy, gate, up []T) {
 	for i, x := range gate {
 		p, density := logistic(float64(x))
 		dgate[i], dup[i] = dy[i]*T(p+float64(x)*density)*up[i], dy[i]*(x*T(p))

@@ -1,6 +1,10 @@
 package vecmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // An AdamStep holds the settings of one update.
 type AdamStep struct {
@@ -12,7 +16,7 @@ type AdamStep struct {
 
 // AdamW updates weights and the moving averages of their gradients and squared
 // gradients, as torch.optim.AdamW does (Loshchilov and Hutter, 2019).
-func AdamW[T Float](w, mean, variance, grad []T, s AdamStep) {
+func AdamW[T elem.Float](w, mean, variance, grad []T, s AdamStep) {
 	mustMatch(w, mean, variance, grad)
 	// The averages start at zero. Their corrections fold into two constants.
 	root := math.Sqrt(1 - math.Pow(s.Beta2, float64(s.Step)))
@@ -23,7 +27,7 @@ func AdamW[T Float](w, mean, variance, grad []T, s AdamStep) {
 	}
 }
 
-func adamWGeneric[T Float](w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T) {
+func adamWGeneric[T elem.Float](w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T) {
 	for i := range w {
 		g := grad[i] * gradScale
 		variance[i] += rate2 * (g*g - variance[i])

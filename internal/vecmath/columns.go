@@ -3,6 +3,8 @@ package vecmath
 import (
 	"math"
 	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // Columns is the greatest width of the matrices in this file, whose columns are
@@ -11,7 +13,7 @@ import (
 const Columns = 32
 
 // A Row holds one value for each column.
-type Row[T Float] [Columns]T
+type Row[T elem.Float] [Columns]T
 
 // lend returns r for a kernel. The compiler cannot see that a function in a
 // table keeps no argument, and would otherwise move r to the heap.
@@ -22,7 +24,7 @@ func (r *Row[T]) lend() []T {
 
 // Norms describe the softmaxes of columns that arrive a few rows at a time
 // (Milakov and Gimelshein, 2018): e^(x-Top) adds up to Sum over the rows so far.
-type Norms[T Float] struct{ Top, Sum Row[T] }
+type Norms[T elem.Float] struct{ Top, Sum Row[T] }
 
 // Reset leaves no rows.
 func (n *Norms[T]) Reset() {
@@ -77,27 +79,27 @@ func (n *Norms[T]) Recall(x []T, visible []uint32) {
 }
 
 // repeat fills x with copies of its first n elements.
-func repeat[T Float](x []T, n int) {
+func repeat[T elem.Float](x []T, n int) {
 	for ; n < len(x); n *= 2 {
 		copy(x[n:], x[:n])
 	}
 }
 
-func maskMax[T Float](top, x []T, visible []uint32) {
+func maskMax[T elem.Float](top, x []T, visible []uint32) {
 	mustHaveRows(len(visible), x)
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().maskMax(top, band(x, at), visible[at/Columns:])
 	}
 }
 
-func expSumColumns[T Float](x, top []T) (sum Row[T]) {
+func expSumColumns[T elem.Float](x, top []T) (sum Row[T]) {
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().expSumColumns(sum.lend(), band(x, at), top)
 	}
 	return sum
 }
 
-func scaleColumns[T Float](x []T, factor *Row[T]) {
+func scaleColumns[T elem.Float](x []T, factor *Row[T]) {
 	mustHaveRows(len(x)/Columns, x)
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().scaleColumns(band(x, at), factor.lend())
@@ -105,7 +107,7 @@ func scaleColumns[T Float](x []T, factor *Row[T]) {
 }
 
 // ClearHidden zeroes the elements of x whose bits in visible are not set.
-func ClearHidden[T Float](x []T, visible []uint32) {
+func ClearHidden[T elem.Float](x []T, visible []uint32) {
 	mustHaveRows(len(visible), x)
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().clearHidden(band(x, at), visible[at/Columns:])
@@ -113,7 +115,7 @@ func ClearHidden[T Float](x []T, visible []uint32) {
 }
 
 // DotColumns returns the dot products of the columns of x and y, at the full width.
-func DotColumns[T Float](x, y []T) (dots Row[T]) {
+func DotColumns[T elem.Float](x, y []T) (dots Row[T]) {
 	mustHaveRows(len(x)/Columns, x, y)
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().mulSum(dots.lend(), band(x, at), band(y, at))
@@ -124,14 +126,14 @@ func DotColumns[T Float](x, y []T) (dots Row[T]) {
 // SoftmaxColumnsGrad turns grad, the gradient with respect to some rows p of a
 // softmax, into the gradient with respect to its argument. The mean is DotColumns
 // of the two over all rows.
-func SoftmaxColumnsGrad[T Float](grad, p []T, mean *Row[T]) {
+func SoftmaxColumnsGrad[T elem.Float](grad, p []T, mean *Row[T]) {
 	mustHaveRows(len(p)/Columns, grad, p)
 	for at := 0; at < len(p); at += bandSize {
 		active[T]().subMul(band(grad, at), mean.lend(), band(p, at))
 	}
 }
 
-func mustHaveRows[T Float](rows int, matrices ...[]T) {
+func mustHaveRows[T elem.Float](rows int, matrices ...[]T) {
 	for _, m := range matrices {
 		if len(m) != rows*Columns {
 			panic("vecmath: matrices do not fit")
@@ -139,7 +141,7 @@ func mustHaveRows[T Float](rows int, matrices ...[]T) {
 	}
 }
 
-func clearHiddenGeneric[T Float](x []T, visible []uint32) {
+func clearHiddenGeneric[T elem.Float](x []T, visible []uint32) {
 	for i := range x {
 		if visible[i/Columns]>>(i%Columns)&1 == 0 {
 			x[i] = 0
@@ -149,7 +151,7 @@ func clearHiddenGeneric[T Float](x []T, visible []uint32) {
 
 // maskMaxGeneric hides elements as -Inf, turns other infinities into NaN, and
 // raises top to the rest.
-func maskMaxGeneric[T Float](top, x []T, visible []uint32) {
+func maskMaxGeneric[T elem.Float](top, x []T, visible []uint32) {
 	for i := range x {
 		if j := i % Columns; visible[i/Columns]>>j&1 == 0 {
 			x[i] = T(math.Inf(-1))
@@ -162,26 +164,26 @@ func maskMaxGeneric[T Float](top, x []T, visible []uint32) {
 }
 
 // expSumColumnsGeneric assumes that no element exceeds its column's top.
-func expSumColumnsGeneric[T Float](sum, x, top []T) {
+func expSumColumnsGeneric[T elem.Float](sum, x, top []T) {
 	for i := range x {
 		x[i] = T(math.Exp(float64(x[i] - top[i%Columns])))
 		sum[i%Columns] += x[i]
 	}
 }
 
-func scaleColumnsGeneric[T Float](x, factor []T) {
+func scaleColumnsGeneric[T elem.Float](x, factor []T) {
 	for i := range x {
 		x[i] *= factor[i%Columns]
 	}
 }
 
-func mulSumGeneric[T Float](sum, x, y []T) {
+func mulSumGeneric[T elem.Float](sum, x, y []T) {
 	for i := range x {
 		sum[i%Columns] += x[i] * y[i]
 	}
 }
 
-func subMulGeneric[T Float](x, mean, y []T) {
+func subMulGeneric[T elem.Float](x, mean, y []T) {
 	for i := range x {
 		x[i] = (x[i] - mean[i%Columns]) * y[i]
 	}

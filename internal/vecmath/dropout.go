@@ -1,6 +1,10 @@
 package vecmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // A Mask decides which elements dropout keeps. Nothing is stored: the fate of
 // an element is a hash of the seed and its index, the same on every CPU and for
@@ -28,7 +32,7 @@ func (m Mask) Keeps(index uint64) bool {
 
 // Drop sets dst[i] to src[i]/(1-p) if m keeps index first+i, and otherwise to 0.
 // dst may be src.
-func Drop[T Float](dst, src []T, m Mask, first uint64) {
+func Drop[T elem.Float](dst, src []T, m Mask, first uint64) {
 	mustMatch(dst, src)
 	for len(dst) > 0 {
 		n := int(min(uint64(len(dst)), bandSize, 1<<32-first%(1<<32)))
@@ -59,7 +63,7 @@ func draw(counter, key uint32) uint32 {
 	return x >> (32 - drawBits)
 }
 
-func dropGeneric[T Float](dst, src []T, factor T, counter, key, threshold uint32) {
+func dropGeneric[T elem.Float](dst, src []T, factor T, counter, key, threshold uint32) {
 	for i, x := range src {
 		dst[i] = 0
 		if draw(counter+uint32(i), key) >= threshold {

@@ -3,6 +3,7 @@ package vecmath
 import (
 	"unsafe"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
@@ -10,7 +11,7 @@ import (
 
 // kernels holds the inner loops for one instruction set. They check nothing, and
 // keep no slice. The Go loop that generic gives each is its definition.
-type kernels[T Float] struct {
+type kernels[T elem.Float] struct {
 	add   func(dst, a, b []T)
 	mul   func(dst, a, b []T)
 	scale func(dst, src []T, factor T)
@@ -46,7 +47,7 @@ type kernels[T Float] struct {
 	widen    func(dst []T, src []byte, format, count int)
 }
 
-func generic[T Float]() *kernels[T] {
+func generic[T elem.Float]() *kernels[T] {
 	return &kernels[T]{
 		add:   addGeneric[T],
 		mul:   mulGeneric[T],
@@ -99,7 +100,7 @@ func kernelsFor(set isa.Set) *kernels[float32] {
 var active32, active64 = kernelsFor(isa.Best()), generic[float64]()
 
 // active returns the kernels to use for T.
-func active[T Float]() *kernels[T] {
+func active[T elem.Float]() *kernels[T] {
 	if isFloat32[T]() {
 		return (*kernels[T])(unsafe.Pointer(active32))
 	}

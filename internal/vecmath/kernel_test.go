@@ -10,20 +10,21 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
 // A call runs one function on operands of equal length. A number that the
 // function returns goes into the first.
-type call[T Float] struct {
+type call[T elem.Float] struct {
 	name     string
 	operands int
 	local    bool // an element of a result depends on no other
 	run      func(s [][]T)
 }
 
-func calls[T Float]() []call[T] {
+func calls[T elem.Float]() []call[T] {
 	first := func(s []T, x float64) { copy(s, []T{T(x)}) }
 	step := AdamStep{Rate: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8, Decay: 0.2, GradScale: 0.5, Step: 3}
 	return []call[T]{
@@ -63,7 +64,7 @@ func operands(rng *rand.Rand, count, n int) [][]float32 {
 	return s
 }
 
-func converted[To, From Float](s [][]From) [][]To {
+func converted[To, From elem.Float](s [][]From) [][]To {
 	c := make([][]To, len(s))
 	for i := range s {
 		for _, x := range s[i] {

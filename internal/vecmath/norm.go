@@ -1,12 +1,16 @@
 package vecmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // SumSquares returns the sum of the squares of x. It works in float64, so for
 // float32 it neither overflows nor underflows.
-func SumSquares[T Float](x []T) float64 { return total(active[T]().sumSquares, x) }
+func SumSquares[T elem.Float](x []T) float64 { return total(active[T]().sumSquares, x) }
 
-func total[T Float](kernel func(x []T) float64, x []T) (sum float64) {
+func total[T elem.Float](kernel func(x []T) float64, x []T) (sum float64) {
 	for at := 0; at < len(x); at += bandSize {
 		sum += kernel(band(x, at))
 	}
@@ -16,7 +20,7 @@ func total[T Float](kernel func(x []T) float64, x []T) (sum float64) {
 // Norm sets each row of dst, as long as gain, to gain · x / √(mean(x²) + eps).
 // With a bias it is a layer norm: each row of x first loses its mean, and the
 // bias is added last. The means are taken in float64. dst may be x.
-func Norm[T Float](dst, x, gain, bias []T, eps float64) {
+func Norm[T elem.Float](dst, x, gain, bias []T, eps float64) {
 	mustMatch(dst, x)
 	kernel, width := active[T]().rmsNorm, len(gain)
 	if bias != nil {
@@ -32,7 +36,7 @@ func Norm[T Float](dst, x, gain, bias []T, eps float64) {
 // NormGrad takes dy, the gradient of the result of Norm. It adds to the gradients
 // of the gain and, for a layer norm, the bias. It sets dx to that of x, or adds it
 // if add is true. dx may be dy.
-func NormGrad[T Float](dx, dgain, dbias, dy, x, gain []T, eps float64, add bool) {
+func NormGrad[T elem.Float](dx, dgain, dbias, dy, x, gain []T, eps float64, add bool) {
 	mustMatch(dx, dy, x)
 	mustMatch(dgain, gain)
 	kernel, width, adds := active[T]().rmsNormGrad, len(gain), 0
@@ -50,21 +54,21 @@ func NormGrad[T Float](dx, dgain, dbias, dy, x, gain []T, eps float64, add bool)
 }
 
 // wholeRows returns how many rows of x one kernel call takes.
-func wholeRows[T Float](x []T, width int) int {
+func wholeRows[T elem.Float](x []T, width int) int {
 	if len(x)%width != 0 {
 		panic("vecmath: lengths differ")
 	}
 	return max(1, min(len(x), bandSize)/width)
 }
 
-func sumGeneric[T Float](x []T) (sum float64) {
+func sumGeneric[T elem.Float](x []T) (sum float64) {
 	for _, v := range x {
 		sum += float64(v)
 	}
 	return sum
 }
 
-func sumSquaresGeneric[T Float](x []T) (sum float64) {
+func sumSquaresGeneric[T elem.Float](x []T) (sum float64) {
 	for _, v := range x {
 		sum += float64(v) * float64(v)
 	}
@@ -72,7 +76,7 @@ func sumSquaresGeneric[T Float](x []T) (sum float64) {
 }
 
 // moments returns what takes an element of a row to its unit, (x - center)·scale.
-func moments[T Float](row []T, layer bool, eps float64) (center, scale float64) {
+func moments[T elem.Float](row []T, layer bool, eps float64) (center, scale float64) {
 	if layer {
 		center = sumGeneric(row) / float64(len(row))
 	}
@@ -83,7 +87,7 @@ func moments[T Float](row []T, layer bool, eps float64) (center, scale float64) 
 	return center, 1 / math.Sqrt(squares/float64(len(row))+eps)
 }
 
-func normGeneric[T Float](dst, x, gain, bias []T, rows int, _, eps float64) {
+func normGeneric[T elem.Float](dst, x, gain, bias []T, rows int, _, eps float64) {
 	for ; rows > 0; rows, dst, x = rows-1, dst[len(gain):], x[len(gain):] {
 		center, scale := moments(x[:len(gain)], bias != nil, eps)
 		for i, g := range gain {
@@ -94,7 +98,7 @@ func normGeneric[T Float](dst, x, gain, bias []T, rows int, _, eps float64) {
 	}
 }
 
-func normGradGeneric[T Float](dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64) {
+func normGradGeneric[T elem.Float](dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64) {
 	for n := len(gain); rows > 0; rows, dx, dy, x = rows-1, dx[n:], dy[n:], x[n:] {
 		center, scale := moments(x[:n], dbias != nil, eps)
 		// The length of a row has no effect on the result, nor in a layer norm has

@@ -1,9 +1,13 @@
 package vecmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // Expand fills row i of dst, which has len(x) rows, with x[i].
-func Expand[T Float](dst, x []T) {
+func Expand[T elem.Float](dst, x []T) {
 	width := rowWidth(dst, len(x))
 	for i, e := range x {
 		row := dst[i*width:][:width]
@@ -14,7 +18,7 @@ func Expand[T Float](dst, x []T) {
 }
 
 // SumRows sets dst[i] to the sum of row i of x, which has len(dst) rows.
-func SumRows[T Float](dst, x []T) {
+func SumRows[T elem.Float](dst, x []T) {
 	width := rowWidth(x, len(dst))
 	for i := range dst {
 		dst[i] = T(Sum(x[i*width:][:width]))
@@ -23,7 +27,7 @@ func SumRows[T Float](dst, x []T) {
 
 // MaxRows sets dst[i] to the largest element in row i of x, which has len(dst)
 // rows. The result is NaN if the row holds a NaN, and -Inf if it is empty.
-func MaxRows[T Float](dst, x []T) {
+func MaxRows[T elem.Float](dst, x []T) {
 	width := rowWidth(x, len(dst))
 	for i := range dst {
 		top := T(math.Inf(-1))
@@ -35,21 +39,21 @@ func MaxRows[T Float](dst, x []T) {
 }
 
 // SumColumns adds each row of x, in order, to acc, which is as long as a row.
-func SumColumns[T Float](acc, x []T) {
+func SumColumns[T elem.Float](acc, x []T) {
 	for at := 0; at < len(x); at += len(acc) {
 		Add(acc, acc, x[at:][:len(acc)])
 	}
 }
 
 // MaxColumns is SumColumns with [OpMax] in place of addition.
-func MaxColumns[T Float](acc, x []T) {
+func MaxColumns[T elem.Float](acc, x []T) {
 	for at := 0; at < len(x); at += len(acc) {
 		Combine(OpMax, acc, acc, x[at:][:len(acc)])
 	}
 }
 
 // rowWidth returns the length of a row of a matrix with the given number of rows.
-func rowWidth[T Float](matrix []T, rows int) int {
+func rowWidth[T elem.Float](matrix []T, rows int) int {
 	width := len(matrix) / max(rows, 1)
 	if width*rows != len(matrix) {
 		panic("vecmath: lengths differ")

@@ -1,50 +1,29 @@
 package vecmath
 
 import (
-	"unsafe"
-
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/half"
 )
 
-// A Format is a way to store floats. Arithmetic is never done in 16 bits.
-type Format uint8
-
-// The formats. Plain is the type that is computed in.
-const (
-	Plain Format = iota
-	Float16
-	BFloat16
-)
-
-func (f Format) String() string { return [...]string{"full precision", "float16", "bfloat16"}[f] }
-
-// SizeOf returns the bytes in an element of a format.
-func SizeOf[T Float](f Format) int {
-	if f == Plain {
-		return int(unsafe.Sizeof(T(0)))
-	}
-	return 2
-}
-
 // Rows is a long matrix, which its methods read once and where it lies.
-type Rows[T Float] struct {
+type Rows[T elem.Float] struct {
 	Data          []byte // from the first row on
-	Format        Format
+	Format        elem.Format
 	Width, Stride int // in elements
 }
 
 // Skip returns the rows that start n elements later.
 func (r Rows[T]) Skip(n int) Rows[T] {
-	r.Data = r.Data[n*SizeOf[T](r.Format):]
+	r.Data = r.Data[n*elem.Size[T](r.Format):]
 	return r
 }
 
 // Load sets dst to the first elements, across rows if they have no gaps.
 func (r Rows[T]) Load(dst []T) {
-	size := SizeOf[T](r.Format)
+	size := elem.Size[T](r.Format)
 	src := r.Data[: len(dst)*size : len(r.Data)]
-	if r.Format == Plain {
+	if r.Format == elem.Plain {
 		copy(dst, dense.Cast[T](src))
 		return
 	}
@@ -56,14 +35,14 @@ func (r Rows[T]) Load(dst []T) {
 // Store is the reverse of Load. It rounds to float32, and then to nearest even.
 func (r Rows[T]) Store(src []T) {
 	switch r.Format {
-	case Plain:
+	case elem.Plain:
 		copy(dense.Cast[T](r.Data)[:len(src)], src)
-	case Float16:
+	case elem.Float16:
 		dst := dense.Cast[half.Float16](r.Data)[:len(src)]
 		for i, x := range src {
 			dst[i] = half.NewFloat16(float32(x))
 		}
-	case BFloat16:
+	case elem.BFloat16:
 		dst := dense.Cast[half.BFloat16](r.Data)[:len(src)]
 		for i, x := range src {
 			dst[i] = half.NewBFloat16(float32(x))
@@ -86,14 +65,14 @@ const (
 func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 	vectors := len(x) / r.Width
 	r.mustHold(count, vectors, lanes, len(scores))
-	k, size, stride, block := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format), r.block()
+	k, size, stride, block := active[T](), elem.Size[T](elem.Plain), r.Stride*elem.Size[T](r.Format), r.block()
 	for first := 0; first < count; {
 		n := min(count-first, block) / Together * Together
 		rows, rowStride, scoreStride := n, stride, lanes*size
 		if n == 0 { // one row stands in for all
 			n, rows, rowStride, scoreStride = 1, Together, 0, 0
 		}
-		ahead, gap := r.Data[min(first+n, count-1)*stride:], rowStride-r.Width*SizeOf[T](r.Format)
+		ahead, gap := r.Data[min(first+n, count-1)*stride:], rowStride-r.Width*elem.Size[T](r.Format)
 		for j := 0; j < vectors; j += Together {
 			k.dots(scores[first*lanes+j:], x[j*r.Width:], r.Data[first*stride:], ahead,
 				int(r.Format), min(Together, vectors), rows, r.Width, r.Width*size, rowStride, scoreStride, gap, scale)
@@ -102,12 +81,12 @@ func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 	}
 }
 
-// Mix adds scores[i*lanes+j] times row i to vector j of sums, for the first count
+// AddWeighted adds scores[i*lanes+j] times row i to vector j of sums, for the first count
 // rows. sums holds vectors as x does for Dots.
-func (r Rows[T]) Mix(sums, scores []T, lanes, count int) {
+func (r Rows[T]) AddWeighted(sums, scores []T, lanes, count int) {
 	vectors := len(sums) / r.Width
 	r.mustHold(count, vectors, lanes, len(scores))
-	k, size, stride, block := active[T](), SizeOf[T](Plain), r.Stride*SizeOf[T](r.Format), r.block()
+	k, size, stride, block := active[T](), elem.Size[T](elem.Plain), r.Stride*elem.Size[T](r.Format), r.block()
 	for first := 0; first < count; first += block {
 		ahead := r.Data[min(first+block, count-1)*stride:]
 		for j := 0; j < vectors; j += Together {
@@ -120,25 +99,25 @@ func (r Rows[T]) Mix(sums, scores []T, lanes, count int) {
 // mustHold panics unless count rows exist, and there is room for their scores.
 func (r Rows[T]) mustHold(count, vectors, lanes, scores int) {
 	if count < 1 || vectors > lanes || vectors > 1 && vectors%Together != 0 || (count-1)*lanes+vectors > scores ||
-		((count-1)*r.Stride+r.Width)*SizeOf[T](r.Format) > len(r.Data) {
+		((count-1)*r.Stride+r.Width)*elem.Size[T](r.Format) > len(r.Data) {
 		panic("vecmath: rows do not fit")
 	}
 }
 
 // block returns how many rows a kernel call takes.
 func (r Rows[T]) block() int {
-	return max(blockBytes/(r.Width*SizeOf[T](r.Format)*Together), 4) * Together
+	return max(blockBytes/(r.Width*elem.Size[T](r.Format)*Together), 4) * Together
 }
 
 // Prefetch asks the CPU for so many rows from x on. They need not exist.
-func Prefetch[T Float](x []T, rows, width, stride int) {
+func Prefetch[T elem.Float](x []T, rows, width, stride int) {
 	const line = 64
-	size := SizeOf[T](Plain)
+	size := elem.Size[T](elem.Plain)
 	active[T]().prefetch(x, rows, (width*size+line-1)/line, stride*size)
 }
 
 // Finite reports whether x is free of NaN and infinities.
-func Finite[T Float](x []T) bool {
+func Finite[T elem.Float](x []T) bool {
 	for at := 0; at < len(x); at += bandSize {
 		if active[T]().spoiled(band(x, at)) != 0 {
 			return false
@@ -148,7 +127,7 @@ func Finite[T Float](x []T) bool {
 }
 
 // spoiledGeneric returns 0 or NaN.
-func spoiledGeneric[T Float](x []T) (sum T) {
+func spoiledGeneric[T elem.Float](x []T) (sum T) {
 	for _, e := range x {
 		sum += 0 * e
 	}
@@ -156,35 +135,35 @@ func spoiledGeneric[T Float](x []T) (sum T) {
 }
 
 // element returns element i of data in a format.
-func element[T Float](data []byte, format, i int) T {
-	switch Format(format) {
-	case Float16:
+func element[T elem.Float](data []byte, format, i int) T {
+	switch elem.Format(format) {
+	case elem.Float16:
 		return T(dense.Cast[half.Float16](data)[i].Float32())
-	case BFloat16:
+	case elem.BFloat16:
 		return T(dense.Cast[half.BFloat16](data)[i].Float32())
 	default:
 		return dense.Cast[T](data)[i]
 	}
 }
 
-func widenGeneric[T Float](dst []T, src []byte, format, count int) {
+func widenGeneric[T elem.Float](dst []T, src []byte, format, count int) {
 	for i := range dst[:count] {
 		dst[i] = element[T](src, format, i)
 	}
 }
 
 // eachPart yields the rows of a kernel call as T, a part at a time.
-func eachPart[T Float](rows []byte, format, count, width, rowStride int, visit func(i, column int, part []T)) {
+func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, visit func(i, column int, part []T)) {
 	var buffer Row[T]
 	for i := range count {
 		data := rows[i*rowStride:]
-		if Format(format) == Plain {
+		if elem.Format(format) == elem.Plain {
 			visit(i, 0, dense.Cast[T](data)[:width])
 			continue
 		}
 		for column := 0; column < width; column += Columns {
 			part := buffer.lend()[:min(Columns, width-column)]
-			widenGeneric(part, data[column*SizeOf[T](Format(format)):], format, len(part))
+			widenGeneric(part, data[column*elem.Size[T](elem.Format(format)):], format, len(part))
 			visit(i, column, part)
 		}
 	}
@@ -192,8 +171,8 @@ func eachPart[T Float](rows []byte, format, count, width, rowStride int, visit f
 
 // dotsGeneric takes strides in bytes, and a count that is a multiple of Together.
 // The last stride is from the end of a row to the start of the next.
-func dotsGeneric[T Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, _ int, scale T) {
-	size := SizeOf[T](Plain)
+func dotsGeneric[T elem.Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, _ int, scale T) {
+	size := elem.Size[T](elem.Plain)
 	var sums [Together]T
 	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
 		for j := range vectors {
@@ -208,8 +187,8 @@ func dotsGeneric[T Float](scores, x []T, rows, _ []byte, format, vectors, count,
 	})
 }
 
-func mixGeneric[T Float](sums, scores []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int) {
-	size := SizeOf[T](Plain)
+func mixGeneric[T elem.Float](sums, scores []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int) {
+	size := elem.Size[T](elem.Plain)
 	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
 		for j := range vectors {
 			weight, sum := scores[i*scoreStride/size+j], sums[j*vectorStride/size+column:][:len(part)]

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 )
 
@@ -25,11 +26,11 @@ func smallInts(t *testing.T, rng *rand.Rand, n int) []float32 {
 func TestRows(t *testing.T) {
 	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
 		for i, width := range []int{1, 2, 7, 8, 9, 16, 24, 31, 32, 48, 64, 65, 96, 127, 128, 300} {
-			for _, format := range []Format{Plain, Float16, BFloat16} {
+			for _, format := range []elem.Format{elem.Plain, elem.Float16, elem.BFloat16} {
 				for _, vectors := range []int{1, Together, 3 * Together} {
 					count, stride, lanes := 1+rng.IntN(70), width+rng.IntN(3), vectors+rng.IntN(2)
 					values := smallInts(t, rng, (count-1)*stride+width)
-					data := guard.Clone(t, make([]uint16, len(values)*SizeOf[float32](format)/2), []guard.Edge{guard.Start, guard.End}[i%2])
+					data := guard.Clone(t, make([]uint16, len(values)*elem.Size[float32](format)/2), []guard.Edge{guard.Start, guard.End}[i%2])
 					rows := Rows[float32]{dense.Cast[byte](data), format, width, stride}
 					rows.Store(values)
 					loaded := guarded(t, rng, len(values), 1)
@@ -52,7 +53,7 @@ func TestRows(t *testing.T) {
 					}
 					rows.Dots(scores, x, lanes, count, 0.5)
 					require.Equal(t, wantScores, scores, "%v, width %d", format, width)
-					rows.Mix(x, scores, lanes, count)
+					rows.AddWeighted(x, scores, lanes, count)
 					require.Equal(t, wantSums, x, "%v, width %d", format, width)
 				}
 			}
@@ -61,10 +62,10 @@ func TestRows(t *testing.T) {
 }
 
 func TestRowsThatDoNotFitPanic(t *testing.T) {
-	rows, x := Rows[float32]{make([]byte, 16), Plain, 2, 2}, make([]float32, 8)
+	rows, x := Rows[float32]{make([]byte, 16), elem.Plain, 2, 2}, make([]float32, 8)
 	assert.Panics(t, func() { rows.Dots(x, x[:2], 1, 3, 1) })
 	assert.Panics(t, func() { rows.Dots(x[:7], x, 4, 2, 1) })
-	assert.Panics(t, func() { rows.Mix(x[:6], x, 4, 2) })
+	assert.Panics(t, func() { rows.AddWeighted(x[:6], x, 4, 2) })
 }
 
 func TestFinite(t *testing.T) {

@@ -1,10 +1,14 @@
 package vecmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // SoftCap replaces each element of x with limit·tanh(x/limit). An infinity
 // becomes NaN, for the reason that [Norms.Extend] gives.
-func SoftCap[T Float](x []T, limit T) {
+func SoftCap[T elem.Float](x []T, limit T) {
 	for at := 0; at < len(x); at += bandSize {
 		active[T]().softCap(band(x, at), limit, 1/limit)
 	}
@@ -13,20 +17,20 @@ func SoftCap[T Float](x []T, limit T) {
 // SoftCapGrad turns grad, the gradient with respect to the result capped of
 // SoftCap, into the gradient with respect to its argument. A zero stays one, even
 // where the result is NaN.
-func SoftCapGrad[T Float](grad, capped []T, limit T) {
+func SoftCapGrad[T elem.Float](grad, capped []T, limit T) {
 	mustMatch(grad, capped)
 	for at := 0; at < len(grad); at += bandSize {
 		active[T]().softCapGrad(band(grad, at), band(capped, at), 1/limit)
 	}
 }
 
-func softCapGeneric[T Float](x []T, limit, inverse T) {
+func softCapGeneric[T elem.Float](x []T, limit, inverse T) {
 	for i, e := range x {
 		x[i] = limit*T(math.Tanh(float64(e*inverse))) + 0*e
 	}
 }
 
-func softCapGradGeneric[T Float](grad, capped []T, inverse T) {
+func softCapGradGeneric[T elem.Float](grad, capped []T, inverse T) {
 	for i, c := range capped {
 		if tanh := c * inverse; grad[i] != 0 {
 			grad[i] *= 1 - tanh*tanh

@@ -8,20 +8,21 @@
 // except through a sum.
 package vecmath
 
-import "unsafe"
+import (
+	"unsafe"
 
-// Float is the element type of a slice.
-type Float interface{ float32 | float64 }
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // bandSize is the most elements in one kernel call, since the scheduler cannot
 // interrupt assembly.
 const bandSize = 8192
 
 // band returns the part of x that starts at from, for one kernel call.
-func band[T Float](x []T, from int) []T { return x[from:min(len(x), from+bandSize)] }
+func band[T elem.Float](x []T, from int) []T { return x[from:min(len(x), from+bandSize)] }
 
 // mustMatch panics unless the slices have one length.
-func mustMatch[T Float](first []T, others ...[]T) {
+func mustMatch[T elem.Float](first []T, others ...[]T) {
 	for _, s := range others {
 		if len(s) != len(first) {
 			panic("vecmath: lengths differ")
@@ -29,4 +30,4 @@ func mustMatch[T Float](first []T, others ...[]T) {
 	}
 }
 
-func isFloat32[T Float]() bool { return unsafe.Sizeof(T(0)) == 4 }
+func isFloat32[T elem.Float]() bool { return unsafe.Sizeof(T(0)) == 4 }
