@@ -4,13 +4,14 @@
 //
 //	go run ./bench -python DIR/bin/python [JOB...]
 //
-// The jobs are rotation, accuracy, models, decoding and generation, and by
-// default all run. The last three can be cut short, run without Python, and
+// The jobs are rotation, accuracy, graphs, models, decoding and generation, and by
+// default all run. The last four can be cut short, run without Python, and
 // profiled, for which the job step stands in for models:
 //
 //	go run ./bench -rounds 1 -cases "tiny long" -peers jax models
 //	go run ./bench -rounds 1 -cases decode -peers none -cpuprofile cpu.out generation
 //	go run ./bench -cases small -cpuprofile cpu.out step
+//	go run ./bench -rounds 1 -cases "block llama" -peers none -float64 graphs
 package main
 
 import (
@@ -51,11 +52,11 @@ func main() {
 		defer pprof.StopCPUProfile()
 	}
 	jobs := map[string]func(){
-		"rotation": rotation, "accuracy": accuracy, "models": models, "decoding": decoding, "generation": generation,
+		"rotation": rotation, "accuracy": accuracy, "graphs": graphs, "models": models, "decoding": decoding, "generation": generation,
 	}
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"rotation", "accuracy", "models", "decoding", "generation"}
+		names = []string{"rotation", "accuracy", "graphs", "models", "decoding", "generation"}
 	}
 	for _, name := range names {
 		if name == "step" { // prints JSON, for models

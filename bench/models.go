@@ -19,10 +19,10 @@ import (
 )
 
 var (
-	caseList = flag.String("cases", "", "the `cases` of one of the jobs models, step, decoding and generation, with spaces between them")
+	caseList = flag.String("cases", "", "the `cases` of one of the jobs graphs, models, step, decoding and generation, with spaces between them")
 	peerList = flag.String("peers", "", "the `peers` of those jobs, with spaces between them, or none")
 	duration = flag.Duration("time", time.Second, "how long those jobs time each case; decoding takes a fifth of it")
-	bfloat16 = flag.Bool("bfloat16", false, "run the job step with machine.WithBFloat16")
+	bfloat16 = flag.Bool("bfloat16", false, "run the jobs graphs and step with machine.WithBFloat16")
 	tape     = flag.Bool("tape", false, "run the job step on Gorgonia's TapeMachine")
 )
 
