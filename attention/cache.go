@@ -128,13 +128,18 @@ func (c *Cache) Truncate(n int) error {
 	})
 }
 
-// Evict drops the tokens from index from up to, but not including, index to of
-// each sequence. Later tokens move up, and their keys turn back by to-from
-// positions on every axis. With a window, it is an error if the next token would
-// see one that has been dropped.
+// Evict removes the tokens with indices in [from, to) from each sequence. The tokens
+// after them move up, and their keys are rotated back, on every axis, by one position
+// for each token that their sequence lost. Padding does not count. Lower the positions
+// of later runs by the same number.
 //
-// It takes time in proportion to the later tokens. So that rounding errors cannot
-// build up, the cache keeps unrotated keys as well from then until it is emptied.
+// It is an error if that would move a token back onto the position of an earlier one
+// in its segment, as evicting an image does under M-RoPE. With a window, it is an
+// error if the next token would need one that the window has already dropped.
+//
+// Evict takes time in proportion to the number of later tokens. From then until it is
+// emptied, the cache also keeps the keys unrotated, so that rounding errors cannot
+// build up over many evictions.
 func (c *Cache) Evict(from, to int) error {
 	return c.edit(func() error {
 		if from < 0 || from > to || to > c.length {
@@ -261,6 +266,13 @@ func (c *Cache) remove(gone span) error {
 		if !s.canRemove(gone, c.traits.window) {
 			return fmt.Errorf("the window has dropped tokens of sequence %d that the next would see without tokens %d to %d; "+
 				"Reset the cache and run the prompt again", b, gone.from, gone.to)
+		}
+		if c.rotation == nil {
+			continue
+		}
+		if err := s.checkShift(gone, c.traits.axes); err != nil {
+			return fmt.Errorf("without tokens %d to %d, sequence %d would have %w: "+
+				"the tokens to evict must take up one position each", gone.from, gone.to, b, err)
 		}
 	}
 	for _, s := range c.sequences {

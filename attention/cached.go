@@ -93,8 +93,8 @@ func (k *cachedLayer[T]) check(t *tokens) error {
 			l.batch, len(c.sequences))
 	}
 	for b, s := range c.sequences {
-		if err := s.checkAdvance(t, b); err != nil {
-			return err
+		if err := s.checkAdvance(s.held, t, b); err != nil {
+			return fmt.Errorf("sequence %d has %w: Reset the cache for a new prompt, or Truncate it to go back", b, err)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
 )
 
@@ -88,7 +89,7 @@ func (h *history) run(n int) {
 	if p.bias != nil {
 		p.drawBias(h.rng)
 	}
-	p.setPositions(p.axes, func(axis, _, s int) float64 { return float64(s) + 0.5*float64(axis) })
+	p.countPositions()
 	p.grad = make([]float64, p.batch*p.tokens*p.heads*p.valueDim)
 	h.longest, h.log = max(h.longest, p.tokens), append(h.log, fmt.Sprint("run ", n))
 
@@ -145,6 +146,19 @@ func (h *history) edit() {
 		require.Equal(h, h.len(), src.Len())
 		_ = src.Evict(0, src.Len()/2) // which the copy must not feel
 	}
+}
+
+// countPositions numbers the tokens of each sequence, without counting padding.
+func (p *problem) countPositions() {
+	var count int
+	p.setPositions(p.axes, func(axis, b, s int) float64 {
+		if s == 0 {
+			count = 0
+		} else if p.ids == nil || p.ids[b*p.tokens+s-1] >= 0 {
+			count++
+		}
+		return float64(count) + 0.5*float64(axis)
+	})
 }
 
 func TestEditsOfACacheMatchTheDefinition(t *testing.T) {
@@ -226,5 +240,80 @@ func TestEvictingAgainAndAgainAddsNoError(t *testing.T) {
 	}
 	g.p = p.part(steps, p.tokens)
 	g.p.setPositions(1, func(_, _, s int) float64 { return float64(s) })
+	g.step(1)
+}
+
+// evict removes tokens from the cache, and from the problem that it is compared with.
+func (g *generator) evict(from, to int) {
+	require.NoError(g, g.cache.Evict(from, to))
+	before, after := g.p.part(0, from), g.p.part(to, g.p.tokens)
+	p := g.p.part(0, before.tokens+after.tokens)
+	p.ids, p.qkv = nil, [3][]float64{}
+	for b := range p.batch {
+		for _, side := range []*problem{before, after} {
+			p.ids = append(p.ids, side.ids[b*side.tokens:][:side.tokens]...)
+			for i, x := range side.qkv {
+				p.qkv[i] = append(p.qkv[i], x[b*len(x)/p.batch:(b+1)*len(x)/p.batch]...)
+			}
+		}
+	}
+	p.countPositions()
+	g.p = p
+}
+
+func TestEvictDoesNotCountPaddingAsPositions(t *testing.T) {
+	// The first prompt has 3 tokens and is padded to 6. The second has 6.
+	p := newProblem(2, 9, 1, 1, 4)
+	p.setIDs(func(b, s int) int {
+		if b == 0 && 3 <= s && s < 6 {
+			return -1
+		}
+		return 0
+	})
+	p.countPositions()
+	g := newGenerator(t, p, tensor.Float64, 9)
+	g.step(6)
+	g.step(2)
+	g.evict(3, 6)
+	g.step(1)
+}
+
+func TestEvictCountsTokensThatAWindowHasDropped(t *testing.T) {
+	// Under dynamic NTK, the largest position among the dropped tokens matters too.
+	for _, opts := range [][]rope.Option{nil, {rope.WithScaling(rope.DynamicNTK{Factor: 4, MaxLength: 8})}} {
+		p := newProblem(2, 53, 1, 1, 4)
+		p.window, p.rope = 4, opts
+		p.setIDs(func(b, s int) int { return -b * (s % 7 / 6) }) // every seventh token of the second sequence is padding
+		p.countPositions()
+		g := newGenerator(t, p, tensor.Float64, 4)
+		g.step(50)
+		g.step(1)
+		for _, gone := range [][2]int{{2, 22}, {1, 11}} {
+			g.evict(gone[0], gone[1])
+			g.step(1)
+		}
+	}
+}
+
+func TestEvictRefusesToMoveKeysOntoEarlierPositions(t *testing.T) {
+	// Text, an image of 2×2 patches that takes up two positions, and more text.
+	rows, columns := []float64{0, 1, 1, 2, 2, 3, 4}, []float64{0, 1, 2, 1, 2, 3, 4}
+	p := newProblem(1, 7, 1, 1, 4)
+	p.rope, p.axes, p.positions = []rope.Option{rope.WithAxial(rope.SharedFrequencies)}, 2, slices.Concat(rows, columns)
+	g := newGenerator(t, p, tensor.Float64, 9)
+	g.step(6)
+	assert.ErrorContains(t, g.cache.Evict(1, 5), "would have position -1 after the cached 0")
+	g.step(1)
+	assert.NoError(t, g.cache.Evict(5, 6))
+}
+
+func TestTruncateNeedsAWholeWindow(t *testing.T) {
+	p := newProblem(1, 51, 1, 1, 4)
+	p.window = 4
+	g := newGenerator(t, p, tensor.Float64, 4)
+	g.step(50)
+	g.step(1) // The cache now holds tokens 43 to 50, and a token sees the three before it.
+	require.ErrorContains(t, g.cache.Truncate(45), "the window has dropped")
+	require.NoError(t, g.cache.Truncate(46))
 	g.step(1)
 }

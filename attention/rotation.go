@@ -93,10 +93,7 @@ func (r *rotation[T]) convert(s *sequence, dst, src *shelf, slots span, turn fun
 	for from := slots.from; from < slots.to; from += chunk {
 		part := span{from, min(from+chunk, slots.to)}
 		n, size := part.len(), part.len()*r.HeadDim
-		x, positions := pool.Resize(&scratch.rotatedK, src.rows*size), pool.Resize(&scratch.positions, r.Axes*n)
-		for i, p := range elements[float64](&s.positions, 0, part) {
-			positions[i%r.Axes*n+i/r.Axes] = p
-		}
+		x, positions := pool.Resize(&scratch.rotatedK, src.rows*size), s.positionsByAxis(&scratch.positions, part)
 		for head := range src.rows {
 			rowsOf[T](src, s.format, head, from).Load(x[head*size:][:size])
 		}

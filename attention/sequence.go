@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 const (
@@ -31,9 +32,10 @@ type sequence struct {
 	ids          shelf // a float64, if there are segments
 	positions    shelf // a float64 for each axis
 
-	// The tokens that a window has dropped: the range of their numbers, and the
-	// largest of their positions.
-	dropped        span
+	// dropped has the indices of the tokens that a window has dropped, in order. The
+	// gaps between its spans were padding. largestDropped is their largest position,
+	// which a length-dependent scaling still counts.
+	dropped        []span
 	largestDropped float64
 }
 
@@ -49,7 +51,7 @@ func (s *sequence) reset(t *traits, format elem.Format) *sequence {
 	if format != elem.Plain {
 		size = elem.Size[float32](format)
 	}
-	s.format, s.held, s.fresh, s.dropped = format, span{}, 0, span{}
+	s.format, s.held, s.fresh, s.dropped = format, span{}, 0, s.dropped[:0]
 	s.keys.rows, s.keys.size = t.keyHeads, t.dim*size
 	s.values.rows, s.values.size = t.keyHeads, t.valueDim*size
 	s.indices.rows, s.indices.size = 1, intSize
@@ -76,7 +78,7 @@ func (s *sequence) keepOriginals(keep bool) {
 func (s *sequence) set(src *sequence) *sequence {
 	old := *s
 	*s = *src
-	s.held = span{0, src.held.len()}
+	s.held, s.dropped = span{0, src.held.len()}, append(old.dropped[:0], src.dropped...)
 	slots := old.keys.slots
 	if slots < s.held.len() || slots > src.keys.slots {
 		slots = min(withSpare(s.held.len()), src.keys.slots)
@@ -101,18 +103,23 @@ func (s *sequence) slide(window int) {
 		return
 	}
 	gone := span{s.held.from, s.held.to - (window - 1) - min(window, margin)}
-	indices := s.heldIndices()
-	if s.dropped.len() == 0 {
-		s.dropped.from, s.largestDropped = indices[0], math.Inf(-1)
+	if len(s.dropped) == 0 {
+		s.largestDropped = math.Inf(-1)
 	}
-	s.dropped.to = indices[gone.len()-1] + 1
+	for _, index := range s.heldIndices()[:gone.len()] {
+		if last := len(s.dropped) - 1; last >= 0 && s.dropped[last].to == index {
+			s.dropped[last].to++
+		} else {
+			s.dropped = append(s.dropped, span{index, index + 1})
+		}
+	}
 	s.largestDropped = s.largestIn(gone, s.largestDropped)
 	s.held.from, s.fresh = gone.to, s.fresh-gone.len()
 }
 
 // largestPosition returns that of all the sequence's tokens, or -Inf.
 func (s *sequence) largestPosition() float64 {
-	if s.dropped.len() > 0 {
+	if len(s.dropped) > 0 {
 		return s.largestIn(s.held, s.largestDropped)
 	}
 	return s.largestIn(s.held, math.Inf(-1))
@@ -174,14 +181,61 @@ func (s span) without(gone span) span {
 	return span{renumber(s.from), renumber(s.to)}
 }
 
-// canRemove reports whether the next token's window would still be held.
-func (s *sequence) canRemove(gone span, window int) bool {
-	return s.dropped.without(gone).len() == 0 || s.held.len()-s.slotsOf(gone).len() >= window-1
+// droppedIn returns how many of the tokens with the given indices a window has dropped.
+func (s *sequence) droppedIn(indices span) (n int) {
+	for i := len(s.dropped) - 1; i >= 0 && s.dropped[i].to > indices.from; i-- {
+		n += s.dropped[i].len() - s.dropped[i].without(indices).len()
+	}
+	return n
 }
 
-// remove drops the tokens with those numbers, and moves the later ones back.
+// canRemove reports whether, after the removal, the sequence would still hold every
+// token in the window of the next token. That is so if it holds a whole window, or
+// if all that the window has dropped is removed too.
+func (s *sequence) canRemove(gone span, window int) bool {
+	last := len(s.dropped) - 1
+	return last < 0 || s.held.len()-s.slotsOf(gone).len() >= window-1 ||
+		gone.from <= s.dropped[0].from && s.dropped[last].to <= gone.to
+}
+
+// shift returns by how many positions a removal moves the later tokens back: one
+// for each removed token that is not padding.
+func (s *sequence) shift(gone span) float64 {
+	return float64(s.slotsOf(gone).len() + s.droppedIn(gone))
+}
+
+// checkShift returns an error if a removal would move a later token back onto the
+// positions of an earlier one. That happens if the removed tokens took up fewer
+// positions than their number, as the patches of an image do under M-RoPE.
+func (s *sequence) checkShift(gone span, axes int) error {
+	slots, shift := s.slotsOf(gone), s.shift(gone)
+	later := span{slots.to, s.held.to}
+	if shift == 0 || later.len() == 0 {
+		return nil
+	}
+	moved := tokens{layout: &layout{batch: 1, axes: axes}, ids: elements[float64](&s.ids, 0, later)}
+	moved.Queries = later.len()
+	for i := range s.positionsByAxis(&moved.positions, later) {
+		moved.positions[i] -= shift
+	}
+	return s.checkAdvance(span{s.held.from, slots.from}, &moved, 0)
+}
+
+// positionsByAxis resizes dst to [A, tokens], fills it with the positions in some
+// slots, and returns it.
+func (s *sequence) positionsByAxis(dst *[]float64, slots span) []float64 {
+	byToken := elements[float64](&s.positions, 0, slots)
+	byAxis, axes := pool.Resize(dst, len(byToken)), len(byToken)/slots.len()
+	for i, p := range byToken {
+		byAxis[i%axes*slots.len()+i/axes] = p
+	}
+	return byAxis
+}
+
+// remove deletes the tokens with the given indices. Later tokens get lower indices
+// and positions, and their keys become stale.
 func (s *sequence) remove(gone span) {
-	slots := s.slotsOf(gone)
+	slots, shift := s.slotsOf(gone), s.shift(gone)
 	for _, shelf := range s.shelves() {
 		shelf.copyFrom(slots.from, shelf, span{slots.to, s.held.to})
 	}
@@ -192,23 +246,30 @@ func (s *sequence) remove(gone span) {
 		indices[i] -= gone.len()
 	}
 	for i := range positions {
-		positions[i] -= float64(gone.len())
+		positions[i] -= shift
 	}
 	s.fresh = min(s.fresh, later.from-s.held.from)
 
-	// Of the dropped tokens, the last is taken to have had the largest position.
-	dropped := s.dropped.without(gone)
-	s.dropped, s.largestDropped = dropped, s.largestDropped-float64(s.dropped.to-dropped.to)
+	if last := len(s.dropped) - 1; last >= 0 && s.dropped[last].to > gone.from {
+		// The positions of dropped tokens are not kept. Like the shift, this assumes
+		// that they rose by one from token to token.
+		s.largestDropped -= float64(s.droppedIn(gone))
+		for i := range s.dropped {
+			s.dropped[i] = s.dropped[i].without(gone)
+		}
+		s.dropped = slices.DeleteFunc(s.dropped, func(d span) bool { return d.len() == 0 })
+	}
 }
 
-// checkAdvance returns an error unless each segment of sequence b of a run starts
-// beyond its last held token, on some axis.
-func (s *sequence) checkAdvance(t *tokens, b int) error {
-	if t.axes == 0 {
+// checkAdvance returns an error unless sequence b of t can follow the tokens in the
+// earlier slots. The first token of each segment must lie beyond that segment's last
+// earlier token, on at least one axis.
+func (s *sequence) checkAdvance(earlier span, t *tokens, b int) error {
+	if t.axes == 0 || earlier.len() == 0 {
 		return nil
 	}
-	ids := s.heldIDs()
-	var last map[float64]int // the last held token of each segment, once one needs a search
+	ids := elements[float64](&s.ids, 0, earlier)
+	var last map[float64]int // made only if a segment is not that of the last earlier token
 	seen := map[float64]bool{}
 	for row, previous := b*t.Queries, -1.0; row < (b+1)*t.Queries; row++ {
 		id := t.id(row)
@@ -216,7 +277,7 @@ func (s *sequence) checkAdvance(t *tokens, b int) error {
 			continue
 		}
 		previous, seen[id] = id, true
-		i, found := s.held.len()-1, s.held.len() > 0
+		i, found := earlier.len()-1, true
 		if len(ids) > 0 && ids[i] != id {
 			if last == nil {
 				last = lastOfEach(ids)
@@ -224,8 +285,8 @@ func (s *sequence) checkAdvance(t *tokens, b int) error {
 			i, found = last[id]
 		}
 		if found {
-			if err := s.checkAfter(s.held.from+i, t, row); err != nil {
-				return fmt.Errorf("sequence %d %w", b, err)
+			if err := s.checkAfter(earlier.from+i, t, row); err != nil {
+				return err
 			}
 		}
 	}
@@ -249,6 +310,5 @@ func (s *sequence) checkAfter(slot int, t *tokens, row int) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("has position %v after the cached %v, but in a cache a segment's positions must advance: "+
-		"Reset it for a new prompt, or Truncate it to go back", t.position(row, 0), held[0])
+	return fmt.Errorf("position %v after the cached %v, but in a cache a segment's positions must advance", t.position(row, 0), held[0])
 }

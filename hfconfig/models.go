@@ -459,7 +459,7 @@ var families = []family{
 		ownCode: true, keyHeads: ungrouped, aliases: internLMKeys, factorKey: "scaling_factor",
 		scalingNames: map[string]string{"origin": "default"}, requires: `"rope_theta": null, "rope_scaling": null`,
 	}, rows{
-		"internlm": {base: 1e4},
+		"internlm": {length: 2048, base: 1e4, more: `"rope_scaling": {"type": "dynamic"}`},
 	}},
 	{class{ownCode: true, keyHeads: ungrouped, aliases: fixedRotation, exists: baichuan7B}, rows{
 		"baichuan": {base: 1e4},

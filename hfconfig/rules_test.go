@@ -50,6 +50,7 @@ func TestBase(t *testing.T) {
 		{"null", file("mixtral", `"rope_theta": null`), "", head(64, base(1e6))},
 		{"said twice", file("llama", `"rope_theta": 500, "rope_scaling": {"rope_theta": 5e2}`), "", head(64, base(500))},
 		{"internlm", file("internlm", `"rotary": {"base": 700, "type": "origin"}`), "", head(64, base(700))},
+		{"internlm is dynamic by default", file("internlm", ""), "", head(64, scaling(rope.DynamicNTK{Factor: 1, MaxLength: 2048}))},
 		{"internlm, dynamic", file("internlm", `"max_position_embeddings": 32, "rotary": {"base": 700, "type": "dynamic"}`), "",
 			head(64, base(700), scaling(rope.DynamicNTK{Factor: 1, MaxLength: 32}))},
 		{"internlm, with a factor", file("internlm", `"max_position_embeddings": 32, "rotary": {"type": "dynamic", "scaling_factor": 2}`), "",
@@ -225,6 +226,22 @@ func TestFirstQwenPastItsLength(t *testing.T) {
 	r = parse(t, file("qwen", `"seq_length": 100, "use_dynamic_ntk": false, "use_logn_attn": false`), "")
 	head(128).check(t, r)
 	assert.Zero(t, r.QueryScale)
+}
+
+// Qwen 1's own code keeps the base that it chose for the prompt while it decodes.
+// docs/porting.md says to add rope.WithLength for that.
+func TestQwen1KeepsThePromptsBaseWithAFixedLength(t *testing.T) {
+	const promptLength = 100
+	r := parse(t, file("qwen", `"kv_channels": 4, "seq_length": 100`), "")
+	secondPairAt150 := func(opts ...rope.Option) float64 {
+		rotator, err := rope.NewRotator[float64](r.HeadDim, append(r.Options, opts...)...)
+		require.NoError(t, err)
+		x := []float64{0, 1, 0, 0}
+		require.NoError(t, rotator.Forward(x, x, []int{1, 1, 1, 4}, []int{150}))
+		return math.Atan2(x[3], x[1])
+	}
+	assert.InDelta(t, 1.5, secondPairAt150(rope.WithLength(promptLength)), 1e-14)
+	assert.InDelta(t, 1.5/3, secondPairAt150(), 1e-14)
 }
 
 func TestScoreScales(t *testing.T) {

@@ -121,7 +121,7 @@ var ownCode = map[string]struct {
 	"ipex-phi4":                       {selection{"halves", 128, 96, 1e4, "LongRoPE", 1, 1}, 1, 24, 8},
 	"ipex-yuan":                       {selection{"halves", 64, 64, 1e4, "none", 1, 1}, 1, 32, 32},
 	"mlc-deepseek":                    {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 28, 16, 16},
-	"mlc-internlm":                    {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 32, 32, 32},
+	"mlc-internlm":                    {selection{"halves", 128, 128, 1e4, "DynamicNTK", 1, 1}, 32, 32, 32},
 	"mlc-internlm2_5_7b":              {selection{"halves", 128, 128, 1e6, "DynamicNTK", 1, 1}, 32, 32, 8},
 	"mlc-minicpm_2b":                  {selection{"halves", 64, 64, 1e6, "DynamicNTK", 1, 1}, 40, 36, 36},
 	"mlc-orion":                       {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 40, 40, 40},
