@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/program"
 )
 
@@ -28,7 +29,7 @@ type function struct {
 	size            int // elements in all nodes
 	hasFloat32      bool
 
-	statistics map[*tensor.Dense][]byte // of stock BatchNorm ops, which the copy shares
+	restore func() // undoes what runs change in the ops, which the copy shares with the user's graph
 }
 
 // An input is one whose gradient is checked.
@@ -47,9 +48,13 @@ func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*func
 	if _, err := graph.Data("y", y); err != nil {
 		return nil, err
 	}
-	f := &function{statistics: map[*tensor.Dense][]byte{}}
+	if err := introspect.CheckVersion(); err != nil {
+		return nil, err
+	}
+	nodes := introspect.Sorted(gorgonia.Nodes{y})
+	f := &function{restore: introspect.SaveState(nodes)}
 	g, copies := gorgonia.NewGraph(), map[*gorgonia.Node]*gorgonia.Node{}
-	for _, n := range graph.Sorted(gorgonia.Nodes{y}) {
+	for _, n := range nodes {
 		if err := f.copyNode(g, n, copies); err != nil {
 			return nil, fmt.Errorf("node %s: %w", n.Name(), err)
 		}
@@ -82,7 +87,7 @@ func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*func
 	dy := dense.NumbersOver(y.Dtype(), make([]byte, len(f.weights)*int(y.Dtype().Size())))
 	floats(dy).set(0, f.weights)
 	f.dy = gorgonia.NewUniqueNode(gorgonia.In(g), gorgonia.WithType(y.Type()), gorgonia.WithShape(y.Shape()...), gorgonia.WithName("dy"))
-	*graph.Binding(f.dy) = graph.Over(y.Dtype(), y.Shape(), dy.Bytes())
+	*introspect.Binding(f.dy) = graph.Over(y.Dtype(), y.Shape(), dy.Bytes())
 	return f, nil
 }
 
@@ -95,54 +100,36 @@ func signedUnit(random *rand.Rand) float64 {
 
 // copyNode adds n to g. Constants and random nodes become inputs.
 func (f *function) copyNode(g *gorgonia.ExprGraph, n *gorgonia.Node, copies map[*gorgonia.Node]*gorgonia.Node) error {
-	dtype, shape, err := graph.Inspect(n)
+	d, err := introspect.Describe(n)
 	if err != nil {
 		return err
 	}
-	f.size, f.hasFloat32 = f.size+max(1, n.DataSize()), f.hasFloat32 || dtype == tensor.Float32
-	opts := []gorgonia.NodeConsOpt{gorgonia.In(g), gorgonia.WithType(n.Type()), gorgonia.WithShape(shape...)}
+	f.size, f.hasFloat32 = f.size+max(1, n.DataSize()), f.hasFloat32 || d.Dtype == tensor.Float32
+	opts := []gorgonia.NodeConsOpt{gorgonia.In(g), gorgonia.WithType(n.Type()), gorgonia.WithShape(d.Shape...)}
 
 	value := n.Value()
-	switch kind, _ := graph.Stock(n); {
-	case kind == "randomOp" && value == nil:
-		if value, err = n.Op().Do(); err != nil {
+	switch {
+	case d.Random && value == nil:
+		if value, err = d.Do(); err != nil {
 			return err
 		}
-	case kind == "randomOp", kind == "constantScalar", kind == "constantTensor", n.Op() == nil:
+	case d.Random, d.Kind == introspect.Constant, d.Kind == introspect.Variable:
 		if value == nil {
 			return program.ErrNoValue
 		}
 	default:
 		var operands gorgonia.Nodes
-		for _, operand := range graph.Operands(n) {
+		for _, operand := range introspect.Operands(n) {
 			operands = append(operands, copies[operand])
 		}
 		copies[n] = gorgonia.NewUniqueNode(append(opts, gorgonia.WithOp(n.Op()), gorgonia.WithChildren(operands))...)
 		gorgonia.WithName(n.Name())(copies[n])
-		f.saveStatistics(n.Op())
 		return nil
 	}
 	// Inputs of one name would merge.
 	copies[n] = gorgonia.NewUniqueNode(append(opts, gorgonia.WithName(fmt.Sprintf("%s (%d)", n.Name(), len(copies))))...)
-	*graph.Binding(copies[n]) = value
+	*introspect.Binding(copies[n]) = value
 	return nil
-}
-
-func (f *function) saveStatistics(op gorgonia.Op) {
-	if norm, ok := op.(*gorgonia.BatchNormOp); ok {
-		mean, variance := norm.Stats()
-		for _, t := range []tensor.Tensor{mean, variance} {
-			if t, ok := t.(*tensor.Dense); ok {
-				f.statistics[t] = slices.Clone(t.Raw)
-			}
-		}
-	}
-}
-
-func (f *function) restore() {
-	for t, raw := range f.statistics {
-		copy(t.Raw, raw)
-	}
 }
 
 // newInput gives n a value of its own, which can be moved.
@@ -155,7 +142,7 @@ func newInput(name string, n *gorgonia.Node) (*input, error) {
 		return nil, fmt.Errorf("holds a value of dtype %v, must hold %v", n.Value().Dtype(), n.Dtype())
 	}
 	raw := slices.Clone(elements.Bytes())
-	*graph.Binding(n) = graph.Over(n.Dtype(), n.Shape(), raw)
+	*introspect.Binding(n) = graph.Over(n.Dtype(), n.Shape(), raw)
 	x := &input{name: name, shape: n.Shape(), node: n, values: floats(dense.NumbersOver(n.Dtype(), raw))}
 	x.at = x.values.all()
 	x.magnitude = cmp.Or(rootMeanSquare(x.at), 1)
@@ -220,7 +207,7 @@ func (f *function) differentiate() error {
 // alone is too small where large terms cancel.
 func (f *function) measureRounding() error {
 	var pairs gorgonia.Nodes
-	for _, n := range graph.Sorted(gorgonia.Nodes{f.y}) {
+	for _, n := range introspect.Sorted(gorgonia.Nodes{f.y}) {
 		if n.Op() != nil && n.Deriv() != nil {
 			pairs = append(pairs, n, n.Deriv())
 		}
@@ -246,7 +233,7 @@ func (f *function) measureRounding() error {
 
 // run computes some nodes, and returns the program that does so again.
 func run(nodes gorgonia.Nodes) (*program.Program, error) {
-	p, err := program.New(graph.Sorted(nodes), nodes)
+	p, err := program.New(introspect.Sorted(nodes), nodes)
 	if err != nil {
 		return nil, err
 	}

@@ -22,15 +22,10 @@ func TestWrongGradientsAreRefused(t *testing.T) {
 		shape         []int
 		op            func(node) (node, error)
 	}{
-		{"Dropout", "nn.Dropout", []int{4}, func(x node) (node, error) { return gorgonia.Dropout(x, 0.1) }},
-		{"Dropout", "nn.Dropout", []int{4}, func(x node) (node, error) { return gorgonia.Dropout(x, 0) }},
 		{"InverseSqrt", "Inverse(Sqrt(x))", []int{4}, gorgonia.InverseSqrt},
 		{"InverseSqrt", "Inverse(Sqrt(x))", nil, gorgonia.InverseSqrt},
 		{"Log2", "Log", []int{4}, gorgonia.Log2},
 		{"OuterProd", "Mul", []int{4}, func(x node) (node, error) { return gorgonia.OuterProd(x, must(gorgonia.Sin(x))) }},
-		{"AveragePool", "Mean", []int{1, 1, 4, 4}, func(x node) (node, error) {
-			return gorgonia.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
-		}},
 	} {
 		b := graphtest.New(tensor.Float64, 0)
 		x, w := b.Normal(1, c.shape...), b.Normal(1)

@@ -40,7 +40,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/gemm"
-	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/program"
 )
 
@@ -92,31 +92,19 @@ func New(g *gorgonia.ExprGraph, opts ...Option) (*Machine, error) {
 		}
 		opt(&s)
 	}
-	nodes := graph.Sorted(g.AllNodes())
+	nodes := introspect.Needed(g.AllNodes(), s.keep)
 	p, err := program.New(nodes, s.keep)
 	if err == nil {
-		err = refuseDefects(nodes)
+		err = introspect.CheckDefects(nodes)
 	}
 	if err == nil {
-		err = setModes(nodes, !s.evaluating)
+		err = introspect.SetTraining(nodes, !s.evaluating)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("machine: %w", err)
 	}
 	p.Frame.BFloat16, p.Frame.Evaluating = s.bfloat16 && gemm.HasBFloat16(), s.evaluating
 	return &Machine{p}, nil
-}
-
-func setModes(nodes gorgonia.Nodes, training bool) error {
-	for _, n := range nodes {
-		step, _ := graph.StepOf(n) // the module's ops get the mode on each run
-		if op, ok := n.Op().(gorgonia.TrainModeOp); ok && step == nil {
-			if err := op.SetTraining(training); err != nil {
-				return fmt.Errorf("node %s: %w", n.Name(), err)
-			}
-		}
-	}
-	return nil
 }
 
 // RunAll computes the graph. An error names the node that failed, and wraps the

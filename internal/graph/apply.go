@@ -13,6 +13,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // A Kernel computes an op. It is immutable, and keeps none of its arguments.
@@ -103,10 +104,7 @@ func (a Args[T]) Numbers(i int) dense.Numbers { return a.in[i] }
 
 // Apply adds a node to the graph of its inputs, or else leaves that as it was.
 func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node, error) {
-	g, err := graphOf(inputs)
-	if err == nil {
-		err = CheckSlices(g.AllNodes()) // while the graph still shows it
-	}
+	g, err := checkedGraph(inputs)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Package, err)
 	}
@@ -123,6 +121,26 @@ func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node,
 		inputs = append(inputs, witness())
 	}
 	return (&call[T]{s, k, inputs}).node(nodesIn(g, inputs)), nil
+}
+
+// checkedGraph returns the graph of the inputs, unless Gorgonia is unsupported or
+// has merged slices in it.
+func checkedGraph(inputs []Input) (*gorgonia.ExprGraph, error) {
+	if err := introspect.CheckVersion(); err != nil {
+		return nil, err
+	}
+	g, err := graphOf(inputs)
+	if err != nil {
+		return nil, err
+	}
+	var operands gorgonia.Nodes
+	for _, in := range inputs {
+		operands = append(operands, in.node)
+	}
+	return g, introspect.CheckNewSlices(g, operands, func(n *gorgonia.Node) bool {
+		_, ours := n.Op().(*op)
+		return ours
+	})
 }
 
 // A call is a kernel with the inputs that it was given.

@@ -7,6 +7,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -113,7 +114,7 @@ func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgon
 		return nil, err
 	}
 	// A second Grad passes over every node that has a gradient already.
-	if o.isGradient && slices.ContainsFunc(Sorted(operands), func(n *gorgonia.Node) bool { return n.Deriv() != nil }) {
+	if o.isGradient && slices.ContainsFunc(introspect.Sorted(operands), func(n *gorgonia.Node) bool { return n.Deriv() != nil }) {
 		return nil, o.errSecondOrder()
 	}
 	grads := make(gorgonia.Nodes, len(operands))

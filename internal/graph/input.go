@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // An Input is an operand that has been checked but not yet added to a graph, so
@@ -73,7 +74,7 @@ func newInput[P *gorgonia.Node | []int](operand P) (Input, error) {
 		return Input{Dtype: tensor.Int, Shape: shape, Fixed: dense.Over(tensor.Int, shape, dense.Ints(slices.Clone(list)).Bytes())}, nil
 	}
 	n := any(operand).(*gorgonia.Node)
-	dtype, shape, err := Inspect(n)
+	dtype, shape, err := introspect.Inspect(n)
 	if err != nil {
 		return Input{}, err
 	}
@@ -86,31 +87,6 @@ func newInput[P *gorgonia.Node | []int](operand P) (Input, error) {
 		in.Fixed = dense.Over(dtype, shape, slices.Clone(elements.Bytes()))
 	}
 	return in, nil
-}
-
-// Inspect returns the dtype and shape of a node, or an error where Gorgonia
-// would panic on it, which continues the node's name. A scalar has an empty shape.
-func Inspect(n *gorgonia.Node) (tensor.Dtype, []int, error) {
-	if n == nil {
-		return tensor.Dtype{}, nil, errors.New("is nil, must be a node")
-	}
-	element, rank := n.Type(), 0
-	switch t := element.(type) {
-	case gorgonia.TensorType:
-		element, rank = t.Of, t.Dims
-	case *gorgonia.TensorType:
-		element, rank = t.Of, t.Dims
-	}
-	dtype, ok := element.(tensor.Dtype)
-	if !ok || dtype.Type == nil {
-		return tensor.Dtype{}, nil, fmt.Errorf("has type %v, must have a dtype", n.Type())
-	}
-	shape := slices.Clone([]int(n.Shape()))
-	if rank > 0 && len(shape) == 0 {
-		return tensor.Dtype{}, nil, errors.New("has no shape, must be declared with gorgonia.WithShape")
-	}
-	_, err := dense.Size(shape)
-	return dtype, shape, err
 }
 
 // graphOf returns the one graph that the inputs belong to. Constants may belong

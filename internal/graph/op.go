@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"encoding/binary"
 	"fmt"
 	"hash"
 	"hash/fnv"
@@ -10,6 +9,8 @@ import (
 	"github.com/chewxy/hm"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // An op is the gorgonia.Op of one node, and of that node's clones.
@@ -27,13 +28,15 @@ type op struct {
 
 	derivative derivative // nil if the op has none
 	isGradient bool
-	stock      // what the stock machines need
+	draws      uint64 // if the op is a draw, the number of them in its graph so far
+	stock             // what the stock machines need
 }
 
 var (
-	_ gorgonia.SDOp        = (*op)(nil)
-	_ gorgonia.ADOp        = (*op)(nil)
-	_ gorgonia.TrainModeOp = (*op)(nil)
+	_ gorgonia.SDOp         = (*op)(nil)
+	_ gorgonia.ADOp         = (*op)(nil)
+	_ gorgonia.TrainModeOp  = (*op)(nil)
+	_ introspect.ModelessOp = (*op)(nil)
 )
 
 // newOp returns an op with one result.
@@ -52,30 +55,13 @@ func (o *op) add(operands gorgonia.Nodes) *gorgonia.Node {
 }
 
 func (o *op) addTo(g *gorgonia.ExprGraph, operands gorgonia.Nodes) *gorgonia.Node {
-	others := g.AllNodes()
-	for o.serial = len(others); ; o.serial++ {
-		hash := o.nodeHash(operands)
-		if !slices.ContainsFunc(others, func(n *gorgonia.Node) bool { return n.Hashcode() == hash }) {
-			break
-		}
+	o.serial = len(g.AllNodes())
+	for introspect.HashTaken(g, o, o.resultType(), o.shape, operands) {
+		o.serial++
 	}
 	o.node = gorgonia.NewUniqueNode(gorgonia.WithType(o.resultType()), gorgonia.WithOp(o),
 		gorgonia.WithChildren(slices.Clone(operands)), gorgonia.In(g), gorgonia.WithShape(o.shape...))
 	return o.node
-}
-
-// nodeHash returns the hash that Gorgonia will give o's node. It has no way to
-// ask for that without adding the node.
-func (o *op) nodeHash(operands gorgonia.Nodes) uint32 {
-	h := fnv.New32a()
-	fmt.Fprintf(h, "%v%v", o.resultType(), o.shape)
-	o.WriteHash(h)
-	tail := []byte{byte(len(operands))}
-	for _, n := range operands {
-		tail = binary.LittleEndian.AppendUint32(tail, n.Hashcode())
-	}
-	h.Write(tail)
-	return h.Sum32()
 }
 
 // WriteHash implements gorgonia.Op.

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // A draw is the value of a seed's node on one run.
@@ -47,13 +49,15 @@ func (a Args[T]) Training(i int) bool { return dense.Cast[draw](a.in[i].Bytes())
 // draws adds the node that turns the value of source into a draw for each run.
 func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
 	var ordinal uint64
-	for _, n := range source.Graph().AllNodes() {
-		if o, ok := n.Op().(*op); ok && o.name == drawName {
-			ordinal++
+	for _, n := range slices.Backward(source.Graph().AllNodes()) {
+		if o, ok := n.Op().(*op); ok && o.draws > 0 {
+			ordinal = o.draws
+			break
 		}
 	}
 	var runs atomic.Uint64
 	o := newOp("rope", drawName, tensor.Uint64, drawShape, []Input{{Name: in.Name, Shape: in.Shape}})
+	o.draws = ordinal + 1
 	o.compute = func(f *Frame) error {
 		var run, value uint64
 		if in.node == nil {
@@ -98,6 +102,6 @@ func witness() Input {
 // from the graph that the op was made for.
 func (o *op) inOwnGraph(in []dense.Numbers) bool {
 	last := len(in) - 1
-	own, err := Elements(Operands(o.node)[last].Value(), drawShape)
+	own, err := Elements(introspect.Operands(o.node)[last].Value(), drawShape)
 	return err == nil && bytes.Equal(own.Bytes(), in[last].Bytes())
 }

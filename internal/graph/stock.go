@@ -30,6 +30,9 @@ func (o *op) SetTraining(training bool) error {
 	return nil
 }
 
+// TakesModeFromRun implements introspect.ModelessOp.
+func (*op) TakesModeFromRun() {}
+
 // Do implements gorgonia.Op. Several results lie end to end in one vector. The
 // value always has a new header, since machines write to it and recycle it.
 func (o *op) Do(values ...gorgonia.Value) (gorgonia.Value, error) {

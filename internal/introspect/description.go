@@ -92,4 +92,25 @@ type Description struct {
 	TransA, TransB, Log bool
 	P                   float64
 	Into                *gorgonia.Value
+
+	// Call is set for Custom and Delegated nodes.
+	Call
+}
+
+// A Call says how to run an op that this module has no kernel for. Each operand
+// needs a tensor header of its own, because Gorgonia's ops transpose and reshape
+// their operands while they run.
+type Call struct {
+	// Do computes the node. Use it in place of the op's own method, because it works
+	// around some defects. The result may share storage with an operand.
+	Do func(operands ...gorgonia.Value) (gorgonia.Value, error)
+	// DoInto, unless it is nil, does the same with a zeroed tensor for the result.
+	// The value that it returns is the result, and need not be that tensor.
+	DoInto func(result gorgonia.Value, operands ...gorgonia.Value) (gorgonia.Value, error)
+	// Overwrites is the operand that the op may write to, or -1. Package tensor
+	// also writes to any operand that has one element.
+	Overwrites int
+	// Random marks a source of random numbers, which Gorgonia counts as an input:
+	// it can have a gradient, and its value is expected to outlast a run.
+	Random bool
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // A Program runs on one goroutine at a time.
@@ -81,7 +82,7 @@ type read struct {
 	into *gorgonia.Value
 }
 
-// New compiles the nodes, which must be as graph.Sorted returns them. After a
+// New compiles the nodes, which must be as introspect.Sorted returns them. After a
 // run the nodes in keep have values, as do those that package machine promises.
 func New(nodes, keep gorgonia.Nodes) (*Program, error) {
 	c := compiler{Program: new(Program), slotOf: map[*gorgonia.Node]*slot{}, stepOf: map[*graph.Step]*step{}}
@@ -90,7 +91,7 @@ func New(nodes, keep gorgonia.Nodes) (*Program, error) {
 		if err := c.add(n); err != nil {
 			return nil, blame(n, err)
 		}
-		for _, operand := range graph.Operands(n) {
+		for _, operand := range introspect.Operands(n) {
 			isRead[operand] = true
 		}
 	}
@@ -118,7 +119,7 @@ type compiler struct {
 
 func (c *compiler) add(n *gorgonia.Node) error {
 	st := &step{node: n}
-	for _, operand := range graph.Operands(n) {
+	for _, operand := range introspect.Operands(n) {
 		if c.slotOf[operand] == nil {
 			return errors.New("it reads a statement, which has no value")
 		}
@@ -138,7 +139,7 @@ func (c *compiler) add(n *gorgonia.Node) error {
 		return errors.New("gorgonia.Set cannot be run: call gorgonia.Let between runs")
 	}
 
-	dtype, shape, err := graph.Inspect(n)
+	dtype, shape, err := introspect.Inspect(n)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // publish gives the results of a run to the nodes, and takes away any values
@@ -17,7 +18,7 @@ func (p *Program) publish(at *progress) error {
 		if s.node.Op() == nil {
 			continue
 		}
-		if bound := graph.Binding(s.node); s.kept {
+		if bound := introspect.Binding(s.node); s.kept {
 			*bound = s.result(*bound)
 		} else if *bound != nil {
 			*bound = nil
@@ -113,7 +114,7 @@ func (g *gradient) publish(inputs []*slot) {
 	n := g.of.node
 	v := n.Value()
 	// A pair that a stock machine has left would hide the gradient.
-	if paired := *graph.Binding(n) != v; (paired || g.private) && g.value.misfit == nil {
+	if paired := *introspect.Binding(n) != v; (paired || g.private) && g.value.misfit == nil {
 		if g.copy != nil && slices.ContainsFunc(inputs, g.isFedTo) {
 			g.copy = nil
 		}
@@ -128,7 +129,7 @@ func (g *gradient) isFedTo(input *slot) bool { return input.node.Value() == g.co
 func (p *Program) unpairGradients() {
 	for _, g := range p.gradients {
 		if g.paired {
-			*graph.Binding(g.of.node), g.paired = g.of.node.Value(), false
+			*introspect.Binding(g.of.node), g.paired = g.of.node.Value(), false
 		}
 	}
 }

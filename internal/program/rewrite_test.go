@@ -12,6 +12,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/program"
 )
 
@@ -19,7 +20,7 @@ import (
 func differentiate(t *testing.T, b *graphtest.Builder, loss *gorgonia.Node) (nodes, values gorgonia.Nodes) {
 	_, err := gorgonia.Grad(loss, b.Inputs...)
 	require.NoError(t, err)
-	nodes = graph.Sorted(b.Graph.AllNodes())
+	nodes = introspect.Sorted(b.Graph.AllNodes())
 	return nodes, slices.DeleteFunc(slices.Clone(nodes), func(n *gorgonia.Node) bool {
 		step, _ := graph.StepOf(n)
 		return step != nil && len(step.Results) > 1

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -78,7 +79,7 @@ func (p *Program) abandon(finished int) {
 	}
 	for _, s := range p.slots {
 		if s.forget(); s.node.Op() != nil {
-			*graph.Binding(s.node) = nil
+			*introspect.Binding(s.node) = nil
 		}
 	}
 	p.unpairGradients()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
@@ -126,7 +127,7 @@ func newRepeat[T dense.Float](st *step, axis int) runner {
 
 func isUniform(n *gorgonia.Node) bool {
 	kind, _ := graph.Stock(n)
-	return n.DataSize() <= 1 || kind == "repeatOp" && isUniform(graph.Operands(n)[0])
+	return n.DataSize() <= 1 || kind == "repeatOp" && isUniform(introspect.Operands(n)[0])
 }
 
 func (r *repeat[T]) run(p *Program, st *step) error {

@@ -1,0 +1,127 @@
+package introspect
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// CheckDefects returns an error, which names a node, if Gorgonia has built a wrong
+// graph out of ops that are right by themselves. The nodes come from [Needed].
+func CheckDefects(nodes gorgonia.Nodes) error {
+	g := describedGraph{}
+	for _, n := range nodes {
+		d, err := Describe(n)
+		if err != nil {
+			return fmt.Errorf("node %s: %w", n.Name(), err)
+		}
+		g[n] = &d
+	}
+	for _, n := range nodes {
+		for _, check := range defects {
+			if err := check(g, n); err != nil {
+				return fmt.Errorf("node %s: %w", n.Name(), err)
+			}
+		}
+	}
+	return checkSlices(nodes)
+}
+
+// defects has a check for each way in which Gorgonia builds a wrong graph.
+var defects = []func(describedGraph, *gorgonia.Node) error{
+	describedGraph.checkLogSumExp,
+	describedGraph.checkGradientFormula,
+	describedGraph.checkConcatGradient,
+	describedGraph.checkSecondGrad,
+}
+
+// A describedGraph has the nodes that will run. It may be a subgraph that leaves
+// out the gradients.
+type describedGraph map[*gorgonia.Node]*Description
+
+func (g describedGraph) is(n *gorgonia.Node, kind Kind) bool { return g[n] != nil && g[n].Kind == kind }
+
+func (g describedGraph) isUnary(n *gorgonia.Node, f vecmath.Unary) bool {
+	return g.is(n, Unary) && g[n].Unary == f
+}
+
+func (g describedGraph) isBinary(n *gorgonia.Node, f vecmath.Binary) bool {
+	return g.is(n, Binary) && g[n].Binary == f
+}
+
+// hasGradient reports whether the graph computes the gradient of n.
+func (g describedGraph) hasGradient(n *gorgonia.Node) bool { return g[n.Deriv()] != nil }
+
+// passesGradient reports whether the graph computes a gradient through n.
+func (g describedGraph) passesGradient(n *gorgonia.Node) bool {
+	return g.hasGradient(n) && slices.ContainsFunc(Operands(n), g.hasGradient)
+}
+
+// operand returns operand i of n, or nil if there is none.
+func operand(n *gorgonia.Node, i int) *gorgonia.Node {
+	if n == nil || i >= len(Operands(n)) {
+		return nil
+	}
+	return Operands(n)[i]
+}
+
+// checkLogSumExp looks for Log(Sum(Exp(x - m)) + m) with m = Max(x).
+func (g describedGraph) checkLogSumExp(n *gorgonia.Node) error {
+	add := operand(n, 0)
+	sum, m := operand(add, 0), operand(add, 1)
+	exp := operand(sum, 0)
+	sub := operand(exp, 0)
+	if g.isUnary(n, vecmath.OpLog) && g.isBinary(add, vecmath.OpAdd) && g.is(sum, Sum) && g.is(m, Max) &&
+		g.isUnary(exp, vecmath.OpExp) && g.isBinary(sub, vecmath.OpSub) && operand(sub, 1) == m {
+		return errors.New("gorgonia.LogSumExp adds the maximum inside the logarithm: use Add(Log(Sum(Exp(Sub(x, m)))), m) with m = Max(x) instead")
+	}
+	return nil
+}
+
+// checkGradientFormula looks for the ops that Gorgonia differentiates by a wrong formula.
+func (g describedGraph) checkGradientFormula(n *gorgonia.Node) error {
+	var name, instead string
+	switch {
+	case !g.passesGradient(n):
+		return nil
+	case g.isUnary(n, vecmath.OpInverseSqrt):
+		name, instead = "InverseSqrt", "nn.RMSNorm, nn.LayerNorm or Inverse(Sqrt(x))"
+	case g.isUnary(n, vecmath.OpLog2):
+		name, instead = "Log2", "Log, divided by ln 2"
+	case g.is(n, Product) && productForm(fieldsOf(n.Op())) == outerProduct:
+		name, instead = "OuterProd", "Mul of a column and a row"
+	default:
+		return nil
+	}
+	return fmt.Errorf("gorgonia.%s has a wrong gradient: use %s instead", name, instead)
+}
+
+// checkSecondGrad looks for a node that got its gradient after all its operands
+// had theirs. Grad skips a node that has a gradient, so the new one was dropped.
+func (g describedGraph) checkSecondGrad(n *gorgonia.Node) error {
+	op, ok := n.Op().(gorgonia.SDOp)
+	if !ok || !g.hasGradient(n) {
+		return nil
+	}
+	operands, dropped := Operands(n), false
+	for i, differentiable := range op.DiffWRT(len(operands)) {
+		if !differentiable || i >= len(operands) || operands[i].Deriv() == nil {
+			continue
+		}
+		// An older node is the right gradient where Gorgonia cancels two negations,
+		// and where a user's op stops the gradient with a constant.
+		d := operands[i].Deriv()
+		if d.ID() >= n.Deriv().ID() || Operands(n.Deriv()).Contains(d) || len(Operands(d)) == 0 {
+			return nil
+		}
+		dropped = true
+	}
+	if dropped {
+		return errors.New("a second gorgonia.Grad has dropped its share of the gradient: call Grad once for a graph, on the sum of the costs, and write a derivative in a cost as a forward expression")
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package introspect
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+)
+
+// slicePeriod is the modulus of the bounds in the hash of a gorgonia.Slice. If the
+// bounds of two slices of a node agree modulo it, both become the first slice.
+const slicePeriod = 256
+
+func isSlice(n *gorgonia.Node) bool {
+	_, ok := n.Op().(tensor.Slice)
+	return ok && len(Operands(n)) == 1 && typeName(n.Op()) != ""
+}
+
+// cutOf reports false unless n is a valid gorgonia.Slice.
+func cutOf(n *gorgonia.Node) (Cut, bool) {
+	if !isSlice(n) {
+		return Cut{}, false
+	}
+	d, err := Describe(n)
+	return d.Cut, err == nil
+}
+
+// CheckNewSlices looks for merged slices before a node with the given operands is
+// added to g, because gorgonia.Grad will erase most of the evidence. So that a graph
+// takes linear time to build, it looks only near the operands, and near the nodes
+// that are newer than the last one for which isChecked holds.
+func CheckNewSlices(g *gorgonia.ExprGraph, operands gorgonia.Nodes, isChecked func(*gorgonia.Node) bool) error {
+	operands = slices.Clone(operands)
+	for _, n := range slices.Backward(g.AllNodes()) {
+		if isChecked(n) {
+			break
+		}
+		operands = append(append(operands, n), Operands(n)...)
+	}
+	// The nodes that follow a merged slice, such as a Reshape, merge too, and so are not new.
+	const depth = 8
+	var near gorgonia.Nodes
+	for _, n := range operands {
+		for i := 0; i < depth && n != nil && !isChecked(n); i, n = i+1, operand(n, 0) {
+			near = append(near, n)
+		}
+	}
+	return checkSlices(near)
+}
+
+// checkSlices returns an error if a slice among the nodes stands for several parts
+// of its operand.
+func checkSlices(nodes gorgonia.Nodes) error {
+	type axisOf struct {
+		whole *gorgonia.Node
+		axis  int
+	}
+	seen := map[axisOf]bool{}
+	for _, n := range nodes {
+		c, ok := cutOf(n)
+		whole := operand(n, 0)
+		if !ok || seen[axisOf{whole, c.Axis}] {
+			continue
+		}
+		seen[axisOf{whole, c.Axis}] = true
+		if whole.Shape()[c.Axis] > slicePeriod && hasRepeatedSlices(whole, c.Axis) {
+			return errMergedSlices(whole)
+		}
+	}
+	return nil
+}
+
+func errMergedSlices(whole *gorgonia.Node) error {
+	return fmt.Errorf("gorgonia.Slice has merged parts of %s whose bounds are equal modulo %d: "+
+		"use nn.Split or gorgonia.ByIndices, or if one part is meant, slice it once", whole.Name(), slicePeriod)
+}
+
+// hasRepeatedSlices reports whether slices of an axis seem to have merged. The graph
+// shows only that a slice was built again, which may be what the user meant. It
+// counts as a merge if the repeats, each moved by some periods, would cover the start
+// of the axis without a gap. For an input they must cover the whole axis, because
+// every layer of a model may take the start of one table.
+func hasRepeatedSlices(whole *gorgonia.Node, axis int) bool {
+	var (
+		taken, inOrder [slicePeriod]int // entries, by their index modulo the period
+		total          int
+		seen           = map[Cut]bool{}
+		repeated       bool
+	)
+	length := whole.Shape()[axis]
+	for _, reader := range Readers(whole) {
+		if c, ok := cutOf(reader); ok && c.Axis == axis && c.Step == 1 && c.End-c.Start < length {
+			for i := c.Start; i < c.End; i++ {
+				taken[i%slicePeriod]++
+				inOrder[total%slicePeriod]++
+				total++
+			}
+			repeated, seen[c] = repeated || seen[c], true
+		}
+	}
+	source := whole
+	for isSlice(source) {
+		source = operand(source, 0)
+	}
+	return repeated && taken == inOrder && (total == length || total < length && source.Op() != nil)
+}
+
+// checkConcatGradient looks for an operand of a Concat that lacks its own slice of
+// the result's gradient.
+func (g describedGraph) checkConcatGradient(n *gorgonia.Node) error {
+	if !g.is(n, Concat) || !g.hasGradient(n) {
+		return nil
+	}
+	axis, made := fieldsOf(n.Op()).int("axis"), map[Cut]bool{}
+	for _, reader := range Readers(n.Deriv()) {
+		if c, ok := cutOf(reader); ok {
+			made[c] = true
+		}
+	}
+	start := 0
+	for _, part := range Operands(n) {
+		end := start + part.Shape()[axis]
+		if g.hasGradient(part) && !made[Cut{axis, start, end, 1}] {
+			return fmt.Errorf("gorgonia.Concat gives one gradient to parts whose bounds are equal modulo %d: "+
+				"Reshape the parts so that the axis is shorter, as from [n,256] to [n,2,128]", slicePeriod)
+		}
+		start = end
+	}
+	return nil
+}

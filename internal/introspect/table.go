@@ -1,0 +1,171 @@
+package introspect
+
+import (
+	"errors"
+	"fmt"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+)
+
+// A row says what to do with one of Gorgonia's op types.
+type row struct {
+	// name is the public function that makes the op.
+	name string
+	// describe fills in the description, which starts out as Delegated. Its error
+	// reads on from the name.
+	describe func(*node, *Description) error
+}
+
+// table has a row for every op type of Gorgonia, by the type's name.
+var table = map[string]row{
+	// Ops that compute nothing.
+	"constantScalar": {name: "NewConstant", describe: describeConstant},
+	"constantTensor": {name: "NewConstant", describe: describeConstant},
+	"readOp":         {name: "Read", describe: describeRead},
+
+	// Ops that this module computes, on floats at least.
+	"elemUnaryOp":       {name: "UnaryOp", describe: describeUnary},
+	"elemBinOp":         {name: "BinaryOp", describe: describeBinary},
+	"minBetween":        {name: "MinBetween", describe: describeMinBetween},
+	"maxBetween":        {name: "MaxBetween", describe: describeMaxBetween},
+	"sizeOp":            {name: "SizeOf", describe: describeSize},
+	"reshapeOp":         {name: "Reshape", describe: describeReshape},
+	"Iop":               {name: "Iop", describe: describeReshape},
+	"transposeOp":       {name: "Transpose", describe: describeTranspose},
+	"sliceOp":           {name: "Slice", describe: describeSlice},
+	"sliceIncrOp":       {name: "Slice", describe: describeSliceGrad},
+	"repeatOp":          {name: "Broadcast", describe: describeRepeat},
+	"concatOp":          {name: "Concat", describe: describeConcat},
+	"sumOp":             {name: "Sum", describe: describeReduction(Sum)},
+	"maxOp":             {name: "Max", describe: describeReduction(Max)},
+	"softmaxOp":         {name: "SoftMax", describe: describeSoftmax(Softmax)},
+	"softmaxDiffOp":     {name: "SoftMax", describe: describeSoftmax(SoftmaxGrad)},
+	"linAlgBinOp":       {name: "Mul", describe: describeProduct},
+	"byIndicesOp":       {name: "ByIndices", describe: describeGather},
+	"byIndicesOpDiffOp": {name: "ByIndices", describe: describeGatherGrad},
+	"dropoutOp":         {name: "Dropout", describe: describeDropout(Dropout)},
+	"dropoutDiffOp":     {name: "Dropout", describe: describeDropout(DropoutGrad)},
+
+	// Ops that Gorgonia computes.
+	"atOp":                {name: "At", describe: delegate},
+	"BatchNormOp":         {name: "BatchNorm", describe: delegate},
+	"batchnormDiffOp":     {name: "BatchNorm", describe: delegate},
+	"col2imOp":            {name: "Conv2d", describe: delegate},
+	"ctcLossOp":           {name: "CTCLoss", describe: delegate},
+	"ctcLossDiffOp":       {name: "CTCLoss", describe: describeCTCLossGrad},
+	"diagFlatOp":          {name: "DiagFlat", describe: delegate},
+	"dtConvOp":            {name: "ConvType", describe: delegate},
+	"globalAveragePoolOp": {name: "GlobalAveragePool2D", describe: delegate},
+	"GroupNormOp":         {name: "GroupNorm", describe: delegate},
+	"groupNormDiffOp":     {name: "GroupNorm", describe: delegate},
+	"im2colOp":            {name: "Conv2d", describe: delegate},
+	"maxPoolOp":           {name: "MaxPool2D", describe: delegate},
+	"maxPoolDiffOp":       {name: "MaxPool2D", describe: delegate},
+	"randomOp":            {name: "UniformRandomNode, GaussianRandomNode or BinomialRandomNode", describe: describeRandom},
+	"sparsemaxOp":         {name: "Sparsemax", describe: describeSparsemax},
+	"sparsemaxDiffOp":     {name: "Sparsemax", describe: delegate},
+	"tensordotOp":         {name: "Tensordot", describe: delegate},
+	"upsampleOp":          {name: "Upsample2D", describe: delegate},
+	"upsampleDiffOp":      {name: "Upsample2D", describe: delegate},
+	"yoloOp":              {name: "YOLOv3", describe: describeYOLO},
+
+	// Ops that are refused.
+	"avgPoolOp":     {name: "AveragePool2D", describe: refuse(wrongAveragePool)},
+	"avgPoolDiffOp": {name: "AveragePool2D", describe: refuse(wrongAveragePool)},
+	"letOp":         {name: "Set", describe: refuse("cannot be run: call gorgonia.Let between runs")},
+	"ExternalOp":    {name: "ExternalOp", describe: refuse("cannot be a node: apply the op that it wraps")},
+	"devTrans":      {name: "Device", describe: refuse("transfers cannot be run: keep the graph on the CPU")},
+	"clampOp":       {name: "Clamp", describe: refuse("is unfinished: use MinBetween and MaxBetween")},
+}
+
+const wrongAveragePool = "divides by the width of its input, not by the size of the window: use Reshape and Mean, or Conv2d with a constant filter"
+
+// A node is a node of one of Gorgonia's ops, with what its row needs to describe it.
+type node struct {
+	*gorgonia.Node
+	fields *opFields
+	// These are of the operands.
+	dtypes []tensor.Dtype
+	shapes [][]int
+}
+
+// Describe returns what a node computes. It returns an error for an op that
+// Gorgonia gets wrong or that does not fit the shapes of its operands, and for an
+// unsupported version of Gorgonia. The caller adds the node's name.
+func Describe(n *gorgonia.Node) (Description, error) {
+	if err := CheckVersion(); err != nil {
+		return Description{}, err
+	}
+	op, name := n.Op(), typeName(n.Op())
+	d := Description{Kind: Variable}
+	var err error
+	if op == nil || n.Type() != nil { // a statement has no value
+		if d.Dtype, d.Shape, err = Inspect(n); err != nil {
+			return Description{}, fmt.Errorf("it %w", err)
+		}
+	}
+	if op == nil {
+		return d, nil
+	}
+	this := &node{Node: n, fields: fieldsOf(op)}
+	for _, operand := range Operands(n) {
+		if operand.Type() == nil {
+			return Description{}, errors.New("it reads a statement, which has no value")
+		}
+		dtype, shape, err := Inspect(operand)
+		if err != nil {
+			return Description{}, fmt.Errorf("its operand %s %w", operand.Name(), err)
+		}
+		this.dtypes, this.shapes = append(this.dtypes, dtype), append(this.shapes, shape)
+	}
+	if name == "" {
+		d.Kind, d.Call = Custom, Call{Do: op.Do, Overwrites: op.OverwritesInput()}
+		allowPrealloc(this, &d)
+		return d, nil
+	}
+
+	r, ok := table[name]
+	if !ok {
+		return Description{}, errVersion("it has an unknown op, " + name)
+	}
+	d.Kind, d.Call = Delegated, Call{Do: op.Do, Overwrites: -1}
+	err = r.describe(this, &d)
+	switch {
+	case this.fields.err != nil:
+		return Description{}, this.fields.err
+	case err != nil:
+		return Description{}, fmt.Errorf("gorgonia.%s %w", r.name, err)
+	case d.Kind != Delegated:
+		d.Call = Call{}
+	}
+	return d, nil
+}
+
+// allowPrealloc sets DoInto if the op has such a method and its result is a tensor.
+func allowPrealloc(n *node, d *Description) {
+	if op, ok := n.Op().(gorgonia.UsePreallocDoer); ok && dense.Plain(d.Dtype) && len(d.Shape) > 0 {
+		d.DoInto = op.UsePreallocDo
+	}
+}
+
+func delegate(*node, *Description) error { return nil }
+
+func refuse(reason string) func(*node, *Description) error {
+	return func(*node, *Description) error { return errors.New(reason) }
+}
+
+func describeConstant(_ *node, d *Description) error {
+	d.Kind = Constant
+	return nil
+}
+
+func describeRead(n *node, d *Description) error {
+	d.Kind, d.Into = Read, (*gorgonia.Value)(get[*gorgonia.Value](n.fields, "into").UnsafePointer())
+	if d.Into == nil {
+		return errors.New("reads into nil, must have a variable")
+	}
+	return nil
+}
