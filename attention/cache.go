@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"weak"
+
+	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
@@ -32,7 +35,8 @@ type Cache struct {
 	format   elem.Format
 
 	mu     sync.Mutex
-	traits *traits // of the first op; nil before it
+	traits *traits                            // of the first op; nil before it
+	graphs []weak.Pointer[gorgonia.ExprGraph] // the graphs that have an op with this cache
 	content
 	spare   []*sequence    // whose storage can be used again
 	lastRun graph.Stateful // the kernel that appended the last tokens, until an edit

@@ -1,10 +1,12 @@
 package attention
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"weak"
 
 	"gorgonia.org/gorgonia"
 
@@ -20,31 +22,24 @@ type cachedLayer[T dense.Float] struct {
 }
 
 func applyCached[T dense.Float](spec graph.Spec, l *layer[T], c *Cache) (*gorgonia.Node, error) {
-	if usesCache[T](l.nodes, c) {
-		return nil, prefixed(errors.New("cache is already used in this graph, each layer must have its own"))
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	g := weak.Make(cmp.Or(l.nodes[inputQ].Graph(), l.nodes[inputK].Graph(), l.nodes[inputV].Graph())) // a constant has no graph
+	if slices.Contains(c.graphs, g) {
+		return nil, prefixed(errors.New("cache is already used in this graph, each layer must have its own"))
+	}
 	t := traitsOf(l)
 	if err := c.admit("op", t, l.Queries); err != nil {
 		return nil, prefixed(err)
 	}
 	spec.Name = "CachedAttention"
 	y, err := graph.Apply[T](spec, &cachedLayer[T]{l, c}, l.inputs...)
-	if err == nil && c.traits == nil {
-		c.traits = t
+	if err != nil {
+		return nil, err
 	}
-	return y, err
-}
-
-// usesCache reports whether the graph of some nodes has an op with the cache.
-func usesCache[T dense.Float](nodes [3]*gorgonia.Node, c *Cache) bool {
-	return slices.ContainsFunc(nodes[:], func(n *gorgonia.Node) bool {
-		return n.Graph() != nil && slices.ContainsFunc(n.Graph().AllNodes(), func(n *gorgonia.Node) bool {
-			other, ok := graph.KernelOf[T](n).(*cachedLayer[T])
-			return ok && other.cache == c
-		})
-	})
+	collected := func(g weak.Pointer[gorgonia.ExprGraph]) bool { return g.Value() == nil }
+	c.traits, c.graphs = cmp.Or(c.traits, t), append(slices.DeleteFunc(c.graphs, collected), weak.Make(y.Graph()))
+	return y, nil
 }
 
 // Forward implements graph.Kernel.

@@ -254,10 +254,9 @@ var families = []family{
 		"deepseek_v2": {4096, 32, 0, 0, 32, 2048, 0, 1e4, latentHead(128, 64, 128)},
 	}},
 	{deepSeek3, rows{
-		"axk1":        {7168, 64, 0, 0, 61, 32768, 0, 1e4, latentHead(128, 64, 128)},
-		"deepseek_v3": {7168, 128, 0, 0, 61, 4096, 0, 1e4, latentHead(128, 64, 128)},
-		"youtu":       {2048, 16, 0, 0, 32, 131072, 0, 1e4, latentHead(128, 64, 128)},
-		"kimi_k2":     {7168, 128, 0, 0, 61, 4096, 0, 1e4, latentHead(128, 64, 128)},
+		"axk1":                {7168, 64, 0, 0, 61, 32768, 0, 1e4, latentHead(128, 64, 128)},
+		"deepseek_v3 kimi_k2": {7168, 128, 0, 0, 61, 4096, 0, 1e4, latentHead(128, 64, 128)},
+		"youtu":               {2048, 16, 0, 0, 32, 131072, 0, 1e4, latentHead(128, 64, 128)},
 	}},
 	{deepSeek3.with(func(c *class) { c.partial, c.aliases = true, map[string]string{"qk_rope_head_dim": "head_dim"} }), rows{
 		"glm4_moe_lite": {2048, 20, 0, 0, 47, 202752, 0, 1e4, latentHead(192, 64, 256)},

@@ -218,19 +218,15 @@ func (s *sum[T]) share(i int) []T {
 
 func (s *sum[T]) finish() {
 	if len(s.others) > 0 {
-		parallel.Do(s, minItems, time.Duration(len(s.others)/4))
+		parallel.DoRanges(s, len(s.total), ceilDiv(len(s.total), minItems), time.Duration(len(s.others)/4))
 	}
 	s.total = nil
 }
 
-// Run adds up one of minItems pieces.
-func (s *sum[T]) Run(item int) {
-	piece := span{0, len(s.total)}.piece(item, minItems)
-	if piece.len() == 0 {
-		return
-	}
-	total := s.total[piece.from:piece.to]
-	for from := piece.from; from < len(s.others); from += len(s.total) {
+// RunRange implements parallel.RangeTask.
+func (s *sum[T]) RunRange(r parallel.Range) {
+	total := s.total[r.From:r.To]
+	for from := r.From; from < len(s.others); from += len(s.total) {
 		vecmath.Add(total, total, s.others[from:][:len(total)])
 	}
 }

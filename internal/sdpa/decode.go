@@ -60,7 +60,9 @@ type decodeTask[T elem.Float] struct{ *job[T] }
 func (j decodeTask[T]) Run(item int) {
 	w := newWorker(j.job, item/j.parts, item%j.parts)
 	defer w.release()
-	piece := seenBy(w.mask.queries).piece(w.part, j.parts)
+	all := seenBy(w.mask.queries)
+	size := ceilDiv(all.len(), j.parts)
+	piece := span{all.from + w.part*size, all.from + (w.part+1)*size}
 	group := span{w.keyHead * j.group(), (w.keyHead + 1) * j.group()}
 	for i, q := range w.mask.queries {
 		for head := group.from; head < group.to; head += tileSize {

@@ -98,10 +98,4 @@ func (s span) intersect(t span) span {
 	return span{from, max(from, min(s.to, t.to))}
 }
 
-// piece returns one of n nearly equal pieces of s.
-func (s span) piece(i, n int) span {
-	size := ceilDiv(s.len(), n)
-	return span{s.from + i*size, s.from + (i+1)*size}.intersect(s)
-}
-
 func ceilDiv(n, size int) int { return (n + size - 1) / size }

@@ -51,7 +51,10 @@ func (t *tile[T]) set(b bundle, keys span, width int) {
 	pool.Resize(&t.scores, words*tileSize)
 	visible, heads := pool.Resize(&t.visible, words), b.heads.len()
 	if width < tileSize {
-		fill(visible, lowBits(heads)*(math.MaxUint32/lowBits(width))) // in each row of a word
+		everyRow := lowBits(heads) * (math.MaxUint32 / lowBits(width))
+		for i := range visible {
+			visible[i] = everyRow
+		}
 		if rest := keys.len() * width % tileSize; rest > 0 {
 			visible[words-1] &= lowBits(rest)
 		}
@@ -72,12 +75,6 @@ func (t *tile[T]) set(b bundle, keys span, width int) {
 		for end := min(b.queries[i].keys.from-keys.from, words); row < end; row++ {
 			visible[row] &= lowBits(i * heads)
 		}
-	}
-}
-
-func fill(words []uint32, bits uint32) {
-	for i := range words {
-		words[i] = bits
 	}
 }
 
