@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -13,24 +12,30 @@ import (
 // AdamW is the solver of Loshchilov and Hutter, "Decoupled Weight Decay
 // Regularization", with the arithmetic and the defaults of torch.optim.AdamW.
 //
-// It knows a weight by its tensor, so one solver serves all the graphs that
-// share a set of [Weights]. It is not safe for concurrent use.
+// It identifies a weight by its tensor, so one solver serves all the graphs that
+// share a set of [Weights]. It is not safe for concurrent use. Its methods use all
+// threads, give the same bits on any number of them, and allocate nothing once
+// they have seen the weights.
 type AdamW struct {
 	rate, beta1, beta2, epsilon float64
 	decay, clipNorm             float64
-	exempt                      func(name string, shape tensor.Shape) bool
-	runsPerUpdate               int
+	noDecay                     func(name string, shape tensor.Shape) bool
+	rateFactor                  func(name string, shape tensor.Shape) float64
 
 	state solverState
 	norm  float64
-	pass  solverPass
+
+	// These are reused by each call, so that it need not allocate.
+	gradients, totals []paramGradient
+	pass              solverPass
 }
 
 var _ gorgonia.Solver = (*AdamW)(nil)
 
-// ErrNotFinite is wrapped by the error of a step with a gradient that holds NaN
-// or an infinity, or whose square could overflow: in float32, a norm above 1e18
-// after clipping. Training can go on with the next batch.
+// ErrNotFinite is wrapped by the error for a gradient that holds a NaN or an
+// infinity. It also stands for float32 gradients that could overflow: a norm above
+// 1e18 after clipping, or above 1e30 after the weighting of [AdamW.Accumulate].
+// Training can go on with the next batch.
 var ErrNotFinite = errors.New("is not finite")
 
 // An AdamWOption is a setting of [NewAdamW].
@@ -41,9 +46,17 @@ type AdamWOption func(*AdamW)
 func WithWeightDecay(d float64) AdamWOption { return func(a *AdamW) { a.decay = d } }
 
 // WithoutDecay exempts from decay the weights for which exempt returns true. It
-// is asked once for each weight, with the name of its node.
+// is called once for each weight, with the name of the first node that holds it.
 func WithoutDecay(exempt func(name string, shape tensor.Shape) bool) AdamWOption {
-	return func(a *AdamW) { a.exempt = exempt }
+	return func(a *AdamW) { a.noDecay = exempt }
+}
+
+// WithRateFactor multiplies each weight's learning rate by what factor returns,
+// for example 10 for a new head and 1 for the rest. Weight decay uses that rate too,
+// as in PyTorch's parameter groups. factor is called like the function of
+// [WithoutDecay].
+func WithRateFactor(factor func(name string, shape tensor.Shape) float64) AdamWOption {
+	return func(a *AdamW) { a.rateFactor = factor }
 }
 
 // WithClipNorm scales the gradients of an update so that their norm, taken over
@@ -51,8 +64,8 @@ func WithoutDecay(exempt func(name string, shape tensor.Shape) bool) AdamWOption
 // By default nothing is clipped.
 func WithClipNorm(n float64) AdamWOption { return func(a *AdamW) { a.clipNorm = n } }
 
-// WithBetas sets how slowly the averages of the gradient and of its square
-// forget. The defaults are 0.9 and 0.999.
+// WithBetas sets the decay rates of the moving averages of the gradient and of
+// its square. The defaults are 0.9 and 0.999.
 func WithBetas(beta1, beta2 float64) AdamWOption {
 	return func(a *AdamW) { a.beta1, a.beta2 = beta1, beta2 }
 }
@@ -61,24 +74,19 @@ func WithBetas(beta1, beta2 float64) AdamWOption {
 // default is 1e-8.
 func WithEpsilon(epsilon float64) AdamWOption { return func(a *AdamW) { a.epsilon = epsilon } }
 
-// WithAccumulation makes one update from the mean gradient of several runs.
-// Call [AdamW.Step] after each run, as always: only the last of them changes
-// the weights. The default is 1.
-func WithAccumulation(runs int) AdamWOption { return func(a *AdamW) { a.runsPerUpdate = runs } }
-
 // NewAdamW returns a solver with the given learning rate.
 func NewAdamW(rate float64, opts ...AdamWOption) (*AdamW, error) {
-	a := &AdamW{beta1: 0.9, beta2: 0.999, epsilon: 1e-8, decay: 0.01, clipNorm: math.Inf(1), runsPerUpdate: 1}
+	a := &AdamW{beta1: 0.9, beta2: 0.999, epsilon: 1e-8, decay: 0.01, clipNorm: math.Inf(1), state: newSolverState()}
 	for i, opt := range opts {
 		if opt == nil {
 			return nil, fmt.Errorf("nn: option %d of AdamW is nil", i)
 		}
 		opt(a)
 	}
-	// Anything smaller is lost in float32 once it is corrected for the first step.
+	// A smaller epsilon can underflow in float32 after the first step's bias correction.
 	const minEpsilon = 1e-30
 	switch {
-	case !(a.decay >= 0 && a.decay <= math.MaxFloat32):
+	case !isRate(a.decay):
 		return nil, fmt.Errorf("nn: weight decay is %v, must be finite and not negative", a.decay)
 	case !(a.clipNorm > 0):
 		return nil, fmt.Errorf("nn: clip norm is %v, must be positive", a.clipNorm)
@@ -86,8 +94,6 @@ func NewAdamW(rate float64, opts ...AdamWOption) (*AdamW, error) {
 		return nil, fmt.Errorf("nn: betas are %v and %v, must be at least 0 and below 1", a.beta1, a.beta2)
 	case !(a.epsilon >= minEpsilon && a.epsilon <= math.MaxFloat32):
 		return nil, fmt.Errorf("nn: epsilon is %v, must be finite and at least %v", a.epsilon, minEpsilon)
-	case a.runsPerUpdate < 1:
-		return nil, fmt.Errorf("nn: accumulation is over %d runs, must be at least 1", a.runsPerUpdate)
 	}
 	if err := a.SetRate(rate); err != nil {
 		return nil, err
@@ -95,9 +101,11 @@ func NewAdamW(rate float64, opts ...AdamWOption) (*AdamW, error) {
 	return a, nil
 }
 
+func isRate(x float64) bool { return x >= 0 && x <= math.MaxFloat32 }
+
 // SetRate changes the learning rate from the next update on.
 func (a *AdamW) SetRate(rate float64) error {
-	if !(rate >= 0 && rate <= math.MaxFloat32) {
+	if !isRate(rate) {
 		return fmt.Errorf("nn: learning rate is %v, must be finite and not negative", rate)
 	}
 	a.rate = rate
@@ -107,99 +115,53 @@ func (a *AdamW) SetRate(rate float64) error {
 // GradientNorm returns the norm of the latest update's gradients, before clipping.
 func (a *AdamW) GradientNorm() float64 { return a.norm }
 
-// Step updates the weights in place, from the gradients of the latest run. Get
-// the argument from [gorgonia.NodesToValueGrads]. Different nodes that hold one
-// tensor are one weight, whose gradient is the sum of theirs.
-//
-// After an error the weights and the solver's state are as they were. Gradients
-// that would add up over runs, as with BindDualValues and on a LispMachine, are
-// set to zero, also when they are refused with [ErrNotFinite].
-//
-// Step uses every thread, gives the same bits on any number of them, and
-// allocates nothing once it has seen its weights.
+// Step updates the weights in place from the gradients of the latest run. It is
+// [AdamW.Accumulate] with a weight of 1 followed by [AdamW.Update], except that it
+// does not copy the gradients unless it has others to add them to.
 func (a *AdamW) Step(model []gorgonia.ValueGrad) error {
-	if err := a.step(model); err != nil {
+	return a.do(func() error { return a.accumulate(model, 1, true) })
+}
+
+// Accumulate adds the gradients of the latest run, times weight, to those that
+// wait for the next [AdamW.Update]. Get model from [gorgonia.NodesToValueGrads].
+// Different nodes that hold one tensor are one weight, whose gradient is the sum of
+// theirs. Successive calls may be for different graphs.
+//
+// If the loss is a mean over labels, pass the run's number of labels as weight. The
+// update is then that of one large batch. weight is from 1e-12 to 1e12, or 0 to add
+// nothing.
+//
+// After an error the weights and the solver's state are unchanged. Gradients that
+// would add up over runs, as with BindDualValues and on a LispMachine, are set to
+// zero, also when they are refused with [ErrNotFinite].
+func (a *AdamW) Accumulate(model []gorgonia.ValueGrad, weight float64) error {
+	if weight != 0 && !(weight >= minRunWeight && weight <= maxRunWeight) {
+		return fmt.Errorf("nn: the weight of the run is %v, must be 0 or from %g to %g", weight, minRunWeight, maxRunWeight)
+	}
+	return a.do(func() error { return a.accumulate(model, weight, false) })
+}
+
+// Update updates the weights in place from the weighted mean of the gradients
+// that [AdamW.Accumulate] has added since the last update. A weight that was in
+// only some of the runs counts as having a gradient of zero in the others. If
+// nothing has been added, Update does nothing.
+func (a *AdamW) Update() error {
+	return a.do(func() error {
+		if err := a.bindRestored(); err != nil || a.state.accumulated == 0 {
+			return err
+		}
+		return a.updateFromSums()
+	})
+}
+
+// do has what the calls that take gradients share.
+func (a *AdamW) do(call func() error) error {
+	if a == nil || a.epsilon == 0 {
+		return errors.New("nn: the solver is empty, must come from NewAdamW")
+	}
+	defer a.dropGradients()
+	if err := call(); err != nil {
 		return fmt.Errorf("nn: %w", err)
 	}
 	return nil
-}
-
-// maxFloat32Norm keeps the average of a gradient's square finite, with room for
-// a weight that sums the gradients of several nodes.
-const maxFloat32Norm = 1e18
-
-func (a *AdamW) step(model []gorgonia.ValueGrad) error {
-	if a.runsPerUpdate == 0 {
-		return errors.New("the solver is empty, must come from NewAdamW")
-	}
-	defer a.pass.release()
-	tied, err := a.gather(model)
-	if err != nil {
-		return err
-	}
-	defer a.pass.clearGradients()
-	gradients, runs := a.pass.gradients, a.state.runs+1
-	norm, err := a.pass.norm(gradients)
-	if err != nil {
-		return err
-	}
-	if min(norm, a.clipNorm) > maxFloat32Norm && slices.ContainsFunc(gradients, func(g slotGradient) bool { return g.dtype == tensor.Float32 }) {
-		return fmt.Errorf("the gradients' norm is %.3g, must be at most %g once clipped, lest float32 get a square that %w", norm, maxFloat32Norm, ErrNotFinite)
-	}
-
-	if tied || runs > 1 || a.runsPerUpdate > 1 {
-		if runs < a.runsPerUpdate {
-			a.pass.accumulate()
-			a.state.runs = runs
-			return nil
-		}
-		if gradients, err = a.pass.totals(a.state.slots); err != nil {
-			return err
-		}
-		defer a.state.dropSums()
-		if norm, err = a.pass.norm(gradients); err != nil {
-			return err
-		}
-	}
-
-	a.norm = norm / float64(runs)
-	a.update(gradients, min(1, a.clipNorm/(a.norm+1e-6))/float64(runs))
-	return nil
-}
-
-// gather finds the slot and the gradient of each node, and reports whether any
-// slot has several.
-func (a *AdamW) gather(model []gorgonia.ValueGrad) (tied bool, err error) {
-	if len(model) == 0 {
-		return false, errors.New("AdamW has no weights to update")
-	}
-	for _, s := range a.state.slots {
-		s.listed = false
-	}
-	for i, item := range model {
-		node, isNode := item.(*gorgonia.Node)
-		if item == nil || isNode && node == nil {
-			return false, fmt.Errorf("weight %d is nil, must be a node", i)
-		}
-		s, err := a.state.slotOf(item, a.exempt)
-		if err != nil {
-			return false, fmt.Errorf("weight %s %w", describeWeight(nameOfWeight(item), i), err)
-		}
-		if s.listed && isNode && a.pass.has(node) {
-			continue
-		}
-		if err := a.pass.add(s, item); err != nil {
-			return false, fmt.Errorf("the gradient of weight %s %w", describeWeight(s.name, i), err)
-		}
-		tied, s.listed = tied || s.listed, true
-	}
-	return tied, a.state.checkRestored()
-}
-
-// describeWeight is for errors: the name of a weight, or else its place.
-func describeWeight(name string, index int) string {
-	if name == "" {
-		return fmt.Sprint(index)
-	}
-	return fmt.Sprintf("%q", name)
 }

@@ -1,8 +1,10 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -11,133 +13,187 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// A solverState is all that AdamW has learned.
+// A solverState is what AdamW remembers between calls.
 type solverState struct {
-	slots     []*solverSlot
-	byStorage map[uintptr]*solverSlot
-	runs      int // whose gradients wait in the sums
+	// params has every weight that has had a gradient, in the order of their first
+	// ones. Norms are summed in this order, so it is saved with the state.
+	params []*param
+	// accumulated is the sum of the weights given to Accumulate since the last update.
+	accumulated float64
+
+	byAddress map[uintptr]*param
+	byName    map[string]*param
+	byNode    map[*gorgonia.Node]*param
+
+	// restored is the Weights of a checkpoint from the middle of an accumulation.
+	// The next update takes from it the tensors that no call has shown by then.
+	restored Weights
+	// expected is set from Restore until a call shows that the nodes are named as
+	// they were saved. It has the names that show this.
+	expected map[string]bool
 }
 
-// A solverSlot is the state of one weight. Its lists are row-major floats of
-// the weight's dtype.
-type solverSlot struct {
+// A param is the solver's state for one weight. Its byte slices hold row-major
+// floats of the weight's dtype.
+type param struct {
 	name           string
 	dtype          tensor.Dtype
 	shape          []int
+	order          int // the index in solverState.params, or unordered
 	steps          int
-	mean, variance []byte // of the gradients
-	sum            []byte // of the gradients since the last update; empty if none
+	mean, variance []byte // moving averages of the gradient and of its square
+	sum            []byte // weighted sum of the gradients since the last update; empty if none
 
-	// A restored slot has none of these until its weight is in a step.
-	value  gorgonia.Value
-	node   *gorgonia.Node
-	weight []byte
-	exempt bool
-	listed bool // in the current step
+	// A restored param lacks these until it is bound to a tensor.
+	value      gorgonia.Value
+	weight     []byte // the elements of value
+	noDecay    bool
+	rateFactor float64
+
+	// These are set only during a call.
+	nodes   []*gorgonia.Node // that gave a gradient; nil for any other ValueGrad
+	inPlace []byte           // a gradient that Step uses without adding it to sum
 }
 
-// slotOf returns the slot of a weight, with its current elements. Errors
-// continue the weight's name.
-func (st *solverState) slotOf(item gorgonia.ValueGrad, exempt func(string, tensor.Shape) bool) (*solverSlot, error) {
-	v := item.Value()
-	if v == nil {
-		return nil, errors.New("has no value, must be an input that holds a tensor")
-	}
+// unordered is the order of a param that has had no gradient yet.
+const unordered = math.MaxInt
+
+func newSolverState() solverState {
+	return solverState{byAddress: map[uintptr]*param{}, byName: map[string]*param{}, byNode: map[*gorgonia.Node]*param{}}
+}
+
+// paramOf returns the state of the weight v, with its current elements. The
+// weight's node may be nil. Errors lack their subject, which is the weight.
+func (a *AdamW) paramOf(v gorgonia.Value, name func() string, node *gorgonia.Node) (*param, error) {
 	raw, err := bytesOfValue(v)
 	if err != nil {
 		return nil, err
 	}
-	s := st.byStorage[v.Uintptr()]
-	if s == nil {
-		if s, err = st.admit(item, len(raw)); err != nil {
+	p := a.state.byAddress[v.Uintptr()]
+	if p == nil {
+		if p, err = a.bind(v, name(), node, len(raw)); err != nil {
 			return nil, err
 		}
-		s.exempt = exempt != nil && exempt(s.name, slices.Clone(s.shape))
-	} else if err := s.fits(v); err != nil {
+	} else if err := p.fits(v); err != nil {
 		return nil, err
-	} else if !slices.Equal(stridesOf(v), stridesOf(s.value)) {
-		return nil, fmt.Errorf("is another view of weight %q, must be the same tensor or apart from it", s.name)
+	} else if !slices.Equal(stridesOf(v), stridesOf(p.value)) {
+		return nil, fmt.Errorf("is another view of weight %q, must be the same tensor or share no memory with it", p.name)
 	}
-	s.value, s.weight = v, raw
-	return s, nil
+	p.value, p.weight = v, raw
+	return p, nil
 }
 
-// admit finds the slot of a tensor that has not been seen: a restored one of its
-// name, that of its node if Let has given that another tensor, or a new one.
-func (st *solverState) admit(item gorgonia.ValueGrad, size int) (*solverSlot, error) {
-	v, name := item.Value(), nameOfWeight(item)
-	node, _ := item.(*gorgonia.Node)
+// bind finds the state for a tensor that the solver has not seen: that of its
+// node if gorgonia.Let has replaced the node's tensor, or else the restored state
+// of its name, or else a new one.
+func (a *AdamW) bind(v gorgonia.Value, name string, node *gorgonia.Node, size int) (*param, error) {
+	st := &a.state
+	p := cmp.Or(st.byNode[node], st.byName[name])
 	switch {
+	case dense.IsHalf(v.Dtype()):
+		return nil, fmt.Errorf("has dtype %v, which cannot be trained: call Weights.Widen before building the graph", v.Dtype())
 	case v.Dtype() != tensor.Float32 && v.Dtype() != tensor.Float64:
 		return nil, fmt.Errorf("has dtype %v, must be float32 or float64", v.Dtype())
 	case node != nil && !node.IsVar():
 		return nil, errors.New("is computed or constant, must be an input")
+	case p == nil:
+		p = &param{name: name, dtype: v.Dtype(), shape: slices.Clone(v.Shape()), order: unordered}
+		p.mean, p.variance = make([]byte, size), make([]byte, size)
+	case p.value != nil && st.byNode[node] == nil:
+		return nil, errors.New("holds another tensor than an earlier weight of that name: share the tensor, or use a solver for each model")
 	}
-
-	var s *solverSlot
-	for _, known := range st.slots {
-		switch {
-		case node != nil && known.node == node, name != "" && known.name == name && known.value == nil:
-			s = known
-		case name != "" && known.name == name:
-			return nil, errors.New("holds another tensor than an earlier weight of that name: share the tensor, or use a solver for each model")
-		case known.value != nil && overlapsPlainly(v, known.value):
-			return nil, fmt.Errorf("overlaps weight %q, must be the same tensor or apart from it", known.name)
-		}
-	}
-	if s == nil {
-		s = &solverSlot{name: name, dtype: v.Dtype(), shape: slices.Clone(v.Shape())}
-		s.mean, s.variance = make([]byte, size), make([]byte, size)
-		st.slots = append(st.slots, s)
-	} else if err := s.fits(v); err != nil {
+	if err := p.fits(v); err != nil {
 		return nil, err
 	}
 
-	if st.byStorage == nil {
-		st.byStorage = map[uintptr]*solverSlot{}
+	p.noDecay, p.rateFactor = a.noDecay != nil && a.noDecay(p.name, slices.Clone(p.shape)), 1
+	if a.rateFactor != nil {
+		p.rateFactor = a.rateFactor(p.name, slices.Clone(p.shape))
 	}
-	if s.value != nil {
-		delete(st.byStorage, s.value.Uintptr())
+	if !isRate(p.rateFactor) {
+		return nil, fmt.Errorf("has the rate factor %v, must have one that is finite and not negative", p.rateFactor)
 	}
-	st.byStorage[v.Uintptr()], s.node = s, node
-	return s, nil
+
+	if p.value != nil {
+		delete(st.byAddress, p.value.Uintptr())
+	}
+	st.byAddress[v.Uintptr()] = p
+	if name != "" {
+		st.byName[name] = p
+	}
+	if node != nil {
+		st.byNode[node] = p
+	}
+	if t := st.restored[name]; t != nil && t.Uintptr() != v.Uintptr() {
+		st.restored = nil // the model is a copy of the checkpoint's weights
+	}
+	return p, nil
 }
 
-func (s *solverSlot) fits(v gorgonia.Value) error {
-	if v.Dtype() != s.dtype || !v.Shape().Eq(s.shape) {
+func (p *param) fits(v gorgonia.Value) error {
+	if v.Dtype() != p.dtype || !v.Shape().Eq(p.shape) {
 		return fmt.Errorf("is %v of shape %s, but the solver's state for it is %v of shape %v",
-			v.Dtype(), dense.Format(v.Shape()), s.dtype, s.shape)
+			v.Dtype(), dense.Format(v.Shape()), p.dtype, p.shape)
 	}
 	return nil
 }
 
-// checkRestored refuses a restored state that no weight has claimed, since all
-// would start afresh.
-func (st *solverState) checkRestored() error {
-	claimed := func(s *solverSlot) bool { return s.value != nil && (s.steps > 0 || len(s.sum) > 0) }
-	if first := st.slots[0]; first.value == nil && !slices.ContainsFunc(st.slots, claimed) {
-		return fmt.Errorf("no weight has a name of the restored state, such as %q: name the nodes as they were saved", first.name)
+// bindRestored finds the tensor of each weight that has a restored sum of
+// gradients and has been in no call since.
+func (a *AdamW) bindRestored() error {
+	for _, p := range a.state.params {
+		if p.value != nil || len(p.sum) == 0 {
+			continue
+		}
+		if t := a.state.restored[p.name]; t != nil {
+			if _, err := a.paramOf(t, func() string { return p.name }, nil); err != nil {
+				return fmt.Errorf("weight %q %w", p.name, err)
+			}
+		}
+		if p.value == nil {
+			return fmt.Errorf("weight %q has accumulated gradients, but the solver does not know its tensor: "+
+				"set the checkpoint's Weights to the model's before Restore", p.name)
+		}
 	}
 	return nil
 }
 
-func (st *solverState) dropSums() {
-	st.runs = 0
-	for _, s := range st.slots {
-		s.sum = s.sum[:0]
+// checkNames refuses a restored state that belongs to none of the weights, since
+// they would all start afresh without a sign of it.
+func (st *solverState) checkNames(gradients []paramGradient) error {
+	if len(st.expected) > 0 && !slices.ContainsFunc(gradients, func(g paramGradient) bool { return st.expected[g.name] }) {
+		return fmt.Errorf("no weight has a name of the restored state, such as %q: name the nodes as they were saved", st.params[0].name)
 	}
+	st.expected = nil
+	return nil
 }
 
-// clone returns a copy that has met no weights.
-func (st *solverState) clone() solverState {
-	c := solverState{runs: st.runs}
-	for _, s := range st.slots {
-		c.slots = append(c.slots, &solverSlot{
-			name: s.name, dtype: s.dtype, shape: s.shape, steps: s.steps,
-			mean: slices.Clone(s.mean), variance: slices.Clone(s.variance), sum: slices.Clone(s.sum),
-		})
+// checkOverlaps refuses tensors, in the model or seen earlier, that share some
+// elements but start at different addresses. It sees only row-major tensors: other
+// views can interleave without sharing any element, as the columns of a matrix do.
+func (st *solverState) checkOverlaps(model []gorgonia.ValueGrad) error {
+	type span struct {
+		name string
+		raw  []byte
 	}
-	return c
+	var spans []span
+	for _, p := range st.byAddress {
+		spans = append(spans, span{describeWeight(p.name, p.order), p.weight})
+	}
+	for i, item := range model {
+		if raw, err := bytesOfValue(item.Value()); err == nil {
+			spans = append(spans, span{describeWeight(nameOfWeight(item), i), raw})
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int {
+		return cmp.Or(cmp.Compare(dense.Address(a.raw), dense.Address(b.raw)), cmp.Compare(len(a.raw), len(b.raw)))
+	})
+	for i := 1; i < len(spans); i++ {
+		if a, b := spans[i-1], spans[i]; dense.Address(a.raw) != dense.Address(b.raw) && dense.Overlap(a.raw, b.raw) {
+			return fmt.Errorf("weight %s overlaps weight %s, must be the same tensor or share no memory with it", b.name, a.name)
+		}
+	}
+	return nil
 }
 
 // unnamedInput is what Gorgonia calls every input that has no name.
@@ -151,20 +207,10 @@ func nameOfWeight(item gorgonia.ValueGrad) string {
 	return ""
 }
 
-// stridesOf returns nil for a value whose elements lie in row-major order.
-func stridesOf(v gorgonia.Value) []int {
-	if t, ok := v.(*tensor.Dense); ok {
-		if raw, _ := bytesOfValue(t); dense.Address(raw) != dense.Address(t.Raw) {
-			return t.Strides()
-		}
+// describeWeight names a weight in an error, by its index if it has no name.
+func describeWeight(name string, index int) string {
+	if name == "" {
+		return fmt.Sprint(index)
 	}
-	return nil
-}
-
-// overlapsPlainly reports whether two row-major tensors share elements. Other
-// views can interleave without sharing any, as the columns of a matrix do.
-func overlapsPlainly(a, b gorgonia.Value) bool {
-	x, _ := bytesOfValue(a)
-	y, _ := bytesOfValue(b)
-	return dense.Overlap(x, y)
+	return fmt.Sprintf("%q", name)
 }

@@ -1,6 +1,8 @@
 package nn_test
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -12,6 +14,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
 )
@@ -49,6 +52,14 @@ func stepOne(solver *nn.AdamW, name string, w, grad *tensor.Dense) error {
 	return solver.Step([]gorgonia.ValueGrad{&givenGradient{name, w, grad}})
 }
 
+// stepEvery takes run number i of a training that updates after every n runs.
+func stepEvery(n, i int, solver *nn.AdamW, model ...gorgonia.ValueGrad) error {
+	if (i+1)%n == 0 {
+		return solver.Step(model)
+	}
+	return solver.Accumulate(model, 1)
+}
+
 func TestAdamWEqualsThePlainFormula(t *testing.T) {
 	t.Run("float32", func(t *testing.T) { compareAdamW[float32](t, 2e-6) })
 	t.Run("float64", func(t *testing.T) { compareAdamW[float64](t, 1e-13) })
@@ -58,7 +69,7 @@ func compareAdamW[T float32 | float64](t *testing.T, tolerance float64) {
 	const beta1, beta2, epsilon, decay, clip, runs = 0.8, 0.95, 1e-3, 0.3, 5, 3
 	random := rand.New(rand.NewPCG(1, 2))
 	solver := newSolver(t, 0, nn.WithBetas(beta1, beta2), nn.WithEpsilon(epsilon), nn.WithWeightDecay(decay),
-		nn.WithClipNorm(clip), nn.WithAccumulation(runs),
+		nn.WithClipNorm(clip), nn.WithRateFactor(func(name string, _ tensor.Shape) float64 { return float64(name[0]-'a'+1) / 2 }),
 		nn.WithoutDecay(func(name string, shape tensor.Shape) bool { return name == "b" && shape[0] == 7 }))
 
 	type element struct{ w, mean, variance, grad float64 }
@@ -76,23 +87,26 @@ func compareAdamW[T float32 | float64](t *testing.T, tolerance float64) {
 	for step := 1.0; step <= 4; step++ {
 		rate, size := 0.1/step, T(math.Pow(0.1, step-1)) // the last two steps are not clipped
 		require.NoError(t, solver.SetRate(rate))
-		for range runs {
+		for run := range runs {
+			weight := []float64{1, 4, 2.5}[run]
 			for i, w := range model {
 				grad := make([]T, len(want[i]))
 				for j := range grad {
 					grad[j] = size * T(random.NormFloat64())
-					want[i][j].grad += float64(grad[j]) / runs
+					want[i][j].grad += float64(grad[j]) * weight / 7.5
 				}
 				w.(*givenGradient).grad = vectorOf(grad...)
 			}
-			require.NoError(t, solver.Step(model))
+			require.NoError(t, solver.Accumulate(model, weight))
 		}
+		require.NoError(t, solver.Update())
 
 		var norm, worst float64
 		for _, e := range slices.Concat(want...) {
 			norm = math.Hypot(norm, e.grad)
 		}
 		for i, elements := range want {
+			rate := rate * float64(i+1) / 2
 			for j, e := range elements {
 				grad := e.grad * min(1, clip/(norm+1e-6))
 				e.mean, e.variance, e.grad = beta1*e.mean+(1-beta1)*grad, beta2*e.variance+(1-beta2)*grad*grad, 0
@@ -201,6 +215,66 @@ func TestAdamWSumsOverNodesOfOneTensorAndCountsANodeOnce(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{0.999 - 0.1*3/4, 2*0.999 - 0.1*4/5}, w.Float64s(), 1e-15)
 }
 
+func TestRunsWeightedByTheirLabelsEqualOneBatch(t *testing.T) {
+	train := func(runs ...[]int) (norm float64, weights []float64) {
+		w, solver := nn.Weights{"table": drawVector[float64](rand.New(rand.NewPCG(1, 2)), 15)}, newSolver(t, 0.1)
+		require.NoError(t, w["table"].Reshape(5, 3))
+		for _, labels := range runs {
+			g := gorgonia.NewGraph()
+			logits := gorgonia.Must(nn.Embed(gorgonia.Must(w.Node(g, "table")), []int{0, 1, 2, 3, 4}))
+			require.NoError(t, solverMachines["machine"](t, gorgonia.Must(nn.CrossEntropy(logits, labels)), w.Nodes(g))())
+			count := len(slices.DeleteFunc(labels, func(label int) bool { return label < 0 }))
+			require.NoError(t, solver.Accumulate(gorgonia.NodesToValueGrads(w.Nodes(g)), float64(count)))
+		}
+		require.NoError(t, solver.Update())
+		require.NoError(t, solver.Update()) // has nothing to do
+		return solver.GradientNorm(), w["table"].Float64s()
+	}
+	wantNorm, want := train([]int{2, 0, 1, 1, 0})
+	norm, got := train([]int{2, -1, -1, -1, -1}, []int{-1, -1, -1, -1, -1}, []int{-1, 0, 1, 1, 0})
+	assert.InDelta(t, wantNorm, norm, 1e-15)
+	assert.InDeltaSlice(t, want, got, 1e-14)
+}
+
+func TestStepIsAccumulateAndUpdate(t *testing.T) {
+	train := func(step func(*nn.AdamW, []gorgonia.ValueGrad) error) (values [][]float64) {
+		random, solver := rand.New(rand.NewPCG(1, 2)), newSolver(t, 0.1, nn.WithClipNorm(1))
+		for range 5 {
+			values = append(values, drawVector[float64](random, 9).Float64s())
+		}
+		for range 40 {
+			var model []gorgonia.ValueGrad
+			for range 1 + random.IntN(5) { // in any order, and sometimes tied
+				w := tensor.New(tensor.WithBacking(values[random.IntN(5)]))
+				model = append(model, &givenGradient{"", w, drawVector[float64](random, 9)})
+			}
+			require.NoError(t, step(solver, model))
+		}
+		return values
+	}
+	assert.Equal(t, train((*nn.AdamW).Step), train(func(solver *nn.AdamW, model []gorgonia.ValueGrad) error {
+		return errors.Join(solver.Accumulate(model, 1), solver.Update())
+	}))
+}
+
+func TestStepCopiesOnlyTheGradientsOfTiedWeights(t *testing.T) {
+	const size = 1 << 18
+	large, tied, solver := tensor.Ones(tensor.Float32, size), vectorOf(1.0), newSolver(t, 0.1)
+	model := []gorgonia.ValueGrad{
+		&givenGradient{"large", large, tensor.Ones(tensor.Float32, size)},
+		&givenGradient{"table", tied, vectorOf(1.0)}, &givenGradient{"head", tied, vectorOf(1.0)},
+	}
+	assert.Less(t, allocatedBy(func() { require.NoError(t, solver.Step(model)) }), 2.5*4*size, "more than the two averages")
+}
+
+func allocatedBy(f func()) float64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return float64(after.TotalAlloc - before.TotalAlloc)
+}
+
 func TestAdamWFollowsANodeThatIsGivenAnotherTensor(t *testing.T) {
 	want, reference, solver := vectorOf(1.0, 2.0), newSolver(t, 0.1), newSolver(t, 0.1)
 	grad := vectorOf(0.0, 0.0)
@@ -233,11 +307,11 @@ func TestAdamWSkipsAGradientThatIsNotFinite(t *testing.T) {
 	for _, runs := range []int{1, 2} {
 		train := func(bad ...float64) [][]float32 {
 			a, b := vectorOf[float32](1, 2), vectorOf[float32](3)
-			solver := newSolver(t, 0.1, nn.WithAccumulation(runs))
-			step := func(x, y float32) error {
-				return solver.Step([]gorgonia.ValueGrad{&givenGradient{"a", a, vectorOf(x, -x)}, &givenGradient{"b", b, vectorOf(y)}})
-			}
+			solver := newSolver(t, 0.1)
 			for i := range 4 {
+				step := func(x, y float32) error {
+					return stepEvery(runs, i, solver, &givenGradient{"a", a, vectorOf(x, -x)}, &givenGradient{"b", b, vectorOf(y)})
+				}
 				for _, y := range bad {
 					require.EqualError(t, step(7, float32(y)), `nn: the gradient of weight "b" is not finite`)
 				}
@@ -259,6 +333,7 @@ func TestAdamWTakesAHugeGradientOnlyIfItIsClipped(t *testing.T) {
 		solver = newSolver(t, 0.5, nn.WithWeightDecay(0), nn.WithClipNorm(1))
 		require.NoError(t, stepOne(solver, "w", w, vectorOf(huge, 0)))
 		assert.InDeltaSlice(t, []float32{0, 2}, w.Float32s(), 1e-6)
+		assert.ErrorIs(t, solver.Accumulate([]gorgonia.ValueGrad{&givenGradient{"w", w, vectorOf(huge, 0)}}, 1e12), nn.ErrNotFinite)
 	}
 }
 
@@ -279,11 +354,11 @@ func TestAdamWAllocatesNothingWhenWarm(t *testing.T) {
 	for _, runs := range []int{1, 2} {
 		g, w := gorgonia.NewGraph(), nn.Weights{"w": vectorOf[float32](1, 2, 3)}
 		require.NoError(t, solverMachines["machine"](t, gorgonia.Must(gorgonia.Sum(gorgonia.Must(w.Node(g, "w")))), w.Nodes(g))())
-		model, solver := gorgonia.NodesToValueGrads(w.Nodes(g)), newSolver(t, 0.1, nn.WithClipNorm(1), nn.WithAccumulation(runs))
+		model, solver := gorgonia.NodesToValueGrads(w.Nodes(g)), newSolver(t, 0.1, nn.WithClipNorm(1))
 		var err error
 		assert.Zero(t, testing.AllocsPerRun(5, func() {
-			for range runs {
-				err = solver.Step(model)
+			for i := range runs {
+				err = stepEvery(runs, i, solver, model...)
 			}
 		}))
 		assert.NoError(t, err)
@@ -292,13 +367,12 @@ func TestAdamWAllocatesNothingWhenWarm(t *testing.T) {
 
 func TestAdamWRefusesBadSettings(t *testing.T) {
 	for want, opt := range map[string]nn.AdamWOption{
-		"weight decay is -1":          nn.WithWeightDecay(-1),
-		"weight decay is NaN":         nn.WithWeightDecay(math.NaN()),
-		"clip norm is 0":              nn.WithClipNorm(0),
-		"betas are 0.9 and 1":         nn.WithBetas(0.9, 1),
-		"epsilon is 0":                nn.WithEpsilon(0),
-		"accumulation is over 0 runs": nn.WithAccumulation(0),
-		"option 0 of AdamW is nil":    nil,
+		"weight decay is -1":       nn.WithWeightDecay(-1),
+		"weight decay is NaN":      nn.WithWeightDecay(math.NaN()),
+		"clip norm is 0":           nn.WithClipNorm(0),
+		"betas are 0.9 and 1":      nn.WithBetas(0.9, 1),
+		"epsilon is 0":             nn.WithEpsilon(0),
+		"option 0 of AdamW is nil": nil,
 	} {
 		_, err := nn.NewAdamW(0.1, opt)
 		assert.ErrorContains(t, err, "nn: "+want)
@@ -308,6 +382,11 @@ func TestAdamWRefusesBadSettings(t *testing.T) {
 		assert.ErrorContains(t, err, "nn: learning rate is")
 	}
 	assert.ErrorContains(t, stepOne(new(nn.AdamW), "w", vectorOf(1.0), vectorOf(1.0)), "must come from NewAdamW")
+	for _, weight := range []float64{-1, 1e-13, 1e13, math.NaN()} {
+		assert.ErrorContains(t, newSolver(t, 0.1).Accumulate(nil, weight), "the weight of the run is")
+	}
+	negative := newSolver(t, 0.1, nn.WithRateFactor(func(string, tensor.Shape) float64 { return -1 }))
+	assert.ErrorContains(t, stepOne(negative, "w", vectorOf(1.0), vectorOf(1.0)), `"w" has the rate factor -1`)
 }
 
 func TestAdamWRefusesBadWeights(t *testing.T) {
@@ -319,6 +398,7 @@ func TestAdamWRefusesBadWeights(t *testing.T) {
 		"weight 1 has no value":                   gorgonia.NewScalar(g, tensor.Float64),
 		`the gradient of weight "x" is missing`:   input,
 		"must be an input":                        g.Constant(vectorOf(4.0, 5.0)),
+		"call Weights.Widen":                      &givenGradient{"w", narrowed(t, rope.BFloat16, 1, 2), vectorOf[float32](1, 2)},
 		`weight "ids" has dtype int`:              &givenGradient{"ids", vectorOf(1, 2), vectorOf(1, 2)},
 		"is float32 of shape (1), must be float6": &givenGradient{"w", vectorOf(1.0), vectorOf[float32](1)},
 		"is float64 of shape (2), must be float6": &givenGradient{"w", vectorOf(1.0), vectorOf(1.0, 2.0)},
@@ -331,6 +411,20 @@ func TestAdamWRefusesBadWeights(t *testing.T) {
 		assert.Equal(t, []float64{1, 2, 3}, good.Float64s())
 	}
 	assert.ErrorContains(t, newSolver(t, 0.1).Step(nil), "no weights")
+}
+
+func BenchmarkFirstStep(b *testing.B) {
+	for _, n := range []int{1000, 8000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			model := make([]gorgonia.ValueGrad, n)
+			for i := range model {
+				model[i] = &givenGradient{fmt.Sprint(i), vectorOf(1.0, 2.0), vectorOf(1.0, 2.0)}
+			}
+			for b.Loop() {
+				require.NoError(b, newSolver(b, 0.1).Step(model))
+			}
+		})
+	}
 }
 
 func BenchmarkAdamW(b *testing.B) {

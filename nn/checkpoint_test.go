@@ -25,28 +25,103 @@ func saveAndLoad(t *testing.T, w nn.Weights, opts ...nn.SaveOption) *nn.Checkpoi
 }
 
 func TestTrainingResumesBitForBit(t *testing.T) {
-	const runs = 7
-	train := func(stopAt int) [2][]byte {
-		random, opts := rand.New(rand.NewPCG(1, 2)), []nn.AdamWOption{nn.WithClipNorm(1), nn.WithAccumulation(2)}
-		w, solver := nn.Weights{"z": drawVector[float32](random, 37), "a": drawVector[float64](random, 5)}, newSolver(t, 0.1, opts...)
-		for run := range runs {
-			if run == stopAt {
+	const runs = 9
+	// "head" and "table" are tied. Each graph has only some of the weights.
+	graphs := [][]string{{"z", "head"}, {"table", "a", "head"}, {"z"}, {"table"}}
+	train := func(stopAt int, copied bool) [3][]byte {
+		random := rand.New(rand.NewPCG(1, 2))
+		w := nn.Weights{"z": drawVector[float32](random, 37), "a": drawVector[float64](random, 5), "head": drawVector[float32](random, 3)}
+		w["table"] = w["head"]
+		solver, now := newSolver(t, 0.1, nn.WithClipNorm(1)), 0
+		mayStop := func() {
+			if now++; now == stopAt {
 				c := saveAndLoad(t, w, nn.WithSolver(solver))
-				w, solver = c.Weights, newSolver(t, 0.1, opts...)
+				if copied {
+					require.NoError(t, w.CopyFrom(c.Weights))
+					c.Weights = w
+				}
+				w, solver = c.Weights, newSolver(t, 0.1, nn.WithClipNorm(1))
 				require.NoError(t, solver.Restore(c))
 			}
-			model := []gorgonia.ValueGrad{&givenGradient{"z", w["z"], drawVector[float32](random, 37)}}
-			if run >= 2 { // so that the weights have had different numbers of steps
-				model = append(model, &givenGradient{"a", w["a"], drawVector[float64](random, 5)})
-			}
-			require.NoError(t, solver.Step(model))
 		}
-		return [2][]byte{w["z"].Raw, w["a"].Raw}
+		for run := range runs {
+			mayStop()
+			var model []gorgonia.ValueGrad
+			for _, name := range graphs[run%len(graphs)] {
+				grad := w[name].Clone().(*tensor.Dense)
+				require.NoError(t, nn.Weights{name: grad}.CopyFrom(nn.Weights{name: drawVector[float32](random, grad.Size())}))
+				model = append(model, &givenGradient{name, w[name], grad})
+			}
+			require.NoError(t, solver.Accumulate(model, 0.3*float64(run)))
+			if mayStop(); run%3 == 2 {
+				require.NoError(t, solver.Update())
+			}
+		}
+		assert.Same(t, w["head"], w["table"])
+		return [3][]byte{w["z"].Raw, w["a"].Raw, w["head"].Raw}
 	}
-	want := train(-1)
-	for stopAt := range runs {
-		assert.Equal(t, want, train(stopAt), "stopped after %d runs", stopAt)
+	want := train(-1, false)
+	for stopAt := 1; stopAt <= 2*runs; stopAt++ {
+		assert.Equal(t, want, train(stopAt, false), "stopped at %d", stopAt)
+		assert.Equal(t, want, train(stopAt, true), "stopped at %d", stopAt)
 	}
+}
+
+func TestAnUpdateNeverGoesToACheckpointThatWasCopied(t *testing.T) {
+	c, err := nn.Load(version1)
+	require.NoError(t, err)
+	solver, copied := version1Solver(t), c.Weights["größe"].Clone().(*tensor.Dense)
+	require.NoError(t, solver.Restore(c))
+	assert.ErrorContains(t, stepOne(solver, "größe", copied, vectorOf(1.0)), `weight "matrix" has accumulated gradients`)
+	assert.Equal(t, []float64{0.25}, copied.Float64s())
+}
+
+func TestOneCheckpointRestoresTwice(t *testing.T) {
+	c, err := nn.Load(version1)
+	require.NoError(t, err)
+	var results [2][]byte
+	for i := range results {
+		w, solver := nn.Weights{"matrix": c.Weights["matrix"].Clone().(*tensor.Dense), "größe": vectorOf(1.0)}, version1Solver(t)
+		require.NoError(t, solver.Restore(c))
+		require.NoError(t, solver.SetRate(1))
+		require.NoError(t, solver.Step([]gorgonia.ValueGrad{
+			&givenGradient{"matrix", w["matrix"], vectorOf[float32](5, 6, 7, 9)}, &givenGradient{"größe", w["größe"], vectorOf(3.0)},
+		}))
+		results[i] = w["matrix"].Raw
+	}
+	assert.Equal(t, results[0], results[1])
+}
+
+// The first release wrote the files in testdata/version1, after the given number
+// of runs, and again after it had resumed from them and reached run 12. Users have
+// such files, so they are never written again.
+func TestFilesOfTheFirstReleaseResume(t *testing.T) {
+	for name, c := range map[string]struct{ runsPerUpdate, runs int }{"between_updates": {1, 4}, "accumulating": {3, 5}} {
+		saved, err := nn.Load("testdata/version1/" + name + ".safetensors")
+		require.NoError(t, err)
+		w, solver := saved.Weights, newSolver(t, 0.1, nn.WithClipNorm(2))
+		require.NoError(t, solver.Restore(saved))
+		for run := c.runs; run < 12; run++ {
+			require.NoError(t, stepEvery(c.runsPerUpdate, run, solver,
+				&givenGradient{"matrix", w["matrix"], sawtooth[float32](run, 21)}, &givenGradient{"gain", w["gain"], sawtooth[float64](run+20, 5)}))
+		}
+
+		want, err := nn.Load("testdata/version1/" + name + "_resumed.safetensors")
+		require.NoError(t, err)
+		require.Len(t, w, len(want.Weights))
+		for name, weight := range want.Weights { // kernels for other CPUs round differently
+			assert.InDeltaSlice(t, weight.Data(), w[name].Data(), 1e-6, name)
+		}
+	}
+}
+
+// sawtooth returns the gradients with which the files in testdata/version1 were trained.
+func sawtooth[T float32 | float64](seed, n int) *tensor.Dense {
+	data := make([]T, n)
+	for i := range data {
+		data[i] = T((seed+3)*(i+5)*37%101-50) / 32
+	}
+	return vectorOf(data...)
 }
 
 // version1 was written by Save from version1Content. Users have such files, so
@@ -62,20 +137,20 @@ func version1Content(t *testing.T) (nn.Weights, *nn.AdamW) {
 		"ids":    vectorOf[int64](3, -1),
 	}
 	solver := version1Solver(t)
-	for range 3 {
-		version1Step(t, solver, w)
+	for run := range 3 {
+		version1Step(t, solver, w, run)
 	}
 	return w, solver
 }
 
 func version1Solver(t *testing.T) *nn.AdamW {
-	return newSolver(t, 0, nn.WithBetas(0.5, 0.75), nn.WithAccumulation(2))
+	return newSolver(t, 0, nn.WithBetas(0.5, 0.75))
 }
 
-func version1Step(t *testing.T, solver *nn.AdamW, w nn.Weights) {
-	require.NoError(t, solver.Step([]gorgonia.ValueGrad{
+func version1Step(t *testing.T, solver *nn.AdamW, w nn.Weights, run int) {
+	require.NoError(t, stepEvery(2, run, solver,
 		&givenGradient{"matrix", w["matrix"], vectorOf[float32](1, 2, -4, 8)}, &givenGradient{"größe", w["größe"], vectorOf(-2.0)},
-	}))
+	))
 }
 
 func TestVersion1Opens(t *testing.T) {
@@ -92,7 +167,7 @@ func TestVersion1Opens(t *testing.T) {
 	solver := version1Solver(t)
 	require.NoError(t, solver.Restore(c))
 	require.NoError(t, solver.SetRate(1))
-	version1Step(t, solver, c.Weights)
+	version1Step(t, solver, c.Weights, 3)
 	assert.InDeltaSlice(t, []float32{0.99 - 1, -1.98 - 1, 0.495 + 1, 3.96 - 1}, c.Weights["matrix"].Float32s(), 1e-6)
 	assert.InDeltaSlice(t, []float64{0.2475 + 1}, c.Weights["größe"].Float64s(), 1e-8)
 }
@@ -141,13 +216,20 @@ func TestRestoreRefusesAnotherModel(t *testing.T) {
 func TestSaveRefusesWhatItCouldNotLoad(t *testing.T) {
 	dir, w, unnamed := t.TempDir(), nn.Weights{"w": vectorOf(1.0)}, newSolver(t, 0.1)
 	require.NoError(t, stepOne(unnamed, "", w["w"], vectorOf(1.0)))
+	named := newSolver(t, 0.1)
+	require.NoError(t, stepOne(named, "w", w["w"], vectorOf(1.0)))
+	require.NoError(t, nn.Save(t.TempDir(), nn.Weights{"model.w": w["w"]}, nn.WithSolver(named), nn.WithSolver(named)))
 	for want, err := range map[string]error{
-		"there are no weights":      nn.Save(dir, nil),
-		"without a name":            nn.Save(dir, w, nn.WithSolver(unnamed)),
-		"the solver is nil":         nn.Save(dir, w, nn.WithSolver(nil)),
-		"option 0 is nil":           nn.Save(dir, w, nil),
-		`"__adamw__.x" is reserved`: nn.Save(dir, nn.Weights{"__adamw__.x": vectorOf(1.0)}),
-		`"__adamw__" is reserved`:   nn.Save(dir, w, nn.WithMetadata(map[string]string{"__adamw__": ""})),
+		"there are two solvers":          nn.Save(dir, w, nn.WithSolver(named), nn.WithSolver(newSolver(t, 0.1))),
+		`another tensor than weight "w"`: nn.Save(dir, nn.Weights{"w": vectorOf(1.0)}, nn.WithSolver(named)),
+		`"w", which the weights lack`:    nn.Save(dir, nn.Weights{"v": vectorOf(1.0)}, nn.WithSolver(named)),
+		"format is 0":                    nn.Save(dir, w, nn.WithFormat(0)),
+		"there are no weights":           nn.Save(dir, nil),
+		"without a name":                 nn.Save(dir, w, nn.WithSolver(unnamed)),
+		"the solver is nil":              nn.Save(dir, w, nn.WithSolver(nil)),
+		"option 0 is nil":                nn.Save(dir, w, nil),
+		`"__adamw__.x" is reserved`:      nn.Save(dir, nn.Weights{"__adamw__.x": vectorOf(1.0)}),
+		`"__adamw__" is reserved`:        nn.Save(dir, w, nn.WithMetadata(map[string]string{"__adamw__": ""})),
 	} {
 		assert.ErrorContains(t, err, want)
 	}

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,13 +12,16 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/tensorfile"
 )
 
-// Weights are the tensors of a model, by name. Any number of graphs can use
-// them at once, and all see what a solver or [Weights.CopyFrom] writes. Putting
-// another tensor in the map does not change the graphs that are built already.
+// Weights are the tensors of a model, by name. Any number of graphs can use them
+// at once, and all see what a solver or [Weights.CopyFrom] writes. Two names that
+// have the same tensor are tied. Putting another tensor in the map does not change
+// the graphs that are already built.
 type Weights map[string]*tensor.Dense
 
 // Node returns the input of g that shares the storage of the named weight. The
@@ -40,20 +44,20 @@ func (w Weights) Node(g *gorgonia.ExprGraph, name string) (*gorgonia.Node, error
 	switch named := g.ByName(name); {
 	case len(named) > 0:
 		node = named[0]
-	case t.Dims() == 0: // stock ops do not take a tensor without axes for a scalar
+	case t.Dims() == 0: // Gorgonia's own ops need a scalar value, not a tensor without axes
 		node = gorgonia.NodeFromAny(g, graph.Over(t.Dtype(), nil, elements.Bytes()), gorgonia.WithName(name))
 	default:
-		// Stock machines write to the header of a tensor, so each graph gets its own.
+		// Gorgonia's machines write to a tensor's header, so each graph gets its own.
 		node = gorgonia.NodeFromAny(g, t.ShallowClone(), gorgonia.WithName(name))
 	}
 	if node.Name() != name || !w.holds(node) {
-		return nil, fmt.Errorf("nn: the graph takes weight %q for its node %q, which holds another tensor: rename one", name, node.Name())
+		return nil, fmt.Errorf("nn: the graph has a node %q that holds another tensor than weight %q: rename one", node.Name(), name)
 	}
 	return node, nil
 }
 
-// Nodes returns the weights that g uses, in the order of their names, as
-// [gorgonia.Grad] and a solver want them.
+// Nodes returns the weights that g uses, in the order of their names, to pass to
+// [gorgonia.Grad] and a solver. It includes 16-bit weights, which those refuse.
 func (w Weights) Nodes(g *gorgonia.ExprGraph) gorgonia.Nodes {
 	if g == nil {
 		return nil
@@ -73,39 +77,122 @@ func (w Weights) holds(n *gorgonia.Node) bool {
 	return t != nil && v != nil && v.Uintptr() == t.Uintptr()
 }
 
-// CopyFrom writes the values of src into the tensors of w, converting between
-// float32 and float64. Both must have the same names and shapes, and names that
-// share a tensor in w must have equal values in src. Otherwise it returns an
-// error and changes nothing.
-func (w Weights) CopyFrom(src Weights) error {
-	if err := w.checkSource(src); err != nil {
+// Widen replaces the named 16-bit weights with float32 copies, which can be
+// trained. Tied names stay tied, and float32 and float64 weights are left alone.
+// Call it before building the graphs. After an error, w is unchanged.
+func (w Weights) Widen(names ...string) error {
+	if err := w.checkFloats(names); err != nil {
 		return err
 	}
-	holder := map[uintptr]string{}
-	for _, name := range w.names() {
-		if other, tied := holder[w[name].Uintptr()]; tied && !bytes.Equal(elementsAs(w[name].Dtype(), src[name]), elementsAs(w[name].Dtype(), src[other])) {
-			return fmt.Errorf("nn: weights %q and %q differ in the source, must be equal since the model ties them", other, name)
-		}
-		holder[w[name].Uintptr()] = name
+	w.convert(names, tensor.Float32, dense.IsHalf)
+	return nil
+}
+
+// Narrow is the reverse of [Weights.Widen]. It replaces the named float32 weights
+// with copies in a 16-bit format, rounded to nearest with ties to even. It refuses a
+// weight that is neither float32 nor in that format, and a finite value that would
+// become an infinity. After an error, w is unchanged.
+func (w Weights) Narrow(format rope.Format, names ...string) error {
+	dtype, err := dtypeOfFormat(format)
+	if err != nil {
+		return fmt.Errorf("nn: %w", err)
 	}
-	// A source may be one of the tensors that are about to change.
-	saved := map[string][]byte{}
-	for name, from := range src {
-		if _, changes := holder[from.Uintptr()]; changes {
-			saved[name] = slices.Clone(elementsAs(w[name].Dtype(), from))
+	if err := w.checkFloats(names); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if t := w[name]; t.Dtype() == tensor.Float32 {
+			err = tensorfile.CheckRange(dense.Cast[float32](elementsAs(tensor.Float32, t)), dtype)
+		} else if t.Dtype() != dtype {
+			err = fmt.Errorf("has dtype %v, must be float32 or %v", t.Dtype(), dtype)
+		}
+		if err != nil {
+			return fmt.Errorf("nn: weight %q %w", name, err)
 		}
 	}
-	for name, to := range w {
-		raw, ok := saved[name]
+	w.convert(names, dtype, func(from tensor.Dtype) bool { return from == tensor.Float32 })
+	return nil
+}
+
+var formatDtypes = map[rope.Format]tensor.Dtype{rope.Float16: dense.Float16, rope.BFloat16: dense.BFloat16}
+
+func dtypeOfFormat(format rope.Format) (tensor.Dtype, error) {
+	dtype, ok := formatDtypes[format]
+	if !ok {
+		return dtype, fmt.Errorf("format is %d, must be rope.Float16 or rope.BFloat16", format)
+	}
+	return dtype, nil
+}
+
+// convert replaces each named weight whose dtype is selected, under all its names.
+func (w Weights) convert(names []string, to tensor.Dtype, selected func(tensor.Dtype) bool) {
+	for _, name := range names {
+		if old := w[name]; selected(old.Dtype()) {
+			converted := dense.Over(to, old.Shape(), elementsAs(to, old))
+			for other, t := range w {
+				if tensorfile.Tied(t, old) {
+					w[other] = converted
+				}
+			}
+		}
+	}
+}
+
+// checkFloats requires the named weights to be valid tensors of floats.
+func (w Weights) checkFloats(names []string) error {
+	for _, name := range names {
+		t, ok := w[name]
 		if !ok {
-			raw = elementsAs(to.Dtype(), src[name])
+			return fmt.Errorf("nn: there is no weight %q", name)
+		} else if _, err := dense.Elements(t); err != nil {
+			return fmt.Errorf("nn: weight %q %w", name, err)
+		} else if dtype := t.Dtype(); dtype != tensor.Float32 && dtype != tensor.Float64 && !dense.IsHalf(dtype) {
+			return fmt.Errorf("nn: weight %q has dtype %v, must have a float type", name, dtype)
 		}
-		writeBack(to, raw)
 	}
 	return nil
 }
 
-// checkSource requires floats of the same names and shapes.
+// CopyFrom writes the values of src into the tensors of w, so that graphs that
+// are already built see them. Both must have the same names and shapes. Of names that
+// are tied in w, src needs only one, and if it has several they must be equal.
+//
+// Values are converted between float types. float64 is rounded to float32, but a
+// 16-bit weight takes only values that it holds exactly: use [Weights.Narrow] on src
+// to round them. After an error, w is unchanged.
+func (w Weights) CopyFrom(src Weights) error {
+	src, ties := maps.Clone(src), tensorfile.Ties(w)
+	for _, names := range ties {
+		if i := slices.IndexFunc(names, func(name string) bool { return src[name] != nil }); i >= 0 {
+			for _, name := range names {
+				src[name] = cmp.Or(src[name], src[names[i]])
+			}
+		}
+	}
+	if err := w.checkSource(src); err != nil {
+		return err
+	}
+	nameAt := map[uintptr]string{}
+	for _, name := range w.names() {
+		dtype, at := w[name].Dtype(), w[name].Uintptr()
+		if other, tied := nameAt[at]; tied && !bytes.Equal(elementsAs(dtype, src[name]), elementsAs(dtype, src[other])) {
+			return fmt.Errorf("nn: weights %q and %q differ in the source, must be equal since the model ties them", other, name)
+		}
+		nameAt[at] = name
+	}
+	// A source may be one of the tensors that are about to change.
+	for name, from := range src {
+		if _, changes := nameAt[from.Uintptr()]; changes {
+			src[name] = dense.Over(from.Dtype(), from.Shape(), slices.Clone(elementsAs(from.Dtype(), from)))
+		}
+	}
+	for name, to := range w {
+		writeBack(to, elementsAs(to.Dtype(), src[name]))
+	}
+	return nil
+}
+
+// checkSource requires floats of the same names and shapes, which w can hold.
 func (w Weights) checkSource(src Weights) error {
 	for _, name := range src.names() {
 		if _, ok := w[name]; !ok {
@@ -117,42 +204,21 @@ func (w Weights) checkSource(src Weights) error {
 		if !ok {
 			return fmt.Errorf("nn: the source lacks weight %q", name)
 		}
-		for _, t := range []*tensor.Dense{w[name], from} {
-			if _, err := dense.Elements(t); err != nil {
-				return fmt.Errorf("nn: weight %q %w", name, err)
-			} else if t.Dtype() != tensor.Float32 && t.Dtype() != tensor.Float64 {
-				return fmt.Errorf("nn: weight %q has dtype %v, must be float32 or float64", name, t.Dtype())
-			}
+		if err := cmp.Or(w.checkFloats([]string{name}), src.checkFloats([]string{name})); err != nil {
+			return err
 		}
-		if want := w[name].Shape(); !slices.Equal(from.Shape(), want) {
+		switch to, dtype := w[name], from.Dtype(); {
+		case !slices.Equal(from.Shape(), to.Shape()):
 			return fmt.Errorf("nn: weight %q has shape %s in the source, must have the model's %s",
-				name, dense.Format(from.Shape()), dense.Format(want))
+				name, dense.Format(from.Shape()), dense.Format(to.Shape()))
+		case !dense.IsHalf(to.Dtype()):
+		case stridesOf(to) != nil:
+			return fmt.Errorf("nn: weight %q is a strided view in %v, must be row-major", name, to.Dtype())
+		case !bytes.Equal(convertElements(dtype, to.Dtype(), elementsAs(to.Dtype(), from)), elementsAs(dtype, from)):
+			return fmt.Errorf("nn: weight %q is %v in the model, which would round the source's values: widen it, or narrow the source", name, to.Dtype())
 		}
 	}
 	return nil
-}
-
-// elementsAs returns the floats of a tensor that has been checked, in row-major
-// order and in the given dtype.
-func elementsAs(dtype tensor.Dtype, t *tensor.Dense) []byte {
-	raw, _ := bytesOfValue(t)
-	switch dtype {
-	case t.Dtype():
-		return raw
-	case tensor.Float32:
-		return convertFloats[float32, float64](raw)
-	default:
-		return convertFloats[float64, float32](raw)
-	}
-}
-
-func convertFloats[To, From dense.Float](raw []byte) []byte {
-	src := dense.Cast[From](raw)
-	dst := make([]To, len(src))
-	for i, x := range src {
-		dst[i] = To(x)
-	}
-	return dense.Cast[byte](dst)
 }
 
 func (w Weights) names() []string { return slices.Sorted(maps.Keys(w)) }

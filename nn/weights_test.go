@@ -58,7 +58,7 @@ func TestCopyFromAnotherModelChangesNothing(t *testing.T) {
 	}
 }
 
-func TestAScalarWeightTrainsThroughStockOps(t *testing.T) {
+func TestAScalarWeightTrainsThroughGorgoniasOps(t *testing.T) {
 	for name, prepare := range solverMachines {
 		t.Run(name, func(t *testing.T) {
 			g, w := gorgonia.NewGraph(), nn.Weights{"a": tensor.New(tensor.FromScalar(2.0))}
@@ -82,4 +82,12 @@ func TestCopyFromWithSharedTensors(t *testing.T) {
 	assert.Equal(t, []float64{3, 4}, a.Float64s())
 	require.NoError(t, tied.CopyFrom(nn.Weights{"table": b, "head": vectorOf[float32](1, 2)}))
 	assert.Equal(t, []float64{1, 2}, a.Float64s())
+
+	for i, name := range []string{"table", "head"} { // transformers stores only one of them
+		src := nn.Weights{name: vectorOf(float64(i), 9)}
+		require.NoError(t, tied.CopyFrom(src))
+		assert.Equal(t, []float64{float64(i), 9}, a.Float64s())
+		assert.Len(t, src, 1)
+	}
+	assert.ErrorContains(t, tied.CopyFrom(nil), "the source lacks")
 }

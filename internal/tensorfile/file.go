@@ -17,24 +17,26 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/half"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // A file is an open safetensors file whose header agrees with its size.
 type file struct {
 	*os.File
 	metadata map[string]string
-	entries  []entry // in the order of their data, which comes next in the file
+	entries  []entry // in the order of their data
 }
 
+// An entry is a tensor in an open file.
 type entry struct {
-	name  string
-	dtype safetensors.DType
-	shape []int
-	size  int // elements
+	name, path string
+	dtype      tensor.Dtype
+	shape      []int
+	data       *io.SectionReader
 }
 
-// openRegular refuses folders, and the pipes and devices that have no size.
+// openRegular opens a file and returns its size. It refuses folders, pipes and
+// devices before opening them, since opening a pipe can block.
 func openRegular(path string) (f *os.File, size int64, err error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, 0, err
@@ -44,7 +46,7 @@ func openRegular(path string) (f *os.File, size int64, err error) {
 	if f, err = os.Open(path); err != nil {
 		return nil, 0, err
 	}
-	info, err := f.Stat() // of what was opened, which a save may have replaced since
+	info, err := f.Stat() // again, because a save may have replaced the file in between
 	if err != nil {
 		return nil, 0, errors.Join(err, f.Close())
 	}
@@ -63,7 +65,8 @@ func open(path string) (*file, error) {
 	return f, nil
 }
 
-// readHeader's errors continue the name of the file.
+// readHeader reads and checks the header of a file of the given size. Its errors
+// are sentences without their subject, the file's name.
 func (f *file) readHeader(size uint64) error {
 	var start [8]byte
 	if _, err := io.ReadFull(f, start[:]); err != nil {
@@ -84,15 +87,20 @@ func (f *file) readHeader(size uint64) error {
 		return fmt.Errorf("is unreadable: %w", err)
 	}
 	header, err := decodeHeader(text)
-	if err != nil {
-		return fmt.Errorf("has a damaged or unsupported header: %.300s", err.Error())
+	if errors.Is(err, errDtype) {
+		return fmt.Errorf("has a %w", err)
+	} else if err != nil {
+		return fmt.Errorf("has a damaged header: %.300s", err.Error())
 	}
 	f.metadata = header.Metadata()
-	return f.list(header.Tensors(), size-8-length)
+	return f.listEntries(header.Tensors(), 8+length, size-8-length)
 }
 
-// decodeHeader first refuses what the library would let pass: a name that has
-// two meanings, and long lists, which cost it a hundred times their size.
+var errDtype = errors.New("which is not supported: convert the checkpoint to bfloat16, float16 or float32")
+
+// decodeHeader checks each entry before package safetensors decodes the header.
+// That package accepts a name that appears twice, and needs a hundred times the
+// size of a long list in memory.
 func decodeHeader(text []byte) (header safetensors.Metadata, err error) {
 	entries, seen := json.NewDecoder(bytes.NewReader(text)), map[json.Token]bool{}
 	if first, _ := entries.Token(); first != json.Delim('{') {
@@ -106,11 +114,10 @@ func decodeHeader(text []byte) (header safetensors.Metadata, err error) {
 			return header, fmt.Errorf("it has %q twice", name)
 		}
 		seen[name] = true
-		var fields json.RawMessage
 		if name == metadataName {
 			err = entries.Decode(new(map[string]string))
-		} else if err = entries.Decode(&fields); bytes.Count(fields, []byte(",")) > maxAxes+2 {
-			err = fmt.Errorf("tensor %q has more than %d axes, or other fields", name, maxAxes)
+		} else {
+			err = checkFields(name, entries)
 		}
 		if err != nil {
 			return header, err
@@ -120,30 +127,51 @@ func decodeHeader(text []byte) (header safetensors.Metadata, err error) {
 	return header, err
 }
 
-// list checks that the tensors cover the bytes after the header, each once.
-func (f *file) list(infos map[string]*safetensors.TensorInfo, available uint64) error {
+// checkFields checks the next value of a header, which describes a tensor.
+func checkFields(name json.Token, header *json.Decoder) error {
+	var fields json.RawMessage
+	if err := header.Decode(&fields); err != nil {
+		return err
+	}
+	if bytes.Count(fields, []byte(",")) > maxAxes+2 {
+		return fmt.Errorf("tensor %q has more than %d axes, or unknown fields", name, maxAxes)
+	}
+	var info struct{ Dtype string }
+	if err := json.Unmarshal(fields, &info); err != nil {
+		return err
+	}
+	if _, err := safetensors.ParseDType(info.Dtype); err != nil && info.Dtype != "" {
+		return fmt.Errorf("tensor %.200q of type %.20s, %w", name, info.Dtype, errDtype)
+	}
+	return nil
+}
+
+// listEntries checks that the tensors cover the available bytes from start on,
+// without gaps or overlaps.
+func (f *file) listEntries(infos map[string]*safetensors.TensorInfo, start, available uint64) error {
 	names := slices.SortedFunc(maps.Keys(infos), func(a, b string) int {
 		return cmp.Or(slices.Compare(infos[a].DataOffsets[:], infos[b].DataOffsets[:]), cmp.Compare(a, b))
 	})
 	var end uint64
 	for _, name := range names {
 		info := infos[name]
-		e := entry{name: name, dtype: info.DType}
+		e := entry{name: name, path: f.Name(), dtype: dtypes[info.DType]}
 		for _, n := range info.Shape {
 			e.shape = append(e.shape, int(min(n, math.MaxInt)))
 		}
-		var err error
-		if e.size, err = dense.Size(e.shape); err != nil {
+		size, err := dense.Size(e.shape)
+		if err != nil {
 			return fmt.Errorf("has a tensor %q that %w", name, err)
 		}
-		want := [2]uint64{end, end + uint64(e.size)*e.dtype.Size()}
+		want := [2]uint64{end, end + uint64(size)*info.DType.Size()}
 		if info.DataOffsets != want {
 			return fmt.Errorf("has a damaged header: tensor %q, %v of shape %v, has the offsets %v, must have %v",
-				name, e.dtype, e.shape, info.DataOffsets, want)
+				name, info.DType, e.shape, info.DataOffsets, want)
 		}
 		if end = want[1]; end > available {
 			return fmt.Errorf("is truncated: it has %d bytes of data, and tensor %q ends at %d", available, name, end)
 		}
+		e.data = io.NewSectionReader(f, int64(start+want[0]), int64(want[1]-want[0]))
 		f.entries = append(f.entries, e)
 	}
 	if end < available {
@@ -152,38 +180,44 @@ func (f *file) list(infos map[string]*safetensors.TensorInfo, available uint64) 
 	return nil
 }
 
-// readTensors adds all that the file holds to tensors.
-func (f *file) readTensors(tensors map[string]*tensor.Dense) error {
-	for _, e := range f.entries {
-		t, err := f.next(e)
-		if err != nil {
-			return fmt.Errorf("%s: reading tensor %q: %w", f.Name(), e.name, err)
+// read returns the tensor with the dtype that it has in the file.
+func (e entry) read() (*tensor.Dense, error) {
+	size := e.data.Size()
+	raw := dense.Cast[byte](make([]uint64, (size+7)/8))[:size:size] // aligned for any dtype
+	return dense.Over(e.dtype, e.shape, raw), e.readAt(raw, 0)
+}
+
+// readWidened returns a tensor of 16-bit floats as float32.
+func (e entry) readWidened() (*tensor.Dense, error) {
+	floats := make([]float32, e.data.Size()/2)
+	err := e.eachChunk(func(offset int, raw []byte) { Widen(floats[offset/2:], raw, e.dtype) })
+	return dense.New(e.shape, floats), err
+}
+
+var chunks pool.Of[[8192]uint64]
+
+// eachChunk reads the tensor through a small buffer. Offsets are in bytes.
+func (e entry) eachChunk(visit func(offset int, raw []byte)) error {
+	chunk := chunks.Get()
+	defer chunks.Put(chunk)
+	buffer, size := dense.Cast[byte](chunk[:]), int(e.data.Size())
+	for offset := 0; offset < size; offset += len(buffer) {
+		raw := buffer[:min(len(buffer), size-offset)]
+		if err := e.readAt(raw, offset); err != nil {
+			return err
 		}
-		tensors[e.name] = t
+		visit(offset, raw)
 	}
 	return nil
 }
 
-func (f *file) next(e entry) (*tensor.Dense, error) {
-	if dtype, ok := dtypes[e.dtype]; ok {
-		size := e.size * int(e.dtype.Size())
-		raw := dense.Cast[byte](make([]uint64, (size+7)/8))[:size:size] // aligned for any dtype
-		_, err := io.ReadFull(f, raw)
-		return dense.Over(dtype, e.shape, raw), err
+// readAt fills raw with elements in the host's byte order.
+func (e entry) readAt(raw []byte, offset int) error {
+	if n, err := e.data.ReadAt(raw, int64(offset)); n < len(raw) {
+		return fmt.Errorf("%s: reading tensor %q: %w", e.path, e.name, err)
 	}
-
-	widen := func(bits uint16) float32 { return half.Float16(bits).Float32() }
-	if e.dtype == safetensors.BF16 {
-		widen = func(bits uint16) float32 { return half.BFloat16(bits).Float32() }
+	if bigEndian {
+		swapBytes(raw, e.dtype)
 	}
-	floats, buffer := make([]float32, e.size), make([]uint16, min(e.size, 1<<15))
-	for part := range slices.Chunk(floats, len(buffer)) {
-		if _, err := io.ReadFull(f, dense.Cast[byte](buffer[:len(part)])); err != nil {
-			return nil, err
-		}
-		for i := range part {
-			part[i] = widen(buffer[i])
-		}
-	}
-	return dense.New(e.shape, floats), nil
+	return nil
 }

@@ -1,9 +1,11 @@
 package tensorfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,63 +14,97 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// Read returns the tensors and the metadata of a file, of the shards that an
-// index lists, or of a folder that has either. 16-bit floats become float32.
-func Read(path string) (map[string]*tensor.Dense, map[string]string, error) {
+// Content is what Read found.
+type Content struct {
+	Tensors  map[string]*tensor.Dense
+	Stored   map[string]tensor.Dtype // the dtype of each tensor in the file
+	Metadata map[string]string
+}
+
+// Read reads a file, the shards that an index lists, or a folder that has either.
+// 16-bit floats become float32, except in tensors of two or more axes if
+// keepMatrices is set. Names that shared a tensor in Write share one again.
+func Read(path string, keepMatrices bool) (*Content, error) {
 	path, err := locate(path)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	paths, shardOf := []string{path}, map[string]string{}
 	if filepath.Ext(path) == ".json" {
 		if shardOf, err = readIndex(path); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		paths = slices.Compact(slices.Sorted(maps.Values(shardOf)))
 	}
 
-	var files []*file
+	c := &Content{map[string]*tensor.Dense{}, map[string]tensor.Dtype{}, map[string]string{}}
+	var entries []entry
 	for _, shard := range paths {
 		f, err := open(shard)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		defer f.Close()
-		files = append(files, f)
+		entries = append(entries, f.entries...)
+		maps.Copy(c.Metadata, f.metadata)
 	}
-	if err := checkShards(files, shardOf); err != nil {
-		return nil, nil, fmt.Errorf("%s %w", path, err)
+	byName, err := checkShards(entries, shardOf)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	ties, err := takeTies(c.Metadata, byName)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 
-	tensors, metadata := map[string]*tensor.Dense{}, map[string]string{}
-	for _, f := range files {
-		if err := f.readTensors(tensors); err != nil {
-			return nil, nil, err
+	for _, e := range entries {
+		c.Stored[e.name] = e.dtype
+		switch _, tied := ties[e.name]; {
+		case tied:
+		case dense.IsHalf(e.dtype) && (!keepMatrices || len(e.shape) < 2):
+			c.Tensors[e.name], err = e.readWidened()
+		default:
+			c.Tensors[e.name], err = e.read()
 		}
-		maps.Copy(metadata, f.metadata)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return tensors, metadata, nil
+	for name, first := range ties {
+		c.Tensors[name] = c.Tensors[first]
+	}
+	return c, nil
 }
 
-// locate returns the file or the index in a folder, and any other path as it is.
+// locate returns the file to read in a folder, and any other path as it is. Like
+// transformers, it prefers a single file to an index.
 func locate(path string) (string, error) {
 	if !isFolder(path) {
 		return path, nil
 	}
-	single, index := filepath.Join(path, singleName), filepath.Join(path, indexName)
-	_, noSingle := os.Lstat(single)
-	_, noIndex := os.Lstat(index)
-	switch {
-	case noSingle == nil && noIndex == nil:
-		return "", fmt.Errorf("%s has both %s and %s: give the path of one", path, singleName, indexName)
-	case noSingle == nil:
-		return single, nil
-	case noIndex == nil:
-		return index, nil
+	files, err := os.ReadDir(path)
+	for _, name := range []string{singleName, indexName, adapterName} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+			return filepath.Join(path, name), nil
+		}
 	}
-	return "", fmt.Errorf("%s has neither %s nor %s: %w", path, singleName, indexName, noSingle)
+	if err != nil {
+		return "", err
+	}
+	hint := ""
+	for _, f := range slices.Backward(files) {
+		switch filepath.Ext(f.Name()) {
+		case ".safetensors":
+			hint = fmt.Sprintf(" (to read its %s, give the path of that file)", f.Name())
+		case ".bin", ".pt", ".pth", ".gguf":
+			hint = cmp.Or(hint, fmt.Sprintf(" (its %s must first be converted to safetensors)", f.Name()))
+		}
+	}
+	return "", fmt.Errorf("%s has neither %s nor %s%s: %w", path, singleName, indexName, hint, fs.ErrNotExist)
 }
 
 func isFolder(path string) bool {
@@ -108,22 +144,20 @@ func readIndex(path string) (map[string]string, error) {
 	return index.Shards, nil
 }
 
-// checkShards requires each tensor to be in one file, and in the one that the
-// index names. Errors continue the name of the index.
-func checkShards(files []*file, shardOf map[string]string) error {
-	found := map[string]string{}
-	for _, f := range files {
-		for _, e := range f.entries {
-			if other, ok := found[e.name]; ok {
-				return fmt.Errorf("has tensor %q twice, in %s and in %s", e.name, other, f.Name())
-			}
-			found[e.name] = f.Name()
+// checkShards returns the entries by name. Each must appear once, in the shard
+// that the index gives. Errors are sentences without their subject, the index.
+func checkShards(entries []entry, shardOf map[string]string) (map[string]entry, error) {
+	byName := map[string]entry{}
+	for _, e := range entries {
+		if other, ok := byName[e.name]; ok {
+			return nil, fmt.Errorf("has tensor %q twice, in %s and in %s", e.name, other.path, e.path)
 		}
+		byName[e.name] = e
 	}
 	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
-		if found[name] != shardOf[name] {
-			return fmt.Errorf("puts tensor %q in %s, which does not have it", name, shardOf[name])
+		if byName[name].path != shardOf[name] {
+			return nil, fmt.Errorf("puts tensor %q in %s, which does not have it", name, shardOf[name])
 		}
 	}
-	return nil
+	return byName, nil
 }

@@ -3,8 +3,10 @@ package tensorfile
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -15,12 +17,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
 type tensors = map[string]*tensor.Dense
 
 func encode(header, data string) string {
 	return string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + data
+}
+
+func read(path string) (tensors, map[string]string, error) {
+	c, err := Read(path, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	return c.Tensors, c.Metadata, nil
 }
 
 func folderOf(t *testing.T, files map[string]string) string {
@@ -45,7 +57,7 @@ func TestShardsOf16BitFloats(t *testing.T) {
 	for _, bom := range []string{"", "\uFEFF"} {
 		dir := folderOf(t, map[string]string{indexName: bom + index, "1.safetensors": float16s, "2.safetensors": bfloat16s})
 		for _, path := range []string{dir, filepath.Join(dir, indexName)} {
-			got, metadata, err := Read(path)
+			got, metadata, err := read(path)
 			require.NoError(t, err)
 			assert.Equal(t, map[string]string{"format": "pt"}, metadata)
 			assert.Equal(t, tensor.Shape{2, 2}, got["a"].Shape())
@@ -57,7 +69,7 @@ func TestShardsOf16BitFloats(t *testing.T) {
 
 func TestLong16BitTensor(t *testing.T) {
 	const repeats = 11_000
-	got, _, err := Read(folderOf(t, map[string]string{singleName: encode(
+	got, _, err := read(folderOf(t, map[string]string{singleName: encode(
 		`{"a":{"dtype":"BF16","shape":[33000],"data_offsets":[0,66000]}}`, strings.Repeat("\x80\x3f\x00\x40\x40\x40", repeats))}))
 	require.NoError(t, err)
 	assert.True(t, slices.Equal(slices.Repeat([]float32{1, 2, 3}, repeats), got["a"].Float32s()))
@@ -66,15 +78,17 @@ func TestLong16BitTensor(t *testing.T) {
 func TestEveryDtypeAndLayoutComesBack(t *testing.T) {
 	want := tensors{"scalar": tensor.New(tensor.FromScalar(2.5))}
 	for _, dtype := range dtypes {
-		want[dtype.String()] = tensor.Ones(dtype, 3, 1)
+		if !dense.IsHalf(dtype) {
+			want[dtype.String()] = tensor.Ones(dtype, 3, 1)
+		}
 	}
 	transposed := tensor.New(tensor.WithShape(2, 3), tensor.WithBacking([]float32{1, 2, 3, 4, 5, 6}))
 	require.NoError(t, transposed.T())
 	want["transposed"] = transposed
 
 	dir, metadata := t.TempDir(), map[string]string{"naïve": "<a>\n"}
-	require.NoError(t, Write(dir, want, metadata))
-	got, gotMetadata, err := Read(filepath.Join(dir, singleName))
+	require.NoError(t, Write(dir, want, nil, metadata))
+	got, gotMetadata, err := read(filepath.Join(dir, singleName))
 	require.NoError(t, err)
 	assert.Equal(t, metadata, gotMetadata)
 	want["transposed"] = tensor.New(tensor.WithShape(3, 2), tensor.WithBacking([]float32{1, 4, 2, 5, 3, 6}))
@@ -87,7 +101,7 @@ func TestEveryDtypeAndLayoutComesBack(t *testing.T) {
 
 func TestEveryTruncationIsNamed(t *testing.T) {
 	for n := range len(float16s) {
-		_, _, err := Read(folderOf(t, map[string]string{singleName: float16s[:n]}))
+		_, _, err := read(folderOf(t, map[string]string{singleName: float16s[:n]}))
 		require.ErrorContains(t, err, singleName+" is truncated", "%d bytes", n)
 	}
 }
@@ -102,8 +116,8 @@ func TestLyingFilesAllocateLittle(t *testing.T) {
 		{"must fit in memory", one(`"dtype":"U8","shape":[4294967296,4294967296,4],"data_offsets":[0,4]`)},
 		{"must fit in memory", one(`"dtype":"U8","shape":[18446744073709551615],"data_offsets":[0,4]`)},
 		{"must have [0 4]", one(`"dtype":"U8","shape":[4],"data_offsets":[18446744073709551612,0]`)},
-		{"damaged or unsupported header", one(`"dtype":"U8","shape":[-4],"data_offsets":[0,4]`)},
-		{"F8_E4M3", one(`"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]`)},
+		{"has a damaged header", one(`"dtype":"U8","shape":[-4],"data_offsets":[0,4]`)},
+		{`has a tensor "a" of type F8_E4M3, which is not supported`, one(`"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]`)},
 		{"every axis must be positive", one(`"dtype":"U8","shape":[0],"data_offsets":[0,0]`)},
 		{"1 bytes follow", one(`"dtype":"U8","shape":[3],"data_offsets":[0,3]`)},
 		{"more than 64 axes", one(`"dtype":"U8","shape":[` + ones + `4],"data_offsets":[0,4]`)},
@@ -119,7 +133,7 @@ func TestLyingFilesAllocateLittle(t *testing.T) {
 		dir := folderOf(t, map[string]string{singleName: c.content})
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, _, err := Read(dir)
+		_, _, err := read(dir)
 		runtime.ReadMemStats(&after)
 		assert.ErrorContains(t, err, c.want)
 		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20), c.want)
@@ -129,8 +143,9 @@ func TestLyingFilesAllocateLittle(t *testing.T) {
 func TestBadFolders(t *testing.T) {
 	both := encode(`{"a":{"dtype":"U8","shape":[],"data_offsets":[0,1]},"b":{"dtype":"U8","shape":[],"data_offsets":[1,2]}}`, "ab")
 	for want, files := range map[string]map[string]string{
-		"has neither":            {},
-		"has both":               {singleName: float16s, indexName: index},
+		"has neither": {},
+		"its consolidated.safetensors, give the path":   {"consolidated.safetensors": float16s, "a.bin": ""},
+		"its pytorch_model.bin must first be converted": {"pytorch_model.bin": ""},
 		"2.safetensors":          {indexName: index, "1.safetensors": float16s},
 		"which does not have it": {indexName: index, "1.safetensors": bfloat16s, "2.safetensors": float16s},
 		`tensor "a" twice`:       {indexName: index, "1.safetensors": float16s, "2.safetensors": both},
@@ -138,13 +153,78 @@ func TestBadFolders(t *testing.T) {
 		"it has no weight_map":   {indexName: "{}"},
 		"in its own folder":      {indexName: `{"weight_map": {"a": "../1.safetensors"}}`},
 	} {
-		_, _, err := Read(folderOf(t, files))
+		_, _, err := read(folderOf(t, files))
 		assert.ErrorContains(t, err, want)
 	}
 	for _, missing := range []string{t.TempDir(), filepath.Join(t.TempDir(), "missing")} {
-		_, _, err := Read(missing)
+		_, _, err := read(missing)
 		assert.ErrorIs(t, err, fs.ErrNotExist)
 	}
+}
+
+func TestWhichFileOfAFolderIsRead(t *testing.T) {
+	for _, files := range []map[string]string{
+		{singleName: float16s, indexName: index, adapterName: bfloat16s},
+		{indexName: `{"weight_map": {"a": "1"}}`, "1": float16s, adapterName: bfloat16s},
+		{adapterName: float16s},
+	} {
+		got, _, err := read(folderOf(t, files))
+		require.NoError(t, err)
+		assert.Contains(t, got, "a")
+	}
+}
+
+func TestTiesAreCheckedAgainstTheData(t *testing.T) {
+	load := func(ties, data string) (tensors, error) {
+		got, _, err := read(folderOf(t, map[string]string{singleName: encode(fmt.Sprintf(`{"__metadata__":{%q:%q},
+			"a":{"dtype":"U8","shape":[],"data_offsets":[0,1]},"b":{"dtype":"U8","shape":[],"data_offsets":[1,2]}}`, tiesKey, ties), data)}))
+		return got, err
+	}
+	got, err := load(`[["removed","a","b"]]`, "xx")
+	require.NoError(t, err)
+	assert.Len(t, got, 2)
+	assert.Same(t, got["a"], got["b"])
+
+	for ties, want := range map[string]string{`[["a","b"]]`: "but they differ", `[["a"],["a"]]`: `has "a" twice`, `{`: "is damaged"} {
+		_, err := load(ties, "xy")
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// The file must not depend on the host, so a host of the other byte order, whose
+// tensors hold reversed bytes, writes and reads the same file.
+func TestTheOtherByteOrder(t *testing.T) {
+	dir, reversed := t.TempDir(), math.Float32frombits(bits.ReverseBytes32(math.Float32bits(1)))
+	bigEndian = !bigEndian
+	defer func() { bigEndian = !bigEndian }()
+	given := tensor.New(tensor.WithBacking([]float32{reversed, 0}))
+	require.NoError(t, Write(dir, tensors{"a": given}, nil, nil))
+	content, err := os.ReadFile(filepath.Join(dir, singleName))
+	require.NoError(t, err)
+	assert.Equal(t, "\x00\x00\x80\x3f\x00\x00\x00\x00", string(content[len(content)-8:]))
+
+	got, _, err := read(dir)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{reversed, 0}, got["a"].Float32s())
+	assert.Equal(t, []float32{reversed, 0}, given.Float32s())
+}
+
+func TestTheFileIsSyncedBeforeTheRenameAndItsFoldersAfter(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "new", singleName)
+	var before, after []string
+	defer func() { syncFile = (*os.File).Sync }()
+	syncFile = func(f *os.File) error {
+		if _, err := os.Stat(path); err != nil {
+			before = append(before, filepath.Ext(f.Name()))
+		} else {
+			after = append(after, f.Name())
+		}
+		return nil
+	}
+	require.NoError(t, Write(path, tensors{"a": tensor.Ones(tensor.Float32, 2)}, nil, nil))
+	assert.Equal(t, []string{".partial"}, before)
+	assert.Equal(t, []string{filepath.Dir(path), dir}, after)
 }
 
 func TestTheEarlierFileIsWholeUntilTheNewOneIs(t *testing.T) {
@@ -162,17 +242,18 @@ func TestTheEarlierFileIsWholeUntilTheNewOneIs(t *testing.T) {
 			unchanged()
 			return errors.Join(err, errors.New("disk full"))
 		}),
-		`tensor "a" is nil`:       Write(path, tensors{"a": nil}, nil),
-		"has dtype string":        Write(path, tensors{"a": tensor.New(tensor.WithBacking([]string{"a", "b"}))}, nil),
-		"other than __metadata__": Write(path, tensors{"__metadata__": good["a"]}, nil),
-		"must be UTF-8 text":      Write(path, good, map[string]string{"state": "\xff"}),
-		"the path is empty":       Write("", good, nil),
-		"ends in .json":           Write(filepath.Join(dir, indexName), good, nil),
+		`tensor "a" is nil`:       Write(path, tensors{"a": nil}, nil, nil),
+		"has dtype string":        Write(path, tensors{"a": tensor.New(tensor.WithBacking([]string{"a", "b"}))}, nil, nil),
+		"other than __metadata__": Write(path, tensors{"__metadata__": good["a"]}, nil, nil),
+		"must be UTF-8 text":      Write(path, good, nil, map[string]string{"state": "\xff"}),
+		"is reserved":             Write(path, good, nil, map[string]string{tiesKey: ""}),
+		"the path is empty":       Write("", good, nil, nil),
+		"ends in .json":           Write(filepath.Join(dir, indexName), good, nil, nil),
 	} {
 		assert.ErrorContains(t, err, want)
 	}
 	if !testing.Short() {
-		assert.ErrorContains(t, Write(path, good, map[string]string{"notes": strings.Repeat("a", maxJSON)}), "would not load")
+		assert.ErrorContains(t, Write(path, good, nil, map[string]string{"notes": strings.Repeat("a", maxJSON)}), "would not load")
 	}
 	unchanged()
 	left, err := os.ReadDir(dir)
@@ -181,7 +262,7 @@ func TestTheEarlierFileIsWholeUntilTheNewOneIs(t *testing.T) {
 
 	before, err := os.Stat(path)
 	require.NoError(t, err)
-	require.NoError(t, Write(path, good, nil))
+	require.NoError(t, Write(path, good, nil, nil))
 	after, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.Equal(t, before.Mode(), after.Mode())
@@ -191,7 +272,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(float16s)
 	f.Add(bfloat16s)
 	f.Fuzz(func(t *testing.T, content string) {
-		got, _, _ := Read(folderOf(t, map[string]string{singleName: content}))
+		got, _, _ := read(folderOf(t, map[string]string{singleName: content}))
 		for _, loaded := range got {
 			assert.LessOrEqual(t, len(loaded.Raw), 2*len(content))
 		}

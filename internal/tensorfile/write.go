@@ -2,37 +2,50 @@ package tensorfile
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/nlpodyssey/safetensors"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // Write replaces the file at path, or the model.safetensors of a folder, in one
-// step. The same content always gives the same bytes.
-func Write(path string, tensors map[string]*tensor.Dense, metadata map[string]string) error {
-	views := make(map[string]view, len(tensors))
-	for name, t := range tensors {
+// step. The same content always gives the same bytes. A float32 tensor that has
+// an entry in narrowTo is rounded to that 16-bit dtype.
+func Write(path string, tensors map[string]*tensor.Dense, narrowTo map[string]tensor.Dtype, metadata map[string]string) error {
+	views, buffer := make(map[string]view, len(tensors)), new([]byte)
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		if name == metadataName || !utf8.ValidString(name) {
 			return fmt.Errorf("a tensor has the name %q, must have one in UTF-8 other than %s", name, metadataName)
 		}
 		var err error
-		if views[name], err = newView(t); err != nil {
+		if views[name], err = newView(tensors[name], narrowTo[name], buffer); err != nil {
 			return fmt.Errorf("tensor %q %w", name, err)
 		}
 	}
+	stored := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
-		if !utf8.ValidString(key) || !utf8.ValidString(metadata[key]) {
+		if key == tiesKey {
+			return fmt.Errorf("the metadata key %q is reserved", key)
+		} else if !utf8.ValidString(key) || !utf8.ValidString(metadata[key]) {
 			return fmt.Errorf("metadata %q is binary, must be UTF-8 text", key)
 		}
+		stored[key] = metadata[key]
+	}
+	if ties := Ties(tensors); len(ties) > 0 {
+		text, _ := json.Marshal(ties) // strings always encode
+		stored[tiesKey] = string(text)
 	}
 
 	switch {
@@ -44,7 +57,7 @@ func Write(path string, tensors map[string]*tensor.Dense, metadata map[string]st
 		return errors.New("the path ends in .json, which is for the index of a sharded checkpoint")
 	}
 	return replace(path, func(f *os.File) error {
-		if err := safetensors.SerializeToWriter(views, metadata, f); err != nil {
+		if err := safetensors.SerializeToWriter(views, stored, f); err != nil {
 			return err
 		}
 		written, err := open(f.Name())
@@ -55,13 +68,19 @@ func Write(path string, tensors map[string]*tensor.Dense, metadata map[string]st
 	})
 }
 
-// replace writes a file beside path, and renames it once it is on the disk.
+// replace writes a new file beside path, and renames it to path once it is on the
+// disk. When it returns, the new file survives a loss of power.
 func replace(path string, write func(*os.File) error) error {
 	earlier, err := os.Stat(path)
 	if err == nil && !earlier.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	// These folders get a new entry: the file's own, and the parent of each new folder.
+	changed := []string{filepath.Dir(path)}
+	for dir := changed[0]; !isFolder(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		changed = append(changed, filepath.Dir(dir))
+	}
+	if err := os.MkdirAll(changed[0], 0o777); err != nil {
 		return err
 	}
 	f, err := os.OpenFile(path+"."+rand.Text()[:8]+".partial", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
@@ -72,37 +91,85 @@ func replace(path string, write func(*os.File) error) error {
 	if earlier != nil {
 		_ = f.Chmod(earlier.Mode().Perm()) // some file systems have no permissions
 	}
-	if err := errors.Join(write(f), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(write(f), syncFile(f), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	err = os.Rename(f.Name(), path)
+	for _, dir := range changed {
+		err = errors.Join(err, syncFolder(dir))
+	}
+	return err
 }
 
-// A view is a safetensors.View. The library's own refuses scalars.
+// syncFile is a variable so that tests can see what is synced, and when.
+var syncFile = (*os.File).Sync
+
+// syncFolder puts a folder's entries on the disk, where that is possible. It is
+// not on Windows, on some file systems, or without permission to read the folder.
+func syncFolder(dir string) error {
+	f, err := os.Open(dir)
+	if err == nil {
+		err = errors.Join(syncFile(f), f.Close())
+	}
+	if runtime.GOOS == "windows" || errors.Is(err, os.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
+		return nil
+	}
+	return err
+}
+
+// A view is a safetensors.View. That package's own type refuses scalars.
 type view struct {
-	dtype safetensors.DType
-	shape []uint64
-	raw   []byte
+	stored safetensors.DType
+	shape  []uint64
+	raw    []byte // row-major
+	narrow bool   // raw is float32, and stored has 16 bits
+
+	// All views convert into one buffer, since each is written before the next is read.
+	buffer *[]byte
 }
 
-func newView(t *tensor.Dense) (view, error) {
+func newView(t *tensor.Dense, narrowTo tensor.Dtype, buffer *[]byte) (view, error) {
 	elements, err := dense.Elements(t)
 	if err != nil {
 		return view{}, err
 	}
-	shape := make([]uint64, len(t.Shape()))
+	v, dtype := view{shape: make([]uint64, len(t.Shape())), raw: elements.Bytes(), buffer: buffer}, t.Dtype()
 	for i, n := range t.Shape() {
-		shape[i] = uint64(n)
+		v.shape[i] = uint64(n)
 	}
-	for stored, held := range dtypes {
-		if held == t.Dtype() {
-			return view{stored, shape, elements.Bytes()}, nil
+	if v.narrow = dtype == tensor.Float32 && dense.IsHalf(narrowTo); v.narrow {
+		dtype, err = narrowTo, CheckRange(dense.Cast[float32](v.raw), narrowTo)
+	}
+	for v.stored = range dtypes {
+		if dtypes[v.stored] == dtype {
+			return v, err
 		}
 	}
-	return view{}, fmt.Errorf("has dtype %v, must have one of a fixed size", t.Dtype())
+	return view{}, fmt.Errorf("has dtype %v, must have one of a fixed size, such as int64", dtype)
 }
 
-func (v view) DType() safetensors.DType { return v.dtype }
+func (v view) DType() safetensors.DType { return v.stored }
 func (v view) Shape() []uint64          { return v.shape }
-func (v view) Data() []byte             { return v.raw }
-func (v view) DataLen() uint64          { return uint64(len(v.raw)) }
+
+func (v view) DataLen() uint64 {
+	if v.narrow {
+		return uint64(len(v.raw) / 2)
+	}
+	return uint64(len(v.raw))
+}
+
+func (v view) Data() []byte {
+	if !v.narrow && !bigEndian {
+		return v.raw
+	}
+	raw := pool.Resize(v.buffer, int(v.DataLen()))
+	if v.narrow {
+		Narrow(raw, dense.Cast[float32](v.raw), dtypes[v.stored])
+	} else {
+		copy(raw, v.raw)
+	}
+	if bigEndian {
+		swapBytes(raw, dtypes[v.stored])
+	}
+	return raw
+}

@@ -1,0 +1,45 @@
+package tensorfile
+
+import (
+	"fmt"
+	"math"
+
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/half"
+)
+
+// Widen writes the values of src, whose dtype is float16 or bfloat16, to dst.
+func Widen(dst []float32, src []byte, dtype tensor.Dtype) {
+	if dtype == dense.Float16 {
+		half.Widen(dst, dense.Cast[half.Float16](src))
+	} else {
+		half.Widen(dst, dense.Cast[half.BFloat16](src))
+	}
+}
+
+// Narrow rounds src into dst, whose dtype is float16 or bfloat16.
+func Narrow(dst []byte, src []float32, dtype tensor.Dtype) {
+	if dtype == dense.Float16 {
+		half.Narrow(dense.Cast[half.Float16](dst), src)
+	} else {
+		half.Narrow(dense.Cast[half.BFloat16](dst), src)
+	}
+}
+
+// CheckRange returns an error if Narrow would turn a finite value into an
+// infinity. The error is a sentence without its subject, the tensor's name.
+func CheckRange(src []float32, dtype tensor.Dtype) error {
+	// Each limit lies halfway between the largest value and the next power of two.
+	limit := 0x1.ffp127
+	if dtype == dense.Float16 {
+		limit = 65520
+	}
+	for i, x := range src {
+		if size := math.Abs(float64(x)); size >= limit && size <= math.MaxFloat32 {
+			return fmt.Errorf("has the value %v at index %d, which would become an infinity in %v", x, i, dtype)
+		}
+	}
+	return nil
+}
