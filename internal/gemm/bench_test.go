@@ -3,9 +3,12 @@ package gemm
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 )
 
@@ -41,7 +44,7 @@ func BenchmarkPeak(b *testing.B) {
 			for b.Loop() {
 				parallel.Do(tiles, threads, time.Millisecond)
 			}
-			reportFlops(b, threads*repeats*u.height*u.width*terms*u.packing())
+			reportFlops(b, threads*repeats*u.height*u.width*terms*u.termsPerElement())
 		})
 	}
 }
@@ -74,24 +77,33 @@ func BenchmarkTraining(b *testing.B) {
 // layers, which no cache holds.
 func BenchmarkGenerating(b *testing.B) {
 	const layers, width, keys, hidden = 30, 576, 192, 1536
-	var weights []Matrix[float32]
-	size := 0
-	for range layers {
+	for _, format := range []elem.Format{elem.Plain, elem.Float16, elem.BFloat16} {
+		var weights []Operand[float32]
+		size := 0
 		for _, s := range [][2]int{{width, width}, {keys, width}, {keys, width}, {width, width}, {hidden, width}, {hidden, width}, {width, hidden}} {
-			weights, size = append(weights, filled(s[0], s[1])), size+s[0]*s[1]
-		}
-	}
-	for _, rows := range []int{1, 2, 4, 8, 16, 32, 128} {
-		x, y := filled(rows, hidden).Data(), filled(rows, hidden).Data()
-		b.Run(fmt.Sprint(rows), func(b *testing.B) {
-			b.SetBytes(4 * int64(size))
-			for b.Loop() {
-				for _, w := range weights {
-					Product(Dense(y, rows, w.rows), Dense(x, rows, w.cols).Plain(), w.Transposed(), 1, Set, Full)
-				}
+			w := filled(s[0], s[1])
+			data := dense.Cast[byte](w.Data())
+			if format != elem.Plain {
+				data = dense.Cast[byte](narrowed(w, format))
 			}
-			reportFlops(b, rows*size)
-		})
+			for range layers {
+				weights, size = append(weights, Stored[float32](slices.Clone(data), format, s[0], s[1])), size+s[0]*s[1]
+			}
+		}
+		for _, precision := range precisions() {
+			for _, rows := range []int{1, 2, 4, 6, 8, 12, 16, 32, 128} {
+				x, y := filled(rows, hidden).Data(), filled(rows, hidden).Data()
+				b.Run(fmt.Sprintf("%v/bfloat16=%v/%d", format, precision, rows), func(b *testing.B) {
+					b.SetBytes(int64(size * elem.Size[float32](format)))
+					for b.Loop() {
+						for _, w := range weights {
+							Product(Dense(y, rows, w.rows), Dense(x, rows, w.cols).Plain(), w.Transposed(), 1, Set, precision)
+						}
+					}
+					reportFlops(b, rows*size)
+				})
+			}
+		}
 	}
 }
 

@@ -18,6 +18,10 @@ type kernels[T elem.Float] struct {
 	full     multiplier[T]
 	bfloat16 *multiplier[T] // or nil
 
+	// dotsHalf has, for each 16-bit format, nil or a kernel that widens B as it
+	// loads it. k must be a multiple of halfStep.
+	dotsHalf halfKernels[T]
+
 	// copy does dst[i*dstRow+j] = src[i*srcRow+j].
 	copy mover[T]
 	// transpose does dst[j*dstRow+i] = src[i*srcRow+j]. The sizes must be
@@ -29,34 +33,33 @@ type kernels[T elem.Float] struct {
 
 const transposeSide = 8
 
-// A mover does something with element (i, j) of src for i < rows and j < cols.
+type halfKernels[T elem.Float] [elem.BFloat16 + 1]dotsKernel[T, uint16]
+
+// A mover copies or converts element (i, j) of src, for i < rows and j < cols.
 type mover[T elem.Float] func(dst *T, dstRow int, src *T, srcRow, rows, cols int)
 
 // A multiplier computes C in tiles, at one precision.
 type multiplier[T elem.Float] struct {
 	height, width int // of the largest tile
-	panelBytes    int // of B that the second-level cache keeps while A passes
+	panelBytes    int // how much of B stays in the L2 cache while A passes through
 
 	// product reads B as strips of width columns. For each i < m and j < n,
 	//
 	//	sum := Σ a[i*aRow+l*aCol] * b[j/width*bStrip+l*bRow+j%width] over l < k
 	//	c[i*cRow+j] = alpha*sum, plus what it held if add is true
 	//
-	// It may fetch memory as it goes: ahead is nil, or the start of a lookahead.
-	product func(c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, ahead *int)
+	// It may prefetch as it goes: prefetch is nil, or points to a prefetcher.
+	product func(c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, prefetch *int)
 
-	// dots takes its operands unpaired. For each i < m and j < n,
-	//
-	//	sum := Σ a[i*aRow+l] * b[j*bRow+l] over l < k
-	//	c[i*cRow+j] = alpha*sum, plus what it held if add is true
-	//
-	// The last n%4 columns may be summed in another order than the rest.
-	dots func(c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool)
+	// dots takes operands of T, and rounds them itself if the precision needs that.
+	dots dotsKernel[T, T]
 
 	// If these are not nil, an element of product's operands holds the bits of
 	// two bfloat16. They round neighbours in a row, or in a column, into one such
 	// pair, with the first in its low half. A last element is paired with 0.
 	pairAlong, pairDown mover[T]
+	// dotsPairs is dots for operands that pairAlong has packed.
+	dotsPairs dotsKernel[T, T]
 }
 
 // A kernelSet has the kernels for both types.
@@ -88,5 +91,5 @@ func byType[T elem.Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
 // Vectorized reports whether this CPU has kernels in assembly.
 func Vectorized() bool { return chosen.for32.vectorized }
 
-// HasBFloat16 reports whether this CPU can multiply at the precision BFloat16.
+// HasBFloat16 reports whether this CPU multiplies faster at the precision BFloat16.
 func HasBFloat16() bool { return chosen.for32.bfloat16 != nil }

@@ -14,7 +14,7 @@ DATA masks<>+48(SB)/8, $0x0000000000000000
 DATA masks<>+56(SB)/8, $0x0000000000000000
 GLOBL masks<>(SB), RODATA|NOPTR, $64
 
-// func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+// func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, prefetch *int)
 // Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·product32AVX2(SB), NOSPLIT, $8-104
 	MOVQ cRow+8(FP), AX
@@ -74,13 +74,13 @@ tile1:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps1
 
 run1:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked1
+	JEQ        ended1
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -96,9 +96,9 @@ run1:
 	DECQ       40(R13)
 	JMP        fetched1
 
-walked1:
+ended1:
 	CMPQ       80(R13), $0x00
-	JEQ        walked2
+	JEQ        ended2
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -114,7 +114,7 @@ walked1:
 	DECQ       80(R13)
 	JMP        fetched1
 
-walked2:
+ended2:
 fetched1:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -260,13 +260,13 @@ tile2:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps2
 
 run2:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked3
+	JEQ        ended3
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -282,9 +282,9 @@ run2:
 	DECQ       40(R12)
 	JMP        fetched2
 
-walked3:
+ended3:
 	CMPQ       80(R12), $0x00
-	JEQ        walked4
+	JEQ        ended4
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -300,7 +300,7 @@ walked3:
 	DECQ       80(R12)
 	JMP        fetched2
 
-walked4:
+ended4:
 fetched2:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -410,13 +410,13 @@ tile3:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps3
 
 run3:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked5
+	JEQ        ended5
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -432,9 +432,9 @@ run3:
 	DECQ       40(R11)
 	JMP        fetched3
 
-walked5:
+ended5:
 	CMPQ       80(R11), $0x00
-	JEQ        walked6
+	JEQ        ended6
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -450,7 +450,7 @@ walked5:
 	DECQ       80(R11)
 	JMP        fetched3
 
-walked6:
+ended6:
 fetched3:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -530,13 +530,13 @@ tile4:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps4
 
 run4:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked7
+	JEQ        ended7
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -552,9 +552,9 @@ run4:
 	DECQ       40(R10)
 	JMP        fetched4
 
-walked7:
+ended7:
 	CMPQ       80(R10), $0x00
-	JEQ        walked8
+	JEQ        ended8
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -570,7 +570,7 @@ walked7:
 	DECQ       80(R10)
 	JMP        fetched4
 
-walked8:
+ended8:
 fetched4:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -676,13 +676,13 @@ tile5:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps5
 
 run5:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked9
+	JEQ        ended9
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -698,9 +698,9 @@ run5:
 	DECQ       40(R13)
 	JMP        fetched5
 
-walked9:
+ended9:
 	CMPQ       80(R13), $0x00
-	JEQ        walked10
+	JEQ        ended10
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -716,7 +716,7 @@ walked9:
 	DECQ       80(R13)
 	JMP        fetched5
 
-walked10:
+ended10:
 fetched5:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -862,13 +862,13 @@ tile6:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps6
 
 run6:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked11
+	JEQ        ended11
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -884,9 +884,9 @@ run6:
 	DECQ       40(R12)
 	JMP        fetched6
 
-walked11:
+ended11:
 	CMPQ       80(R12), $0x00
-	JEQ        walked12
+	JEQ        ended12
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -902,7 +902,7 @@ walked11:
 	DECQ       80(R12)
 	JMP        fetched6
 
-walked12:
+ended12:
 fetched6:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -1012,13 +1012,13 @@ tile7:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps7
 
 run7:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked13
+	JEQ        ended13
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -1034,9 +1034,9 @@ run7:
 	DECQ       40(R11)
 	JMP        fetched7
 
-walked13:
+ended13:
 	CMPQ       80(R11), $0x00
-	JEQ        walked14
+	JEQ        ended14
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -1052,7 +1052,7 @@ walked13:
 	DECQ       80(R11)
 	JMP        fetched7
 
-walked14:
+ended14:
 fetched7:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -1132,13 +1132,13 @@ tile8:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps8
 
 run8:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked15
+	JEQ        ended15
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -1154,9 +1154,9 @@ run8:
 	DECQ       40(R10)
 	JMP        fetched8
 
-walked15:
+ended15:
 	CMPQ       80(R10), $0x00
-	JEQ        walked16
+	JEQ        ended16
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -1172,7 +1172,7 @@ walked15:
 	DECQ       80(R10)
 	JMP        fetched8
 
-walked16:
+ended16:
 fetched8:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -1263,13 +1263,13 @@ tile9:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps9
 
 run9:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked17
+	JEQ        ended17
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -1285,9 +1285,9 @@ run9:
 	DECQ       40(R13)
 	JMP        fetched9
 
-walked17:
+ended17:
 	CMPQ       80(R13), $0x00
-	JEQ        walked18
+	JEQ        ended18
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -1303,7 +1303,7 @@ walked17:
 	DECQ       80(R13)
 	JMP        fetched9
 
-walked18:
+ended18:
 fetched9:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -1408,13 +1408,13 @@ tile10:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps10
 
 run10:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked19
+	JEQ        ended19
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -1430,9 +1430,9 @@ run10:
 	DECQ       40(R12)
 	JMP        fetched10
 
-walked19:
+ended19:
 	CMPQ       80(R12), $0x00
-	JEQ        walked20
+	JEQ        ended20
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -1448,7 +1448,7 @@ walked19:
 	DECQ       80(R12)
 	JMP        fetched10
 
-walked20:
+ended20:
 fetched10:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -1531,13 +1531,13 @@ tile11:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps11
 
 run11:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked21
+	JEQ        ended21
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -1553,9 +1553,9 @@ run11:
 	DECQ       40(R11)
 	JMP        fetched11
 
-walked21:
+ended21:
 	CMPQ       80(R11), $0x00
-	JEQ        walked22
+	JEQ        ended22
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -1571,7 +1571,7 @@ walked21:
 	DECQ       80(R11)
 	JMP        fetched11
 
-walked22:
+ended22:
 fetched11:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -1637,13 +1637,13 @@ tile12:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps12
 
 run12:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked23
+	JEQ        ended23
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -1659,9 +1659,9 @@ run12:
 	DECQ       40(R10)
 	JMP        fetched12
 
-walked23:
+ended23:
 	CMPQ       80(R10), $0x00
-	JEQ        walked24
+	JEQ        ended24
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -1677,7 +1677,7 @@ walked23:
 	DECQ       80(R10)
 	JMP        fetched12
 
-walked24:
+ended24:
 fetched12:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -2458,7 +2458,1020 @@ bandDone1:
 	VZEROUPPER
 	RET
 
-// func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+// func dotsFloat16To32AVX2(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, F16C, FMA3
+TEXT ·dotsFloat16To32AVX2(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	SHLQ  $0x01, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone3
+
+columns3:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000003
+	JLT  tileDone17
+
+tile17:
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone6
+
+vector6:
+	VMOVUPS     (DI), Y12
+	VMOVUPS     (DI)(SI*1), Y13
+	VMOVUPS     (DI)(SI*2), Y14
+	VCVTPH2PS   (R9), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y8
+	VCVTPH2PS   (R9)(R8*1), Y15
+	VFMADD231PS Y15, Y12, Y1
+	VFMADD231PS Y15, Y13, Y5
+	VFMADD231PS Y15, Y14, Y9
+	VCVTPH2PS   (R9)(R8*2), Y15
+	VFMADD231PS Y15, Y12, Y2
+	VFMADD231PS Y15, Y13, Y6
+	VFMADD231PS Y15, Y14, Y10
+	VCVTPH2PS   (R9)(R10*1), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x10, R9
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         vector6
+
+vectorDone6:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X12
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite20
+	VFMADD213SS  (DI), X12, X1
+	VFMADD213SS  (DI)(SI*1), X12, X0
+	VFMADD213SS  (DI)(SI*2), X12, X2
+	VFMADD213SS  (DI)(R8*1), X12, X3
+	JMP          stored20
+
+overwrite20:
+	VMULSS X12, X1, X1
+	VMULSS X12, X0, X0
+	VMULSS X12, X2, X2
+	VMULSS X12, X3, X3
+
+stored20:
+	VMOVSS       X1, (DI)
+	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X4, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite21
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored21
+
+overwrite21:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored21:
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y9, Y8, Y8
+	VHADDPS      Y11, Y10, Y10
+	VHADDPS      Y10, Y8, Y8
+	VEXTRACTF128 $0x01, Y8, X0
+	VADDPS       X8, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite22
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored22
+
+overwrite22:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored22:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	CMPQ   AX, $0x00000003
+	JGE    tile17
+
+tileDone17:
+	CMPQ AX, $0x00000002
+	JLT  tileDone18
+
+tile18:
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone7
+
+vector7:
+	VMOVUPS     (DI), Y8
+	VMOVUPS     (DI)(SI*1), Y9
+	VCVTPH2PS   (R9), Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y4
+	VCVTPH2PS   (R9)(R8*1), Y10
+	VFMADD231PS Y10, Y8, Y1
+	VFMADD231PS Y10, Y9, Y5
+	VCVTPH2PS   (R9)(R8*2), Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y6
+	VCVTPH2PS   (R9)(R10*1), Y10
+	VFMADD231PS Y10, Y8, Y3
+	VFMADD231PS Y10, Y9, Y7
+	ADDQ        $0x20, DI
+	ADDQ        $0x10, R9
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         vector7
+
+vectorDone7:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X8
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite23
+	VFMADD213SS  (DI), X8, X1
+	VFMADD213SS  (DI)(SI*1), X8, X0
+	VFMADD213SS  (DI)(SI*2), X8, X2
+	VFMADD213SS  (DI)(R8*1), X8, X3
+	JMP          stored23
+
+overwrite23:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored23:
+	VMOVSS       X1, (DI)
+	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X4, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite24
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored24
+
+overwrite24:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored24:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	CMPQ   AX, $0x00000002
+	JGE    tile18
+
+tileDone18:
+	CMPQ AX, $0x00000001
+	JLT  tileDone19
+
+tile19:
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000008
+	JLT    vectorDone8
+
+vector8:
+	VMOVUPS     (SI), Y4
+	VCVTPH2PS   (R8), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VCVTPH2PS   (R8)(DI*1), Y5
+	VFMADD231PS Y5, Y4, Y1
+	VCVTPH2PS   (R8)(DI*2), Y5
+	VFMADD231PS Y5, Y4, Y2
+	VCVTPH2PS   (R8)(R9*1), Y5
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x10, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         vector8
+
+vectorDone8:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite25
+	VFMADD213SS  (DI), X4, X1
+	VFMADD213SS  (DI)(SI*1), X4, X0
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored25
+
+overwrite25:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored25:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile19
+
+tileDone19:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns3
+
+columnsDone3:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone4
+
+columns4:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone20
+
+tile20:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000020
+	JLT    partsDone2
+
+parts2:
+	VCVTPH2PS   (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	VCVTPH2PS   (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y1
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	VCVTPH2PS   (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y2
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	VCVTPH2PS   (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	SUBQ        $0x00000020, DI
+	CMPQ        DI, $0x00000020
+	JGE         parts2
+
+partsDone2:
+	CMPQ DI, $0x00000008
+	JLT  vectorDone9
+
+vector9:
+	VCVTPH2PS   (SI), Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	SUBQ        $0x00000008, DI
+	CMPQ        DI, $0x00000008
+	JGE         vector9
+
+vectorDone9:
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         DX, BX
+	VMOVSS       alpha+72(FP), X0
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite26
+	VFMADD213SS  (BX), X0, X1
+	JMP          stored26
+
+overwrite26:
+	VMULSS X0, X1, X1
+
+stored26:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile20
+
+tileDone20:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns4
+
+columnsDone4:
+	VZEROUPPER
+	RET
+
+// func dotsBFloat16To32AVX2(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·dotsBFloat16To32AVX2(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	SHLQ  $0x01, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone5
+
+columns5:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000003
+	JLT  tileDone21
+
+tile21:
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone10
+
+vector10:
+	VMOVUPS     (DI), Y12
+	VMOVUPS     (DI)(SI*1), Y13
+	VMOVUPS     (DI)(SI*2), Y14
+	VPMOVZXWD   (R9), Y15
+	VPSLLD      $0x10, Y15, Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y8
+	VPMOVZXWD   (R9)(R8*1), Y15
+	VPSLLD      $0x10, Y15, Y15
+	VFMADD231PS Y15, Y12, Y1
+	VFMADD231PS Y15, Y13, Y5
+	VFMADD231PS Y15, Y14, Y9
+	VPMOVZXWD   (R9)(R8*2), Y15
+	VPSLLD      $0x10, Y15, Y15
+	VFMADD231PS Y15, Y12, Y2
+	VFMADD231PS Y15, Y13, Y6
+	VFMADD231PS Y15, Y14, Y10
+	VPMOVZXWD   (R9)(R10*1), Y15
+	VPSLLD      $0x10, Y15, Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y11
+	ADDQ        $0x20, DI
+	ADDQ        $0x10, R9
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         vector10
+
+vectorDone10:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X12
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite27
+	VFMADD213SS  (DI), X12, X1
+	VFMADD213SS  (DI)(SI*1), X12, X0
+	VFMADD213SS  (DI)(SI*2), X12, X2
+	VFMADD213SS  (DI)(R8*1), X12, X3
+	JMP          stored27
+
+overwrite27:
+	VMULSS X12, X1, X1
+	VMULSS X12, X0, X0
+	VMULSS X12, X2, X2
+	VMULSS X12, X3, X3
+
+stored27:
+	VMOVSS       X1, (DI)
+	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X4, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite28
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored28
+
+overwrite28:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored28:
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y9, Y8, Y8
+	VHADDPS      Y11, Y10, Y10
+	VHADDPS      Y10, Y8, Y8
+	VEXTRACTF128 $0x01, Y8, X0
+	VADDPS       X8, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite29
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored29
+
+overwrite29:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored29:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x03, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000003, AX
+	CMPQ   AX, $0x00000003
+	JGE    tile21
+
+tileDone21:
+	CMPQ AX, $0x00000002
+	JLT  tileDone22
+
+tile22:
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone11
+
+vector11:
+	VMOVUPS     (DI), Y8
+	VMOVUPS     (DI)(SI*1), Y9
+	VPMOVZXWD   (R9), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VFMADD231PS Y10, Y8, Y0
+	VFMADD231PS Y10, Y9, Y4
+	VPMOVZXWD   (R9)(R8*1), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VFMADD231PS Y10, Y8, Y1
+	VFMADD231PS Y10, Y9, Y5
+	VPMOVZXWD   (R9)(R8*2), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VFMADD231PS Y10, Y8, Y2
+	VFMADD231PS Y10, Y9, Y6
+	VPMOVZXWD   (R9)(R10*1), Y10
+	VPSLLD      $0x10, Y10, Y10
+	VFMADD231PS Y10, Y8, Y3
+	VFMADD231PS Y10, Y9, Y7
+	ADDQ        $0x20, DI
+	ADDQ        $0x10, R9
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         vector11
+
+vectorDone11:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X8
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite30
+	VFMADD213SS  (DI), X8, X1
+	VFMADD213SS  (DI)(SI*1), X8, X0
+	VFMADD213SS  (DI)(SI*2), X8, X2
+	VFMADD213SS  (DI)(R8*1), X8, X3
+	JMP          stored30
+
+overwrite30:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored30:
+	VMOVSS       X1, (DI)
+	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X2, (DI)(SI*2)
+	VMOVSS       X3, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VHADDPS      Y5, Y4, Y4
+	VHADDPS      Y7, Y6, Y6
+	VHADDPS      Y6, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X4, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite31
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored31
+
+overwrite31:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored31:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	CMPQ   AX, $0x00000002
+	JGE    tile22
+
+tileDone22:
+	CMPQ AX, $0x00000001
+	JLT  tileDone23
+
+tile23:
+	MOVQ   DX, BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000008
+	JLT    vectorDone12
+
+vector12:
+	VMOVUPS     (SI), Y4
+	VPMOVZXWD   (R8), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VFMADD231PS Y5, Y4, Y0
+	VPMOVZXWD   (R8)(DI*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VFMADD231PS Y5, Y4, Y1
+	VPMOVZXWD   (R8)(DI*2), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VFMADD231PS Y5, Y4, Y2
+	VPMOVZXWD   (R8)(R9*1), Y5
+	VPSLLD      $0x10, Y5, Y5
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        $0x20, SI
+	ADDQ        $0x10, R8
+	SUBQ        $0x00000008, R10
+	CMPQ        R10, $0x00000008
+	JGE         vector12
+
+vectorDone12:
+	VHADDPS      Y1, Y0, Y0
+	VHADDPS      Y3, Y2, Y2
+	VHADDPS      Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	VPSRLDQ      $0x04, X1, X0
+	VPSRLDQ      $0x08, X1, X2
+	VPSRLDQ      $0x0c, X1, X3
+	MOVQ         8(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSS       alpha+72(FP), X4
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite32
+	VFMADD213SS  (DI), X4, X1
+	VFMADD213SS  (DI)(SI*1), X4, X0
+	VFMADD213SS  (DI)(SI*2), X4, X2
+	VFMADD213SS  (DI)(R8*1), X4, X3
+	JMP          stored32
+
+overwrite32:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored32:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile23
+
+tileDone23:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns5
+
+columnsDone5:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone6
+
+columns6:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone24
+
+tile24:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000020
+	JLT    partsDone3
+
+parts3:
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y1
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y2
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	SUBQ        $0x00000020, DI
+	CMPQ        DI, $0x00000020
+	JGE         parts3
+
+partsDone3:
+	CMPQ DI, $0x00000008
+	JLT  vectorDone13
+
+vector13:
+	VPMOVZXWD   (SI), Y4
+	VPSLLD      $0x10, Y4, Y4
+	VMOVUPS     (BX), Y5
+	VFMADD231PS Y4, Y5, Y0
+	ADDQ        $0x20, BX
+	ADDQ        $0x10, SI
+	SUBQ        $0x00000008, DI
+	CMPQ        DI, $0x00000008
+	JGE         vector13
+
+vectorDone13:
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VHADDPS      Y0, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X0, X1, X1
+	MOVQ         DX, BX
+	VMOVSS       alpha+72(FP), X0
+	CMPB         add+76(FP), $0x00
+	JEQ          overwrite33
+	VFMADD213SS  (BX), X0, X1
+	JMP          stored33
+
+overwrite33:
+	VMULSS X0, X1, X1
+
+stored33:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile24
+
+tileDone24:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns6
+
+columnsDone6:
+	VZEROUPPER
+	RET
+
+// func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, prefetch *int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·product32AVX512(SB), NOSPLIT, $8-104
 	MOVQ cRow+8(FP), AX
@@ -2484,9 +3497,9 @@ wide2:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x0000000c
-	JLT  tileDone17
+	JLT  tileDone25
 
-tile17:
+tile25:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -2550,13 +3563,13 @@ tile17:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps13
 
 run13:
-	MOVQ       ahead+96(FP), R14
+	MOVQ       prefetch+96(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked25
+	JEQ        ended25
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -2572,9 +3585,9 @@ run13:
 	DECQ       40(R14)
 	JMP        fetched13
 
-walked25:
+ended25:
 	CMPQ       80(R14), $0x00
-	JEQ        walked26
+	JEQ        ended26
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -2590,7 +3603,7 @@ walked25:
 	DECQ       80(R14)
 	JMP        fetched13
 
-walked26:
+ended26:
 fetched13:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -2652,7 +3665,7 @@ depth13:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite20
+	JEQ          overwrite34
 	VMOVUPS      (SI), Z25
 	VFMADD213PS  Z25, Z24, Z0
 	VMOVUPS      Z0, (SI)
@@ -2725,9 +3738,9 @@ depth13:
 	VMOVUPS      64(R9)(DI*1), Z0
 	VFMADD213PS  Z0, Z24, Z23
 	VMOVUPS      Z23, 64(R9)(DI*1)
-	JMP          stored20
+	JMP          stored34
 
-overwrite20:
+overwrite34:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -2777,7 +3790,7 @@ overwrite20:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, 64(R9)(DI*1)
 
-stored20:
+stored34:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -2786,13 +3799,13 @@ stored20:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile17
+	JGE    tile25
 
-tileDone17:
+tileDone25:
 	CMPQ AX, $0x00000008
-	JLT  tileDone18
+	JLT  tileDone26
 
-tile18:
+tile26:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -2838,13 +3851,13 @@ tile18:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps14
 
 run14:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked27
+	JEQ        ended27
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -2860,9 +3873,9 @@ run14:
 	DECQ       40(R13)
 	JMP        fetched14
 
-walked27:
+ended27:
 	CMPQ       80(R13), $0x00
-	JEQ        walked28
+	JEQ        ended28
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -2878,7 +3891,7 @@ walked27:
 	DECQ       80(R13)
 	JMP        fetched14
 
-walked28:
+ended28:
 fetched14:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -2926,7 +3939,7 @@ depth14:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite21
+	JEQ          overwrite35
 	VMOVUPS      (SI), Z17
 	VFMADD213PS  Z17, Z16, Z0
 	VMOVUPS      Z0, (SI)
@@ -2975,9 +3988,9 @@ depth14:
 	VMOVUPS      64(R8)(DI*1), Z0
 	VFMADD213PS  Z0, Z16, Z15
 	VMOVUPS      Z15, 64(R8)(DI*1)
-	JMP          stored21
+	JMP          stored35
 
-overwrite21:
+overwrite35:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -3011,7 +4024,7 @@ overwrite21:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, 64(R8)(DI*1)
 
-stored21:
+stored35:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -3020,13 +4033,13 @@ stored21:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile18
+	JGE    tile26
 
-tileDone18:
+tileDone26:
 	CMPQ AX, $0x00000004
-	JLT  tileDone19
+	JLT  tileDone27
 
-tile19:
+tile27:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -3054,13 +4067,13 @@ tile19:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps15
 
 run15:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked29
+	JEQ        ended29
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -3076,9 +4089,9 @@ run15:
 	DECQ       40(R12)
 	JMP        fetched15
 
-walked29:
+ended29:
 	CMPQ       80(R12), $0x00
-	JEQ        walked30
+	JEQ        ended30
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -3094,7 +4107,7 @@ walked29:
 	DECQ       80(R12)
 	JMP        fetched15
 
-walked30:
+ended30:
 fetched15:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -3128,7 +4141,7 @@ depth15:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite22
+	JEQ          overwrite36
 	VMOVUPS      (SI), Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -3153,9 +4166,9 @@ depth15:
 	VMOVUPS      64(SI)(DI*1), Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, 64(SI)(DI*1)
-	JMP          stored22
+	JMP          stored36
 
-overwrite22:
+overwrite36:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -3173,7 +4186,7 @@ overwrite22:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored22:
+stored36:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -3182,13 +4195,13 @@ stored22:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile19
+	JGE    tile27
 
-tileDone19:
+tileDone27:
 	CMPQ AX, $0x00000002
-	JLT  tileDone20
+	JLT  tileDone28
 
-tile20:
+tile28:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -3206,13 +4219,13 @@ tile20:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps16
 
 run16:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked31
+	JEQ        ended31
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -3228,9 +4241,9 @@ run16:
 	DECQ       40(R11)
 	JMP        fetched16
 
-walked31:
+ended31:
 	CMPQ       80(R11), $0x00
-	JEQ        walked32
+	JEQ        ended32
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -3246,7 +4259,7 @@ walked31:
 	DECQ       80(R11)
 	JMP        fetched16
 
-walked32:
+ended32:
 fetched16:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -3273,7 +4286,7 @@ depth16:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite23
+	JEQ          overwrite37
 	VMOVUPS      (SI), Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, (SI)
@@ -3286,9 +4299,9 @@ depth16:
 	VMOVUPS      64(SI)(BX*1), Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, 64(SI)(BX*1)
-	JMP          stored23
+	JMP          stored37
 
-overwrite23:
+overwrite37:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -3298,7 +4311,7 @@ overwrite23:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, 64(SI)(BX*1)
 
-stored23:
+stored37:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -3307,13 +4320,13 @@ stored23:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile20
+	JGE    tile28
 
-tileDone20:
+tileDone28:
 	CMPQ AX, $0x00000001
-	JLT  tileDone21
+	JLT  tileDone29
 
-tile21:
+tile29:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -3327,13 +4340,13 @@ tile21:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps17
 
 run17:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked33
+	JEQ        ended33
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -3349,9 +4362,9 @@ run17:
 	DECQ       40(R10)
 	JMP        fetched17
 
-walked33:
+ended33:
 	CMPQ       80(R10), $0x00
-	JEQ        walked34
+	JEQ        ended34
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -3367,7 +4380,7 @@ walked33:
 	DECQ       80(R10)
 	JMP        fetched17
 
-walked34:
+ended34:
 fetched17:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -3391,22 +4404,22 @@ depth17:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite24
+	JEQ          overwrite38
 	VMOVUPS      (BX), Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS      64(BX), Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, 64(BX)
-	JMP          stored24
+	JMP          stored38
 
-overwrite24:
+overwrite38:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored24:
+stored38:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -3415,9 +4428,9 @@ stored24:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile21
+	JGE    tile29
 
-tileDone21:
+tileDone29:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
@@ -3440,9 +4453,9 @@ wideDone2:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone22
+	JLT   tileDone30
 
-tile22:
+tile30:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -3506,13 +4519,13 @@ tile22:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps18
 
 run18:
-	MOVQ       ahead+96(FP), R14
+	MOVQ       prefetch+96(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked35
+	JEQ        ended35
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -3528,9 +4541,9 @@ run18:
 	DECQ       40(R14)
 	JMP        fetched18
 
-walked35:
+ended35:
 	CMPQ       80(R14), $0x00
-	JEQ        walked36
+	JEQ        ended36
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -3546,7 +4559,7 @@ walked35:
 	DECQ       80(R14)
 	JMP        fetched18
 
-walked36:
+ended36:
 fetched18:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -3608,7 +4621,7 @@ depth18:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite25
+	JEQ          overwrite39
 	VMOVUPS      (SI), Z25
 	VFMADD213PS  Z25, Z24, Z0
 	VMOVUPS      Z0, (SI)
@@ -3681,9 +4694,9 @@ depth18:
 	VMOVUPS.Z    64(R9)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z24, Z23
 	VMOVUPS      Z23, K1, 64(R9)(DI*1)
-	JMP          stored25
+	JMP          stored39
 
-overwrite25:
+overwrite39:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -3733,7 +4746,7 @@ overwrite25:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, K1, 64(R9)(DI*1)
 
-stored25:
+stored39:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -3742,13 +4755,13 @@ stored25:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile22
+	JGE    tile30
 
-tileDone22:
+tileDone30:
 	CMPQ AX, $0x00000008
-	JLT  tileDone23
+	JLT  tileDone31
 
-tile23:
+tile31:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -3794,13 +4807,13 @@ tile23:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps19
 
 run19:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked37
+	JEQ        ended37
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -3816,9 +4829,9 @@ run19:
 	DECQ       40(R13)
 	JMP        fetched19
 
-walked37:
+ended37:
 	CMPQ       80(R13), $0x00
-	JEQ        walked38
+	JEQ        ended38
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -3834,7 +4847,7 @@ walked37:
 	DECQ       80(R13)
 	JMP        fetched19
 
-walked38:
+ended38:
 fetched19:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -3882,7 +4895,7 @@ depth19:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite26
+	JEQ          overwrite40
 	VMOVUPS      (SI), Z17
 	VFMADD213PS  Z17, Z16, Z0
 	VMOVUPS      Z0, (SI)
@@ -3931,9 +4944,9 @@ depth19:
 	VMOVUPS.Z    64(R8)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z16, Z15
 	VMOVUPS      Z15, K1, 64(R8)(DI*1)
-	JMP          stored26
+	JMP          stored40
 
-overwrite26:
+overwrite40:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -3967,7 +4980,7 @@ overwrite26:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, K1, 64(R8)(DI*1)
 
-stored26:
+stored40:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -3976,13 +4989,13 @@ stored26:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile23
+	JGE    tile31
 
-tileDone23:
+tileDone31:
 	CMPQ AX, $0x00000004
-	JLT  tileDone24
+	JLT  tileDone32
 
-tile24:
+tile32:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4010,13 +5023,13 @@ tile24:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps20
 
 run20:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked39
+	JEQ        ended39
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -4032,9 +5045,9 @@ run20:
 	DECQ       40(R12)
 	JMP        fetched20
 
-walked39:
+ended39:
 	CMPQ       80(R12), $0x00
-	JEQ        walked40
+	JEQ        ended40
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -4050,7 +5063,7 @@ walked39:
 	DECQ       80(R12)
 	JMP        fetched20
 
-walked40:
+ended40:
 fetched20:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -4084,7 +5097,7 @@ depth20:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite27
+	JEQ          overwrite41
 	VMOVUPS      (SI), Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -4109,9 +5122,9 @@ depth20:
 	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, K1, 64(SI)(DI*1)
-	JMP          stored27
+	JMP          stored41
 
-overwrite27:
+overwrite41:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -4129,7 +5142,7 @@ overwrite27:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, 64(SI)(DI*1)
 
-stored27:
+stored41:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -4138,13 +5151,13 @@ stored27:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile24
+	JGE    tile32
 
-tileDone24:
+tileDone32:
 	CMPQ AX, $0x00000002
-	JLT  tileDone25
+	JLT  tileDone33
 
-tile25:
+tile33:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -4162,13 +5175,13 @@ tile25:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps21
 
 run21:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked41
+	JEQ        ended41
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -4184,9 +5197,9 @@ run21:
 	DECQ       40(R11)
 	JMP        fetched21
 
-walked41:
+ended41:
 	CMPQ       80(R11), $0x00
-	JEQ        walked42
+	JEQ        ended42
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -4202,7 +5215,7 @@ walked41:
 	DECQ       80(R11)
 	JMP        fetched21
 
-walked42:
+ended42:
 fetched21:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -4229,7 +5242,7 @@ depth21:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite28
+	JEQ          overwrite42
 	VMOVUPS      (SI), Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, (SI)
@@ -4242,9 +5255,9 @@ depth21:
 	VMOVUPS.Z    64(SI)(BX*1), K1, Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, K1, 64(SI)(BX*1)
-	JMP          stored28
+	JMP          stored42
 
-overwrite28:
+overwrite42:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -4254,7 +5267,7 @@ overwrite28:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, 64(SI)(BX*1)
 
-stored28:
+stored42:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -4263,13 +5276,13 @@ stored28:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile25
+	JGE    tile33
 
-tileDone25:
+tileDone33:
 	CMPQ AX, $0x00000001
-	JLT  tileDone26
+	JLT  tileDone34
 
-tile26:
+tile34:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -4283,13 +5296,13 @@ tile26:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps22
 
 run22:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked43
+	JEQ        ended43
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -4305,9 +5318,9 @@ run22:
 	DECQ       40(R10)
 	JMP        fetched22
 
-walked43:
+ended43:
 	CMPQ       80(R10), $0x00
-	JEQ        walked44
+	JEQ        ended44
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -4323,7 +5336,7 @@ walked43:
 	DECQ       80(R10)
 	JMP        fetched22
 
-walked44:
+ended44:
 fetched22:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -4347,22 +5360,22 @@ depth22:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite29
+	JEQ          overwrite43
 	VMOVUPS      (BX), Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS.Z    64(BX), K1, Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, K1, 64(BX)
-	JMP          stored29
+	JMP          stored43
 
-overwrite29:
+overwrite43:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, 64(BX)
 
-stored29:
+stored43:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -4371,9 +5384,9 @@ stored29:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile26
+	JGE    tile34
 
-tileDone26:
+tileDone34:
 	VZEROUPPER
 	RET
 
@@ -4387,9 +5400,9 @@ narrow2:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone27
+	JLT   tileDone35
 
-tile27:
+tile35:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4429,13 +5442,13 @@ tile27:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps23
 
 run23:
-	MOVQ       ahead+96(FP), R14
+	MOVQ       prefetch+96(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked45
+	JEQ        ended45
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -4451,9 +5464,9 @@ run23:
 	DECQ       40(R14)
 	JMP        fetched23
 
-walked45:
+ended45:
 	CMPQ       80(R14), $0x00
-	JEQ        walked46
+	JEQ        ended46
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -4469,7 +5482,7 @@ walked45:
 	DECQ       80(R14)
 	JMP        fetched23
 
-walked46:
+ended46:
 fetched23:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -4518,7 +5531,7 @@ depth23:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite30
+	JEQ          overwrite44
 	VMOVUPS.Z    (SI), K1, Z13
 	VFMADD213PS  Z13, Z12, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -4555,9 +5568,9 @@ depth23:
 	VMOVUPS.Z    (R9)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z12, Z11
 	VMOVUPS      Z11, K1, (R9)(DI*1)
-	JMP          stored30
+	JMP          stored44
 
-overwrite30:
+overwrite44:
 	VMULPS  Z12, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z12, Z1, Z1
@@ -4583,7 +5596,7 @@ overwrite30:
 	VMULPS  Z12, Z11, Z11
 	VMOVUPS Z11, K1, (R9)(DI*1)
 
-stored30:
+stored44:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -4592,13 +5605,13 @@ stored30:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile27
+	JGE    tile35
 
-tileDone27:
+tileDone35:
 	CMPQ AX, $0x00000008
-	JLT  tileDone28
+	JLT  tileDone36
 
-tile28:
+tile36:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4628,13 +5641,13 @@ tile28:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps24
 
 run24:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked47
+	JEQ        ended47
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -4650,9 +5663,9 @@ run24:
 	DECQ       40(R13)
 	JMP        fetched24
 
-walked47:
+ended47:
 	CMPQ       80(R13), $0x00
-	JEQ        walked48
+	JEQ        ended48
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -4668,7 +5681,7 @@ walked47:
 	DECQ       80(R13)
 	JMP        fetched24
 
-walked48:
+ended48:
 fetched24:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -4707,7 +5720,7 @@ depth24:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite31
+	JEQ          overwrite45
 	VMOVUPS.Z    (SI), K1, Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -4732,9 +5745,9 @@ depth24:
 	VMOVUPS.Z    (R8)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z8, Z7
 	VMOVUPS      Z7, K1, (R8)(DI*1)
-	JMP          stored31
+	JMP          stored45
 
-overwrite31:
+overwrite45:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -4752,7 +5765,7 @@ overwrite31:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
-stored31:
+stored45:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -4761,13 +5774,13 @@ stored31:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile28
+	JGE    tile36
 
-tileDone28:
+tileDone36:
 	CMPQ AX, $0x00000004
-	JLT  tileDone29
+	JLT  tileDone37
 
-tile29:
+tile37:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -4787,13 +5800,13 @@ tile29:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps25
 
 run25:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked49
+	JEQ        ended49
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -4809,9 +5822,9 @@ run25:
 	DECQ       40(R12)
 	JMP        fetched25
 
-walked49:
+ended49:
 	CMPQ       80(R12), $0x00
-	JEQ        walked50
+	JEQ        ended50
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -4827,7 +5840,7 @@ walked49:
 	DECQ       80(R12)
 	JMP        fetched25
 
-walked50:
+ended50:
 fetched25:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -4856,7 +5869,7 @@ depth25:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite32
+	JEQ          overwrite46
 	VMOVUPS.Z    (SI), K1, Z5
 	VFMADD213PS  Z5, Z4, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -4869,9 +5882,9 @@ depth25:
 	VMOVUPS.Z    (SI)(DI*1), K1, Z0
 	VFMADD213PS  Z0, Z4, Z3
 	VMOVUPS      Z3, K1, (SI)(DI*1)
-	JMP          stored32
+	JMP          stored46
 
-overwrite32:
+overwrite46:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -4881,7 +5894,7 @@ overwrite32:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored32:
+stored46:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -4890,13 +5903,13 @@ stored32:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile29
+	JGE    tile37
 
-tileDone29:
+tileDone37:
 	CMPQ AX, $0x00000002
-	JLT  tileDone30
+	JLT  tileDone38
 
-tile30:
+tile38:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -4910,13 +5923,13 @@ tile30:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps26
 
 run26:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked51
+	JEQ        ended51
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -4932,9 +5945,9 @@ run26:
 	DECQ       40(R11)
 	JMP        fetched26
 
-walked51:
+ended51:
 	CMPQ       80(R11), $0x00
-	JEQ        walked52
+	JEQ        ended52
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -4950,7 +5963,7 @@ walked51:
 	DECQ       80(R11)
 	JMP        fetched26
 
-walked52:
+ended52:
 fetched26:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -4974,22 +5987,22 @@ depth26:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite33
+	JEQ          overwrite47
 	VMOVUPS.Z    (SI), K1, Z3
 	VFMADD213PS  Z3, Z2, Z0
 	VMOVUPS      Z0, K1, (SI)
 	VMOVUPS.Z    (SI)(BX*1), K1, Z0
 	VFMADD213PS  Z0, Z2, Z1
 	VMOVUPS      Z1, K1, (SI)(BX*1)
-	JMP          stored33
+	JMP          stored47
 
-overwrite33:
+overwrite47:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, (SI)(BX*1)
 
-stored33:
+stored47:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -4998,13 +6011,13 @@ stored33:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile30
+	JGE    tile38
 
-tileDone30:
+tileDone38:
 	CMPQ AX, $0x00000001
-	JLT  tileDone31
+	JLT  tileDone39
 
-tile31:
+tile39:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -5016,13 +6029,13 @@ tile31:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps27
 
 run27:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked53
+	JEQ        ended53
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -5038,9 +6051,9 @@ run27:
 	DECQ       40(R10)
 	JMP        fetched27
 
-walked53:
+ended53:
 	CMPQ       80(R10), $0x00
-	JEQ        walked54
+	JEQ        ended54
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -5056,7 +6069,7 @@ walked53:
 	DECQ       80(R10)
 	JMP        fetched27
 
-walked54:
+ended54:
 fetched27:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -5078,17 +6091,17 @@ depth27:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+92(FP), $0x00
-	JEQ          overwrite34
+	JEQ          overwrite48
 	VMOVUPS.Z    (BX), K1, Z2
 	VFMADD213PS  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (BX)
-	JMP          stored34
+	JMP          stored48
 
-overwrite34:
+overwrite48:
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored34:
+stored48:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -5097,9 +6110,9 @@ stored34:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile31
+	JGE    tile39
 
-tileDone31:
+tileDone39:
 done2:
 	VZEROUPPER
 	RET
@@ -5125,16 +6138,16 @@ TEXT ·dots32AVX512(SB), NOSPLIT, $16-77
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
 	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone3
+	JLT   columnsDone7
 
-columns3:
+columns7:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000004
-	JLT  tileDone32
+	JLT  tileDone40
 
-tile32:
+tile40:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -5160,9 +6173,9 @@ tile32:
 	LEAQ   (R9)(R9*2), R11
 	MOVQ   k+64(FP), R12
 	CMPQ   R12, $0x00000010
-	JLT    vectorDone6
+	JLT    vectorDone14
 
-vector6:
+vector14:
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -5191,9 +6204,9 @@ vector6:
 	ADDQ        $0x40, R10
 	SUBQ        $0x00000010, R12
 	CMPQ        R12, $0x00000010
-	JGE         vector6
+	JGE         vector14
 
-vectorDone6:
+vectorDone14:
 	CMPQ        R12, $0x00
 	JEQ         noTail6
 	XORQ        R13, R13
@@ -5261,20 +6274,20 @@ noTail6:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite35
+	JEQ           overwrite49
 	VFMADD213SS   (DI), X16, X1
 	VFMADD213SS   (DI)(SI*1), X16, X0
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored35
+	JMP           stored49
 
-overwrite35:
+overwrite49:
 	VMULSS X16, X1, X1
 	VMULSS X16, X0, X0
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored35:
+stored49:
 	VMOVSS        X1, (DI)
 	VMOVSS        X0, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -5301,20 +6314,20 @@ stored35:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite36
+	JEQ           overwrite50
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored36
+	JMP           stored50
 
-overwrite36:
+overwrite50:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored36:
+stored50:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -5341,20 +6354,20 @@ stored36:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite37
+	JEQ           overwrite51
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored37
+	JMP           stored51
 
-overwrite37:
+overwrite51:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored37:
+stored51:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -5381,20 +6394,20 @@ stored37:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite38
+	JEQ           overwrite52
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored38
+	JMP           stored52
 
-overwrite38:
+overwrite52:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored38:
+stored52:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -5408,13 +6421,13 @@ stored38:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile32
+	JGE    tile40
 
-tileDone32:
+tileDone40:
 	CMPQ AX, $0x00000002
-	JLT  tileDone33
+	JLT  tileDone41
 
-tile33:
+tile41:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -5431,9 +6444,9 @@ tile33:
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
 	CMPQ   R11, $0x00000010
-	JLT    vectorDone7
+	JLT    vectorDone15
 
-vector7:
+vector15:
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VMOVUPS     (R9), Z10
@@ -5452,9 +6465,9 @@ vector7:
 	ADDQ        $0x40, R9
 	SUBQ        $0x00000010, R11
 	CMPQ        R11, $0x00000010
-	JGE         vector7
+	JGE         vector15
 
-vectorDone7:
+vectorDone15:
 	CMPQ        R11, $0x00
 	JEQ         noTail7
 	XORQ        R12, R12
@@ -5504,20 +6517,20 @@ noTail7:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite39
+	JEQ           overwrite53
 	VFMADD213SS   (DI), X8, X1
 	VFMADD213SS   (DI)(SI*1), X8, X0
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored39
+	JMP           stored53
 
-overwrite39:
+overwrite53:
 	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored39:
+stored53:
 	VMOVSS        X1, (DI)
 	VMOVSS        X0, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -5544,20 +6557,20 @@ stored39:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite40
+	JEQ           overwrite54
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored40
+	JMP           stored54
 
-overwrite40:
+overwrite54:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored40:
+stored54:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -5571,13 +6584,13 @@ stored40:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile33
+	JGE    tile41
 
-tileDone33:
+tileDone41:
 	CMPQ AX, $0x00000001
-	JLT  tileDone34
+	JLT  tileDone42
 
-tile34:
+tile42:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -5590,9 +6603,9 @@ tile34:
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
 	CMPQ   R10, $0x00000010
-	JLT    vectorDone8
+	JLT    vectorDone16
 
-vector8:
+vector16:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -5606,9 +6619,9 @@ vector8:
 	ADDQ        $0x40, R8
 	SUBQ        $0x00000010, R10
 	CMPQ        R10, $0x00000010
-	JGE         vector8
+	JGE         vector16
 
-vectorDone8:
+vectorDone16:
 	CMPQ        R10, $0x00
 	JEQ         noTail8
 	XORQ        R11, R11
@@ -5649,20 +6662,20 @@ noTail8:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite41
+	JEQ           overwrite55
 	VFMADD213SS   (DI), X4, X1
 	VFMADD213SS   (DI)(SI*1), X4, X0
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored41
+	JMP           stored55
 
-overwrite41:
+overwrite55:
 	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored41:
+stored55:
 	VMOVSS X1, (DI)
 	VMOVSS X0, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -5676,17 +6689,17 @@ stored41:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile34
+	JGE    tile42
 
-tileDone34:
+tileDone42:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
 	CMPQ n+56(FP), $0x00000004
-	JGE  columns3
+	JGE  columns7
 
-columnsDone3:
+columnsDone7:
 	MOVQ   (SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
@@ -5694,16 +6707,16 @@ columnsDone3:
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
-	JLT    columnsDone4
+	JLT    columnsDone8
 
-columns4:
+columns8:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000001
-	JLT  tileDone35
+	JLT  tileDone43
 
-tile35:
+tile43:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5712,9 +6725,9 @@ tile35:
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
 	CMPQ   DI, $0x00000040
-	JLT    partsDone2
+	JLT    partsDone4
 
-parts2:
+parts4:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -5737,13 +6750,13 @@ parts2:
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000040, DI
 	CMPQ        DI, $0x00000040
-	JGE         parts2
+	JGE         parts4
 
-partsDone2:
+partsDone4:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone9
+	JLT  vectorDone17
 
-vector9:
+vector17:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -5751,9 +6764,9 @@ vector9:
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         vector9
+	JGE         vector17
 
-vectorDone9:
+vectorDone17:
 	CMPQ        DI, $0x00
 	JEQ         noTail9
 	XORQ        R8, R8
@@ -5779,14 +6792,14 @@ noTail9:
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite42
+	JEQ           overwrite56
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored42
+	JMP           stored56
 
-overwrite42:
+overwrite56:
 	VMULSS X0, X1, X1
 
-stored42:
+stored56:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -5796,17 +6809,17 @@ stored42:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile35
+	JGE    tile43
 
-tileDone35:
+tileDone43:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
 	CMPQ n+56(FP), $0x00000001
-	JGE  columns4
+	JGE  columns8
 
-columnsDone4:
+columnsDone8:
 	VZEROUPPER
 	RET
 
@@ -5849,18 +6862,18 @@ rows4:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000010
-	JLT  vectorDone10
+	JLT  vectorDone18
 
-vector10:
+vector18:
 	VMOVUPS (DI), Z0
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, DI
 	ADDQ    $0x40, SI
 	SUBQ    $0x00000010, R8
 	CMPQ    R8, $0x00000010
-	JGE     vector10
+	JGE     vector18
 
-vectorDone10:
+vectorDone18:
 	CMPQ      R8, $0x00
 	JEQ       noTail10
 	XORQ      R9, R9
@@ -6014,7 +7027,1220 @@ bandDone3:
 	VZEROUPPER
 	RET
 
-// func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+// func dotsFloat16To32AVX512(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dotsFloat16To32AVX512(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	SHLQ  $0x01, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone9
+
+columns9:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000004
+	JLT  tileDone44
+
+tile44:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   (SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone19
+
+vector19:
+	VMOVUPS     (DI), Z16
+	VMOVUPS     (DI)(SI*1), Z17
+	VMOVUPS     (DI)(SI*2), Z18
+	VMOVUPS     (DI)(R8*1), Z19
+	VCVTPH2PS   (R10), Z20
+	VFMADD231PS Z20, Z16, Z0
+	VFMADD231PS Z20, Z17, Z4
+	VFMADD231PS Z20, Z18, Z8
+	VFMADD231PS Z20, Z19, Z12
+	VCVTPH2PS   (R10)(R9*1), Z20
+	VFMADD231PS Z20, Z16, Z1
+	VFMADD231PS Z20, Z17, Z5
+	VFMADD231PS Z20, Z18, Z9
+	VFMADD231PS Z20, Z19, Z13
+	VCVTPH2PS   (R10)(R9*2), Z20
+	VFMADD231PS Z20, Z16, Z2
+	VFMADD231PS Z20, Z17, Z6
+	VFMADD231PS Z20, Z18, Z10
+	VFMADD231PS Z20, Z19, Z14
+	VCVTPH2PS   (R10)(R11*1), Z20
+	VFMADD231PS Z20, Z16, Z3
+	VFMADD231PS Z20, Z17, Z7
+	VFMADD231PS Z20, Z18, Z11
+	VFMADD231PS Z20, Z19, Z15
+	ADDQ        $0x40, DI
+	ADDQ        $0x20, R10
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         vector19
+
+vectorDone19:
+	VEXTRACTF64X4 $0x01, Z0, Y16
+	VADDPS        Y16, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y16
+	VADDPS        Y16, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y16
+	VADDPS        Y16, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y16
+	VADDPS        Y16, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X16
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite57
+	VFMADD213SS   (DI), X16, X1
+	VFMADD213SS   (DI)(SI*1), X16, X0
+	VFMADD213SS   (DI)(SI*2), X16, X2
+	VFMADD213SS   (DI)(R8*1), X16, X3
+	JMP           stored57
+
+overwrite57:
+	VMULSS X16, X1, X1
+	VMULSS X16, X0, X0
+	VMULSS X16, X2, X2
+	VMULSS X16, X3, X3
+
+stored57:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite58
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored58
+
+overwrite58:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored58:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPS        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPS        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPS        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPS        Y0, Y11, Y11
+	VHADDPS       Y9, Y8, Y8
+	VHADDPS       Y11, Y10, Y10
+	VHADDPS       Y10, Y8, Y8
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPS        X8, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite59
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored59
+
+overwrite59:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored59:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z12, Y0
+	VADDPS        Y0, Y12, Y12
+	VEXTRACTF64X4 $0x01, Z13, Y0
+	VADDPS        Y0, Y13, Y13
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VADDPS        Y0, Y14, Y14
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VADDPS        Y0, Y15, Y15
+	VHADDPS       Y13, Y12, Y12
+	VHADDPS       Y15, Y14, Y14
+	VHADDPS       Y14, Y12, Y12
+	VEXTRACTF128  $0x01, Y12, X0
+	VADDPS        X12, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite60
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored60
+
+overwrite60:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored60:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	CMPQ   AX, $0x00000004
+	JGE    tile44
+
+tileDone44:
+	CMPQ AX, $0x00000002
+	JLT  tileDone45
+
+tile45:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone20
+
+vector20:
+	VMOVUPS     (DI), Z8
+	VMOVUPS     (DI)(SI*1), Z9
+	VCVTPH2PS   (R9), Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z9, Z4
+	VCVTPH2PS   (R9)(R8*1), Z10
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z9, Z5
+	VCVTPH2PS   (R9)(R8*2), Z10
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z9, Z6
+	VCVTPH2PS   (R9)(R10*1), Z10
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z9, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         vector20
+
+vectorDone20:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPS        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPS        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPS        Y8, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X8
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite61
+	VFMADD213SS   (DI), X8, X1
+	VFMADD213SS   (DI)(SI*1), X8, X0
+	VFMADD213SS   (DI)(SI*2), X8, X2
+	VFMADD213SS   (DI)(R8*1), X8, X3
+	JMP           stored61
+
+overwrite61:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored61:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite62
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored62
+
+overwrite62:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored62:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	CMPQ   AX, $0x00000002
+	JGE    tile45
+
+tileDone45:
+	CMPQ AX, $0x00000001
+	JLT  tileDone46
+
+tile46:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000010
+	JLT    vectorDone21
+
+vector21:
+	VMOVUPS     (SI), Z4
+	VCVTPH2PS   (R8), Z5
+	VFMADD231PS Z5, Z4, Z0
+	VCVTPH2PS   (R8)(DI*1), Z5
+	VFMADD231PS Z5, Z4, Z1
+	VCVTPH2PS   (R8)(DI*2), Z5
+	VFMADD231PS Z5, Z4, Z2
+	VCVTPH2PS   (R8)(R9*1), Z5
+	VFMADD231PS Z5, Z4, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x20, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         vector21
+
+vectorDone21:
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite63
+	VFMADD213SS   (DI), X4, X1
+	VFMADD213SS   (DI)(SI*1), X4, X0
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored63
+
+overwrite63:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored63:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile46
+
+tileDone46:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns9
+
+columnsDone9:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone10
+
+columns10:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone47
+
+tile47:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000040
+	JLT    partsDone5
+
+parts5:
+	VCVTPH2PS   (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	VCVTPH2PS   (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z1
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	VCVTPH2PS   (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z2
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	VCVTPH2PS   (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000040, DI
+	CMPQ        DI, $0x00000040
+	JGE         parts5
+
+partsDone5:
+	CMPQ DI, $0x00000010
+	JLT  vectorDone22
+
+vector22:
+	VCVTPH2PS   (SI), Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000010, DI
+	CMPQ        DI, $0x00000010
+	JGE         vector22
+
+vectorDone22:
+	VADDPS        Z1, Z0, Z0
+	VADDPS        Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSS        alpha+72(FP), X0
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite64
+	VFMADD213SS   (BX), X0, X1
+	JMP           stored64
+
+overwrite64:
+	VMULSS X0, X1, X1
+
+stored64:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile47
+
+tileDone47:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns10
+
+columnsDone10:
+	VZEROUPPER
+	RET
+
+// func dotsBFloat16To32AVX512(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dotsBFloat16To32AVX512(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	SHLQ  $0x01, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone11
+
+columns11:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000004
+	JLT  tileDone48
+
+tile48:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   (SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone23
+
+vector23:
+	VMOVUPS     (DI), Z16
+	VMOVUPS     (DI)(SI*1), Z17
+	VMOVUPS     (DI)(SI*2), Z18
+	VMOVUPS     (DI)(R8*1), Z19
+	VPMOVZXWD   (R10), Z20
+	VPSLLD      $0x10, Z20, Z20
+	VFMADD231PS Z20, Z16, Z0
+	VFMADD231PS Z20, Z17, Z4
+	VFMADD231PS Z20, Z18, Z8
+	VFMADD231PS Z20, Z19, Z12
+	VPMOVZXWD   (R10)(R9*1), Z20
+	VPSLLD      $0x10, Z20, Z20
+	VFMADD231PS Z20, Z16, Z1
+	VFMADD231PS Z20, Z17, Z5
+	VFMADD231PS Z20, Z18, Z9
+	VFMADD231PS Z20, Z19, Z13
+	VPMOVZXWD   (R10)(R9*2), Z20
+	VPSLLD      $0x10, Z20, Z20
+	VFMADD231PS Z20, Z16, Z2
+	VFMADD231PS Z20, Z17, Z6
+	VFMADD231PS Z20, Z18, Z10
+	VFMADD231PS Z20, Z19, Z14
+	VPMOVZXWD   (R10)(R11*1), Z20
+	VPSLLD      $0x10, Z20, Z20
+	VFMADD231PS Z20, Z16, Z3
+	VFMADD231PS Z20, Z17, Z7
+	VFMADD231PS Z20, Z18, Z11
+	VFMADD231PS Z20, Z19, Z15
+	ADDQ        $0x40, DI
+	ADDQ        $0x20, R10
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         vector23
+
+vectorDone23:
+	VEXTRACTF64X4 $0x01, Z0, Y16
+	VADDPS        Y16, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y16
+	VADDPS        Y16, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y16
+	VADDPS        Y16, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y16
+	VADDPS        Y16, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X16
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite65
+	VFMADD213SS   (DI), X16, X1
+	VFMADD213SS   (DI)(SI*1), X16, X0
+	VFMADD213SS   (DI)(SI*2), X16, X2
+	VFMADD213SS   (DI)(R8*1), X16, X3
+	JMP           stored65
+
+overwrite65:
+	VMULSS X16, X1, X1
+	VMULSS X16, X0, X0
+	VMULSS X16, X2, X2
+	VMULSS X16, X3, X3
+
+stored65:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite66
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored66
+
+overwrite66:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored66:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPS        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPS        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPS        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPS        Y0, Y11, Y11
+	VHADDPS       Y9, Y8, Y8
+	VHADDPS       Y11, Y10, Y10
+	VHADDPS       Y10, Y8, Y8
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPS        X8, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite67
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored67
+
+overwrite67:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored67:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z12, Y0
+	VADDPS        Y0, Y12, Y12
+	VEXTRACTF64X4 $0x01, Z13, Y0
+	VADDPS        Y0, Y13, Y13
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VADDPS        Y0, Y14, Y14
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VADDPS        Y0, Y15, Y15
+	VHADDPS       Y13, Y12, Y12
+	VHADDPS       Y15, Y14, Y14
+	VHADDPS       Y14, Y12, Y12
+	VEXTRACTF128  $0x01, Y12, X0
+	VADDPS        X12, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite68
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored68
+
+overwrite68:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored68:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	CMPQ   AX, $0x00000004
+	JGE    tile48
+
+tileDone48:
+	CMPQ AX, $0x00000002
+	JLT  tileDone49
+
+tile49:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone24
+
+vector24:
+	VMOVUPS     (DI), Z8
+	VMOVUPS     (DI)(SI*1), Z9
+	VPMOVZXWD   (R9), Z10
+	VPSLLD      $0x10, Z10, Z10
+	VFMADD231PS Z10, Z8, Z0
+	VFMADD231PS Z10, Z9, Z4
+	VPMOVZXWD   (R9)(R8*1), Z10
+	VPSLLD      $0x10, Z10, Z10
+	VFMADD231PS Z10, Z8, Z1
+	VFMADD231PS Z10, Z9, Z5
+	VPMOVZXWD   (R9)(R8*2), Z10
+	VPSLLD      $0x10, Z10, Z10
+	VFMADD231PS Z10, Z8, Z2
+	VFMADD231PS Z10, Z9, Z6
+	VPMOVZXWD   (R9)(R10*1), Z10
+	VPSLLD      $0x10, Z10, Z10
+	VFMADD231PS Z10, Z8, Z3
+	VFMADD231PS Z10, Z9, Z7
+	ADDQ        $0x40, DI
+	ADDQ        $0x20, R9
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         vector24
+
+vectorDone24:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPS        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPS        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPS        Y8, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X8
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite69
+	VFMADD213SS   (DI), X8, X1
+	VFMADD213SS   (DI)(SI*1), X8, X0
+	VFMADD213SS   (DI)(SI*2), X8, X2
+	VFMADD213SS   (DI)(R8*1), X8, X3
+	JMP           stored69
+
+overwrite69:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored69:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite70
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored70
+
+overwrite70:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored70:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	CMPQ   AX, $0x00000002
+	JGE    tile49
+
+tileDone49:
+	CMPQ AX, $0x00000001
+	JLT  tileDone50
+
+tile50:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000010
+	JLT    vectorDone25
+
+vector25:
+	VMOVUPS     (SI), Z4
+	VPMOVZXWD   (R8), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VFMADD231PS Z5, Z4, Z0
+	VPMOVZXWD   (R8)(DI*1), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VFMADD231PS Z5, Z4, Z1
+	VPMOVZXWD   (R8)(DI*2), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VFMADD231PS Z5, Z4, Z2
+	VPMOVZXWD   (R8)(R9*1), Z5
+	VPSLLD      $0x10, Z5, Z5
+	VFMADD231PS Z5, Z4, Z3
+	ADDQ        $0x40, SI
+	ADDQ        $0x20, R8
+	SUBQ        $0x00000010, R10
+	CMPQ        R10, $0x00000010
+	JGE         vector25
+
+vectorDone25:
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite71
+	VFMADD213SS   (DI), X4, X1
+	VFMADD213SS   (DI)(SI*1), X4, X0
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored71
+
+overwrite71:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored71:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile50
+
+tileDone50:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns11
+
+columnsDone11:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone12
+
+columns12:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone51
+
+tile51:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000040
+	JLT    partsDone6
+
+parts6:
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z1
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z2
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000040, DI
+	CMPQ        DI, $0x00000040
+	JGE         parts6
+
+partsDone6:
+	CMPQ DI, $0x00000010
+	JLT  vectorDone26
+
+vector26:
+	VPMOVZXWD   (SI), Z4
+	VPSLLD      $0x10, Z4, Z4
+	VMOVUPS     (BX), Z5
+	VFMADD231PS Z4, Z5, Z0
+	ADDQ        $0x40, BX
+	ADDQ        $0x20, SI
+	SUBQ        $0x00000010, DI
+	CMPQ        DI, $0x00000010
+	JGE         vector26
+
+vectorDone26:
+	VADDPS        Z1, Z0, Z0
+	VADDPS        Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSS        alpha+72(FP), X0
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite72
+	VFMADD213SS   (BX), X0, X1
+	JMP           stored72
+
+overwrite72:
+	VMULSS X0, X1, X1
+
+stored72:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile51
+
+tileDone51:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns12
+
+columnsDone12:
+	VZEROUPPER
+	RET
+
+// func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, prefetch *int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·productPairs32AVX512(SB), NOSPLIT, $8-104
 	MOVQ cRow+8(FP), AX
@@ -6040,9 +8266,9 @@ wide3:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x0000000c
-	JLT  tileDone36
+	JLT  tileDone52
 
-tile36:
+tile52:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6106,13 +8332,13 @@ tile36:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps28
 
 run28:
-	MOVQ       ahead+96(FP), R14
+	MOVQ       prefetch+96(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked55
+	JEQ        ended55
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -6128,9 +8354,9 @@ run28:
 	DECQ       40(R14)
 	JMP        fetched28
 
-walked55:
+ended55:
 	CMPQ       80(R14), $0x00
-	JEQ        walked56
+	JEQ        ended56
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -6146,7 +8372,7 @@ walked55:
 	DECQ       80(R14)
 	JMP        fetched28
 
-walked56:
+ended56:
 fetched28:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -6208,7 +8434,7 @@ depth28:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite43
+	JEQ                                         overwrite73
 	VMOVUPS                                     (SI), Z25
 	VFMADD213PS                                 Z25, Z24, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6281,9 +8507,9 @@ depth28:
 	VMOVUPS                                     64(R9)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z24, Z23
 	VMOVUPS                                     Z23, 64(R9)(DI*1)
-	JMP                                         stored43
+	JMP                                         stored73
 
-overwrite43:
+overwrite73:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -6333,7 +8559,7 @@ overwrite43:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, 64(R9)(DI*1)
 
-stored43:
+stored73:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -6342,13 +8568,13 @@ stored43:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile36
+	JGE    tile52
 
-tileDone36:
+tileDone52:
 	CMPQ AX, $0x00000008
-	JLT  tileDone37
+	JLT  tileDone53
 
-tile37:
+tile53:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6394,13 +8620,13 @@ tile37:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps29
 
 run29:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked57
+	JEQ        ended57
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -6416,9 +8642,9 @@ run29:
 	DECQ       40(R13)
 	JMP        fetched29
 
-walked57:
+ended57:
 	CMPQ       80(R13), $0x00
-	JEQ        walked58
+	JEQ        ended58
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -6434,7 +8660,7 @@ walked57:
 	DECQ       80(R13)
 	JMP        fetched29
 
-walked58:
+ended58:
 fetched29:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -6482,7 +8708,7 @@ depth29:
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite44
+	JEQ                                         overwrite74
 	VMOVUPS                                     (SI), Z17
 	VFMADD213PS                                 Z17, Z16, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6531,9 +8757,9 @@ depth29:
 	VMOVUPS                                     64(R8)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z16, Z15
 	VMOVUPS                                     Z15, 64(R8)(DI*1)
-	JMP                                         stored44
+	JMP                                         stored74
 
-overwrite44:
+overwrite74:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -6567,7 +8793,7 @@ overwrite44:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, 64(R8)(DI*1)
 
-stored44:
+stored74:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -6576,13 +8802,13 @@ stored44:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile37
+	JGE    tile53
 
-tileDone37:
+tileDone53:
 	CMPQ AX, $0x00000004
-	JLT  tileDone38
+	JLT  tileDone54
 
-tile38:
+tile54:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -6610,13 +8836,13 @@ tile38:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps30
 
 run30:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked59
+	JEQ        ended59
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -6632,9 +8858,9 @@ run30:
 	DECQ       40(R12)
 	JMP        fetched30
 
-walked59:
+ended59:
 	CMPQ       80(R12), $0x00
-	JEQ        walked60
+	JEQ        ended60
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -6650,7 +8876,7 @@ walked59:
 	DECQ       80(R12)
 	JMP        fetched30
 
-walked60:
+ended60:
 fetched30:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -6684,7 +8910,7 @@ depth30:
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite45
+	JEQ                                         overwrite75
 	VMOVUPS                                     (SI), Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6709,9 +8935,9 @@ depth30:
 	VMOVUPS                                     64(SI)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, 64(SI)(DI*1)
-	JMP                                         stored45
+	JMP                                         stored75
 
-overwrite45:
+overwrite75:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -6729,7 +8955,7 @@ overwrite45:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored45:
+stored75:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -6738,13 +8964,13 @@ stored45:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile38
+	JGE    tile54
 
-tileDone38:
+tileDone54:
 	CMPQ AX, $0x00000002
-	JLT  tileDone39
+	JLT  tileDone55
 
-tile39:
+tile55:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -6762,13 +8988,13 @@ tile39:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps31
 
 run31:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked61
+	JEQ        ended61
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -6784,9 +9010,9 @@ run31:
 	DECQ       40(R11)
 	JMP        fetched31
 
-walked61:
+ended61:
 	CMPQ       80(R11), $0x00
-	JEQ        walked62
+	JEQ        ended62
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -6802,7 +9028,7 @@ walked61:
 	DECQ       80(R11)
 	JMP        fetched31
 
-walked62:
+ended62:
 fetched31:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -6829,7 +9055,7 @@ depth31:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite46
+	JEQ                                         overwrite76
 	VMOVUPS                                     (SI), Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -6842,9 +9068,9 @@ depth31:
 	VMOVUPS                                     64(SI)(BX*1), Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, 64(SI)(BX*1)
-	JMP                                         stored46
+	JMP                                         stored76
 
-overwrite46:
+overwrite76:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -6854,7 +9080,7 @@ overwrite46:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, 64(SI)(BX*1)
 
-stored46:
+stored76:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -6863,13 +9089,13 @@ stored46:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile39
+	JGE    tile55
 
-tileDone39:
+tileDone55:
 	CMPQ AX, $0x00000001
-	JLT  tileDone40
+	JLT  tileDone56
 
-tile40:
+tile56:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -6883,13 +9109,13 @@ tile40:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps32
 
 run32:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked63
+	JEQ        ended63
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -6905,9 +9131,9 @@ run32:
 	DECQ       40(R10)
 	JMP        fetched32
 
-walked63:
+ended63:
 	CMPQ       80(R10), $0x00
-	JEQ        walked64
+	JEQ        ended64
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -6923,7 +9149,7 @@ walked63:
 	DECQ       80(R10)
 	JMP        fetched32
 
-walked64:
+ended64:
 fetched32:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -6947,22 +9173,22 @@ depth32:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite47
+	JEQ                                         overwrite77
 	VMOVUPS                                     (BX), Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, (BX)
 	VMOVUPS                                     64(BX), Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, 64(BX)
-	JMP                                         stored47
+	JMP                                         stored77
 
-overwrite47:
+overwrite77:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored47:
+stored77:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -6971,9 +9197,9 @@ stored47:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile40
+	JGE    tile56
 
-tileDone40:
+tileDone56:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
@@ -6996,9 +9222,9 @@ wideDone3:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone41
+	JLT   tileDone57
 
-tile41:
+tile57:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7062,13 +9288,13 @@ tile41:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps33
 
 run33:
-	MOVQ       ahead+96(FP), R14
+	MOVQ       prefetch+96(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked65
+	JEQ        ended65
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -7084,9 +9310,9 @@ run33:
 	DECQ       40(R14)
 	JMP        fetched33
 
-walked65:
+ended65:
 	CMPQ       80(R14), $0x00
-	JEQ        walked66
+	JEQ        ended66
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -7102,7 +9328,7 @@ walked65:
 	DECQ       80(R14)
 	JMP        fetched33
 
-walked66:
+ended66:
 fetched33:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -7164,7 +9390,7 @@ depth33:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite48
+	JEQ                                         overwrite78
 	VMOVUPS                                     (SI), Z25
 	VFMADD213PS                                 Z25, Z24, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -7237,9 +9463,9 @@ depth33:
 	VMOVUPS.Z                                   64(R9)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z24, Z23
 	VMOVUPS                                     Z23, K1, 64(R9)(DI*1)
-	JMP                                         stored48
+	JMP                                         stored78
 
-overwrite48:
+overwrite78:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -7289,7 +9515,7 @@ overwrite48:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, K1, 64(R9)(DI*1)
 
-stored48:
+stored78:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -7298,13 +9524,13 @@ stored48:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile41
+	JGE    tile57
 
-tileDone41:
+tileDone57:
 	CMPQ AX, $0x00000008
-	JLT  tileDone42
+	JLT  tileDone58
 
-tile42:
+tile58:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7350,13 +9576,13 @@ tile42:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps34
 
 run34:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked67
+	JEQ        ended67
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -7372,9 +9598,9 @@ run34:
 	DECQ       40(R13)
 	JMP        fetched34
 
-walked67:
+ended67:
 	CMPQ       80(R13), $0x00
-	JEQ        walked68
+	JEQ        ended68
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -7390,7 +9616,7 @@ walked67:
 	DECQ       80(R13)
 	JMP        fetched34
 
-walked68:
+ended68:
 fetched34:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -7438,7 +9664,7 @@ depth34:
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite49
+	JEQ                                         overwrite79
 	VMOVUPS                                     (SI), Z17
 	VFMADD213PS                                 Z17, Z16, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -7487,9 +9713,9 @@ depth34:
 	VMOVUPS.Z                                   64(R8)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z16, Z15
 	VMOVUPS                                     Z15, K1, 64(R8)(DI*1)
-	JMP                                         stored49
+	JMP                                         stored79
 
-overwrite49:
+overwrite79:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -7523,7 +9749,7 @@ overwrite49:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, K1, 64(R8)(DI*1)
 
-stored49:
+stored79:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -7532,13 +9758,13 @@ stored49:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile42
+	JGE    tile58
 
-tileDone42:
+tileDone58:
 	CMPQ AX, $0x00000004
-	JLT  tileDone43
+	JLT  tileDone59
 
-tile43:
+tile59:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7566,13 +9792,13 @@ tile43:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps35
 
 run35:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked69
+	JEQ        ended69
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -7588,9 +9814,9 @@ run35:
 	DECQ       40(R12)
 	JMP        fetched35
 
-walked69:
+ended69:
 	CMPQ       80(R12), $0x00
-	JEQ        walked70
+	JEQ        ended70
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -7606,7 +9832,7 @@ walked69:
 	DECQ       80(R12)
 	JMP        fetched35
 
-walked70:
+ended70:
 fetched35:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -7640,7 +9866,7 @@ depth35:
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite50
+	JEQ                                         overwrite80
 	VMOVUPS                                     (SI), Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -7665,9 +9891,9 @@ depth35:
 	VMOVUPS.Z                                   64(SI)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, K1, 64(SI)(DI*1)
-	JMP                                         stored50
+	JMP                                         stored80
 
-overwrite50:
+overwrite80:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -7685,7 +9911,7 @@ overwrite50:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, 64(SI)(DI*1)
 
-stored50:
+stored80:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -7694,13 +9920,13 @@ stored50:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile43
+	JGE    tile59
 
-tileDone43:
+tileDone59:
 	CMPQ AX, $0x00000002
-	JLT  tileDone44
+	JLT  tileDone60
 
-tile44:
+tile60:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -7718,13 +9944,13 @@ tile44:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps36
 
 run36:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked71
+	JEQ        ended71
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -7740,9 +9966,9 @@ run36:
 	DECQ       40(R11)
 	JMP        fetched36
 
-walked71:
+ended71:
 	CMPQ       80(R11), $0x00
-	JEQ        walked72
+	JEQ        ended72
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -7758,7 +9984,7 @@ walked71:
 	DECQ       80(R11)
 	JMP        fetched36
 
-walked72:
+ended72:
 fetched36:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -7785,7 +10011,7 @@ depth36:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite51
+	JEQ                                         overwrite81
 	VMOVUPS                                     (SI), Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -7798,9 +10024,9 @@ depth36:
 	VMOVUPS.Z                                   64(SI)(BX*1), K1, Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, K1, 64(SI)(BX*1)
-	JMP                                         stored51
+	JMP                                         stored81
 
-overwrite51:
+overwrite81:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -7810,7 +10036,7 @@ overwrite51:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, 64(SI)(BX*1)
 
-stored51:
+stored81:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -7819,13 +10045,13 @@ stored51:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile44
+	JGE    tile60
 
-tileDone44:
+tileDone60:
 	CMPQ AX, $0x00000001
-	JLT  tileDone45
+	JLT  tileDone61
 
-tile45:
+tile61:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -7839,13 +10065,13 @@ tile45:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps37
 
 run37:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked73
+	JEQ        ended73
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -7861,9 +10087,9 @@ run37:
 	DECQ       40(R10)
 	JMP        fetched37
 
-walked73:
+ended73:
 	CMPQ       80(R10), $0x00
-	JEQ        walked74
+	JEQ        ended74
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -7879,7 +10105,7 @@ walked73:
 	DECQ       80(R10)
 	JMP        fetched37
 
-walked74:
+ended74:
 fetched37:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -7903,22 +10129,22 @@ depth37:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite52
+	JEQ                                         overwrite82
 	VMOVUPS                                     (BX), Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, (BX)
 	VMOVUPS.Z                                   64(BX), K1, Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, K1, 64(BX)
-	JMP                                         stored52
+	JMP                                         stored82
 
-overwrite52:
+overwrite82:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, 64(BX)
 
-stored52:
+stored82:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -7927,9 +10153,9 @@ stored52:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile45
+	JGE    tile61
 
-tileDone45:
+tileDone61:
 	VZEROUPPER
 	RET
 
@@ -7943,9 +10169,9 @@ narrow3:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone46
+	JLT   tileDone62
 
-tile46:
+tile62:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -7985,13 +10211,13 @@ tile46:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps38
 
 run38:
-	MOVQ       ahead+96(FP), R14
+	MOVQ       prefetch+96(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked75
+	JEQ        ended75
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -8007,9 +10233,9 @@ run38:
 	DECQ       40(R14)
 	JMP        fetched38
 
-walked75:
+ended75:
 	CMPQ       80(R14), $0x00
-	JEQ        walked76
+	JEQ        ended76
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -8025,7 +10251,7 @@ walked75:
 	DECQ       80(R14)
 	JMP        fetched38
 
-walked76:
+ended76:
 fetched38:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -8074,7 +10300,7 @@ depth38:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite53
+	JEQ                                         overwrite83
 	VMOVUPS.Z                                   (SI), K1, Z13
 	VFMADD213PS                                 Z13, Z12, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -8111,9 +10337,9 @@ depth38:
 	VMOVUPS.Z                                   (R9)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z12, Z11
 	VMOVUPS                                     Z11, K1, (R9)(DI*1)
-	JMP                                         stored53
+	JMP                                         stored83
 
-overwrite53:
+overwrite83:
 	VMULPS  Z12, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z12, Z1, Z1
@@ -8139,7 +10365,7 @@ overwrite53:
 	VMULPS  Z12, Z11, Z11
 	VMOVUPS Z11, K1, (R9)(DI*1)
 
-stored53:
+stored83:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -8148,13 +10374,13 @@ stored53:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile46
+	JGE    tile62
 
-tileDone46:
+tileDone62:
 	CMPQ AX, $0x00000008
-	JLT  tileDone47
+	JLT  tileDone63
 
-tile47:
+tile63:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -8184,13 +10410,13 @@ tile47:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps39
 
 run39:
-	MOVQ       ahead+96(FP), R13
+	MOVQ       prefetch+96(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked77
+	JEQ        ended77
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -8206,9 +10432,9 @@ run39:
 	DECQ       40(R13)
 	JMP        fetched39
 
-walked77:
+ended77:
 	CMPQ       80(R13), $0x00
-	JEQ        walked78
+	JEQ        ended78
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -8224,7 +10450,7 @@ walked77:
 	DECQ       80(R13)
 	JMP        fetched39
 
-walked78:
+ended78:
 fetched39:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -8263,7 +10489,7 @@ depth39:
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite54
+	JEQ                                         overwrite84
 	VMOVUPS.Z                                   (SI), K1, Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -8288,9 +10514,9 @@ depth39:
 	VMOVUPS.Z                                   (R8)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, K1, (R8)(DI*1)
-	JMP                                         stored54
+	JMP                                         stored84
 
-overwrite54:
+overwrite84:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -8308,7 +10534,7 @@ overwrite54:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
-stored54:
+stored84:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -8317,13 +10543,13 @@ stored54:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile47
+	JGE    tile63
 
-tileDone47:
+tileDone63:
 	CMPQ AX, $0x00000004
-	JLT  tileDone48
+	JLT  tileDone64
 
-tile48:
+tile64:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -8343,13 +10569,13 @@ tile48:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps40
 
 run40:
-	MOVQ       ahead+96(FP), R12
+	MOVQ       prefetch+96(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked79
+	JEQ        ended79
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -8365,9 +10591,9 @@ run40:
 	DECQ       40(R12)
 	JMP        fetched40
 
-walked79:
+ended79:
 	CMPQ       80(R12), $0x00
-	JEQ        walked80
+	JEQ        ended80
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -8383,7 +10609,7 @@ walked79:
 	DECQ       80(R12)
 	JMP        fetched40
 
-walked80:
+ended80:
 fetched40:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -8412,7 +10638,7 @@ depth40:
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite55
+	JEQ                                         overwrite85
 	VMOVUPS.Z                                   (SI), K1, Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -8425,9 +10651,9 @@ depth40:
 	VMOVUPS.Z                                   (SI)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, K1, (SI)(DI*1)
-	JMP                                         stored55
+	JMP                                         stored85
 
-overwrite55:
+overwrite85:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -8437,7 +10663,7 @@ overwrite55:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored55:
+stored85:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -8446,13 +10672,13 @@ stored55:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile48
+	JGE    tile64
 
-tileDone48:
+tileDone64:
 	CMPQ AX, $0x00000002
-	JLT  tileDone49
+	JLT  tileDone65
 
-tile49:
+tile65:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -8466,13 +10692,13 @@ tile49:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps41
 
 run41:
-	MOVQ       ahead+96(FP), R11
+	MOVQ       prefetch+96(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked81
+	JEQ        ended81
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -8488,9 +10714,9 @@ run41:
 	DECQ       40(R11)
 	JMP        fetched41
 
-walked81:
+ended81:
 	CMPQ       80(R11), $0x00
-	JEQ        walked82
+	JEQ        ended82
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -8506,7 +10732,7 @@ walked81:
 	DECQ       80(R11)
 	JMP        fetched41
 
-walked82:
+ended82:
 fetched41:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -8530,22 +10756,22 @@ depth41:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite56
+	JEQ                                         overwrite86
 	VMOVUPS.Z                                   (SI), K1, Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, K1, (SI)
 	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, K1, (SI)(BX*1)
-	JMP                                         stored56
+	JMP                                         stored86
 
-overwrite56:
+overwrite86:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, (SI)(BX*1)
 
-stored56:
+stored86:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -8554,13 +10780,13 @@ stored56:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile49
+	JGE    tile65
 
-tileDone49:
+tileDone65:
 	CMPQ AX, $0x00000001
-	JLT  tileDone50
+	JLT  tileDone66
 
-tile50:
+tile66:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -8572,13 +10798,13 @@ tile50:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+96(FP), $0x00
+	CMPQ       prefetch+96(FP), $0x00
 	JEQ        steps42
 
 run42:
-	MOVQ       ahead+96(FP), R10
+	MOVQ       prefetch+96(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked83
+	JEQ        ended83
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -8594,9 +10820,9 @@ run42:
 	DECQ       40(R10)
 	JMP        fetched42
 
-walked83:
+ended83:
 	CMPQ       80(R10), $0x00
-	JEQ        walked84
+	JEQ        ended84
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -8612,7 +10838,7 @@ walked83:
 	DECQ       80(R10)
 	JMP        fetched42
 
-walked84:
+ended84:
 fetched42:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -8634,17 +10860,17 @@ depth42:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite57
+	JEQ                                         overwrite87
 	VMOVUPS.Z                                   (BX), K1, Z2
 	VFMADD213PS                                 Z2, Z1, Z0
 	VMOVUPS                                     Z0, K1, (BX)
-	JMP                                         stored57
+	JMP                                         stored87
 
-overwrite57:
+overwrite87:
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored57:
+stored87:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -8653,9 +10879,9 @@ stored57:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile50
+	JGE    tile66
 
-tileDone50:
+tileDone66:
 done3:
 	VZEROUPPER
 	RET
@@ -8681,16 +10907,16 @@ TEXT ·dotsRounded32AVX512(SB), NOSPLIT, $16-77
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
 	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone5
+	JLT   columnsDone13
 
-columns5:
+columns13:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000004
-	JLT  tileDone51
+	JLT  tileDone67
 
-tile51:
+tile67:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8716,9 +10942,9 @@ tile51:
 	LEAQ   (R9)(R9*2), R11
 	MOVQ   k+64(FP), R12
 	CMPQ   R12, $0x00000010
-	JLT    vectorDone11
+	JLT    vectorDone27
 
-vector11:
+vector27:
 	VMOVUPS                                         (DI), Z16
 	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
 	VMOVUPS                                         (DI)(SI*1), Z17
@@ -8755,9 +10981,9 @@ vector11:
 	ADDQ                                            $0x40, R10
 	SUBQ                                            $0x00000010, R12
 	CMPQ                                            R12, $0x00000010
-	JGE                                             vector11
+	JGE                                             vector27
 
-vectorDone11:
+vectorDone27:
 	CMPQ                                            R12, $0x00
 	JEQ                                             noTail11
 	XORQ                                            R13, R13
@@ -8845,20 +11071,20 @@ noTail11:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite58
+	JEQ           overwrite88
 	VFMADD213SS   (DI), X16, X1
 	VFMADD213SS   (DI)(SI*1), X16, X0
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored58
+	JMP           stored88
 
-overwrite58:
+overwrite88:
 	VMULSS X16, X1, X1
 	VMULSS X16, X0, X0
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored58:
+stored88:
 	VMOVSS        X1, (DI)
 	VMOVSS        X0, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -8885,20 +11111,20 @@ stored58:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite59
+	JEQ           overwrite89
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored59
+	JMP           stored89
 
-overwrite59:
+overwrite89:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored59:
+stored89:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -8925,20 +11151,20 @@ stored59:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite60
+	JEQ           overwrite90
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored60
+	JMP           stored90
 
-overwrite60:
+overwrite90:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored60:
+stored90:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -8965,20 +11191,20 @@ stored60:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite61
+	JEQ           overwrite91
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored61
+	JMP           stored91
 
-overwrite61:
+overwrite91:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored61:
+stored91:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -8992,13 +11218,13 @@ stored61:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile51
+	JGE    tile67
 
-tileDone51:
+tileDone67:
 	CMPQ AX, $0x00000002
-	JLT  tileDone52
+	JLT  tileDone68
 
-tile52:
+tile68:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -9015,9 +11241,9 @@ tile52:
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
 	CMPQ   R11, $0x00000010
-	JLT    vectorDone12
+	JLT    vectorDone28
 
-vector12:
+vector28:
 	VMOVUPS                                         (DI), Z8
 	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
 	VMOVUPS                                         (DI)(SI*1), Z9
@@ -9042,9 +11268,9 @@ vector12:
 	ADDQ                                            $0x40, R9
 	SUBQ                                            $0x00000010, R11
 	CMPQ                                            R11, $0x00000010
-	JGE                                             vector12
+	JGE                                             vector28
 
-vectorDone12:
+vectorDone28:
 	CMPQ                                            R11, $0x00
 	JEQ                                             noTail12
 	XORQ                                            R12, R12
@@ -9104,20 +11330,20 @@ noTail12:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite62
+	JEQ           overwrite92
 	VFMADD213SS   (DI), X8, X1
 	VFMADD213SS   (DI)(SI*1), X8, X0
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored62
+	JMP           stored92
 
-overwrite62:
+overwrite92:
 	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored62:
+stored92:
 	VMOVSS        X1, (DI)
 	VMOVSS        X0, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
@@ -9144,20 +11370,20 @@ stored62:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite63
+	JEQ           overwrite93
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored63
+	JMP           stored93
 
-overwrite63:
+overwrite93:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored63:
+stored93:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -9171,13 +11397,13 @@ stored63:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile52
+	JGE    tile68
 
-tileDone52:
+tileDone68:
 	CMPQ AX, $0x00000001
-	JLT  tileDone53
+	JLT  tileDone69
 
-tile53:
+tile69:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -9190,9 +11416,9 @@ tile53:
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
 	CMPQ   R10, $0x00000010
-	JLT    vectorDone13
+	JLT    vectorDone29
 
-vector13:
+vector29:
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (R8), Z5
@@ -9211,9 +11437,9 @@ vector13:
 	ADDQ                                            $0x40, R8
 	SUBQ                                            $0x00000010, R10
 	CMPQ                                            R10, $0x00000010
-	JGE                                             vector13
+	JGE                                             vector29
 
-vectorDone13:
+vectorDone29:
 	CMPQ                                            R10, $0x00
 	JEQ                                             noTail13
 	XORQ                                            R11, R11
@@ -9259,20 +11485,20 @@ noTail13:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite64
+	JEQ           overwrite94
 	VFMADD213SS   (DI), X4, X1
 	VFMADD213SS   (DI)(SI*1), X4, X0
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored64
+	JMP           stored94
 
-overwrite64:
+overwrite94:
 	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored64:
+stored94:
 	VMOVSS X1, (DI)
 	VMOVSS X0, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -9286,17 +11512,17 @@ stored64:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile53
+	JGE    tile69
 
-tileDone53:
+tileDone69:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
 	CMPQ n+56(FP), $0x00000004
-	JGE  columns5
+	JGE  columns13
 
-columnsDone5:
+columnsDone13:
 	MOVQ   (SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
@@ -9304,16 +11530,16 @@ columnsDone5:
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
-	JLT    columnsDone6
+	JLT    columnsDone14
 
-columns6:
+columns14:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000001
-	JLT  tileDone54
+	JLT  tileDone70
 
-tile54:
+tile70:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9322,9 +11548,9 @@ tile54:
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
 	CMPQ   DI, $0x00000040
-	JLT    partsDone3
+	JLT    partsDone7
 
-parts3:
+parts7:
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (BX), Z5
@@ -9355,13 +11581,13 @@ parts3:
 	ADDQ                                            $0x40, SI
 	SUBQ                                            $0x00000040, DI
 	CMPQ                                            DI, $0x00000040
-	JGE                                             parts3
+	JGE                                             parts7
 
-partsDone3:
+partsDone7:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone14
+	JLT  vectorDone30
 
-vector14:
+vector30:
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (BX), Z5
@@ -9371,9 +11597,9 @@ vector14:
 	ADDQ                                            $0x40, SI
 	SUBQ                                            $0x00000010, DI
 	CMPQ                                            DI, $0x00000010
-	JGE                                             vector14
+	JGE                                             vector30
 
-vectorDone14:
+vectorDone30:
 	CMPQ                                            DI, $0x00
 	JEQ                                             noTail14
 	XORQ                                            R8, R8
@@ -9401,14 +11627,14 @@ noTail14:
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite65
+	JEQ           overwrite95
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored65
+	JMP           stored95
 
-overwrite65:
+overwrite95:
 	VMULSS X0, X1, X1
 
-stored65:
+stored95:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -9418,17 +11644,723 @@ stored65:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile54
+	JGE    tile70
 
-tileDone54:
+tileDone70:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
 	CMPQ n+56(FP), $0x00000001
-	JGE  columns6
+	JGE  columns14
 
-columnsDone6:
+columnsDone14:
+	VZEROUPPER
+	RET
+
+// func dotsPairs32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, FMA3
+TEXT ·dotsPairs32AVX512(SB), NOSPLIT, $16-77
+	MOVQ  cRow+8(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, cRow+8(FP)
+	MOVQ  aRow+24(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, aRow+24(FP)
+	MOVQ  bRow+40(FP), AX
+	SHLQ  $0x02, AX
+	MOVQ  AX, bRow+40(FP)
+	MOVQ  n+56(FP), AX
+	SHRQ  $0x02, AX
+	MOVQ  bRow+40(FP), CX
+	IMULQ AX, CX
+	MOVQ  CX, (SP)
+	MOVQ  $0x00000004, CX
+	IMULQ AX, CX
+	MOVQ  CX, 8(SP)
+	CMPQ  n+56(FP), $0x00000004
+	JLT   columnsDone15
+
+columns15:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000004
+	JLT  tileDone71
+
+tile71:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   (SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone31
+
+vector31:
+	VMOVUPS                                     (DI), Z16
+	VMOVUPS                                     (DI)(SI*1), Z17
+	VMOVUPS                                     (DI)(SI*2), Z18
+	VMOVUPS                                     (DI)(R8*1), Z19
+	VMOVUPS                                     (R10), Z20
+	LONG $0x407eb262; WORD $0xc452 // VDPBF16PS Z20, Z16, Z0
+	LONG $0x4076b262; WORD $0xe452 // VDPBF16PS Z20, Z17, Z4
+	LONG $0x406e3262; WORD $0xc452 // VDPBF16PS Z20, Z18, Z8
+	LONG $0x40663262; WORD $0xe452 // VDPBF16PS Z20, Z19, Z12
+	VMOVUPS                                     (R10)(R9*1), Z20
+	LONG $0x407eb262; WORD $0xcc52 // VDPBF16PS Z20, Z16, Z1
+	LONG $0x4076b262; WORD $0xec52 // VDPBF16PS Z20, Z17, Z5
+	LONG $0x406e3262; WORD $0xcc52 // VDPBF16PS Z20, Z18, Z9
+	LONG $0x40663262; WORD $0xec52 // VDPBF16PS Z20, Z19, Z13
+	VMOVUPS                                     (R10)(R9*2), Z20
+	LONG $0x407eb262; WORD $0xd452 // VDPBF16PS Z20, Z16, Z2
+	LONG $0x4076b262; WORD $0xf452 // VDPBF16PS Z20, Z17, Z6
+	LONG $0x406e3262; WORD $0xd452 // VDPBF16PS Z20, Z18, Z10
+	LONG $0x40663262; WORD $0xf452 // VDPBF16PS Z20, Z19, Z14
+	VMOVUPS                                     (R10)(R11*1), Z20
+	LONG $0x407eb262; WORD $0xdc52 // VDPBF16PS Z20, Z16, Z3
+	LONG $0x4076b262; WORD $0xfc52 // VDPBF16PS Z20, Z17, Z7
+	LONG $0x406e3262; WORD $0xdc52 // VDPBF16PS Z20, Z18, Z11
+	LONG $0x40663262; WORD $0xfc52 // VDPBF16PS Z20, Z19, Z15
+	ADDQ                                        $0x40, DI
+	ADDQ                                        $0x40, R10
+	SUBQ                                        $0x00000010, R12
+	CMPQ                                        R12, $0x00000010
+	JGE                                         vector31
+
+vectorDone31:
+	CMPQ                                        R12, $0x00
+	JEQ                                         noTail15
+	XORQ                                        R13, R13
+	BTSQ                                        R12, R13
+	DECQ                                        R13
+	KMOVW                                       R13, K1
+	VMOVUPS.Z                                   (DI), K1, Z16
+	VMOVUPS.Z                                   (R10), K1, Z17
+	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
+	VMOVUPS.Z                                   (R10)(R9*1), K1, Z17
+	LONG $0x407eb262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z1
+	VMOVUPS.Z                                   (R10)(R9*2), K1, Z17
+	LONG $0x407eb262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z2
+	VMOVUPS.Z                                   (R10)(R11*1), K1, Z17
+	LONG $0x407eb262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z3
+	VMOVUPS.Z                                   (DI)(SI*1), K1, Z16
+	VMOVUPS.Z                                   (R10), K1, Z17
+	LONG $0x407eb262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z4
+	VMOVUPS.Z                                   (R10)(R9*1), K1, Z17
+	LONG $0x407eb262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z5
+	VMOVUPS.Z                                   (R10)(R9*2), K1, Z17
+	LONG $0x407eb262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z6
+	VMOVUPS.Z                                   (R10)(R11*1), K1, Z17
+	LONG $0x407eb262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z7
+	VMOVUPS.Z                                   (DI)(SI*2), K1, Z16
+	VMOVUPS.Z                                   (R10), K1, Z17
+	LONG $0x407e3262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z8
+	VMOVUPS.Z                                   (R10)(R9*1), K1, Z17
+	LONG $0x407e3262; WORD $0xc952 // VDPBF16PS Z17, Z16, Z9
+	VMOVUPS.Z                                   (R10)(R9*2), K1, Z17
+	LONG $0x407e3262; WORD $0xd152 // VDPBF16PS Z17, Z16, Z10
+	VMOVUPS.Z                                   (R10)(R11*1), K1, Z17
+	LONG $0x407e3262; WORD $0xd952 // VDPBF16PS Z17, Z16, Z11
+	VMOVUPS.Z                                   (DI)(R8*1), K1, Z16
+	VMOVUPS.Z                                   (R10), K1, Z17
+	LONG $0x407e3262; WORD $0xe152 // VDPBF16PS Z17, Z16, Z12
+	VMOVUPS.Z                                   (R10)(R9*1), K1, Z17
+	LONG $0x407e3262; WORD $0xe952 // VDPBF16PS Z17, Z16, Z13
+	VMOVUPS.Z                                   (R10)(R9*2), K1, Z17
+	LONG $0x407e3262; WORD $0xf152 // VDPBF16PS Z17, Z16, Z14
+	VMOVUPS.Z                                   (R10)(R11*1), K1, Z17
+	LONG $0x407e3262; WORD $0xf952 // VDPBF16PS Z17, Z16, Z15
+	ADDQ                                        $0x40, DI
+	ADDQ                                        $0x40, R10
+
+noTail15:
+	VEXTRACTF64X4 $0x01, Z0, Y16
+	VADDPS        Y16, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y16
+	VADDPS        Y16, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y16
+	VADDPS        Y16, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y16
+	VADDPS        Y16, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X16
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite96
+	VFMADD213SS   (DI), X16, X1
+	VFMADD213SS   (DI)(SI*1), X16, X0
+	VFMADD213SS   (DI)(SI*2), X16, X2
+	VFMADD213SS   (DI)(R8*1), X16, X3
+	JMP           stored96
+
+overwrite96:
+	VMULSS X16, X1, X1
+	VMULSS X16, X0, X0
+	VMULSS X16, X2, X2
+	VMULSS X16, X3, X3
+
+stored96:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite97
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored97
+
+overwrite97:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored97:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z8, Y0
+	VADDPS        Y0, Y8, Y8
+	VEXTRACTF64X4 $0x01, Z9, Y0
+	VADDPS        Y0, Y9, Y9
+	VEXTRACTF64X4 $0x01, Z10, Y0
+	VADDPS        Y0, Y10, Y10
+	VEXTRACTF64X4 $0x01, Z11, Y0
+	VADDPS        Y0, Y11, Y11
+	VHADDPS       Y9, Y8, Y8
+	VHADDPS       Y11, Y10, Y10
+	VHADDPS       Y10, Y8, Y8
+	VEXTRACTF128  $0x01, Y8, X0
+	VADDPS        X8, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite98
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored98
+
+overwrite98:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored98:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z12, Y0
+	VADDPS        Y0, Y12, Y12
+	VEXTRACTF64X4 $0x01, Z13, Y0
+	VADDPS        Y0, Y13, Y13
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VADDPS        Y0, Y14, Y14
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VADDPS        Y0, Y15, Y15
+	VHADDPS       Y13, Y12, Y12
+	VHADDPS       Y15, Y14, Y14
+	VHADDPS       Y14, Y12, Y12
+	VEXTRACTF128  $0x01, Y12, X0
+	VADDPS        X12, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite99
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored99
+
+overwrite99:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored99:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x04, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000004, AX
+	CMPQ   AX, $0x00000004
+	JGE    tile71
+
+tileDone71:
+	CMPQ AX, $0x00000002
+	JLT  tileDone72
+
+tile72:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	MOVQ   (SP), R8
+	MOVQ   b+32(FP), R9
+	LEAQ   (R8)(R8*2), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone32
+
+vector32:
+	VMOVUPS                                     (DI), Z8
+	VMOVUPS                                     (DI)(SI*1), Z9
+	VMOVUPS                                     (R9), Z10
+	LONG $0x483ed262; WORD $0xc252 // VDPBF16PS Z10, Z8, Z0
+	LONG $0x4836d262; WORD $0xe252 // VDPBF16PS Z10, Z9, Z4
+	VMOVUPS                                     (R9)(R8*1), Z10
+	LONG $0x483ed262; WORD $0xca52 // VDPBF16PS Z10, Z8, Z1
+	LONG $0x4836d262; WORD $0xea52 // VDPBF16PS Z10, Z9, Z5
+	VMOVUPS                                     (R9)(R8*2), Z10
+	LONG $0x483ed262; WORD $0xd252 // VDPBF16PS Z10, Z8, Z2
+	LONG $0x4836d262; WORD $0xf252 // VDPBF16PS Z10, Z9, Z6
+	VMOVUPS                                     (R9)(R10*1), Z10
+	LONG $0x483ed262; WORD $0xda52 // VDPBF16PS Z10, Z8, Z3
+	LONG $0x4836d262; WORD $0xfa52 // VDPBF16PS Z10, Z9, Z7
+	ADDQ                                        $0x40, DI
+	ADDQ                                        $0x40, R9
+	SUBQ                                        $0x00000010, R11
+	CMPQ                                        R11, $0x00000010
+	JGE                                         vector32
+
+vectorDone32:
+	CMPQ                                        R11, $0x00
+	JEQ                                         noTail16
+	XORQ                                        R12, R12
+	BTSQ                                        R11, R12
+	DECQ                                        R12
+	KMOVW                                       R12, K1
+	VMOVUPS.Z                                   (DI), K1, Z8
+	VMOVUPS.Z                                   (R9), K1, Z9
+	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
+	VMOVUPS.Z                                   (R9)(R8*1), K1, Z9
+	LONG $0x483ed262; WORD $0xc952 // VDPBF16PS Z9, Z8, Z1
+	VMOVUPS.Z                                   (R9)(R8*2), K1, Z9
+	LONG $0x483ed262; WORD $0xd152 // VDPBF16PS Z9, Z8, Z2
+	VMOVUPS.Z                                   (R9)(R10*1), K1, Z9
+	LONG $0x483ed262; WORD $0xd952 // VDPBF16PS Z9, Z8, Z3
+	VMOVUPS.Z                                   (DI)(SI*1), K1, Z8
+	VMOVUPS.Z                                   (R9), K1, Z9
+	LONG $0x483ed262; WORD $0xe152 // VDPBF16PS Z9, Z8, Z4
+	VMOVUPS.Z                                   (R9)(R8*1), K1, Z9
+	LONG $0x483ed262; WORD $0xe952 // VDPBF16PS Z9, Z8, Z5
+	VMOVUPS.Z                                   (R9)(R8*2), K1, Z9
+	LONG $0x483ed262; WORD $0xf152 // VDPBF16PS Z9, Z8, Z6
+	VMOVUPS.Z                                   (R9)(R10*1), K1, Z9
+	LONG $0x483ed262; WORD $0xf952 // VDPBF16PS Z9, Z8, Z7
+	ADDQ                                        $0x40, DI
+	ADDQ                                        $0x40, R9
+
+noTail16:
+	VEXTRACTF64X4 $0x01, Z0, Y8
+	VADDPS        Y8, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y8
+	VADDPS        Y8, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y8
+	VADDPS        Y8, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y8
+	VADDPS        Y8, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X8
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite100
+	VFMADD213SS   (DI), X8, X1
+	VFMADD213SS   (DI)(SI*1), X8, X0
+	VFMADD213SS   (DI)(SI*2), X8, X2
+	VFMADD213SS   (DI)(R8*1), X8, X3
+	JMP           stored100
+
+overwrite100:
+	VMULSS X8, X1, X1
+	VMULSS X8, X0, X0
+	VMULSS X8, X2, X2
+	VMULSS X8, X3, X3
+
+stored100:
+	VMOVSS        X1, (DI)
+	VMOVSS        X0, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VEXTRACTF64X4 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF64X4 $0x01, Z5, Y0
+	VADDPS        Y0, Y5, Y5
+	VEXTRACTF64X4 $0x01, Z6, Y0
+	VADDPS        Y0, Y6, Y6
+	VEXTRACTF64X4 $0x01, Z7, Y0
+	VADDPS        Y0, Y7, Y7
+	VHADDPS       Y5, Y4, Y4
+	VHADDPS       Y7, Y6, Y6
+	VHADDPS       Y6, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VADDPS        X4, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite101
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored101
+
+overwrite101:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored101:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x02, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000002, AX
+	CMPQ   AX, $0x00000002
+	JGE    tile72
+
+tileDone72:
+	CMPQ AX, $0x00000001
+	JLT  tileDone73
+
+tile73:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, SI
+	MOVQ   (SP), DI
+	MOVQ   b+32(FP), R8
+	LEAQ   (DI)(DI*2), R9
+	MOVQ   k+64(FP), R10
+	CMPQ   R10, $0x00000010
+	JLT    vectorDone33
+
+vector33:
+	VMOVUPS                                     (SI), Z4
+	VMOVUPS                                     (R8), Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS                                     (R8)(DI*1), Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	VMOVUPS                                     (R8)(DI*2), Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
+	VMOVUPS                                     (R8)(R9*1), Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
+	ADDQ                                        $0x40, SI
+	ADDQ                                        $0x40, R8
+	SUBQ                                        $0x00000010, R10
+	CMPQ                                        R10, $0x00000010
+	JGE                                         vector33
+
+vectorDone33:
+	CMPQ                                        R10, $0x00
+	JEQ                                         noTail17
+	XORQ                                        R11, R11
+	BTSQ                                        R10, R11
+	DECQ                                        R11
+	KMOVW                                       R11, K1
+	VMOVUPS.Z                                   (SI), K1, Z4
+	VMOVUPS.Z                                   (R8), K1, Z5
+	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
+	VMOVUPS.Z                                   (R8)(DI*1), K1, Z5
+	LONG $0x485ef262; WORD $0xcd52 // VDPBF16PS Z5, Z4, Z1
+	VMOVUPS.Z                                   (R8)(DI*2), K1, Z5
+	LONG $0x485ef262; WORD $0xd552 // VDPBF16PS Z5, Z4, Z2
+	VMOVUPS.Z                                   (R8)(R9*1), K1, Z5
+	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
+	ADDQ                                        $0x40, SI
+	ADDQ                                        $0x40, R8
+
+noTail17:
+	VEXTRACTF64X4 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y4
+	VADDPS        Y4, Y1, Y1
+	VEXTRACTF64X4 $0x01, Z2, Y4
+	VADDPS        Y4, Y2, Y2
+	VEXTRACTF64X4 $0x01, Z3, Y4
+	VADDPS        Y4, Y3, Y3
+	VHADDPS       Y1, Y0, Y0
+	VHADDPS       Y3, Y2, Y2
+	VHADDPS       Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	VPSRLDQ       $0x04, X1, X0
+	VPSRLDQ       $0x08, X1, X2
+	VPSRLDQ       $0x0c, X1, X3
+	MOVQ          8(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite102
+	VFMADD213SS   (DI), X4, X1
+	VFMADD213SS   (DI)(SI*1), X4, X0
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored102
+
+overwrite102:
+	VMULSS X4, X1, X1
+	VMULSS X4, X0, X0
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored102:
+	VMOVSS X1, (DI)
+	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile73
+
+tileDone73:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000004, n+56(FP)
+	CMPQ n+56(FP), $0x00000004
+	JGE  columns15
+
+columnsDone15:
+	MOVQ   (SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, b+32(FP)
+	MOVQ   8(SP), AX
+	IMUL3Q $0x03, AX, AX
+	ADDQ   AX, c+0(FP)
+	CMPQ   n+56(FP), $0x00000001
+	JLT    columnsDone16
+
+columns16:
+	MOVQ m+48(FP), AX
+	MOVQ a+16(FP), CX
+	MOVQ c+0(FP), DX
+	CMPQ AX, $0x00000001
+	JLT  tileDone74
+
+tile74:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   CX, BX
+	MOVQ   b+32(FP), SI
+	MOVQ   k+64(FP), DI
+	CMPQ   DI, $0x00000040
+	JLT    partsDone8
+
+parts8:
+	VMOVUPS                                     (SI), Z4
+	VMOVUPS                                     (BX), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS Z4, Z5, Z0
+	ADDQ                                        $0x40, BX
+	ADDQ                                        $0x40, SI
+	VMOVUPS                                     (SI), Z4
+	VMOVUPS                                     (BX), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS Z4, Z5, Z1
+	ADDQ                                        $0x40, BX
+	ADDQ                                        $0x40, SI
+	VMOVUPS                                     (SI), Z4
+	VMOVUPS                                     (BX), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS Z4, Z5, Z2
+	ADDQ                                        $0x40, BX
+	ADDQ                                        $0x40, SI
+	VMOVUPS                                     (SI), Z4
+	VMOVUPS                                     (BX), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS Z4, Z5, Z3
+	ADDQ                                        $0x40, BX
+	ADDQ                                        $0x40, SI
+	SUBQ                                        $0x00000040, DI
+	CMPQ                                        DI, $0x00000040
+	JGE                                         parts8
+
+partsDone8:
+	CMPQ DI, $0x00000010
+	JLT  vectorDone34
+
+vector34:
+	VMOVUPS                                     (SI), Z4
+	VMOVUPS                                     (BX), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS Z4, Z5, Z0
+	ADDQ                                        $0x40, BX
+	ADDQ                                        $0x40, SI
+	SUBQ                                        $0x00000010, DI
+	CMPQ                                        DI, $0x00000010
+	JGE                                         vector34
+
+vectorDone34:
+	CMPQ                                        DI, $0x00
+	JEQ                                         noTail18
+	XORQ                                        R8, R8
+	BTSQ                                        DI, R8
+	DECQ                                        R8
+	KMOVW                                       R8, K1
+	VMOVUPS.Z                                   (SI), K1, Z4
+	VMOVUPS.Z                                   (BX), K1, Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS Z4, Z5, Z0
+	ADDQ                                        $0x40, BX
+	ADDQ                                        $0x40, SI
+
+noTail18:
+	VADDPS        Z1, Z0, Z0
+	VADDPS        Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VHADDPS       Y0, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X0, X1, X1
+	MOVQ          DX, BX
+	VMOVSS        alpha+72(FP), X0
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite103
+	VFMADD213SS   (BX), X0, X1
+	JMP           stored103
+
+overwrite103:
+	VMULSS X0, X1, X1
+
+stored103:
+	VMOVSS X1, (BX)
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x01, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000001, AX
+	CMPQ   AX, $0x00000001
+	JGE    tile74
+
+tileDone74:
+	MOVQ bRow+40(FP), AX
+	ADDQ AX, b+32(FP)
+	ADDQ $0x04, c+0(FP)
+	SUBQ $0x00000001, n+56(FP)
+	CMPQ n+56(FP), $0x00000001
+	JGE  columns16
+
+columnsDone16:
 	VZEROUPPER
 	RET
 
@@ -9466,9 +12398,9 @@ vectors1:
 
 vectorsDone1:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone15
+	JLT  vectorDone35
 
-vector15:
+vector35:
 	VMOVUPS                                          (SI), Z1
 	LONG $0x487ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z0, Z1
 	VMOVUPS                                          Y1, (BX)
@@ -9476,11 +12408,11 @@ vector15:
 	ADDQ                                             $0x00000020, BX
 	SUBQ                                             $0x00000010, DI
 	CMPQ                                             DI, $0x00000010
-	JGE                                              vector15
+	JGE                                              vector35
 
-vectorDone15:
+vectorDone35:
 	CMPQ                                             DI, $0x00
-	JEQ                                              noTail15
+	JEQ                                              noTail19
 	MOVQ                                             DI, R8
 	XORQ                                             R9, R9
 	BTSQ                                             R8, R9
@@ -9498,7 +12430,7 @@ vectorDone15:
 	ADDQ                                             $0x00000040, SI
 	ADDQ                                             $0x00000020, BX
 
-noTail15:
+noTail19:
 	ADDQ srcRow+24(FP), CX
 	ADDQ dstRow+8(FP), AX
 	DECQ DX
@@ -9571,9 +12503,9 @@ rows6:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000010
-	JLT  vectorDone16
+	JLT  vectorDone36
 
-vector16:
+vector36:
 	VMOVUPS                                          (DI)(DX*1), Z2
 	VMOVUPS                                          (DI), Z3
 	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
@@ -9583,11 +12515,11 @@ vector16:
 	ADDQ                                             $0x40, SI
 	SUBQ                                             $0x00000010, R8
 	CMPQ                                             R8, $0x00000010
-	JGE                                              vector16
+	JGE                                              vector36
 
-vectorDone16:
+vectorDone36:
 	CMPQ                                             R8, $0x00
-	JEQ                                              noTail16
+	JEQ                                              noTail20
 	XORQ                                             R9, R9
 	BTSQ                                             R8, R9
 	DECQ                                             R9
@@ -9600,7 +12532,7 @@ vectorDone16:
 	ADDQ                                             $0x40, DI
 	ADDQ                                             $0x40, SI
 
-noTail16:
+noTail20:
 	LEAQ (CX)(DX*2), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000002, BX
@@ -9645,9 +12577,9 @@ rows8:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000010
-	JLT  vectorDone17
+	JLT  vectorDone37
 
-vector17:
+vector37:
 	VMOVUPS                                          (DI), Z2
 	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
 	VPERMW                                           Z2, Z1, Z2
@@ -9656,11 +12588,11 @@ vector17:
 	ADDQ                                             $0x40, SI
 	SUBQ                                             $0x00000010, R8
 	CMPQ                                             R8, $0x00000010
-	JGE                                              vector17
+	JGE                                              vector37
 
-vectorDone17:
+vectorDone37:
 	CMPQ                                             R8, $0x00
-	JEQ                                              noTail17
+	JEQ                                              noTail21
 	XORQ                                             R9, R9
 	BTSQ                                             R8, R9
 	DECQ                                             R9
@@ -9672,7 +12604,7 @@ vectorDone17:
 	ADDQ                                             $0x40, DI
 	ADDQ                                             $0x40, SI
 
-noTail17:
+noTail21:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
@@ -9686,7 +12618,7 @@ rowsDone8:
 	VZEROUPPER
 	RET
 
-// func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
+// func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, prefetch *int)
 // Requires: AVX, CMOV, FMA3, MMX+
 TEXT ·product64AVX2(SB), NOSPLIT, $8-112
 	MOVQ cRow+8(FP), AX
@@ -9712,9 +12644,9 @@ wide4:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000006
-	JLT  tileDone55
+	JLT  tileDone75
 
-tile55:
+tile75:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -9746,13 +12678,13 @@ tile55:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps43
 
 run43:
-	MOVQ       ahead+104(FP), R13
+	MOVQ       prefetch+104(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked85
+	JEQ        ended85
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -9768,9 +12700,9 @@ run43:
 	DECQ       40(R13)
 	JMP        fetched43
 
-walked85:
+ended85:
 	CMPQ       80(R13), $0x00
-	JEQ        walked86
+	JEQ        ended86
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -9786,7 +12718,7 @@ walked85:
 	DECQ       80(R13)
 	JMP        fetched43
 
-walked86:
+ended86:
 fetched43:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -9828,7 +12760,7 @@ depth43:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite66
+	JEQ          overwrite104
 	VMOVUPS      (SI), Y13
 	VFMADD213PD  Y13, Y12, Y0
 	VMOVUPS      Y0, (SI)
@@ -9865,9 +12797,9 @@ depth43:
 	VMOVUPS      32(R8)(BX*1), Y0
 	VFMADD213PD  Y0, Y12, Y11
 	VMOVUPS      Y11, 32(R8)(BX*1)
-	JMP          stored66
+	JMP          stored104
 
-overwrite66:
+overwrite104:
 	VMULPD  Y12, Y0, Y0
 	VMOVUPS Y0, (SI)
 	VMULPD  Y12, Y1, Y1
@@ -9893,7 +12825,7 @@ overwrite66:
 	VMULPD  Y12, Y11, Y11
 	VMOVUPS Y11, 32(R8)(BX*1)
 
-stored66:
+stored104:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -9902,13 +12834,13 @@ stored66:
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
 	CMPQ   AX, $0x00000006
-	JGE    tile55
+	JGE    tile75
 
-tileDone55:
+tileDone75:
 	CMPQ AX, $0x00000002
-	JLT  tileDone56
+	JLT  tileDone76
 
-tile56:
+tile76:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -9924,13 +12856,13 @@ tile56:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps44
 
 run44:
-	MOVQ       ahead+104(FP), R11
+	MOVQ       prefetch+104(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked87
+	JEQ        ended87
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -9946,9 +12878,9 @@ run44:
 	DECQ       40(R11)
 	JMP        fetched44
 
-walked87:
+ended87:
 	CMPQ       80(R11), $0x00
-	JEQ        walked88
+	JEQ        ended88
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -9964,7 +12896,7 @@ walked87:
 	DECQ       80(R11)
 	JMP        fetched44
 
-walked88:
+ended88:
 fetched44:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -9991,7 +12923,7 @@ depth44:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite67
+	JEQ          overwrite105
 	VMOVUPS      (SI), Y5
 	VFMADD213PD  Y5, Y4, Y0
 	VMOVUPS      Y0, (SI)
@@ -10004,9 +12936,9 @@ depth44:
 	VMOVUPS      32(SI)(BX*1), Y0
 	VFMADD213PD  Y0, Y4, Y3
 	VMOVUPS      Y3, 32(SI)(BX*1)
-	JMP          stored67
+	JMP          stored105
 
-overwrite67:
+overwrite105:
 	VMULPD  Y4, Y0, Y0
 	VMOVUPS Y0, (SI)
 	VMULPD  Y4, Y1, Y1
@@ -10016,7 +12948,7 @@ overwrite67:
 	VMULPD  Y4, Y3, Y3
 	VMOVUPS Y3, 32(SI)(BX*1)
 
-stored67:
+stored105:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -10025,13 +12957,13 @@ stored67:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile56
+	JGE    tile76
 
-tileDone56:
+tileDone76:
 	CMPQ AX, $0x00000001
-	JLT  tileDone57
+	JLT  tileDone77
 
-tile57:
+tile77:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -10044,13 +12976,13 @@ tile57:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps45
 
 run45:
-	MOVQ       ahead+104(FP), R10
+	MOVQ       prefetch+104(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked89
+	JEQ        ended89
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -10066,9 +12998,9 @@ run45:
 	DECQ       40(R10)
 	JMP        fetched45
 
-walked89:
+ended89:
 	CMPQ       80(R10), $0x00
-	JEQ        walked90
+	JEQ        ended90
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -10084,7 +13016,7 @@ walked89:
 	DECQ       80(R10)
 	JMP        fetched45
 
-walked90:
+ended90:
 fetched45:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -10108,22 +13040,22 @@ depth45:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite68
+	JEQ          overwrite106
 	VMOVUPS      (BX), Y3
 	VFMADD213PD  Y3, Y2, Y0
 	VMOVUPS      Y0, (BX)
 	VMOVUPS      32(BX), Y0
 	VFMADD213PD  Y0, Y2, Y1
 	VMOVUPS      Y1, 32(BX)
-	JMP          stored68
+	JMP          stored106
 
-overwrite68:
+overwrite106:
 	VMULPD  Y2, Y0, Y0
 	VMOVUPS Y0, (BX)
 	VMULPD  Y2, Y1, Y1
 	VMOVUPS Y1, 32(BX)
 
-stored68:
+stored106:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -10132,9 +13064,9 @@ stored68:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile57
+	JGE    tile77
 
-tileDone57:
+tileDone77:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000040, c+0(FP)
@@ -10157,9 +13089,9 @@ wideDone4:
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
 	CMPQ    AX, $0x00000006
-	JLT     tileDone58
+	JLT     tileDone78
 
-tile58:
+tile78:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -10191,13 +13123,13 @@ tile58:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps46
 
 run46:
-	MOVQ       ahead+104(FP), R13
+	MOVQ       prefetch+104(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked91
+	JEQ        ended91
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -10213,9 +13145,9 @@ run46:
 	DECQ       40(R13)
 	JMP        fetched46
 
-walked91:
+ended91:
 	CMPQ       80(R13), $0x00
-	JEQ        walked92
+	JEQ        ended92
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -10231,7 +13163,7 @@ walked91:
 	DECQ       80(R13)
 	JMP        fetched46
 
-walked92:
+ended92:
 fetched46:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -10273,7 +13205,7 @@ depth46:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite69
+	JEQ          overwrite107
 	VMOVUPS      (SI), Y14
 	VFMADD213PD  Y14, Y13, Y1
 	VMOVUPS      Y1, (SI)
@@ -10310,9 +13242,9 @@ depth46:
 	VMASKMOVPS   32(R8)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y13, Y12
 	VMASKMOVPS   Y12, Y0, 32(R8)(BX*1)
-	JMP          stored69
+	JMP          stored107
 
-overwrite69:
+overwrite107:
 	VMULPD     Y13, Y1, Y1
 	VMOVUPS    Y1, (SI)
 	VMULPD     Y13, Y2, Y2
@@ -10338,7 +13270,7 @@ overwrite69:
 	VMULPD     Y13, Y12, Y12
 	VMASKMOVPS Y12, Y0, 32(R8)(BX*1)
 
-stored69:
+stored107:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -10347,13 +13279,13 @@ stored69:
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
 	CMPQ   AX, $0x00000006
-	JGE    tile58
+	JGE    tile78
 
-tileDone58:
+tileDone78:
 	CMPQ AX, $0x00000002
-	JLT  tileDone59
+	JLT  tileDone79
 
-tile59:
+tile79:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -10369,13 +13301,13 @@ tile59:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps47
 
 run47:
-	MOVQ       ahead+104(FP), R11
+	MOVQ       prefetch+104(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked93
+	JEQ        ended93
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -10391,9 +13323,9 @@ run47:
 	DECQ       40(R11)
 	JMP        fetched47
 
-walked93:
+ended93:
 	CMPQ       80(R11), $0x00
-	JEQ        walked94
+	JEQ        ended94
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -10409,7 +13341,7 @@ walked93:
 	DECQ       80(R11)
 	JMP        fetched47
 
-walked94:
+ended94:
 fetched47:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -10436,7 +13368,7 @@ depth47:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite70
+	JEQ          overwrite108
 	VMOVUPS      (SI), Y6
 	VFMADD213PD  Y6, Y5, Y1
 	VMOVUPS      Y1, (SI)
@@ -10449,9 +13381,9 @@ depth47:
 	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y5, Y4
 	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
-	JMP          stored70
+	JMP          stored108
 
-overwrite70:
+overwrite108:
 	VMULPD     Y5, Y1, Y1
 	VMOVUPS    Y1, (SI)
 	VMULPD     Y5, Y2, Y2
@@ -10461,7 +13393,7 @@ overwrite70:
 	VMULPD     Y5, Y4, Y4
 	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
 
-stored70:
+stored108:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -10470,13 +13402,13 @@ stored70:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile59
+	JGE    tile79
 
-tileDone59:
+tileDone79:
 	CMPQ AX, $0x00000001
-	JLT  tileDone60
+	JLT  tileDone80
 
-tile60:
+tile80:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -10489,13 +13421,13 @@ tile60:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps48
 
 run48:
-	MOVQ       ahead+104(FP), R10
+	MOVQ       prefetch+104(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked95
+	JEQ        ended95
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -10511,9 +13443,9 @@ run48:
 	DECQ       40(R10)
 	JMP        fetched48
 
-walked95:
+ended95:
 	CMPQ       80(R10), $0x00
-	JEQ        walked96
+	JEQ        ended96
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -10529,7 +13461,7 @@ walked95:
 	DECQ       80(R10)
 	JMP        fetched48
 
-walked96:
+ended96:
 fetched48:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -10553,22 +13485,22 @@ depth48:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite71
+	JEQ          overwrite109
 	VMOVUPS      (BX), Y4
 	VFMADD213PD  Y4, Y3, Y1
 	VMOVUPS      Y1, (BX)
 	VMASKMOVPS   32(BX), Y0, Y1
 	VFMADD213PD  Y1, Y3, Y2
 	VMASKMOVPS   Y2, Y0, 32(BX)
-	JMP          stored71
+	JMP          stored109
 
-overwrite71:
+overwrite109:
 	VMULPD     Y3, Y1, Y1
 	VMOVUPS    Y1, (BX)
 	VMULPD     Y3, Y2, Y2
 	VMASKMOVPS Y2, Y0, 32(BX)
 
-stored71:
+stored109:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -10577,9 +13509,9 @@ stored71:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile60
+	JGE    tile80
 
-tileDone60:
+tileDone80:
 	VZEROUPPER
 	RET
 
@@ -10593,9 +13525,9 @@ narrow4:
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
 	CMPQ    AX, $0x00000006
-	JLT     tileDone61
+	JLT     tileDone81
 
-tile61:
+tile81:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -10621,13 +13553,13 @@ tile61:
 	MOVQ       bRow+48(FP), R11
 	MOVQ       k+80(FP), R12
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps49
 
 run49:
-	MOVQ       ahead+104(FP), R13
+	MOVQ       prefetch+104(FP), R13
 	CMPQ       40(R13), $0x00
-	JEQ        walked97
+	JEQ        ended97
 	MOVQ       16(R13), R14
 	ADDQ       8(R13), R14
 	PREFETCHT0 (R14)
@@ -10643,9 +13575,9 @@ run49:
 	DECQ       40(R13)
 	JMP        fetched49
 
-walked97:
+ended97:
 	CMPQ       80(R13), $0x00
-	JEQ        walked98
+	JEQ        ended98
 	MOVQ       56(R13), R14
 	ADDQ       48(R13), R14
 	PREFETCHT0 (R14)
@@ -10661,7 +13593,7 @@ walked97:
 	DECQ       80(R13)
 	JMP        fetched49
 
-walked98:
+ended98:
 fetched49:
 	MOVQ    R12, (SP)
 	CMPQ    R12, (R13)
@@ -10696,7 +13628,7 @@ depth49:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite72
+	JEQ          overwrite110
 	VMASKMOVPS   (SI), Y0, Y8
 	VFMADD213PD  Y8, Y7, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
@@ -10715,9 +13647,9 @@ depth49:
 	VMASKMOVPS   (R8)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y7, Y6
 	VMASKMOVPS   Y6, Y0, (R8)(BX*1)
-	JMP          stored72
+	JMP          stored110
 
-overwrite72:
+overwrite110:
 	VMULPD     Y7, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPD     Y7, Y2, Y2
@@ -10731,7 +13663,7 @@ overwrite72:
 	VMULPD     Y7, Y6, Y6
 	VMASKMOVPS Y6, Y0, (R8)(BX*1)
 
-stored72:
+stored110:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -10740,13 +13672,13 @@ stored72:
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
 	CMPQ   AX, $0x00000006
-	JGE    tile61
+	JGE    tile81
 
-tileDone61:
+tileDone81:
 	CMPQ AX, $0x00000002
-	JLT  tileDone62
+	JLT  tileDone82
 
-tile62:
+tile82:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 31(SI)
@@ -10760,13 +13692,13 @@ tile62:
 	MOVQ       bRow+48(FP), R9
 	MOVQ       k+80(FP), R10
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps50
 
 run50:
-	MOVQ       ahead+104(FP), R11
+	MOVQ       prefetch+104(FP), R11
 	CMPQ       40(R11), $0x00
-	JEQ        walked99
+	JEQ        ended99
 	MOVQ       16(R11), R12
 	ADDQ       8(R11), R12
 	PREFETCHT0 (R12)
@@ -10782,9 +13714,9 @@ run50:
 	DECQ       40(R11)
 	JMP        fetched50
 
-walked99:
+ended99:
 	CMPQ       80(R11), $0x00
-	JEQ        walked100
+	JEQ        ended100
 	MOVQ       56(R11), R12
 	ADDQ       48(R11), R12
 	PREFETCHT0 (R12)
@@ -10800,7 +13732,7 @@ walked99:
 	DECQ       80(R11)
 	JMP        fetched50
 
-walked100:
+ended100:
 fetched50:
 	MOVQ    R10, (SP)
 	CMPQ    R10, (R11)
@@ -10824,22 +13756,22 @@ depth50:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite73
+	JEQ          overwrite111
 	VMASKMOVPS   (SI), Y0, Y4
 	VFMADD213PD  Y4, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
 	VMASKMOVPS   (SI)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y3, Y2
 	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
-	JMP          stored73
+	JMP          stored111
 
-overwrite73:
+overwrite111:
 	VMULPD     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPD     Y3, Y2, Y2
 	VMASKMOVPS Y2, Y0, (SI)(BX*1)
 
-stored73:
+stored111:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -10848,13 +13780,13 @@ stored73:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile62
+	JGE    tile82
 
-tileDone62:
+tileDone82:
 	CMPQ AX, $0x00000001
-	JLT  tileDone63
+	JLT  tileDone83
 
-tile63:
+tile83:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 31(BX)
@@ -10866,13 +13798,13 @@ tile63:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps51
 
 run51:
-	MOVQ       ahead+104(FP), R10
+	MOVQ       prefetch+104(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked101
+	JEQ        ended101
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -10888,9 +13820,9 @@ run51:
 	DECQ       40(R10)
 	JMP        fetched51
 
-walked101:
+ended101:
 	CMPQ       80(R10), $0x00
-	JEQ        walked102
+	JEQ        ended102
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -10906,7 +13838,7 @@ walked101:
 	DECQ       80(R10)
 	JMP        fetched51
 
-walked102:
+ended102:
 fetched51:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -10928,17 +13860,17 @@ depth51:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite74
+	JEQ          overwrite112
 	VMASKMOVPS   (BX), Y0, Y3
 	VFMADD213PD  Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
-	JMP          stored74
+	JMP          stored112
 
-overwrite74:
+overwrite112:
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-stored74:
+stored112:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -10947,9 +13879,9 @@ stored74:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile63
+	JGE    tile83
 
-tileDone63:
+tileDone83:
 done4:
 	VZEROUPPER
 	RET
@@ -10975,16 +13907,16 @@ TEXT ·dots64AVX2(SB), NOSPLIT, $16-81
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
 	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone7
+	JLT   columnsDone17
 
-columns7:
+columns17:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000003
-	JLT  tileDone64
+	JLT  tileDone84
 
-tile64:
+tile84:
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -11005,9 +13937,9 @@ tile64:
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
 	CMPQ   R11, $0x00000004
-	JLT    vectorDone18
+	JLT    vectorDone38
 
-vector18:
+vector38:
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -11031,11 +13963,11 @@ vector18:
 	ADDQ        $0x20, R9
 	SUBQ        $0x00000004, R11
 	CMPQ        R11, $0x00000004
-	JGE         vector18
+	JGE         vector38
 
-vectorDone18:
+vectorDone38:
 	CMPQ        R11, $0x00
-	JEQ         noTail18
+	JEQ         noTail22
 	ADDQ        R11, R11
 	LEAQ        masks<>+32(SB), R12
 	NEGQ        R11
@@ -11070,7 +14002,7 @@ vectorDone18:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 
-noTail18:
+noTail22:
 	VHADDPD      Y1, Y0, Y0
 	VHADDPD      Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y0, X1
@@ -11084,20 +14016,20 @@ noTail18:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X12
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite75
+	JEQ          overwrite113
 	VFMADD213SD  (DI), X12, X1
 	VFMADD213SD  (DI)(SI*1), X12, X0
 	VFMADD213SD  (DI)(SI*2), X12, X3
 	VFMADD213SD  (DI)(R8*1), X12, X2
-	JMP          stored75
+	JMP          stored113
 
-overwrite75:
+overwrite113:
 	VMULSD X12, X1, X1
 	VMULSD X12, X0, X0
 	VMULSD X12, X3, X3
 	VMULSD X12, X2, X2
 
-stored75:
+stored113:
 	VMOVSD       X1, (DI)
 	VMOVSD       X0, (DI)(SI*1)
 	VMOVSD       X3, (DI)(SI*2)
@@ -11116,20 +14048,20 @@ stored75:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite76
+	JEQ          overwrite114
 	VFMADD213SD  (DI), X4, X0
 	VFMADD213SD  (DI)(SI*1), X4, X1
 	VFMADD213SD  (DI)(SI*2), X4, X2
 	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored76
+	JMP          stored114
 
-overwrite76:
+overwrite114:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored76:
+stored114:
 	VMOVSD       X0, (DI)
 	VMOVSD       X1, (DI)(SI*1)
 	VMOVSD       X2, (DI)(SI*2)
@@ -11148,20 +14080,20 @@ stored76:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite77
+	JEQ          overwrite115
 	VFMADD213SD  (DI), X4, X0
 	VFMADD213SD  (DI)(SI*1), X4, X1
 	VFMADD213SD  (DI)(SI*2), X4, X2
 	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored77
+	JMP          stored115
 
-overwrite77:
+overwrite115:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored77:
+stored115:
 	VMOVSD X0, (DI)
 	VMOVSD X1, (DI)(SI*1)
 	VMOVSD X2, (DI)(SI*2)
@@ -11175,13 +14107,13 @@ stored77:
 	ADDQ   BX, DX
 	SUBQ   $0x00000003, AX
 	CMPQ   AX, $0x00000003
-	JGE    tile64
+	JGE    tile84
 
-tileDone64:
+tileDone84:
 	CMPQ AX, $0x00000002
-	JLT  tileDone65
+	JLT  tileDone85
 
-tile65:
+tile85:
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -11198,9 +14130,9 @@ tile65:
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
 	CMPQ   R11, $0x00000004
-	JLT    vectorDone19
+	JLT    vectorDone39
 
-vector19:
+vector39:
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VMOVUPS     (R9), Y10
@@ -11219,11 +14151,11 @@ vector19:
 	ADDQ        $0x20, R9
 	SUBQ        $0x00000004, R11
 	CMPQ        R11, $0x00000004
-	JGE         vector19
+	JGE         vector39
 
-vectorDone19:
+vectorDone39:
 	CMPQ        R11, $0x00
-	JEQ         noTail19
+	JEQ         noTail23
 	ADDQ        R11, R11
 	LEAQ        masks<>+32(SB), R12
 	NEGQ        R11
@@ -11249,7 +14181,7 @@ vectorDone19:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 
-noTail19:
+noTail23:
 	VHADDPD      Y1, Y0, Y0
 	VHADDPD      Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y0, X1
@@ -11263,20 +14195,20 @@ noTail19:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X8
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite78
+	JEQ          overwrite116
 	VFMADD213SD  (DI), X8, X1
 	VFMADD213SD  (DI)(SI*1), X8, X0
 	VFMADD213SD  (DI)(SI*2), X8, X3
 	VFMADD213SD  (DI)(R8*1), X8, X2
-	JMP          stored78
+	JMP          stored116
 
-overwrite78:
+overwrite116:
 	VMULSD X8, X1, X1
 	VMULSD X8, X0, X0
 	VMULSD X8, X3, X3
 	VMULSD X8, X2, X2
 
-stored78:
+stored116:
 	VMOVSD       X1, (DI)
 	VMOVSD       X0, (DI)(SI*1)
 	VMOVSD       X3, (DI)(SI*2)
@@ -11295,20 +14227,20 @@ stored78:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite79
+	JEQ          overwrite117
 	VFMADD213SD  (DI), X4, X0
 	VFMADD213SD  (DI)(SI*1), X4, X1
 	VFMADD213SD  (DI)(SI*2), X4, X2
 	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored79
+	JMP          stored117
 
-overwrite79:
+overwrite117:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored79:
+stored117:
 	VMOVSD X0, (DI)
 	VMOVSD X1, (DI)(SI*1)
 	VMOVSD X2, (DI)(SI*2)
@@ -11322,13 +14254,13 @@ stored79:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile65
+	JGE    tile85
 
-tileDone65:
+tileDone85:
 	CMPQ AX, $0x00000001
-	JLT  tileDone66
+	JLT  tileDone86
 
-tile66:
+tile86:
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -11341,9 +14273,9 @@ tile66:
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
 	CMPQ   R10, $0x00000004
-	JLT    vectorDone20
+	JLT    vectorDone40
 
-vector20:
+vector40:
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -11357,11 +14289,11 @@ vector20:
 	ADDQ        $0x20, R8
 	SUBQ        $0x00000004, R10
 	CMPQ        R10, $0x00000004
-	JGE         vector20
+	JGE         vector40
 
-vectorDone20:
+vectorDone40:
 	CMPQ        R10, $0x00
-	JEQ         noTail20
+	JEQ         noTail24
 	ADDQ        R10, R10
 	LEAQ        masks<>+32(SB), R11
 	NEGQ        R10
@@ -11378,7 +14310,7 @@ vectorDone20:
 	ADDQ        $0x20, SI
 	ADDQ        $0x20, R8
 
-noTail20:
+noTail24:
 	VHADDPD      Y1, Y0, Y0
 	VHADDPD      Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y0, X1
@@ -11392,20 +14324,20 @@ noTail20:
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite80
+	JEQ          overwrite118
 	VFMADD213SD  (DI), X4, X1
 	VFMADD213SD  (DI)(SI*1), X4, X0
 	VFMADD213SD  (DI)(SI*2), X4, X3
 	VFMADD213SD  (DI)(R8*1), X4, X2
-	JMP          stored80
+	JMP          stored118
 
-overwrite80:
+overwrite118:
 	VMULSD X4, X1, X1
 	VMULSD X4, X0, X0
 	VMULSD X4, X3, X3
 	VMULSD X4, X2, X2
 
-stored80:
+stored118:
 	VMOVSD X1, (DI)
 	VMOVSD X0, (DI)(SI*1)
 	VMOVSD X3, (DI)(SI*2)
@@ -11419,17 +14351,17 @@ stored80:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile66
+	JGE    tile86
 
-tileDone66:
+tileDone86:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
 	CMPQ n+56(FP), $0x00000004
-	JGE  columns7
+	JGE  columns17
 
-columnsDone7:
+columnsDone17:
 	MOVQ   (SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
@@ -11437,16 +14369,16 @@ columnsDone7:
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
-	JLT    columnsDone8
+	JLT    columnsDone18
 
-columns8:
+columns18:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000001
-	JLT  tileDone67
+	JLT  tileDone87
 
-tile67:
+tile87:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -11455,9 +14387,9 @@ tile67:
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
 	CMPQ   DI, $0x00000010
-	JLT    partsDone4
+	JLT    partsDone9
 
-parts4:
+parts9:
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PD Y4, Y5, Y0
@@ -11480,13 +14412,13 @@ parts4:
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         parts4
+	JGE         parts9
 
-partsDone4:
+partsDone9:
 	CMPQ DI, $0x00000004
-	JLT  vectorDone21
+	JLT  vectorDone41
 
-vector21:
+vector41:
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PD Y4, Y5, Y0
@@ -11494,11 +14426,11 @@ vector21:
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000004, DI
 	CMPQ        DI, $0x00000004
-	JGE         vector21
+	JGE         vector41
 
-vectorDone21:
+vectorDone41:
 	CMPQ        DI, $0x00
-	JEQ         noTail21
+	JEQ         noTail25
 	ADDQ        DI, DI
 	LEAQ        masks<>+32(SB), R8
 	NEGQ        DI
@@ -11509,7 +14441,7 @@ vectorDone21:
 	ADDQ        $0x20, BX
 	ADDQ        $0x20, SI
 
-noTail21:
+noTail25:
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y2
 	VADDPD       Y2, Y0, Y0
@@ -11519,14 +14451,14 @@ noTail21:
 	MOVQ         DX, BX
 	VMOVSD       alpha+72(FP), X0
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite81
+	JEQ          overwrite119
 	VFMADD213SD  (BX), X0, X1
-	JMP          stored81
+	JMP          stored119
 
-overwrite81:
+overwrite119:
 	VMULSD X0, X1, X1
 
-stored81:
+stored119:
 	VMOVSD X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -11536,17 +14468,17 @@ stored81:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile67
+	JGE    tile87
 
-tileDone67:
+tileDone87:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
 	CMPQ n+56(FP), $0x00000001
-	JGE  columns8
+	JGE  columns18
 
-columnsDone8:
+columnsDone18:
 	VZEROUPPER
 	RET
 
@@ -11589,20 +14521,20 @@ rows10:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000004
-	JLT  vectorDone22
+	JLT  vectorDone42
 
-vector22:
+vector42:
 	VMOVUPS (DI), Y0
 	VMOVUPS Y0, (SI)
 	ADDQ    $0x20, DI
 	ADDQ    $0x20, SI
 	SUBQ    $0x00000004, R8
 	CMPQ    R8, $0x00000004
-	JGE     vector22
+	JGE     vector42
 
-vectorDone22:
+vectorDone42:
 	CMPQ       R8, $0x00
-	JEQ        noTail22
+	JEQ        noTail26
 	ADDQ       R8, R8
 	LEAQ       masks<>+32(SB), R9
 	NEGQ       R8
@@ -11612,7 +14544,7 @@ vectorDone22:
 	ADDQ       $0x20, DI
 	ADDQ       $0x20, SI
 
-noTail22:
+noTail26:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
@@ -11626,7 +14558,7 @@ rowsDone10:
 	VZEROUPPER
 	RET
 
-// func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
+// func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, prefetch *int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·product64AVX512(SB), NOSPLIT, $8-112
 	MOVQ cRow+8(FP), AX
@@ -11652,9 +14584,9 @@ wide5:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x0000000c
-	JLT  tileDone68
+	JLT  tileDone88
 
-tile68:
+tile88:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -11718,13 +14650,13 @@ tile68:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps52
 
 run52:
-	MOVQ       ahead+104(FP), R14
+	MOVQ       prefetch+104(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked103
+	JEQ        ended103
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -11740,9 +14672,9 @@ run52:
 	DECQ       40(R14)
 	JMP        fetched52
 
-walked103:
+ended103:
 	CMPQ       80(R14), $0x00
-	JEQ        walked104
+	JEQ        ended104
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -11758,7 +14690,7 @@ walked103:
 	DECQ       80(R14)
 	JMP        fetched52
 
-walked104:
+ended104:
 fetched52:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -11820,7 +14752,7 @@ depth52:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite82
+	JEQ          overwrite120
 	VMOVUPS      (SI), Z25
 	VFMADD213PD  Z25, Z24, Z0
 	VMOVUPS      Z0, (SI)
@@ -11893,9 +14825,9 @@ depth52:
 	VMOVUPS      64(R9)(DI*1), Z0
 	VFMADD213PD  Z0, Z24, Z23
 	VMOVUPS      Z23, 64(R9)(DI*1)
-	JMP          stored82
+	JMP          stored120
 
-overwrite82:
+overwrite120:
 	VMULPD  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z24, Z1, Z1
@@ -11945,7 +14877,7 @@ overwrite82:
 	VMULPD  Z24, Z23, Z23
 	VMOVUPS Z23, 64(R9)(DI*1)
 
-stored82:
+stored120:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -11954,13 +14886,13 @@ stored82:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile68
+	JGE    tile88
 
-tileDone68:
+tileDone88:
 	CMPQ AX, $0x00000004
-	JLT  tileDone69
+	JLT  tileDone89
 
-tile69:
+tile89:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -11988,13 +14920,13 @@ tile69:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps53
 
 run53:
-	MOVQ       ahead+104(FP), R12
+	MOVQ       prefetch+104(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked105
+	JEQ        ended105
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -12010,9 +14942,9 @@ run53:
 	DECQ       40(R12)
 	JMP        fetched53
 
-walked105:
+ended105:
 	CMPQ       80(R12), $0x00
-	JEQ        walked106
+	JEQ        ended106
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -12028,7 +14960,7 @@ walked105:
 	DECQ       80(R12)
 	JMP        fetched53
 
-walked106:
+ended106:
 fetched53:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -12062,7 +14994,7 @@ depth53:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite83
+	JEQ          overwrite121
 	VMOVUPS      (SI), Z9
 	VFMADD213PD  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -12087,9 +15019,9 @@ depth53:
 	VMOVUPS      64(SI)(DI*1), Z0
 	VFMADD213PD  Z0, Z8, Z7
 	VMOVUPS      Z7, 64(SI)(DI*1)
-	JMP          stored83
+	JMP          stored121
 
-overwrite83:
+overwrite121:
 	VMULPD  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z8, Z1, Z1
@@ -12107,7 +15039,7 @@ overwrite83:
 	VMULPD  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored83:
+stored121:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -12116,13 +15048,13 @@ stored83:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile69
+	JGE    tile89
 
-tileDone69:
+tileDone89:
 	CMPQ AX, $0x00000001
-	JLT  tileDone70
+	JLT  tileDone90
 
-tile70:
+tile90:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -12136,13 +15068,13 @@ tile70:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps54
 
 run54:
-	MOVQ       ahead+104(FP), R10
+	MOVQ       prefetch+104(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked107
+	JEQ        ended107
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -12158,9 +15090,9 @@ run54:
 	DECQ       40(R10)
 	JMP        fetched54
 
-walked107:
+ended107:
 	CMPQ       80(R10), $0x00
-	JEQ        walked108
+	JEQ        ended108
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -12176,7 +15108,7 @@ walked107:
 	DECQ       80(R10)
 	JMP        fetched54
 
-walked108:
+ended108:
 fetched54:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -12200,22 +15132,22 @@ depth54:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite84
+	JEQ          overwrite122
 	VMOVUPS      (BX), Z3
 	VFMADD213PD  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS      64(BX), Z0
 	VFMADD213PD  Z0, Z2, Z1
 	VMOVUPS      Z1, 64(BX)
-	JMP          stored84
+	JMP          stored122
 
-overwrite84:
+overwrite122:
 	VMULPD  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPD  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored84:
+stored122:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -12224,9 +15156,9 @@ stored84:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile70
+	JGE    tile90
 
-tileDone70:
+tileDone90:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
@@ -12250,9 +15182,9 @@ wideDone5:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone71
+	JLT   tileDone91
 
-tile71:
+tile91:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -12316,13 +15248,13 @@ tile71:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps55
 
 run55:
-	MOVQ       ahead+104(FP), R14
+	MOVQ       prefetch+104(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked109
+	JEQ        ended109
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -12338,9 +15270,9 @@ run55:
 	DECQ       40(R14)
 	JMP        fetched55
 
-walked109:
+ended109:
 	CMPQ       80(R14), $0x00
-	JEQ        walked110
+	JEQ        ended110
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -12356,7 +15288,7 @@ walked109:
 	DECQ       80(R14)
 	JMP        fetched55
 
-walked110:
+ended110:
 fetched55:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -12418,7 +15350,7 @@ depth55:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite85
+	JEQ          overwrite123
 	VMOVUPS      (SI), Z25
 	VFMADD213PD  Z25, Z24, Z0
 	VMOVUPS      Z0, (SI)
@@ -12491,9 +15423,9 @@ depth55:
 	VMOVUPS.Z    64(R9)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z24, Z23
 	VMOVUPS      Z23, K1, 64(R9)(DI*1)
-	JMP          stored85
+	JMP          stored123
 
-overwrite85:
+overwrite123:
 	VMULPD  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z24, Z1, Z1
@@ -12543,7 +15475,7 @@ overwrite85:
 	VMULPD  Z24, Z23, Z23
 	VMOVUPS Z23, K1, 64(R9)(DI*1)
 
-stored85:
+stored123:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -12552,13 +15484,13 @@ stored85:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile71
+	JGE    tile91
 
-tileDone71:
+tileDone91:
 	CMPQ AX, $0x00000004
-	JLT  tileDone72
+	JLT  tileDone92
 
-tile72:
+tile92:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -12586,13 +15518,13 @@ tile72:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps56
 
 run56:
-	MOVQ       ahead+104(FP), R12
+	MOVQ       prefetch+104(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked111
+	JEQ        ended111
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -12608,9 +15540,9 @@ run56:
 	DECQ       40(R12)
 	JMP        fetched56
 
-walked111:
+ended111:
 	CMPQ       80(R12), $0x00
-	JEQ        walked112
+	JEQ        ended112
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -12626,7 +15558,7 @@ walked111:
 	DECQ       80(R12)
 	JMP        fetched56
 
-walked112:
+ended112:
 fetched56:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -12660,7 +15592,7 @@ depth56:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite86
+	JEQ          overwrite124
 	VMOVUPS      (SI), Z9
 	VFMADD213PD  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -12685,9 +15617,9 @@ depth56:
 	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z8, Z7
 	VMOVUPS      Z7, K1, 64(SI)(DI*1)
-	JMP          stored86
+	JMP          stored124
 
-overwrite86:
+overwrite124:
 	VMULPD  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z8, Z1, Z1
@@ -12705,7 +15637,7 @@ overwrite86:
 	VMULPD  Z8, Z7, Z7
 	VMOVUPS Z7, K1, 64(SI)(DI*1)
 
-stored86:
+stored124:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -12714,13 +15646,13 @@ stored86:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile72
+	JGE    tile92
 
-tileDone72:
+tileDone92:
 	CMPQ AX, $0x00000001
-	JLT  tileDone73
+	JLT  tileDone93
 
-tile73:
+tile93:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -12734,13 +15666,13 @@ tile73:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps57
 
 run57:
-	MOVQ       ahead+104(FP), R10
+	MOVQ       prefetch+104(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked113
+	JEQ        ended113
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -12756,9 +15688,9 @@ run57:
 	DECQ       40(R10)
 	JMP        fetched57
 
-walked113:
+ended113:
 	CMPQ       80(R10), $0x00
-	JEQ        walked114
+	JEQ        ended114
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -12774,7 +15706,7 @@ walked113:
 	DECQ       80(R10)
 	JMP        fetched57
 
-walked114:
+ended114:
 fetched57:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -12798,22 +15730,22 @@ depth57:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite87
+	JEQ          overwrite125
 	VMOVUPS      (BX), Z3
 	VFMADD213PD  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS.Z    64(BX), K1, Z0
 	VFMADD213PD  Z0, Z2, Z1
 	VMOVUPS      Z1, K1, 64(BX)
-	JMP          stored87
+	JMP          stored125
 
-overwrite87:
+overwrite125:
 	VMULPD  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPD  Z2, Z1, Z1
 	VMOVUPS Z1, K1, 64(BX)
 
-stored87:
+stored125:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -12822,9 +15754,9 @@ stored87:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile73
+	JGE    tile93
 
-tileDone73:
+tileDone93:
 	VZEROUPPER
 	RET
 
@@ -12839,9 +15771,9 @@ narrow5:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone74
+	JLT   tileDone94
 
-tile74:
+tile94:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -12881,13 +15813,13 @@ tile74:
 	MOVQ       bRow+48(FP), R12
 	MOVQ       k+80(FP), R13
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps58
 
 run58:
-	MOVQ       ahead+104(FP), R14
+	MOVQ       prefetch+104(FP), R14
 	CMPQ       40(R14), $0x00
-	JEQ        walked115
+	JEQ        ended115
 	MOVQ       16(R14), R15
 	ADDQ       8(R14), R15
 	PREFETCHT0 (R15)
@@ -12903,9 +15835,9 @@ run58:
 	DECQ       40(R14)
 	JMP        fetched58
 
-walked115:
+ended115:
 	CMPQ       80(R14), $0x00
-	JEQ        walked116
+	JEQ        ended116
 	MOVQ       56(R14), R15
 	ADDQ       48(R14), R15
 	PREFETCHT0 (R15)
@@ -12921,7 +15853,7 @@ walked115:
 	DECQ       80(R14)
 	JMP        fetched58
 
-walked116:
+ended116:
 fetched58:
 	MOVQ    R13, (SP)
 	CMPQ    R13, (R14)
@@ -12970,7 +15902,7 @@ depth58:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite88
+	JEQ          overwrite126
 	VMOVUPS.Z    (SI), K1, Z13
 	VFMADD213PD  Z13, Z12, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -13007,9 +15939,9 @@ depth58:
 	VMOVUPS.Z    (R9)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z12, Z11
 	VMOVUPS      Z11, K1, (R9)(DI*1)
-	JMP          stored88
+	JMP          stored126
 
-overwrite88:
+overwrite126:
 	VMULPD  Z12, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPD  Z12, Z1, Z1
@@ -13035,7 +15967,7 @@ overwrite88:
 	VMULPD  Z12, Z11, Z11
 	VMOVUPS Z11, K1, (R9)(DI*1)
 
-stored88:
+stored126:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -13044,13 +15976,13 @@ stored88:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile74
+	JGE    tile94
 
-tileDone74:
+tileDone94:
 	CMPQ AX, $0x00000004
-	JLT  tileDone75
+	JLT  tileDone95
 
-tile75:
+tile95:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -13070,13 +16002,13 @@ tile75:
 	MOVQ       bRow+48(FP), R10
 	MOVQ       k+80(FP), R11
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps59
 
 run59:
-	MOVQ       ahead+104(FP), R12
+	MOVQ       prefetch+104(FP), R12
 	CMPQ       40(R12), $0x00
-	JEQ        walked117
+	JEQ        ended117
 	MOVQ       16(R12), R13
 	ADDQ       8(R12), R13
 	PREFETCHT0 (R13)
@@ -13092,9 +16024,9 @@ run59:
 	DECQ       40(R12)
 	JMP        fetched59
 
-walked117:
+ended117:
 	CMPQ       80(R12), $0x00
-	JEQ        walked118
+	JEQ        ended118
 	MOVQ       56(R12), R13
 	ADDQ       48(R12), R13
 	PREFETCHT0 (R13)
@@ -13110,7 +16042,7 @@ walked117:
 	DECQ       80(R12)
 	JMP        fetched59
 
-walked118:
+ended118:
 fetched59:
 	MOVQ    R11, (SP)
 	CMPQ    R11, (R12)
@@ -13139,7 +16071,7 @@ depth59:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite89
+	JEQ          overwrite127
 	VMOVUPS.Z    (SI), K1, Z5
 	VFMADD213PD  Z5, Z4, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -13152,9 +16084,9 @@ depth59:
 	VMOVUPS.Z    (SI)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z4, Z3
 	VMOVUPS      Z3, K1, (SI)(DI*1)
-	JMP          stored89
+	JMP          stored127
 
-overwrite89:
+overwrite127:
 	VMULPD  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPD  Z4, Z1, Z1
@@ -13164,7 +16096,7 @@ overwrite89:
 	VMULPD  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored89:
+stored127:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -13173,13 +16105,13 @@ stored89:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile75
+	JGE    tile95
 
-tileDone75:
+tileDone95:
 	CMPQ AX, $0x00000001
-	JLT  tileDone76
+	JLT  tileDone96
 
-tile76:
+tile96:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -13191,13 +16123,13 @@ tile76:
 	MOVQ       bRow+48(FP), R8
 	MOVQ       k+80(FP), R9
 	MOVQ       $0x00000000, (SP)
-	CMPQ       ahead+104(FP), $0x00
+	CMPQ       prefetch+104(FP), $0x00
 	JEQ        steps60
 
 run60:
-	MOVQ       ahead+104(FP), R10
+	MOVQ       prefetch+104(FP), R10
 	CMPQ       40(R10), $0x00
-	JEQ        walked119
+	JEQ        ended119
 	MOVQ       16(R10), R11
 	ADDQ       8(R10), R11
 	PREFETCHT0 (R11)
@@ -13213,9 +16145,9 @@ run60:
 	DECQ       40(R10)
 	JMP        fetched60
 
-walked119:
+ended119:
 	CMPQ       80(R10), $0x00
-	JEQ        walked120
+	JEQ        ended120
 	MOVQ       56(R10), R11
 	ADDQ       48(R10), R11
 	PREFETCHT0 (R11)
@@ -13231,7 +16163,7 @@ walked119:
 	DECQ       80(R10)
 	JMP        fetched60
 
-walked120:
+ended120:
 fetched60:
 	MOVQ    R9, (SP)
 	CMPQ    R9, (R10)
@@ -13253,17 +16185,17 @@ depth60:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite90
+	JEQ          overwrite128
 	VMOVUPS.Z    (BX), K1, Z2
 	VFMADD213PD  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (BX)
-	JMP          stored90
+	JMP          stored128
 
-overwrite90:
+overwrite128:
 	VMULPD  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored90:
+stored128:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -13272,9 +16204,9 @@ stored90:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile76
+	JGE    tile96
 
-tileDone76:
+tileDone96:
 done5:
 	VZEROUPPER
 	RET
@@ -13300,16 +16232,16 @@ TEXT ·dots64AVX512(SB), NOSPLIT, $16-81
 	IMULQ AX, CX
 	MOVQ  CX, 8(SP)
 	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone9
+	JLT   columnsDone19
 
-columns9:
+columns19:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000004
-	JLT  tileDone77
+	JLT  tileDone97
 
-tile77:
+tile97:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -13335,9 +16267,9 @@ tile77:
 	LEAQ   (R9)(R9*2), R11
 	MOVQ   k+64(FP), R12
 	CMPQ   R12, $0x00000008
-	JLT    vectorDone23
+	JLT    vectorDone43
 
-vector23:
+vector43:
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -13366,11 +16298,11 @@ vector23:
 	ADDQ        $0x40, R10
 	SUBQ        $0x00000008, R12
 	CMPQ        R12, $0x00000008
-	JGE         vector23
+	JGE         vector43
 
-vectorDone23:
+vectorDone43:
 	CMPQ        R12, $0x00
-	JEQ         noTail23
+	JEQ         noTail27
 	ADDQ        R12, R12
 	XORQ        R13, R13
 	BTSQ        R12, R13
@@ -13415,7 +16347,7 @@ vectorDone23:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
 
-noTail23:
+noTail27:
 	VEXTRACTF64X4 $0x01, Z0, Y16
 	VADDPD        Y16, Y0, Y0
 	VEXTRACTF64X4 $0x01, Z1, Y16
@@ -13437,20 +16369,20 @@ noTail23:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X16
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite91
+	JEQ           overwrite129
 	VFMADD213SD   (DI), X16, X1
 	VFMADD213SD   (DI)(SI*1), X16, X0
 	VFMADD213SD   (DI)(SI*2), X16, X3
 	VFMADD213SD   (DI)(R8*1), X16, X2
-	JMP           stored91
+	JMP           stored129
 
-overwrite91:
+overwrite129:
 	VMULSD X16, X1, X1
 	VMULSD X16, X0, X0
 	VMULSD X16, X3, X3
 	VMULSD X16, X2, X2
 
-stored91:
+stored129:
 	VMOVSD        X1, (DI)
 	VMOVSD        X0, (DI)(SI*1)
 	VMOVSD        X3, (DI)(SI*2)
@@ -13477,20 +16409,20 @@ stored91:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite92
+	JEQ           overwrite130
 	VFMADD213SD   (DI), X4, X0
 	VFMADD213SD   (DI)(SI*1), X4, X1
 	VFMADD213SD   (DI)(SI*2), X4, X2
 	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored92
+	JMP           stored130
 
-overwrite92:
+overwrite130:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored92:
+stored130:
 	VMOVSD        X0, (DI)
 	VMOVSD        X1, (DI)(SI*1)
 	VMOVSD        X2, (DI)(SI*2)
@@ -13517,20 +16449,20 @@ stored92:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite93
+	JEQ           overwrite131
 	VFMADD213SD   (DI), X4, X0
 	VFMADD213SD   (DI)(SI*1), X4, X1
 	VFMADD213SD   (DI)(SI*2), X4, X2
 	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored93
+	JMP           stored131
 
-overwrite93:
+overwrite131:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored93:
+stored131:
 	VMOVSD        X0, (DI)
 	VMOVSD        X1, (DI)(SI*1)
 	VMOVSD        X2, (DI)(SI*2)
@@ -13557,20 +16489,20 @@ stored93:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite94
+	JEQ           overwrite132
 	VFMADD213SD   (DI), X4, X0
 	VFMADD213SD   (DI)(SI*1), X4, X1
 	VFMADD213SD   (DI)(SI*2), X4, X2
 	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored94
+	JMP           stored132
 
-overwrite94:
+overwrite132:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored94:
+stored132:
 	VMOVSD X0, (DI)
 	VMOVSD X1, (DI)(SI*1)
 	VMOVSD X2, (DI)(SI*2)
@@ -13584,13 +16516,13 @@ stored94:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile77
+	JGE    tile97
 
-tileDone77:
+tileDone97:
 	CMPQ AX, $0x00000002
-	JLT  tileDone78
+	JLT  tileDone98
 
-tile78:
+tile98:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -13607,9 +16539,9 @@ tile78:
 	LEAQ   (R8)(R8*2), R10
 	MOVQ   k+64(FP), R11
 	CMPQ   R11, $0x00000008
-	JLT    vectorDone24
+	JLT    vectorDone44
 
-vector24:
+vector44:
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VMOVUPS     (R9), Z10
@@ -13628,11 +16560,11 @@ vector24:
 	ADDQ        $0x40, R9
 	SUBQ        $0x00000008, R11
 	CMPQ        R11, $0x00000008
-	JGE         vector24
+	JGE         vector44
 
-vectorDone24:
+vectorDone44:
 	CMPQ        R11, $0x00
-	JEQ         noTail24
+	JEQ         noTail28
 	ADDQ        R11, R11
 	XORQ        R12, R12
 	BTSQ        R11, R12
@@ -13659,7 +16591,7 @@ vectorDone24:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
 
-noTail24:
+noTail28:
 	VEXTRACTF64X4 $0x01, Z0, Y8
 	VADDPD        Y8, Y0, Y0
 	VEXTRACTF64X4 $0x01, Z1, Y8
@@ -13681,20 +16613,20 @@ noTail24:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X8
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite95
+	JEQ           overwrite133
 	VFMADD213SD   (DI), X8, X1
 	VFMADD213SD   (DI)(SI*1), X8, X0
 	VFMADD213SD   (DI)(SI*2), X8, X3
 	VFMADD213SD   (DI)(R8*1), X8, X2
-	JMP           stored95
+	JMP           stored133
 
-overwrite95:
+overwrite133:
 	VMULSD X8, X1, X1
 	VMULSD X8, X0, X0
 	VMULSD X8, X3, X3
 	VMULSD X8, X2, X2
 
-stored95:
+stored133:
 	VMOVSD        X1, (DI)
 	VMOVSD        X0, (DI)(SI*1)
 	VMOVSD        X3, (DI)(SI*2)
@@ -13721,20 +16653,20 @@ stored95:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite96
+	JEQ           overwrite134
 	VFMADD213SD   (DI), X4, X0
 	VFMADD213SD   (DI)(SI*1), X4, X1
 	VFMADD213SD   (DI)(SI*2), X4, X2
 	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored96
+	JMP           stored134
 
-overwrite96:
+overwrite134:
 	VMULSD X4, X0, X0
 	VMULSD X4, X1, X1
 	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
 
-stored96:
+stored134:
 	VMOVSD X0, (DI)
 	VMOVSD X1, (DI)(SI*1)
 	VMOVSD X2, (DI)(SI*2)
@@ -13748,13 +16680,13 @@ stored96:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile78
+	JGE    tile98
 
-tileDone78:
+tileDone98:
 	CMPQ AX, $0x00000001
-	JLT  tileDone79
+	JLT  tileDone99
 
-tile79:
+tile99:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -13767,9 +16699,9 @@ tile79:
 	LEAQ   (DI)(DI*2), R9
 	MOVQ   k+64(FP), R10
 	CMPQ   R10, $0x00000008
-	JLT    vectorDone25
+	JLT    vectorDone45
 
-vector25:
+vector45:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PD Z5, Z4, Z0
@@ -13783,11 +16715,11 @@ vector25:
 	ADDQ        $0x40, R8
 	SUBQ        $0x00000008, R10
 	CMPQ        R10, $0x00000008
-	JGE         vector25
+	JGE         vector45
 
-vectorDone25:
+vectorDone45:
 	CMPQ        R10, $0x00
-	JEQ         noTail25
+	JEQ         noTail29
 	ADDQ        R10, R10
 	XORQ        R11, R11
 	BTSQ        R10, R11
@@ -13805,7 +16737,7 @@ vectorDone25:
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
 
-noTail25:
+noTail29:
 	VEXTRACTF64X4 $0x01, Z0, Y4
 	VADDPD        Y4, Y0, Y0
 	VEXTRACTF64X4 $0x01, Z1, Y4
@@ -13827,20 +16759,20 @@ noTail25:
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite97
+	JEQ           overwrite135
 	VFMADD213SD   (DI), X4, X1
 	VFMADD213SD   (DI)(SI*1), X4, X0
 	VFMADD213SD   (DI)(SI*2), X4, X3
 	VFMADD213SD   (DI)(R8*1), X4, X2
-	JMP           stored97
+	JMP           stored135
 
-overwrite97:
+overwrite135:
 	VMULSD X4, X1, X1
 	VMULSD X4, X0, X0
 	VMULSD X4, X3, X3
 	VMULSD X4, X2, X2
 
-stored97:
+stored135:
 	VMOVSD X1, (DI)
 	VMOVSD X0, (DI)(SI*1)
 	VMOVSD X3, (DI)(SI*2)
@@ -13854,17 +16786,17 @@ stored97:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile79
+	JGE    tile99
 
-tileDone79:
+tileDone99:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000004, n+56(FP)
 	CMPQ n+56(FP), $0x00000004
-	JGE  columns9
+	JGE  columns19
 
-columnsDone9:
+columnsDone19:
 	MOVQ   (SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
@@ -13872,16 +16804,16 @@ columnsDone9:
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
-	JLT    columnsDone10
+	JLT    columnsDone20
 
-columns10:
+columns20:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000001
-	JLT  tileDone80
+	JLT  tileDone100
 
-tile80:
+tile100:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13890,9 +16822,9 @@ tile80:
 	MOVQ   b+32(FP), SI
 	MOVQ   k+64(FP), DI
 	CMPQ   DI, $0x00000020
-	JLT    partsDone5
+	JLT    partsDone10
 
-parts5:
+parts10:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PD Z4, Z5, Z0
@@ -13915,13 +16847,13 @@ parts5:
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000020, DI
 	CMPQ        DI, $0x00000020
-	JGE         parts5
+	JGE         parts10
 
-partsDone5:
+partsDone10:
 	CMPQ DI, $0x00000008
-	JLT  vectorDone26
+	JLT  vectorDone46
 
-vector26:
+vector46:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PD Z4, Z5, Z0
@@ -13929,11 +16861,11 @@ vector26:
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000008, DI
 	CMPQ        DI, $0x00000008
-	JGE         vector26
+	JGE         vector46
 
-vectorDone26:
+vectorDone46:
 	CMPQ        DI, $0x00
-	JEQ         noTail26
+	JEQ         noTail30
 	ADDQ        DI, DI
 	XORQ        R8, R8
 	BTSQ        DI, R8
@@ -13945,7 +16877,7 @@ vectorDone26:
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 
-noTail26:
+noTail30:
 	VADDPD        Z1, Z0, Z0
 	VADDPD        Z3, Z2, Z2
 	VADDPD        Z2, Z0, Z0
@@ -13957,14 +16889,14 @@ noTail26:
 	MOVQ          DX, BX
 	VMOVSD        alpha+72(FP), X0
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite98
+	JEQ           overwrite136
 	VFMADD213SD   (BX), X0, X1
-	JMP           stored98
+	JMP           stored136
 
-overwrite98:
+overwrite136:
 	VMULSD X0, X1, X1
 
-stored98:
+stored136:
 	VMOVSD X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -13974,17 +16906,17 @@ stored98:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile80
+	JGE    tile100
 
-tileDone80:
+tileDone100:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
 	SUBQ $0x00000001, n+56(FP)
 	CMPQ n+56(FP), $0x00000001
-	JGE  columns10
+	JGE  columns20
 
-columnsDone10:
+columnsDone20:
 	VZEROUPPER
 	RET
 
@@ -14027,20 +16959,20 @@ rows12:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000008
-	JLT  vectorDone27
+	JLT  vectorDone47
 
-vector27:
+vector47:
 	VMOVUPS (DI), Z0
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, DI
 	ADDQ    $0x40, SI
 	SUBQ    $0x00000008, R8
 	CMPQ    R8, $0x00000008
-	JGE     vector27
+	JGE     vector47
 
-vectorDone27:
+vectorDone47:
 	CMPQ      R8, $0x00
-	JEQ       noTail27
+	JEQ       noTail31
 	ADDQ      R8, R8
 	XORQ      R9, R9
 	BTSQ      R8, R9
@@ -14051,7 +16983,7 @@ vectorDone27:
 	ADDQ      $0x40, DI
 	ADDQ      $0x40, SI
 
-noTail27:
+noTail31:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX

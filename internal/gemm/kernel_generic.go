@@ -17,9 +17,9 @@ func generic[T elem.Float]() kernels[T] {
 	}
 }
 
-// past returns the address n elements after p.
-func past[T elem.Float](p *T, n int) *T {
-	return (*T)(unsafe.Add(unsafe.Pointer(p), n*sizeOf[T]()))
+// advance returns the address n elements after p.
+func advance[E any](p *E, n int) *E {
+	return (*E)(unsafe.Add(unsafe.Pointer(p), n*int(unsafe.Sizeof(*p))))
 }
 
 // store scales sums and adds them to a row of C, or overwrites it.
@@ -37,24 +37,24 @@ func store[T elem.Float](c *T, alpha T, add bool, sums ...T) {
 func productGeneric[T elem.Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, _ *int) {
 	whole := n - n%genericWidth
 	for i := range m {
-		x := past(a, i*aRow)
+		x := advance(a, i*aRow)
 		for j := 0; j < whole; j += genericWidth {
-			strip := past(b, j/genericWidth*bStrip)
+			strip := advance(b, j/genericWidth*bStrip)
 			var s0, s1, s2, s3, s4, s5, s6, s7 T
 			for l := range k {
-				f, y := *past(x, l*aCol), (*[genericWidth]T)(unsafe.Pointer(past(strip, l*bRow)))
+				f, y := *advance(x, l*aCol), (*[genericWidth]T)(unsafe.Pointer(advance(strip, l*bRow)))
 				s0, s1, s2, s3 = s0+f*y[0], s1+f*y[1], s2+f*y[2], s3+f*y[3]
 				s4, s5, s6, s7 = s4+f*y[4], s5+f*y[5], s6+f*y[6], s7+f*y[7]
 			}
-			store(past(c, i*cRow+j), alpha, add, s0, s1, s2, s3, s4, s5, s6, s7)
+			store(advance(c, i*cRow+j), alpha, add, s0, s1, s2, s3, s4, s5, s6, s7)
 		}
 		for j := whole; j < n; j++ {
-			column := past(b, whole/genericWidth*bStrip+j-whole)
+			column := advance(b, whole/genericWidth*bStrip+j-whole)
 			var sum T
 			for l := range k {
-				sum += *past(x, l*aCol) * *past(column, l*bRow)
+				sum += *advance(x, l*aCol) * *advance(column, l*bRow)
 			}
-			store(past(c, i*cRow+j), alpha, add, sum)
+			store(advance(c, i*cRow+j), alpha, add, sum)
 		}
 	}
 }
@@ -62,7 +62,7 @@ func productGeneric[T elem.Float](c *T, cRow int, a *T, aRow, aCol int, b *T, bR
 func dotsGeneric[T elem.Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n, k int, alpha T, add bool) {
 	for j := range n {
 		for i := range m {
-			x, y := unsafe.Slice(past(a, i*aRow), k), unsafe.Slice(past(b, j*bRow), k)
+			x, y := unsafe.Slice(advance(a, i*aRow), k), unsafe.Slice(advance(b, j*bRow), k)
 			var s0, s1, s2, s3 T
 			for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
 				s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
@@ -70,14 +70,14 @@ func dotsGeneric[T elem.Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n,
 			for l, f := range x {
 				s0 += f * y[l]
 			}
-			store(past(c, i*cRow+j), alpha, add, (s0+s1)+(s2+s3))
+			store(advance(c, i*cRow+j), alpha, add, (s0+s1)+(s2+s3))
 		}
 	}
 }
 
 func copyGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
 	for i := range rows {
-		copy(unsafe.Slice(past(dst, i*dstRow), cols), unsafe.Slice(past(src, i*srcRow), cols))
+		copy(unsafe.Slice(advance(dst, i*dstRow), cols), unsafe.Slice(advance(src, i*srcRow), cols))
 	}
 }
 
@@ -85,9 +85,9 @@ func copyGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols in
 func transposeGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
 	for top := 0; top < rows; top += transposeSide {
 		for j := range cols {
-			to, from := unsafe.Slice(past(dst, j*dstRow+top), min(transposeSide, rows-top)), past(src, top*srcRow+j)
+			to, from := unsafe.Slice(advance(dst, j*dstRow+top), min(transposeSide, rows-top)), advance(src, top*srcRow+j)
 			for i := range to {
-				to[i] = *past(from, i*srcRow)
+				to[i] = *advance(from, i*srcRow)
 			}
 		}
 	}

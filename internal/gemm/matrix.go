@@ -57,10 +57,10 @@ func (m Matrix[T]) Compact() bool { return m.stride == m.cols }
 func (m Matrix[T]) Data() []T { return unsafe.Slice(m.first, (m.rows-1)*m.stride+m.cols) }
 
 // Row returns row i.
-func (m Matrix[T]) Row(i int) []T { return unsafe.Slice(m.Band(i, 1).first, m.cols) }
+func (m Matrix[T]) Row(i int) []T { return unsafe.Slice(m.RowRange(i, 1).first, m.cols) }
 
-// Band returns the given number of rows, from row i on.
-func (m Matrix[T]) Band(i, rows int) Matrix[T] {
+// RowRange returns the given number of rows, from row i on.
+func (m Matrix[T]) RowRange(i, rows int) Matrix[T] {
 	require(0 <= i && 0 < rows && rows <= m.rows-i)
 	return Matrix[T]{m.at(i, 0), rows, m.cols, m.stride}
 }
@@ -72,4 +72,4 @@ func (m Matrix[T]) Block(i, j, rows, cols int) Matrix[T] {
 }
 
 // at returns the address of element (i, j), which must exist.
-func (m Matrix[T]) at(i, j int) *T { return past(m.first, i*m.stride+j) }
+func (m Matrix[T]) at(i, j int) *T { return advance(m.first, i*m.stride+j) }

@@ -5,23 +5,24 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 const (
 	cacheLine = 64
 	// cacheWay is the distance in bytes at which addresses compete for one set of
-	// the first-level cache.
+	// the L1 cache.
 	cacheWay = 4096
-	// packDepth is how many rows of B are dealt out to the strips at a time.
+	// packDepth is how many rows of B are copied into the strips at a time.
 	packDepth = 32
 )
 
-// A packer copies blocks of operands into the forms that a multiplier reads
-// fastest. Each result lasts until the next of its kind.
+// A packer copies blocks of operands into the layouts that a multiplier reads
+// fastest. Each result is valid until the next one that uses the same buffer.
 type packer[T elem.Float] struct {
 	*multiplier[T]
-	a, b, c []T
-	ahead   lookahead
+	a, b, c, wide []T
+	prefetch      prefetcher
 }
 
 var (
@@ -35,33 +36,55 @@ func perLine[T elem.Float]() int { return cacheLine / sizeOf[T]() }
 // The rows are an odd number of lines apart, which spreads them over the cache.
 func scratch[T elem.Float](buffer *[]T, rows, cols int) Matrix[T] {
 	line := perLine[T]()
-	stride := (parts(cols, line) | 1) * line
+	stride := (ceilDiv(cols, line) | 1) * line
 	data := pool.Resize(buffer, rows*stride+line)
 	skip := -uintptr(unsafe.Pointer(&data[0])) % cacheLine / uintptr(sizeOf[T]())
 	return Strided(data[skip:], rows, cols, stride)
 }
 
-// packing returns how many elements of an operand one packed element holds.
-func (m *multiplier[T]) packing() int {
+// termsPerElement returns how many elements of an operand one packed element holds.
+func (m *multiplier[T]) termsPerElement() int {
 	if m.pairAlong != nil {
 		return 2
 	}
 	return 1
 }
 
-// along packs a block in which the terms of a sum lie along the rows. Unless the
-// multiplier pairs them, that is the block itself.
-func (p *packer[T]) along(m Matrix[T]) Matrix[T] {
+// widen returns the stored matrix of a block in T. Unless the block is in 16 bits,
+// that takes no copy.
+func (p *packer[T]) widen(o Operand[T]) Matrix[T] {
+	if !o.isHalf() {
+		return o.matrix()
+	}
+	wide := scratch(&p.wide, o.rows, o.cols)
+	for i := range o.rows {
+		vecmath.Rows[T]{Data: unsafe.Slice((*byte)(o.at(i, 0)), 2*o.cols), Format: o.format}.Load(wide.Row(i))
+	}
+	return wide
+}
+
+// isPaired reports whether o is stored as pairAlong would pack it.
+func (m *multiplier[T]) isPaired(o Operand[T]) bool {
+	return m.pairAlong != nil && o.format == elem.BFloat16 && (o.cols|o.stride)%2 == 0 && uintptr(o.first)%4 == 0
+}
+
+// packAlong packs a block in which the terms of a sum lie along the stored rows.
+// It copies nothing if the block is already in the multiplier's format.
+func (p *packer[T]) packAlong(o Operand[T]) Matrix[T] {
+	if p.isPaired(o) {
+		return Matrix[T]{(*T)(o.first), o.rows, o.cols / 2, o.stride / 2}
+	}
+	m := p.widen(o)
 	if p.pairAlong == nil {
 		return m
 	}
-	pairs := scratch(&p.a, m.rows, parts(m.cols, 2))
+	pairs := scratch(&p.a, m.rows, ceilDiv(m.cols, 2))
 	p.pairAlong(pairs.first, pairs.stride, m.first, m.stride, m.rows, m.cols)
 	return pairs
 }
 
-// down packs a block in which the terms of a sum lie down the columns.
-func (p *packer[T]) down(dst *T, dstRow int, m Matrix[T]) {
+// packDown packs a block in which the terms of a sum lie down the columns.
+func (p *packer[T]) packDown(dst *T, dstRow int, m Matrix[T]) {
 	move := p.pairDown
 	if move == nil {
 		move = active[T]().copy
@@ -69,45 +92,49 @@ func (p *packer[T]) down(dst *T, dstRow int, m Matrix[T]) {
 	move(dst, dstRow, m.first, m.stride, m.rows, m.cols)
 }
 
-// band packs a block of A, in the order in which it is stored, for the given
-// number of strips. It may return the block itself.
-func (p *packer[T]) band(a Operand[T], strips int) Operand[T] {
-	switch {
-	case p.packing() == 1 && !repaysCopy(a, strips):
-		return a
-	case p.packing() > 1 && !a.transposed:
-		return p.along(a.Matrix).Plain()
+// packA packs a block of A that the given number of strips of B will multiply. It
+// keeps the order in which the block is stored, and may return the block itself.
+func (p *packer[T]) packA(a Operand[T], strips int) Operand[T] {
+	paired := p.termsPerElement() > 1
+	if !a.transposed && (paired || a.isHalf()) {
+		return p.packAlong(a).Plain()
 	}
-	band := scratch(&p.a, parts(a.rows, p.packing()), a.cols)
-	p.down(band.first, band.stride, a.Matrix)
-	return Operand[T]{band, a.transposed}
+	if !paired && !a.isHalf() && !isWorthCopying(a, strips) {
+		return a
+	}
+	m := scratch(&p.a, ceilDiv(a.rows, p.termsPerElement()), a.cols)
+	p.packDown(m.first, m.stride, p.widen(a))
+	packed := m.Plain()
+	packed.transposed = a.transposed
+	return packed
 }
 
-// repaysCopy reports whether a band is read faster from a copy: if its terms lie
-// far apart, or its rows compete for the cache, and enough strips share the cost.
-func repaysCopy[T elem.Float](a Operand[T], strips int) bool {
+// isWorthCopying reports whether a block of A is read faster from a copy. It is if
+// its terms lie far apart or its rows compete for the cache, provided that enough
+// strips of B share the cost of copying.
+func isWorthCopying[T elem.Float](a Operand[T], strips int) bool {
 	if a.transposed {
 		return strips > 1
 	}
 	return strips >= 4 && a.stride*sizeOf[T]()%cacheWay == 0
 }
 
-// panel packs a block of B as strips of a tile's width, one in each row. It
-// overwrites the band.
-func (p *packer[T]) panel(b Operand[T]) Matrix[T] {
+// packB packs a block of B into a panel. Each row of the panel holds one strip:
+// all the rows of as many columns as a tile has. It overwrites the result of packA.
+func (p *packer[T]) packB(b Operand[T]) Matrix[T] {
 	depth, cols := b.size()
-	panel := scratch(&p.b, parts(cols, p.width), parts(depth, p.packing())*p.width)
+	panel := scratch(&p.b, ceilDiv(cols, p.width), ceilDiv(depth, p.termsPerElement())*p.width)
 	if b.transposed {
 		for s := range panel.rows {
-			strip := p.along(b.part(0, s*p.width, depth, p.width).Matrix)
+			strip := p.packAlong(b.block(0, s*p.width, depth, p.width))
 			Transpose(Strided(panel.Row(s), strip.cols, strip.rows, p.width), strip)
 		}
 		return panel
 	}
 	for l := 0; l < depth; l += packDepth {
-		at := l / p.packing() * p.width
+		rows, at := p.widen(b.block(l, 0, packDepth, cols)), l/p.termsPerElement()*p.width
 		for s := range panel.rows {
-			p.down(panel.at(s, at), p.width, b.part(l, s*p.width, packDepth, p.width).Matrix)
+			p.packDown(panel.at(s, at), p.width, rows.Block(0, s*p.width, rows.rows, min(p.width, cols-s*p.width)))
 		}
 	}
 	return panel

@@ -10,7 +10,7 @@ import "github.com/gorgonia-rope/rope/internal/elem"
 // PairAlong rounds neighbours in the rows of src into the pairs of dst, which has
 // half as many columns. A last element is paired with 0.
 func PairAlong[T elem.Float](dst, src Matrix[T]) {
-	require(dst.rows == src.rows && dst.cols == parts(src.cols, 2))
+	require(dst.rows == src.rows && dst.cols == ceilDiv(src.cols, 2))
 	for i := 0; i < src.rows; i += maxRows {
 		active[T]().bfloat16.pairAlong(dst.at(i, 0), dst.stride, src.at(i, 0), src.stride, min(maxRows, src.rows-i), src.cols)
 	}
@@ -18,7 +18,7 @@ func PairAlong[T elem.Float](dst, src Matrix[T]) {
 
 // PairDown is [PairAlong] for neighbours in the columns, so dst has half as many rows.
 func PairDown[T elem.Float](dst, src Matrix[T]) {
-	require(dst.rows == parts(src.rows, 2) && dst.cols == src.cols)
+	require(dst.rows == ceilDiv(src.rows, 2) && dst.cols == src.cols)
 	for i := 0; i < src.rows; i += maxRows {
 		active[T]().bfloat16.pairDown(dst.at(i/2, 0), dst.stride, src.at(i, 0), src.stride, min(maxRows, src.rows-i), src.cols)
 	}

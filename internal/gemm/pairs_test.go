@@ -22,9 +22,9 @@ func TestProductsOfPairs(t *testing.T) {
 		a.Row(0)[0] = 1023 // which rounds up
 		sums := reference(mapped(a, toBFloat16), mapped(b, toBFloat16))
 		want := func(i, j int, old float32) float32 { return old + 2*sums.Row(i)[j] }
-		left, right := paired(PairAlong, a, m, parts(k, 2)), paired(PairDown, b, parts(k, 2), n)
+		left, right := paired(PairAlong, a, m, ceilDiv(k, 2)), paired(PairDown, b, ceilDiv(k, 2), n)
 		expect(t, rng, m, n, func(c Matrix[float32]) { MulPairs(c, left, right, 2, Add) }, want)
-		left = paired(PairDown, transposed(rng, a), parts(k, 2), m)
+		left = paired(PairDown, transposed(rng, a), ceilDiv(k, 2), m)
 		expect(t, rng, m, n, func(c Matrix[float32]) { MulPairsTransA(c, left, right, 2, Add) }, want)
 	}
 }

@@ -1,37 +1,36 @@
 package gemm
 
-// A large product is computed from panels of B, which stay in the second-level
-// cache while bands of A pass through the first.
+// A large product is computed from panels: packed blocks of B. A panel stays in the
+// L2 cache while blocks of a few rows of A pass through the L1 cache.
 
 const (
-	// A panel is from minPanelDepth to maxPanelDepth packed terms deep. A deeper one
-	// has C written less often, and a wider one A read less often.
+	// A panel is from minPanelDepth to maxPanelDepth packed elements deep. With a
+	// deeper one C is written less often, and with a wider one A is read less often.
 	minPanelDepth, maxPanelDepth = 256, 768
-	// A band has plainBand rows of A, or transposedBand if those lie in columns,
-	// whose pieces in each stored row must be worth fetching. Both are multiples
-	// of every tile's height.
-	plainBand, transposedBand = 24, 96
+	// A block of A has plainRows rows. If A is transposed it has transposedRows, so
+	// that its part of each stored row is long enough to be worth fetching. Both are
+	// multiples of every tile's height.
+	plainRows, transposedRows = 24, 96
 )
 
-// panelDepth returns how many terms a panel holds. All panels are about alike.
+// panelDepth returns how many rows of B a panel holds. All panels get about as many.
 func (p *job[T]) panelDepth() int {
-	most := minPanelDepth // the next band of a transposed A must stay cached too
+	most := minPanelDepth // the next block of a transposed A must stay cached too
 	if !p.a.transposed {
-		most = max(minPanelDepth, min(maxPanelDepth, p.panelBytes/sizeOf[T]()/p.n)) * p.packing()
+		most = max(minPanelDepth, min(maxPanelDepth, p.panelBytes/sizeOf[T]()/p.n)) * p.termsPerElement()
 	}
-	return share(p.k, parts(p.k, most), perLine[T]()*p.packing())
+	return partSize(p.k, ceilDiv(p.k, most), perLine[T]()*p.termsPerElement())
 }
 
-// panelWidth returns how many columns a panel for the block c holds. Nothing
-// hides the fetching of the first, so a block of few rows gets narrow ones.
+// panelWidth returns how many columns a panel holds, for the block c of C. The first
+// panel is not prefetched, so a block with few rows gets narrow panels.
 func (p *job[T]) panelWidth(c Matrix[T], depth int) int {
-	most := min(p.panelBytes/sizeOf[T]()/parts(depth, p.packing()), max(2*c.rows, maxCols))
-	return share(c.cols, parts(c.cols, most), p.width)
+	most := min(p.panelBytes/sizeOf[T]()/ceilDiv(depth, p.termsPerElement()), max(2*c.rows, maxCols))
+	return partSize(c.cols, ceilDiv(c.cols, most), p.width)
 }
 
 // byPanels computes a block of C from its rows of A and its columns of B.
 func (p *job[T]) byPanels(pack *packer[T], c Matrix[T], a, b Operand[T]) {
-	pack.multiplier = p.multiplier
 	depth := p.panelDepth()
 	width := p.panelWidth(c, depth)
 	for l, j := 0, 0; j < c.cols; {
@@ -39,35 +38,35 @@ func (p *job[T]) byPanels(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 		if nextL >= p.k {
 			nextL, nextJ = 0, j+width
 		}
-		panel := pack.panel(b.part(l, j, depth, width))
-		pack.ahead.b = walkOver(b.part(nextL, nextJ, depth, width).Matrix)
-		p.eachBand(pack, c.Plain().part(0, j, c.rows, width).Matrix,
-			a.part(0, l, c.rows, depth), a.part(0, nextL, c.rows, depth), panel, p.mode || l > 0)
+		panel := pack.packB(b.block(l, j, depth, width))
+		pack.prefetch.b = cursorOver(b.block(nextL, nextJ, depth, width))
+		p.multiplyPanel(pack, c.Block(0, j, c.rows, min(width, c.cols-j)),
+			a.block(0, l, c.rows, depth), a.block(0, nextL, c.rows, depth), panel, p.mode || l > 0)
 		l, j = nextL, nextJ
 	}
 }
 
-// eachBand multiplies a by a panel. The next panel will be multiplied by nextA.
-func (p *job[T]) eachBand(pack *packer[T], c Matrix[T], a, nextA Operand[T], panel Matrix[T], mode Mode) {
-	height := plainBand
+// multiplyPanel multiplies a by a panel. nextA is what the next panel will multiply.
+func (p *job[T]) multiplyPanel(pack *packer[T], c Matrix[T], a, nextA Operand[T], panel Matrix[T], mode Mode) {
+	height := plainRows
 	if a.transposed {
-		height = transposedBand
+		height = transposedRows
 	}
 	for top := 0; top < c.rows; top += height {
-		band := pack.band(a.part(top, 0, height, p.k), panel.rows)
-		rows, terms := band.size()
-		aRow, aCol := band.steps()
+		packed := pack.packA(a.block(top, 0, height, p.k), panel.rows)
+		rows, depth := packed.size()
+		aRow, aCol := packed.strides()
 
-		next := a.part(top+height, 0, height, p.k)
+		next := a.block(top+height, 0, height, p.k)
 		if next.rows == 0 {
-			next = nextA.part(0, 0, height, p.k)
+			next = nextA.block(0, 0, height, p.k)
 		}
-		pack.ahead.a = walkOver(next.Matrix)
-		pack.ahead.spread(parts(rows, p.height)*panel.rows*terms, parts(c.rows-top, height))
+		pack.prefetch.a = cursorOver(next)
+		pack.prefetch.setInterval(ceilDiv(rows, p.height)*panel.rows*depth, ceilDiv(c.rows-top, height))
 
 		for i := 0; i < rows; i += p.height {
-			p.product(c.at(top+i, 0), c.stride, past(band.first, i*aRow), aRow, aCol, panel.first, p.width, panel.stride,
-				min(p.height, rows-i), c.cols, terms, p.alpha, mode == Add, &pack.ahead.pace)
+			p.product(c.at(top+i, 0), c.stride, advance(packed.matrix().first, i*aRow), aRow, aCol, panel.first, p.width, panel.stride,
+				min(p.height, rows-i), c.cols, depth, p.alpha, mode == Add, &pack.prefetch.interval)
 		}
 	}
 }

@@ -14,24 +14,25 @@ type Precision bool
 const (
 	// Full takes them as they are.
 	Full Precision = false
-	// BFloat16 rounds them to nearest even, sums in float32, and takes subnormal
-	// numbers for 0. For float64, and unless [HasBFloat16], it is the same as Full.
+	// BFloat16 rounds them to nearest even, sums in float32, and treats subnormal
+	// numbers as 0. For float64, and unless [HasBFloat16], it is the same as Full.
+	// With a 16-bit B and few rows it may also be, since memory limits such a product.
 	BFloat16 Precision = true
 )
 
-// Product computes alpha·A·B into C. It shares the work among threads, with the
+// Product computes alpha·A·B into C. It divides the work among threads, gives the
 // same bits on any number of them, and allocates nothing once warm.
 func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
 	m, k := a.size()
 	depth, n := b.size()
-	require(m == c.rows && n == c.cols && k == depth)
+	require(m == c.rows && n == c.cols && k == depth && !a.isHalf())
 	p := job[T]{multiplier: &active[T]().full, a: a, b: b, c: c.Plain(), m: m, n: n, k: k, alpha: alpha, mode: mode}
 	if rounding := active[T]().bfloat16; precision == BFloat16 && rounding != nil {
 		p.multiplier = rounding
 	}
 	p.plan()
-	if p.work() <= small {
-		p.block(p.c.Matrix, p.a.Matrix, p.b.Matrix)
+	if p.work() <= smallWork {
+		p.computeBlock(p.c.matrix(), p.a, p.b)
 		return
 	}
 	p.divide(parallel.Threads())
@@ -44,8 +45,8 @@ func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, pre
 	jobs.Put(shared)
 }
 
-// A job is a product, cut into blocks of C. Each element sums its terms in an
-// order that the job's sizes decide, whatever the cut.
+// A job is a product, cut into blocks of C. The order in which an element sums its
+// terms depends on the job's sizes alone, and not on the blocks.
 type job[T elem.Float] struct {
 	*multiplier[T]
 	a, b, c Operand[T]
@@ -54,7 +55,7 @@ type job[T elem.Float] struct {
 	mode    Mode
 
 	method     method
-	turnB      bool // whether the method needs B transposed from how it is stored
+	transposeB bool // the method needs a copy of B in the other storage order
 	rows, cols int  // of a block
 }
 
@@ -67,104 +68,105 @@ var (
 type method int
 
 const (
-	byPanels method = iota // from packed copies of B
-	byDots                 // along the rows of a transposed B
-	byRows                 // from a few rows of B at a time, where they lie
-	atOnce                 // with no regard for caches
+	byPanels  method = iota // from packed copies of B
+	byDots                  // as dot products with the stored rows of a transposed B
+	byRows                  // from a few rows of B at a time, without copying them
+	unblocked               // in one piece, with no regard for caches
 )
 
 const (
-	// small is the most multiply-adds for which threads do not pay, and medium the
-	// most for which panels do not.
-	small, medium = 1 << 16, 1 << 22
+	// Threads do not pay for up to smallWork multiply-adds, nor panels for up to
+	// mediumWork.
+	smallWork, mediumWork = 1 << 16, 1 << 22
 	// cachedB is the most elements of a B that stays cached whatever its stride.
 	cachedB = 1 << 15
-	// few is the most rows of C for which it does not pay to transpose B.
-	few = 4
-	// fewRows is the most for which it may not pay to copy B at all.
+	// veryFewRows is the most rows of C for which it never pays to transpose B.
+	veryFewRows = 4
+	// fewRows is the most rows of C for which it may not pay to copy B at all.
 	fewRows = 8
-	// fewFlipped is the most rows of C for which it pays to transpose A and C in
-	// place of B.
-	fewFlipped = 128
-	// fewDepth is how many rows of an uncopied B the prefetcher can follow.
-	fewDepth = 32
-	// dotsBytes is so much of B that starting to stream it costs next to nothing.
+	// maxSwappedRows is the most rows of C for which it pays to transpose A and C
+	// instead of B.
+	maxSwappedRows = 128
+	// rowsAtOnce is how many rows of an uncopied B the CPU's prefetcher can follow.
+	rowsAtOnce = 32
+	// dotsBytes is a part of B that is so large that starting to stream it costs
+	// next to nothing.
 	dotsBytes = 1 << 20
-	// tall is so many rows that copying B for them costs next to nothing.
-	tall = 1024
+	// manyRows is so many rows of C that copying B for them costs next to nothing.
+	manyRows = 1024
 )
 
 func (p *job[T]) work() int64 { return int64(p.m) * int64(p.n) * int64(p.k) }
 
 func (p *job[T]) cost() time.Duration {
 	// With few rows, fetching B takes longer than the arithmetic.
-	return time.Duration(int64(max(p.m, 2*few)) * int64(p.n) * int64(p.k) / PerNanosecond)
+	return time.Duration(int64(max(p.m, fewRows)) * int64(p.n) * int64(p.k) / PerNanosecond)
 }
 
 // plan chooses the method, and restates the product to suit it.
 func (p *job[T]) plan() {
-	p.turnColumns()
-	// Flipping transposes C, and A unless it is so already, in place of B.
-	if p.b.transposed && !p.suitsDots() && p.m <= fewFlipped && 2*p.m < p.k && (p.a.transposed || 2*p.m < p.n) {
-		p.flip()
+	p.replaceColumns()
+	// After the swap, C is transposed instead of B, and so is A unless it already was.
+	if p.b.transposed && !p.suitsDots() && p.m <= maxSwappedRows && 2*p.m < p.k && (p.a.transposed || 2*p.m < p.n) {
+		p.swapOperands()
 	}
 	switch {
 	case p.suitsDots():
-		p.method, p.turnB = byDots, !p.b.transposed
-	case p.packing() > 1:
+		p.method, p.transposeB = byDots, !p.b.transposed
+	case p.termsPerElement() > 1, p.a.isHalf(), p.b.isHalf(): // packing converts them
 		p.method = byPanels
-	case !p.b.transposed && p.m <= fewRows && p.work() > small:
+	case !p.b.transposed && p.m <= fewRows && p.work() > smallWork:
 		p.method = byRows
-	case p.work() <= small, p.work() <= medium && p.k*p.n <= cachedB:
-		p.method, p.turnB = atOnce, p.b.transposed
+	case p.work() <= smallWork, p.work() <= mediumWork && p.k*p.n <= cachedB:
+		p.method, p.transposeB = unblocked, p.b.transposed
 	}
 }
 
-// suitsDots reports whether dot products beat tiles, as they do when few rows use
-// a transposed B, or when deep sums would fill few of a tile's lanes.
+// suitsDots reports whether dot products are faster than tiles. They are when few
+// rows multiply a transposed B, and when long sums would fill few of a tile's lanes.
 func (p *job[T]) suitsDots() bool {
-	const deep = 32 // terms, from which summing a vector's lanes is a small part
-	narrow := p.n < 2*few && p.k >= deep
+	const long = 32 // terms, from which adding up a vector's lanes is a small part
+	narrow := p.n < 2*veryFewRows && p.k >= long
 	switch {
-	case p.a.transposed:
+	case p.a.transposed, p.a.isHalf():
 		return false
 	case p.b.transposed:
-		return narrow || p.m <= few || p.m <= fewRows && p.k >= 2*deep
+		return narrow || p.m <= veryFewRows || p.m <= fewRows && p.k >= 2*long
 	}
-	return narrow && p.m >= deep && p.k <= maxDot
+	return narrow && p.m >= long && p.k <= maxDot && !p.b.isHalf()
 }
 
-// flip restates the product as Cᵀ = Bᵀ·Aᵀ.
-func (p *job[T]) flip() {
-	p.a, p.b, p.c, p.m, p.n = p.b.flipped(), p.a.flipped(), p.c.flipped(), p.n, p.m
+// swapOperands restates the product as Cᵀ = Bᵀ·Aᵀ.
+func (p *job[T]) swapOperands() {
+	p.a, p.b, p.c, p.m, p.n = p.b.Transposed(), p.a.Transposed(), p.c.Transposed(), p.n, p.m
 }
 
-// turnColumns restates the product so that it has no single columns.
-func (p *job[T]) turnColumns() {
-	if isColumn(p.c.Matrix) {
-		p.flip()
-		p.c = asRow(p.c.Matrix).Plain()
+// replaceColumns restates the product so that single columns become rows.
+func (p *job[T]) replaceColumns() {
+	if p.c.isColumn() {
+		p.swapOperands()
+		p.c = p.c.asRow()
 	}
-	if p.a.transposed && isColumn(p.a.Matrix) {
-		p.a = asRow(p.a.Matrix).Plain()
+	if p.a.transposed && p.a.isColumn() {
+		p.a = p.a.asRow()
 	}
-	if isColumn(p.b.Matrix) {
-		p.b = Operand[T]{asRow(p.b.Matrix), !p.b.transposed}
+	if p.b.isColumn() {
+		p.b = p.b.asRow()
 	}
 }
 
-// divide chooses the largest blocks that threads can share about evenly. Each cut
-// has an operand read again, and square blocks have the least of that.
+// divide chooses the largest blocks that the threads can share about evenly. Each
+// cut makes one operand be read again, and square blocks need the least of that.
 func (p *job[T]) divide(threads int) {
 	across := 1
 	if p.method == byDots && p.m <= fewRows {
 		// Cuts cost little here, and let one thread take over from a slower one.
-		across = threads * parts(p.n, threads*parts(dotsBytes/sizeOf[T](), p.k))
+		across = threads * ceilDiv(p.n, threads*ceilDiv(dotsBytes/p.b.elementBytes(), p.k))
 	}
-	for down := parts(p.m, tall); ; {
-		p.rows, p.cols = share(p.m, down, p.height), share(p.n, across, p.width)
+	for down := ceilDiv(p.m, manyRows); ; {
+		p.rows, p.cols = partSize(p.m, down, p.height), partSize(p.n, across, p.width)
 		blocks, lowest, narrowest := p.blocks(), p.rows == p.height, p.cols == p.width
-		idle := parts(blocks, threads)*threads - blocks // threads in the last round
+		idle := ceilDiv(blocks, threads)*threads - blocks // threads in the last round
 		switch {
 		case 8*idle <= blocks, lowest && narrowest:
 			return
@@ -176,61 +178,64 @@ func (p *job[T]) divide(threads int) {
 	}
 }
 
-func (p *job[T]) blocks() int { return parts(p.m, p.rows) * parts(p.n, p.cols) }
+func (p *job[T]) blocks() int { return ceilDiv(p.m, p.rows) * ceilDiv(p.n, p.cols) }
 
-// parts returns how many parts of the given size cover n.
-func parts(n, size int) int { return (n + size - 1) / size }
+// ceilDiv returns n/size, rounded up.
+func ceilDiv(n, size int) int { return (n + size - 1) / size }
 
-// share returns the least multiple of unit of which count cover n.
-func share(n, count, unit int) int { return parts(parts(n, count), unit) * unit }
+// partSize returns the least multiple of unit such that count parts of that size
+// cover n.
+func partSize(n, count, unit int) int { return ceilDiv(ceilDiv(n, count), unit) * unit }
 
 // Run implements parallel.Task.
 func (p *job[T]) Run(item int) {
-	across := parts(p.n, p.cols)
+	across := ceilDiv(p.n, p.cols)
 	i, j := item/across*p.rows, item%across*p.cols
-	p.block(p.c.part(i, j, p.rows, p.cols).Matrix, p.a.part(i, 0, p.rows, p.k).Matrix, p.b.part(0, j, p.k, p.cols).Matrix)
+	p.computeBlock(p.c.block(i, j, p.rows, p.cols).matrix(), p.a.block(i, 0, p.rows, p.k), p.b.block(0, j, p.k, p.cols))
 }
 
-// block computes a block of C from its rows of A and its columns of B, all as
-// they are stored.
-func (p *job[T]) block(c, a, b Matrix[T]) {
-	if p.method != byPanels && !p.turnB && !p.c.transposed {
-		p.compute(nil, c, a, b)
+// computeBlock computes a block of C, given as it is stored, from its rows of A and
+// its columns of B.
+func (p *job[T]) computeBlock(c Matrix[T], a, b Operand[T]) {
+	if p.method != byPanels && !p.transposeB && !p.c.transposed && !b.isHalf() {
+		p.multiply(nil, c, a, b)
 		return
 	}
 	packers := byType[T, pool.Of[packer[T]]](&packers32, &packers64)
 	pack := packers.Get()
-	if p.turnB {
-		turned := scratch(&pack.b, b.cols, b.rows)
-		Transpose(turned, b)
-		b = turned
+	pack.multiplier = p.multiplier
+	if p.transposeB {
+		copied, wasTransposed := scratch(&pack.b, b.cols, b.rows), b.transposed
+		Transpose(copied, b.matrix())
+		b = copied.Plain()
+		b.transposed = !wasTransposed
 	}
 	if p.c.transposed {
-		flipped := scratch(&pack.c, c.cols, c.rows)
+		copied := scratch(&pack.c, c.cols, c.rows)
 		if p.mode == Add {
-			Transpose(flipped, c)
+			Transpose(copied, c)
 		}
-		p.compute(pack, flipped, a, b)
-		Transpose(c, flipped)
+		p.multiply(pack, copied, a, b)
+		Transpose(c, copied)
 	} else {
-		p.compute(pack, c, a, b)
+		p.multiply(pack, c, a, b)
 	}
 	packers.Put(pack)
 }
 
-func (p *job[T]) compute(pack *packer[T], c, a, b Matrix[T]) {
+// multiply applies the job's method.
+func (p *job[T]) multiply(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 	switch p.method {
 	case byPanels:
-		p.byPanels(pack, c, Operand[T]{a, p.a.transposed}, Operand[T]{b, p.b.transposed})
+		p.byPanels(pack, c, a, b)
 	case byDots:
-		p.mulTransB(c, a, b, p.alpha, p.mode)
+		p.byDots(pack, c, a.matrix(), b)
 	case byRows:
-		for l := 0; l < p.k; l += fewDepth {
-			depth := min(fewDepth, p.k-l)
-			terms := Operand[T]{a, p.a.transposed}.part(0, l, c.rows, depth)
-			active[T]().full.mul(c, terms.Matrix, b.Band(l, depth), p.a.transposed, p.alpha, p.mode || l > 0)
+		for l := 0; l < p.k; l += rowsAtOnce {
+			active[T]().full.mul(c, a.block(0, l, c.rows, rowsAtOnce).matrix(), b.block(l, 0, rowsAtOnce, c.cols).matrix(),
+				a.transposed, p.alpha, p.mode || l > 0)
 		}
-	case atOnce:
-		active[T]().full.mul(c, a, b, p.a.transposed, p.alpha, p.mode)
+	case unblocked:
+		active[T]().full.mul(c, a.matrix(), b.matrix(), a.transposed, p.alpha, p.mode)
 	}
 }

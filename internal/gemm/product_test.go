@@ -25,7 +25,7 @@ func precisions() []Precision {
 // on a block in turn.
 var shapes = [][3]int{
 	{1, 1, 1}, {1, 70, 1}, {70, 1, 33}, {1, 301, 231}, {7, 131, 75}, {131, 6, 75}, {9, 30, 20}, {11, 67, 103},
-	{tall + 9, 9, 11}, {9, 1101, 31}, {101, 131, 257}, {33, 35, 2*maxPanelDepth + 9},
+	{manyRows + 9, 9, 11}, {9, 1101, 31}, {101, 131, 257}, {33, 35, 2*maxPanelDepth + 9},
 }
 
 // someShapes returns the shapes, but under -short only those that are quick.
@@ -180,7 +180,7 @@ func TestBlocksAreSharedEvenly(t *testing.T) {
 	for threads := 1; threads <= 64; threads++ {
 		p := job[float32]{multiplier: &chosen.for32.full, m: 2048, n: 1024}
 		p.divide(threads)
-		assert.LessOrEqual(t, parts(p.blocks(), threads)*threads*p.rows*p.cols, p.m*p.n*3/2, threads)
+		assert.LessOrEqual(t, ceilDiv(p.blocks(), threads)*threads*p.rows*p.cols, p.m*p.n*3/2, threads)
 		assert.LessOrEqual(t, p.blocks(), 8*threads, threads)
 	}
 }

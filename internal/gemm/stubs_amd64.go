@@ -5,7 +5,7 @@
 package gemm
 
 //go:noescape
-func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+func product32AVX2(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, prefetch *int)
 
 //go:noescape
 func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
@@ -17,7 +17,13 @@ func copy32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, co
 func transpose32AVX2(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+func dotsFloat16To32AVX2(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func dotsBFloat16To32AVX2(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func product32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, prefetch *int)
 
 //go:noescape
 func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
@@ -29,10 +35,19 @@ func copy32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, 
 func transpose32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, ahead *int)
+func dotsFloat16To32AVX512(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func dotsBFloat16To32AVX512(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func productPairs32AVX512(c *float32, cRow int, a *float32, aRow int, aCol int, b *float32, bRow int, bStrip int, m int, n int, k int, alpha float32, add bool, prefetch *int)
 
 //go:noescape
 func dotsRounded32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
+
+//go:noescape
+func dotsPairs32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
 
 //go:noescape
 func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
@@ -41,7 +56,7 @@ func pairAlong32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows 
 func pairDown32AVX512(dst *float32, dstRow int, src *float32, srcRow int, rows int, cols int)
 
 //go:noescape
-func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
+func product64AVX2(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, prefetch *int)
 
 //go:noescape
 func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
@@ -50,7 +65,7 @@ func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int
 func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
 
 //go:noescape
-func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, ahead *int)
+func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, prefetch *int)
 
 //go:noescape
 func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)

@@ -5,16 +5,22 @@
 package gemm
 
 //go:noescape
-func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, bStrip, m, n, k int, alpha float32, add bool, ahead *int)
+func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32, bRow, bStrip, m, n, k int, alpha float32, add bool, prefetch *int)
 
 //go:noescape
 func dots32NEON(c *float32, cRow int, a *float32, aRow int, b *float32, bRow, m, n, k int, alpha float32, add bool)
 
 //go:noescape
-func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool, ahead *int)
+func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool, prefetch *int)
 
 //go:noescape
 func dots64NEON(c *float64, cRow int, a *float64, aRow int, b *float64, bRow, m, n, k int, alpha float64, add bool)
 
 //go:noescape
 func transpose32NEON(dst *float32, dstRow int, src *float32, srcRow, rows, cols int)
+
+//go:noescape
+func dotsFloat16To32NEON(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow, m, n, k int, alpha float32, add bool)
+
+//go:noescape
+func dotsBFloat16To32NEON(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow, m, n, k int, alpha float32, add bool)

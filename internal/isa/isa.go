@@ -44,3 +44,8 @@ func Best() Set {
 // HasBFloat16 reports whether AVX512 is available, with its instructions that
 // round to bfloat16 and multiply it.
 func HasBFloat16() bool { return Best() == AVX512 && cpu.X86.HasAVX512BF16 }
+
+// HasFastBFloat16Product reports whether matrix products gain from those
+// instructions. They do on AMD's CPUs. On Intel's, VDPBF16PS is no faster than the
+// two float32 multiply-adds that it replaces, so rounding would only cost accuracy.
+func HasFastBFloat16Product() bool { return HasBFloat16() && isAMD() }

@@ -161,7 +161,7 @@ func (w *worker[T]) recall(s *state[T]) {
 		i := t.offsetOf(lane)
 		s.norms.Top[lane], s.norms.Sum[lane] = j.Saved[i*SavedPerHead], j.Saved[i*SavedPerHead+1]
 		y := gemm.Dense(j.Result[i*j.ValueDim:], 1, j.ValueDim)
-		gemm.MulTransB(gemm.Dense(s.mean[lane:], 1, 1), s.dy.Band(lane, 1), y, 1, gemm.Set)
+		gemm.MulTransB(gemm.Dense(s.mean[lane:], 1, 1), s.dy.RowRange(lane, 1), y, 1, gemm.Set)
 	}
 }
 
@@ -180,14 +180,14 @@ func (w *worker[T]) resume(sums *[]T, m gemm.Matrix[T], begun bool) {
 		return
 	}
 	for at, run := range w.mask.runs(w.held) {
-		gemm.Copy(dst.Band(at, run.len()), m.Band(run.from, run.len()))
+		gemm.Copy(dst.RowRange(at, run.len()), m.RowRange(run.from, run.len()))
 	}
 }
 
 // scatter sets the held rows of m.
 func (w *worker[T]) scatter(m gemm.Matrix[T], rows []T) {
 	for at, run := range w.mask.runs(w.held) {
-		gemm.Copy(m.Band(run.from, run.len()), gemm.Dense(rows[at*m.Cols():], run.len(), m.Cols()))
+		gemm.Copy(m.RowRange(run.from, run.len()), gemm.Dense(rows[at*m.Cols():], run.len(), m.Cols()))
 	}
 }
 

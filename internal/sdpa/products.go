@@ -28,12 +28,12 @@ func (w *worker[T]) mix(totals *[]T, weights []T, keys *operand[T], scale T) {
 			clear(*totals)
 		}
 		for lane, run := range t.visibleRuns {
-			gemm.MulTransA(dst.Block(0, lane, dst.Rows(), 1), w.seen(keys.Matrix).Band(run.from, run.len()),
+			gemm.MulTransA(dst.Block(0, lane, dst.Rows(), 1), w.seen(keys.Matrix).RowRange(run.from, run.len()),
 				factors.Block(run.from, lane, run.len(), 1), scale, gemm.Add)
 		}
 	case w.job.BFloat16:
 		pairs := factors.down()
-		gemm.MulPairsTransA(dst, keys.down().Band((t.keys.from-w.held.from)/2, pairs.Rows()), pairs, scale, mode)
+		gemm.MulPairsTransA(dst, keys.down().RowRange((t.keys.from-w.held.from)/2, pairs.Rows()), pairs, scale, mode)
 	default:
 		gemm.MulTransA(dst, w.seen(keys.Matrix), factors.Matrix, scale, mode)
 	}
@@ -47,7 +47,7 @@ func (w *worker[T]) spread(sums, weights []T, lanes *operand[T], scale T) {
 		return
 	}
 	for lane, run := range w.tile.visibleRuns {
-		gemm.Mul(dst.Band(run.from, run.len()), factors.Block(run.from, lane, run.len(), 1), lanes.Band(lane, 1), scale, gemm.Add)
+		gemm.Mul(dst.RowRange(run.from, run.len()), factors.Block(run.from, lane, run.len(), 1), lanes.RowRange(lane, 1), scale, gemm.Add)
 	}
 }
 
@@ -61,7 +61,7 @@ func (w *worker[T]) mul(c, a, b gemm.Matrix[T], scale T, mode gemm.Mode) {
 
 // seen returns the tile's rows of m, which has one for each held key.
 func (w *worker[T]) seen(m gemm.Matrix[T]) gemm.Matrix[T] {
-	return m.Band(w.tile.keys.from-w.held.from, w.tile.keys.len())
+	return m.RowRange(w.tile.keys.from-w.held.from, w.tile.keys.len())
 }
 
 // weighing returns x, which is laid out as the scores are, as an operand.

@@ -64,7 +64,7 @@ func (w *worker[T]) gather(o *operand[T], h *Heads[T]) {
 	}
 	o.set(matrixIn(&o.storage, n, h.Width), w.job.BFloat16)
 	for at, keys := range w.mask.runs(w.held) {
-		if rows, dst := h.From(w.keyHead, keys.from), o.Band(at, keys.len()); h.Format == elem.Plain {
+		if rows, dst := h.From(w.keyHead, keys.from), o.RowRange(at, keys.len()); h.Format == elem.Plain {
 			gemm.Copy(dst, gemm.Strided(dense.Cast[T](rows.Data), keys.len(), h.Width, h.Stride))
 		} else {
 			rows.Load(dst.Data())
@@ -93,7 +93,7 @@ func (w *worker[T]) inPlace(x []T, width int) (m gemm.Matrix[T], ok bool) {
 // load sets o to a copy of the tile's rows of x, which is [B, S, H, width].
 func (w *worker[T]) load(o *operand[T], x []T, width int) {
 	t := &w.tile
-	o.set(matrixIn(&o.storage, tileSize, width).Band(0, t.lanes()), w.job.BFloat16)
+	o.set(matrixIn(&o.storage, tileSize, width).RowRange(0, t.lanes()), w.job.BFloat16)
 	if src, ok := w.inPlace(x, width); ok {
 		gemm.Copy(o.Matrix, src)
 		return

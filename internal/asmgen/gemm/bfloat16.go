@@ -21,7 +21,8 @@ func (t target) bfloat16() {
 		v := a.load(from)
 		emitMissing("VCVTNEPS2BF16", []operand.Op{v}, v, v) // sets the low half, and clears the rest
 		return v
-	}}.dots("dotsRounded")
+	}, ""}.dots("dotsRounded", dotsParameters)
+	dotter{t, accumulate, access.load, ""}.dots("dotsPairs", dotsParameters)
 	t.pairAlong()
 	t.pairDown()
 }

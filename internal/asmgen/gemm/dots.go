@@ -13,13 +13,49 @@ type dotter struct {
 	target
 	accumulate accumulator
 	read       func(access, operand.Mem) reg.VecVirtual
+	formatOfB  halfFormat
+}
+
+// readB loads a vector of B, and widens it if it is in 16 bits.
+func (t dotter) readB(a access, from operand.Mem) reg.VecVirtual {
+	if t.formatOfB == "" {
+		return t.read(a, from)
+	}
+	v := t.Vector()
+	if t.formatOfB == "Float16" {
+		build.VCVTPH2PS(from, v)
+	} else {
+		build.VPMOVZXWD(from, v)
+		build.VPSLLD(operand.U8(16), v, v)
+	}
+	return v
+}
+
+// bytesOfB returns how far readB moves along a row.
+func (t dotter) bytesOfB() operand.Op {
+	if t.formatOfB == "" {
+		return operand.U8(t.Bytes)
+	}
+	return operand.U8(t.Bytes / 2)
+}
+
+// along is target.along, but the rows of a 16-bit B have no partial vector.
+func (t dotter) along(n reg.Register, body func(access)) {
+	if t.formatOfB == "" {
+		t.target.along(n, body)
+		return
+	}
+	while("vector", n, t.lanes(), func() { body(t.whole()) })
 }
 
 // dots takes one row from each quarter of B at a time, and then the rest singly.
 // Memory serves four long streams faster than four neighbouring rows, and no
 // faster if they are prefetched.
-func (t dotter) dots(name string) {
-	t.function(name, dotsParameters)
+func (t dotter) dots(name string, p parameters) {
+	t.function(name, p)
+	if t.formatOfB != "" {
+		build.SHLQ(operand.U8(1), simd.Argument("bRow"))
+	}
 	quarter := load("n")
 	build.SHRQ(operand.U8(2), quarter)
 	bApart, cApart := build.AllocLocal(8), build.AllocLocal(8)
@@ -81,14 +117,14 @@ func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Me
 				factors[i] = t.read(a, aRows.at(top+i))
 			}
 			for j := range streams {
-				b := t.read(a, bRows.at(j))
+				b := t.readB(a, bRows.at(j))
 				for i, factor := range factors {
 					t.accumulate(b, factor, sums[top+i][j])
 				}
 			}
 		}
 		aRows.advance(operand.U8(t.Bytes))
-		bRows.advance(operand.U8(t.Bytes))
+		bRows.advance(t.bytesOfB())
 	})
 	return sums
 }
@@ -98,9 +134,9 @@ func (t dotter) multiplyRow(aTop reg.Register) reg.VecVirtual {
 	sums := t.zeros(1, streams)[0]
 	x, y, left := clone(aTop), load("b"), load("k")
 	step := func(a access, sum reg.VecVirtual) {
-		t.accumulate(t.read(a, operand.Mem{Base: y}), t.read(a, operand.Mem{Base: x}), sum)
+		t.accumulate(t.readB(a, operand.Mem{Base: y}), t.read(a, operand.Mem{Base: x}), sum)
 		build.ADDQ(operand.U8(t.Bytes), x)
-		build.ADDQ(operand.U8(t.Bytes), y)
+		build.ADDQ(t.bytesOfB(), y)
 	}
 	while("parts", left, streams*t.lanes(), func() {
 		for _, sum := range sums {

@@ -43,13 +43,28 @@ type parameters struct {
 	strides []string
 }
 
+// A halfFormat is a 16-bit format of B, named as in package elem, or "" if B has
+// the type of the other matrices.
+type halfFormat string
+
+var halfFormats = []halfFormat{"Float16", "BFloat16"}
+
+// dotsFor returns the name and the parameters of the dots kernel for a format.
+func dotsFor(f halfFormat) (string, parameters) {
+	if f == "" {
+		return "dots", dotsParameters
+	}
+	// The kernel scales bRow itself.
+	return "dots" + string(f) + "To", parameters{strings.Replace(dotsParameters.list, "b *T", "b *uint16", 1), []string{"cRow", "aRow"}}
+}
+
 func (p parameters) of(e element) string {
 	return "(" + strings.ReplaceAll(p.list, "T", pick(e, "float32", "float64")) + ")"
 }
 
 var (
 	productParameters = parameters{
-		"c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, ahead *int",
+		"c *T, cRow int, a *T, aRow, aCol int, b *T, bRow, bStrip, m, n, k int, alpha T, add bool, prefetch *int",
 		[]string{"cRow", "aRow", "aCol", "bRow", "bStrip"},
 	}
 	dotsParameters = parameters{

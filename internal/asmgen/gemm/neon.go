@@ -28,6 +28,8 @@ const (
 #define FMUL_BY_D2(m, n, d) ENCODE(0x4fc09000, m, n, d)
 #define FADDP_S4(m, n, d) ENCODE(0x6e20d400, m, n, d)
 #define FADDP_D2(m, n, d) ENCODE(0x6e60d400, m, n, d)
+#define WIDEN_Float16(d) ENCODE(0x0e217800, 0, d, d)  // FCVTL
+#define WIDEN_BFloat16(d) ENCODE(0x2e613800, 0, d, d) // SHLL by 16
 `
 )
 
@@ -43,10 +45,13 @@ func writeNEON(dir string) error {
 	k := neon{code: bytes.NewBufferString(neonHeader + neonMacros), stubs: bytes.NewBufferString(neonHeader + "package gemm\n")}
 	for _, k.element = range elements {
 		k.product()
-		k.dots()
+		k.dots("")
 	}
 	k.element = float32s
 	k.transpose()
+	for _, f := range halfFormats {
+		k.dots(f)
+	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(dir, "kernel_arm64.s"), k.code.Bytes(), 0o666),
 		os.WriteFile(filepath.Join(dir, "stubs_arm64.go"), k.stubs.Bytes(), 0o666))

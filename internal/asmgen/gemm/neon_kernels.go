@@ -79,26 +79,34 @@ func (k *neon) product() {
 
 // dots takes the rows of B in the order of its namesake for amd64. A tile's sums
 // are in V0 to V15.
-func (k *neon) dots() {
+func (k *neon) dots(formatOfB halfFormat) {
 	const (
 		c, cRow, a, aRow, b, bRow, m, n, depth, add  = "R0", "R1", "R2", "R3", "R4", "R5", "R6", "R7", "R8", "R9"
 		left, aTop, cTop, bApart, cApart, steps, cAt = "R10", "R11", "R12", "R13", "R14", "R15", "R16"
 		fromA, fromB, old, alpha                     = 16, 20, 24, 31 // vectors
 	)
 	aRows, bRows := strings.Fields("R19 R20 R21 R22"), strings.Fields("R23 R24 R25 R26")
+	stepSizes := []int{k.lanes(), 1}
+	if formatOfB != "" {
+		stepSizes = stepSizes[:1] // k is a multiple of the lanes
+	}
 	multiply := func(height, width int) {
 		k.clear(height * width)
 		k.rows(aRows[:height], aTop, aRow)
 		k.rows(bRows[:width], b, bApart)
 		k.emit("ADD %s, %s, %s; MOVD %s, %s", aRow, aRows[height-1], aTop, depth, steps)
-		for _, step := range []int{k.lanes(), 1} {
+		for _, step := range stepSizes {
 			load := "FMOVQ.P %d(%s), F%d"
 			if step == 1 {
 				load = "FMOV~.P %d(%s), F%d" // clears the other lanes
 			}
 			k.while("depth", steps, step, func() {
 				for j := range width {
-					k.emit(load, step*k.size, bRows[j], fromB+j)
+					if formatOfB == "" {
+						k.emit(load, step*k.size, bRows[j], fromB+j)
+					} else {
+						k.emit("FMOVD.P %d(%s), F%d; WIDEN_%s(%[3]d)", 2*step, bRows[j], fromB+j, formatOfB)
+					}
 				}
 				for i := range height {
 					k.emit(load, step*k.size, aRows[i], fromA+i)
@@ -121,7 +129,10 @@ func (k *neon) dots() {
 		k.emit("FMOV~ F%d, (%s); ADD %s, %[2]s", old, cAt, cApart)
 	}
 
-	k.function("dots", dotsParameters)
+	k.function(dotsFor(formatOfB))
+	if formatOfB != "" {
+		k.emit("LSL $1, %s", bRow)
+	}
 	k.emit("LSR $2, %s, %s; MUL %s, %[2]s, %[4]s; LSL $%d, %[2]s", n, cApart, bRow, bApart, k.shift())
 	for _, width := range []int{streams, 1} {
 		k.while("columns", n, width, func() {

@@ -21,10 +21,13 @@ func writeX86() {
 			{simd.AVX512, e, pick(e, []int{12, 8, 4, 2, 1}, []int{12, 4, 1}), masks},
 		} {
 			t.product("product", t.mulAdd)
-			dotter{t, t.mulAdd, access.load}.dots("dots")
+			dotter{t, t.mulAdd, access.load, ""}.dots(dotsFor(""))
 			t.copyRows()
 			if e == float32s {
 				t.transpose()
+				for _, f := range halfFormats {
+					dotter{t, t.mulAdd, access.load, f}.dots(dotsFor(f))
+				}
 			}
 			if t.ISA == simd.AVX512 && e == float32s {
 				t.bfloat16()
