@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -51,25 +52,25 @@ func (b *builder) elements(name string, n *gorgonia.Node) []int {
 type swiGLU[T dense.Float] struct{}
 
 func (k swiGLU[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runOnce(column(out))
+	forwardJob(k, out, in).runAndRelease(elementsOf(out))
 	return nil
 }
 
-func (swiGLU[T]) forwardBand(j *job[T], b band) {
-	vecmath.SwiGLU(j.part(j.out, b), j.part(j.in.Floats(0), b), j.part(j.in.Floats(1), b))
+func (swiGLU[T]) forwardRows(j *job[T], r parallel.Range) {
+	vecmath.SwiGLU(j.part(j.out, r), j.input(0, r), j.input(1, r))
 }
 
 func (k swiGLU[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
-	backwardJob(k, grads, dy, in).runOnce(column(dy))
+	backwardJob(k, grads, dy, in).runAndRelease(elementsOf(dy))
 	return nil
 }
 
-func (swiGLU[T]) backwardBand(j *job[T], b band) {
-	dgate, first := j.gradient(0, b)
+func (swiGLU[T]) backwardRows(j *job[T], r parallel.Range) {
+	dgate, first := j.gradient(0, r)
 	defer first.release()
-	dup, second := j.gradient(1, b)
+	dup, second := j.gradient(1, r)
 	defer second.release()
-	vecmath.SwiGLUGrad(dgate, dup, j.part(j.dy, b), j.part(j.in.Floats(0), b), j.part(j.in.Floats(1), b))
+	vecmath.SwiGLUGrad(dgate, dup, j.part(j.dy, r), j.input(0, r), j.input(1, r))
 }
 
 // An activation applies a function to each element of its one input.
@@ -79,19 +80,19 @@ type activation[T dense.Float] struct {
 }
 
 func (k *activation[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runOnce(column(out))
+	forwardJob(k, out, in).runAndRelease(elementsOf(out))
 	return nil
 }
 
-func (k *activation[T]) forwardBand(j *job[T], b band) {
-	k.value(j.part(j.out, b), j.part(j.in.Floats(0), b))
+func (k *activation[T]) forwardRows(j *job[T], r parallel.Range) {
+	k.value(j.part(j.out, r), j.input(0, r))
 }
 
 func (k *activation[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
-	backwardJob(k, grads, dy, in).runOnce(column(dy))
+	backwardJob(k, grads, dy, in).runAndRelease(elementsOf(dy))
 	return nil
 }
 
-func (k *activation[T]) backwardBand(j *job[T], b band) {
-	k.gradient(j.part(j.grads[0], b), j.part(j.dy, b), j.part(j.in.Floats(0), b))
+func (k *activation[T]) backwardRows(j *job[T], r parallel.Range) {
+	k.gradient(j.part(j.grads[0], r), j.part(j.dy, r), j.input(0, r))
 }

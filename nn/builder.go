@@ -32,39 +32,47 @@ func (b *builder) require(ok bool, format string, args ...any) {
 	}
 }
 
-// add takes the next input, and returns its shape.
+// add appends an input, and returns its shape.
 func (b *builder) add(in graph.Input, err error) []int {
 	b.require(err == nil, "%w", err)
 	b.inputs = append(b.inputs, in)
 	return in.Shape
 }
 
-// activation takes an input whose last axis has the channels.
-func (b *builder) activation(name string, n *gorgonia.Node) ([]int, grid) {
-	shape := b.add(graph.Data(name, n))
+// activation adds an input whose last axis has the channels.
+func (b *builder) activation(name string, n *gorgonia.Node) ([]int, dims) {
+	return b.asMatrix(name, b.add(graph.Data(name, n)))
+}
+
+// asMatrix returns the shape of an input, and its size with a row for each token.
+func (b *builder) asMatrix(name string, shape []int) ([]int, dims) {
 	b.require(len(shape) > 0, "%s is a scalar, must have an axis of channels", name)
 	if b.err != nil {
-		return []int{1}, grid{1, 1}
+		return []int{1}, dims{1, 1}
 	}
 	last := len(shape) - 1
-	return shape, grid{sizeOf(shape[:last]), shape[last]}
+	return shape, dims{sizeOf(shape[:last]), shape[last]}
 }
 
-// vector takes an input with one row, and returns its length.
+// vector adds an input with one row, and returns its length.
 func (b *builder) vector(name string, n *gorgonia.Node) int {
-	shape, g := b.activation(name, n)
-	b.require(g.rows == 1, "%s has shape %v, must be a vector", name, shape)
-	return g.cols
+	shape, d := b.activation(name, n)
+	b.require(d.rows == 1, "%s has shape %v, must be a vector", name, shape)
+	return d.cols
 }
 
-// weight takes w, a matrix for tokens of the given width, and returns its height.
-func (b *builder) weight(w *gorgonia.Node, width int) int {
-	shape, g := b.activation("w", w)
-	b.require(len(shape) == 2 && g.cols == width, "w has shape %v, must be [out %d] since x has %[2]d channels", shape, width)
-	return g.rows
+// applyOptions returns the settings that the options give.
+func applyOptions[S any, Option ~func(*S)](b *builder, opts []Option) (settings S) {
+	for i, opt := range opts {
+		b.require(opt != nil, "option %d is nil, must come from a With function", i)
+		if opt != nil {
+			opt(&settings)
+		}
+	}
+	return settings
 }
 
-// indices takes ids or labels, and checks their values if those are fixed.
+// indices adds ids or labels, and checks their values if those are fixed.
 func indices[I *gorgonia.Node | []int](b *builder, r indexRange, list I) []int {
 	in, err := graph.Index(r.name, list)
 	if err == nil && in.Fixed != nil {
@@ -73,7 +81,7 @@ func indices[I *gorgonia.Node | []int](b *builder, r indexRange, list I) []int {
 	return b.add(in, err)
 }
 
-// failure returns the first error, if any, as the caller is to see it.
+// failure returns the first error, if any, with the names of the package and the op.
 func (b *builder) failure() error {
 	if b.err == nil {
 		return nil
@@ -81,13 +89,14 @@ func (b *builder) failure() error {
 	return fmt.Errorf("%s: %s: %w", packageName, b.spec.Name, b.err)
 }
 
-// build adds the node, with the kernel for the dtype of the first input.
+// build adds the node, with the kernel for the dtype of the first input. A 16-bit
+// dtype counts as float32.
 func (b *builder) build(shape []int, k32 graph.Kernel[float32], k64 graph.Kernel[float64]) (*gorgonia.Node, error) {
 	if err := b.failure(); err != nil {
 		return nil, err
 	}
 	b.spec.Shape = shape
-	if b.inputs[0].Dtype == dense.Dtype[float32]() {
+	if b.inputs[0].Dtype != dense.Dtype[float64]() {
 		return graph.Apply(b.spec, k32, b.inputs...)
 	}
 	return graph.Apply(b.spec, k64, b.inputs...)
@@ -95,9 +104,9 @@ func (b *builder) build(shape []int, k32 graph.Kernel[float32], k64 graph.Kernel
 
 // An indexRange is the rule for a list of ids or labels.
 type indexRange struct {
-	name      string
-	limit     int
-	negatives bool // are allowed
+	name          string
+	limit         int
+	allowNegative bool
 }
 
 // read checks a list, and converts it in the storage of buf if that suffices.
@@ -107,9 +116,9 @@ func (r indexRange) read(buf []float64, list dense.Numbers) ([]float64, error) {
 		return values, fmt.Errorf("%s %w", r.name, err)
 	}
 	for i, v := range values {
-		if v != math.Trunc(v) || v >= float64(r.limit) || v < 0 && !r.negatives {
+		if v != math.Trunc(v) || v >= float64(r.limit) || v < 0 && !r.allowNegative {
 			rule := fmt.Sprintf("a whole number from 0 to %d", r.limit-1)
-			if r.negatives {
+			if r.allowNegative {
 				rule += ", or a negative one"
 			}
 			return values, fmt.Errorf("%s has %.10g at index %d, must be %s", r.name, v, i, rule)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
@@ -21,29 +22,30 @@ import (
 // and its gradient is 0. If all are ignored, the result is 0.
 func CrossEntropy[L *gorgonia.Node | []int](logits *gorgonia.Node, labels L) (*gorgonia.Node, error) {
 	b := newBuilder("CrossEntropy")
-	shape, g := b.activation("logits", logits)
+	shape, d := b.activation("logits", logits)
 	b.spec.GradOverInput = true
-	r := labelsFor(b, shape, g.cols, labels)
-	return b.build(nil, &crossEntropy[float32]{g, r}, &crossEntropy[float64]{g, r})
+	r := labelsFor(b, shape, d.cols, labels)
+	return b.build(nil, &crossEntropy[float32]{d, r}, &crossEntropy[float64]{d, r})
 }
 
-// labelsFor takes a label for each token of an activation of the given shape.
+// labelsFor adds a label for each token of an activation of the given shape.
 func labelsFor[L *gorgonia.Node | []int](b *builder, activation []int, classes int, labels L) indexRange {
-	r := indexRange{name: "labels", limit: classes, negatives: true}
+	r := indexRange{name: "labels", limit: classes, allowNegative: true}
 	shape, tokens := indices(b, r, labels), activation[:len(activation)-1]
-	// The order is plain if either side is flat. [S, B] for [B, S] is a mistake.
+	// If either side is flat, only the count must match. [S, B] for [B, S] is a mistake.
 	have, want := longAxes(shape), longAxes(tokens)
 	fits := sizeOf(have) == sizeOf(want) && (len(have) < 2 || len(want) < 2 || slices.Equal(have, want))
 	b.require(fits, "labels has shape %v, must be %v, with a class for each token", shape, tokens)
 	return r
 }
 
+// longAxes returns a shape without its axes of length 1.
 func longAxes(shape []int) []int {
 	return slices.DeleteFunc(slices.Clone(shape), func(n int) bool { return n == 1 })
 }
 
-// readLabels is readIndices, and also returns what each token that is not
-// ignored counts for in the mean.
+// readLabels is readIndices, and also returns the weight in the mean of each token
+// that is not ignored.
 func (j *job[T]) readLabels(r indexRange, input int) (weight float64, err error) {
 	err = j.readIndices(r, input)
 	count := 0
@@ -63,8 +65,8 @@ func (j *job[T]) totalLoss() (sum float64) {
 	return sum
 }
 
-// tokenLoss returns the loss of one token. It leaves in exps, which may be logits,
-// a multiple of the softmax, and also returns their sum.
+// tokenLoss returns the loss of one token. It sets exps, which may be logits, to the
+// numerators of the softmax, and also returns their sum.
 func tokenLoss[T dense.Float](exps, logits []T, label int) (loss, sum float64) {
 	top := vecmath.Max(logits)
 	gap := float64(top) - float64(logits[label])
@@ -81,7 +83,7 @@ func tokenGradient[T dense.Float](exps []T, sum float64, label int, factor T) {
 
 // crossEntropy takes the logits and the labels.
 type crossEntropy[T dense.Float] struct {
-	logits grid
+	logits dims
 	labels indexRange
 }
 
@@ -98,10 +100,10 @@ func (k *crossEntropy[T]) Forward(out []T, in graph.Args[T]) error {
 	return nil
 }
 
-func (k *crossEntropy[T]) forwardBand(j *job[T], b band) {
+func (k *crossEntropy[T]) forwardRows(j *job[T], r parallel.Range) {
 	exps, s := borrow[T](j.cols)
 	defer s.release()
-	for i := b.from; i < b.to; i++ {
+	for i := r.From; i < r.To; i++ {
 		if label := j.indices[i]; label >= 0 {
 			j.losses[i], _ = tokenLoss(exps, j.row(j.in.Floats(0), i), int(label))
 		}
@@ -120,8 +122,8 @@ func (k *crossEntropy[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error 
 	return nil
 }
 
-func (k *crossEntropy[T]) backwardBand(j *job[T], b band) {
-	for i := b.from; i < b.to; i++ {
+func (k *crossEntropy[T]) backwardRows(j *job[T], r parallel.Range) {
+	for i := r.From; i < r.To; i++ {
 		grad := j.row(j.grads[0], i)
 		if label := j.indices[i]; label >= 0 {
 			_, sum := tokenLoss(grad, j.row(j.in.Floats(0), i), int(label))

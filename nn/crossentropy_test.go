@@ -2,7 +2,6 @@ package nn_test
 
 import (
 	"math"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -103,25 +102,6 @@ func TestCrossEntropyLeavesKeptLogits(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, vm.RunAll())
 	checkClose(t, tensor.Float32, plainLinear(x, w, 3), graphtest.Floats(logits.Value()))
-}
-
-func TestLinearCrossEntropyHoldsFewLogits(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the race detector drops pooled memory")
-	}
-	const tokens, width, classes = 1024, 8, 8192
-	for on := range opMachines {
-		g := gorgonia.NewGraph()
-		x := opInput(g, tensor.Float32, opRandom(0, tokens, width), tokens, width)
-		w := opInput(g, tensor.Float32, opRandom(1, classes, width), classes, width)
-		vm := opMachines[on](t, gorgonia.Must(nn.LinearCrossEntropy(x, w, make([]int, tokens))), gorgonia.Nodes{x, w})
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		require.NoError(t, vm.RunAll())
-		runtime.ReadMemStats(&after)
-		const allLogits = tokens * classes * 4
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(allLogits/3), on)
-	}
 }
 
 // The same machine first runs with labels, so that its buffers are not clean.

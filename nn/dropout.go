@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -36,14 +37,14 @@ type dropout[T dense.Float] struct{ p float64 }
 func (k *dropout[T]) Transposed() graph.Transposable[T] { return k }
 
 func (k *dropout[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runOnce(column(out))
+	forwardJob(k, out, in).runAndRelease(elementsOf(out))
 	return nil
 }
 
-func (k *dropout[T]) forwardBand(j *job[T], b band) {
-	y, x := j.part(j.out, b), j.part(j.in.Floats(0), b)
+func (k *dropout[T]) forwardRows(j *job[T], r parallel.Range) {
+	y, x := j.part(j.out, r), j.input(0, r)
 	if k.p > 0 && j.in.Training(1) {
-		vecmath.Drop(y, x, vecmath.NewMask(k.p, j.in.Seed(1)), uint64(b.from))
+		vecmath.Drop(y, x, vecmath.NewMask(k.p, j.in.Seed(1)), uint64(r.From))
 	} else {
 		copy(y, x)
 	}

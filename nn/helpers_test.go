@@ -179,7 +179,7 @@ func (c opCase) check(t *testing.T) {
 	})
 }
 
-// gradcheck skips the cases that are large in order to span several bands, when
+// gradcheck skips the cases that are large in order to span several ranges of rows, when
 // time is short.
 func (c opCase) gradcheck(t *testing.T) error {
 	y, in := c.graph(t, tensor.Float64)

@@ -10,58 +10,63 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A grid is the size of a row-major matrix.
-type grid struct{ rows, cols int }
+// dims is the size of a row-major matrix.
+type dims struct{ rows, cols int }
 
-func (g grid) size() int { return g.rows * g.cols }
+func (d dims) size() int { return d.rows * d.cols }
 
-// column returns the grid for work that goes element by element.
-func column[T dense.Float](data []T) grid { return grid{len(data), 1} }
+// elementsOf returns the dims for work that goes element by element.
+func elementsOf[T dense.Float](data []T) dims { return dims{len(data), 1} }
 
 func rowOf[T dense.Float](data []T, i, cols int) []T { return data[i*cols:][:cols] }
 
-// A band is the rows that a thread takes at a time. Bands depend on the grid
-// alone, so sums over them have the same bits on any number of threads.
-type band struct{ index, from, to int }
-
 const (
-	// bandElements is about the least work in a band.
-	bandElements = 4096
-	// rowsPerShare is the least height of a band that has partial sums, and
-	// maxShares the most such bands. That keeps the sums small beside the matrix.
-	rowsPerShare, maxShares = 16, 64
+	// rangeElements is about the least work in a range of rows.
+	rangeElements = 4096
+	// A range that keeps partial sums has at least minSummedRows rows, and there are
+	// about maxPartialSums such ranges at most. So the sums are small beside the matrix.
+	minSummedRows, maxPartialSums = 16, 64
 	// elementsPerNanosecond is roughly the speed of one thread.
 	elementsPerNanosecond = 3
 )
 
-// A forwarder and a backwarder compute one band of their pass.
+// A forwarder and a backwarder compute one range of rows of their pass.
 type (
-	forwarder[T dense.Float]  interface{ forwardBand(j *job[T], b band) }
-	backwarder[T dense.Float] interface{ backwardBand(j *job[T], b band) }
+	forwarder[T dense.Float] interface {
+		forwardRows(j *job[T], r parallel.Range)
+	}
+	backwarder[T dense.Float] interface {
+		backwardRows(j *job[T], r parallel.Range)
+	}
 )
 
-// A job is one pass of a kernel. It carries what a closure would, and comes
-// from a pool, so that a warm run allocates nothing.
+// A job is the forward or backward pass of an op, divided among threads by rows. It
+// holds what a closure would capture, and comes from a pool, so that a warm run
+// allocates nothing.
 type job[T dense.Float] struct {
 	pass[T]
 
-	indices []float64 // ids or labels
-	picked  []int     // the tokens of a chunk
-	losses  []float64 // of each row
-	shares  []T       // partial sums of the columns, for each band
+	indices     []float64 // ids or labels
+	chunk       []int     // the tokens whose logits are being computed
+	losses      []float64 // of each token
+	partialSums []T       // of the columns, for each range
 }
 
+// A pass is the part of a job that is cleared when the job goes back to the pool.
 type pass[T dense.Float] struct {
-	forward  forwarder[T] // or else
+	forward  forwarder[T] // nil in a backward pass
 	backward backwarder[T]
 
 	in      graph.Args[T]
 	out, dy []T
 	grads   [][]T
-	factor  T
 
-	grid
-	bandRows int
+	// These are for the losses.
+	factor        T // scales the gradient
+	wantsGradient bool
+
+	dims
+	ranges int
 }
 
 var (
@@ -96,66 +101,65 @@ func (j *job[T]) readIndices(r indexRange, input int) (err error) {
 	return err
 }
 
-// runOnce runs the job on g, and releases it.
-func (j *job[T]) runOnce(g grid) {
-	j.run(g)
+// runAndRelease runs the job on a matrix of the given size, and releases it.
+func (j *job[T]) runAndRelease(d dims) {
+	j.run(d)
 	j.release()
 }
 
-// run calls the kernel for each band of g.
-func (j *job[T]) run(g grid) { j.spread(j.divide(g, 1)) }
+// run calls the kernel for each range of rows of a matrix of the given size.
+func (j *job[T]) run(d dims) { j.runRanges(d, max(1, rangeElements/d.cols)) }
 
-// runSumming is run for a kernel that adds to j.share. It sets each of the sums
-// that is not nil to the total of its shares.
-func (j *job[T]) runSumming(g grid, sums ...[]T) {
-	bands := j.divide(g, max(rowsPerShare, g.rows/maxShares))
-	clear(pool.Resize(&j.shares, len(sums)*bands*g.cols))
-	j.spread(bands)
+func (j *job[T]) runRanges(d dims, rows int) {
+	j.dims = d
+	parallel.DoRanges(j, d.rows, rows, time.Duration(d.size()/elementsPerNanosecond))
+}
+
+// RunRange implements parallel.RangeTask.
+func (j *job[T]) RunRange(r parallel.Range) {
+	if j.forward != nil {
+		j.forward.forwardRows(j, r)
+	} else {
+		j.backward.backwardRows(j, r)
+	}
+}
+
+// runSumming is run for a kernel that adds to partialSum. It sets each of the sums
+// that is not nil to the total over all ranges.
+func (j *job[T]) runSumming(d dims, sums ...[]T) {
+	rows := max(minSummedRows, d.rows/maxPartialSums, rangeElements/d.cols)
+	j.ranges = parallel.Ranges(d.rows, rows)
+	clear(pool.Resize(&j.partialSums, len(sums)*j.ranges*d.cols))
+	j.runRanges(d, rows)
 	for i, sum := range sums {
 		clear(sum)
-		for b := 0; b < bands && sum != nil; b++ {
-			vecmath.Add(sum, sum, j.share(i, band{index: b}))
+		for r := 0; r < j.ranges && sum != nil; r++ {
+			vecmath.Add(sum, sum, j.partialSum(i, parallel.Range{Index: r}))
 		}
 	}
 }
 
-// share returns a band's part of one of the sums.
-func (j *job[T]) share(sum int, b band) []T { return rowOf(j.shares, sum*j.bands()+b.index, j.cols) }
-
-func (j *job[T]) divide(g grid, minRows int) (bands int) {
-	j.grid, j.bandRows = g, max(minRows, bandElements/g.cols)
-	return j.bands()
+// partialSum returns what a range contributes to one of the sums of runSumming.
+func (j *job[T]) partialSum(sum int, r parallel.Range) []T {
+	return j.row(j.partialSums, sum*j.ranges+r.Index)
 }
 
-func (j *job[T]) bands() int { return (j.rows + j.bandRows - 1) / j.bandRows }
-
-func (j *job[T]) spread(bands int) {
-	parallel.Do(j, bands, time.Duration(j.size()/elementsPerNanosecond))
-}
-
-// Run implements parallel.Task.
-func (j *job[T]) Run(item int) {
-	b := band{item, item * j.bandRows, min(j.rows, (item+1)*j.bandRows)}
-	if j.forward != nil {
-		j.forward.forwardBand(j, b)
-	} else {
-		j.backward.backwardBand(j, b)
-	}
-}
-
-// row returns row i of a matrix as wide as the job's grid.
+// row returns row i of a matrix that is as wide as the job.
 func (j *job[T]) row(data []T, i int) []T { return rowOf(data, i, j.cols) }
 
-// part returns a band of a matrix as wide as the job's grid.
-func (j *job[T]) part(data []T, b band) []T { return data[b.from*j.cols : b.to*j.cols] }
+// part returns a range of rows of a matrix that is as wide as the job.
+func (j *job[T]) part(data []T, r parallel.Range) []T { return data[r.From*j.cols : r.To*j.cols] }
 
-// gradient returns a band of an input's gradient, or a scratch in its place if
-// that is not wanted.
-func (j *job[T]) gradient(input int, b band) ([]T, scratch[T]) {
+// input returns a range of rows of an input.
+func (j *job[T]) input(input int, r parallel.Range) []T { return j.part(j.in.Floats(input), r) }
+
+// gradient returns a range of rows of an input's gradient. If that gradient is not
+// wanted, it returns scratch memory instead, which the caller must release.
+func (j *job[T]) gradient(input int, r parallel.Range) ([]T, scratch[T]) {
 	if j.grads[input] == nil {
-		return borrow[T]((b.to - b.from) * j.cols)
+		return borrow[T]((r.To - r.From) * j.cols)
 	}
-	return j.part(j.grads[input], b), scratch[T]{}
+	return j.part(j.grads[input], r), scratch[T]{}
 }
 
 var (
@@ -163,7 +167,7 @@ var (
 	scratch64 pool.Of[[]float64]
 )
 
-// A scratch is borrowed memory with any content.
+// A scratch is memory that was borrowed from a pool, and may hold anything.
 type scratch[T dense.Float] struct{ buffer *[]T }
 
 func scratchPool[T dense.Float]() *pool.Of[[]T] {

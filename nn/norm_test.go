@@ -47,6 +47,11 @@ func TestNorms(t *testing.T) {
 			func(in gorgonia.Nodes) (*gorgonia.Node, error) { return nn.LayerNorm(in[0], in[1], in[2], eps) },
 			func(in [][]float64) []float64 { return plainNorm(in[0], in[1], in[2], eps) },
 		}.check)
+		t.Run("LayerNorm without a bias", opCase{
+			[][]int{c.x, c.gain}, c.x,
+			func(in gorgonia.Nodes) (*gorgonia.Node, error) { return nn.LayerNorm(in[0], in[1], nil, eps) },
+			func(in [][]float64) []float64 { return plainNorm(in[0], in[1], make([]float64, len(in[1])), eps) },
+		}.check)
 	}
 }
 

@@ -19,6 +19,7 @@ func TestOpsRefuseBadArgumentsAndLeaveTheGraph(t *testing.T) {
 	g := gorgonia.NewGraph()
 	input := func(shape ...int) *gorgonia.Node { return opInput(g, tensor.Float32, opRandom(0, shape...), shape...) }
 	x, w, gain, three, scalar := input(2, 3, 4), input(5, 4), input(4), input(3), input()
+	pair := input(2, 4)
 	w64 := opInput(g, tensor.Float64, opRandom(0, 20), 5, 4)
 	foreign := opInput(gorgonia.NewGraph(), tensor.Float32, opRandom(0, 20), 5, 4)
 	ints, six := opIndices(g, make([]int, 6), 3, 2), make([]int, 6)
@@ -49,7 +50,6 @@ func TestOpsRefuseBadArgumentsAndLeaveTheGraph(t *testing.T) {
 		"eps is -1":                                  errorOf(nn.RMSNorm(x, gain, -1)),
 		"eps is +Inf":                                errorOf(nn.RMSNorm(x, gain, math.Inf(1))),
 		"eps is NaN":                                 errorOf(nn.LayerNorm(x, gain, gain, math.NaN())),
-		"LayerNorm: bias is nil":                     errorOf(nn.LayerNorm(x, gain, nil, 1e-5)),
 		"bias has 3 entries, must have 4":            errorOf(nn.LayerNorm(x, gain, three, 1e-5)),
 		"up has shape [5 4], must be [2 3 4]":        errorOf(nn.SwiGLU(x, w)),
 		"GELU: x is nil":                             errorOf(nn.GELU(nil)),
@@ -71,6 +71,21 @@ func TestOpsRefuseBadArgumentsAndLeaveTheGraph(t *testing.T) {
 		"LinearCrossEntropy: w is nil":               errorOf(nn.LinearCrossEntropy(x, nil, six)),
 		"LinearCrossEntropy: labels has shape [5],":  errorOf(nn.LinearCrossEntropy(x, w, six[:5])),
 		"LinearCrossEntropy: labels has 5 at index ": errorOf(nn.LinearCrossEntropy(gain, w, []int{5})),
+		"LinearCrossEntropy: option 0 is nil":        errorOf(nn.LinearCrossEntropy(x, w, six, nil)),
+		"LinearLogProbs: labels has shape [5],":      errorOf(nn.LinearLogProbs(x, w, six[:5])),
+		"logit cap is 0, must be positive":           errorOf(nn.LinearLogProbs(x, w, six, nn.WithLogitCap(0))),
+		"logit cap is NaN":                           errorOf(nn.LinearCrossEntropy(x, w, six, nn.WithLogitCap(math.NaN()))),
+		"logit cap is 1e+39":                         errorOf(nn.LinearCrossEntropy(x, w, six, nn.WithLogitCap(1e39))),
+		"SoftMax: x is a scalar":                     errorOf(nn.SoftMax(scalar)),
+		"LogSoftMax: x is nil":                       errorOf(nn.LogSoftMax(nil)),
+		"Concat: there are no parts":                 errorOf(nn.Concat(0)),
+		"Concat: part 1 is nil":                      errorOf(nn.Concat(0, x, nil)),
+		"Concat: part 0 is a scalar":                 errorOf(nn.Concat(0, scalar, scalar)),
+		"axis is 3, must be from 0 to 2":             errorOf(nn.Concat(3, x, x)),
+		"axis is -1":                                 errorOf(nn.Concat(-1, x, x)),
+		"part 1 has shape [4], must match the [5 4]": errorOf(nn.Concat(1, w, gain)),
+		"part 2 has shape [2 4], must match":         errorOf(nn.Concat(1, w, w, pair)),
+		"part 1 has dtype float64, must be float32":  errorOf(nn.Concat(0, w, w64)),
 	} {
 		if assert.ErrorContains(t, err, want) {
 			assert.True(t, strings.HasPrefix(err.Error(), "nn: "), err)
@@ -83,6 +98,7 @@ func TestABadIndexInANodeFailsTheRun(t *testing.T) {
 	for name, op := range map[string]func(w, indices *gorgonia.Node) (*gorgonia.Node, error){
 		"Embed":              nn.Embed[*gorgonia.Node],
 		"CrossEntropy":       nn.CrossEntropy[*gorgonia.Node],
+		"LinearLogProbs":     func(w, labels *gorgonia.Node) (*gorgonia.Node, error) { return nn.LinearLogProbs(w, w, labels) },
 		"LinearCrossEntropy": func(w, labels *gorgonia.Node) (*gorgonia.Node, error) { return nn.LinearCrossEntropy(w, w, labels) },
 	} {
 		for on, newMachine := range opMachines {

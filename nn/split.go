@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -16,20 +17,20 @@ import (
 // machine g.SubgraphRoots(cost).
 func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 	b := newBuilder("Split")
-	shape, g := b.activation("x", x)
+	shape, d := b.activation("x", x)
 	b.spec.GradAdds = true
-	left := g.cols
+	left := d.cols
 	for _, width := range widths {
 		b.require(width > 0, "widths are %v, must be positive", widths)
 		left = max(-1, left-width)
 	}
-	b.require(left == 0, "widths are %v, must add up to the %d channels of x", widths, g.cols)
+	b.require(left == 0, "widths are %v, must add up to the %d channels of x", widths, d.cols)
 	if err := b.failure(); err != nil {
 		return nil, err
 	}
 	parts, offset := make(gorgonia.Nodes, len(widths)), 0
 	for i, width := range widths {
-		c := channels{g, offset, width}
+		c := channels{d, offset, width}
 		var err error
 		if parts[i], err = b.build(withWidth(shape, width), &cut[float32]{c}, &cut[float64]{c}); err != nil {
 			return nil, err
@@ -41,7 +42,7 @@ func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 
 // channels are some adjacent columns of a matrix.
 type channels struct {
-	whole         grid
+	whole         dims
 	offset, width int
 }
 
@@ -51,12 +52,12 @@ type cut[T dense.Float] struct{ channels }
 func (k *cut[T]) Transposed() graph.Transposable[T] { return &pad[T]{k.channels} }
 
 func (k *cut[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runOnce(grid{k.whole.rows, k.width})
+	forwardJob(k, out, in).runAndRelease(dims{k.whole.rows, k.width})
 	return nil
 }
 
-func (k *cut[T]) forwardBand(j *job[T], b band) {
-	for i := b.from; i < b.to; i++ {
+func (k *cut[T]) forwardRows(j *job[T], r parallel.Range) {
+	for i := r.From; i < r.To; i++ {
 		copy(j.row(j.out, i), rowOf(j.in.Floats(0), i, k.whole.cols)[k.offset:])
 	}
 }
@@ -67,12 +68,12 @@ type pad[T dense.Float] struct{ channels }
 func (k *pad[T]) Transposed() graph.Transposable[T] { return &cut[T]{k.channels} }
 
 func (k *pad[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runOnce(k.whole)
+	forwardJob(k, out, in).runAndRelease(k.whole)
 	return nil
 }
 
-func (k *pad[T]) forwardBand(j *job[T], b band) {
-	for i := b.from; i < b.to; i++ {
+func (k *pad[T]) forwardRows(j *job[T], r parallel.Range) {
+	for i := r.From; i < r.To; i++ {
 		row, dy := j.row(j.out, i), rowOf(j.in.Floats(0), i, k.width)
 		if part := row[k.offset:][:k.width]; j.in.Add {
 			vecmath.Add(part, part, dy)

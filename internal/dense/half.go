@@ -1,10 +1,12 @@
 package dense
 
 import (
+	"fmt"
 	"reflect"
 
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/half"
 )
 
@@ -28,3 +30,20 @@ func init() {
 
 // IsHalf reports whether dtype is Float16 or BFloat16.
 func IsHalf(dtype tensor.Dtype) bool { return dtype == Float16 || dtype == BFloat16 }
+
+// FormatOf returns the format in which a float dtype stores its elements.
+func FormatOf(dtype tensor.Dtype) elem.Format {
+	switch dtype {
+	case Float16:
+		return elem.Float16
+	case BFloat16:
+		return elem.BFloat16
+	}
+	return elem.Plain
+}
+
+// ErrHalf returns the error for an operand of a 16-bit dtype that an op cannot take.
+func ErrHalf(dtype tensor.Dtype) error {
+	return fmt.Errorf("has dtype %v, which only nn.Linear, Embed, LinearCrossEntropy and LinearLogProbs take, "+
+		"as a frozen weight: convert it to float32 with nn.Weights.Widen before making its node", dtype)
+}

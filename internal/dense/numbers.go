@@ -51,11 +51,17 @@ func Ints(s []int) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Int), 1
 // Float64s returns s as Numbers.
 func Float64s(s []float64) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Float64), 3} }
 
-// CheckNumeric returns an error unless dtype is an integer type, float32 or float64.
-func CheckNumeric(dtype tensor.Dtype) error {
+// CheckIndex returns an error unless dtype can hold positions, ids or labels. It
+// refuses the 16-bit floats, which hold few whole numbers exactly.
+func CheckIndex(dtype tensor.Dtype) error {
 	if IsHalf(dtype) {
 		return fmt.Errorf("has dtype %v, must be an integer type, float32 or float64", dtype)
 	}
+	return CheckNumeric(dtype)
+}
+
+// CheckNumeric returns an error unless dtype is an integer or float type.
+func CheckNumeric(dtype tensor.Dtype) error {
 	if dtype.Type != nil {
 		if k := dtype.Kind(); reflect.Int <= k && k <= reflect.Float64 && k != reflect.Uintptr {
 			return nil
@@ -73,7 +79,7 @@ func NumbersOver(dtype tensor.Dtype, raw []byte) Numbers {
 func NumbersOf(t *tensor.Dense) (Numbers, error) {
 	list, err := Elements(t)
 	if err == nil {
-		err = CheckNumeric(t.Dtype())
+		err = CheckIndex(t.Dtype())
 	}
 	return list, err
 }

@@ -23,14 +23,8 @@ const (
 // Product computes alpha·A·B into C. It divides the work among threads, gives the
 // same bits on any number of them, and allocates nothing once warm.
 func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
-	m, k := a.size()
-	depth, n := b.size()
-	require(m == c.rows && n == c.cols && k == depth && !a.isHalf())
-	p := job[T]{multiplier: &active[T]().full, a: a, b: b, c: c.Plain(), m: m, n: n, k: k, alpha: alpha, mode: mode}
-	if rounding := active[T]().bfloat16; precision == BFloat16 && rounding != nil {
-		p.multiplier = rounding
-	}
-	p.plan()
+	p := job[T]{a: a, b: b, c: c.Plain(), alpha: alpha, mode: mode}
+	p.plan(precision)
 	if p.work() <= smallWork {
 		p.computeBlock(p.c.matrix(), p.a, p.b)
 		return
@@ -43,6 +37,20 @@ func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, pre
 	parallel.Do(shared, p.blocks(), p.cost())
 	*shared = job[T]{}
 	jobs.Put(shared)
+}
+
+// SerialProduct is [Product] on the calling goroutine alone, with the same bits.
+func SerialProduct[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
+	p := job[T]{a: a, b: b, c: c.Plain(), alpha: alpha, mode: mode}
+	p.plan(precision)
+	if p.work() <= smallWork {
+		p.computeBlock(p.c.matrix(), p.a, p.b)
+		return
+	}
+	p.divide(1)
+	for item := range p.blocks() {
+		p.Run(item)
+	}
 }
 
 // A job is a product, cut into blocks of C. The order in which an element sums its
@@ -103,8 +111,17 @@ func (p *job[T]) cost() time.Duration {
 	return time.Duration(int64(max(p.m, fewRows)) * int64(p.n) * int64(p.k) / PerNanosecond)
 }
 
-// plan chooses the method, and restates the product to suit it.
-func (p *job[T]) plan() {
+// plan checks the sizes, chooses the kernels and the method, and restates the
+// product to suit them.
+func (p *job[T]) plan(precision Precision) {
+	m, k := p.a.size()
+	depth, n := p.b.size()
+	require(m == p.c.rows && n == p.c.cols && k == depth && !p.a.isHalf())
+	p.m, p.n, p.k, p.multiplier = m, n, k, &active[T]().full
+	if rounding := active[T]().bfloat16; precision == BFloat16 && rounding != nil {
+		p.multiplier = rounding
+	}
+
 	p.replaceColumns()
 	// After the swap, C is transposed instead of B, and so is A unless it already was.
 	if p.b.transposed && !p.suitsDots() && p.m <= maxSwappedRows && 2*p.m < p.k && (p.a.transposed || 2*p.m < p.n) {

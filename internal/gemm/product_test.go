@@ -137,7 +137,10 @@ func TestProductHasTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 					Product(c, a, b, 1, Set, precision)
 					return c.Data()
 				}
-				assert.True(t, slices.Equal(on(1), on(4)), size)
+				serial := filled(m, n)
+				SerialProduct(serial, a, b, 1, Set, precision)
+				assert.True(t, slices.Equal(on(1), serial.Data()), size)
+				assert.True(t, slices.Equal(on(4), serial.Data()), size)
 			}
 		})
 	}

@@ -29,19 +29,33 @@ type Input struct {
 type role uint8
 
 const (
-	index role = iota // numbers of any type
-	data              // floats of the op's type
-	seed              // the start of a stream of draws
+	index  role = iota // numbers of any type
+	data               // floats of the op's type
+	frozen             // 16-bit floats, which have no gradient
+	seed               // the seed of a stream of random numbers
 )
 
 // Data returns an input of float32 or float64, which has a gradient unless it is
 // a constant.
 func Data(name string, n *gorgonia.Node) (Input, error) {
 	in, err := newInput(n)
-	if err == nil && in.Dtype != tensor.Float32 && in.Dtype != tensor.Float64 {
+	switch {
+	case err != nil, in.Dtype == tensor.Float32, in.Dtype == tensor.Float64:
+	case dense.IsHalf(in.Dtype):
+		err = dense.ErrHalf(in.Dtype)
+	default:
 		err = fmt.Errorf("has dtype %v, must be float32 or float64", in.Dtype)
 	}
 	return in.as(name, data, err)
+}
+
+// Weight is [Data] for a weight that may also be float16 or bfloat16, in which case
+// it has no gradient. The kernel must check the dtype of such a weight's value.
+func Weight(name string, n *gorgonia.Node) (Input, error) {
+	if in, err := newInput(n); err != nil || dense.IsHalf(in.Dtype) {
+		return in.as(name, frozen, err)
+	}
+	return Data(name, n)
 }
 
 // Index returns an input of any integer or float type that has no gradient, such
@@ -49,7 +63,7 @@ func Data(name string, n *gorgonia.Node) (Input, error) {
 func Index[P *gorgonia.Node | []int](name string, operand P) (Input, error) {
 	in, err := newInput(operand)
 	if err == nil {
-		err = dense.CheckNumeric(in.Dtype)
+		err = dense.CheckIndex(in.Dtype)
 	}
 	return in.as(name, index, err)
 }

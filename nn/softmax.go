@@ -1,0 +1,61 @@
+package nn
+
+import (
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// SoftMax returns exp(x) / Σ exp(x) along the last axis. An element of -Inf gets the
+// probability 0. A row that holds NaN or +Inf, or only -Inf, becomes NaN.
+//
+// Use it and [LogSoftMax] instead of Gorgonia's ops of the same names. Gorgonia merges
+// those two if they have the same operand, and its Log of a SoftMax changes the SoftMax.
+func SoftMax(x *gorgonia.Node) (*gorgonia.Node, error) { return newSoftmax("SoftMax", x, false) }
+
+// LogSoftMax returns x - log Σ exp(x) along the last axis. That is the logarithm of
+// [SoftMax], but it stays finite where the probability would round to 0.
+func LogSoftMax(x *gorgonia.Node) (*gorgonia.Node, error) { return newSoftmax("LogSoftMax", x, true) }
+
+func newSoftmax(name string, x *gorgonia.Node, log bool) (*gorgonia.Node, error) {
+	b := newBuilder(name)
+	b.spec.InPlace, b.spec.GradInPlace, b.spec.ReadsResult = true, true, true
+	shape, d := b.activation("x", x)
+	return b.build(shape, &softmax[float32]{d, log}, &softmax[float64]{d, log})
+}
+
+// softmax takes x.
+type softmax[T dense.Float] struct {
+	x   dims
+	log bool
+}
+
+func (k *softmax[T]) Forward(out []T, in graph.Args[T]) error {
+	forwardJob(k, out, in).runAndRelease(k.x)
+	return nil
+}
+
+func (k *softmax[T]) forwardRows(j *job[T], r parallel.Range) {
+	vecmath.Softmax(j.part(j.out, r), j.input(0, r), j.cols, k.log)
+}
+
+func (k *softmax[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	backwardJob(k, grads, dy, in).runAndRelease(k.x)
+	return nil
+}
+
+func (k *softmax[T]) backwardRows(j *job[T], r parallel.Range) {
+	var y []T
+	if j.in.Result != nil {
+		y = j.part(j.in.Result, r)
+	} else { // the machine has not kept the result
+		var s scratch[T]
+		y, s = borrow[T]((r.To - r.From) * j.cols)
+		defer s.release()
+		vecmath.Softmax(y, j.input(0, r), j.cols, k.log)
+	}
+	vecmath.SoftmaxGrad(j.part(j.grads[0], r), y, j.part(j.dy, r), j.cols, k.log)
+}
