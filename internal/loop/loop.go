@@ -1,0 +1,227 @@
+package loop
+
+import (
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/gemm"
+	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
+)
+
+const (
+	// blockBytes is the size of a block of the largest array. The first-level cache
+	// holds several.
+	blockBytes = 8 << 10
+	// maxRanges is the most ranges of blocks that threads share.
+	maxRanges = 128
+	// minRangeRows is the least number of rows that a range adds to its partial sums.
+	// It keeps all the partial sums small beside the operand.
+	minRangeRows = 16
+	cacheLine    = 64
+)
+
+// A Loop runs on one goroutine at a time, and allocates nothing once warm.
+type Loop interface {
+	// Run computes the stored results. It takes the memory of each array, by its
+	// index, and ignores the entries of arrays that are not stored.
+	Run(memory [][]byte)
+}
+
+type loop[T elem.Float] struct {
+	code   []instruction
+	arrays []array
+
+	parts, blockParts, rangeParts int
+	cost                          time.Duration // on one thread
+
+	// The first registers are for copies of operands that are not contiguous.
+	registers, registerLen int
+	partialsLen            int
+
+	// These are set during a run.
+	memory   [][]byte
+	partials []T
+}
+
+type array struct {
+	Array
+	partLen  int
+	register int // unless it is stored
+}
+
+type instruction struct {
+	Instruction
+	partLen  int        // of the result, or of the operand if the result accumulates
+	partials int        // where its partial sums start, which are a row for each range
+	factors  [2]factors // of a Product
+}
+
+// New returns a loop that runs the code in the given number of parts. That must
+// divide [Op.Parts] of each instruction, and [Op.PartsReading] of each operand that
+// the code computes.
+func New[T elem.Float](code []Instruction, arrays []Array, parts int) Loop {
+	l := &loop[T]{parts: parts}
+	for _, a := range arrays {
+		l.arrays = append(l.arrays, array{Array: a, partLen: a.Len / parts})
+	}
+	for _, in := range code {
+		compiled := instruction{Instruction: in, partLen: l.arrays[in.Out].partLen}
+		if in.Accumulates() {
+			compiled.partLen = in.Count * in.Inner / parts
+		}
+		if in.Kind == Product {
+			compiled.factors[0], _ = factorsOf(in.In[0].View, in.Outer, in.M, in.K)
+			compiled.factors[1], _ = factorsOf(in.In[1].View, in.Outer, in.K, in.N)
+		}
+		l.code, l.cost = append(l.code, compiled), l.cost+cost[T](&in.Op, arrays[in.Out].Len)
+	}
+	l.chooseBlocks()
+	l.assignRegisters(code, arrays)
+	return l
+}
+
+// cost estimates the time of an instruction on one thread.
+func cost[T elem.Float](op *Op, out int) time.Duration {
+	bytesPerNanosecond := 64
+	switch op.Kind {
+	case Product:
+		return time.Duration(int64(out) * int64(op.K) * int64(sizeOf[T]()) / (4 * gemm.PerNanosecond))
+	case Unary, Dropout, Softmax:
+		bytesPerNanosecond = 16
+	}
+	return time.Duration(op.Span(out) * sizeOf[T]() / bytesPerNanosecond)
+}
+
+func sizeOf[T elem.Float]() int { return int(unsafe.Sizeof(T(0))) }
+
+// chooseBlocks sets the number of parts in a block and in a range.
+func (l *loop[T]) chooseBlocks() {
+	partLen, tileParts, leastRange := 1, 1, 1
+	for _, in := range l.code {
+		partLen = max(partLen, in.Span(l.arrays[in.Out].Len)/l.parts)
+		if in.Accumulates() && in.Inner > 1 {
+			leastRange = max(leastRange, minRangeRows*l.parts/in.Count)
+		}
+		for _, o := range in.In {
+			if in.Kind != Product {
+				tileParts = max(tileParts, parallel.Ranges(o.View.Tile(), max(1, o.View.Len()/l.parts)))
+			}
+		}
+	}
+	l.blockParts = max(1, blockBytes/sizeOf[T]()/partLen)
+	if line := cacheLine / sizeOf[T](); l.blockParts > line {
+		l.blockParts -= l.blockParts % line
+	}
+	l.blockParts = min(l.parts, roundUp(l.blockParts, tileParts))
+	l.rangeParts = roundUp(max(leastRange, parallel.Ranges(l.parts, maxRanges)), l.blockParts)
+	for i := range l.code {
+		if in := &l.code[i]; in.Accumulates() {
+			in.partials, l.partialsLen = l.partialsLen, l.partialsLen+l.ranges()*in.Inner
+		}
+	}
+}
+
+func roundUp(n, unit int) int { return parallel.Ranges(n, unit) * unit }
+
+func (l *loop[T]) ranges() int { return parallel.Ranges(l.parts, l.rangeParts) }
+
+// assignRegisters gives a register to each result that is not stored. A register is
+// used again after the last instruction that reads it.
+func (l *loop[T]) assignRegisters(code []Instruction, arrays []Array) {
+	holders := make([]int, operandRegisters) // the array in each register
+	for at, in := range l.code {
+		for _, o := range in.In {
+			switch {
+			case in.Kind == Concat:
+				l.registerLen = max(l.registerLen, in.partLen)
+			case in.Kind != Copy && in.Kind != Product && !o.View.IsContiguous():
+				l.registerLen = max(l.registerLen, o.View.Len()/l.parts)
+			}
+		}
+		out := &l.arrays[in.Out]
+		if out.Stored {
+			continue
+		}
+		free := slices.IndexFunc(holders[operandRegisters:], func(holder int) bool {
+			return !reads(code[at:], holder) || CanOverwrite(code[at:], arrays, in.Out, holder)
+		})
+		if free < 0 {
+			free, holders = len(holders)-operandRegisters, append(holders, 0)
+		}
+		out.register = operandRegisters + free
+		holders[out.register], l.registerLen = in.Out, max(l.registerLen, out.partLen)
+	}
+	l.registers, l.registerLen = len(holders), roundUp(l.registerLen*l.blockParts, cacheLine/sizeOf[T]())
+}
+
+func reads(code []Instruction, array int) bool {
+	return slices.ContainsFunc(code, func(in Instruction) bool {
+		return slices.ContainsFunc(in.In, func(o Operand) bool { return o.Array == array })
+	})
+}
+
+// CanOverwrite reports whether the result with index out may have the memory of the
+// input with index in. Each block of the input must have been read for the last
+// time when the same block of the result is written.
+func CanOverwrite(code []Instruction, arrays []Array, out, in int) bool {
+	written := false
+	for _, instr := range code {
+		for i, o := range instr.In {
+			if o.Array == in && (written || !o.View.IsWhole(arrays[in].Len) || instr.Kind == Concat || instr.cutsColumns() ||
+				instr.Out == out && !instr.inPlace(i)) {
+				return false
+			}
+		}
+		written = written || instr.Out == out
+	}
+	return arrays[out].Len == arrays[in].Len
+}
+
+// buffers holds the memory of registers and of partial sums between uses.
+var buffers pool.Of[[]byte]
+
+// borrow returns n elements of any value that start on a cache line, and the buffer
+// to put back.
+func borrow[T elem.Float](n int) ([]T, *[]byte) {
+	buffer := buffers.Get()
+	raw := pool.Resize(buffer, n*sizeOf[T]()+cacheLine)
+	return dense.Cast[T](raw[-dense.Address(raw)%cacheLine:])[:n], buffer
+}
+
+func (l *loop[T]) Run(memory [][]byte) {
+	l.memory = memory
+	if l.partialsLen == 0 {
+		parallel.DoRanges(l, l.parts, l.rangeParts, l.cost)
+		return
+	}
+	var buffer *[]byte
+	l.partials, buffer = borrow[T](l.partialsLen)
+	parallel.DoRanges(l, l.parts, l.rangeParts, l.cost)
+	for i := range l.code {
+		if in := &l.code[i]; in.Accumulates() {
+			reduceColumns(in.Binary, dense.Cast[T](memory[in.Out]), l.partials[in.partials:][:l.ranges()*in.Inner])
+		}
+	}
+	l.partials = nil
+	buffers.Put(buffer)
+}
+
+// RunRange implements parallel.RangeTask.
+func (l *loop[T]) RunRange(r parallel.Range) {
+	b := block[T]{loop: l, within: r}
+	if l.registerLen > 0 {
+		var buffer *[]byte
+		b.registers, buffer = borrow[T](l.registers * l.registerLen)
+		defer buffers.Put(buffer)
+	}
+	for b.from = r.From; b.from < r.To; b.from += l.blockParts {
+		b.parts = min(l.blockParts, r.To-b.from)
+		for i := range l.code {
+			b.run(&l.code[i])
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package strided
+
+import (
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/gemm"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// Run reports whether the n elements from element from on are evenly spaced. If so
+// it returns where the first lies in the array, and their stride.
+func (v View) Run(from, n int) (at, stride int, ok bool) {
+	switch len(v.Dims) {
+	case 0:
+		return v.Offset, 1, true
+	case 1:
+		return v.Offset + from*v.Dims[0].Stride, v.Dims[0].Stride, true
+	}
+	if last := v.Dims[len(v.Dims)-1]; n <= last.Size && from%last.Size+n <= last.Size {
+		return v.Index(from), last.Stride, true
+	}
+	return 0, 0, false
+}
+
+// tileRows is the number of rows from which a transpose uses whole cache lines.
+const tileRows = 16
+
+// Tile returns the number of elements that [Copy] needs at a time to be fast. It is
+// more than 1 for a transpose, which reads each cache line for several rows at once.
+func (v View) Tile() int {
+	for level, d := range v.Dims {
+		if isTransposed(v.Dims[level:]) {
+			return min(d.Size, tileRows) * count(v.Dims[level+1:])
+		}
+	}
+	return 1
+}
+
+// isTransposed reports whether the first dim runs along the array, and the last across it.
+func isTransposed(dims []Dim) bool {
+	return dims[0].Stride == 1 && dims[len(dims)-1].Stride >= max(2, dims[0].Size)
+}
+
+// Copy fills dst with the elements of the view v of src, from element from on.
+func Copy[T elem.Float](dst, src []T, v View, from int) {
+	if at, stride, ok := v.Run(from, len(dst)); ok {
+		copyRun(dst, src[at:], stride)
+		return
+	}
+	// A row is one entry of the first dim. The copy may start and end within one.
+	first, row := v.Dims[0], View{Dims: v.Dims[1:]}
+	width := row.Len()
+	for i, skip := from/width, from%width; len(dst) > 0; skip = 0 {
+		row.Offset = v.Offset + i*first.Stride
+		rows, n := 1, min(len(dst), width-skip)
+		if skip == 0 && len(dst) >= 2*width {
+			rows = len(dst) / width
+			n = rows * width
+			copyRows(dst[:n], src, row, first, rows)
+		} else {
+			Copy(dst[:n], src, row, skip)
+		}
+		dst, i = dst[n:], i+rows
+	}
+}
+
+func copyRun[T elem.Float](dst, src []T, stride int) {
+	switch stride {
+	case 0:
+		vecmath.Expand(dst, src[:1])
+	case 1:
+		copy(dst, src[:len(dst)])
+	default:
+		for i := range dst {
+			dst[i] = src[i*stride]
+		}
+	}
+}
+
+// copyRows copies whole rows, which lie first.Stride apart. The view row is the first.
+func copyRows[T elem.Float](dst, src []T, row View, first Dim, rows int) {
+	width, last := len(dst)/rows, row.Dims[len(row.Dims)-1]
+	switch isMatrix := len(row.Dims) == 1; {
+	case first.Stride == 0:
+		Copy(dst[:width], src, row, 0)
+		for n := width; n < len(dst); {
+			n += copy(dst[n:], dst[:n])
+		}
+	case isMatrix && first.Stride == 1 && last.Stride == 0:
+		vecmath.Expand(dst, src[row.Offset:][:rows])
+	case isMatrix && first.Stride >= width && last.Stride == 1:
+		gemm.Copy(gemm.Dense(dst, rows, width), gemm.Strided(src[row.Offset:], rows, width, first.Stride))
+	case isTransposed([]Dim{first, last}):
+		for col := 0; col < width; col += last.Size {
+			gemm.Transpose(gemm.Strided(dst[col:], rows, last.Size, width), gemm.Strided(src[row.Index(col):], last.Size, rows, last.Stride))
+		}
+	default:
+		for ; len(dst) > 0; dst = dst[width:] {
+			Copy(dst[:width], src, row, 0)
+			row.Offset += first.Stride
+		}
+	}
+}
