@@ -233,11 +233,10 @@ func (f *function) measureRounding() error {
 
 // run computes some nodes, and returns the program that does so again.
 func run(nodes gorgonia.Nodes) (*program.Program, error) {
-	p, err := program.New(introspect.Sorted(nodes), nodes)
+	p, err := program.New(introspect.Sorted(nodes), program.Options{Keep: nodes, Repeatable: true})
 	if err != nil {
 		return nil, err
 	}
-	p.Frame.Repeatable = true
 	return p, p.Run()
 }
 

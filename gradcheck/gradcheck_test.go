@@ -265,7 +265,6 @@ func TestBadArguments(t *testing.T) {
 		"does not depend on input x1":        gradcheck.Check(y, gorgonia.Nodes{unused}),
 		"node empty: the input has no value": gradcheck.Check(must(gorgonia.Add(x, empty)), wrt),
 		"of y is NaN":                        gradcheck.Check(must(gorgonia.Log(x)), wrt),
-		"changes from run to run":            gradcheck.Check(must(gorgonia.Dropout(x, 0.5)), wrt),
 		"option 0 is nil":                    gradcheck.Check(y, wrt, nil),
 		"tolerance is NaN":                   gradcheck.Check(y, wrt, gradcheck.WithTolerance(math.NaN())),
 	} {

@@ -65,7 +65,7 @@ func TestTheMeanOfCTCLossIsRefused(t *testing.T) {
 			require.NoError(t, mismatch)
 			require.NoError(t, err)
 		} else {
-			require.ErrorContains(t, mismatch, "central differences")
+			require.ErrorContains(t, mismatch, "use ReductionSum")
 			require.ErrorContains(t, err, "use ReductionSum")
 		}
 	}

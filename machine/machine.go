@@ -1,30 +1,34 @@
-// Package machine runs Gorgonia's graphs at the full speed of their ops.
+// Package machine runs Gorgonia's graphs, in place of the TapeMachine and many times
+// faster. Graphs, Grad, Let, Read and the solvers stay Gorgonia's.
 //
-// A [Machine] takes the place of the TapeMachine and of nothing else: graphs,
-// Grad, Let, Read, the stock ops and the stock solvers stay Gorgonia's. It plans
-// its buffers once, so a warm run of this module's ops allocates nothing, and it
-// never overwrites a value that is still needed.
+// A [Machine] computes this module's ops, and most of Gorgonia's own, with vector
+// kernels on every core. It fuses chains of elementwise ops, reads transposes, slices
+// and broadcasts without copying them, and skips the gradients that nobody asked for.
+// It plans its memory once, so a warm run of these ops allocates nothing. Results
+// have the same bits on any number of threads.
 //
 // # Values
 //
-// After a run, and until the same machine's next, Node.Value is right for
-// inputs, scalars, nodes that nothing reads, and nodes given to [Keep], and
-// Node.Grad is right for inputs. The next run writes to the same storage, so
-// clone what must last. Every other node's value is nil. Each run sets the
-// gradients anew. Machines on one graph share its nodes, whose values are those
-// of the latest run. Close a machine before a stock one runs its graph, or else
+// After a run, Node.Value is set for inputs, scalars, nodes that nothing reads, and
+// nodes given to [Keep]. It is nil for every other node. Node.Grad is set for inputs.
+// The machine's next run writes to the same memory, so clone a value that must last.
+// Each run sets the gradients anew, and does not add to those of the last.
+//
+// Several machines may run one graph. Its nodes then show the values of the latest
+// run. Close a machine before a TapeMachine or a LispMachine runs its graph, or else
 // Node.Grad may go on showing this machine's gradient.
 //
-// Sums of gradients are folded into the ops that make them, so a float32
-// gradient can differ in its last bits from the TapeMachine's, or when a term is
-// kept.
+// The order in which a sum takes its terms depends on which ops are fused. So a
+// result can differ in its last bits from the TapeMachine's, and can change in its
+// last bits with [Keep] or [WithNaNWatch].
 //
 // # Memory
 //
-// Each machine holds the values that outlast its run, such as its gradients.
-// Machines share their scratch: a process holds one block for each run that is
-// in progress, of the size that the largest graph needs. Where it saves 100 MiB,
-// norms and activations are computed twice, to the same bits.
+// Each machine holds the values that outlast its run, such as its gradients, unless
+// it has [WithSharedGradients]. All machines share the memory for intermediate
+// values: a process holds one block for each run that is in progress, as large as its
+// largest graph needs. If it saves at least 100 MiB, a machine computes the norms and
+// activations of package nn again in the backward pass, with the same bits.
 //
 // # Goroutines
 //
@@ -35,7 +39,6 @@ package machine
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"gorgonia.org/gorgonia"
 
@@ -44,72 +47,66 @@ import (
 	"github.com/gorgonia-rope/rope/internal/program"
 )
 
-// ErrNoValue is what an error from RunAll wraps when an input has no value.
-var ErrNoValue = program.ErrNoValue
+var (
+	// ErrNoValue is what an error from RunAll wraps when an input has no value.
+	ErrNoValue = program.ErrNoValue
+	// ErrNaN is what an error from RunAll wraps when [WithNaNWatch] finds a NaN.
+	ErrNaN = program.ErrNaN
+)
 
 // A Machine is a gorgonia.VM that works on the goroutine that calls it.
 type Machine struct {
-	program *program.Program
+	program  *program.Program
+	bfloat16 bool
 }
 
 var _ gorgonia.VM = (*Machine)(nil)
 
-// An Option changes a setting from its default.
-type Option func(*settings)
-
-type settings struct {
-	keep                 gorgonia.Nodes
-	bfloat16, evaluating bool
-}
-
-// Keep makes the values of the nodes last until the next run.
-func Keep(nodes ...*gorgonia.Node) Option {
-	nodes = slices.Clone(nodes)
-	return func(s *settings) { s.keep = append(s.keep, nodes...) }
-}
-
-// WithBFloat16 makes the matrix products of this module's ops round their
-// operands to bfloat16, and sum in float32. Everything else stays float32. On a
-// CPU without the instructions it does nothing; see [Machine.BFloat16].
-func WithBFloat16() Option { return func(s *settings) { s.bfloat16 = true } }
-
-// WithEvalMode turns dropout off, as gorgonia.EvalMode does on a stock machine.
-// Stock ops with a mode hold it themselves, so they follow a graph's newest machine.
-func WithEvalMode() Option { return func(s *settings) { s.evaluating = true } }
-
 // New returns a machine for the nodes that g has now, so call it after
-// gorgonia.Grad. It refuses a graph with a node that it cannot run, or from which
-// a defect of Gorgonia would get wrong numbers. The error names the node and
-// what to use instead.
+// gorgonia.Grad. It refuses a graph with a node that it cannot run, or to which a
+// defect of Gorgonia would give wrong numbers. The error names the node, and what
+// to use instead.
 func New(g *gorgonia.ExprGraph, opts ...Option) (*Machine, error) {
+	m, err := compile(g, opts)
+	if err != nil {
+		return nil, fmt.Errorf("machine: %w", err)
+	}
+	return m, nil
+}
+
+func compile(g *gorgonia.ExprGraph, opts []Option) (*Machine, error) {
 	if g == nil {
-		return nil, errors.New("machine: graph is nil, must come from gorgonia.NewGraph")
+		return nil, errors.New("graph is nil, must come from gorgonia.NewGraph")
+	}
+	if err := introspect.CheckVersion(); err != nil {
+		return nil, err
 	}
 	var s settings
 	for i, opt := range opts {
 		if opt == nil {
-			return nil, fmt.Errorf("machine: option %d is nil, must come from this package", i)
+			return nil, fmt.Errorf("option %d is nil, must come from this package", i)
 		}
 		opt(&s)
 	}
-	nodes := introspect.Needed(g.AllNodes(), s.keep)
-	p, err := program.New(nodes, s.keep)
-	if err == nil {
-		err = introspect.CheckDefects(nodes)
-	}
-	if err == nil {
-		err = introspect.SetTraining(nodes, !s.evaluating)
-	}
+	s.BFloat16 = s.BFloat16 && gemm.HasBFloat16()
+
+	nodes := introspect.Needed(g.AllNodes(), s.Keep)
+	p, err := program.New(nodes, program.Options(s))
 	if err != nil {
-		return nil, fmt.Errorf("machine: %w", err)
+		return nil, err
 	}
-	p.Frame.BFloat16, p.Frame.Evaluating = s.bfloat16 && gemm.HasBFloat16(), s.evaluating
-	return &Machine{p}, nil
+	if err := introspect.CheckDefects(nodes); err != nil {
+		return nil, err
+	}
+	if err := introspect.SetTraining(nodes, !s.Evaluating); err != nil {
+		return nil, err
+	}
+	return &Machine{p, s.BFloat16}, nil
 }
 
 // RunAll computes the graph. An error names the node that failed, and wraps the
-// cause, even that of a panic. Only inputs then have values, and every KV cache
-// is as it was.
+// cause, even that of a panic. After an error only the inputs have values, and every
+// KV cache is as it was before the run.
 func (m *Machine) RunAll() error {
 	if m == nil || m.program == nil {
 		return errors.New("machine: Machine is nil or zero, must come from New")
@@ -120,14 +117,14 @@ func (m *Machine) RunAll() error {
 	return nil
 }
 
-// BFloat16 reports whether [WithBFloat16] was given and this CPU can honour it.
-func (m *Machine) BFloat16() bool { return m != nil && m.program != nil && m.program.Frame.BFloat16 }
+// BFloat16 reports whether [WithBFloat16] was given and is in effect on this CPU.
+func (m *Machine) BFloat16() bool { return m != nil && m.bfloat16 }
 
-// Reset does nothing, since every run computes.
+// Reset does nothing, because every run computes the whole graph.
 func (*Machine) Reset() {}
 
-// Close lets go of the scratch memory, as dropping the machine does. The nodes
-// keep their values, and a stock machine can then run the graph.
+// Close lets go of the memory for intermediate values, as dropping the machine does.
+// The nodes keep their values, and a TapeMachine or a LispMachine can then run the graph.
 func (m *Machine) Close() error {
 	if m != nil && m.program != nil {
 		m.program.Release()

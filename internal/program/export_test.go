@@ -2,19 +2,24 @@ package program
 
 import "testing"
 
-// RepeatAlways makes programs repeat their cheap steps, however little that saves.
-func RepeatAlways(t *testing.T) {
-	usual := worthRepeating
-	worthRepeating = 0
-	t.Cleanup(func() { worthRepeating = usual })
+// RecomputeAlways makes programs recompute their cheap steps, however little that saves.
+func RecomputeAlways(t *testing.T) {
+	usual := worthRecomputing
+	worthRecomputing = 0
+	t.Cleanup(func() { worthRecomputing = usual })
 }
 
-// Sizes returns the number of sums that are steps of their own, and the bytes of scratch.
-func (p *Program) Sizes() (sums, scratch int) {
+// Loops returns the number of steps that are not kernels of this module.
+func (p *Program) Loops() (n int) {
 	for _, st := range p.steps {
-		if st.isSum {
-			sums++
+		if st.kernel == nil {
+			n++
 		}
 	}
-	return sums, p.scratchSize
+	return n
+}
+
+// Bytes returns the size of the scratch, and of the values that outlast a run.
+func (p *Program) Bytes() (scratch, kept int) {
+	return p.sizes[scratchRegion], p.sizes[ownRegion] + p.sizes[gradientRegion]
 }

@@ -1,204 +1,102 @@
 // Package program compiles the nodes of a Gorgonia graph into steps on planned
 // buffers, and runs them. Packages machine and gradcheck are built on it.
+//
+// [New] works in four passes:
+//
+//  1. compile.go turns each node into steps. A step is a kernel of this module
+//     (kernel.go), a call to an op's own Do (delegate.go), or one instruction of
+//     package loop (lower.go). Reshapes, transposes, slices and broadcasts need no
+//     step: they only change the view through which later steps read an array.
+//  2. rewrite.go folds sums into the steps that make their terms, and recomputes
+//     cheap results where holding them would take much memory.
+//  3. fuse.go merges neighbouring instructions into loops.
+//  4. plan.go places the results that loops and kernels store, and reuses the
+//     memory of those that are no longer needed.
+//
+// [Program.Run] loads the inputs, runs the steps in order (run.go), and binds the
+// results to their nodes (outputs.go and gradients.go).
 package program
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 
 	"gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
-	"github.com/gorgonia-rope/rope/internal/introspect"
+	"github.com/gorgonia-rope/rope/internal/loop"
 )
+
+// Options are the settings of a program.
+type Options struct {
+	// Keep lists nodes that have values after a run. So do inputs and their
+	// gradients, scalars, and nodes that nothing reads.
+	Keep gorgonia.Nodes
+	// Gradients, if it is not nil, holds the gradients of the inputs.
+	Gradients *GradientStore
+
+	BFloat16   bool // matrix products round their operands to bfloat16
+	Evaluating bool // dropout is off
+	Repeatable bool // every run, of every program, draws the same random numbers for a node
+	WatchNaN   bool // a run fails at the first node whose value holds a NaN
+}
 
 // A Program runs on one goroutine at a time.
 type Program struct {
-	// Frame holds the modes in which the module's ops run.
-	Frame graph.Frame
+	options Options
 
-	slots     []*slot
-	inputs    []*slot // and constants
-	steps     []*step
-	reads     []read
+	slots  []*slot // all but the constants
+	inputs []*slot
+	masks  []*dropoutMask
+	steps  []*step
+
+	outputs   []*output
+	unbound   gorgonia.Nodes // computed nodes that have no value after a run
 	gradients []*gradient
+	reads     []read
 
-	// Values that outlast a run lie in own, and the others in scratch.
-	own, scratch         []byte
-	ownSize, scratchSize int
-	arena                *arena // the scratch that this program last allocated
+	// memory has the bytes of each region during a run, and sizes their number.
+	memory [regions][]byte
+	sizes  [regions]int
+	arena  *arena // the scratch that this program last allocated
+
+	frame graph.Frame // the arguments of the kernel that is running
 }
 
-// A slot holds the value of one node during a run.
-type slot struct {
-	node  *gorgonia.Node
-	dtype tensor.Dtype
-	shape []int
-
-	data dense.Numbers // row-major
-	// value is nil if data has the node's dtype and shape. Otherwise it is what a
-	// stock op or the user gave, and misfit says if it is too unlike the node for
-	// data to be used.
-	value  gorgonia.Value
-	misfit error
-
-	kept    bool
-	lastUse int            // the last step that needs it, or a view of it
-	buffer  *buffer        // nil unless its storage is planned
-	header  gorgonia.Value // what was last bound to the node
-}
-
-func (s *slot) size() int { return max(1, tensor.Shape(s.shape).TotalSize()) * int(s.dtype.Size()) }
-
-// A step computes one node, or the parts of one.
+// A step computes one or more slots.
 type step struct {
-	node    *gorgonia.Node
-	in, out []*slot // out is nil where a result has no node
-	run     func(*Program, *step) error
-	done    []*slot // no longer needed after it
+	node *gorgonia.Node // the node that an error names
+	in   []operand
+	out  []*slot // an entry is nil if a kernel's result is not wanted
+	run  func(*Program, *step) error
 
-	// How its results are stored: in planned buffers, of which the first may be
-	// that of certain operands; as a view of the first operand; or by the op.
-	planned    bool
-	overwrites []int
-	view       bool
+	// canOverwrite reports whether a result may take the buffer of an operand. It is
+	// nil if none may.
+	canOverwrite func(result, operand int) bool
+	// retains says that the op may use its operands and its result again, when a
+	// later step that also retains computes its gradient.
+	retains bool
+	// done lists the slots that no later step needs.
+	done []*slot
 
-	isSum bool // of two operands of one size
-
-	// For the module's ops.
-	native   *graph.Step
-	saved    *buffer
-	result   *slot
-	gradient *step // whose results it starts on
-	adds     bool  // its first result to its last operand
+	instruction *loop.Op    // until fusion, if the step is one instruction of a loop
+	kernel      *kernelCall // if the step is a kernel of this module
 }
 
-// A read is a gorgonia.Read.
-type read struct {
-	from *slot
-	into *gorgonia.Value
+// New compiles the nodes, each of which must come after its operands.
+func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
+	p := &Program{options: options}
+	if err := p.compile(nodes); err != nil {
+		return nil, err
+	}
+	// The watch must see the value of every node, in order.
+	if !options.WatchNaN {
+		p.foldSums()
+		p.recomputeCheapSteps()
+	}
+	p.fuse()
+	p.plan()
+	return p, nil
 }
 
-// New compiles the nodes, which must be as introspect.Sorted returns them. After a
-// run the nodes in keep have values, as do those that package machine promises.
-func New(nodes, keep gorgonia.Nodes) (*Program, error) {
-	c := compiler{Program: new(Program), slotOf: map[*gorgonia.Node]*slot{}, stepOf: map[*graph.Step]*step{}}
-	isRead := map[*gorgonia.Node]bool{}
-	for _, n := range nodes {
-		if err := c.add(n); err != nil {
-			return nil, blame(n, err)
-		}
-		for _, operand := range introspect.Operands(n) {
-			isRead[operand] = true
-		}
-	}
-	for i, n := range keep {
-		if c.slotOf[n] == nil {
-			return nil, fmt.Errorf("kept node %d is nil, a statement or outside the graph, must have a value in it", i)
-		}
-		c.slotOf[n].kept = true
-	}
-	for _, s := range c.slots {
-		s.kept = s.kept || len(s.shape) == 0 || !isRead[s.node]
-	}
-	c.findGradients()
-	c.foldSums()
-	c.repeatCheapSteps()
-	c.plan()
-	return c.Program, nil
-}
-
-type compiler struct {
-	*Program
-	slotOf map[*gorgonia.Node]*slot
-	stepOf map[*graph.Step]*step
-}
-
-func (c *compiler) add(n *gorgonia.Node) error {
-	st := &step{node: n}
-	for _, operand := range introspect.Operands(n) {
-		if c.slotOf[operand] == nil {
-			return errors.New("it reads a statement, which has no value")
-		}
-		st.in = append(st.in, c.slotOf[operand])
-	}
-	kind, fields := graph.Stock(n)
-	switch kind {
-	case "readOp":
-		into := (*gorgonia.Value)(fields.Field(0).UnsafePointer())
-		if into == nil {
-			return errors.New("it reads into nil, must have a variable")
-		}
-		st.in[0].kept = true
-		c.reads = append(c.reads, read{st.in[0], into})
-		return nil
-	case "letOp":
-		return errors.New("gorgonia.Set cannot be run: call gorgonia.Let between runs")
-	}
-
-	dtype, shape, err := introspect.Inspect(n)
-	if err != nil {
-		return err
-	}
-	s := &slot{node: n, dtype: dtype, shape: shape}
-	c.slots, c.slotOf[n], st.out = append(c.slots, s), s, []*slot{s}
-	if _, constant := n.Op().(gorgonia.Valuer); n.Op() == nil || constant && kind != "" {
-		c.inputs = append(c.inputs, s)
-		return nil
-	}
-	if st.native, err = graph.StepOf(n); err != nil {
-		return err
-	}
-	if st.native == nil {
-		st.compileStock()
-	} else if !c.compileNative(st) {
-		return nil
-	}
-	c.steps = append(c.steps, st)
-	return nil
-}
-
-// compileNative reports false if the node is a part of another step's results.
-func (c *compiler) compileNative(st *step) bool {
-	native := st.native
-	if native.Part >= 0 {
-		whole, _ := graph.StepOf(st.in[0].node) // it has been compiled
-		c.stepOf[whole].out[native.Part] = st.out[0]
-		return false
-	}
-	c.stepOf[native], st.run, st.planned = st, runNative, true
-	switch {
-	case native.Literal != nil:
-		st.in, st.run, st.planned = nil, runLiteral, false
-	case len(native.Results) > 1:
-		st.out = make([]*slot, len(native.Results))
-	}
-	if native.Overwrites >= 0 {
-		st.overwrites = []int{native.Overwrites}
-	}
-	if forward := c.stepOf[native.GradientOf]; forward != nil && slices.Equal(forward.in, st.in[:len(forward.in)]) {
-		st.follow(forward)
-	}
-	return true
-}
-
-// follow gives a gradient's step what the forward step can leave for it.
-func (st *step) follow(forward *step) {
-	if forward.native.ReadsResult {
-		st.result = forward.out[0]
-	}
-	if forward.gradient != nil { // another has taken it
-		return
-	}
-	if forward.saved == nil && forward.native.Saved > 0 {
-		forward.saved = &buffer{size: forward.native.Saved}
-	}
-	if st.saved = forward.saved; forward.native.GradsEarly {
-		forward.gradient = st
-	}
-}
-
+// blame names the node at fault in an error.
 func blame(n *gorgonia.Node, err error) error { return fmt.Errorf("node %s: %w", n.Name(), err) }

@@ -3,94 +3,124 @@ package program
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gorgonia-rope/rope/internal/loop"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// readers lists, in order, the steps that read each slot.
+// reads returns the slots that a step reads.
+func (st *step) reads() []*slot {
+	var slots []*slot
+	for _, o := range st.in {
+		slots = append(slots, o.slot)
+	}
+	if st.kernel != nil && st.kernel.forwardResult != nil {
+		slots = append(slots, st.kernel.forwardResult)
+	}
+	return slots
+}
+
+// readers returns for each slot the indices of the steps that read it, in order.
 func (p *Program) readers() map[*slot][]int {
 	readers := map[*slot][]int{}
 	for i, st := range p.steps {
-		for _, s := range slices.Concat(st.in, []*slot{st.result}) {
+		for _, s := range st.reads() {
 			readers[s] = append(readers[s], i)
 		}
 	}
 	return readers
 }
 
-// foldSums drops each sum whose later term can be added to the earlier one by the
-// step that makes it. That is how the gradients of a value with several readers meet.
+// isSum reports whether the step adds two whole slots.
+func (st *step) isSum() bool {
+	op := st.instruction
+	return op != nil && op.Kind == loop.Binary && op.Binary == vecmath.OpAdd && st.in[0].isWhole() && st.in[1].isWhole()
+}
+
+// addTo makes a step add its first result to another slot, if it can.
+func (st *step) addTo(term *slot) bool {
+	switch last := len(st.in); {
+	case st.kernel != nil && st.kernel.Adds && !st.kernel.adds:
+		st.kernel.adds = true
+		st.canOverwrite = func(result, operand int) bool { return result == 0 && operand == last }
+	case st.instruction == nil || st.instruction.Kind != loop.Product || last > 2:
+		return false
+	}
+	st.in = append(st.in, whole(term))
+	return true
+}
+
+// foldSums removes a sum if the step that makes its later term can add that to the
+// earlier term in place. Such sums collect the gradient of a value with several readers.
 func (p *Program) foldSums() {
 	readers := p.readers()
-	maker := map[*slot]int{} // counts from 1, and has only the module's ops
+	madeBy := map[*slot]int{} // the index of the step that computes each planned slot
 	for i, st := range p.steps {
-		if st.native != nil {
-			for _, s := range st.out {
-				maker[s] = i + 1
-			}
+		for _, s := range st.out {
+			madeBy[s] = i
 		}
-		if !st.isSum {
+		if !st.isSum() || !st.in[0].planned || !st.in[1].planned {
 			continue
 		}
-		earlier, later := st.in[0], st.in[1]
-		if maker[earlier] > maker[later] {
+		earlier, later := st.in[0].slot, st.in[1].slot
+		if madeBy[earlier] > madeBy[later] {
 			earlier, later = later, earlier
 		}
-		at := maker[later] - 1
+		at := madeBy[later]
 		isNeeded := func(s *slot) bool {
-			return s.kept || slices.ContainsFunc(readers[s], func(reader int) bool { return reader >= at && reader != i })
+			return s.kept() || slices.ContainsFunc(readers[s], func(reader int) bool { return reader >= at && reader != i })
 		}
-		if maker[earlier] == 0 || maker[earlier] == maker[later] || isNeeded(earlier) || isNeeded(later) {
-			continue
-		}
-		if into := p.steps[at]; into.native.Adds && !into.adds && into.out[0] == later {
-			into.adds, into.overwrites, into.in = true, []int{len(into.in)}, append(into.in, earlier)
-			into.out[0], maker[st.out[0]], p.steps[i] = st.out[0], at+1, nil
+		if maker := p.steps[at]; madeBy[earlier] < at && maker.out[0] == later && !isNeeded(earlier) && !isNeeded(later) && maker.addTo(earlier) {
+			maker.out[0], madeBy[st.out[0]], p.steps[i] = st.out[0], at, nil
 		}
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(st *step) bool { return st == nil })
 }
 
-// worthRepeating is the least memory to save by repeating steps, which takes a
+// worthRecomputing is the least memory that recomputing must save, since it takes a
 // fiftieth of a transformer's time. Tests lower it.
-var worthRepeating = 100 << 20
+var worthRecomputing = 100 << 20
 
-// repeatCheapSteps runs cheap steps again for the backward pass, where that needs
-// their operands anyway, so that their results need not be held until then.
-func (p *Program) repeatCheapSteps() {
-	backward := slices.IndexFunc(p.steps, func(st *step) bool { return st.native != nil && st.native.Of != nil })
-	readers, repeats, saved := p.readers(), map[int][]*step{}, 0
+// recomputeCheapSteps runs cheap kernels again in the backward pass, so that their
+// results need not be held until then. It does so only where the backward pass
+// holds their operands anyway.
+func (p *Program) recomputeCheapSteps() {
+	backward := slices.IndexFunc(p.steps, func(st *step) bool { return st.kernel != nil && st.kernel.Of != nil })
+	readers, saved := p.readers(), 0
+	before := map[int][]*step{} // the steps to run again before the step with each index
 	for _, st := range p.steps[:max(0, backward)] {
+		if st.kernel == nil || !st.kernel.Cheap || st.out[0].kept() {
+			continue
+		}
 		s := st.out[0]
-		if st.native == nil || !st.native.Cheap || s.kept {
+		first, _ := slices.BinarySearch(readers[s], backward)
+		if first == len(readers[s]) {
 			continue
 		}
-		late, _ := slices.BinarySearch(readers[s], backward)
-		if late == len(readers[s]) {
-			continue
-		}
-		at := readers[s][late]
-		isGone := func(operand *slot) bool { return operand.node.Op() != nil && slices.Max(readers[operand]) < at }
-		if at > backward && !slices.ContainsFunc(st.in, isGone) {
-			repeats[at], saved = append(repeats[at], st), saved+s.size()
+		at := readers[s][first]
+		isFreed := func(o operand) bool { return o.node.Op() != nil && !o.constant && slices.Max(readers[o.slot]) < at }
+		if at > backward && !slices.ContainsFunc(st.in, isFreed) {
+			before[at], saved = append(before[at], st), saved+s.size()
 		}
 	}
-	if saved < worthRepeating {
+	if saved < worthRecomputing {
 		return
 	}
 
 	var steps []*step
-	renamed := map[*slot]*slot{}
+	recomputed := map[*slot]*slot{}
 	add := func(st *step) {
-		for i, s := range st.in {
-			st.in[i] = cmp.Or(renamed[s], s)
+		for i, o := range st.in {
+			st.in[i].slot = cmp.Or(recomputed[o.slot], o.slot)
 		}
 		steps = append(steps, st)
 	}
 	for i, st := range p.steps {
-		for _, cheap := range repeats[i] {
-			again, s := *cheap, *cheap.out[0]
-			again.in, again.out = slices.Clone(cheap.in), []*slot{&s}
+		for _, cheap := range before[i] {
+			again, result := *cheap, *cheap.out[0]
+			again.in, again.out = slices.Clone(cheap.in), []*slot{&result}
 			add(&again)
-			p.slots, renamed[cheap.out[0]] = append(p.slots, &s), &s
+			p.slots, recomputed[cheap.out[0]] = append(p.slots, &result), &result
 		}
 		add(st)
 	}

@@ -29,7 +29,7 @@ func differentiate(t *testing.T, b *graphtest.Builder, loss *gorgonia.Node) (nod
 
 // run returns a program that has run twice, and the inputs' gradients end to end.
 func run(t *testing.T, b *graphtest.Builder, nodes gorgonia.Nodes, keep ...*gorgonia.Node) (p *program.Program, grads []float64) {
-	p, err := program.New(nodes, keep)
+	p, err := program.New(nodes, program.Options{Keep: keep})
 	require.NoError(t, err)
 	require.NoError(t, p.Run())
 	require.NoError(t, p.Run())
@@ -41,7 +41,7 @@ func run(t *testing.T, b *graphtest.Builder, nodes gorgonia.Nodes, keep ...*gorg
 
 // A program that keeps every value rewrites nothing.
 func TestRewritesChangeNoValue(t *testing.T) {
-	program.RepeatAlways(t)
+	program.RecomputeAlways(t)
 	graphs := uint64(60)
 	if testing.Short() {
 		graphs = 10
@@ -70,12 +70,12 @@ func TestATransformerIsRewritten(t *testing.T) {
 	b := graphtest.New(tensor.Float32, 0)
 	nodes, _ := differentiate(t, b, sample.Transformer(b, layers, 4, 16, 32))
 	p, want := run(t, b, nodes)
-	sums, held := p.Sizes()
-	assert.Equal(t, 2*layers, sums, "only the residual sums of the forward pass are left")
+	held, _ := p.Bytes()
+	assert.Equal(t, 2*layers, p.Loops(), "only the residual sums of the forward pass are left")
 
-	program.RepeatAlways(t)
+	program.RecomputeAlways(t)
 	p, got := run(t, b, nodes)
-	_, repeated := p.Sizes()
+	repeated, _ := p.Bytes()
 	assert.Less(t, repeated, held*5/6)
 	assert.True(t, slices.Equal(want, got), "repeating has changed the bits")
 }

@@ -23,10 +23,10 @@ var idle struct {
 
 // borrow returns an arena that is large enough for p.
 func (p *Program) borrow() *arena {
-	if a := takeIdle(p.scratchSize); a != nil {
+	if a := takeIdle(p.sizes[scratchRegion]); a != nil {
 		return a
 	}
-	p.arena = &arena{bytes: alignedBytes(p.scratchSize)}
+	p.arena = &arena{bytes: alignedBytes(p.sizes[scratchRegion])}
 	p.arena.self = weak.Make(p.arena)
 	return p.arena
 }

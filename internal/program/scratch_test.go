@@ -15,7 +15,7 @@ func TestProgramsShareTheLargestArena(t *testing.T) {
 	runtime.GC() // takes the arenas of earlier tests
 	var programs []*Program
 	for _, size := range []int{100, 300, 200, 800, 400} {
-		p := &Program{scratchSize: size}
+		p := &Program{sizes: [regions]int{scratchRegion: size}}
 		require.NoError(t, p.Run())
 		programs = append(programs, p)
 	}
@@ -43,12 +43,12 @@ func TestProgramsShareTheLargestArena(t *testing.T) {
 func TestSpaceNeverHandsOutAByteTwice(t *testing.T) {
 	var (
 		s    space
-		live []stretch
+		live []byteRange
 	)
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		if i := random.IntN(20); i < len(live) {
-			s.give(live[i].from, live[i].to-live[i].from)
+			s.release(live[i].from, live[i].to-live[i].from)
 			live = slices.Delete(live, i, i+1)
 			continue
 		}
@@ -56,12 +56,12 @@ func TestSpaceNeverHandsOutAByteTwice(t *testing.T) {
 		from := s.take(size)
 		require.Zero(t, from%alignment)
 		require.LessOrEqual(t, from+size, s.size)
-		require.False(t, slices.ContainsFunc(live, func(l stretch) bool { return l.from < from+size && from < l.to }))
-		live = append(live, stretch{from, from + size})
+		require.False(t, slices.ContainsFunc(live, func(l byteRange) bool { return l.from < from+size && from < l.to }))
+		live = append(live, byteRange{from, from + size})
 	}
 	for _, l := range live {
-		s.give(l.from, l.to-l.from)
+		s.release(l.from, l.to-l.from)
 	}
-	assert.Equal(t, []stretch{{0, s.size}}, s.free)
+	assert.Equal(t, []byteRange{{0, s.size}}, s.free)
 	assert.Less(t, s.size, 20*1024)
 }

@@ -1,0 +1,121 @@
+package program
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/loop"
+	"github.com/gorgonia-rope/rope/internal/strided"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// elementwise returns the n elements of a Unary or Binary op. An operand may have
+// one element. It saves the work that Gorgonia's gradients are full of: products
+// with 1, arithmetic on constants, and arithmetic on repeated elements.
+func (c *compiler) elementwise(op loop.Op, n int, in ...operand) operand {
+	for i, o := range in {
+		if o.view.Len() == 1 {
+			in[i] = repeated(o, n)
+		} else if o.view.Tile() > 1 { // so that all its readers share one transpose
+			in[i] = c.contiguous(o)
+		}
+	}
+	if op.Kind == loop.Binary {
+		switch {
+		case (op.Binary == vecmath.OpMul || op.Binary == vecmath.OpDiv) && isOne(in[1]):
+			return in[0]
+		case op.Binary == vecmath.OpMul && isOne(in[0]):
+			return in[1]
+		}
+	}
+	if distinct, repeats, ok := unrepeat(in); ok {
+		return c.elementwise(op, max(distinct[0].view.Len(), distinct[len(in)-1].view.Len()), distinct...).through(repeats)
+	}
+	if n == 1 && !c.options.WatchNaN && !slices.ContainsFunc(in, func(o operand) bool { return !isNumber(o) }) {
+		return c.constant(forDtype(c.dtype, evaluate[float32], evaluate[float64])(op, in))
+	}
+	return c.emit(op, n, in...)
+}
+
+// repeated returns the one element of x, n times.
+func repeated(x operand, n int) operand {
+	v, _ := x.view.Repeat(1, n, 1)
+	return x.through(v)
+}
+
+// unrepeat reports whether the operands all repeat their elements in the same way,
+// apart from any that repeat just one. If so it returns them without repetitions, and
+// the view that repeats a result computed from those.
+func unrepeat(in []operand) (distinct []operand, repeats strided.View, ok bool) {
+	n, most := in[0].view.Len(), 0
+	for _, o := range in {
+		view, pattern := o.view.Unrepeat()
+		switch {
+		case view.Len() > 1 && most > 1 && !pattern.Equal(repeats):
+			return nil, repeats, false
+		case view.Len() > most:
+			most, repeats = view.Len(), pattern
+		}
+		distinct = append(distinct, o.through(view))
+	}
+	return distinct, repeats, most < n
+}
+
+// number returns an operand that repeats a constant n times.
+func (c *compiler) number(x float64, n int) operand {
+	return repeated(c.constant(forDtype(c.dtype, dense.Cast[byte]([]float32{float32(x)}), dense.Cast[byte]([]float64{x}))), n)
+}
+
+// isNumber reports whether every element of x is one constant.
+func isNumber(x operand) bool { return x.constant && x.len == 1 }
+
+func isOne(x operand) bool {
+	return isNumber(x) && forDtype(x.dtype, firstElement[float32], firstElement[float64])(x) == 1
+}
+
+func firstElement[T elem.Float](x operand) float64 { return float64(dense.Cast[T](x.data.Bytes())[0]) }
+
+// evaluate returns the bytes of a Unary or Binary op on constant numbers.
+func evaluate[T elem.Float](op loop.Op, in []operand) []byte {
+	result, x := make([]T, 1), dense.Cast[T](in[0].data.Bytes())
+	if op.Kind == loop.Unary {
+		vecmath.Apply(op.Unary, result, x)
+	} else {
+		vecmath.Combine(op.Binary, result, x, dense.Cast[T](in[1].data.Bytes()))
+	}
+	return dense.Cast[byte](result)
+}
+
+// A dropoutMask is the mask of one gorgonia.Dropout, which its gradient shares.
+type dropoutMask struct {
+	vecmath.Mask
+	node *gorgonia.Node
+	p    float64
+}
+
+// dropout applies the mask of the Dropout node n to x.
+func (c *compiler) dropout(n *gorgonia.Node, p float64, x operand) operand {
+	if p == 0 || c.options.Evaluating {
+		return x
+	}
+	if c.maskOf[n] == nil {
+		c.maskOf[n] = &dropoutMask{node: n, p: p}
+		c.masks = append(c.masks, c.maskOf[n])
+	}
+	return c.emit(loop.Op{Kind: loop.Dropout, Mask: &c.maskOf[n].Mask}, x.view.Len(), x)
+}
+
+// drawMasks gives each Dropout a new mask.
+func (p *Program) drawMasks() {
+	for _, m := range p.masks {
+		seed := rand.Uint64()
+		if p.options.Repeatable {
+			seed = uint64(m.node.ID())
+		}
+		m.Mask = vecmath.NewMask(m.p, seed)
+	}
+}

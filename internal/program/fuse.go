@@ -1,0 +1,150 @@
+package program
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gorgonia-rope/rope/internal/loop"
+)
+
+const (
+	// maxInstructions bounds a loop, and so the time to plan it.
+	maxInstructions = 64
+	// smallPart is the most elements in a part that still fits the first-level cache.
+	smallPart = 4096
+	// A loop with larger parts, such as the rows of a wide softmax, takes on more
+	// instructions if it has at least minParts parts of at most largePart elements.
+	largePart, minParts = 1 << 18, 4
+	// lookAhead is how many steps a loop looks ahead for one that reads the same array.
+	lookAhead = 8
+)
+
+// A group is a step that is no instruction, or else instructions that will be one loop.
+type group struct {
+	steps []*step
+	at    int // its place in the order of the groups
+	parts int // the most into which the loop can be cut; 0 if it is no loop
+	span  int // the most elements that an instruction covers
+}
+
+// A fusion is the state of Program.fuse.
+type fusion struct {
+	groups  []*group // nil where a group has moved on
+	groupOf map[*step]*group
+	readers map[*slot][]*step
+}
+
+// fuse replaces the instructions with loops. Each starts as a loop of its own, and a
+// loop then joins a later one whenever that saves a pass over memory. Work only ever
+// moves later, so no result is held longer than before.
+func (p *Program) fuse() {
+	f := fusion{groupOf: map[*step]*group{}, readers: map[*slot][]*step{}}
+	for i, st := range p.steps {
+		g := &group{steps: []*step{st}, at: i}
+		if op := st.instruction; op != nil {
+			g.parts, g.span = op.Parts(st.out[0].len), op.Span(st.out[0].len)
+		}
+		f.groups, f.groupOf[st] = append(f.groups, g), g
+		for _, s := range st.reads() {
+			f.readers[s] = append(f.readers[s], st)
+		}
+	}
+	for moved := !p.options.WatchNaN; moved; {
+		moved = false
+		for _, g := range slices.Backward(f.groups) {
+			moved = g != nil && g.parts > 0 && f.moveLater(g, len(p.steps)) || moved
+		}
+	}
+
+	p.steps = nil
+	for _, g := range f.groups {
+		switch {
+		case g == nil:
+		case g.parts == 0:
+			p.steps = append(p.steps, g.steps[0])
+		default:
+			p.steps = append(p.steps, newLoopStep(g.steps, g.parts, func(s *slot) bool {
+				return slices.ContainsFunc(f.readers[s], func(reader *step) bool { return f.groupOf[reader] != g })
+			}))
+		}
+	}
+}
+
+// moveLater joins g to the first reader of its results, or to a loop before that
+// which reads the same array. It reports whether g has moved. Groups from end on
+// have been moved behind all the others.
+func (f *fusion) moveLater(g *group, end int) bool {
+	firstReader := math.MaxInt
+	for _, st := range g.steps {
+		for _, reader := range f.readers[st.out[0]] {
+			if other := f.groupOf[reader]; other != g {
+				firstReader = min(firstReader, other.at)
+			}
+		}
+	}
+	if firstReader < math.MaxInt && f.join(g, f.groups[firstReader]) {
+		return true
+	}
+	// The last scalar steps of a loss would keep its sum from joining the backward pass.
+	if firstReader == math.MaxInt && g.at < end && g.isScalar() {
+		f.groups[g.at], g.at = nil, len(f.groups)
+		f.groups = append(f.groups, g)
+		return true
+	}
+	for at, seen := g.at+1, 0; at < min(firstReader, end) && seen < lookAhead; at++ {
+		if other := f.groups[at]; other != nil {
+			if seen++; g.sharesOperand(other) && f.join(g, other) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isScalar reports whether the group reads only single elements.
+func (g *group) isScalar() bool {
+	return g.span == 1 && !g.readsAny(func(o operand) bool { return o.len > 1 })
+}
+
+// sharesOperand reports whether both groups read an array that is a good part of their work.
+func (g *group) sharesOperand(other *group) bool {
+	return other.parts > 0 && g.readsAny(func(mine operand) bool {
+		return 4*mine.len >= g.span && other.readsAny(func(theirs operand) bool { return theirs.slot == mine.slot })
+	})
+}
+
+func (g *group) readsAny(matches func(operand) bool) bool {
+	return slices.ContainsFunc(g.steps, func(st *step) bool { return slices.ContainsFunc(st.in, matches) })
+}
+
+// join moves the instructions of g to the start of a later loop, if the two can be
+// cut into the same parts and those suit the cache. It reports whether it did.
+func (f *fusion) join(g, later *group) bool {
+	if later.parts == 0 || len(g.steps)+len(later.steps) > maxInstructions || g.steps[0].out[0].dtype != later.steps[0].out[0].dtype {
+		return false
+	}
+	parts, span := loop.GCD(g.parts, later.parts), max(g.span, later.span)
+	for _, st := range g.steps {
+		result := st.out[0]
+		for _, reader := range later.steps {
+			for _, o := range reader.in {
+				if o.slot != result {
+					continue
+				}
+				if st.instruction.Accumulates() {
+					return false
+				}
+				parts = loop.GCD(parts, reader.instruction.PartsReading(o.view, result.len))
+			}
+		}
+	}
+	part := span / parts
+	if part > smallPart && (part > largePart || parts < max(minParts, min(g.parts, later.parts))) {
+		return false
+	}
+	for _, st := range g.steps {
+		f.groupOf[st] = later
+	}
+	later.steps, later.parts, later.span, f.groups[g.at] = slices.Concat(g.steps, later.steps), parts, span, nil
+	return true
+}

@@ -1,0 +1,130 @@
+package program
+
+import (
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
+)
+
+// An output is a computed node that has a value after a run.
+type output struct {
+	node   *gorgonia.Node
+	slot   *slot
+	shape  []int
+	header gorgonia.Value // what the last run bound to the node
+}
+
+// addOutput keeps the value of n. The user may write to it, so it gets a slot that
+// is no other node's value.
+func (c *compiler) addOutput(n *gorgonia.Node) *output {
+	x := c.valueOf[n]
+	if isOwn := x.planned || x.node == n && !x.constant; !isOwn || x.kept() || !x.isWhole() {
+		x = c.copyOf(x)
+	}
+	x.region = ownRegion
+	c.outputs = append(c.outputs, &output{node: n, slot: x.slot, shape: x.shape})
+	return c.outputs[len(c.outputs)-1]
+}
+
+// bindOutputs gives the results of a run to their nodes, and removes any values that
+// other machines have left in the rest.
+func (p *Program) bindOutputs(at *progress) error {
+	p.unbindIntermediates()
+	for _, out := range p.outputs {
+		bound := introspect.Binding(out.node)
+		*bound = out.value(*bound)
+	}
+	for _, g := range p.gradients {
+		at.node = g.input
+		g.attach()
+	}
+	for _, r := range p.reads {
+		at.node = r.from
+		if err := r.copyValue(p.inputs); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Program) unbindIntermediates() {
+	for _, n := range p.unbound {
+		*introspect.Binding(n) = nil
+	}
+}
+
+// value returns the output's value, given what its node holds now. It reuses the
+// header of the last run, unless the user or another machine has replaced or changed it.
+func (out *output) value(bound gorgonia.Value) gorgonia.Value {
+	s := out.slot
+	if s.data.Bytes() == nil || s.value != nil && (s.node == out.node || s.check() != nil) {
+		return s.value
+	}
+	if bound != out.header || !isHeaderOf(bound, out.shape, s.data.Bytes()) {
+		out.header = graph.Over(s.dtype, out.shape, s.data.Bytes())
+	}
+	return out.header
+}
+
+// isHeaderOf reports whether v is raw, in row-major order and in the given shape.
+func isHeaderOf(v gorgonia.Value, shape []int, raw []byte) bool {
+	if t, ok := v.(*tensor.Dense); ok {
+		return dense.Address(t.Raw) == dense.Address(raw) && slices.Equal(t.Shape(), shape) && !t.IsMaterializable()
+	}
+	return v != nil && v.Uintptr() == dense.Address(raw)
+}
+
+// A read is a gorgonia.Read.
+type read struct {
+	from *gorgonia.Node
+	into *gorgonia.Value
+}
+
+// copyValue copies into the value that the variable holds, as the TapeMachine does.
+// It makes a new one if that does not fit, or has become the value of an input.
+func (r read) copyValue(inputs []*slot) (err error) {
+	v, old := r.from.Value(), *r.into
+	if isOpaque(v) {
+		*r.into, err = gorgonia.CloneValue(v)
+		return err
+	}
+	data, err := graph.Elements(v, v.Shape())
+	if err != nil {
+		return err
+	}
+	if raw := storageLike(old, v); raw != nil && !slices.ContainsFunc(inputs, func(s *slot) bool { return s.isStoredIn(raw) }) {
+		copy(raw, data.Bytes())
+	} else {
+		*r.into = like(v, slices.Clone(data.Bytes()))
+	}
+	return nil
+}
+
+// storageLike returns the memory of v if that is row-major, with the dtype and the
+// shape of model. Otherwise it returns nil.
+func storageLike(v, model gorgonia.Value) []byte {
+	if v == nil || v.Dtype() != model.Dtype() || !slices.Equal(v.Shape(), model.Shape()) {
+		return nil
+	}
+	data, err := graph.Elements(v, v.Shape())
+	if t, isDense := v.(*tensor.Dense); err != nil || isDense && !dense.Overlap(data.Bytes(), t.Raw) {
+		return nil
+	}
+	return data.Bytes()
+}
+
+// isStoredIn reports whether the value of an input shares memory with raw.
+func (s *slot) isStoredIn(raw []byte) bool {
+	switch v := s.node.Value().(type) {
+	case *tensor.Dense:
+		return dense.Overlap(v.Raw, raw)
+	case gorgonia.Scalar:
+		return v.Uintptr() == dense.Address(raw)
+	}
+	return false
+}

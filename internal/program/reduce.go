@@ -1,0 +1,64 @@
+package program
+
+import (
+	"slices"
+
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/introspect"
+	"github.com/gorgonia-rope/rope/internal/loop"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// reduce returns the Sum or the Max of x. It reduces each run of neighbouring axes
+// at once, from the last run to the first.
+func (c *compiler) reduce(d *introspect.Description, x operand) operand {
+	op := loop.Op{Kind: loop.Reduce, Binary: vecmath.OpAdd}
+	if d.Kind == introspect.Max {
+		op.Binary = vecmath.OpMax
+	}
+	shape := slices.Clone(x.shape)
+	for end := len(shape); end > 0; {
+		first := end
+		for first > 0 && (shape[first-1] == 1 || slices.Contains(d.Axes, first-1)) {
+			first--
+		}
+		if op.Outer, op.Count, op.Inner = around(shape, first, end); op.Count > 1 {
+			x = c.reduceMiddle(op, x)
+		}
+		shape, end = slices.Delete(shape, first, end), first-1
+	}
+	return x
+}
+
+func (c *compiler) reduceMiddle(op loop.Op, x operand) operand {
+	if !isFloat(c.dtype) {
+		return c.addStep(&step{in: []operand{x}, run: integerReduction(op).run}, op.Outer*op.Inner)
+	}
+	if op.Inner > 1 && !op.Accumulates() {
+		x = c.contiguous(x)
+	}
+	return c.emit(op, op.Outer*op.Inner, x)
+}
+
+// An integerReduction is a Reduce of another type than float. It leaves the work to
+// package tensor, which reduces the middle of three axes correctly, but not every
+// axis of a tensor with more.
+type integerReduction loop.Op
+
+func (r integerReduction) run(p *Program, st *step) error {
+	x := st.in[0]
+	if err := x.check(); err != nil {
+		return err
+	}
+	reduce := (*tensor.Dense).Sum
+	if r.Binary == vecmath.OpMax {
+		reduce = (*tensor.Dense).Max
+	}
+	result, err := reduce(dense.Over(x.dtype, []int{r.Outer, r.Count, r.Inner}, x.data.Bytes()), 1)
+	if err == nil {
+		copy(p.storage(st.out[0]), result.Raw)
+	}
+	return err
+}

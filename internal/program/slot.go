@@ -1,0 +1,99 @@
+package program
+
+import (
+	"fmt"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/strided"
+)
+
+// A slot holds one array during a run: an input, a constant or a result.
+type slot struct {
+	node  *gorgonia.Node // that it was made for
+	dtype tensor.Dtype
+	len   int // in elements
+	// declared is the shape of the node, if its value comes from the user or from an op's Do.
+	declared []int
+
+	data dense.Numbers // row-major
+	// value is what the user gave or an op's Do returned, where that is more than
+	// data in the node's shape: a masked tensor, say. Otherwise it is nil.
+	value gorgonia.Value
+	// mismatch says how value differs from its node, if data cannot be used.
+	mismatch error
+
+	constant bool // data is set when the program is compiled
+	planned  bool // data lies in a buffer, which plan.go places
+	buffer   *buffer
+	region   region // of the buffer; any but the scratch outlasts the run
+	lastUse  int    // the index of the last step that needs it
+}
+
+// size returns the size of the array in bytes.
+func (s *slot) size() int { return s.len * int(s.dtype.Size()) }
+
+// kept reports whether the array outlasts the run.
+func (s *slot) kept() bool { return s.region != scratchRegion }
+
+// forget lets go of the array.
+func (s *slot) forget() { s.data, s.value, s.mismatch = dense.Numbers{}, nil, nil }
+
+// check returns an error unless data has the dtype and shape of the slot's node.
+func (s *slot) check() error {
+	switch {
+	case s.mismatch != nil:
+		return blame(s.node, s.mismatch)
+	case !s.data.Is(s.dtype):
+		return blame(s.node, fmt.Errorf("holds a value of dtype %s, must match its node's dtype %v", s.data.TypeName(), s.dtype))
+	}
+	return nil
+}
+
+// An operand is the value of a node as its readers see it: a view of a slot.
+type operand struct {
+	*slot
+	view  strided.View
+	shape []int // of the node; empty for a scalar
+}
+
+// whole returns all of s as an operand without a shape.
+func whole(s *slot) operand { return operand{slot: s, view: strided.Whole(s.len)} }
+
+func (o operand) isWhole() bool { return o.view.IsWhole(o.len) }
+
+// through returns another view of the same slot.
+func (o operand) through(v strided.View) operand { return operand{slot: o.slot, view: v} }
+
+// numbers returns the elements of a contiguous operand. Only an operand that is a
+// whole slot may have another dtype than its node, as positions may.
+func (o *operand) numbers() (dense.Numbers, error) {
+	if o.mismatch == nil && o.isWhole() {
+		return o.data, nil
+	}
+	return o.checkedNumbers()
+}
+
+// checkedNumbers returns the elements of a contiguous operand that has its node's dtype.
+func (o *operand) checkedNumbers() (dense.Numbers, error) {
+	if err := o.check(); err != nil {
+		return dense.Numbers{}, err
+	}
+	size := int(o.dtype.Size())
+	return dense.NumbersOver(o.dtype, o.data.Bytes()[o.view.Offset*size:][:o.view.Len()*size]), nil
+}
+
+// elements returns the number of elements of a shape, which is 1 for a scalar.
+func elements(shape []int) int { return max(1, tensor.Shape(shape).TotalSize()) }
+
+func isFloat(dtype tensor.Dtype) bool { return dtype == tensor.Float32 || dtype == tensor.Float64 }
+
+// forDtype chooses by a dtype, which is float32 or float64.
+func forDtype[F any](dtype tensor.Dtype, for32, for64 F) F {
+	if dtype == tensor.Float32 {
+		return for32
+	}
+	return for64
+}

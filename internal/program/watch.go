@@ -1,0 +1,37 @@
+package program
+
+import (
+	"errors"
+	"math"
+
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// ErrNaN is the cause of a failed run when Options.WatchNaN finds a NaN.
+var ErrNaN = errors.New("its value holds a NaN")
+
+// watch returns ErrNaN for the first of the slots that holds one, if the watch is on.
+func (p *Program) watch(at *progress, slots []*slot) error {
+	if !p.options.WatchNaN {
+		return nil
+	}
+	for _, s := range slots {
+		if s != nil && (s.data.Is(tensor.Float32) && hasNaN[float32](s) || s.data.Is(tensor.Float64) && hasNaN[float64](s)) {
+			at.node = s.node
+			return ErrNaN
+		}
+	}
+	return nil
+}
+
+func hasNaN[T elem.Float](s *slot) bool {
+	var largest [1]T // which is NaN if any element is
+	if s.data.Len() > 0 {
+		vecmath.MaxRows(largest[:], dense.Cast[T](s.data.Bytes()))
+	}
+	return math.IsNaN(float64(largest[0]))
+}
