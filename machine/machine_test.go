@@ -3,6 +3,7 @@ package machine_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync"
 	"testing"
@@ -121,6 +122,32 @@ func TestResultCanBeFedBack(t *testing.T) {
 		require.NoError(t, m.RunAll())
 		assert.Equal(t, []float64{2, 6}, floats(x.Value()))
 		assert.Equal(t, []float64{6, 42}, floats(y.Value()))
+	}
+}
+
+func TestAReadCanBeFedBack(t *testing.T) {
+	for _, shape := range [][]int{nil, {1}} {
+		b := graphtest.New(tensor.Float64, 0)
+		x := b.Input([]float64{1}, shape...)
+		var doubled gorgonia.Value
+		gorgonia.Read(must(gorgonia.Add(x, x)), &doubled)
+		m := run(t, b.Graph)
+		require.NoError(t, gorgonia.Let(x, doubled))
+		for range 2 {
+			require.NoError(t, m.RunAll())
+			assert.Equal(t, []float64{2}, floats(x.Value()))
+			assert.Equal(t, []float64{4}, floats(doubled))
+		}
+	}
+}
+
+func TestSineOfAHugeFloat32(t *testing.T) {
+	b := graphtest.New(tensor.Float32, 0)
+	x := b.Input([]float64{1e30, -3e9}, 2)
+	y := must(gorgonia.Sin(x))
+	run(t, b.Graph)
+	for i, angle := range floats(x.Value()) {
+		assert.Equal(t, float32(math.Sin(angle)), float32(floats(y.Value())[i]))
 	}
 }
 

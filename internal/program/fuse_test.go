@@ -1,0 +1,49 @@
+package program_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/introspect"
+	"github.com/gorgonia-rope/rope/internal/program"
+)
+
+var must = gorgonia.Must
+
+// compile returns the program for the gradients of the mean of y.
+func compile(t *testing.T, y *gorgonia.Node, wrt ...*gorgonia.Node) *program.Program {
+	_, err := gorgonia.Grad(must(gorgonia.Mean(y)), wrt...)
+	require.NoError(t, err)
+	p, err := program.New(introspect.Needed(y.Graph().AllNodes(), nil), program.Options{})
+	require.NoError(t, err)
+	return p
+}
+
+func TestANormAndItsGradientStoreNothingBetween(t *testing.T) {
+	const rows, width = 512, 128
+	b := graphtest.New(tensor.Float32, 0)
+	x, gain := b.Normal(1, rows, width), b.Normal(1, 1, width)
+	size := must(gorgonia.Sqrt(must(gorgonia.Mean(must(gorgonia.Square(x)), 1))))
+	normalized := must(gorgonia.BroadcastHadamardDiv(x, size, nil, []byte{1}))
+	scaled := must(gorgonia.BroadcastHadamardProd(normalized, gain, nil, []byte{0}))
+
+	scratch, _ := compile(t, must(gorgonia.Tanh(scaled)), x, gain).Bytes()
+	assert.Less(t, scratch, rows*width)
+}
+
+func TestGradientsThatNobodyAskedForTakeNoMemory(t *testing.T) {
+	const width = 256
+	b := graphtest.New(tensor.Float32, 0)
+	adapter := b.Normal(1, 2, width)
+	x := adapter
+	for range 4 {
+		x = must(gorgonia.Tanh(must(gorgonia.Mul(x, b.Normal(0.1, width, width)))))
+	}
+	scratch, kept := compile(t, x, adapter).Bytes()
+	assert.Less(t, scratch+kept, width*width, "a frozen weight's gradient would be four times that")
+}
