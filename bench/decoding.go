@@ -103,8 +103,8 @@ func truncate(caches []*attention.Cache, length int) {
 }
 
 // peerSeconds returns the time that a peer of decode.py takes for each case.
-func peerSeconds(who string, cases []string, window time.Duration) map[string]float64 {
-	return peer[map[string]float64]("decode.py", append([]string{who, "--seconds", fmt.Sprint(window.Seconds())}, cases...)...)[0]
+func peerSeconds(who string, cases []string, window time.Duration, flags ...string) map[string]float64 {
+	return peer[map[string]float64]("decode.py", slices.Concat([]string{who, "--seconds", fmt.Sprint(window.Seconds())}, flags, cases)...)[0]
 }
 
 // readingSeconds returns the least time in which all threads read the data.

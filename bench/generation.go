@@ -1,91 +1,171 @@
 package main
 
 import (
+	"flag"
 	"log"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
+)
+
+var (
+	formatList = flag.String("formats", "", "the `formats` of the weights in the job generation, of float32, bfloat16 and float16")
+	llamaCpp   = flag.String("llama.cpp", "", "also time the llama.cpp that is installed in this `folder`, which must be built for this CPU")
 )
 
 // These are also in peers/decode.py, with the model's sizes.
 const promptLength, replyLength = 128, 32
 
-// generation times a model of SmolLM2-135M's shape: a token after a prompt, and
-// the prompt.
+var transformersModes = []string{"transformers", "transformers-compile"}
+
+// A generationCase is a row of the job generation.
+type generationCase struct{ name, format string }
+
+// generation times a model of SmolLM2-135M's shape. The case prompt reads a prompt,
+// decode adds a token after it, and decode8 does that for a batch of 8. The peers
+// run the first two, with their weights in the same format as ours.
 func generation() {
-	m := &llama{layers: 30, heads: 9, keyHeads: 3, headDim: 64, hidden: 1536, vocab: 49152, weights: nn.Weights{}}
-	caches := newCaches(m.layers, promptLength+replyLength)
-	prefill, decode := predictor(m, promptLength, caches), predictor(m, 1, caches)
-	calls := map[string]func(){
-		"prompt": func() {
-			truncate(caches, 0)
-			prefill()
-		},
-		"decode": func() {
-			if caches[0].Len() == promptLength+replyLength {
-				truncate(caches, promptLength)
-			}
-			decode()
-		},
+	names := chosen(caseList, "decode", "prompt", "decode2", "decode4", "decode8", "decode16", "decode32")
+	formats := chosen(formatList, "float32", "bfloat16", "float16")
+	peerCases := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name != "decode" && name != "prompt" })
+	models, rates := smolLM(formats), map[generationCase]results{}
+	for _, format := range formats {
+		for _, name := range names {
+			rates[generationCase{name, format}] = results{}
+		}
 	}
-	cases, tokens := chosen(caseList, "decode", "prompt"), map[string]float64{"decode": 1, "prompt": promptLength}
-	var weights [][]float32
-	for _, w := range m.weights {
-		weights = append(weights, w.Float32s())
+	recordPeer := func(who, format string, seconds map[string]float64) {
+		for name, s := range seconds {
+			batch, length := parseGenerationCase(name)
+			rates[generationCase{name, format}].add(who, float64(batch*length)/s)
+		}
 	}
 
-	rates, reading := map[string]results{}, []float64{}
-	for _, name := range cases {
-		if calls[name] == nil {
-			log.Fatalf("case is %q, must be decode or prompt", name)
-		}
-		rates[name] = results{}
-	}
-	sample := func() {
-		reading = append(reading, 1/readingSeconds(weights))
-		for _, name := range cases {
-			rates[name].add("rope", tokens[name]/seconds(*duration, calls[name]))
-		}
-	}
-	prefill()
-	modes := []string{"transformers", "transformers-compile"}
 	for range *rounds {
-		sample()
-		for i, who := range chosen(peerList, append(modes, "llama.cpp")...) {
-			if i > 0 {
-				sample()
+		for _, name := range names {
+			batch, length := parseGenerationCase(name)
+			caches := newCaches(models[formats[0]].layers, promptLength+replyLength)
+			for _, format := range formats {
+				m, r := models[format], rates[generationCase{name, format}]
+				r.add("rope", float64(batch*length)/seconds(*duration, m.generationStep(batch, length, caches)))
+				if name == "decode" {
+					r.add("reading", 1/readingSeconds(m.storage()))
+				}
 			}
-			for name, s := range peerSeconds(who, cases, *duration) {
-				rates[name].add(who, tokens[name]/s)
+		}
+		for _, format := range formats {
+			if len(peerCases) == 0 {
+				break
+			}
+			if *llamaCpp != "" {
+				args := append([]string{"--format", format, *llamaCpp}, peerCases...)
+				recordPeer("llama.cpp", format, peer[map[string]float64]("llama_cpp.py", args...)[0])
+			}
+			for _, who := range chosen(peerList, transformersModes...) {
+				recordPeer(who, format, peerSeconds(who, peerCases, *duration, "--format", format))
 			}
 		}
 	}
 
-	header("tokens/s", "rope", "transformers", "compiled", "speed-up", "llama.cpp", "speed-up", "reading the weights")
-	for _, name := range cases {
-		r, limit := rates[name], "-"
-		if name == "decode" {
-			limit = cell(reading)
+	header("tokens/s", "weights", "rope", "against float32", "transformers", "compiled", "speed-up", "llama.cpp", "speed-up", "reading the weights")
+	for _, name := range names {
+		for _, format := range formats {
+			r := rates[generationCase{name, format}]
+			row(name, format, cell(r["rope"]), quotient(r["rope"], rates[generationCase{name, "float32"}]["rope"]),
+				cell(r[transformersModes[0]]), cell(r[transformersModes[1]]), quotient(r["rope"], r[r.highest(transformersModes)]),
+				cell(r["llama.cpp"]), quotient(r["rope"], r["llama.cpp"]), cell(r["reading"]))
 		}
-		row(name, cell(r["rope"]), cell(r[modes[0]]), cell(r[modes[1]]), quotient(r["rope"], r[r.highest(modes)]),
-			cell(r["llama.cpp"]), quotient(r["rope"], r["llama.cpp"]), limit)
 	}
 }
 
-// predictor returns a call that reads length more tokens, and computes the
-// logits after the last. The embedding is the head too.
-func predictor(m *llama, length int, caches []*attention.Cache) func() {
-	g, tokens, positions := gorgonia.NewGraph(), make([]int, length), make([]int, length)
-	x := m.features(input(g, "tokens", tokens, 1, length), input(g, "positions", positions, length), caches)
-	must(nn.Linear(must(nn.Embed(x, []int{length - 1})), m.table(g, "embedding")))
-	vm, random := must(machine.New(g)), rand.New(rand.NewPCG(1, 0))
+// parseGenerationCase returns the shape of the tokens that one run reads.
+func parseGenerationCase(name string) (batch, length int) {
+	switch name {
+	case "prompt":
+		return 1, promptLength
+	case "decode":
+		return 1, 1
+	}
+	number, isDecode := strings.CutPrefix(name, "decode")
+	batch, err := strconv.Atoi(number)
+	if !isDecode || err != nil || batch < 1 {
+		log.Fatalf("case is %q, must be prompt, decode, or decode with a batch size, such as decode8", name)
+	}
+	return batch, 1
+}
+
+// smolLM returns the model with its matrices in each of the formats.
+func smolLM(formats []string) map[string]*llama {
+	full := llama{layers: 30, heads: 9, keyHeads: 3, headDim: 64, hidden: 1536, vocab: 49152, weights: nn.Weights{}}
+	full.predictor(1, 1, newCaches(full.layers, 1)) // draws the weights
+	matrices := slices.DeleteFunc(slices.Collect(maps.Keys(full.weights)), func(name string) bool { return full.weights[name].Dims() < 2 })
+	models := map[string]*llama{}
+	for _, format := range formats {
+		m := full
+		m.weights = maps.Clone(full.weights)
+		switch format {
+		case "float32":
+		case "bfloat16":
+			check(m.weights.Narrow(rope.BFloat16, matrices...))
+		case "float16":
+			check(m.weights.Narrow(rope.Float16, matrices...))
+		default:
+			log.Fatalf("format is %q, must be float32, bfloat16 or float16", format)
+		}
+		models[format] = &m
+	}
+	return models
+}
+
+// storage returns the memory of the weights, whatever their format.
+func (m *llama) storage() (data [][]float32) {
+	for _, w := range m.weights {
+		data = append(data, dense.Cast[float32](w.Raw))
+	}
+	return data
+}
+
+// generationStep returns a call that reads a prompt, or if length is 1 a token after
+// a prompt. Caches that already hold a prompt keep it.
+func (m *llama) generationStep(batch, length int, caches []*attention.Cache) func() {
+	start := 0
+	if length == 1 {
+		if start = promptLength; caches[0].Len() == 0 {
+			m.predictor(batch, promptLength, caches)()
+		}
+	}
+	predict := m.predictor(batch, length, caches)
+	return func() {
+		if caches[0].Len()+length > promptLength+replyLength {
+			truncate(caches, start)
+		}
+		predict()
+	}
+}
+
+// predictor returns a call that reads length more tokens of each sequence, and
+// computes the logits after the last. The embedding is the head too.
+func (m *llama) predictor(batch, length int, caches []*attention.Cache) func() {
+	g, tokens, positions, last := gorgonia.NewGraph(), make([]int, batch*length), make([]int, length), make([]int, batch)
+	for i := range last {
+		last[i] = (i+1)*length - 1
+	}
+	x := m.features(input(g, "tokens", tokens, batch, length), input(g, "positions", positions, length), caches)
+	must(nn.Linear(must(nn.Embed(x, last)), m.table(g, "embedding")))
+	vm, random := must(machine.New(g, machineOptions()...)), rand.New(rand.NewPCG(1, 0))
 	return func() {
 		for i := range tokens {
-			tokens[i], positions[i] = random.IntN(m.vocab), caches[0].Len()+i
+			tokens[i], positions[i%length] = random.IntN(m.vocab), caches[0].Len()+i%length
 		}
 		check(vm.RunAll())
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -16,7 +18,16 @@ import (
 // A llama is a model with random weights, written on the public API alone.
 type llama struct {
 	layers, heads, keyHeads, headDim, hidden, vocab int
-	weights                                         nn.Weights
+	// rank is that of low-rank adapters on q and v. If it is not 0, only they are trained.
+	rank    int
+	weights nn.Weights
+}
+
+// trained returns the nodes of the weights that are trained.
+func (m *llama) trained(g *gorgonia.ExprGraph) gorgonia.Nodes {
+	return slices.DeleteFunc(m.weights.Nodes(g), func(n *gorgonia.Node) bool {
+		return m.rank > 0 && !strings.Contains(n.Name(), "lora")
+	})
 }
 
 // weight returns a node for a gain or a matrix, which it draws on first use.
@@ -44,6 +55,13 @@ func (m *llama) features(tokens, positions *gorgonia.Node, caches []*attention.C
 	linear := func(x *gorgonia.Node, name string, out int) *gorgonia.Node {
 		return must(nn.Linear(x, m.weight(g, name, out, x.Shape()[2])))
 	}
+	adapted := func(x *gorgonia.Node, name string, out int) *gorgonia.Node {
+		y := linear(x, name, out)
+		if m.rank == 0 {
+			return y
+		}
+		return must(gorgonia.Add(y, linear(linear(x, name+".lora_a", m.rank), name+".lora_b", out)))
+	}
 	norm := func(x *gorgonia.Node, name string) *gorgonia.Node {
 		return must(nn.RMSNorm(x, m.weight(g, name, width), 1e-5))
 	}
@@ -56,7 +74,7 @@ func (m *llama) features(tokens, positions *gorgonia.Node, caches []*attention.C
 			opts = append(opts, attention.WithCache(caches[i]))
 		}
 		h := norm(x, layer+"attention_norm")
-		q, k, v := linear(h, layer+"q", width), linear(h, layer+"k", keyWidth), linear(h, layer+"v", keyWidth)
+		q, k, v := adapted(h, layer+"q", width), linear(h, layer+"k", keyWidth), adapted(h, layer+"v", keyWidth)
 		h = must(attention.Causal(q, k, v, positions, m.heads, opts...))
 		x = must(gorgonia.Add(x, linear(h, layer+"out", width)))
 

@@ -9,7 +9,7 @@
 // profiled, for which the job step stands in for models:
 //
 //	go run ./bench -rounds 1 -cases "tiny long" -peers jax models
-//	go run ./bench -rounds 1 -cases decode -peers none -cpuprofile cpu.out generation
+//	go run ./bench -rounds 1 -cases decode -formats bfloat16 -peers none -cpuprofile cpu.out generation
 //	go run ./bench -cases small -cpuprofile cpu.out step
 //	go run ./bench -rounds 1 -cases "block llama" -peers none -float64 graphs
 package main
@@ -45,6 +45,10 @@ func main() {
 	flag.Parse()
 	if *rounds < 1 {
 		log.Fatalf("-rounds is %d, must be positive", *rounds)
+	}
+	if *savePath != "" {
+		saveFrozenWeights(modelCases()[0], *savePath)
+		return
 	}
 	if *profile != "" {
 		f := must(os.Create(*profile))

@@ -2,7 +2,8 @@
 
     python models.py torch|torch-compile|torch-bf16|torch-bf16-compile|jax|jax-bf16 DIMS [--seconds S]
 
-DIMS is batch,seq,layers,heads,kv_heads,head_dim,hidden,vocab.
+DIMS is batch,seq,layers,heads,kv_heads,head_dim,hidden,vocab[,rank].
+With a rank, only low-rank adapters on q and v learn, and the bfloat16 PyTorch peers hold the rest in bfloat16.
 A step is forward, backward, clipping and AdamW on random tokens. The time is a median after a warm-up.
 """
 
@@ -24,6 +25,7 @@ class Dims(NamedTuple):
     head_dim: int
     hidden: int
     vocab: int
+    rank: int = 0
 
     @property
     def width(self) -> int:
@@ -40,8 +42,21 @@ def torch_step(d: Dims, bf16: bool, compiled: bool) -> Callable[[], float]:
     angle = torch.outer(torch.arange(d.seq).double(), 10000 ** (-2 * pair / d.head_dim))
     cos, sin = angle.cos().float(), angle.sin().float()
 
+    stored = torch.bfloat16 if bf16 and d.rank else torch.float32
+
     def linear(a: int, b: int) -> nn.Linear:
-        return nn.Linear(a, b, bias=False)
+        return nn.Linear(a, b, bias=False, dtype=stored)
+
+    class Adapted(nn.Module):
+        def __init__(self, a: int, b: int) -> None:
+            super().__init__()
+            self.base = linear(a, b)
+            self.lora = nn.Sequential(nn.Linear(a, d.rank, bias=False), nn.Linear(d.rank, b, bias=False))
+
+        def forward(self, x: Tensor) -> Tensor:
+            return self.base(x) + self.lora(x)
+
+    adapted = Adapted if d.rank else linear
 
     def heads(x: Tensor) -> Tensor:
         return x.unflatten(-1, (-1, d.head_dim)).transpose(1, 2)
@@ -53,9 +68,9 @@ def torch_step(d: Dims, bf16: bool, compiled: bool) -> Callable[[], float]:
     class Block(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.norm1, self.norm2 = nn.RMSNorm(d.width, 1e-5), nn.RMSNorm(d.width, 1e-5)
-            self.q, self.out = linear(d.width, d.width), linear(d.width, d.width)
-            self.k, self.v = (linear(d.width, d.kv_heads * d.head_dim) for _ in range(2))
+            self.norm1, self.norm2 = (nn.RMSNorm(d.width, 1e-5, dtype=stored) for _ in range(2))
+            self.q, self.out = adapted(d.width, d.width), linear(d.width, d.width)
+            self.k, self.v = (f(d.width, d.kv_heads * d.head_dim) for f in (linear, adapted))
             self.gate, self.up = linear(d.width, d.hidden), linear(d.width, d.hidden)
             self.down = linear(d.hidden, d.width)
 
@@ -68,8 +83,10 @@ def torch_step(d: Dims, bf16: bool, compiled: bool) -> Callable[[], float]:
             return x + self.down(F.silu(self.gate(h)) * self.up(h))
 
     blocks = (Block() for _ in range(d.layers))
-    model = nn.Sequential(nn.Embedding(d.vocab, d.width), *blocks, nn.RMSNorm(d.width, 1e-5), linear(d.width, d.vocab))
-    adam = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
+    table, norm = nn.Embedding(d.vocab, d.width, dtype=stored), nn.RMSNorm(d.width, 1e-5, dtype=stored)
+    model = nn.Sequential(table, *blocks, norm, linear(d.width, d.vocab))
+    learned = [p for name, p in model.named_parameters() if p.requires_grad_(not d.rank or "lora" in name).requires_grad]
+    adam = torch.optim.AdamW(learned, 1e-3, fused=True)
 
     @torch.compile(dynamic=False, disable=not compiled)
     def loss_of(text: Tensor) -> Tensor:
@@ -80,7 +97,7 @@ def torch_step(d: Dims, bf16: bool, compiled: bool) -> Callable[[], float]:
         loss = loss_of(torch.randint(d.vocab, (d.batch, d.seq + 1)))
         adam.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(learned, 1.0)
         adam.step()
         return loss.item()
 
@@ -118,20 +135,22 @@ def jax_step(d: Dims, bf16: bool) -> Callable[[], float]:
         a, b = jnp.split(x, 2, -1)
         return jnp.concatenate((a * cos - b * sin, a * sin + b * cos), -1)
 
-    def loss_of(p: dict, text: jax.Array) -> jax.Array:
+    def loss_of(learned: dict, frozen: dict, text: jax.Array) -> jax.Array:
+        p = learned | frozen
         x = p["embed"][text[:, :-1].ravel()]
-        for w in p["blocks"]:
+        for i, w in enumerate(p["blocks"]):
             h = norm(x, w["n1"])
-            q, k, v = rotate(heads(dot(h, w["q"]))), rotate(heads(dot(h, w["k"]))), heads(dot(h, w["v"]))
+            q, k, v = (dot(h, w[n]) + (dot(dot(h, p[n][i][0]), p[n][i][1]) if n in p else 0) for n in "qkv")
+            q, k, v = rotate(heads(q)), rotate(heads(k)), heads(v)
             x += dot(jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(x.shape), w["out"])
             h = norm(x, w["n2"])
             x += dot(jax.nn.silu(dot(h, w["gate"])) * dot(h, w["up"]), w["down"])
         logs = jax.nn.log_softmax(dot(norm(x, p["norm"]), p["head"]))
         return -jnp.take_along_axis(logs, text[:, 1:].reshape(-1, 1), 1).mean()
 
-    def update(state: tuple, text: jax.Array) -> tuple[tuple, jax.Array]:
+    def update(state: tuple, frozen: dict, text: jax.Array) -> tuple[tuple, jax.Array]:
         p, m, v, t = state
-        loss, g = jax.value_and_grad(loss_of)(p, text)
+        loss, g = jax.value_and_grad(loss_of)(p, frozen, text)
         clip = jnp.minimum(1, jax.lax.rsqrt(sum(jnp.vdot(x, x) for x in jax.tree.leaves(g))))
         m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * clip * g, m, g)
         v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * (clip * g) ** 2, v, g)
@@ -141,12 +160,15 @@ def jax_step(d: Dims, bf16: bool) -> Callable[[], float]:
 
     params = dict(embed=matrix(d.vocab, d.width), blocks=[block() for _ in range(d.layers)])
     params |= dict(norm=jnp.ones(d.width), head=matrix(d.width, d.vocab))
+    frozen = params if d.rank else {}
+    if d.rank:
+        params = {n: [(matrix(d.width, d.rank), matrix(d.rank, b)) for _ in range(d.layers)] for n, b in (("q", d.width), ("v", kv))}
     state = (params, *(jax.tree.map(jnp.zeros_like, params) for _ in range(2)), jnp.float32(1))
     compiled = jax.jit(update, donate_argnums=0)
 
     def step() -> float:
         nonlocal state
-        state, loss = compiled(state, random.integers(d.vocab, size=(d.batch, d.seq + 1)))
+        state, loss = compiled(state, frozen, random.integers(d.vocab, size=(d.batch, d.seq + 1)))
         return float(loss)
 
     return step
