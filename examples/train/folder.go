@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,8 +9,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -34,17 +37,43 @@ var folderFiles = []string{trainingFile, configFile, tokenizerFile, tokenizerCon
 // counts in place of the folder's own.
 const unfinished, finished = ".saving", ".saved"
 
-// prepareFolder finds out before the training whether saving will work.
-func prepareFolder(dir, loaded string) error {
-	if !exists(current(dir, trainingFile)) && !sameFile(dir, loaded) {
-		for _, name := range folderFiles {
-			if exists(filepath.Join(dir, name)) {
-				return fmt.Errorf("-save would replace %s, which this program did not write: choose another folder", filepath.Join(dir, name))
-			}
-		}
+// claimFolder locks dir against other runs until unlock is called or the process
+// ends. It finds out before the training whether saving will work, and refuses to
+// replace any model but the one that was loaded.
+func (l *learner) claimFolder(dir, loaded string) (unlock func() error, err error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
 	}
-	staging := filepath.Join(dir, unfinished)
-	return errors.Join(os.MkdirAll(staging, 0o777), os.RemoveAll(staging))
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	if runtime.GOOS == "windows" { // which cannot lock a folder
+		lock = flock.New(filepath.Join(dir, ".lock"))
+	}
+	if locked, err := lock.TryLock(); !locked {
+		return nil, fmt.Errorf("cannot lock %s: %w", dir, cmp.Or(err, errors.New("another run is going to save there")))
+	}
+	switch i := slices.IndexFunc(folderFiles, func(name string) bool { return exists(current(dir, name)) }); {
+	case sameFile(dir, loaded):
+		err = l.checkUnchanged(dir)
+	case exists(current(dir, trainingFile)):
+		err = fmt.Errorf("-save would replace the trained model in %s: add -load %[1]s to continue it, or choose another folder", dir)
+	case i >= 0:
+		err = fmt.Errorf("-save would replace %s, which this program did not write: choose another folder", filepath.Join(dir, folderFiles[i]))
+	}
+	if staging := filepath.Join(dir, unfinished); err == nil {
+		err = errors.Join(os.MkdirAll(staging, 0o777), os.RemoveAll(staging))
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return lock.Unlock, nil
+}
+
+// checkUnchanged returns an error if another run has saved to dir since load began.
+func (l *learner) checkUnchanged(dir string) error {
+	if now, _ := os.Stat(current(dir, trainingFile)); now != nil && !os.SameFile(now, l.loadedFile) {
+		return fmt.Errorf("another run has just saved to %s: try again", dir)
+	}
+	return nil
 }
 
 func (l *learner) save(dir string) error {
@@ -55,11 +84,12 @@ func (l *learner) save(dir string) error {
 	defer os.RemoveAll(staging)
 	history, err := json.Marshal(l.history)
 	err = errors.Join(err,
-		nn.Save(filepath.Join(staging, weightsFile), l.weights),
-		nn.Save(filepath.Join(staging, trainingFile), nil, nn.WithSolver(l.solver), nn.WithMetadata(map[string]string{historyKey: string(history)})),
 		writeJSON(filepath.Join(staging, configFile), newLlamaConfig(l.architecture, len(l.vocabulary))),
 		writeJSON(filepath.Join(staging, tokenizerFile), newTokenizer(l.vocabulary)),
 		writeJSON(filepath.Join(staging, tokenizerConfigFile), json.RawMessage(tokenizerConfig)),
+		// nn.Save comes last because it also syncs the folder.
+		nn.Save(filepath.Join(staging, weightsFile), l.weights),
+		nn.Save(filepath.Join(staging, trainingFile), nil, nn.WithSolver(l.solver), nn.WithMetadata(map[string]string{historyKey: string(history)})),
 	)
 	if err != nil {
 		return err
@@ -72,7 +102,16 @@ func (l *learner) save(dir string) error {
 	if err := os.Rename(staging, filepath.Join(dir, finished)); err != nil {
 		return err
 	}
+	syncFolder(dir)
+	syncFolder(filepath.Join(dir, ".."))
 	return moveFinished(dir)
+}
+
+// syncFolder makes renames survive a loss of power, on the systems that can.
+func syncFolder(dir string) {
+	if f, err := os.Open(dir); err == nil {
+		_ = errors.Join(f.Sync(), f.Close())
+	}
 }
 
 func moveFinished(dir string) error {
@@ -81,6 +120,7 @@ func moveFinished(dir string) error {
 			return err
 		}
 	}
+	syncFolder(dir)
 	return os.RemoveAll(filepath.Join(dir, finished))
 }
 
@@ -105,6 +145,7 @@ func exists(path string) bool {
 // load reads the folder s.load, and gives its settings to the flags that were
 // left out.
 func (l *learner) load(s *settings) error {
+	l.loadedFile, _ = os.Stat(current(s.load, trainingFile))
 	a, v, err := readDescription(current(s.load, configFile), current(s.load, tokenizerFile))
 	if err != nil {
 		return err
@@ -141,7 +182,7 @@ func (l *learner) load(s *settings) error {
 	if err := l.weights.CopyFrom(saved.Weights); err != nil {
 		return fmt.Errorf("%s does not fit its %s: %w", path, configFile, err)
 	}
-	return nil
+	return l.checkUnchanged(s.load)
 }
 
 func (l *learner) resume(path string, s *settings) error {

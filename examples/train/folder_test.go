@@ -7,14 +7,19 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
-	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorgonia-rope/rope/nn"
 )
 
 var smallFlags = strings.Fields("-layers 2 -heads 4 -kv-heads 2 -head-dim 4 -hidden 24 -seq 8 -batch 3 -seed 7 -sample 5")
@@ -125,20 +130,56 @@ func TestNoStepsOnlyContinueThePrompt(t *testing.T) {
 	assert.Equal(t, trained[2]+"\n", runIn(t, "-load", dir, "-steps", "0", "-prompt", "A ray", "-sample", "5", "-seed", "7"))
 }
 
-// testdata/saved was written by -save. Users have such folders, so it is never
-// written again.
-func TestAFolderOfTheFirstReleaseResumes(t *testing.T) {
-	got := mustRun(t, "-load", "testdata/saved", "-steps", "2", "-sample", "0")
-	require.Len(t, got.csv, 3)
-	for i, want := range []struct {
-		step string
-		loss float64
-	}{{"31", 3.0092}, {"32", 2.9131}} {
-		assert.Equal(t, want.step, got.csv[i+1][0])
-		loss, err := strconv.ParseFloat(got.csv[i+1][1], 64)
+// The first release wrote these folders, and the weights that it reached after 5
+// more steps. Users have such folders, so they are never written again.
+func TestFoldersOfTheFirstReleaseResume(t *testing.T) {
+	for _, name := range []string{"saved", "saved_without_rope"} {
+		dir := t.TempDir()
+		assert.Equal(t, "31", mustRun(t, "-load", "testdata/"+name, "-steps", "5", "-sample", "0", "-save", dir).csv[1][0])
+		assert.Equal(t, readFolder(t, "testdata/"+name)[configFile], readFolder(t, dir)[configFile])
+		got, err := nn.Load(dir)
 		require.NoError(t, err)
-		assert.InDelta(t, want.loss, loss, 1.5e-4) // the last digit that is printed
+		want, err := nn.Load("testdata/" + name + "_resumed.safetensors")
+		require.NoError(t, err)
+		for key, w := range want.Weights { // kernels for other CPUs round differently
+			assert.InDeltaSlice(t, w.Data(), got.Weights[key].Data(), 1e-6, "%s in %s", key, name)
+		}
 	}
+}
+
+func TestTwoRunsCannotSaveToOneFolder(t *testing.T) {
+	text, dir := writeFile(t, prose), t.TempDir()
+	unlock, err := new(learner).claimFolder(dir, "")
+	require.NoError(t, err)
+	args := slices.Concat(smallFlags, []string{"-text", text, "-steps", "1", "-save", dir})
+	assert.ErrorContains(t, run(t.Context(), args, io.Discard), "another run is going to save there")
+	require.NoError(t, unlock())
+	runIn(t, args...)
+
+	// This run loads, and another has finished before it takes the lock.
+	late, err := newLearner()
+	require.NoError(t, err)
+	require.NoError(t, late.load(&settings{load: dir}))
+	runIn(t, "-load", dir, "-save", dir, "-steps", "1")
+	_, err = late.claimFolder(dir, dir)
+	assert.ErrorContains(t, err, "another run has just saved")
+}
+
+func TestAClosedTerminalSaves(t *testing.T) {
+	if runtime.GOOS == "windows" || signal.Ignored(syscall.SIGHUP) {
+		t.Skip("needs SIGHUP")
+	}
+	log := filepath.Join(t.TempDir(), "log")
+	self, err := os.FindProcess(os.Getpid())
+	require.NoError(t, err)
+	go func() {
+		for !exists(log) && t.Context().Err() == nil { // it is made when the training starts
+			time.Sleep(time.Millisecond)
+		}
+		_ = self.Signal(syscall.SIGHUP)
+	}()
+	args := []string{"-text", writeFile(t, prose), "-steps", "10000000", "-save", t.TempDir(), "-csv", log}
+	assert.ErrorContains(t, run(t.Context(), slices.Concat(smallFlags, args), io.Discard), "is saved")
 }
 
 func TestBadFolders(t *testing.T) {
@@ -161,6 +202,11 @@ func TestBadFolders(t *testing.T) {
 		"has the character 'Z'":                  {"-load", good, "-text", writeFile(t, prose+"Z")},
 		"cannot resume the training":             {"-load", foreign},
 		"which this program did not write":       {"-text", text, "-save", foreign},
+		"would replace the trained model":        {"-text", text, "-save", good},
+		"to continue it, or choose another":      {"-load", "testdata/saved", "-save", good},
+		"config.json has no head_dim":            {"-load", edited(configFile, "head_dim", "other")},
+		"eos_token_id is [1,2], must be null":    {"-load", edited(configFile, `eos_token_id": null`, `eos_token_id": [1, 2]`)},
+		"has a rope_scaling":                     {"-load", edited(configFile, "{", `{"rope_scaling": {"factor": 8},`)},
 		filepath.Base(text):                      {"-text", text, "-save", text},
 		`"rope_theta":500000}, must be`:          {"-load", edited(configFile, "10000", "500000")},
 		`hidden_act is "gelu", must be "silu"`:   {"-load", edited(configFile, "silu", "gelu")},

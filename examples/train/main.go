@@ -102,8 +102,17 @@ func trainAndSave(ctx context.Context, l *learner, text []token, s settings, out
 	if s.save == "" {
 		return l.train(ctx, text, s, out)
 	}
-	if err := prepareFolder(s.save, s.load); err != nil {
+	unlock, err := l.claimFolder(s.save, s.load)
+	if err != nil {
 		return 0, err
+	}
+	defer func() { err = errors.Join(err, unlock()) }()
+	// A terminal that closes may send SIGHUP twice, so a second one must not end the
+	// process. Under nohup it stays ignored.
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -26,6 +27,7 @@ type learner struct {
 	*model
 	solver *nn.AdamW
 	history
+	loadedFile fs.FileInfo // the training file that -load read
 }
 
 // A history says how a model was trained. It is saved with the solver's state.

@@ -3,8 +3,8 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
-	"strings"
+	"maps"
+	"slices"
 )
 
 // A llamaConfig is the config.json that transformers reads.
@@ -25,8 +25,8 @@ type llamaConfig struct {
 	Rotation      rotation  `json:"rope_parameters"`
 	OldRotation   *rotation `json:"rope_scaling,omitempty"` // the same, for transformers 4
 	// Without these nulls, two characters would begin and end a text.
-	Begin *int `json:"bos_token_id"`
-	End   *int `json:"eos_token_id"`
+	Begin json.RawMessage `json:"bos_token_id"`
+	End   json.RawMessage `json:"eos_token_id"`
 }
 
 type rotation struct {
@@ -89,6 +89,31 @@ func newTokenizer(v vocabulary) tokenizer {
 	}
 }
 
+// compareConfigs names the first key that the file lacks, or else the first that differs.
+func compareConfigs(path string, got, want llamaConfig) error {
+	byKey := func(c llamaConfig) (values map[string]json.RawMessage) {
+		text, _ := json.Marshal(c) // cannot fail, since c was decoded from JSON
+		_ = json.Unmarshal(text, &values)
+		return values
+	}
+	inFile, err := readJSON[map[string]*json.RawMessage](path)
+	if err != nil {
+		return err
+	}
+	gotValues, wantValues := byKey(got), byKey(want)
+	for _, key := range slices.Sorted(maps.Keys(wantValues)) {
+		if value := string(wantValues[key]); inFile[key] == nil && value != "null" && value != "false" {
+			return fmt.Errorf("%s has no %s", path, key)
+		} else if err == nil && string(gotValues[key]) != value {
+			err = fmt.Errorf("in %s, %s is %.100s, must be %s", path, key, gotValues[key], value)
+		}
+	}
+	if err == nil && got.OldRotation != nil && want.OldRotation == nil {
+		err = fmt.Errorf("%s has a rope_scaling", path)
+	}
+	return err
+}
+
 // readDescription reads what newLlamaConfig and newTokenizer wrote, also after
 // transformers has saved it again. It refuses other Llamas, which this program
 // would compute wrongly.
@@ -102,14 +127,8 @@ func readDescription(configPath, tokenizerPath string) (a architecture, v vocabu
 	if c.OldRotation == nil {
 		want.OldRotation = nil
 	}
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(c)) {
-		show := func(c llamaConfig) string {
-			text, _ := json.Marshal(reflect.ValueOf(c).FieldByIndex(field.Index).Interface())
-			return string(text)
-		}
-		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); show(c) != show(want) {
-			return a, nil, fmt.Errorf("%s: %s is %.100s, must be %s in a model of this program", configPath, key, show(c), show(want))
-		}
+	if err := compareConfigs(configPath, c, want); err != nil {
+		return a, nil, fmt.Errorf("-load takes only models that this program saved, and %w", err)
 	}
 	if c.Vocab < 1 || c.Vocab > maxVocab {
 		return a, nil, fmt.Errorf("%s: vocab_size is %d, must be from 1 to %d", configPath, c.Vocab, maxVocab)
