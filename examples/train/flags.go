@@ -10,7 +10,7 @@ import (
 	"strconv"
 )
 
-// With these limits, and those of memory and text, a run that starts can finish.
+// These limits, with maxMemory and maxText, refuse a run that could not finish.
 const maxBatch, maxSample, maxLayers, maxSize = 256, 1_000_000, 128, 1 << 16
 
 type settings struct {
@@ -31,7 +31,7 @@ func parseFlags(args []string) (settings, error) {
 	flags.Int64Var(&s.seed, "seed", 1, "seed of the weights, the batches and the sample")
 	flags.StringVar(&s.text, "text", "", "UTF-8 `file` of up to 512 MiB to learn from (default: Newton's Opticks, which comes with Go)")
 	flags.StringVar(&s.csv, "csv", "", "write the training loss of each step to this `file`; with -load, append")
-	flags.StringVar(&s.save, "save", "", "save to this `folder`, also on Ctrl-C; transformers opens it as a Llama")
+	flags.StringVar(&s.save, "save", "", "save to this new `folder`, or to that of -load, also on Ctrl-C; transformers opens it as a Llama")
 	flags.StringVar(&s.load, "load", "", "resume from this `folder`, by default with its -text, -batch, -seed and -bfloat16")
 	flags.StringVar(&s.prompt, "prompt", "", "the `text` to continue; with -load and -steps 0, do nothing else")
 	flags.BoolVar(&s.bfloat16, "bfloat16", false, "train with matrix products in bfloat16, if the CPU has them")
@@ -94,7 +94,7 @@ func (a architecture) byFlag() map[string]int {
 	}
 }
 
-// check refuses sizes that make no model, or one too large to train.
+// check refuses sizes that are invalid, or too large to train.
 func (a architecture) check(vocab, batch int) error {
 	sizes := a.byFlag()
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
@@ -124,8 +124,8 @@ func (a architecture) memory(vocab, batch int) float64 {
 	layers, hidden := float64(a.layers), float64(a.hidden)
 	width, keyWidth := float64(a.heads)*float64(a.headDim), float64(a.keyHeads)*float64(a.headDim)
 	weights := width * (2*float64(vocab) + layers*(2*width+2*keyWidth+3*hidden))
-	// A weight has a gradient and two averages, and a second copy of all but the
-	// gradient while it loads. The backward pass works in about one more layer.
+	// Each weight takes 7 floats: itself, its gradient, two averages, and during -load
+	// a copy of all but the gradient. The backward pass needs about one more layer.
 	perToken := (layers + 1) * (6*width + 2*keyWidth + 3*hidden)
 	return 4 * (7*weights + float64(batch)*float64(a.seqLen)*perToken)
 }

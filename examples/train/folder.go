@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -19,7 +20,7 @@ import (
 	"github.com/gorgonia-rope/rope/nn"
 )
 
-// The files of a saved folder. Only the last is not for transformers.
+// The files of a saved folder. transformers reads all but the last.
 const (
 	weightsFile         = "model.safetensors"
 	configFile          = "config.json"
@@ -31,16 +32,17 @@ const (
 
 var folderFiles = []string{trainingFile, configFile, tokenizerFile, tokenizerConfigFile, weightsFile}
 
-// The files must change together. They are written to unfinished, which is then
-// renamed to finished, and moved into place from there. If a save is cut short
-// before that rename, the folder is as it was. After it, a file in finished
-// counts in place of the folder's own.
-const unfinished, finished = ".saving", ".saved"
+// A save must replace all the files together, or none:
+//
+//  1. It writes them to stagingDir. If it stops here, the folder is unchanged.
+//  2. It renames stagingDir to committedDir. From here on, load prefers the files there.
+//  3. It moves them into the folder one by one. If it stops, the next save does the rest.
+const stagingDir, committedDir = ".saving", ".saved"
 
-// claimFolder locks dir against other runs until unlock is called or the process
+// claimFolder locks dir against other runs until the lock is closed or the process
 // ends. It finds out before the training whether saving will work, and refuses to
 // replace any model but the one that was loaded.
-func (l *learner) claimFolder(dir, loaded string) (unlock func() error, err error) {
+func (tr *trainer) claimFolder(dir, loaded string) (_ io.Closer, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
@@ -51,45 +53,45 @@ func (l *learner) claimFolder(dir, loaded string) (unlock func() error, err erro
 	if locked, err := lock.TryLock(); !locked {
 		return nil, fmt.Errorf("cannot lock %s: %w", dir, cmp.Or(err, errors.New("another run is going to save there")))
 	}
-	switch i := slices.IndexFunc(folderFiles, func(name string) bool { return exists(current(dir, name)) }); {
+	switch i := slices.IndexFunc(folderFiles, func(name string) bool { return exists(latest(dir, name)) }); {
 	case sameFile(dir, loaded):
-		err = l.checkUnchanged(dir)
-	case exists(current(dir, trainingFile)):
+		err = tr.checkUnchanged(dir)
+	case exists(latest(dir, trainingFile)):
 		err = fmt.Errorf("-save would replace the trained model in %s: add -load %[1]s to continue it, or choose another folder", dir)
 	case i >= 0:
 		err = fmt.Errorf("-save would replace %s, which this program did not write: choose another folder", filepath.Join(dir, folderFiles[i]))
 	}
-	if staging := filepath.Join(dir, unfinished); err == nil {
+	if staging := filepath.Join(dir, stagingDir); err == nil {
 		err = errors.Join(os.MkdirAll(staging, 0o777), os.RemoveAll(staging))
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
-	return lock.Unlock, nil
+	return lock, nil
 }
 
 // checkUnchanged returns an error if another run has saved to dir since load began.
-func (l *learner) checkUnchanged(dir string) error {
-	if now, _ := os.Stat(current(dir, trainingFile)); now != nil && !os.SameFile(now, l.loadedFile) {
+func (tr *trainer) checkUnchanged(dir string) error {
+	if now, _ := os.Stat(latest(dir, trainingFile)); now != nil && !os.SameFile(now, tr.loadedFile) {
 		return fmt.Errorf("another run has just saved to %s: try again", dir)
 	}
 	return nil
 }
 
-func (l *learner) save(dir string) error {
-	staging := filepath.Join(dir, unfinished)
-	if err := errors.Join(moveFinished(dir), os.MkdirAll(staging, 0o777)); err != nil {
+func (tr *trainer) save(dir string) error {
+	staging := filepath.Join(dir, stagingDir)
+	if err := errors.Join(moveCommitted(dir), os.MkdirAll(staging, 0o777)); err != nil {
 		return err
 	}
 	defer os.RemoveAll(staging)
-	history, err := json.Marshal(l.history)
+	history, err := json.Marshal(tr.history)
 	err = errors.Join(err,
-		writeJSON(filepath.Join(staging, configFile), newLlamaConfig(l.architecture, len(l.vocabulary))),
-		writeJSON(filepath.Join(staging, tokenizerFile), newTokenizer(l.vocabulary)),
+		writeJSON(filepath.Join(staging, configFile), newLlamaConfig(tr.architecture, len(tr.vocabulary))),
+		writeJSON(filepath.Join(staging, tokenizerFile), newTokenizer(tr.vocabulary)),
 		writeJSON(filepath.Join(staging, tokenizerConfigFile), json.RawMessage(tokenizerConfig)),
 		// nn.Save comes last because it also syncs the folder.
-		nn.Save(filepath.Join(staging, weightsFile), l.weights),
-		nn.Save(filepath.Join(staging, trainingFile), nil, nn.WithSolver(l.solver), nn.WithMetadata(map[string]string{historyKey: string(history)})),
+		nn.Save(filepath.Join(staging, weightsFile), tr.weights),
+		nn.Save(filepath.Join(staging, trainingFile), nil, nn.WithSolver(tr.solver), nn.WithMetadata(map[string]string{historyKey: string(history)})),
 	)
 	if err != nil {
 		return err
@@ -99,12 +101,12 @@ func (l *learner) save(dir string) error {
 			_ = os.Chmod(filepath.Join(staging, name), earlier.Mode().Perm()) // some file systems have no permissions
 		}
 	}
-	if err := os.Rename(staging, filepath.Join(dir, finished)); err != nil {
+	if err := os.Rename(staging, filepath.Join(dir, committedDir)); err != nil {
 		return err
 	}
 	syncFolder(dir)
 	syncFolder(filepath.Join(dir, ".."))
-	return moveFinished(dir)
+	return moveCommitted(dir)
 }
 
 // syncFolder makes renames survive a loss of power, on the systems that can.
@@ -114,24 +116,24 @@ func syncFolder(dir string) {
 	}
 }
 
-func moveFinished(dir string) error {
+func moveCommitted(dir string) error {
 	for _, name := range folderFiles {
-		if err := os.Rename(filepath.Join(dir, finished, name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(filepath.Join(dir, committedDir, name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	syncFolder(dir)
-	return os.RemoveAll(filepath.Join(dir, finished))
+	return os.RemoveAll(filepath.Join(dir, committedDir))
 }
 
 // isInModel reports whether path is one of the files of the model in dir, if any.
 func isInModel(path, dir string) bool {
-	return dir != "" && slices.ContainsFunc(folderFiles, func(name string) bool { return sameFile(path, current(dir, name)) })
+	return dir != "" && slices.ContainsFunc(folderFiles, func(name string) bool { return sameFile(path, latest(dir, name)) })
 }
 
-// current returns the path of the latest version of a file.
-func current(dir, name string) string {
-	if path := filepath.Join(dir, finished, name); exists(path) {
+// latest returns the path of the newest committed version of a file.
+func latest(dir, name string) string {
+	if path := filepath.Join(dir, committedDir, name); exists(path) {
 		return path
 	}
 	return filepath.Join(dir, name)
@@ -142,11 +144,10 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// load reads the folder s.load, and gives its settings to the flags that were
-// left out.
-func (l *learner) load(s *settings) error {
-	l.loadedFile, _ = os.Stat(current(s.load, trainingFile))
-	a, v, err := readDescription(current(s.load, configFile), current(s.load, tokenizerFile))
+// load reads the folder s.load, and uses its settings for flags that were not given.
+func (tr *trainer) load(s *settings) error {
+	tr.loadedFile, _ = os.Stat(latest(s.load, trainingFile))
+	a, v, err := readDescription(latest(s.load, configFile), latest(s.load, tokenizerFile))
 	if err != nil {
 		return err
 	}
@@ -160,9 +161,9 @@ func (l *learner) load(s *settings) error {
 	}
 	s.architecture = a
 
-	// To write, the model is enough.
-	if path := current(s.load, trainingFile); s.steps > 0 || exists(path) {
-		if err := l.resume(path, s); err != nil {
+	// Generating needs no training file.
+	if path := latest(s.load, trainingFile); s.steps > 0 || exists(path) {
+		if err := tr.resume(path, s); err != nil {
 			return err
 		}
 	}
@@ -170,7 +171,7 @@ func (l *learner) load(s *settings) error {
 		return err
 	}
 
-	path := current(s.load, weightsFile)
+	path := latest(s.load, weightsFile)
 	if !exists(path) {
 		path = s.load // which may have shards
 	}
@@ -178,34 +179,35 @@ func (l *learner) load(s *settings) error {
 	if err != nil {
 		return err
 	}
-	l.model = newModel(a, v, rand.New(rand.NewPCG(0, 0)))
-	if err := l.weights.CopyFrom(saved.Weights); err != nil {
+	tr.model = newModel(a, v, rand.New(rand.NewPCG(0, 0)))
+	if err := tr.weights.CopyFrom(saved.Weights); err != nil {
 		return fmt.Errorf("%s does not fit its %s: %w", path, configFile, err)
 	}
-	return l.checkUnchanged(s.load)
+	return tr.checkUnchanged(s.load)
 }
 
-func (l *learner) resume(path string, s *settings) error {
+// resume restores the solver and the history from a training file.
+func (tr *trainer) resume(path string, s *settings) error {
 	saved, err := nn.Load(path)
 	if err != nil {
 		return fmt.Errorf("cannot resume the training: %w", err)
 	}
-	if err := json.Unmarshal([]byte(saved.Metadata[historyKey]), &l.history); err != nil {
+	if err := json.Unmarshal([]byte(saved.Metadata[historyKey]), &tr.history); err != nil {
 		return fmt.Errorf("%s has no valid history: %w", path, err)
 	}
 	if !s.given["batch"] {
-		s.batch = l.Batch
+		s.batch = tr.Batch
 	}
 	if !s.given["seed"] {
-		s.seed = l.Seed
+		s.seed = tr.Seed
 	}
 	if !s.given["bfloat16"] {
-		s.bfloat16 = l.BFloat16
+		s.bfloat16 = tr.BFloat16
 	}
 	if !s.given["text"] {
-		s.text = l.Text
+		s.text = tr.Text
 	}
-	return l.solver.Restore(saved)
+	return tr.solver.Restore(saved)
 }
 
 func writeJSON[V any](path string, v V) error {

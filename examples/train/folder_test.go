@@ -87,11 +87,11 @@ func TestASaveThatIsCutShortLeavesOneWholeModel(t *testing.T) {
 		return dir
 	}
 
-	dir := cutShort(unfinished, nil)
+	dir := cutShort(stagingDir, nil)
 	assert.Equal(t, oneMoreStep(earlier, t.TempDir()), oneMoreStep(dir, dir))
 	want := oneMoreStep(later, t.TempDir())
 	for moved := range len(folderFiles) + 1 {
-		dir := cutShort(finished, folderFiles[:moved])
+		dir := cutShort(committedDir, folderFiles[:moved])
 		assert.Equal(t, want, oneMoreStep(dir, dir), "after %d files", moved)
 	}
 }
@@ -149,16 +149,15 @@ func TestFoldersOfTheFirstReleaseResume(t *testing.T) {
 
 func TestTwoRunsCannotSaveToOneFolder(t *testing.T) {
 	text, dir := writeFile(t, prose), t.TempDir()
-	unlock, err := new(learner).claimFolder(dir, "")
+	lock, err := new(trainer).claimFolder(dir, "")
 	require.NoError(t, err)
 	args := slices.Concat(smallFlags, []string{"-text", text, "-steps", "1", "-save", dir})
 	assert.ErrorContains(t, run(t.Context(), args, io.Discard), "another run is going to save there")
-	require.NoError(t, unlock())
+	require.NoError(t, lock.Close())
 	runIn(t, args...)
 
 	// This run loads, and another has finished before it takes the lock.
-	late, err := newLearner()
-	require.NoError(t, err)
+	late := &trainer{solver: new(nn.AdamW)}
 	require.NoError(t, late.load(&settings{load: dir}))
 	runIn(t, "-load", dir, "-save", dir, "-steps", "1")
 	_, err = late.claimFolder(dir, dir)
@@ -173,10 +172,12 @@ func TestAClosedTerminalSaves(t *testing.T) {
 	self, err := os.FindProcess(os.Getpid())
 	require.NoError(t, err)
 	go func() {
-		for !exists(log) && t.Context().Err() == nil { // it is made when the training starts
-			time.Sleep(time.Millisecond)
+		for ; t.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			if exists(log) { // the training has started
+				_ = self.Signal(syscall.SIGHUP)
+				return
+			}
 		}
-		_ = self.Signal(syscall.SIGHUP)
 	}()
 	args := []string{"-text", writeFile(t, prose), "-steps", "10000000", "-save", t.TempDir(), "-csv", log}
 	assert.ErrorContains(t, run(t.Context(), slices.Concat(smallFlags, args), io.Discard), "is saved")
@@ -234,17 +235,16 @@ func savedLoss(t *testing.T, dir string, args ...string) (loss float64, path str
 	t.Helper()
 	s, err := parseFlags(append(args, "-load", dir, "-steps", "0"))
 	require.NoError(t, err)
-	l, err := newLearner()
+	tr := &trainer{solver: new(nn.AdamW)}
+	require.NoError(t, tr.load(&s))
+	text, err := tr.readCorpus(s)
 	require.NoError(t, err)
-	require.NoError(t, l.load(&s))
-	text, err := l.study(s)
-	require.NoError(t, err)
-	loss, err = validate(l.model, text.validation, s.batch)
+	loss, err = validate(tr.model, text.validation, s.batch)
 	require.NoError(t, err)
 	return loss, s.text
 }
 
-// This holds the rotation, and all the rest, against that of transformers.
+// This checks the whole model, and so RoPE, against transformers.
 func TestTransformersGetsTheSameValidationLoss(t *testing.T) {
 	python := os.Getenv("ROPE_PYTHON")
 	if python == "" {

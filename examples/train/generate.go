@@ -13,7 +13,7 @@ import (
 	"github.com/gorgonia-rope/rope/nn"
 )
 
-// temperature, being below 1, favours the likelier characters.
+// A temperature below 1 favours the likelier characters.
 const temperature = 0.8
 
 // A predictor runs the model on one sequence, a fixed number of tokens at a time.
@@ -31,8 +31,8 @@ func newPredictor(m *model, s int, caches []*attention.Cache) (*predictor, error
 	return &predictor{n, logits, vm}, err
 }
 
-// predict reads the tokens of text from start on, as many as it takes at a time,
-// and returns the logits of the character after them. The next call overwrites them.
+// predict runs the model on len(p.tokens) tokens of text, from start on. It returns
+// the logits of the character after them, which the next call overwrites.
 func (p *predictor) predict(text []token, start int) ([]float32, error) {
 	for i := range p.tokens {
 		p.tokens[i] = int(text[start+i])
@@ -55,9 +55,9 @@ func newCaches(m *model) (caches []*attention.Cache, err error) {
 	return caches, nil
 }
 
-// generate returns prompt followed by count new tokens. One graph fills the
-// caches from up to a window of the prompt. Another, on the same caches, then
-// takes a single token and its position, so no earlier token is computed again.
+// generate returns prompt followed by count new tokens. One graph fills the KV
+// caches from the prompt, or from its first window. A second graph on the same caches
+// then reads one token at a time, so no earlier token is computed again.
 func generate(m *model, prompt []token, count int, random *rand.Rand) ([]token, error) {
 	caches, err := newCaches(m)
 	if err != nil {
@@ -79,14 +79,14 @@ func generate(m *model, prompt []token, count int, random *rand.Rand) ([]token, 
 			return nil, err
 		}
 		if read += len(p.tokens); read == len(text) {
-			text = append(text, draw(logits, random))
+			text = append(text, sampleToken(logits, random))
 		}
 	}
 	return text, nil
 }
 
-// draw samples from softmax(logits/temperature), by the Gumbel-max trick.
-func draw(logits []float32, random *rand.Rand) token {
+// sampleToken draws from softmax(logits/temperature), by the Gumbel-max trick.
+func sampleToken(logits []float32, random *rand.Rand) token {
 	choice, best := 0, math.Inf(-1)
 	for i, logit := range logits {
 		if score := float64(logit)/temperature - math.Log(random.ExpFloat64()); score > best {

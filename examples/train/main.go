@@ -5,139 +5,130 @@
 //	go run ./examples/train -load DIR -steps 100 -save DIR
 //	go run ./examples/train -load DIR -steps 0 -prompt "The rays"
 //
-// It imports only public packages, so a copy of this folder is a start for a
-// model of your own. Read on in model.go for the transformer, train.go for a
-// step, generate.go for the KV cache and folder.go for saving.
+// It imports only public packages, so you can copy this folder as the start of
+// your own model. This file has the training loop. model.go has the transformer,
+// generate.go the KV cache, run.go the order of the work, and folder.go the saving.
 //
-// A text may have 512 MiB, and the model and a batch may need 3 GiB together.
+// A text may have up to 512 MiB. The model and a batch may need up to 3 GiB together.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
-	"os"
-	"os/signal"
-	"syscall"
+	"slices"
 
-	"github.com/gorgonia-rope/rope"
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/machine"
+	"github.com/gorgonia-rope/rope/nn"
 )
 
-// promptLen is how many characters of the validation text begin the sample,
-// unless there is a -prompt.
-const promptLen = 32
+const (
+	learningRate      = 3e-3
+	validationWindows = 512 // the most that validate reads, so that a long text does not slow it
+)
 
-var errInterrupted = errors.New("interrupted")
-
-func main() {
-	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
-		fmt.Fprintln(os.Stderr, "train:", err)
-		if errors.Is(err, errInterrupted) {
-			os.Exit(130)
-		}
-		os.Exit(1)
+// train takes s.steps steps, each on a batch of random windows of text. It calls
+// afterStep with each step's loss, and stops early if ctx is cancelled.
+func (tr *trainer) train(ctx context.Context, text []token, s settings, out io.Writer, afterStep func(loss float64) error) error {
+	g := newLossGraph(tr.model, s.batch)
+	weights := tr.weights.Nodes(g.graph)
+	if _, err := gorgonia.Grad(g.loss, weights...); err != nil {
+		return err
 	}
-}
-
-func run(ctx context.Context, args []string, out io.Writer) error {
-	s, err := parseFlags(args)
+	var opts []machine.Option
+	if s.bfloat16 {
+		opts = append(opts, machine.WithBFloat16())
+	}
+	vm, err := machine.New(g.graph, opts...) // after Grad, so that it computes the gradients too
 	if err != nil {
 		return err
 	}
-	l, err := newLearner()
-	if err != nil {
-		return err
+	defer vm.Close()
+	if s.bfloat16 && !vm.BFloat16() {
+		fmt.Fprintln(out, "this CPU has no fast bfloat16 products, so training runs in float32")
 	}
-	if s.load != "" {
-		if err := l.load(&s); err != nil {
-			return err
+
+	starts, gradients := make([]int, s.batch), gorgonia.NodesToValueGrads(weights)
+	for range s.steps {
+		// A batch depends only on the seed and the step, so a resumed run gets the same one.
+		random := rand.New(rand.NewPCG(uint64(s.seed), uint64(tr.Steps)+1))
+		for i := range starts {
+			starts[i] = random.IntN(len(text) - tr.seqLen)
 		}
-	}
-	if s.steps == 0 && s.prompt != "" {
-		sample, err := write(l.model, s.prompt, s)
+		loss, err := g.run(vm, text, starts)
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintln(out, sample)
-		return err
+		if err := tr.solver.Step(gradients); err != nil {
+			return err
+		}
+		tr.Steps++
+		if err := afterStep(loss); err != nil {
+			return err
+		} else if ctx.Err() != nil {
+			return errInterrupted
+		}
 	}
-
-	text, err := l.study(s)
-	if err != nil {
-		return err
-	}
-	if s.prompt == "" {
-		s.prompt = l.vocabulary.decode(text.validation[:min(promptLen, len(text.validation))])
-	} else if _, err := l.vocabulary.encodePrompt(s.prompt); err != nil {
-		return err // now, and not after the training
-	}
-	fmt.Fprintf(out, "%d training and %d validation characters, vocabulary %d; %s kernels\n",
-		len(text.train), len(text.validation), len(l.vocabulary), rope.Kernel())
-
-	speed, err := trainAndSave(ctx, l, text.train, s, out)
-	if err != nil {
-		return err
-	}
-	loss, err := validate(l.model, text.validation, s.batch)
-	if err != nil {
-		return err
-	}
-	sample, err := write(l.model, s.prompt, s)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(out, "\n%s\n\nvalidation loss %.2f, %.0f tokens/s\n", sample, loss, speed)
-	return err
+	return nil
 }
 
-// trainAndSave returns the tokens learned in a second. With -save, Ctrl-C ends
-// the training after the current step, and a second one ends the process.
-func trainAndSave(ctx context.Context, l *learner, text []token, s settings, out io.Writer) (speed float64, err error) {
-	if s.steps == 0 {
-		return 0, nil
+// A lossGraph is the model with its loss, for a batch of windows of a text.
+type lossGraph struct {
+	*network
+	labels []int // [B, S]: the character after each token
+	loss   *gorgonia.Node
+}
+
+func newLossGraph(m *model, batch int) *lossGraph {
+	g := &lossGraph{network: m.build(batch, m.seqLen, nil), labels: make([]int, batch*m.seqLen)}
+	g.loss = gorgonia.Must(nn.LinearCrossEntropy(g.features, g.head, input(g.graph, "labels", g.labels, batch, m.seqLen)))
+	return g
+}
+
+// run returns the mean loss, in nats per character, on the windows of text
+// that begin at starts. There may be fewer of them than the batch has room for.
+func (g *lossGraph) run(vm *machine.Machine, text []token, starts []int) (float64, error) {
+	seqLen := len(g.positions)
+	for i := range g.labels {
+		g.labels[i] = -1 // ignored
 	}
-	if s.save == "" {
-		return l.train(ctx, text, s, out)
+	for row, start := range starts {
+		for i := range seqLen {
+			g.tokens[row*seqLen+i], g.labels[row*seqLen+i] = int(text[start+i]), int(text[start+i+1])
+		}
 	}
-	unlock, err := l.claimFolder(s.save, s.load)
+	if err := vm.RunAll(); err != nil {
+		return 0, err
+	}
+	return float64(g.loss.Value().Data().(float32)), nil
+}
+
+// validate cuts text into consecutive windows, and returns the mean loss on all
+// of them, or on validationWindows of them at even intervals.
+func validate(m *model, text []token, batch int) (float64, error) {
+	windows := (len(text) - 1) / m.seqLen
+	starts := make([]int, min(windows, validationWindows))
+	for i := range starts {
+		starts[i] = i * windows / len(starts) * m.seqLen
+	}
+
+	batch = min(batch, len(starts))
+	g := newLossGraph(m, batch)
+	vm, err := machine.New(g.graph)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, unlock()) }()
-	// A terminal that closes may send SIGHUP twice, so a second one must not end the
-	// process. Under nohup it stays ignored.
-	if !signal.Ignored(syscall.SIGHUP) {
-		var stop context.CancelFunc
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
+	defer vm.Close()
+	var sum float64
+	for some := range slices.Chunk(starts, batch) {
+		loss, err := g.run(vm, text, some)
+		if err != nil {
+			return 0, err
+		}
+		sum += loss * float64(len(some))
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
-
-	// A step that fails changes nothing, so what came before it is worth saving.
-	first := l.Steps
-	speed, err = l.train(ctx, text, s, out)
-	if l.Steps == first {
-		return 0, err
-	}
-	if failure := l.save(s.save); failure != nil {
-		return 0, errors.Join(failure, err)
-	} else if err != nil {
-		return 0, fmt.Errorf("%w; step %d is saved, go on with -load %s", err, l.Steps, s.save)
-	}
-	return speed, nil
-}
-
-// write returns the prompt and what the model writes after it.
-func write(m *model, prompt string, s settings) (string, error) {
-	tokens, err := m.vocabulary.encodePrompt(prompt)
-	if err != nil {
-		return "", err
-	}
-	tokens, err = generate(m, tokens, s.sample, rand.New(rand.NewPCG(uint64(s.seed), math.MaxUint64)))
-	return m.vocabulary.decode(tokens), err
+	return sum / float64(len(starts)), nil
 }

@@ -15,7 +15,7 @@ import (
 
 const normEpsilon = 1e-5
 
-// An architecture is what the flags decide about a model.
+// An architecture has the sizes of a model, and whether it uses RoPE.
 type architecture struct {
 	layers, heads, keyHeads, headDim int
 	hidden                           int // width inside the MLP
@@ -24,14 +24,14 @@ type architecture struct {
 }
 
 // A model is a Llama, with the names that transformers gives to its weights.
-// The graphs that train it, validate it and generate from it all share them.
+// The graphs for training, validation and generation all share these weights.
 type model struct {
 	architecture
 	vocabulary vocabulary
 	weights    nn.Weights
 }
 
-// newModel draws weights with the variances that are PyTorch's defaults.
+// newModel returns random weights with the variances of PyTorch's defaults.
 func newModel(a architecture, v vocabulary, random *rand.Rand) *model {
 	m := &model{a, v, nn.Weights{}}
 	width, keyWidth := a.heads*a.headDim, a.keyHeads*a.headDim
@@ -86,13 +86,13 @@ func (m *model) build(b, s int, caches []*attention.Cache) *network {
 	positions := input(g, "positions", n.positions, s)
 	rotation := attention.WithRoPE(rope.WithPairing(rope.Halves))
 	if !m.rope {
-		rotation = attention.WithRoPE(rope.WithFrequencies(make([]float64, m.headDim/2)))
+		rotation = attention.WithoutRoPE()
 	}
 
 	x := must(nn.Embed(weight("model.embed_tokens"), input(g, "tokens", n.tokens, b, s))) // [B, S, width]
 	for i := range m.layers {
 		layer := fmt.Sprintf("model.layers.%d.", i)
-		// The window lets a sample run on past the length that training saw.
+		// With a sliding window, a sample can be longer than the training sequences.
 		opts := []attention.Option{rotation, attention.WithWindow(m.seqLen)}
 		if caches != nil {
 			opts = append(opts, attention.WithCache(caches[i]))

@@ -30,7 +30,7 @@ func TestGradientOfEveryWeight(t *testing.T) {
 		t.Skip("runs the model thousands of times")
 	}
 	m, text := untrained(small.seqLen + 1)
-	s := newScorer(m, 1)
+	s := newLossGraph(m, 1)
 	for i := range s.tokens {
 		s.tokens[i], s.labels[i] = int(text[i]), int(text[i+1])
 	}
@@ -68,7 +68,7 @@ func TestCacheGivesTheSampleOfRecomputing(t *testing.T) {
 		m, prompt := untrained(length)
 		want, random := slices.Clone(prompt), rand.New(rand.NewPCG(3, 4))
 		for range count {
-			want = append(want, draw(recompute(t, m, want), random))
+			want = append(want, sampleToken(recompute(t, m, want), random))
 		}
 		got, err := generate(m, prompt, count, rand.New(rand.NewPCG(3, 4)))
 		require.NoError(t, err)
@@ -87,12 +87,12 @@ func TestValidationIsTheSameForAnyBatch(t *testing.T) {
 	}
 }
 
-func TestDrawFollowsTheSoftmax(t *testing.T) {
+func TestSamplingFollowsTheSoftmax(t *testing.T) {
 	const draws = 10000
 	random, counts := rand.New(rand.NewPCG(1, 2)), make([]float64, 3)
 	logits := []float32{0, temperature * math.Ln2, temperature * math.Ln2}
 	for range draws {
-		counts[draw(logits, random)] += 1.0 / draws
+		counts[sampleToken(logits, random)] += 1.0 / draws
 	}
 	assert.InDeltaSlice(t, []float64{0.2, 0.4, 0.4}, counts, 0.02)
 }

@@ -11,14 +11,14 @@ import (
 	"golang.org/x/term"
 )
 
-// A progress reports the loss of each step, in a CSV file and on a bar that
-// only a terminal shows.
+// A progress reports the loss of each step, in a CSV file and, if the standard
+// error is a terminal, on a bar.
 type progress struct {
 	bar *progressbar.ProgressBar
 	csv *os.File
 }
 
-// newProgress starts the file anew, unless the run is resumed.
+// newProgress empties the CSV file, or appends to it if the run is resumed.
 func newProgress(steps int, csvPath string, resumed bool) (*progress, error) {
 	mode := os.O_TRUNC
 	if resumed {
@@ -43,7 +43,7 @@ func newProgress(steps int, csvPath string, resumed bool) (*progress, error) {
 	)}, nil
 }
 
-// record reports a step. They count from 1.
+// record reports a step. Steps count from 1.
 func (p *progress) record(step int, loss float64) error {
 	if _, err := fmt.Fprintf(p.csv, "%d,%.4f\n", step, loss); err != nil {
 		return err
@@ -51,5 +51,3 @@ func (p *progress) record(step int, loss float64) error {
 	p.bar.Describe(fmt.Sprintf("training loss %.2f", loss))
 	return p.bar.Add(1)
 }
-
-func (p *progress) close() error { return p.csv.Close() }

@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	// maxText bounds a text file, whose bytes and tokens are held in memory.
+	// maxText is the largest text file. Its bytes and its tokens are held in memory.
 	maxText = 512 << 20
-	// maxVocab bounds the logits. Rarer characters share the last token.
+	// maxVocab is the largest vocabulary. Beyond it, the rarest characters share the last token.
 	maxVocab = 8192
-	// unknown, if a vocabulary has it, stands for every character that it lacks.
+	// unknown is that shared token. It stands for any character that the vocabulary lacks.
 	unknown = utf8.RuneError
 )
 
@@ -39,7 +39,7 @@ type vocabulary []rune
 // A corpus is a text as tokens, one for each character.
 type corpus struct{ train, validation []token }
 
-// A textFile is a text as it was saved, and how often each character is in it.
+// A textFile has the bytes of a file, and how often each character occurs in it.
 type textFile struct {
 	path   string
 	data   []byte
@@ -107,7 +107,7 @@ func newTextFile(path string, data []byte) (*textFile, error) {
 	return f, nil
 }
 
-// eachCharacter decodes a text, composes its accents, and ends its lines with \n.
+// eachCharacter visits the characters of a text, in Unicode NFC and with \n line endings.
 func eachCharacter(data []byte, visit func(rune) error) error {
 	decoder := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator, norm.NFC)
 	text := bufio.NewReader(transform.NewReader(bytes.NewReader(data), decoder))
@@ -163,7 +163,7 @@ func (f *textFile) split(v vocabulary, seqLen int) (corpus, error) {
 
 // encode appends the tokens of a text.
 func (v vocabulary) encode(tokens []token, data []byte) ([]token, error) {
-	numbers := make([]token, utf8.MaxRune+1) // from 1
+	numbers := make([]token, utf8.MaxRune+1) // each token plus 1, or 0 for none
 	for i, r := range v {
 		numbers[r] = token(i + 1)
 	}

@@ -24,7 +24,7 @@ type llamaConfig struct {
 	Tied          bool      `json:"tie_word_embeddings"`
 	Rotation      rotation  `json:"rope_parameters"`
 	OldRotation   *rotation `json:"rope_scaling,omitempty"` // the same, for transformers 4
-	// Without these nulls, two characters would begin and end a text.
+	// These are written as null, or transformers would treat tokens 1 and 2 as special.
 	Begin json.RawMessage `json:"bos_token_id"`
 	End   json.RawMessage `json:"eos_token_id"`
 }
@@ -35,7 +35,8 @@ type rotation struct {
 	Factor float64 `json:"factor,omitempty"`
 }
 
-// A Llama always rotates, but this slowly no float32 changes.
+// noRotation stands for -rope=false. A Llama cannot turn RoPE off, so this makes its
+// angles too small to change any float32.
 var noRotation = rotation{"linear", 10000, 1e30}
 
 func newLlamaConfig(a architecture, vocab int) llamaConfig {
@@ -51,7 +52,7 @@ func newLlamaConfig(a architecture, vocab int) llamaConfig {
 	return c
 }
 
-// A tokenizer is a tokenizer.json that makes a word of each character.
+// A tokenizer is a tokenizer.json in which each character is a token.
 type tokenizer struct {
 	Version      string          `json:"version"`
 	AddedTokens  json.RawMessage `json:"added_tokens"`
@@ -148,7 +149,7 @@ func readDescription(configPath, tokenizerPath string) (a architecture, v vocabu
 	for word, i := range t.Model.Tokens {
 		chars := []rune(word)
 		if len(chars) != 1 || i < 0 || i >= len(v) || v[i] != 0 {
-			return a, nil, fmt.Errorf("%s gives %q the number %d, must give each character its own below %d", tokenizerPath, word, i, len(v))
+			return a, nil, fmt.Errorf("%s gives %q the number %d, must give each character its own number below %d", tokenizerPath, word, i, len(v))
 		}
 		v[i] = chars[0]
 	}

@@ -23,7 +23,7 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(args.folder)
     length = model.config.max_position_embeddings
 
-    # The windows of validate, in train.go.
+    # The windows of validate, in main.go.
     tokens = torch.tensor(tokenizer(args.text.read_bytes().decode("utf-8-sig")).input_ids)
     windows = tokens[-max(len(tokens) // 10, length + 1) :].unfold(0, length + 1, length)
     count = min(len(windows), WINDOWS)
