@@ -6,30 +6,30 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// SwiGLU sets dst[i] to gate[i] · sigmoid(gate[i]) · up[i]. dst may be either.
-func SwiGLU[T elem.Float](dst, gate, up []T) { zipBands(active[T]().swiGLU, dst, gate, up) }
+// SwiGLU sets dst[i] to gate[i] · sigmoid(gate[i]) · up[i]. dst may be gate or up.
+func SwiGLU[T elem.Float](dst, gate, up []T) { zipChunks(active[T]().swiGLU, dst, gate, up) }
 
 // SwiGLUGrad sets the gradients of gate and up, given dy, the gradient of the
-// result of SwiGLU. Either may be dy.
+// result of SwiGLU. dgate or dup may be dy.
 func SwiGLUGrad[T elem.Float](dgate, dup, dy, gate, up []T) {
 	mustMatch(dgate, dup, dy, gate, up)
-	for at := 0; at < len(dy); at += bandSize {
-		active[T]().swiGLUGrad(band(dgate, at), band(dup, at), band(dy, at), band(gate, at), band(up, at))
+	for at := 0; at < len(dy); at += chunkSize {
+		active[T]().swiGLUGrad(chunk(dgate, at), chunk(dup, at), chunk(dy, at), chunk(gate, at), chunk(up, at))
 	}
 }
 
 // GELU sets dst[i] to x·Φ(x), where x is src[i] and Φ is the standard normal
 // distribution. dst may be src.
-func GELU[T elem.Float](dst, src []T) { mapBands(active[T]().gelu, dst, src) }
+func GELU[T elem.Float](dst, src []T) { mapChunks(active[T]().gelu, dst, src) }
 
 // GELUGrad sets dx to dy times the derivative of GELU at x. dx may be dy.
-func GELUGrad[T elem.Float](dx, dy, x []T) { zipBands(active[T]().geluGrad, dx, dy, x) }
+func GELUGrad[T elem.Float](dx, dy, x []T) { zipChunks(active[T]().geluGrad, dx, dy, x) }
 
 // GELUTanh is GELU with (1 + tanh(√(2/π)·(x + 0.044715x³)))/2 in place of Φ(x).
-func GELUTanh[T elem.Float](dst, src []T) { mapBands(active[T]().geluTanh, dst, src) }
+func GELUTanh[T elem.Float](dst, src []T) { mapChunks(active[T]().geluTanh, dst, src) }
 
 // GELUTanhGrad is GELUGrad for GELUTanh.
-func GELUTanhGrad[T elem.Float](dx, dy, x []T) { zipBands(active[T]().geluTanhGrad, dx, dy, x) }
+func GELUTanhGrad[T elem.Float](dx, dy, x []T) { zipChunks(active[T]().geluTanhGrad, dx, dy, x) }
 
 // A distribution returns the probability p of a value below x, and its
 // derivative. The activations are all x·p.
@@ -53,7 +53,7 @@ func normal(x float64) (p, density float64) {
 // nearNormal uses that (1 + tanh z)/2 is the logistic function of 2z.
 func nearNormal(x float64) (p, density float64) {
 	const linear, cubic = 2 * math.Sqrt2 / math.SqrtPi, 0.044715 * 2 * math.Sqrt2 / math.SqrtPi
-	square := min(x*x, 1e4) // finite, and p is 0 or 1 long before
+	square := min(x*x, 1e4) // stays finite; p is 0 or 1 well below this limit
 	p, density = logistic((linear + cubic*square) * x)
 	return p, density * (linear + 3*cubic*square)
 }

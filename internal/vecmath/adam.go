@@ -18,11 +18,11 @@ type AdamStep struct {
 // gradients, as torch.optim.AdamW does (Loshchilov and Hutter, 2019).
 func AdamW[T elem.Float](w, mean, variance, grad []T, s AdamStep) {
 	mustMatch(w, mean, variance, grad)
-	// The averages start at zero. Their corrections fold into two constants.
+	// The averages start at zero. Their bias corrections become two constants.
 	root := math.Sqrt(1 - math.Pow(s.Beta2, float64(s.Step)))
 	size := s.Rate * root / (1 - math.Pow(s.Beta1, float64(s.Step)))
-	for at := 0; at < len(w); at += bandSize {
-		active[T]().adamW(band(w, at), band(mean, at), band(variance, at), band(grad, at),
+	for at := 0; at < len(w); at += chunkSize {
+		active[T]().adamW(chunk(w, at), chunk(mean, at), chunk(variance, at), chunk(grad, at),
 			T(s.GradScale), T(1-s.Beta1), T(1-s.Beta2), T(1-s.Rate*s.Decay), T(size), T(s.Epsilon*root))
 	}
 }

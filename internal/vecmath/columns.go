@@ -2,46 +2,43 @@ package vecmath
 
 import (
 	"math"
-	"unsafe"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// Columns is the greatest width of the matrices in this file, whose columns are
-// each a softmax. Their length is a multiple of it, and a list of visible bits has
-// a word for every Columns elements.
+// Columns is the width of the matrices in this file, which hold attention scores.
+// Each column is one softmax. A matrix has a multiple of Columns elements, and a
+// list of visible bits has one word for every Columns elements.
 const Columns = 32
 
 // A Row holds one value for each column.
 type Row[T elem.Float] [Columns]T
 
-// lend returns r for a kernel. The compiler cannot see that a function in a
-// table keeps no argument, and would otherwise move r to the heap.
-func (r *Row[T]) lend() []T {
-	address := uintptr(unsafe.Pointer(r))
-	return (*(**Row[T])(unsafe.Pointer(&address)))[:]
-}
-
-// Norms describe the softmaxes of columns that arrive a few rows at a time
-// (Milakov and Gimelshein, 2018): e^(x-Top) adds up to Sum over the rows so far.
+// Norms hold the state of softmaxes whose columns arrive a few rows at a time
+// (Milakov and Gimelshein, 2018). For each column, Top is the maximum so far, and
+// Sum is the sum of e^(x-Top) so far.
 type Norms[T elem.Float] struct{ Top, Sum Row[T] }
 
-// Reset leaves no rows.
+// Reset forgets all rows.
 func (n *Norms[T]) Reset() {
-	least := lowest[T]()
+	// The least finite number, unlike -Inf, keeps -Inf - Top from being NaN.
+	least := -math.MaxFloat64
+	if isFloat32[T]() {
+		least = -math.MaxFloat32
+	}
 	for j := range n.Top {
-		n.Top[j] = least
+		n.Top[j] = T(least)
 	}
 	n.Sum = Row[T]{}
 }
 
-// Extend adds the rows of x, whose width is a power of two, and replaces them with
-// e^(x-Top). It rescales totals, a matrix of the full width that was summed from
-// earlier results, to the new Top.
+// Extend adds the rows of x to the softmaxes, and replaces them with e^(x-Top). The
+// width of x is a power of two, at most Columns. totals is a matrix of the full
+// width that was summed from earlier results, and is rescaled to the new Top.
 //
 // An element takes part only if its bit in visible is set. Otherwise it becomes
-// 0, whatever it held. One that takes part and is not finite makes its column NaN:
-// even -Inf may stand for any sum that overflowed.
+// 0, whatever it held. One that takes part and is not finite makes its column NaN.
+// That includes -Inf, which may be a dot product that overflowed on its way to any value.
 func (n *Norms[T]) Extend(x []T, visible []uint32, width int, totals []T) {
 	decay, top := n.Top, n.Top[:]
 	maskMax(top, x, visible)
@@ -53,27 +50,31 @@ func (n *Norms[T]) Extend(x []T, visible []uint32, width int, totals []T) {
 	for j := Columns - 1; j >= width; j-- {
 		sum[j-width] += sum[j]
 	}
-	expSumColumns(decay.lend(), top)
+	expSumColumns(noEscape(decay[:]), top)
 	for j := range width {
 		n.Sum[j] = n.Sum[j]*decay[j] + sum[j]
 	}
 	scaleColumns(totals, &decay)
 }
 
-// Normalize divides the columns of x by Sum. One that has had no elements becomes 0.
+// Normalize divides the columns of x by Sum. A column with no visible element
+// becomes 0.
 func (n *Norms[T]) Normalize(x []T, width int) {
 	var factor Row[T]
 	for j, sum := range n.Sum[:width] {
-		factor[j] = normalizer(sum)
+		if sum != 0 {
+			factor[j] = 1 / sum
+		}
 	}
 	repeat(factor[:], width)
 	scaleColumns(x, &factor)
 }
 
-// Recall replaces rows of the full width, which Extend has had, with their softmax.
+// Recall replaces rows of the full width with their softmax. The same rows must
+// have been given to Extend.
 func (n *Norms[T]) Recall(x []T, visible []uint32) {
 	var ignored Row[T]
-	maskMax(ignored.lend(), x, visible)
+	maskMax(noEscape(ignored[:]), x, visible)
 	expSumColumns(x, n.Top[:])
 	n.Normalize(x, Columns)
 }
@@ -87,38 +88,38 @@ func repeat[T elem.Float](x []T, n int) {
 
 func maskMax[T elem.Float](top, x []T, visible []uint32) {
 	mustHaveRows(len(visible), x)
-	for at := 0; at < len(x); at += bandSize {
-		active[T]().maskMax(top, band(x, at), visible[at/Columns:])
+	for at := 0; at < len(x); at += chunkSize {
+		active[T]().maskMax(top, chunk(x, at), visible[at/Columns:])
 	}
 }
 
 func expSumColumns[T elem.Float](x, top []T) (sum Row[T]) {
-	for at := 0; at < len(x); at += bandSize {
-		active[T]().expSumColumns(sum.lend(), band(x, at), top)
+	for at := 0; at < len(x); at += chunkSize {
+		active[T]().expSumColumns(noEscape(sum[:]), chunk(x, at), top)
 	}
 	return sum
 }
 
 func scaleColumns[T elem.Float](x []T, factor *Row[T]) {
 	mustHaveRows(len(x)/Columns, x)
-	for at := 0; at < len(x); at += bandSize {
-		active[T]().scaleColumns(band(x, at), factor.lend())
+	for at := 0; at < len(x); at += chunkSize {
+		active[T]().scaleColumns(chunk(x, at), noEscape(factor[:]))
 	}
 }
 
 // ClearHidden zeroes the elements of x whose bits in visible are not set.
 func ClearHidden[T elem.Float](x []T, visible []uint32) {
 	mustHaveRows(len(visible), x)
-	for at := 0; at < len(x); at += bandSize {
-		active[T]().clearHidden(band(x, at), visible[at/Columns:])
+	for at := 0; at < len(x); at += chunkSize {
+		active[T]().clearHidden(chunk(x, at), visible[at/Columns:])
 	}
 }
 
 // DotColumns returns the dot products of the columns of x and y, at the full width.
 func DotColumns[T elem.Float](x, y []T) (dots Row[T]) {
 	mustHaveRows(len(x)/Columns, x, y)
-	for at := 0; at < len(x); at += bandSize {
-		active[T]().mulSum(dots.lend(), band(x, at), band(y, at))
+	for at := 0; at < len(x); at += chunkSize {
+		active[T]().mulSum(noEscape(dots[:]), chunk(x, at), chunk(y, at))
 	}
 	return dots
 }
@@ -128,8 +129,8 @@ func DotColumns[T elem.Float](x, y []T) (dots Row[T]) {
 // of the two over all rows.
 func SoftmaxColumnsGrad[T elem.Float](grad, p []T, mean *Row[T]) {
 	mustHaveRows(len(p)/Columns, grad, p)
-	for at := 0; at < len(p); at += bandSize {
-		active[T]().subMul(band(grad, at), mean.lend(), band(p, at))
+	for at := 0; at < len(p); at += chunkSize {
+		active[T]().subMul(chunk(grad, at), noEscape(mean[:]), chunk(p, at))
 	}
 }
 
@@ -149,8 +150,8 @@ func clearHiddenGeneric[T elem.Float](x []T, visible []uint32) {
 	}
 }
 
-// maskMaxGeneric hides elements as -Inf, turns other infinities into NaN, and
-// raises top to the rest.
+// maskMaxGeneric sets hidden elements to -Inf and visible infinities to NaN, and
+// raises top to the maximum of the rest.
 func maskMaxGeneric[T elem.Float](top, x []T, visible []uint32) {
 	for i := range x {
 		if j := i % Columns; visible[i/Columns]>>j&1 == 0 {

@@ -6,13 +6,13 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// A Mask decides which elements dropout keeps. Nothing is stored: the fate of
-// an element is a hash of the seed and its index, the same on every CPU and for
-// both float types, so any part of a mask can be made again at any time.
+// A Mask decides which elements dropout keeps. It stores no bits: each decision is
+// a hash of the seed and the element's index, the same on every CPU and for both
+// float types. So any part of a mask can be computed again at any time.
 type Mask struct {
 	seed      uint64
 	threshold uint32  // draws below it are dropped
-	factor    float64 // of the elements that are kept
+	factor    float64 // multiplies the elements that are kept
 }
 
 // drawBits is the size of a draw. It leaves a sign bit for the comparison.
@@ -24,18 +24,12 @@ func NewMask(p float64, seed uint64) Mask {
 	return Mask{seed, uint32(math.Round(p * (1 << drawBits))), 1 / (1 - p)}
 }
 
-// Keeps reports whether the element with the given index survives.
-func (m Mask) Keeps(index uint64) bool {
-	counter, key := m.stream(index)
-	return draw(counter, key) >= m.threshold
-}
-
 // Drop sets dst[i] to src[i]/(1-p) if m keeps index first+i, and otherwise to 0.
 // dst may be src.
 func Drop[T elem.Float](dst, src []T, m Mask, first uint64) {
 	mustMatch(dst, src)
 	for len(dst) > 0 {
-		n := int(min(uint64(len(dst)), bandSize, 1<<32-first%(1<<32)))
+		n := int(min(uint64(len(dst)), chunkSize, 1<<32-first%(1<<32)))
 		counter, key := m.stream(first)
 		active[T]().drop(dst[:n], src[:n], T(m.factor), counter, key, m.threshold)
 		dst, src, first = dst[n:], src[n:], first+uint64(n)
@@ -54,7 +48,7 @@ func (m Mask) stream(index uint64) (counter, key uint32) {
 }
 
 // draw hashes a counter with operations that every vector unit has. The key
-// enters after the first round, so that no stream is another one shifted.
+// enters after the first round, so that no stream is a shifted copy of another.
 func draw(counter, key uint32) uint32 {
 	x := (counter ^ counter>>16) * 0x85ebca6b
 	x += key

@@ -10,14 +10,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestDropFollowsKeeps(t *testing.T) {
+// keeps reports whether the element with the given index survives.
+func (m Mask) keeps(index uint64) bool {
+	counter, key := m.stream(index)
+	return draw(counter, key) >= m.threshold
+}
+
+func TestDropFollowsTheMask(t *testing.T) {
 	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
 		for _, p := range []float64{0, 0.1, 0.75, 1} {
 			for _, first := range []uint64{0, 13, 1<<32 - 101, 1 << 40} {
 				m, x := NewMask(p, rng.Uint64()), slices.Repeat([]float32{inf}, 211)
 				Drop(x, x, m, first)
 				for i := range x {
-					require.Equal(t, m.Keeps(first+uint64(i)), x[i] != 0)
+					require.Equal(t, m.keeps(first+uint64(i)), x[i] != 0)
 				}
 				if p == 0 || p == 1 {
 					assert.Equal(t, p == 1, slices.Contains(x, 0))
@@ -39,7 +45,7 @@ func TestDropsAreIndependent(t *testing.T) {
 			a, b := NewMask(p, seed), NewMask(p, seed+c.seeds)
 			both := 0
 			for i := range uint64(n) {
-				if !a.Keeps(i) && !b.Keeps(i+c.indices) {
+				if !a.keeps(i) && !b.keeps(i+c.indices) {
 					both++
 				}
 			}

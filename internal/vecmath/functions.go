@@ -58,9 +58,9 @@ var unaryFormulas = [...]func(x float64) float64{
 	OpFloor:       math.Floor,
 	OpSin:         math.Sin,
 	OpCos:         math.Cos,
-	OpExp:         math.Exp,
-	OpLog:         math.Log,
-	OpLog2:        math.Log2,
+	OpExp:         preciseExp,
+	OpLog:         preciseLog,
+	OpLog2:        preciseLog2,
 	OpNeg:         func(x float64) float64 { return -x },
 	OpSquare:      func(x float64) float64 { return x * x },
 	OpSqrt:        math.Sqrt,
@@ -89,6 +89,30 @@ var binaryFormulas = [...]func(a, b float64) float64{
 	OpNotEqual:     func(a, b float64) float64 { return oneIf(a != b) },
 	OpMin:          func(a, b float64) float64 { return min(a, b) },
 	OpMax:          func(a, b float64) float64 { return max(a, b) },
+}
+
+// preciseExp avoids the early overflow of math.Exp on amd64.
+func preciseExp(x float64) float64 {
+	if x > 709 {
+		return math.Exp(x-1) * math.E
+	}
+	return math.Exp(x)
+}
+
+// preciseLog scales a subnormal, for which math.Log is wrong on amd64.
+func preciseLog(x float64) float64 {
+	if x < 0x1p-1022 {
+		return math.Log(x*0x1p52) - 52*math.Ln2
+	}
+	return math.Log(x)
+}
+
+// preciseLog2 keeps the digits that math.Log2 loses just above 1.
+func preciseLog2(x float64) float64 {
+	if x > 0.5 && x < 2 {
+		return math.Log(x) * math.Log2E
+	}
+	return math.Log2(x)
 }
 
 func sign(x float64) float64 {

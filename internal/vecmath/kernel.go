@@ -10,23 +10,28 @@ import (
 //go:generate go run -C ../asmgen ./vecmath
 
 // kernels holds the inner loops for one instruction set. They check nothing, and
-// keep no slice. The Go loop that generic gives each is its definition.
+// keep no slice. Each is defined by the Go loop that generic gives it.
 type kernels[T elem.Float] struct {
-	add   func(dst, a, b []T)
-	mul   func(dst, a, b []T)
-	scale func(dst, src []T, factor T)
+	// A unary kernel may stop early, and returns how many elements it has left undone.
+	unary [len(unaryFormulas)]func(dst, x []T) (left int)
+	// One operand of a binary kernel may have a single element.
+	binary [len(binaryFormulas)]func(dst, a, b []T)
+
+	fillRows, sumRows, maxRows, quickMaxRows rowKernel[T]
+	sumColumns, maxColumns                   func(acc, x []T, rows, stride int)
+
+	expRows, scaleRows, shiftExpRows, shiftRows  rowKernel[T]
+	dotRows, softmaxGradRows, logSoftmaxGradRows rowKernel[T]
+
 	drop  func(dst, src []T, factor T, counter, key, threshold uint32)
 	adamW func(w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T)
-
-	max    func(x []T) T
-	expSum func(dst, src []T, top T) T
 
 	swiGLU                 func(dst, gate, up []T)
 	swiGLUGrad             func(dgate, dup, dy, gate, up []T)
 	gelu, geluTanh         func(dst, src []T)
 	geluGrad, geluTanhGrad func(dx, dy, x []T)
 
-	sum, sumSquares            func(x []T) float64
+	sumSquares                 func(x []T) float64
 	rmsNorm, layerNorm         func(dst, x, gain, bias []T, rows int, width, eps float64)
 	rmsNormGrad, layerNormGrad func(dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64)
 
@@ -40,23 +45,33 @@ type kernels[T elem.Float] struct {
 	softCap     func(x []T, limit, inverse T)
 	softCapGrad func(grad, capped []T, inverse T)
 
-	dots     func(scores, x []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, gap int, scale T)
-	mix      func(sums, scores []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
-	prefetch func(rows []T, count, lines, stride int)
-	spoiled  func(x []T) T
-	widen    func(dst []T, src []byte, format, count int)
+	dots        func(scores, x []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, gap int, scale T)
+	addWeighted func(sums, scores []T, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+	prefetch    func(rows []T, count, lines, stride int)
+	nonFinite   func(x []T) T
+	widen       func(dst []T, src []byte, format, count int)
 }
 
 func generic[T elem.Float]() *kernels[T] {
-	return &kernels[T]{
-		add:   addGeneric[T],
-		mul:   mulGeneric[T],
-		scale: scaleGeneric[T],
+	add, greater := binaryFormulas[OpAdd], binaryFormulas[OpMax]
+	k := &kernels[T]{
+		fillRows:     rowGeneric(nil, fillRow[T]),
+		sumRows:      rowGeneric(add, sumRow[T]),
+		maxRows:      rowGeneric(greater, maxRow[T]),
+		quickMaxRows: rowGeneric(greater, maxRow[T]),
+		sumColumns:   foldColumnsGeneric[T](OpAdd),
+		maxColumns:   foldColumnsGeneric[T](OpMax),
+
+		expRows:            rowGeneric(add, expRow[T]),
+		scaleRows:          rowGeneric(nil, scaleRow[T]),
+		shiftExpRows:       rowGeneric(add, shiftExpRow[T]),
+		shiftRows:          rowGeneric(nil, shiftRow[T]),
+		dotRows:            rowGeneric(add, dotRow[T]),
+		softmaxGradRows:    rowGeneric(nil, softmaxGradRow[T]),
+		logSoftmaxGradRows: rowGeneric(nil, logSoftmaxGradRow[T]),
+
 		drop:  dropGeneric[T],
 		adamW: adamWGeneric[T],
-
-		max:    maxGeneric[T],
-		expSum: expSumGeneric[T],
 
 		swiGLU:       swiGLUGeneric[T],
 		swiGLUGrad:   swiGLUGradGeneric[T],
@@ -65,7 +80,6 @@ func generic[T elem.Float]() *kernels[T] {
 		geluTanh:     gated[T](nearNormal),
 		geluTanhGrad: gatedGrad[T](nearNormal),
 
-		sum:           sumGeneric[T],
 		sumSquares:    sumSquaresGeneric[T],
 		rmsNorm:       normGeneric[T],
 		layerNorm:     normGeneric[T],
@@ -82,22 +96,31 @@ func generic[T elem.Float]() *kernels[T] {
 		softCap:     softCapGeneric[T],
 		softCapGrad: softCapGradGeneric[T],
 
-		dots:     dotsGeneric[T],
-		mix:      mixGeneric[T],
-		prefetch: func([]T, int, int, int) {},
-		spoiled:  spoiledGeneric[T],
-		widen:    widenGeneric[T],
+		dots:        dotsGeneric[T],
+		addWeighted: addWeightedGeneric[T],
+		prefetch:    func([]T, int, int, int) {},
+		nonFinite:   nonFiniteGeneric[T],
+		widen:       widenGeneric[T],
 	}
+	for f, formula := range unaryFormulas {
+		k.unary[f] = unaryGeneric[T](formula)
+	}
+	for f := range binaryFormulas {
+		k.binary[f] = binaryGeneric[T](Binary(f))
+	}
+	return k
 }
 
-func kernelsFor(set isa.Set) *kernels[float32] {
-	if k, ok := assembly[set]; ok {
-		return k
+// kernelsWith returns the Go loops, after useAssembly has replaced those that it can.
+func kernelsWith[T elem.Float](useAssembly func(*kernels[T])) *kernels[T] {
+	k := generic[T]()
+	if useAssembly != nil {
+		useAssembly(k)
 	}
-	return generic[float32]()
+	return k
 }
 
-var active32, active64 = kernelsFor(isa.Best()), generic[float64]()
+var active32, active64 = kernelsWith(assembly32[isa.Best()]), kernelsWith(assembly64[isa.Best()])
 
 // active returns the kernels to use for T.
 func active[T elem.Float]() *kernels[T] {

@@ -6,265 +6,1096 @@ package vecmath
 
 import "github.com/gorgonia-rope/rope/internal/isa"
 
-var assembly = map[isa.Set]*kernels[float32]{
-	isa.AVX2: {
-		swiGLU:        swiGLUAVX2,
-		swiGLUGrad:    swiGLUGradAVX2,
-		gelu:          geluAVX2,
-		geluGrad:      geluGradAVX2,
-		geluTanh:      geluTanhAVX2,
-		geluTanhGrad:  geluTanhGradAVX2,
-		adamW:         adamWAVX2,
-		clearHidden:   clearHiddenAVX2,
-		maskMax:       maskMaxAVX2,
-		expSumColumns: expSumColumnsAVX2,
-		scaleColumns:  scaleColumnsAVX2,
-		mulSum:        mulSumAVX2,
-		subMul:        subMulAVX2,
-		drop:          dropAVX2,
-		add:           addAVX2,
-		mul:           mulAVX2,
-		scale:         scaleAVX2,
-		max:           maxAVX2,
-		expSum:        expSumAVX2,
-		sum:           sumAVX2,
-		sumSquares:    sumSquaresAVX2,
-		rmsNorm:       rmsNormAVX2,
-		layerNorm:     layerNormAVX2,
-		rmsNormGrad:   rmsNormGradAVX2,
-		layerNormGrad: layerNormGradAVX2,
-		dots:          dotsAVX2,
-		mix:           mixAVX2,
-		prefetch:      prefetchAVX2,
-		spoiled:       spoiledAVX2,
-		widen:         widenAVX2,
-		softCap:       softCapAVX2,
-		softCapGrad:   softCapGradAVX2,
+var assembly32 = map[isa.Set]func(*kernels[float32]){
+	isa.AVX2: func(k *kernels[float32]) {
+		k.swiGLU = swiGLU32AVX2
+		k.swiGLUGrad = swiGLUGrad32AVX2
+		k.gelu = gelu32AVX2
+		k.geluGrad = geluGrad32AVX2
+		k.geluTanh = geluTanh32AVX2
+		k.geluTanhGrad = geluTanhGrad32AVX2
+		k.adamW = adamW32AVX2
+		k.clearHidden = clearHidden32AVX2
+		k.maskMax = maskMax32AVX2
+		k.expSumColumns = expSumColumns32AVX2
+		k.scaleColumns = scaleColumns32AVX2
+		k.mulSum = mulSum32AVX2
+		k.subMul = subMul32AVX2
+		k.drop = drop32AVX2
+		k.binary[OpPow] = binaryOpPow32AVX2
+		k.unary[OpAbs] = unaryOpAbs32AVX2
+		k.unary[OpCeil] = unaryOpCeil32AVX2
+		k.unary[OpCos] = unaryOpCos32AVX2
+		k.unary[OpCube] = unaryOpCube32AVX2
+		k.unary[OpExp] = unaryOpExp32AVX2
+		k.unary[OpExpm1] = unaryOpExpm132AVX2
+		k.unary[OpFloor] = unaryOpFloor32AVX2
+		k.unary[OpInverse] = unaryOpInverse32AVX2
+		k.unary[OpInverseSqrt] = unaryOpInverseSqrt32AVX2
+		k.unary[OpLog] = unaryOpLog32AVX2
+		k.unary[OpLog1p] = unaryOpLog1p32AVX2
+		k.unary[OpLog2] = unaryOpLog232AVX2
+		k.unary[OpNeg] = unaryOpNeg32AVX2
+		k.unary[OpSigmoid] = unaryOpSigmoid32AVX2
+		k.unary[OpSign] = unaryOpSign32AVX2
+		k.unary[OpSin] = unaryOpSin32AVX2
+		k.unary[OpSoftplus] = unaryOpSoftplus32AVX2
+		k.unary[OpSqrt] = unaryOpSqrt32AVX2
+		k.unary[OpSquare] = unaryOpSquare32AVX2
+		k.unary[OpTanh] = unaryOpTanh32AVX2
+		k.binary[OpAdd] = binaryOpAdd32AVX2
+		k.binary[OpDiv] = binaryOpDiv32AVX2
+		k.binary[OpEqual] = binaryOpEqual32AVX2
+		k.binary[OpGreater] = binaryOpGreater32AVX2
+		k.binary[OpGreaterEqual] = binaryOpGreaterEqual32AVX2
+		k.binary[OpLess] = binaryOpLess32AVX2
+		k.binary[OpLessEqual] = binaryOpLessEqual32AVX2
+		k.binary[OpMax] = binaryOpMax32AVX2
+		k.binary[OpMin] = binaryOpMin32AVX2
+		k.binary[OpMul] = binaryOpMul32AVX2
+		k.binary[OpNotEqual] = binaryOpNotEqual32AVX2
+		k.binary[OpSub] = binaryOpSub32AVX2
+		k.sumSquares = sumSquares32AVX2
+		k.rmsNorm = rmsNorm32AVX2
+		k.layerNorm = layerNorm32AVX2
+		k.rmsNormGrad = rmsNormGrad32AVX2
+		k.layerNormGrad = layerNormGrad32AVX2
+		k.sumRows.loop = sumRowsloop32AVX2
+		k.maxRows.loop = maxRowsloop32AVX2
+		k.quickMaxRows.loop = quickMaxRowsloop32AVX2
+		k.fillRows.loop = fillRowsloop32AVX2
+		k.sumColumns = sumColumns32AVX2
+		k.maxColumns = maxColumns32AVX2
+		k.dots = dots32AVX2
+		k.addWeighted = addWeighted32AVX2
+		k.prefetch = prefetch32AVX2
+		k.nonFinite = nonFinite32AVX2
+		k.widen = widen32AVX2
+		k.softCap = softCap32AVX2
+		k.softCapGrad = softCapGrad32AVX2
+		k.expRows.loop = expRowsloop32AVX2
+		k.scaleRows.loop = scaleRowsloop32AVX2
+		k.shiftExpRows.loop = shiftExpRowsloop32AVX2
+		k.shiftRows.loop = shiftRowsloop32AVX2
+		k.dotRows.loop = dotRowsloop32AVX2
+		k.softmaxGradRows.loop = softmaxGradRowsloop32AVX2
+		k.logSoftmaxGradRows.loop = logSoftmaxGradRowsloop32AVX2
 	},
-	isa.AVX512: {
-		swiGLU:        swiGLUAVX512,
-		swiGLUGrad:    swiGLUGradAVX512,
-		gelu:          geluAVX512,
-		geluGrad:      geluGradAVX512,
-		geluTanh:      geluTanhAVX512,
-		geluTanhGrad:  geluTanhGradAVX512,
-		adamW:         adamWAVX512,
-		clearHidden:   clearHiddenAVX512,
-		maskMax:       maskMaxAVX512,
-		expSumColumns: expSumColumnsAVX512,
-		scaleColumns:  scaleColumnsAVX512,
-		mulSum:        mulSumAVX512,
-		subMul:        subMulAVX512,
-		drop:          dropAVX512,
-		add:           addAVX512,
-		mul:           mulAVX512,
-		scale:         scaleAVX512,
-		max:           maxAVX512,
-		expSum:        expSumAVX512,
-		sum:           sumAVX512,
-		sumSquares:    sumSquaresAVX512,
-		rmsNorm:       rmsNormAVX512,
-		layerNorm:     layerNormAVX512,
-		rmsNormGrad:   rmsNormGradAVX512,
-		layerNormGrad: layerNormGradAVX512,
-		dots:          dotsAVX512,
-		mix:           mixAVX512,
-		prefetch:      prefetchAVX512,
-		spoiled:       spoiledAVX512,
-		widen:         widenAVX512,
-		softCap:       softCapAVX512,
-		softCapGrad:   softCapGradAVX512,
+	isa.AVX512: func(k *kernels[float32]) {
+		k.swiGLU = swiGLU32AVX512
+		k.swiGLUGrad = swiGLUGrad32AVX512
+		k.gelu = gelu32AVX512
+		k.geluGrad = geluGrad32AVX512
+		k.geluTanh = geluTanh32AVX512
+		k.geluTanhGrad = geluTanhGrad32AVX512
+		k.adamW = adamW32AVX512
+		k.clearHidden = clearHidden32AVX512
+		k.maskMax = maskMax32AVX512
+		k.expSumColumns = expSumColumns32AVX512
+		k.scaleColumns = scaleColumns32AVX512
+		k.mulSum = mulSum32AVX512
+		k.subMul = subMul32AVX512
+		k.drop = drop32AVX512
+		k.binary[OpPow] = binaryOpPow32AVX512
+		k.unary[OpAbs] = unaryOpAbs32AVX512
+		k.unary[OpCeil] = unaryOpCeil32AVX512
+		k.unary[OpCos] = unaryOpCos32AVX512
+		k.unary[OpCube] = unaryOpCube32AVX512
+		k.unary[OpExp] = unaryOpExp32AVX512
+		k.unary[OpExpm1] = unaryOpExpm132AVX512
+		k.unary[OpFloor] = unaryOpFloor32AVX512
+		k.unary[OpInverse] = unaryOpInverse32AVX512
+		k.unary[OpInverseSqrt] = unaryOpInverseSqrt32AVX512
+		k.unary[OpLog] = unaryOpLog32AVX512
+		k.unary[OpLog1p] = unaryOpLog1p32AVX512
+		k.unary[OpLog2] = unaryOpLog232AVX512
+		k.unary[OpNeg] = unaryOpNeg32AVX512
+		k.unary[OpSigmoid] = unaryOpSigmoid32AVX512
+		k.unary[OpSign] = unaryOpSign32AVX512
+		k.unary[OpSin] = unaryOpSin32AVX512
+		k.unary[OpSoftplus] = unaryOpSoftplus32AVX512
+		k.unary[OpSqrt] = unaryOpSqrt32AVX512
+		k.unary[OpSquare] = unaryOpSquare32AVX512
+		k.unary[OpTanh] = unaryOpTanh32AVX512
+		k.binary[OpAdd] = binaryOpAdd32AVX512
+		k.binary[OpDiv] = binaryOpDiv32AVX512
+		k.binary[OpEqual] = binaryOpEqual32AVX512
+		k.binary[OpGreater] = binaryOpGreater32AVX512
+		k.binary[OpGreaterEqual] = binaryOpGreaterEqual32AVX512
+		k.binary[OpLess] = binaryOpLess32AVX512
+		k.binary[OpLessEqual] = binaryOpLessEqual32AVX512
+		k.binary[OpMax] = binaryOpMax32AVX512
+		k.binary[OpMin] = binaryOpMin32AVX512
+		k.binary[OpMul] = binaryOpMul32AVX512
+		k.binary[OpNotEqual] = binaryOpNotEqual32AVX512
+		k.binary[OpSub] = binaryOpSub32AVX512
+		k.sumSquares = sumSquares32AVX512
+		k.rmsNorm = rmsNorm32AVX512
+		k.layerNorm = layerNorm32AVX512
+		k.rmsNormGrad = rmsNormGrad32AVX512
+		k.layerNormGrad = layerNormGrad32AVX512
+		k.sumRows.loop = sumRowsloop32AVX512
+		k.maxRows.loop = maxRowsloop32AVX512
+		k.quickMaxRows.loop = quickMaxRowsloop32AVX512
+		k.fillRows.loop = fillRowsloop32AVX512
+		k.sumColumns = sumColumns32AVX512
+		k.maxColumns = maxColumns32AVX512
+		k.dots = dots32AVX512
+		k.addWeighted = addWeighted32AVX512
+		k.prefetch = prefetch32AVX512
+		k.nonFinite = nonFinite32AVX512
+		k.widen = widen32AVX512
+		k.softCap = softCap32AVX512
+		k.softCapGrad = softCapGrad32AVX512
+		k.expRows.loop = expRowsloop32AVX512
+		k.scaleRows.loop = scaleRowsloop32AVX512
+		k.shiftExpRows.loop = shiftExpRowsloop32AVX512
+		k.shiftRows.loop = shiftRowsloop32AVX512
+		k.dotRows.loop = dotRowsloop32AVX512
+		k.softmaxGradRows.loop = softmaxGradRowsloop32AVX512
+		k.logSoftmaxGradRows.loop = logSoftmaxGradRowsloop32AVX512
+	},
+}
+
+var assembly64 = map[isa.Set]func(*kernels[float64]){
+	isa.AVX2: func(k *kernels[float64]) {
+		k.swiGLU = swiGLU64AVX2
+		k.swiGLUGrad = swiGLUGrad64AVX2
+		k.geluTanh = geluTanh64AVX2
+		k.geluTanhGrad = geluTanhGrad64AVX2
+		k.adamW = adamW64AVX2
+		k.expSumColumns = expSumColumns64AVX2
+		k.scaleColumns = scaleColumns64AVX2
+		k.mulSum = mulSum64AVX2
+		k.subMul = subMul64AVX2
+		k.binary[OpPow] = binaryOpPow64AVX2
+		k.unary[OpAbs] = unaryOpAbs64AVX2
+		k.unary[OpCeil] = unaryOpCeil64AVX2
+		k.unary[OpCos] = unaryOpCos64AVX2
+		k.unary[OpCube] = unaryOpCube64AVX2
+		k.unary[OpExp] = unaryOpExp64AVX2
+		k.unary[OpExpm1] = unaryOpExpm164AVX2
+		k.unary[OpFloor] = unaryOpFloor64AVX2
+		k.unary[OpInverse] = unaryOpInverse64AVX2
+		k.unary[OpInverseSqrt] = unaryOpInverseSqrt64AVX2
+		k.unary[OpLog] = unaryOpLog64AVX2
+		k.unary[OpLog1p] = unaryOpLog1p64AVX2
+		k.unary[OpLog2] = unaryOpLog264AVX2
+		k.unary[OpNeg] = unaryOpNeg64AVX2
+		k.unary[OpSigmoid] = unaryOpSigmoid64AVX2
+		k.unary[OpSign] = unaryOpSign64AVX2
+		k.unary[OpSin] = unaryOpSin64AVX2
+		k.unary[OpSoftplus] = unaryOpSoftplus64AVX2
+		k.unary[OpSqrt] = unaryOpSqrt64AVX2
+		k.unary[OpSquare] = unaryOpSquare64AVX2
+		k.unary[OpTanh] = unaryOpTanh64AVX2
+		k.binary[OpAdd] = binaryOpAdd64AVX2
+		k.binary[OpDiv] = binaryOpDiv64AVX2
+		k.binary[OpEqual] = binaryOpEqual64AVX2
+		k.binary[OpGreater] = binaryOpGreater64AVX2
+		k.binary[OpGreaterEqual] = binaryOpGreaterEqual64AVX2
+		k.binary[OpLess] = binaryOpLess64AVX2
+		k.binary[OpLessEqual] = binaryOpLessEqual64AVX2
+		k.binary[OpMax] = binaryOpMax64AVX2
+		k.binary[OpMin] = binaryOpMin64AVX2
+		k.binary[OpMul] = binaryOpMul64AVX2
+		k.binary[OpNotEqual] = binaryOpNotEqual64AVX2
+		k.binary[OpSub] = binaryOpSub64AVX2
+		k.sumSquares = sumSquares64AVX2
+		k.rmsNorm = rmsNorm64AVX2
+		k.layerNorm = layerNorm64AVX2
+		k.rmsNormGrad = rmsNormGrad64AVX2
+		k.layerNormGrad = layerNormGrad64AVX2
+		k.sumRows.loop = sumRowsloop64AVX2
+		k.maxRows.loop = maxRowsloop64AVX2
+		k.quickMaxRows.loop = quickMaxRowsloop64AVX2
+		k.fillRows.loop = fillRowsloop64AVX2
+		k.sumColumns = sumColumns64AVX2
+		k.maxColumns = maxColumns64AVX2
+		k.nonFinite = nonFinite64AVX2
+		k.softCap = softCap64AVX2
+		k.softCapGrad = softCapGrad64AVX2
+		k.expRows.loop = expRowsloop64AVX2
+		k.scaleRows.loop = scaleRowsloop64AVX2
+		k.shiftExpRows.loop = shiftExpRowsloop64AVX2
+		k.shiftRows.loop = shiftRowsloop64AVX2
+		k.dotRows.loop = dotRowsloop64AVX2
+		k.softmaxGradRows.loop = softmaxGradRowsloop64AVX2
+		k.logSoftmaxGradRows.loop = logSoftmaxGradRowsloop64AVX2
+	},
+	isa.AVX512: func(k *kernels[float64]) {
+		k.swiGLU = swiGLU64AVX512
+		k.swiGLUGrad = swiGLUGrad64AVX512
+		k.geluTanh = geluTanh64AVX512
+		k.geluTanhGrad = geluTanhGrad64AVX512
+		k.adamW = adamW64AVX512
+		k.expSumColumns = expSumColumns64AVX512
+		k.scaleColumns = scaleColumns64AVX512
+		k.mulSum = mulSum64AVX512
+		k.subMul = subMul64AVX512
+		k.binary[OpPow] = binaryOpPow64AVX512
+		k.unary[OpAbs] = unaryOpAbs64AVX512
+		k.unary[OpCeil] = unaryOpCeil64AVX512
+		k.unary[OpCos] = unaryOpCos64AVX512
+		k.unary[OpCube] = unaryOpCube64AVX512
+		k.unary[OpExp] = unaryOpExp64AVX512
+		k.unary[OpExpm1] = unaryOpExpm164AVX512
+		k.unary[OpFloor] = unaryOpFloor64AVX512
+		k.unary[OpInverse] = unaryOpInverse64AVX512
+		k.unary[OpInverseSqrt] = unaryOpInverseSqrt64AVX512
+		k.unary[OpLog] = unaryOpLog64AVX512
+		k.unary[OpLog1p] = unaryOpLog1p64AVX512
+		k.unary[OpLog2] = unaryOpLog264AVX512
+		k.unary[OpNeg] = unaryOpNeg64AVX512
+		k.unary[OpSigmoid] = unaryOpSigmoid64AVX512
+		k.unary[OpSign] = unaryOpSign64AVX512
+		k.unary[OpSin] = unaryOpSin64AVX512
+		k.unary[OpSoftplus] = unaryOpSoftplus64AVX512
+		k.unary[OpSqrt] = unaryOpSqrt64AVX512
+		k.unary[OpSquare] = unaryOpSquare64AVX512
+		k.unary[OpTanh] = unaryOpTanh64AVX512
+		k.binary[OpAdd] = binaryOpAdd64AVX512
+		k.binary[OpDiv] = binaryOpDiv64AVX512
+		k.binary[OpEqual] = binaryOpEqual64AVX512
+		k.binary[OpGreater] = binaryOpGreater64AVX512
+		k.binary[OpGreaterEqual] = binaryOpGreaterEqual64AVX512
+		k.binary[OpLess] = binaryOpLess64AVX512
+		k.binary[OpLessEqual] = binaryOpLessEqual64AVX512
+		k.binary[OpMax] = binaryOpMax64AVX512
+		k.binary[OpMin] = binaryOpMin64AVX512
+		k.binary[OpMul] = binaryOpMul64AVX512
+		k.binary[OpNotEqual] = binaryOpNotEqual64AVX512
+		k.binary[OpSub] = binaryOpSub64AVX512
+		k.sumSquares = sumSquares64AVX512
+		k.rmsNorm = rmsNorm64AVX512
+		k.layerNorm = layerNorm64AVX512
+		k.rmsNormGrad = rmsNormGrad64AVX512
+		k.layerNormGrad = layerNormGrad64AVX512
+		k.sumRows.loop = sumRowsloop64AVX512
+		k.maxRows.loop = maxRowsloop64AVX512
+		k.quickMaxRows.loop = quickMaxRowsloop64AVX512
+		k.fillRows.loop = fillRowsloop64AVX512
+		k.sumColumns = sumColumns64AVX512
+		k.maxColumns = maxColumns64AVX512
+		k.nonFinite = nonFinite64AVX512
+		k.softCap = softCap64AVX512
+		k.softCapGrad = softCapGrad64AVX512
+		k.expRows.loop = expRowsloop64AVX512
+		k.scaleRows.loop = scaleRowsloop64AVX512
+		k.shiftExpRows.loop = shiftExpRowsloop64AVX512
+		k.shiftRows.loop = shiftRowsloop64AVX512
+		k.dotRows.loop = dotRowsloop64AVX512
+		k.softmaxGradRows.loop = softmaxGradRowsloop64AVX512
+		k.logSoftmaxGradRows.loop = logSoftmaxGradRowsloop64AVX512
 	},
 }
 
 //go:noescape
-func swiGLUAVX2(dst, gate, up []float32)
+func swiGLU32AVX2(dst, gate, up []float32)
 
 //go:noescape
-func swiGLUGradAVX2(dgate, dup, dy, gate, up []float32)
+func swiGLUGrad32AVX2(dgate, dup, dy, gate, up []float32)
 
 //go:noescape
-func geluAVX2(dst, src []float32)
+func gelu32AVX2(dst, src []float32)
 
 //go:noescape
-func geluGradAVX2(dx, dy, x []float32)
+func geluGrad32AVX2(dx, dy, x []float32)
 
 //go:noescape
-func geluTanhAVX2(dst, src []float32)
+func geluTanh32AVX2(dst, src []float32)
 
 //go:noescape
-func geluTanhGradAVX2(dx, dy, x []float32)
+func geluTanhGrad32AVX2(dx, dy, x []float32)
 
 //go:noescape
-func adamWAVX2(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+func adamW32AVX2(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
 
 //go:noescape
-func clearHiddenAVX2(x []float32, visible []uint32)
+func clearHidden32AVX2(x []float32, visible []uint32)
 
 //go:noescape
-func maskMaxAVX2(top, x []float32, visible []uint32)
+func maskMax32AVX2(top, x []float32, visible []uint32)
 
 //go:noescape
-func expSumColumnsAVX2(sum, x, top []float32)
+func expSumColumns32AVX2(sum, x, top []float32)
 
 //go:noescape
-func scaleColumnsAVX2(x, factor []float32)
+func scaleColumns32AVX2(x, factor []float32)
 
 //go:noescape
-func mulSumAVX2(sum, x, y []float32)
+func mulSum32AVX2(sum, x, y []float32)
 
 //go:noescape
-func subMulAVX2(x, mean, y []float32)
+func subMul32AVX2(x, mean, y []float32)
 
 //go:noescape
-func dropAVX2(dst, src []float32, factor float32, counter, key, threshold uint32)
+func drop32AVX2(dst, src []float32, factor float32, counter, key, threshold uint32)
 
 //go:noescape
-func addAVX2(dst, a, b []float32)
+func binaryOpPow32AVX2(dst, a, b []float32)
 
 //go:noescape
-func mulAVX2(dst, a, b []float32)
+func unaryOpAbs32AVX2(dst, src []float32) int
 
 //go:noescape
-func scaleAVX2(dst, src []float32, factor float32)
+func unaryOpCeil32AVX2(dst, src []float32) int
 
 //go:noescape
-func maxAVX2(x []float32) float32
+func unaryOpCos32AVX2(dst, src []float32) int
 
 //go:noescape
-func expSumAVX2(dst, src []float32, top float32) float32
+func unaryOpCube32AVX2(dst, src []float32) int
 
 //go:noescape
-func sumAVX2(x []float32) float64
+func unaryOpExp32AVX2(dst, src []float32) int
 
 //go:noescape
-func sumSquaresAVX2(x []float32) float64
+func unaryOpExpm132AVX2(dst, src []float32) int
 
 //go:noescape
-func rmsNormAVX2(dst, x, gain, bias []float32, rows int, width, eps float64)
+func unaryOpFloor32AVX2(dst, src []float32) int
 
 //go:noescape
-func layerNormAVX2(dst, x, gain, bias []float32, rows int, width, eps float64)
+func unaryOpInverse32AVX2(dst, src []float32) int
 
 //go:noescape
-func rmsNormGradAVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+func unaryOpInverseSqrt32AVX2(dst, src []float32) int
 
 //go:noescape
-func layerNormGradAVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+func unaryOpLog32AVX2(dst, src []float32) int
 
 //go:noescape
-func dotsAVX2(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
+func unaryOpLog1p32AVX2(dst, src []float32) int
 
 //go:noescape
-func mixAVX2(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+func unaryOpLog232AVX2(dst, src []float32) int
 
 //go:noescape
-func prefetchAVX2(rows []float32, count, lines, stride int)
+func unaryOpNeg32AVX2(dst, src []float32) int
 
 //go:noescape
-func spoiledAVX2(x []float32) float32
+func unaryOpSigmoid32AVX2(dst, src []float32) int
 
 //go:noescape
-func widenAVX2(dst []float32, src []byte, format, count int)
+func unaryOpSign32AVX2(dst, src []float32) int
 
 //go:noescape
-func softCapAVX2(x []float32, limit, inverse float32)
+func unaryOpSin32AVX2(dst, src []float32) int
 
 //go:noescape
-func softCapGradAVX2(grad, capped []float32, inverse float32)
+func unaryOpSoftplus32AVX2(dst, src []float32) int
 
 //go:noescape
-func swiGLUAVX512(dst, gate, up []float32)
+func unaryOpSqrt32AVX2(dst, src []float32) int
 
 //go:noescape
-func swiGLUGradAVX512(dgate, dup, dy, gate, up []float32)
+func unaryOpSquare32AVX2(dst, src []float32) int
 
 //go:noescape
-func geluAVX512(dst, src []float32)
+func unaryOpTanh32AVX2(dst, src []float32) int
 
 //go:noescape
-func geluGradAVX512(dx, dy, x []float32)
+func binaryOpAdd32AVX2(dst, a, b []float32)
 
 //go:noescape
-func geluTanhAVX512(dst, src []float32)
+func binaryOpDiv32AVX2(dst, a, b []float32)
 
 //go:noescape
-func geluTanhGradAVX512(dx, dy, x []float32)
+func binaryOpEqual32AVX2(dst, a, b []float32)
 
 //go:noescape
-func adamWAVX512(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+func binaryOpGreater32AVX2(dst, a, b []float32)
 
 //go:noescape
-func clearHiddenAVX512(x []float32, visible []uint32)
+func binaryOpGreaterEqual32AVX2(dst, a, b []float32)
 
 //go:noescape
-func maskMaxAVX512(top, x []float32, visible []uint32)
+func binaryOpLess32AVX2(dst, a, b []float32)
 
 //go:noescape
-func expSumColumnsAVX512(sum, x, top []float32)
+func binaryOpLessEqual32AVX2(dst, a, b []float32)
 
 //go:noescape
-func scaleColumnsAVX512(x, factor []float32)
+func binaryOpMax32AVX2(dst, a, b []float32)
 
 //go:noescape
-func mulSumAVX512(sum, x, y []float32)
+func binaryOpMin32AVX2(dst, a, b []float32)
 
 //go:noescape
-func subMulAVX512(x, mean, y []float32)
+func binaryOpMul32AVX2(dst, a, b []float32)
 
 //go:noescape
-func dropAVX512(dst, src []float32, factor float32, counter, key, threshold uint32)
+func binaryOpNotEqual32AVX2(dst, a, b []float32)
 
 //go:noescape
-func addAVX512(dst, a, b []float32)
+func binaryOpSub32AVX2(dst, a, b []float32)
 
 //go:noescape
-func mulAVX512(dst, a, b []float32)
+func sumSquares32AVX2(x []float32) float64
 
 //go:noescape
-func scaleAVX512(dst, src []float32, factor float32)
+func rmsNorm32AVX2(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func maxAVX512(x []float32) float32
+func layerNorm32AVX2(dst, x, gain, bias []float32, rows int, width, eps float64)
 
 //go:noescape
-func expSumAVX512(dst, src []float32, top float32) float32
+func rmsNormGrad32AVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func sumAVX512(x []float32) float64
+func layerNormGrad32AVX2(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
 
 //go:noescape
-func sumSquaresAVX512(x []float32) float64
+func sumRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
 
 //go:noescape
-func rmsNormAVX512(dst, x, gain, bias []float32, rows int, width, eps float64)
+func maxRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
 
 //go:noescape
-func layerNormAVX512(dst, x, gain, bias []float32, rows int, width, eps float64)
+func quickMaxRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
 
 //go:noescape
-func rmsNormGradAVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+func fillRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
 
 //go:noescape
-func layerNormGradAVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+func sumColumns32AVX2(acc, x []float32, rows, stride int)
 
 //go:noescape
-func dotsAVX512(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
+func maxColumns32AVX2(acc, x []float32, rows, stride int)
 
 //go:noescape
-func mixAVX512(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+func dots32AVX2(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
 
 //go:noescape
-func prefetchAVX512(rows []float32, count, lines, stride int)
+func addWeighted32AVX2(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
 
 //go:noescape
-func spoiledAVX512(x []float32) float32
+func prefetch32AVX2(rows []float32, count, lines, stride int)
 
 //go:noescape
-func widenAVX512(dst []float32, src []byte, format, count int)
+func nonFinite32AVX2(x []float32) float32
 
 //go:noescape
-func softCapAVX512(x []float32, limit, inverse float32)
+func widen32AVX2(dst []float32, src []byte, format, count int)
 
 //go:noescape
-func softCapGradAVX512(grad, capped []float32, inverse float32)
+func softCap32AVX2(x []float32, limit, inverse float32)
+
+//go:noescape
+func softCapGrad32AVX2(grad, capped []float32, inverse float32)
+
+//go:noescape
+func expRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func scaleRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func shiftRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func dotRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func swiGLU32AVX512(dst, gate, up []float32)
+
+//go:noescape
+func swiGLUGrad32AVX512(dgate, dup, dy, gate, up []float32)
+
+//go:noescape
+func gelu32AVX512(dst, src []float32)
+
+//go:noescape
+func geluGrad32AVX512(dx, dy, x []float32)
+
+//go:noescape
+func geluTanh32AVX512(dst, src []float32)
+
+//go:noescape
+func geluTanhGrad32AVX512(dx, dy, x []float32)
+
+//go:noescape
+func adamW32AVX512(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+
+//go:noescape
+func clearHidden32AVX512(x []float32, visible []uint32)
+
+//go:noescape
+func maskMax32AVX512(top, x []float32, visible []uint32)
+
+//go:noescape
+func expSumColumns32AVX512(sum, x, top []float32)
+
+//go:noescape
+func scaleColumns32AVX512(x, factor []float32)
+
+//go:noescape
+func mulSum32AVX512(sum, x, y []float32)
+
+//go:noescape
+func subMul32AVX512(x, mean, y []float32)
+
+//go:noescape
+func drop32AVX512(dst, src []float32, factor float32, counter, key, threshold uint32)
+
+//go:noescape
+func binaryOpPow32AVX512(dst, a, b []float32)
+
+//go:noescape
+func unaryOpAbs32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpCeil32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpCos32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpCube32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpExp32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpExpm132AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpFloor32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpInverse32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpInverseSqrt32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpLog32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpLog1p32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpLog232AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpNeg32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpSigmoid32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpSign32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpSin32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpSoftplus32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpSqrt32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpSquare32AVX512(dst, src []float32) int
+
+//go:noescape
+func unaryOpTanh32AVX512(dst, src []float32) int
+
+//go:noescape
+func binaryOpAdd32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpDiv32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpEqual32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpGreater32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpGreaterEqual32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpLess32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpLessEqual32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpMax32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpMin32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpMul32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpNotEqual32AVX512(dst, a, b []float32)
+
+//go:noescape
+func binaryOpSub32AVX512(dst, a, b []float32)
+
+//go:noescape
+func sumSquares32AVX512(x []float32) float64
+
+//go:noescape
+func rmsNorm32AVX512(dst, x, gain, bias []float32, rows int, width, eps float64)
+
+//go:noescape
+func layerNorm32AVX512(dst, x, gain, bias []float32, rows int, width, eps float64)
+
+//go:noescape
+func rmsNormGrad32AVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+
+//go:noescape
+func layerNormGrad32AVX512(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+
+//go:noescape
+func sumRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func maxRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func quickMaxRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func fillRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func sumColumns32AVX512(acc, x []float32, rows, stride int)
+
+//go:noescape
+func maxColumns32AVX512(acc, x []float32, rows, stride int)
+
+//go:noescape
+func dots32AVX512(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
+
+//go:noescape
+func addWeighted32AVX512(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func prefetch32AVX512(rows []float32, count, lines, stride int)
+
+//go:noescape
+func nonFinite32AVX512(x []float32) float32
+
+//go:noescape
+func widen32AVX512(dst []float32, src []byte, format, count int)
+
+//go:noescape
+func softCap32AVX512(x []float32, limit, inverse float32)
+
+//go:noescape
+func softCapGrad32AVX512(grad, capped []float32, inverse float32)
+
+//go:noescape
+func expRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func scaleRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func shiftRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func dotRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func swiGLU64AVX2(dst, gate, up []float64)
+
+//go:noescape
+func swiGLUGrad64AVX2(dgate, dup, dy, gate, up []float64)
+
+//go:noescape
+func geluTanh64AVX2(dst, src []float64)
+
+//go:noescape
+func geluTanhGrad64AVX2(dx, dy, x []float64)
+
+//go:noescape
+func adamW64AVX2(w, mean, variance, grad []float64, gradScale, rate1, rate2, keep, size, epsilon float64)
+
+//go:noescape
+func expSumColumns64AVX2(sum, x, top []float64)
+
+//go:noescape
+func scaleColumns64AVX2(x, factor []float64)
+
+//go:noescape
+func mulSum64AVX2(sum, x, y []float64)
+
+//go:noescape
+func subMul64AVX2(x, mean, y []float64)
+
+//go:noescape
+func binaryOpPow64AVX2(dst, a, b []float64)
+
+//go:noescape
+func unaryOpAbs64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpCeil64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpCos64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpCube64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpExp64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpExpm164AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpFloor64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverse64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverseSqrt64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog1p64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog264AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpNeg64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSigmoid64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSign64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSin64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSoftplus64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSqrt64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSquare64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpTanh64AVX2(dst, src []float64) int
+
+//go:noescape
+func binaryOpAdd64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpDiv64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreater64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreaterEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLess64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLessEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMax64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMin64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMul64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpNotEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpSub64AVX2(dst, a, b []float64)
+
+//go:noescape
+func sumSquares64AVX2(x []float64) float64
+
+//go:noescape
+func rmsNorm64AVX2(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func layerNorm64AVX2(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func rmsNormGrad64AVX2(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func layerNormGrad64AVX2(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func sumRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func maxRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func quickMaxRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func fillRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func sumColumns64AVX2(acc, x []float64, rows, stride int)
+
+//go:noescape
+func maxColumns64AVX2(acc, x []float64, rows, stride int)
+
+//go:noescape
+func nonFinite64AVX2(x []float64) float64
+
+//go:noescape
+func softCap64AVX2(x []float64, limit, inverse float64)
+
+//go:noescape
+func softCapGrad64AVX2(grad, capped []float64, inverse float64)
+
+//go:noescape
+func expRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func scaleRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func dotRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func swiGLU64AVX512(dst, gate, up []float64)
+
+//go:noescape
+func swiGLUGrad64AVX512(dgate, dup, dy, gate, up []float64)
+
+//go:noescape
+func geluTanh64AVX512(dst, src []float64)
+
+//go:noescape
+func geluTanhGrad64AVX512(dx, dy, x []float64)
+
+//go:noescape
+func adamW64AVX512(w, mean, variance, grad []float64, gradScale, rate1, rate2, keep, size, epsilon float64)
+
+//go:noescape
+func expSumColumns64AVX512(sum, x, top []float64)
+
+//go:noescape
+func scaleColumns64AVX512(x, factor []float64)
+
+//go:noescape
+func mulSum64AVX512(sum, x, y []float64)
+
+//go:noescape
+func subMul64AVX512(x, mean, y []float64)
+
+//go:noescape
+func binaryOpPow64AVX512(dst, a, b []float64)
+
+//go:noescape
+func unaryOpAbs64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpCeil64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpCos64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpCube64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpExp64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpExpm164AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpFloor64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverse64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverseSqrt64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog1p64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog264AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpNeg64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpSigmoid64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpSign64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpSin64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpSoftplus64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpSqrt64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpSquare64AVX512(dst, src []float64) int
+
+//go:noescape
+func unaryOpTanh64AVX512(dst, src []float64) int
+
+//go:noescape
+func binaryOpAdd64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpDiv64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpEqual64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreater64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreaterEqual64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLess64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLessEqual64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMax64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMin64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMul64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpNotEqual64AVX512(dst, a, b []float64)
+
+//go:noescape
+func binaryOpSub64AVX512(dst, a, b []float64)
+
+//go:noescape
+func sumSquares64AVX512(x []float64) float64
+
+//go:noescape
+func rmsNorm64AVX512(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func layerNorm64AVX512(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func rmsNormGrad64AVX512(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func layerNormGrad64AVX512(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func sumRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func maxRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func quickMaxRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func fillRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func sumColumns64AVX512(acc, x []float64, rows, stride int)
+
+//go:noescape
+func maxColumns64AVX512(acc, x []float64, rows, stride int)
+
+//go:noescape
+func nonFinite64AVX512(x []float64) float64
+
+//go:noescape
+func softCap64AVX512(x []float64, limit, inverse float64)
+
+//go:noescape
+func softCapGrad64AVX512(grad, capped []float64, inverse float64)
+
+//go:noescape
+func expRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func scaleRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func dotRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop64AVX512(results, dst, a, b, values []float64, rows, width int)

@@ -6,135 +6,552 @@ package vecmath
 
 import "github.com/gorgonia-rope/rope/internal/isa"
 
-var assembly = map[isa.Set]*kernels[float32]{
-	isa.NEON: {
-		swiGLU:        swiGLUNEON,
-		swiGLUGrad:    swiGLUGradNEON,
-		gelu:          geluNEON,
-		geluGrad:      geluGradNEON,
-		geluTanh:      geluTanhNEON,
-		geluTanhGrad:  geluTanhGradNEON,
-		adamW:         adamWNEON,
-		clearHidden:   clearHiddenNEON,
-		maskMax:       maskMaxNEON,
-		expSumColumns: expSumColumnsNEON,
-		scaleColumns:  scaleColumnsNEON,
-		mulSum:        mulSumNEON,
-		subMul:        subMulNEON,
-		drop:          dropNEON,
-		add:           addNEON,
-		mul:           mulNEON,
-		scale:         scaleNEON,
-		max:           maxNEON,
-		expSum:        expSumNEON,
-		sum:           sumNEON,
-		sumSquares:    sumSquaresNEON,
-		rmsNorm:       rmsNormNEON,
-		layerNorm:     layerNormNEON,
-		rmsNormGrad:   rmsNormGradNEON,
-		layerNormGrad: layerNormGradNEON,
-		dots:          dotsNEON,
-		mix:           mixNEON,
-		prefetch:      prefetchNEON,
-		spoiled:       spoiledNEON,
-		widen:         widenNEON,
-		softCap:       softCapNEON,
-		softCapGrad:   softCapGradNEON,
+var assembly32 = map[isa.Set]func(*kernels[float32]){
+	isa.NEON: func(k *kernels[float32]) {
+		k.swiGLU = swiGLU32NEON
+		k.swiGLUGrad = swiGLUGrad32NEON
+		k.gelu = gelu32NEON
+		k.geluGrad = geluGrad32NEON
+		k.geluTanh = geluTanh32NEON
+		k.geluTanhGrad = geluTanhGrad32NEON
+		k.adamW = adamW32NEON
+		k.clearHidden = clearHidden32NEON
+		k.maskMax = maskMax32NEON
+		k.expSumColumns = expSumColumns32NEON
+		k.scaleColumns = scaleColumns32NEON
+		k.mulSum = mulSum32NEON
+		k.subMul = subMul32NEON
+		k.drop = drop32NEON
+		k.binary[OpPow] = binaryOpPow32NEON
+		k.unary[OpAbs] = unaryOpAbs32NEON
+		k.unary[OpCeil] = unaryOpCeil32NEON
+		k.unary[OpCos] = unaryOpCos32NEON
+		k.unary[OpCube] = unaryOpCube32NEON
+		k.unary[OpExp] = unaryOpExp32NEON
+		k.unary[OpExpm1] = unaryOpExpm132NEON
+		k.unary[OpFloor] = unaryOpFloor32NEON
+		k.unary[OpInverse] = unaryOpInverse32NEON
+		k.unary[OpInverseSqrt] = unaryOpInverseSqrt32NEON
+		k.unary[OpLog] = unaryOpLog32NEON
+		k.unary[OpLog1p] = unaryOpLog1p32NEON
+		k.unary[OpLog2] = unaryOpLog232NEON
+		k.unary[OpNeg] = unaryOpNeg32NEON
+		k.unary[OpSigmoid] = unaryOpSigmoid32NEON
+		k.unary[OpSign] = unaryOpSign32NEON
+		k.unary[OpSin] = unaryOpSin32NEON
+		k.unary[OpSoftplus] = unaryOpSoftplus32NEON
+		k.unary[OpSqrt] = unaryOpSqrt32NEON
+		k.unary[OpSquare] = unaryOpSquare32NEON
+		k.unary[OpTanh] = unaryOpTanh32NEON
+		k.binary[OpAdd] = binaryOpAdd32NEON
+		k.binary[OpDiv] = binaryOpDiv32NEON
+		k.binary[OpEqual] = binaryOpEqual32NEON
+		k.binary[OpGreater] = binaryOpGreater32NEON
+		k.binary[OpGreaterEqual] = binaryOpGreaterEqual32NEON
+		k.binary[OpLess] = binaryOpLess32NEON
+		k.binary[OpLessEqual] = binaryOpLessEqual32NEON
+		k.binary[OpMax] = binaryOpMax32NEON
+		k.binary[OpMin] = binaryOpMin32NEON
+		k.binary[OpMul] = binaryOpMul32NEON
+		k.binary[OpNotEqual] = binaryOpNotEqual32NEON
+		k.binary[OpSub] = binaryOpSub32NEON
+		k.sumSquares = sumSquares32NEON
+		k.rmsNorm = rmsNorm32NEON
+		k.layerNorm = layerNorm32NEON
+		k.rmsNormGrad = rmsNormGrad32NEON
+		k.layerNormGrad = layerNormGrad32NEON
+		k.sumRows.loop = sumRowsloop32NEON
+		k.maxRows.loop = maxRowsloop32NEON
+		k.quickMaxRows.loop = quickMaxRowsloop32NEON
+		k.fillRows.loop = fillRowsloop32NEON
+		k.sumColumns = sumColumns32NEON
+		k.maxColumns = maxColumns32NEON
+		k.dots = dots32NEON
+		k.addWeighted = addWeighted32NEON
+		k.prefetch = prefetch32NEON
+		k.nonFinite = nonFinite32NEON
+		k.widen = widen32NEON
+		k.softCap = softCap32NEON
+		k.softCapGrad = softCapGrad32NEON
+		k.expRows.loop = expRowsloop32NEON
+		k.scaleRows.loop = scaleRowsloop32NEON
+		k.shiftExpRows.loop = shiftExpRowsloop32NEON
+		k.shiftRows.loop = shiftRowsloop32NEON
+		k.dotRows.loop = dotRowsloop32NEON
+		k.softmaxGradRows.loop = softmaxGradRowsloop32NEON
+		k.logSoftmaxGradRows.loop = logSoftmaxGradRowsloop32NEON
+	},
+}
+
+var assembly64 = map[isa.Set]func(*kernels[float64]){
+	isa.NEON: func(k *kernels[float64]) {
+		k.swiGLU = swiGLU64NEON
+		k.swiGLUGrad = swiGLUGrad64NEON
+		k.geluTanh = geluTanh64NEON
+		k.geluTanhGrad = geluTanhGrad64NEON
+		k.adamW = adamW64NEON
+		k.expSumColumns = expSumColumns64NEON
+		k.scaleColumns = scaleColumns64NEON
+		k.mulSum = mulSum64NEON
+		k.subMul = subMul64NEON
+		k.binary[OpPow] = binaryOpPow64NEON
+		k.unary[OpAbs] = unaryOpAbs64NEON
+		k.unary[OpCeil] = unaryOpCeil64NEON
+		k.unary[OpCos] = unaryOpCos64NEON
+		k.unary[OpCube] = unaryOpCube64NEON
+		k.unary[OpExp] = unaryOpExp64NEON
+		k.unary[OpExpm1] = unaryOpExpm164NEON
+		k.unary[OpFloor] = unaryOpFloor64NEON
+		k.unary[OpInverse] = unaryOpInverse64NEON
+		k.unary[OpInverseSqrt] = unaryOpInverseSqrt64NEON
+		k.unary[OpLog] = unaryOpLog64NEON
+		k.unary[OpLog1p] = unaryOpLog1p64NEON
+		k.unary[OpLog2] = unaryOpLog264NEON
+		k.unary[OpNeg] = unaryOpNeg64NEON
+		k.unary[OpSigmoid] = unaryOpSigmoid64NEON
+		k.unary[OpSign] = unaryOpSign64NEON
+		k.unary[OpSin] = unaryOpSin64NEON
+		k.unary[OpSoftplus] = unaryOpSoftplus64NEON
+		k.unary[OpSqrt] = unaryOpSqrt64NEON
+		k.unary[OpSquare] = unaryOpSquare64NEON
+		k.unary[OpTanh] = unaryOpTanh64NEON
+		k.binary[OpAdd] = binaryOpAdd64NEON
+		k.binary[OpDiv] = binaryOpDiv64NEON
+		k.binary[OpEqual] = binaryOpEqual64NEON
+		k.binary[OpGreater] = binaryOpGreater64NEON
+		k.binary[OpGreaterEqual] = binaryOpGreaterEqual64NEON
+		k.binary[OpLess] = binaryOpLess64NEON
+		k.binary[OpLessEqual] = binaryOpLessEqual64NEON
+		k.binary[OpMax] = binaryOpMax64NEON
+		k.binary[OpMin] = binaryOpMin64NEON
+		k.binary[OpMul] = binaryOpMul64NEON
+		k.binary[OpNotEqual] = binaryOpNotEqual64NEON
+		k.binary[OpSub] = binaryOpSub64NEON
+		k.sumSquares = sumSquares64NEON
+		k.rmsNorm = rmsNorm64NEON
+		k.layerNorm = layerNorm64NEON
+		k.rmsNormGrad = rmsNormGrad64NEON
+		k.layerNormGrad = layerNormGrad64NEON
+		k.sumRows.loop = sumRowsloop64NEON
+		k.maxRows.loop = maxRowsloop64NEON
+		k.quickMaxRows.loop = quickMaxRowsloop64NEON
+		k.fillRows.loop = fillRowsloop64NEON
+		k.sumColumns = sumColumns64NEON
+		k.maxColumns = maxColumns64NEON
+		k.nonFinite = nonFinite64NEON
+		k.softCap = softCap64NEON
+		k.softCapGrad = softCapGrad64NEON
+		k.expRows.loop = expRowsloop64NEON
+		k.scaleRows.loop = scaleRowsloop64NEON
+		k.shiftExpRows.loop = shiftExpRowsloop64NEON
+		k.shiftRows.loop = shiftRowsloop64NEON
+		k.dotRows.loop = dotRowsloop64NEON
+		k.softmaxGradRows.loop = softmaxGradRowsloop64NEON
+		k.logSoftmaxGradRows.loop = logSoftmaxGradRowsloop64NEON
 	},
 }
 
 //go:noescape
-func swiGLUNEON(dst, gate, up []float32)
+func swiGLU32NEON(dst, gate, up []float32)
 
 //go:noescape
-func swiGLUGradNEON(dgate, dup, dy, gate, up []float32)
+func swiGLUGrad32NEON(dgate, dup, dy, gate, up []float32)
 
 //go:noescape
-func geluNEON(dst, src []float32)
+func gelu32NEON(dst, src []float32)
 
 //go:noescape
-func geluGradNEON(dx, dy, x []float32)
+func geluGrad32NEON(dx, dy, x []float32)
 
 //go:noescape
-func geluTanhNEON(dst, src []float32)
+func geluTanh32NEON(dst, src []float32)
 
 //go:noescape
-func geluTanhGradNEON(dx, dy, x []float32)
+func geluTanhGrad32NEON(dx, dy, x []float32)
 
 //go:noescape
-func adamWNEON(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
+func adamW32NEON(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)
 
 //go:noescape
-func clearHiddenNEON(x []float32, visible []uint32)
+func clearHidden32NEON(x []float32, visible []uint32)
 
 //go:noescape
-func maskMaxNEON(top, x []float32, visible []uint32)
+func maskMax32NEON(top, x []float32, visible []uint32)
 
 //go:noescape
-func expSumColumnsNEON(sum, x, top []float32)
+func expSumColumns32NEON(sum, x, top []float32)
 
 //go:noescape
-func scaleColumnsNEON(x, factor []float32)
+func scaleColumns32NEON(x, factor []float32)
 
 //go:noescape
-func mulSumNEON(sum, x, y []float32)
+func mulSum32NEON(sum, x, y []float32)
 
 //go:noescape
-func subMulNEON(x, mean, y []float32)
+func subMul32NEON(x, mean, y []float32)
 
 //go:noescape
-func dropNEON(dst, src []float32, factor float32, counter, key, threshold uint32)
+func drop32NEON(dst, src []float32, factor float32, counter, key, threshold uint32)
 
 //go:noescape
-func addNEON(dst, a, b []float32)
+func binaryOpPow32NEON(dst, a, b []float32)
 
 //go:noescape
-func mulNEON(dst, a, b []float32)
+func unaryOpAbs32NEON(dst, src []float32) int
 
 //go:noescape
-func scaleNEON(dst, src []float32, factor float32)
+func unaryOpCeil32NEON(dst, src []float32) int
 
 //go:noescape
-func maxNEON(x []float32) float32
+func unaryOpCos32NEON(dst, src []float32) int
 
 //go:noescape
-func expSumNEON(dst, src []float32, top float32) float32
+func unaryOpCube32NEON(dst, src []float32) int
 
 //go:noescape
-func sumNEON(x []float32) float64
+func unaryOpExp32NEON(dst, src []float32) int
 
 //go:noescape
-func sumSquaresNEON(x []float32) float64
+func unaryOpExpm132NEON(dst, src []float32) int
 
 //go:noescape
-func rmsNormNEON(dst, x, gain, bias []float32, rows int, width, eps float64)
+func unaryOpFloor32NEON(dst, src []float32) int
 
 //go:noescape
-func layerNormNEON(dst, x, gain, bias []float32, rows int, width, eps float64)
+func unaryOpInverse32NEON(dst, src []float32) int
 
 //go:noescape
-func rmsNormGradNEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+func unaryOpInverseSqrt32NEON(dst, src []float32) int
 
 //go:noescape
-func layerNormGradNEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+func unaryOpLog32NEON(dst, src []float32) int
 
 //go:noescape
-func dotsNEON(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
+func unaryOpLog1p32NEON(dst, src []float32) int
 
 //go:noescape
-func mixNEON(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+func unaryOpLog232NEON(dst, src []float32) int
 
 //go:noescape
-func prefetchNEON(rows []float32, count, lines, stride int)
+func unaryOpNeg32NEON(dst, src []float32) int
 
 //go:noescape
-func spoiledNEON(x []float32) float32
+func unaryOpSigmoid32NEON(dst, src []float32) int
 
 //go:noescape
-func widenNEON(dst []float32, src []byte, format, count int)
+func unaryOpSign32NEON(dst, src []float32) int
 
 //go:noescape
-func softCapNEON(x []float32, limit, inverse float32)
+func unaryOpSin32NEON(dst, src []float32) int
 
 //go:noescape
-func softCapGradNEON(grad, capped []float32, inverse float32)
+func unaryOpSoftplus32NEON(dst, src []float32) int
+
+//go:noescape
+func unaryOpSqrt32NEON(dst, src []float32) int
+
+//go:noescape
+func unaryOpSquare32NEON(dst, src []float32) int
+
+//go:noescape
+func unaryOpTanh32NEON(dst, src []float32) int
+
+//go:noescape
+func binaryOpAdd32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpDiv32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpEqual32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpGreater32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpGreaterEqual32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpLess32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpLessEqual32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpMax32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpMin32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpMul32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpNotEqual32NEON(dst, a, b []float32)
+
+//go:noescape
+func binaryOpSub32NEON(dst, a, b []float32)
+
+//go:noescape
+func sumSquares32NEON(x []float32) float64
+
+//go:noescape
+func rmsNorm32NEON(dst, x, gain, bias []float32, rows int, width, eps float64)
+
+//go:noescape
+func layerNorm32NEON(dst, x, gain, bias []float32, rows int, width, eps float64)
+
+//go:noescape
+func rmsNormGrad32NEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+
+//go:noescape
+func layerNormGrad32NEON(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)
+
+//go:noescape
+func sumRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func maxRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func quickMaxRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func fillRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func sumColumns32NEON(acc, x []float32, rows, stride int)
+
+//go:noescape
+func maxColumns32NEON(acc, x []float32, rows, stride int)
+
+//go:noescape
+func dots32NEON(scores, x []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int, gap int, scale float32)
+
+//go:noescape
+func addWeighted32NEON(sums, scores []float32, rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int)
+
+//go:noescape
+func prefetch32NEON(rows []float32, count, lines, stride int)
+
+//go:noescape
+func nonFinite32NEON(x []float32) float32
+
+//go:noescape
+func widen32NEON(dst []float32, src []byte, format, count int)
+
+//go:noescape
+func softCap32NEON(x []float32, limit, inverse float32)
+
+//go:noescape
+func softCapGrad32NEON(grad, capped []float32, inverse float32)
+
+//go:noescape
+func expRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func scaleRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func shiftRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func dotRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
+
+//go:noescape
+func swiGLU64NEON(dst, gate, up []float64)
+
+//go:noescape
+func swiGLUGrad64NEON(dgate, dup, dy, gate, up []float64)
+
+//go:noescape
+func geluTanh64NEON(dst, src []float64)
+
+//go:noescape
+func geluTanhGrad64NEON(dx, dy, x []float64)
+
+//go:noescape
+func adamW64NEON(w, mean, variance, grad []float64, gradScale, rate1, rate2, keep, size, epsilon float64)
+
+//go:noescape
+func expSumColumns64NEON(sum, x, top []float64)
+
+//go:noescape
+func scaleColumns64NEON(x, factor []float64)
+
+//go:noescape
+func mulSum64NEON(sum, x, y []float64)
+
+//go:noescape
+func subMul64NEON(x, mean, y []float64)
+
+//go:noescape
+func binaryOpPow64NEON(dst, a, b []float64)
+
+//go:noescape
+func unaryOpAbs64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpCeil64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpCos64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpCube64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpExp64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpExpm164NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpFloor64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverse64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverseSqrt64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog1p64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog264NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpNeg64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpSigmoid64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpSign64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpSin64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpSoftplus64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpSqrt64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpSquare64NEON(dst, src []float64) int
+
+//go:noescape
+func unaryOpTanh64NEON(dst, src []float64) int
+
+//go:noescape
+func binaryOpAdd64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpDiv64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpEqual64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreater64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreaterEqual64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLess64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLessEqual64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMax64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMin64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMul64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpNotEqual64NEON(dst, a, b []float64)
+
+//go:noescape
+func binaryOpSub64NEON(dst, a, b []float64)
+
+//go:noescape
+func sumSquares64NEON(x []float64) float64
+
+//go:noescape
+func rmsNorm64NEON(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func layerNorm64NEON(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func rmsNormGrad64NEON(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func layerNormGrad64NEON(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func sumRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func maxRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func quickMaxRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func fillRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func sumColumns64NEON(acc, x []float64, rows, stride int)
+
+//go:noescape
+func maxColumns64NEON(acc, x []float64, rows, stride int)
+
+//go:noescape
+func nonFinite64NEON(x []float64) float64
+
+//go:noescape
+func softCap64NEON(x []float64, limit, inverse float64)
+
+//go:noescape
+func softCapGrad64NEON(grad, capped []float64, inverse float64)
+
+//go:noescape
+func expRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func scaleRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func dotRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)

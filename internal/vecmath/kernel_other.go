@@ -4,4 +4,7 @@ package vecmath
 
 import "github.com/gorgonia-rope/rope/internal/isa"
 
-var assembly map[isa.Set]*kernels[float32]
+var (
+	assembly32 map[isa.Set]func(*kernels[float32])
+	assembly64 map[isa.Set]func(*kernels[float64])
+)

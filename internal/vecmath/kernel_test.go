@@ -3,7 +3,6 @@ package vecmath
 import (
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"testing"
 
@@ -29,7 +28,6 @@ func calls[T elem.Float]() []call[T] {
 	step := AdamStep{Rate: 0.1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8, Decay: 0.2, GradScale: 0.5, Step: 3}
 	return []call[T]{
 		{"Add", 3, true, func(s [][]T) { Add(s[0], s[1], s[2]) }},
-		{"Mul", 3, true, func(s [][]T) { Mul(s[0], s[1], s[2]) }},
 		{"Scale", 2, true, func(s [][]T) { Scale(s[0], s[1], 0.3) }},
 		{"SwiGLU", 3, true, func(s [][]T) { SwiGLU(s[0], s[1], s[2]) }},
 		{"SwiGLUGrad", 5, true, func(s [][]T) { SwiGLUGrad(s[0], s[2], s[1], s[3], s[4]) }},
@@ -45,6 +43,9 @@ func calls[T elem.Float]() []call[T] {
 		{"LayerNormGrad", 6, false, func(s [][]T) { NormGrad(s[0], s[2], s[5], s[1], s[3], s[4], 0.1, false) }},
 		{"Max", 1, false, func(s [][]T) { first(s[0], float64(Max(s[0]))) }},
 		{"SumSquares", 1, false, func(s [][]T) { first(s[0], SumSquares(s[0])) }},
+		{"SoftCap", 1, true, func(s [][]T) { SoftCap(s[0], 2) }},
+		{"Softmax", 2, false, func(s [][]T) { Softmax(s[0], s[1], len(s[1]), false) }},
+		{"LogSoftmax", 2, false, func(s [][]T) { Softmax(s[0], s[1], len(s[1]), true) }},
 		{"AdamW", 4, false, func(s [][]T) {
 			for i, v := range s[2] {
 				s[2][i] = 1 + v*v
@@ -74,41 +75,52 @@ func converted[To, From elem.Float](s [][]From) [][]To {
 	return c
 }
 
-func TestEveryTableIsComplete(t *testing.T) {
+func TestEverySetHasAssembly(t *testing.T) {
 	for _, set := range isa.Available() {
-		table := reflect.ValueOf(*kernelsFor(set))
-		for i := range table.NumField() {
-			assert.False(t, table.Field(i).IsZero(), "%s lacks %s", set, table.Type().Field(i).Name)
-		}
-		assert.Equal(t, set != isa.Generic, assembly[set] != nil, set)
+		assert.Equal(t, set != isa.Generic, assembly32[set] != nil, set)
+		assert.Equal(t, set != isa.Generic, assembly64[set] != nil, set)
 	}
 }
 
-func TestKernelsAgreeWithFloat64AtEveryLength(t *testing.T) {
-	lengths := []int{127, 128, 129, 211, bandSize + 19}
+// lengths covers every kind of step of a kernel's loops, and more than one chunk.
+func lengths() []int {
+	list := []int{127, 128, 129, 211, chunkSize + 19}
 	for n := range 84 {
-		lengths = append(lengths, n)
+		list = append(list, n)
 	}
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		for i, c := range calls[float32]() {
-			t.Run(c.name, func(t *testing.T) {
-				for _, n := range lengths {
-					got := make([][]float32, c.operands)
-					for j := range got {
-						got[j] = guarded(t, rng, n, 1)
-					}
-					want := converted[float64](got)
-					calls[float64]()[i].run(want)
-					c.run(got)
-					for j := range want {
-						for at, x := range want[j] {
-							near(t, x, got[j][at], 8*epsilon*max(1, math.Abs(x)))
-						}
+	return list
+}
+
+func TestKernelsAgreeWithTheGoLoopsAtEveryLength(t *testing.T) {
+	eachKernelAndType(t, agreeWithGoLoops[float32], agreeWithGoLoops[float64])
+}
+
+func agreeWithGoLoops[T elem.Float](t *testing.T, rng *rand.Rand) {
+	goLoops, underTest := generic[float64](), active64
+	for i, c := range calls[T]() {
+		t.Run(c.name, func(t *testing.T) {
+			for _, n := range lengths() {
+				got := make([][]T, c.operands)
+				for j := range got {
+					got[j] = guardedOf[T](t, rng, n, 1)
+				}
+				want := converted[float64](got)
+				active64 = goLoops
+				calls[float64]()[i].run(want)
+				active64 = underTest
+				c.run(got)
+				bound := 8 * epsilonOf[T]()
+				if !c.local && !isFloat32[T]() {
+					bound += float64(n) * epsilonOf[T]() // the Go loop's own sums are no more exact
+				}
+				for j := range want {
+					for at, x := range want[j] {
+						near(t, x, got[j][at], bound*max(1, math.Abs(x)))
 					}
 				}
-			})
-		}
-	})
+			}
+		})
+	}
 }
 
 func TestKernelsWorkInPlaceAndInPieces(t *testing.T) {
@@ -221,7 +233,7 @@ func TestNormsTakeManyRowsAndAddToAGradient(t *testing.T) {
 	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
 		for _, width := range []int{1, 16, 83} {
 			for _, layer := range []bool{false, true} {
-				all, weights := operands(rng, 4, (bandSize/width+2)*width), operands(rng, 4, width)
+				all, weights := operands(rng, 4, (chunkSize/width+2)*width), operands(rng, 4, width)
 				if !layer {
 					weights[2], weights[3] = nil, nil
 				}
@@ -246,7 +258,7 @@ func TestNormsTakeManyRowsAndAddToAGradient(t *testing.T) {
 func TestSumSquaresNeitherOverflowsNorUnderflows(t *testing.T) {
 	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
 		for _, v := range []float32{math.MaxFloat32, 0.1, math.SmallestNonzeroFloat32} {
-			const n = 3*bandSize + 21
+			const n = 3*chunkSize + 21
 			assert.InEpsilon(t, n*float64(v)*float64(v), SumSquares(slices.Repeat([]float32{v}, n)), 1e-12)
 		}
 		assert.True(t, math.IsNaN(SumSquares([]float32{1, nan})))

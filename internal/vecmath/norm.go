@@ -8,18 +8,16 @@ import (
 
 // SumSquares returns the sum of the squares of x. It works in float64, so for
 // float32 it neither overflows nor underflows.
-func SumSquares[T elem.Float](x []T) float64 { return total(active[T]().sumSquares, x) }
-
-func total[T elem.Float](kernel func(x []T) float64, x []T) (sum float64) {
-	for at := 0; at < len(x); at += bandSize {
-		sum += kernel(band(x, at))
+func SumSquares[T elem.Float](x []T) (sum float64) {
+	for at := 0; at < len(x); at += chunkSize {
+		sum += active[T]().sumSquares(chunk(x, at))
 	}
 	return sum
 }
 
-// Norm sets each row of dst, as long as gain, to gain · x / √(mean(x²) + eps).
-// With a bias it is a layer norm: each row of x first loses its mean, and the
-// bias is added last. The means are taken in float64. dst may be x.
+// Norm sets each row of dst to gain · x / √(mean(x²) + eps). A row is as long as
+// gain. With a bias it is a layer norm: the mean of each row of x is subtracted
+// first, and the bias is added last. The means are taken in float64. dst may be x.
 func Norm[T elem.Float](dst, x, gain, bias []T, eps float64) {
 	mustMatch(dst, x)
 	kernel, width := active[T]().rmsNorm, len(gain)
@@ -56,9 +54,9 @@ func NormGrad[T elem.Float](dx, dgain, dbias, dy, x, gain []T, eps float64, add 
 // wholeRows returns how many rows of x one kernel call takes.
 func wholeRows[T elem.Float](x []T, width int) int {
 	if len(x)%width != 0 {
-		panic("vecmath: lengths differ")
+		panic(lengthsDiffer)
 	}
-	return max(1, min(len(x), bandSize)/width)
+	return max(1, min(len(x), chunkSize)/width)
 }
 
 func sumGeneric[T elem.Float](x []T) (sum float64) {
@@ -75,7 +73,7 @@ func sumSquaresGeneric[T elem.Float](x []T) (sum float64) {
 	return sum
 }
 
-// moments returns what takes an element of a row to its unit, (x - center)·scale.
+// moments returns the center and the scale with which (x - center)·scale normalizes a row.
 func moments[T elem.Float](row []T, layer bool, eps float64) (center, scale float64) {
 	if layer {
 		center = sumGeneric(row) / float64(len(row))
@@ -101,13 +99,13 @@ func normGeneric[T elem.Float](dst, x, gain, bias []T, rows int, _, eps float64)
 func normGradGeneric[T elem.Float](dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64) {
 	for n := len(gain); rows > 0; rows, dx, dy, x = rows-1, dx[n:], dy[n:], x[n:] {
 		center, scale := moments(x[:n], dbias != nil, eps)
-		// The length of a row has no effect on the result, nor in a layer norm has
-		// its mean, so the gradient loses its parts along those.
+		// Scaling a row does not change the result, and in a layer norm neither does
+		// shifting it. So the gradient's components in those directions are removed.
 		var along, mean float64
 		for i, g := range gain {
-			share := (float64(x[i]) - center) * scale * float64(dy[i])
-			dgain[i] += T(share)
-			if along += share * float64(g); dbias != nil {
+			term := (float64(x[i]) - center) * scale * float64(dy[i])
+			dgain[i] += T(term)
+			if along += term * float64(g); dbias != nil {
 				dbias[i] += dy[i]
 				mean += float64(dy[i] * g)
 			}

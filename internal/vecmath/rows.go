@@ -6,7 +6,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/half"
 )
 
-// Rows is a long matrix, which its methods read once and where it lies.
+// Rows is a matrix of many rows, such as cached keys or values. Its methods read it
+// in place, in one pass.
 type Rows[T elem.Float] struct {
 	Data          []byte // from the first row on
 	Format        elem.Format
@@ -19,7 +20,8 @@ func (r Rows[T]) Skip(n int) Rows[T] {
 	return r
 }
 
-// Load sets dst to the first elements, across rows if they have no gaps.
+// Load sets dst to the first len(dst) elements. Those may span several rows only if
+// Stride equals Width.
 func (r Rows[T]) Load(dst []T) {
 	size := elem.Size[T](r.Format)
 	src := r.Data[: len(dst)*size : len(r.Data)]
@@ -27,8 +29,8 @@ func (r Rows[T]) Load(dst []T) {
 		copy(dst, dense.Cast[T](src))
 		return
 	}
-	for at := 0; at < len(dst); at += bandSize {
-		active[T]().widen(dst[at:], src[at*size:], int(r.Format), len(band(dst, at)))
+	for at := 0; at < len(dst); at += chunkSize {
+		active[T]().widen(dst[at:], src[at*size:], int(r.Format), len(chunk(dst, at)))
 	}
 }
 
@@ -51,8 +53,8 @@ func (r Rows[T]) Store(src []T) {
 }
 
 const (
-	// Together is how many vectors a kernel takes at once, unless there is only one,
-	// and a number of rows that dots never splits.
+	// Together is how many vectors a kernel takes at once, unless there is only one.
+	// The number of rows in a call of the dots kernel is also a multiple of it.
 	Together = 4
 	// blockBytes is about how much a kernel call reads. Meanwhile it fetches the
 	// next block, and both stay in the fastest cache.
@@ -69,7 +71,7 @@ func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 	for first := 0; first < count; {
 		n := min(count-first, block) / Together * Together
 		rows, rowStride, scoreStride := n, stride, lanes*size
-		if n == 0 { // one row stands in for all
+		if n == 0 { // fewer than Together are left: repeat one row, with strides of 0
 			n, rows, rowStride, scoreStride = 1, Together, 0, 0
 		}
 		ahead, gap := r.Data[min(first+n, count-1)*stride:], rowStride-r.Width*elem.Size[T](r.Format)
@@ -90,7 +92,7 @@ func (r Rows[T]) AddWeighted(sums, scores []T, lanes, count int) {
 	for first := 0; first < count; first += block {
 		ahead := r.Data[min(first+block, count-1)*stride:]
 		for j := 0; j < vectors; j += Together {
-			k.mix(sums[j*r.Width:], scores[first*lanes+j:], r.Data[first*stride:], ahead,
+			k.addWeighted(sums[j*r.Width:], scores[first*lanes+j:], r.Data[first*stride:], ahead,
 				int(r.Format), min(Together, vectors), min(block, count-first), r.Width, r.Width*size, stride, lanes*size)
 		}
 	}
@@ -109,7 +111,8 @@ func (r Rows[T]) block() int {
 	return max(blockBytes/(r.Width*elem.Size[T](r.Format)*Together), 4) * Together
 }
 
-// Prefetch asks the CPU for so many rows from x on. They need not exist.
+// Prefetch asks the CPU to load into its cache the given number of rows, starting at
+// x. They need not exist.
 func Prefetch[T elem.Float](x []T, rows, width, stride int) {
 	const line = 64
 	size := elem.Size[T](elem.Plain)
@@ -118,16 +121,16 @@ func Prefetch[T elem.Float](x []T, rows, width, stride int) {
 
 // Finite reports whether x is free of NaN and infinities.
 func Finite[T elem.Float](x []T) bool {
-	for at := 0; at < len(x); at += bandSize {
-		if active[T]().spoiled(band(x, at)) != 0 {
+	for at := 0; at < len(x); at += chunkSize {
+		if active[T]().nonFinite(chunk(x, at)) != 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// spoiledGeneric returns 0 or NaN.
-func spoiledGeneric[T elem.Float](x []T) (sum T) {
+// nonFiniteGeneric returns 0 if x is finite, and otherwise NaN.
+func nonFiniteGeneric[T elem.Float](x []T) (sum T) {
 	for _, e := range x {
 		sum += 0 * e
 	}
@@ -162,7 +165,7 @@ func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, vi
 			continue
 		}
 		for column := 0; column < width; column += Columns {
-			part := buffer.lend()[:min(Columns, width-column)]
+			part := noEscape(buffer[:])[:min(Columns, width-column)]
 			widenGeneric(part, data[column*elem.Size[T](elem.Format(format)):], format, len(part))
 			visit(i, column, part)
 		}
@@ -170,7 +173,7 @@ func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, vi
 }
 
 // dotsGeneric takes strides in bytes, and a count that is a multiple of Together.
-// The last stride is from the end of a row to the start of the next.
+// The last int is the distance from the end of a row to the start of the next.
 func dotsGeneric[T elem.Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, _ int, scale T) {
 	size := elem.Size[T](elem.Plain)
 	var sums [Together]T
@@ -187,7 +190,7 @@ func dotsGeneric[T elem.Float](scores, x []T, rows, _ []byte, format, vectors, c
 	})
 }
 
-func mixGeneric[T elem.Float](sums, scores []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int) {
+func addWeightedGeneric[T elem.Float](sums, scores []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int) {
 	size := elem.Size[T](elem.Plain)
 	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
 		for j := range vectors {

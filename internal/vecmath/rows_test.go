@@ -70,7 +70,7 @@ func TestRowsThatDoNotFitPanic(t *testing.T) {
 
 func TestFinite(t *testing.T) {
 	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		for _, n := range []int{1, 7, 64, 100, bandSize + 3} {
+		for _, n := range []int{1, 7, 64, 100, chunkSize + 3} {
 			x := slices.Repeat([]float32{math.MaxFloat32}, n)
 			require.True(t, Finite(x))
 			for _, i := range []int{0, rng.IntN(n), n - 1} {

@@ -8,39 +8,58 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
 
-const epsilon, maxRows = 0x1p-23, bandSize / Columns
+const epsilon, maxRows = 0x1p-23, chunkSize / Columns
 
 var inf, nan = float32(math.Inf(1)), float32(math.NaN())
 
+func epsilonOf[T elem.Float]() float64 {
+	if isFloat32[T]() {
+		return epsilon
+	}
+	return 0x1p-52
+}
+
+// eachKernel runs a test with each instruction set that the CPU has.
 func eachKernel(t *testing.T, test func(*testing.T, *rand.Rand)) {
-	defer func(k *kernels[float32]) { active32 = k }(active32)
+	defer func(k32 *kernels[float32], k64 *kernels[float64]) { active32, active64 = k32, k64 }(active32, active64)
 	for _, set := range isa.Available() {
-		active32 = kernelsFor(set)
+		active32, active64 = kernelsWith(assembly32[set]), kernelsWith(assembly64[set])
 		t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
 	}
 }
 
-// guarded returns n unaligned random values, and checks at the end of the test
-// that their neighbours are unchanged.
+func eachKernelAndType(t *testing.T, test32, test64 func(*testing.T, *rand.Rand)) {
+	t.Run("float32", func(t *testing.T) { eachKernel(t, test32) })
+	t.Run("float64", func(t *testing.T) { eachKernel(t, test64) })
+}
+
 func guarded(t *testing.T, rng *rand.Rand, n int, spread float64) []float32 {
+	return guardedOf[float32](t, rng, n, spread)
+}
+
+// guardedOf returns n unaligned random values, and checks at the end of the test
+// that their neighbours are unchanged.
+func guardedOf[T elem.Float](t *testing.T, rng *rand.Rand, n int, spread float64) []T {
 	const margin, marker = Columns + 1, 12345
-	all := slices.Repeat([]float32{marker}, n+2*margin)
+	all := slices.Repeat([]T{marker}, n+2*margin)
 	t.Cleanup(func() {
-		want := slices.Repeat([]float32{marker}, 2*margin)
-		assert.Equal(t, want, slices.Concat(all[:margin], all[margin+n:]))
+		if slices.ContainsFunc(slices.Concat(all[:margin], all[margin+n:]), func(e T) bool { return e != marker }) {
+			t.Errorf("a kernel wrote outside a slice of %d", n)
+		}
 	})
 	x := all[margin : margin+n]
 	for i := range x {
-		x[i] = float32(spread * rng.NormFloat64())
+		x[i] = T(spread * rng.NormFloat64())
 	}
 	return x
 }
 
-func near(t *testing.T, want float64, got float32, bound float64) {
+func near[T elem.Float](t *testing.T, want float64, got T, bound float64) {
 	if !(math.Abs(float64(got)-want) <= bound) {
 		t.Helper()
 		t.Fatalf("got %v, want %v within %v", got, want, bound)

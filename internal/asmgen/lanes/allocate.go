@@ -43,9 +43,9 @@ func (k *Builder) allocate() (lines []string, ok bool) {
 			in.dst.name, holders[names[0]] = names[0], in.dst
 		}
 		if f.tied != untied && in.src[f.tied].name != in.dst.name {
-			lines = append(lines, fill(k.forms[move][0].text, in.dst, in.src[f.tied:])...)
+			lines = append(lines, expand(k.forms[move][0].text, in.dst, in.src[f.tied:])...)
 		}
-		lines = append(lines, fill(f.text, in.dst, in.src)...)
+		lines = append(lines, expand(f.text, in.dst, in.src)...)
 	}
 	return lines, true
 }
@@ -89,7 +89,7 @@ func (k *Builder) findLiveSpans() {
 			k.code[at].dst = touch(in.dst, at)
 		}
 	}
-	// What enters a loop is needed again on its next turn.
+	// A value from before a loop is needed again on its next iteration.
 	for _, loop := range k.loops {
 		for _, s := range spans {
 			if s.first < loop.first && s.last >= loop.first {
@@ -99,8 +99,8 @@ func (k *Builder) findLiveSpans() {
 	}
 }
 
-// fill puts the names of registers into the text of a form.
-func fill(text string, dst *register, src []*register) []string {
+// expand puts the names of registers into the text of a form.
+func expand(text string, dst *register, src []*register) []string {
 	for i, r := range src {
 		text = strings.ReplaceAll(text, []string{"{a}", "{b}", "{c}"}[i], r.name)
 	}

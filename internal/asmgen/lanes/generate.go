@@ -7,6 +7,8 @@ import (
 	"go/format"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/gotypes"
@@ -27,11 +29,12 @@ const (
 )
 
 // Generate writes kernel_GOARCH.s and kernel_GOARCH.go into the folder of a
-// package. The Go file declares the functions, and lists them in a variable
+// package. The Go file declares the functions, and the variables
 //
-//	assembly map[isa.Set]*kernels[float32]
+//	assembly32 map[isa.Set]func(*kernels[float32])
+//	assembly64 map[isa.Set]func(*kernels[float64])
 //
-// for which the package must have a struct with a field named for each kernel.
+// whose functions store each kernel in its field of the package's struct.
 func Generate(dir string, kernels []Kernel) error {
 	for _, a := range []architecture{amd64, arm64} {
 		text, err := a.assembly(kernels)
@@ -54,20 +57,39 @@ func (a architecture) assembly(kernels []Kernel) ([]byte, error) {
 	w := bytes.NewBufferString(header + "#include \"textflag.h\"\n\n" + a.macros)
 	var constants pool
 	for _, t := range a.targets {
-		for _, kernel := range kernels {
+		for _, kernel := range t.instances(kernels) {
 			if err := t.write(w, kernel, &constants); err != nil {
-				return nil, fmt.Errorf("%s%s: %w", kernel.Name, t.name, err)
+				return nil, fmt.Errorf("%s: %w", t.symbol(kernel), err)
 			}
 		}
 	}
 	fmt.Fprintln(w)
 	for i, word := range constants.words {
 		if word != 0 {
-			fmt.Fprintf(w, "DATA constants<>+%d(SB)/4, $0x%08x\n", i*laneBytes, word)
+			fmt.Fprintf(w, "DATA constants<>+%d(SB)/4, $0x%08x\n", i*wordBytes, word)
 		}
 	}
-	fmt.Fprintf(w, "GLOBL constants<>(SB), RODATA|NOPTR, $%d\n", len(constants.words)*laneBytes)
+	fmt.Fprintf(w, "GLOBL constants<>(SB), RODATA|NOPTR, $%d\n", len(constants.words)*wordBytes)
 	return w.Bytes(), nil
+}
+
+var typeParameter, punctuation = regexp.MustCompile(`\bT\b`), regexp.MustCompile(`\W`)
+
+// instances returns the kernels that exist for the target's float type, with that
+// type in their signatures.
+func (t *target) instances(kernels []Kernel) (list []Kernel) {
+	for _, kernel := range kernels {
+		if t.size == 4 || typeParameter.MatchString(kernel.Signature) {
+			kernel.Signature = typeParameter.ReplaceAllString(kernel.Signature, fmt.Sprint("float", 8*t.size))
+			list = append(list, kernel)
+		}
+	}
+	return list
+}
+
+// symbol returns the name of a kernel's function.
+func (t *target) symbol(kernel Kernel) string {
+	return fmt.Sprint(punctuation.ReplaceAllString(kernel.Name, ""), 8*t.size, t.name)
 }
 
 // write adds a kernel to w, with the longest Vec for which registers suffice.
@@ -80,12 +102,14 @@ func (t *target) write(w *bytes.Buffer, kernel Kernel, constants *pool) error {
 		k := &Builder{target: t, pool: constants, signature: signature, group: group, width: group}
 		k.emit(enter, nil, nil)
 		kernel.Body(k)
-		k.emit(leave, nil, nil)
+		if last := k.code[len(k.code)-1]; !slices.Equal(last.forms, t.forms[leave]) {
+			k.Exit()
+		}
 		lines, ok := k.allocate()
 		if !ok {
 			continue
 		}
-		name := kernel.Name + t.name
+		name := t.symbol(kernel)
 		fmt.Fprintf(w, "\n// func %s%s\nTEXT ·%[1]s(SB), NOSPLIT, $0-%[3]d\n", name, kernel.Signature, signature.Bytes())
 		for _, line := range lines {
 			if strings.HasSuffix(line, ":") {
@@ -100,20 +124,24 @@ func (t *target) write(w *bytes.Buffer, kernel Kernel, constants *pool) error {
 }
 
 func (a architecture) stubs(pkg string, kernels []Kernel) []byte {
-	var table, declarations bytes.Buffer
-	for _, t := range a.targets {
-		fmt.Fprintf(&table, "isa.%s: {\n", t.name)
-		for _, kernel := range kernels {
-			fmt.Fprintf(&table, "%s: %[1]s%s,\n", kernel.Name, t.name)
-			fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s%s%s\n", kernel.Name, t.name, kernel.Signature)
+	var tables, declarations bytes.Buffer
+	for _, size := range []int{4, 8} {
+		fmt.Fprintf(&tables, "\nvar assembly%d = map[isa.Set]func(*kernels[float%[1]d]){\n", 8*size)
+		for _, t := range a.targets {
+			if t.size != size {
+				continue
+			}
+			fmt.Fprintf(&tables, "isa.%s: func(k *kernels[float%d]) {\n", t.name, 8*size)
+			for _, kernel := range t.instances(kernels) {
+				fmt.Fprintf(&tables, "k.%s = %s\n", kernel.Name, t.symbol(kernel))
+				fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s%s\n", t.symbol(kernel), kernel.Signature)
+			}
+			tables.WriteString("},\n")
 		}
-		table.WriteString("},\n")
+		tables.WriteString("}\n")
 	}
 	return fmt.Appendf(nil, `%spackage %s
 
 import "github.com/gorgonia-rope/rope/internal/isa"
-
-var assembly = map[isa.Set]*kernels[float32]{
-%s}
-%s`, header, pkg, &table, &declarations)
+%s%s`, header, pkg, &tables, &declarations)
 }

@@ -1,6 +1,6 @@
-// Package lanes turns one description of a float32 kernel into Go assembly for
-// AVX2, AVX-512 and NEON. It has its own small register allocator, since avo
-// knows only amd64.
+// Package lanes turns one description of a kernel into Go assembly for AVX2,
+// AVX-512 and NEON, in float32 and float64. It has its own small register
+// allocator, since avo knows only amd64.
 //
 // A kernel is a Go function that calls the methods of a [Builder]. Each call
 // emits instructions where it stands, so a constant or an argument that is named
@@ -13,6 +13,23 @@
 //
 // A [Vec] stands for several registers, whose instructions are interleaved to
 // hide their latency. A kernel gets as many as fit without spilling.
+//
+// # Adding a kernel
+//
+// To add a function of one or two numbers to package vecmath:
+//
+//  1. In vecmath/functions.go, add its constant and its formula in Go. It now
+//     works on every CPU, and the tests include it.
+//  2. In asmgen/vecmath/functions.go, add its formula on vectors.
+//  3. Run go generate ./internal/vecmath.
+//
+// For any other kernel, add a field to the struct in vecmath/kernel.go and give it
+// a Go loop there. Then add a [Kernel] with the field's name to a list in
+// asmgen/vecmath, and a call to the table in vecmath/kernel_test.go, which
+// compares the assembly with the Go loop.
+//
+// To add an instruction, add an op to target.go, its text to x86.go and neon.go,
+// and a method that applies it.
 package lanes
 
 import (
@@ -22,15 +39,16 @@ import (
 	"github.com/mmcloughlin/avo/gotypes"
 )
 
-// A Kernel describes one function.
+// A Kernel describes one function. It is generated for float64 as well as float32
+// if its signature mentions T.
 type Kernel struct {
-	Name      string
-	Signature string // as in "(dst, src []float32, factor float32) float32"
+	Name      string // the field that holds the function, as in "sum" or "unary[OpAbs]"
+	Signature string // with T for the float type, as in "(dst, src []T, factor T) T"
 	Body      func(*Builder)
 }
 
-// A Vec is a run of 32-bit lanes, as long as the enclosing loop's step. A Vec
-// of one register, such as a constant, is repeated to that length.
+// A Vec holds as many elements as one step of the enclosing loop takes. A Vec of
+// one register, such as a constant, is repeated to that length.
 type Vec []*register
 
 // A Builder collects the instructions of one kernel for one instruction set.
@@ -41,21 +59,33 @@ type Builder struct {
 	code      []instruction
 	loops     []span
 	labels    int
-	stretch   int // where the code after the last label or branch starts
+	block     int // where the code after the last label or branch starts
 
 	group  int  // registers in a Vec outside any loop
 	width  int  // registers in a Vec here
-	single bool // this loop takes one element at a time, in lane 0
+	fill   fill // which lanes hold elements here
 	column int  // where the current strip starts
+
+	left *register // counts the elements that the latest loop over slices has yet to do
 }
 
-const laneBytes = 4
+// A fill says which lanes of a register hold elements.
+type fill int
 
-func (k *Builder) lanes() int { return k.bytes / laneBytes }
+const (
+	allLanes    fill = iota
+	firstLane        // at the end of a slice, one element at a time
+	maskedLanes      // at the end of a slice, in one step, on a target with masks
+)
+
+func (k *Builder) lanes() int { return k.bytes / k.size }
 
 // emit adds an instruction. The arguments fill the verbs of its text.
 func (k *Builder) emit(o op, dst *register, src []*register, args ...any) {
 	forms := slices.Clone(k.forms[o])
+	if len(forms) == 0 {
+		panic(fmt.Sprintf("lanes: %s lacks op %d for float%d", k.name, o, 8*k.size))
+	}
 	if len(args) > 0 {
 		forms[0].text = fmt.Sprintf(forms[0].text, args...)
 	}
@@ -71,19 +101,26 @@ func (k *Builder) define(o op, src []*register, args ...any) *register {
 
 // apply emits an operation for each register of its operands.
 func (k *Builder) apply(o op, operands []Vec, args ...any) Vec {
+	var result Vec
+	for _, src := range k.byRegister(operands...) {
+		result = append(result, k.define(o, src, args...))
+	}
+	return result
+}
+
+// byRegister returns the first registers of the operands, then their second, and so on.
+func (k *Builder) byRegister(operands ...Vec) [][]*register {
 	n := 1
 	for _, v := range operands {
 		n = max(n, min(len(v), k.width))
 	}
-	result := make(Vec, n)
-	for i := range result {
-		var src []*register
+	lists := make([][]*register, n)
+	for i := range lists {
 		for _, v := range operands {
-			src = append(src, v[i%len(v)])
+			lists[i] = append(lists[i], v[i%len(v)])
 		}
-		result[i] = k.define(o, src, args...)
 	}
-	return result
+	return lists
 }
 
 // Var returns a copy of v that Set can change.
@@ -93,26 +130,27 @@ func (k *Builder) Var(v Vec) Vec {
 
 // Set gives a variable a new value, which outlasts the loop. Lanes that hold no
 // element in this step keep their old value.
-func (k *Builder) Set(variable, v Vec) {
-	if k.single {
-		v = k.firstLane(v, variable)
+func (k *Builder) Set(variable, v Vec) { k.SetAll(variable, k.whereFilled(v, variable)) }
+
+// whereFilled returns v in the lanes that hold elements, and rest in the others.
+func (k *Builder) whereFilled(v, rest Vec) Vec {
+	switch k.fill {
+	case firstLane:
+		return k.IfNegative(k.Table(func(lane int) uint64 {
+			if lane == 0 {
+				return k.signBit()
+			}
+			return 0
+		}), v, rest)
+	case maskedLanes:
+		return k.apply(blendMasked, []Vec{v, rest})
+	default:
+		return v
 	}
-	k.assign(variable, v)
 }
 
-// firstLane returns the first lane of v, followed by the other lanes of rest.
-func (k *Builder) firstLane(v, rest Vec) Vec {
-	return k.IfNegative(k.Table(func(lane int) uint32 { return signIf(lane == 0) }), v, rest)
-}
-
-func signIf(set bool) uint32 {
-	if set {
-		return 1 << 31
-	}
-	return 0
-}
-
-func (k *Builder) assign(variable, v Vec) {
+// SetAll is Set for every lane, which is faster at the end of a slice.
+func (k *Builder) SetAll(variable, v Vec) {
 	for i, dst := range variable[:min(len(variable), k.width)] {
 		if src := v[i%len(v)]; k.canComputeInto(dst, src) {
 			src.alias = dst
@@ -125,7 +163,7 @@ func (k *Builder) assign(variable, v Vec) {
 // canComputeInto reports whether the instruction that makes src may as well
 // write dst, which saves a move.
 func (k *Builder) canComputeInto(dst, src *register) bool {
-	if src.alias != nil || src.defined < k.stretch {
+	if src.alias != nil || src.defined < k.block {
 		return false
 	}
 	for _, later := range k.code[src.defined+1:] {

@@ -3,23 +3,47 @@ package lanes
 import "fmt"
 
 // Elements emits a loop over slices that are as long as the first, which may be
-// empty. It calls body for each size of step: a whole Vec, one register, and one
-// element. So an element's result does not depend on where it lies.
+// empty, and leaves them at their ends. It calls body for each size of step: a
+// whole Vec, one register, and less than a register. Every step runs the same
+// instructions, so an element's result does not depend on where it lies.
 func (k *Builder) Elements(body func(), slices ...Slice) {
-	left := k.length(slices[0])
-	if k.group > 1 {
-		k.loop(left, k.Step(), body, slices)
-	}
-	k.width = 1
-	k.loop(left, k.Step(), body, slices)
-	k.single = true
-	k.loop(left, k.Step(), body, slices)
-	k.width, k.single = k.group, false
+	k.FirstElements(k.Len(slices[0]), body, slices...)
 }
 
-// Step returns how many elements a Vec holds here.
+// FirstElements is Elements for the first n elements. It counts n down to 0.
+func (k *Builder) FirstElements(n Word, body func(), slices ...Slice) {
+	k.left = n.value
+	if k.group > 1 {
+		k.loop(n.value, k.Step(), body, slices)
+	}
+	k.width = 1
+	k.loop(n.value, k.Step(), body, slices)
+	if k.has(setMask) {
+		k.fill = maskedLanes
+		k.maskedStep(n.value, body, slices)
+	} else {
+		k.fill = firstLane
+		k.loop(n.value, k.Step(), body, slices)
+	}
+	k.width, k.fill = k.group, allLanes
+}
+
+// maskedStep runs body once on the elements that are left, if there are any.
+func (k *Builder) maskedStep(left *register, body func(), slices []Slice) {
+	done := k.newLabel("done")
+	k.control(jumpIfLess, left, 1, done)
+	k.emit(setMask, nil, []*register{left})
+	body()
+	for _, s := range slices {
+		k.emit(addElements, nil, []*register{s.address, left})
+	}
+	k.emit(clearWord, nil, []*register{left})
+	k.control(label, nil, done)
+}
+
+// Step returns the most elements that a Vec holds here.
 func (k *Builder) Step() int {
-	if k.single {
+	if k.fill == firstLane {
 		return 1
 	}
 	return k.width * k.lanes()
@@ -38,16 +62,16 @@ func (k *Builder) Strips(columns int, body func()) {
 
 // Rows emits a loop down a strip of matrices that are as long as the first.
 func (k *Builder) Rows(columns int, body func(), matrices ...Slice) {
-	k.loop(k.length(matrices[0]), columns, body, matrices)
+	k.loop(k.Len(matrices[0]).value, columns, body, matrices)
 }
 
 // Advance moves s by n elements.
-func (k *Builder) Advance(s Slice, n int) { k.increase(s.address, n*laneBytes) }
+func (k *Builder) Advance(s Slice, n int) { k.increase(s.address, n*k.size) }
 
-// When emits body, to be skipped unless an int argument has the given value.
-func (k *Builder) When(name string, value int, body func()) {
+// When emits body, to be skipped unless w has the given value.
+func (k *Builder) When(w Word, value int, body func()) {
 	skip := k.newLabel("other")
-	k.control(jumpUnlessEqual, k.Word(name).value, value, skip)
+	k.control(jumpUnlessEqual, w.value, value, skip)
 	body()
 	k.control(label, nil, skip)
 }
@@ -61,9 +85,18 @@ func (k *Builder) UnlessAllSet(s Slice, body func()) {
 	k.control(label, nil, skip)
 }
 
-func (k *Builder) length(s Slice) *register {
-	return k.word(k.signature.Params().Lookup(s.name).Len())
+// Exit returns from the kernel.
+func (k *Builder) Exit() { k.control(leave, nil) }
+
+// ReturnLeft returns from the kernel, inside or after a loop over elements. The
+// result is the number of elements from the current step on, which is 0 after it.
+func (k *Builder) ReturnLeft() {
+	k.emit(resultWord, nil, []*register{k.left}, frameAddress(k.signature.Results().At(0)))
+	k.Exit()
 }
+
+// Len returns the length of the whole argument that s is in.
+func (k *Builder) Len(s Slice) Word { return Word{k.word(k.signature.Params().Lookup(s.name).Len())} }
 
 // loop repeats body while step elements are left.
 func (k *Builder) loop(left *register, step int, body func(), slices []Slice) {
@@ -90,7 +123,7 @@ func (k *Builder) control(o op, r *register, args ...any) {
 		src = append(src, r)
 	}
 	k.emit(o, nil, src, args...)
-	k.stretch = len(k.code)
+	k.block = len(k.code)
 }
 
 func (k *Builder) newLabel(name string) string {

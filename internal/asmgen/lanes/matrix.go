@@ -1,8 +1,8 @@
 package lanes
 
-// This file serves kernels whose matrices have sizes, strides and formats that
-// are known only at run time. They choose their own number of registers, and
-// every Vec in them is one.
+// This file serves float32 kernels whose matrices have sizes, strides and formats
+// that are known only at run time. They choose their own number of registers, and
+// every Vec in them is one register.
 
 // A Word is an int in a general register.
 type Word struct{ value *register }
@@ -17,7 +17,7 @@ func (k *Builder) Registers() int { return len(k.vectors) }
 func (k *Builder) Cases(name string, body func(value int), values ...int) {
 	k.width = 1
 	for _, value := range values {
-		k.When(name, value, func() { body(value) })
+		k.When(k.Word(name), value, func() { body(value) })
 	}
 }
 
@@ -47,17 +47,17 @@ func (k *Builder) Prefetch(s Slice, n int) {
 }
 
 // AddProduct adds a·b to a variable, in every lane.
-func (k *Builder) AddProduct(variable, a, b Vec) { k.assign(variable, k.MulAdd(a, b, variable)) }
+func (k *Builder) AddProduct(variable, a, b Vec) { k.SetAll(variable, k.MulAdd(a, b, variable)) }
 
 // SplatAt returns element i from s on, in every lane.
 func (k *Builder) SplatAt(s Slice, i int) Vec {
-	return Vec{k.define(splatAt, []*register{s.address}, i*laneBytes)}
+	return Vec{k.define(splatAt, []*register{s.address}, i*k.size)}
 }
 
 // SumEach returns a Vec that starts with the sums of the lanes of four others.
 func (k *Builder) SumEach(v [4]Vec) Vec {
 	pairs := func(a, b Vec) Vec { return k.Add(k.apply(evens, []Vec{a, b}), k.apply(odds, []Vec{a, b})) }
-	return k.reduce(pairs(pairs(v[0], v[1]), pairs(v[2], v[3])), k.Add, len(v)*laneBytes)
+	return k.reduce(pairs(pairs(v[0], v[1]), pairs(v[2], v[3])), k.Add, len(v)*k.size)
 }
 
 // StoreFour writes the first four lanes of v.
@@ -67,7 +67,7 @@ func (k *Builder) StoreFour(s Slice, v Vec) { k.emit(storeFour, nil, []*register
 func (k *Builder) StoreLane(s Slice, v Vec, lane int) {
 	for _, distance := range []int{2, 1} {
 		if lane&distance != 0 {
-			v = k.apply(bringDown[distance*laneBytes], []Vec{v})
+			v = k.apply(bringDown[distance*k.size], []Vec{v})
 		}
 	}
 	k.emit(storeOne, nil, []*register{s.address, v[0]}, 0)
@@ -76,14 +76,14 @@ func (k *Builder) StoreLane(s Slice, v Vec, lane int) {
 // A Format is a way to store floats. Those of 16 bits are widened as they load.
 type Format int
 
-// The formats.
+// The formats, numbered as in package elem, which this module cannot import.
 const (
 	Float32 Format = iota
 	Float16
 	BFloat16
 )
 
-// A Step is one turn of a loop along a row.
+// A Step is one iteration of a loop along a row.
 type Step struct {
 	Registers int
 
@@ -111,9 +111,9 @@ func (k *Builder) Across(elements Word, most int, body func(Step)) {
 // Bytes returns the length of the step in a format.
 func (s Step) Bytes(f Format) int {
 	if f == Float32 {
-		return s.Registers * s.lanes * laneBytes
+		return s.Registers * s.lanes * s.k.size
 	}
-	return s.Registers * s.lanes * laneBytes / 2
+	return s.Registers * s.lanes * s.k.size / 2
 }
 
 // Load returns register i of the step. Lanes without an element are 0.
@@ -123,5 +123,5 @@ func (s Step) Load(f Format, from Slice, i int) Vec {
 
 // Store writes register i of the step as float32.
 func (s Step) Store(to Slice, i int, v Vec) {
-	s.k.emit(s.store, nil, []*register{to.address, v[0]}, i*s.lanes*laneBytes)
+	s.k.emit(s.store, nil, []*register{to.address, v[0]}, i*s.lanes*s.k.size)
 }

@@ -1,13 +1,13 @@
 package lanes
 
 import (
-	"math"
 	"slices"
 
 	"github.com/mmcloughlin/avo/gotypes"
 )
 
-// A Slice is a place in an argument with 32-bit elements. Loops move it along.
+// A Slice is a place in an argument whose elements have the size of a lane.
+// Loops move it along.
 type Slice struct {
 	name    string
 	address *register
@@ -33,13 +33,13 @@ func frameAddress(c gotypes.Component) string {
 	return basic.Addr.Asm()
 }
 
-// Arg returns a float32 or uint32 argument, in every lane.
+// Arg returns an argument that has the size of a lane, in every lane.
 func (k *Builder) Arg(name string) Vec {
 	return Vec{k.define(splatArg, nil, frameAddress(k.signature.Params().Lookup(name)))}
 }
 
 // Return makes the first lane of v the kernel's result.
-func (k *Builder) Return(v Vec) { k.setResult(result32, v) }
+func (k *Builder) Return(v Vec) { k.setResult(result, v) }
 
 func (k *Builder) setResult(o op, v Vec) {
 	k.emit(o, nil, v[:1], frameAddress(k.signature.Results().At(0)))
@@ -47,10 +47,7 @@ func (k *Builder) setResult(o op, v Vec) {
 
 // Load returns the elements of s for this step. Lanes without one are 0.
 func (k *Builder) Load(s Slice) Vec {
-	o, v := load, make(Vec, k.width)
-	if k.single {
-		o = loadOne
-	}
+	o, v := [...]op{allLanes: load, firstLane: loadOne, maskedLanes: loadMasked}[k.fill], make(Vec, k.width)
 	for i := range v {
 		v[i] = k.define(o, []*register{s.address}, k.offset(i))
 	}
@@ -59,41 +56,45 @@ func (k *Builder) Load(s Slice) Vec {
 
 // Store writes the elements of s for this step.
 func (k *Builder) Store(s Slice, v Vec) {
-	o := store
-	if k.single {
-		o = storeOne
-	}
+	o := [...]op{allLanes: store, firstLane: storeOne, maskedLanes: storeMasked}[k.fill]
 	for i := range k.width {
 		k.emit(o, nil, []*register{s.address, v[i%len(v)]}, k.offset(i))
 	}
 }
 
-func (k *Builder) offset(register int) int { return k.column*laneBytes + register*k.bytes }
+func (k *Builder) offset(register int) int { return k.column*k.size + register*k.bytes }
 
 // Splat returns the element that s is at, in every lane, whatever the strip.
 func (k *Builder) Splat(s Slice) Vec { return Vec{k.define(splat, []*register{s.address})} }
 
 // Const returns x in every lane.
-func (k *Builder) Const(x float64) Vec { return k.Bits(math.Float32bits(float32(x))) }
+func (k *Builder) Const(x float64) Vec { return k.Bits(k.bitsOf(x)) }
 
 // Bits returns the given bits in every lane.
-func (k *Builder) Bits(bits uint32) Vec {
-	return Vec{k.define(splatConstant, nil, k.pool.offset(slices.Repeat([]uint32{bits}, k.copies)))}
+func (k *Builder) Bits(bits uint64) Vec {
+	return Vec{k.define(splatConstant, nil, k.pool.offset(slices.Repeat(k.words(bits), k.copies)))}
 }
 
 // Table returns constants that differ from lane to lane. In a strip, lanes have
 // the numbers of their columns.
-func (k *Builder) Table(bits func(lane int) uint32) Vec {
+func (k *Builder) Table(bits func(lane int) uint64) Vec {
 	v := make(Vec, k.width)
 	for i := range v {
-		words := make([]uint32, k.lanes())
-		for j := range words {
-			words[j] = bits(k.offset(i)/laneBytes + j)
+		var words []uint32
+		for j := range k.lanes() {
+			words = append(words, k.words(bits(k.offset(i)/k.size+j))...)
 		}
 		v[i] = k.define(loadConstant, nil, k.pool.offset(words))
 	}
 	return v
 }
+
+// words returns the bits of a lane as they lie in memory.
+func (k *Builder) words(bits uint64) []uint32 {
+	return []uint32{uint32(bits), uint32(bits >> 32)}[:k.size/wordBytes]
+}
+
+const wordBytes = 4
 
 // A pool holds the constants of a file.
 type pool struct{ words []uint32 }
@@ -104,12 +105,12 @@ func (p *pool) offset(words []uint32) int {
 	n := len(words)
 	for at := 0; at+n <= len(p.words); at += n {
 		if slices.Equal(p.words[at:at+n], words) {
-			return at * laneBytes
+			return at * wordBytes
 		}
 	}
 	for len(p.words)%n != 0 {
 		p.words = append(p.words, 0)
 	}
 	p.words = append(p.words, words...)
-	return (len(p.words) - n) * laneBytes
+	return (len(p.words) - n) * wordBytes
 }

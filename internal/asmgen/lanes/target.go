@@ -1,16 +1,22 @@
 package lanes
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
-// A target is an instruction set.
+// A target is an instruction set and a float type.
 type target struct {
 	name     string // of its constant in package isa
 	bytes    int    // in a register
+	size     int    // of a lane, in bytes
 	copies   int    // of a constant in the pool
 	vectors  []string
 	generals []string
 	forms    map[op][]form
 }
+
+func (t *target) has(o op) bool { return len(t.forms[o]) > 0 }
 
 // A form is the text of an operation, with "; " between instructions. {d} is the
 // result's register, and {a}, {b} and {c} are the operands'. A vector register
@@ -30,6 +36,16 @@ func withUntied(forms map[op][]form, texts map[op]string) map[op][]form {
 	return forms
 }
 
+// replaced applies r to the text of every form.
+func replaced(forms map[op][]form, r *strings.Replacer) map[op][]form {
+	for _, list := range forms {
+		for i := range list {
+			list[i].text = r.Replace(list[i].text)
+		}
+	}
+	return forms
+}
+
 func numbered(prefix string, n int) (names []string) {
 	for i := range n {
 		names = append(names, prefix+strconv.Itoa(i))
@@ -37,7 +53,7 @@ func numbered(prefix string, n int) (names []string) {
 	return names
 }
 
-// An op is an operation that every target has.
+// An op is an operation that has a text for each target.
 type op int
 
 const (
@@ -49,8 +65,15 @@ const (
 	sqrt
 	mulAdd
 	negMulAdd
+	mulSub
 	maximum
 	minimum
+	floor
+	ceil
+	less // sets the lanes of a mask, which only the next instruction may read
+	lessEqual
+	equal
+	blend // by that mask
 	ifNegative
 	and
 	or
@@ -67,7 +90,7 @@ const (
 	subScalar // of the first float64
 	divScalar
 	sqrtScalar
-	narrow // the first float64, as a float32 in every lane
+	narrow // the first float64, rounded to the float type, in every lane
 	down32 // the first 32 bytes of the result are the second 32 of the operand
 	down16
 	down8
@@ -95,8 +118,9 @@ const (
 	loadScalar
 	splatConstant
 	loadConstant
-	result32
+	result
 	result64
+	resultWord
 
 	loadWord
 	moveWord
@@ -107,8 +131,21 @@ const (
 	jumpUnlessLess
 	jumpUnlessEqual
 	jumpIfAllSet
+	jumpIfNone // of the lanes of a mask are set
 	enter
 	leave
+
+	// Only some targets have the rest.
+	maxOrNaN
+	ldexp
+	getExponent
+	getMantissa
+	setMask // selects as many lanes as a word says, for the next three
+	loadMasked
+	storeMasked
+	blendMasked
+	addElements // moves an address by as many elements as a word says
+	clearWord
 )
 
 var bringDown = map[int]op{32: down32, 16: down16, 8: down8, 4: down4}

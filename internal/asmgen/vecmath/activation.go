@@ -7,21 +7,21 @@ import (
 )
 
 var activationKernels = []lanes.Kernel{
-	kernel("swiGLU", "(dst, gate, up []float32)", swiGLU),
-	kernel("swiGLUGrad", "(dgate, dup, dy, gate, up []float32)", swiGLUGrad),
+	kernel("swiGLU", "(dst, gate, up []T)", swiGLU),
+	kernel("swiGLUGrad", "(dgate, dup, dy, gate, up []T)", swiGLUGrad),
 	kernel("gelu", "(dst, src []float32)", gated(normal)),
 	kernel("geluGrad", "(dx, dy, x []float32)", gatedGrad(normal)),
-	kernel("geluTanh", "(dst, src []float32)", gated(nearNormal)),
-	kernel("geluTanhGrad", "(dx, dy, x []float32)", gatedGrad(nearNormal)),
+	kernel("geluTanh", "(dst, src []T)", gated(nearNormal)),
+	kernel("geluTanhGrad", "(dx, dy, x []T)", gatedGrad(nearNormal)),
 }
 
-// A distribution returns the probability p of a value below x. Its density is
-// emitted only if it is called for. The activations are all x·p.
+// A distribution returns the probability p of a value below x. The code for its
+// density is emitted only if that function is called. The activations are all x·p.
 type distribution func(k *lanes.Builder, x lanes.Vec) (p lanes.Vec, density func() lanes.Vec)
 
 // logistic exponentiates -|x|, so that nothing overflows or cancels.
 func logistic(k *lanes.Builder, x lanes.Vec) (p lanes.Vec, density func() lanes.Vec) {
-	e := exp(k, k.Or(x, k.Bits(1<<31)))
+	e := expOrZero(k, k.NegAbs(x))
 	one := k.Const(1)
 	greater := k.Div(one, k.Add(e, one))
 	lesser := k.Mul(e, greater)
@@ -38,7 +38,7 @@ var tailPolynomial = []float64{
 }
 
 func normal(k *lanes.Builder, x lanes.Vec) (p lanes.Vec, density func() lanes.Vec) {
-	e := exp(k, k.Mul(k.Mul(x, k.Const(-0.5)), x))
+	e := expOrZero(k, k.Mul(k.Mul(x, k.Const(-0.5)), x))
 	one := k.Const(1)
 	t := k.Div(one, k.MulAdd(k.Abs(x), k.Const(tailScale), one))
 	tail := k.Mul(k.Mul(k.Polynomial(t, tailPolynomial...), t), e)

@@ -3,7 +3,7 @@ package main
 import "github.com/gorgonia-rope/rope/internal/asmgen/lanes"
 
 var adamKernels = []lanes.Kernel{
-	kernel("adamW", "(w, mean, variance, grad []float32, gradScale, rate1, rate2, keep, size, epsilon float32)", adamW),
+	kernel("adamW", "(w, mean, variance, grad []T, gradScale, rate1, rate2, keep, size, epsilon T)", adamW),
 }
 
 func adamW(k *lanes.Builder) {

@@ -11,10 +11,10 @@ const columns = 32 // vecmath.Columns
 var columnKernels = []lanes.Kernel{
 	columnKernel("clearHidden", "(x []float32, visible []uint32)", clearHidden),
 	columnKernel("maskMax", "(top, x []float32, visible []uint32)", maskMax),
-	columnKernel("expSumColumns", "(sum, x, top []float32)", expSumColumns),
-	columnKernel("scaleColumns", "(x, factor []float32)", scaleColumns),
-	columnKernel("mulSum", "(sum, x, y []float32)", mulSum),
-	columnKernel("subMul", "(x, mean, y []float32)", subMul),
+	columnKernel("expSumColumns", "(sum, x, top []T)", expSumColumns),
+	columnKernel("scaleColumns", "(x, factor []T)", scaleColumns),
+	columnKernel("mulSum", "(sum, x, y []T)", mulSum),
+	columnKernel("subMul", "(x, mean, y []T)", subMul),
 }
 
 func columnKernel(name, signature string, strip func(*lanes.Builder)) lanes.Kernel {
@@ -23,7 +23,7 @@ func columnKernel(name, signature string, strip func(*lanes.Builder)) lanes.Kern
 
 // hide replaces the values whose bits are not set in the word that visible is at.
 func hide(k *lanes.Builder, values lanes.Vec, visible lanes.Slice, with float64) lanes.Vec {
-	bitToSign := k.Table(func(column int) uint32 { return 1 << (31 - column) })
+	bitToSign := k.Table(func(column int) uint64 { return 1 << (31 - column) })
 	return k.IfNegative(k.MulInt(k.Splat(visible), bitToSign), values, k.Const(with))
 }
 
@@ -39,7 +39,7 @@ func maskMax(k *lanes.Builder) {
 	top, x, visible := k.Slice("top"), k.Slice("x"), k.Slice("visible")
 	tops := k.Var(k.Load(top))
 	k.Rows(columns, func() {
-		values := k.Var(spoilInfinity(k, k.Load(x)))
+		values := k.Var(infinityToNaN(k, k.Load(x)))
 		k.UnlessAllSet(visible, func() { k.Set(values, hide(k, values, visible, math.Inf(-1))) })
 		k.Store(x, values)
 		k.Set(tops, k.Max(values, tops))
@@ -48,14 +48,14 @@ func maskMax(k *lanes.Builder) {
 	k.Store(top, tops)
 }
 
-// spoilInfinity turns an infinity into NaN.
-func spoilInfinity(k *lanes.Builder, x lanes.Vec) lanes.Vec { return k.MulAdd(x, k.Const(0), x) }
+// infinityToNaN returns x where it is finite, and NaN elsewhere.
+func infinityToNaN(k *lanes.Builder, x lanes.Vec) lanes.Vec { return k.MulAdd(x, k.Const(0), x) }
 
 func expSumColumns(k *lanes.Builder) {
 	sum, x, top := k.Slice("sum"), k.Slice("x"), k.Slice("top")
 	sums := k.Var(k.Load(sum))
 	k.Rows(columns, func() {
-		e := exp(k, k.Sub(k.Load(x), k.Load(top)))
+		e := expOrZero(k, k.Sub(k.Load(x), k.Load(top)))
 		k.Store(x, e)
 		k.Set(sums, k.Add(sums, e))
 	}, x)

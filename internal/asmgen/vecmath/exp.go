@@ -6,55 +6,75 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/lanes"
 )
 
-var expKernels = []lanes.Kernel{
-	kernel("max", "(x []float32) float32", largest),
-	kernel("expSum", "(dst, src []float32, top float32) float32", expSum),
+// The functions in this file take eˣ as 2ⁿ·eʳ, where n is the nearest integer to
+// x/ln 2, and r is x - n·ln 2. They all return NaN for NaN.
+
+// expPolynomial returns the coefficients of factor·eʳ. The last two are exact.
+func expPolynomial(k *lanes.Builder, factor float64) []float64 {
+	term := func(i int) float64 { return factor * inverseFactorial(i+2) }
+	return append(economize(term, -math.Ln2/2, math.Ln2/2, factor*0.6*k.Epsilon()), factor, factor)
 }
 
-// The exponential is 2ⁿ⁻¹ · 2eʳ, where n is x/ln 2 rounded and r is x - n·ln 2.
-// The bits of 2ⁿ⁻¹ are built directly. They read as 0 at n = -126, so clamping x
-// is all that underflow takes.
-const (
-	lowest = -126 * math.Ln2
-	// Adding rounder leaves the biased exponent of 2ⁿ⁻¹ in the low bits.
-	rounder      = 3<<22 + 126
-	mantissaBits = 23
-)
+// expLimit returns a magnitude beyond which eˣ rounds to 0 or overflows.
+func expLimit(k *lanes.Builder) float64 { return (k.Bias() + float64(k.FractionBits()) + 2) * math.Ln2 }
 
-// twiceExp is 2(1 + r + r²·q(r)), where q interpolates (eʳ-1-r)/r² at the five
-// Chebyshev points of |r| ≤ ln 2 / 2.
-var twiceExp = []float64{2 * 0.00139261761, 2 * 0.00836317307, 2 * 0.0416665547, 2 * 0.16666577, 1, 2, 2}
+func exp(k *lanes.Builder, x lanes.Vec) lanes.Vec { return expInRange(k, clamp(k, x, expLimit(k))) }
 
-// exp returns eˣ, for an x that is not positive. NaN stays NaN.
-func exp(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+// expOfNegAbs returns e to the power -|x|.
+func expOfNegAbs(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	return expInRange(k, k.Max(k.Const(-expLimit(k)), k.NegAbs(x)))
+}
+
+// expInRange returns eˣ for an x within expLimit.
+func expInRange(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	n, r, _ := reduce(k, x, parts(k, ln2, 2), 0)
+	return k.Ldexp(k.Polynomial(r, expPolynomial(k, 1)...), n)
+}
+
+// expOrZero returns eˣ for an x that is not positive, or 0 where that would be
+// subnormal or nearly so. Many CPUs are slow to compute subnormals, and masked
+// scores would cause them all the time.
+func expOrZero(k *lanes.Builder, x lanes.Vec) lanes.Vec {
 	power, r := splitExp(k, x)
-	return k.Mul(power, k.Polynomial(r, twiceExp...))
+	return k.Mul(power, k.Polynomial(r, expPolynomial(k, 2)...))
 }
 
-// splitExp returns 2ⁿ⁻¹ and r.
+// splitExp returns 2ⁿ⁻¹ and r, for an n of at most Bias + 1. The bits of the power
+// are built directly, and are those of 0 at the lowest n.
 func splitExp(k *lanes.Builder, x lanes.Vec) (power, r lanes.Vec) {
-	ln2 := float64(float32(math.Ln2))
-	x = k.Max(k.Const(lowest), x)
-	round := k.Const(rounder)
-	biased := k.MulAdd(x, k.Const(math.Log2E), round)
-	n := k.Sub(biased, round)
-	r = k.NegMulAdd(n, k.Const(ln2), x)
-	r = k.NegMulAdd(n, k.Const(math.Ln2-ln2), r)
-	return k.ShiftLeft(biased, mantissaBits), r
+	_, r, exponent := reduce(k, k.Max(k.Const((1-k.Bias())*math.Ln2), x), parts(k, ln2, 2), k.Bias()-1)
+	return k.ShiftLeft(exponent, k.FractionBits()), r
 }
 
-func largest(k *lanes.Builder) {
-	x, top := k.Slice("x"), k.Var(k.Const(math.Inf(-1)))
-	k.Elements(func() { k.Set(top, k.Max(k.Load(x), top)) }, x)
-	k.Return(k.Reduce(top, k.Max))
+// splitExpm1 returns 2ⁿ⁻¹ and 2·(eʳ - 1). It never adds 1, so a small r keeps its digits.
+func splitExpm1(k *lanes.Builder, x lanes.Vec) (power, rest lanes.Vec) {
+	power, r := splitExp(k, x)
+	coefficients := expPolynomial(k, 2)
+	return power, k.Mul(r, k.Polynomial(r, coefficients[:len(coefficients)-1]...))
 }
 
-func expSum(k *lanes.Builder) {
-	dst, src, sum := k.Slice("dst"), k.Slice("src"), k.Var(k.Const(0))
-	k.Elements(func() {
-		e := exp(k, k.Sub(k.Load(src), k.Arg("top")))
-		k.Store(dst, e)
-		k.Set(sum, k.Add(sum, e))
-	}, dst, src)
-	k.Return(k.Reduce(sum, k.Add))
+func expm1(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	power, rest := splitExpm1(k, k.Min(k.Const((k.Bias()+1.25)*math.Ln2), x))
+	y := k.MulAdd(power, rest, k.MulSub(power, k.Const(2), k.Const(1)))
+	// For a large x the 1 does not matter, and 2ⁿ may overflow although eˣ does not.
+	y = k.Select(lanes.Less(x, k.Const(64)), y, k.Mul(power, k.Add(rest, k.Const(2))))
+	return k.Or(y, k.SignBit(x))
+}
+
+// tanh takes the magnitude of its result as m/(2 - m), where m is 1 - exp(-2|x|).
+func tanh(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	negative := k.NegAbs(x)
+	power, rest := splitExpm1(k, k.Add(negative, negative))
+	m := k.NegMulAdd(power, rest, k.NegMulAdd(power, k.Const(2), k.Const(1)))
+	return k.Or(k.Div(m, k.Sub(k.Const(2), m)), k.SignBit(x))
+}
+
+// sigmoid exponentiates -|x|, so that nothing overflows or cancels.
+func sigmoid(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	e, one := expOfNegAbs(k, x), k.Const(1)
+	return k.Div(k.IfNegative(x, e, one), k.Add(e, one))
+}
+
+func softplus(k *lanes.Builder, x lanes.Vec) lanes.Vec {
+	return k.Add(logNearOne(k, expOfNegAbs(k, x), 1), k.Max(k.Const(0), x))
 }

@@ -1,5 +1,5 @@
-// Command vecmath generates the float32 kernels of package internal/vecmath,
-// where a Go loop of the same name, in a file of the same name, defines each.
+// Command vecmath generates the assembly kernels of package internal/vecmath. That
+// package defines each kernel by a Go loop. Package lanes explains how to add one.
 package main
 
 import (
@@ -15,11 +15,12 @@ func main() {
 		adamKernels,
 		columnKernels,
 		dropoutKernels,
-		elementwiseKernels,
-		expKernels,
+		functionKernels(),
 		normKernels,
+		reduceKernels,
 		rowKernels,
 		softCapKernels,
+		softmaxKernels,
 	)
 	if err := lanes.Generate("../vecmath", kernels); err != nil {
 		log.Fatal(err)
@@ -28,12 +29,4 @@ func main() {
 
 func kernel(name, signature string, body func(*lanes.Builder)) lanes.Kernel {
 	return lanes.Kernel{Name: name, Signature: signature, Body: body}
-}
-
-// mapping returns the body of a kernel that sets dst[i] to f(src[i]).
-func mapping(f func(*lanes.Builder, lanes.Vec) lanes.Vec) func(*lanes.Builder) {
-	return func(k *lanes.Builder) {
-		dst, src := k.Slice("dst"), k.Slice("src")
-		k.Elements(func() { k.Store(dst, f(k, k.Load(src))) }, dst, src)
-	}
 }

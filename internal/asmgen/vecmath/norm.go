@@ -3,33 +3,30 @@ package main
 import "github.com/gorgonia-rope/rope/internal/asmgen/lanes"
 
 const (
-	normSignature     = "(dst, x, gain, bias []float32, rows int, width, eps float64)"
-	normGradSignature = "(dx, dgain, dbias, dy, x, gain []float32, rows, add int, width, eps float64)"
+	normSignature     = "(dst, x, gain, bias []T, rows int, width, eps float64)"
+	normGradSignature = "(dx, dgain, dbias, dy, x, gain []T, rows, add int, width, eps float64)"
 )
 
 var normKernels = []lanes.Kernel{
-	kernel("sum", "(x []float32) float64", total(lanes.Total.Add)),
-	kernel("sumSquares", "(x []float32) float64", total(lanes.Total.AddSquares)),
+	kernel("sumSquares", "(x []T) float64", sumSquares),
 	kernel("rmsNorm", normSignature, norm{}.forward),
 	kernel("layerNorm", normSignature, norm{layer: true}.forward),
 	kernel("rmsNormGrad", normGradSignature, norm{}.backward),
 	kernel("layerNormGrad", normGradSignature, norm{layer: true}.backward),
 }
 
-func total(add func(lanes.Total, lanes.Vec)) func(*lanes.Builder) {
-	return func(k *lanes.Builder) {
-		x, total := k.Slice("x"), k.Total()
-		k.Elements(func() { add(total, k.Load(x)) }, x)
-		total.Sum().Return()
-	}
+func sumSquares(k *lanes.Builder) {
+	x, total := k.Slice("x"), k.Total()
+	k.Elements(func() { total.AddSquares(k.Load(x)) }, x)
+	total.Sum().Return()
 }
 
-// A norm makes several passes along each row, as long as the gain. All but the
-// last move copies of the row's slices.
+// A norm makes several passes along each row, which is as long as the gain. Only
+// the last pass moves the slices on to the next row. The others move copies.
 type norm struct{ layer bool }
 
 // moments returns the scale of the row that x is at, and a function that loads
-// its elements, which for a layer norm are less their mean.
+// its elements, with their mean subtracted for a layer norm.
 func (n norm) moments(k *lanes.Builder, x lanes.Slice) (scale lanes.Vec, load func(lanes.Slice) lanes.Vec) {
 	mean := func(add func(lanes.Total, lanes.Vec)) lanes.Scalar {
 		gain, x, total := k.Slice("gain"), k.Copy(x), k.Total()
@@ -38,7 +35,7 @@ func (n norm) moments(k *lanes.Builder, x lanes.Slice) (scale lanes.Vec, load fu
 	}
 	load = k.Load
 	if n.layer {
-		// In two parts, a mean that dwarfs the spread keeps its digits.
+		// The mean is subtracted in two parts, in case it is far larger than the deviation.
 		center := mean(lanes.Total.Add)
 		high := center.Round()
 		low := center.Sub(k.Widen(high)).Round()
@@ -70,7 +67,7 @@ func (n norm) backward(k *lanes.Builder) {
 		unit := func(x lanes.Slice) lanes.Vec { return k.Mul(load(x), scale) }
 		along, mean := n.weightGradients(k, k.Copy(dy), k.Copy(x), unit)
 		for add := range 2 {
-			k.When("add", add, func() {
+			k.When(k.Word("add"), add, func() {
 				gain := k.Slice("gain")
 				k.Elements(func() {
 					d := k.NegMulAdd(unit(x), along, k.Mul(k.Load(dy), k.Load(gain)))
@@ -87,7 +84,7 @@ func (n norm) backward(k *lanes.Builder) {
 	})
 }
 
-// weightGradients adds a row's shares to dgain and dbias. It returns the means
+// weightGradients adds a row's terms to dgain and dbias. It returns the means
 // of dy·gain·unit and, for a layer norm, of dy·gain.
 func (n norm) weightGradients(k *lanes.Builder, dy, x lanes.Slice, unit func(lanes.Slice) lanes.Vec) (along, mean lanes.Vec) {
 	gain, dgain, dbias := k.Slice("gain"), k.Slice("dgain"), k.Slice("dbias")
@@ -95,9 +92,9 @@ func (n norm) weightGradients(k *lanes.Builder, dy, x lanes.Slice, unit func(lan
 		mean = k.Var(k.Const(0))
 	}
 	k.Elements(func() {
-		share := k.Mul(unit(x), k.Load(dy))
-		k.Store(dgain, k.Add(k.Load(dgain), share))
-		k.Set(along, k.MulAdd(share, k.Load(gain), along))
+		term := k.Mul(unit(x), k.Load(dy))
+		k.Store(dgain, k.Add(k.Load(dgain), term))
+		k.Set(along, k.MulAdd(term, k.Load(gain), along))
 		if n.layer {
 			k.Store(dbias, k.Add(k.Load(dbias), k.Load(dy)))
 			k.Set(mean, k.MulAdd(k.Load(dy), k.Load(gain), mean))

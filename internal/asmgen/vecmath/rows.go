@@ -8,15 +8,15 @@ import (
 
 const (
 	together = 4 // vecmath.Together
-	// rowSizes are the arguments that dots and mix share. Strides are in bytes.
+	// rowSizes are the arguments that dots and addWeighted share. Strides are in bytes.
 	rowSizes = "rows, ahead []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int"
 )
 
 var rowKernels = []lanes.Kernel{
 	kernel("dots", "(scores, x []float32, "+rowSizes+", gap int, scale float32)", eachVariant(dots)),
-	kernel("mix", "(sums, scores []float32, "+rowSizes+")", eachVariant(mix)),
+	kernel("addWeighted", "(sums, scores []float32, "+rowSizes+")", eachVariant(addWeighted)),
 	kernel("prefetch", "(rows []float32, count, lines, stride int)", prefetch),
-	kernel("spoiled", "(x []float32) float32", spoiled),
+	kernel("nonFinite", "(x []T) T", nonFinite),
 	kernel("widen", "(dst []float32, src []byte, format, count int)", widen),
 }
 
@@ -28,7 +28,7 @@ func eachVariant(body func(k *lanes.Builder, format lanes.Format, vectors int)) 
 	}
 }
 
-// spaced returns n places, the first of them s, that are an argument apart.
+// spaced returns n places, the first of them s, separated by the argument named stride.
 func spaced(k *lanes.Builder, s lanes.Slice, n int, stride string) []lanes.Slice {
 	places := []lanes.Slice{s}
 	for len(places) < n {
@@ -97,8 +97,8 @@ func storeDots(k *lanes.Builder, scores lanes.Slice, sums []lanes.Vec, vectors i
 	}
 }
 
-// mix goes down one strip of columns at a time, with its sums in registers.
-func mix(k *lanes.Builder, format lanes.Format, vectors int) {
+// addWeighted goes down one strip of columns at a time, with its sums in registers.
+func addWeighted(k *lanes.Builder, format lanes.Format, vectors int) {
 	most := 4
 	if (most+1)*vectors >= k.Registers() {
 		most = 2
@@ -159,7 +159,7 @@ func prefetch(k *lanes.Builder) {
 	})
 }
 
-func spoiled(k *lanes.Builder) {
+func nonFinite(k *lanes.Builder) {
 	x, zero := k.Slice("x"), k.Const(0)
 	sum := k.Var(zero)
 	k.Elements(func() { k.Set(sum, k.MulAdd(k.Load(x), zero, sum)) }, x)
