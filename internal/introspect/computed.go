@@ -96,6 +96,9 @@ func describeMaxBetween(n *node, d *Description) error { return n.binary(d, vecm
 func (n *node) binary(d *Description, f vecmath.Binary) error {
 	n.claimFloats(d, Binary)
 	d.Binary = f
+	if d.Kind == Delegated && (len(d.Shape) > 0 || f == vecmath.OpMin || f == vecmath.OpMax) {
+		d.Do = withTensors(d)
+	}
 	a, b := size(n.shapes[0]), size(n.shapes[1])
 	return n.require(max(a, b) == size(d.Shape) && (a == b || min(a, b) == 1))
 }
@@ -189,7 +192,7 @@ func describeConcat(n *node, d *Description) error {
 
 func describeReduction(kind Kind) func(*node, *Description) error {
 	return func(n *node, d *Description) error {
-		if dense.CheckNumeric(d.Dtype) == nil {
+		if dense.CheckIndex(d.Dtype) == nil {
 			d.Kind = kind
 		}
 		x := n.shapes[0]

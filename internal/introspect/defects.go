@@ -3,6 +3,7 @@ package introspect
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -33,7 +34,11 @@ func CheckDefects(nodes gorgonia.Nodes) error {
 
 // defects has a check for each way in which Gorgonia builds a wrong graph.
 var defects = []func(describedGraph, *gorgonia.Node) error{
+	describedGraph.checkMergedNodes,
+	describedGraph.checkMergedSliceUses,
+	describedGraph.checkLogOfSoftmax,
 	describedGraph.checkLogSumExp,
+	describedGraph.checkNorm,
 	describedGraph.checkGradientFormula,
 	describedGraph.checkConcatGradient,
 	describedGraph.checkSecondGrad,
@@ -67,6 +72,49 @@ func operand(n *gorgonia.Node, i int) *gorgonia.Node {
 		return nil
 	}
 	return Operands(n)[i]
+}
+
+// checkMergedNodes looks for nodes that were built twice and cannot be meant as one.
+// Gorgonia tells inputs apart by type, shape and name alone, and counts random nodes
+// as inputs.
+func (g describedGraph) checkMergedNodes(n *gorgonia.Node) error {
+	switch {
+	case g[n].Random && (builtTwice(n) || sharesHash(n)): // renaming them keeps them apart, but not their readers
+		return errors.New("random nodes of one dtype and shape merge: give each its own shape and Reshape it, or Slice one larger node")
+	case g.is(n, Variable) && *nodeName.of(n) == "" && builtTwice(n):
+		return fmt.Errorf("inputs of shape %v that have no name have merged: give each its own gorgonia.WithName", g[n].Shape)
+	case g.is(n, Dropout) && builtTwice(n):
+		return errors.New("two calls of gorgonia.Dropout on one node have merged, and share a mask: use nn.Dropout")
+	}
+	return nil
+}
+
+// checkNorm looks for Pow(Sum(Pow(x, p)), 1/p) with an odd p, where x may be negative.
+func (g describedGraph) checkNorm(n *gorgonia.Node) error {
+	sum := operand(n, 0)
+	powers := operand(sum, 0)
+	if !g.isBinary(n, vecmath.OpPow) || !g.is(sum, Sum) || !g.isBinary(powers, vecmath.OpPow) {
+		return nil
+	}
+	x, p, inverse := operand(powers, 0), g.constant(operand(powers, 1)), g.constant(operand(n, 1))
+	neverNegative := []vecmath.Unary{vecmath.OpAbs, vecmath.OpSquare, vecmath.OpSqrt, vecmath.OpExp, vecmath.OpSigmoid, vecmath.OpSoftplus}
+	if math.Abs(math.Mod(p, 2)) == 1 && math.Abs(p*inverse-1) < 1e-6 && (!g.is(x, Unary) || !slices.Contains(neverNegative, g[x].Unary)) {
+		return fmt.Errorf("gorgonia.Norm takes no absolute value when p is %v: use Norm(Abs(x), axis, p)", p)
+	}
+	return nil
+}
+
+// constant returns the value of a scalar float constant, and otherwise NaN.
+func (g describedGraph) constant(n *gorgonia.Node) float64 {
+	if g.is(n, Constant) {
+		switch v := n.Value().(type) {
+		case *gorgonia.F32:
+			return float64(*v)
+		case *gorgonia.F64:
+			return float64(*v)
+		}
+	}
+	return math.NaN()
 }
 
 // checkLogSumExp looks for Log(Sum(Exp(x - m)) + m) with m = Max(x).

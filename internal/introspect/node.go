@@ -37,6 +37,12 @@ func builtTwice(n *gorgonia.Node) bool {
 	return n.Graph() != nil && count(*graphLeaves.of(n.Graph()), n) > 1
 }
 
+// sharesHash reports whether another node of the graph has the hash of n.
+func sharesHash(n *gorgonia.Node) bool {
+	owner, ok := (*graphHashes.of(n.Graph()))[n.Hashcode()]
+	return ok && owner == nil
+}
+
 func count(nodes gorgonia.Nodes, n *gorgonia.Node) (total int) {
 	for _, other := range nodes {
 		if other == n {

@@ -16,6 +16,7 @@ var (
 	nodeOperands = findField[gorgonia.Node, gorgonia.Nodes]("children")
 	nodeValue    = findField[gorgonia.Node, gorgonia.Value]("boundTo")
 	nodeGroup    = findField[gorgonia.Node, string]("group")
+	nodeName     = findField[gorgonia.Node, string]("name")
 	graphReaders = findField[gorgonia.ExprGraph, map[*gorgonia.Node]gorgonia.Nodes]("to")
 	graphHashes  = findField[gorgonia.ExprGraph, map[uint32]*gorgonia.Node]("byHash")
 	graphLeaves  = findField[gorgonia.ExprGraph, gorgonia.Nodes]("leaves")

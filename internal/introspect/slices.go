@@ -65,15 +65,11 @@ func checkSlices(nodes gorgonia.Nodes) error {
 		}
 		seen[axisOf{whole, c.Axis}] = true
 		if whole.Shape()[c.Axis] > slicePeriod && hasRepeatedSlices(whole, c.Axis) {
-			return errMergedSlices(whole)
+			return fmt.Errorf("gorgonia.Slice has merged parts of %s whose bounds are equal modulo %d: "+
+				"use nn.Split or gorgonia.ByIndices, or if one part is meant, slice it once", whole.Name(), slicePeriod)
 		}
 	}
 	return nil
-}
-
-func errMergedSlices(whole *gorgonia.Node) error {
-	return fmt.Errorf("gorgonia.Slice has merged parts of %s whose bounds are equal modulo %d: "+
-		"use nn.Split or gorgonia.ByIndices, or if one part is meant, slice it once", whole.Name(), slicePeriod)
 }
 
 // hasRepeatedSlices reports whether slices of an axis seem to have merged. The graph
@@ -104,6 +100,68 @@ func hasRepeatedSlices(whole *gorgonia.Node, axis int) bool {
 		source = operand(source, 0)
 	}
 	return repeated && taken == inOrder && (total == length || total < length && source.Op() != nil)
+}
+
+// checkMergedSliceUses looks for merged slices of n after gorgonia.Grad, which erases
+// the record that a slice was built again. What remains is that a part of the axis is
+// never read, and that the slices have enough uses to have covered that part.
+func (g describedGraph) checkMergedSliceUses(n *gorgonia.Node) error {
+	parts := g.differentiatedReaders(n)
+	if len(parts) == 0 || !g.hasGradient(n) || !g.is(parts[0], Slice) {
+		return nil
+	}
+	axis := g[parts[0]].Cut.Axis
+	var read, usable [slicePeriod]int // entries, by their index modulo the period
+	for _, part := range parts {
+		c := g[part].Cut
+		if !g.is(part, Slice) || c.Axis != axis || c.Step != 1 {
+			return nil
+		}
+		for i, uses := c.Start, g.uses(part); i < c.End; i++ {
+			read[i%slicePeriod]++
+			usable[i%slicePeriod] += uses
+		}
+	}
+	length, hasGap := g[n].Shape[axis], false
+	for i := range min(length, slicePeriod) {
+		entries := (length - i + slicePeriod - 1) / slicePeriod
+		if usable[i] < entries {
+			return nil
+		}
+		hasGap = hasGap || read[i] < entries
+	}
+	if !hasGap {
+		return nil
+	}
+	return fmt.Errorf("one part of it is used several times and another never, as when gorgonia.Slice has merged parts "+
+		"whose bounds are equal modulo %d: use nn.Split or gorgonia.ByIndices", slicePeriod)
+}
+
+// differentiatedReaders returns the readers of n that the cost depends on.
+func (g describedGraph) differentiatedReaders(n *gorgonia.Node) (readers gorgonia.Nodes) {
+	seen := map[*gorgonia.Node]bool{}
+	for _, reader := range Readers(n) {
+		if g[reader] != nil && g.hasGradient(reader) && !seen[reader] {
+			readers, seen[reader] = append(readers, reader), true
+		}
+	}
+	return readers
+}
+
+// uses counts the uses of n that the cost depends on. It looks past ops of one
+// operand, because those merge along with n.
+func (g describedGraph) uses(n *gorgonia.Node) (total int) {
+	for _, reader := range g.differentiatedReaders(n) {
+		switch operands := Operands(reader); {
+		case g.is(reader, Custom): // this module's ops looked before Grad
+			return 1
+		case len(operands) == 1:
+			total += g.uses(reader)
+		default:
+			total += count(operands, n)
+		}
+	}
+	return max(total, 1)
 }
 
 // checkConcatGradient looks for an operand of a Concat that lacks its own slice of

@@ -3,6 +3,7 @@ package introspect
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -52,21 +53,21 @@ var table = map[string]row{
 	// Ops that Gorgonia computes.
 	"atOp":                {name: "At", describe: delegate},
 	"BatchNormOp":         {name: "BatchNorm", describe: delegate},
-	"batchnormDiffOp":     {name: "BatchNorm", describe: delegate},
-	"col2imOp":            {name: "Conv2d", describe: delegate},
-	"ctcLossOp":           {name: "CTCLoss", describe: delegate},
+	"batchnormDiffOp":     {name: "BatchNorm", describe: describeBatchNormGrad},
+	"col2imOp":            {name: "Conv2d", describe: delegatePrealloc},
+	"ctcLossOp":           {name: "CTCLoss", describe: describeCTCLoss},
 	"ctcLossDiffOp":       {name: "CTCLoss", describe: describeCTCLossGrad},
 	"diagFlatOp":          {name: "DiagFlat", describe: delegate},
-	"dtConvOp":            {name: "ConvType", describe: delegate},
+	"dtConvOp":            {name: "ConvType", describe: describeConvType},
 	"globalAveragePoolOp": {name: "GlobalAveragePool2D", describe: delegate},
-	"GroupNormOp":         {name: "GroupNorm", describe: delegate},
-	"groupNormDiffOp":     {name: "GroupNorm", describe: delegate},
-	"im2colOp":            {name: "Conv2d", describe: delegate},
-	"maxPoolOp":           {name: "MaxPool2D", describe: delegate},
-	"maxPoolDiffOp":       {name: "MaxPool2D", describe: delegate},
+	"GroupNormOp":         {name: "GroupNorm", describe: describeGroupNorm},
+	"groupNormDiffOp":     {name: "GroupNorm", describe: describeGroupNorm},
+	"im2colOp":            {name: "Conv2d", describe: delegatePrealloc},
+	"maxPoolOp":           {name: "MaxPool2D", describe: describeMaxPool},
+	"maxPoolDiffOp":       {name: "MaxPool2D", describe: describeMaxPool},
 	"randomOp":            {name: "UniformRandomNode, GaussianRandomNode or BinomialRandomNode", describe: describeRandom},
 	"sparsemaxOp":         {name: "Sparsemax", describe: describeSparsemax},
-	"sparsemaxDiffOp":     {name: "Sparsemax", describe: delegate},
+	"sparsemaxDiffOp":     {name: "Sparsemax", describe: describeSparsemaxGrad},
 	"tensordotOp":         {name: "Tensordot", describe: delegate},
 	"upsampleOp":          {name: "Upsample2D", describe: delegate},
 	"upsampleDiffOp":      {name: "Upsample2D", describe: delegate},
@@ -98,6 +99,9 @@ type node struct {
 func Describe(n *gorgonia.Node) (Description, error) {
 	if err := CheckVersion(); err != nil {
 		return Description{}, err
+	}
+	if slices.ContainsFunc(Operands(n), func(operand *gorgonia.Node) bool { return isRecycled(operand, n) }) || isRecycled(n, n) {
+		return Description{}, errRecycled
 	}
 	op, name := n.Op(), typeName(n.Op())
 	d := Description{Kind: Variable}
@@ -131,6 +135,9 @@ func Describe(n *gorgonia.Node) (Description, error) {
 	if !ok {
 		return Description{}, errVersion("it has an unknown op, " + name)
 	}
+	if i := slices.IndexFunc(this.dtypes, dense.IsHalf); i >= 0 && d.Dtype.Type != nil {
+		return Description{}, fmt.Errorf("its operand %s %w", Operands(n)[i].Name(), dense.ErrHalf(this.dtypes[i]))
+	}
 	d.Kind, d.Call = Delegated, Call{Do: op.Do, Overwrites: -1}
 	err = r.describe(this, &d)
 	switch {
@@ -142,6 +149,15 @@ func Describe(n *gorgonia.Node) (Description, error) {
 		d.Call = Call{}
 	}
 	return d, nil
+}
+
+var errRecycled = errors.New("gorgonia.Log has deleted a node 1+x or 1-x that is still in use: " +
+	"call gorgonia.UseNonStable before building the graph")
+
+// isRecycled reports whether Gorgonia has put an operand of reader back into its pool
+// of nodes. The operand is then blank, or has become a node that is newer than its reader.
+func isRecycled(operand, reader *gorgonia.Node) bool {
+	return operand.Op() == nil && operand.Type() == nil && operand.Graph() == nil || operand.ID() > reader.ID()
 }
 
 // allowPrealloc sets DoInto if the op has such a method and its result is a tensor.

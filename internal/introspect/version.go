@@ -21,7 +21,7 @@ func errVersion(difference string) error {
 func CheckVersion() error { return checkVersion() }
 
 var checkVersion = sync.OnceValue(func() error {
-	err := cmp.Or(nodeOperands.err, nodeValue.err, nodeGroup.err, graphReaders.err, graphHashes.err, graphLeaves.err)
+	err := cmp.Or(nodeOperands.err, nodeValue.err, nodeGroup.err, nodeName.err, graphReaders.err, graphHashes.err, graphLeaves.err)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,127 @@
+package introspect_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/introspect"
+)
+
+func checkDefects(g *gorgonia.ExprGraph) error {
+	return introspect.CheckDefects(introspect.Needed(g.AllNodes(), nil))
+}
+
+// Each case builds on x, of shape [3,512]. An empty want means that the graph is right.
+func TestDefects(t *testing.T) {
+	var b *graphtest.Builder
+	softmax := func(x node) node { return must(gorgonia.SoftMax(x)) }
+	logSoftmax := func(x node) node { return must(gorgonia.LogSoftMax(x)) }
+	ln := func(x node) node { return must(gorgonia.Log(x)) }
+	times := func(x, y node) node { return must(gorgonia.HadamardProd(x, y)) }
+	columns := func(x node, start, end int) node { return must(gorgonia.Slice(x, nil, gorgonia.S(start, end))) }
+	image := func() node { return b.Normal(1, 1, 21, 4, 4) }
+	const logOfSoftmax, merged = "has turned a SoftMax", "has merged parts"
+
+	for _, c := range []struct {
+		name, want string
+		build      func(x node)
+	}{
+		{"Log of a SoftMax with no other use", "", func(x node) { grad(t, times(ln(softmax(x)), b.Normal(1, 3, 512)), x) }},
+		{"entropy from LogSoftMax", "", func(x node) { grad(t, times(must(gorgonia.Exp(logSoftmax(x))), logSoftmax(x)), x) }},
+		{"Cube of LogSoftMax", "", func(x node) { grad(t, must(gorgonia.Cube(logSoftmax(x))), x) }},
+		{"Read of LogSoftMax", "", func(x node) { gorgonia.Read(logSoftmax(x), new(gorgonia.Value)) }},
+		{"Pow of SoftMax, forward", "", func(x node) { must(gorgonia.Pow(softmax(x), gorgonia.NewConstant(2.0))) }},
+		{"entropy from SoftMax", logOfSoftmax, func(x node) { s := softmax(x); times(s, ln(s)) }},
+		{"Log of a product with SoftMax", logOfSoftmax, func(x node) { ln(times(softmax(x), b.Normal(1, 3, 512))) }},
+		{"Log of a product of two", logOfSoftmax, func(x node) { ln(times(softmax(x), softmax(b.Normal(1, 3, 512)))) }},
+		{"Read, then Log", logOfSoftmax, func(x node) { s := softmax(x); gorgonia.Read(s, new(gorgonia.Value)); ln(s) }},
+		{"Grad, then Log", logOfSoftmax, func(x node) { s := softmax(x); grad(t, must(gorgonia.Square(s)), x); ln(s) }},
+		{"BinaryXent of SoftMax", logOfSoftmax, func(x node) { must(gorgonia.BinaryXent(softmax(x), b.Normal(1, 3, 512))) }},
+		{"gradient of Pow of SoftMax", "gorgonia.Pow turns", func(x node) { grad(t, must(gorgonia.Pow(softmax(x), gorgonia.NewConstant(2.0))), x) }},
+		{"Log of 1-x with another use", "UseNonStable", func(x node) {
+			must(gorgonia.BinaryXent(x, b.Normal(1, 3, 512))) // puts Gorgonia's own constant 1 into the graph
+			rest := must(gorgonia.Sub(gorgonia.NewConstant(1.0), must(gorgonia.Sin(x))))
+			times(rest, x)
+			ln(rest)
+		}},
+
+		{"SoftMax of a column", "give the axis", func(node) { softmax(b.Normal(1, 5, 1)) }},
+		{"SoftMax of a column, with an axis", "", func(node) { must(gorgonia.SoftMax(b.Normal(1, 5, 1), 0)) }},
+		{"SoftMax past the last axis", "has axis 2", func(x node) { must(gorgonia.SoftMax(x, 2)) }},
+		{"Concat on axis -1", "has axis -1", func(x node) { must(gorgonia.Concat(-1, x, x)) }},
+		{"Norm 1", "use Norm(Abs(x)", func(x node) { must(gorgonia.Norm(x, 1, 1)) }},
+		{"Norm 3", "use Norm(Abs(x)", func(x node) { must(gorgonia.Norm(x, 1, 3)) }},
+		{"Norm 1 of Abs", "", func(x node) { must(gorgonia.Norm(must(gorgonia.Abs(x)), 1, 1)) }},
+		{"Norm 4", "", func(x node) { must(gorgonia.Norm(x, 1, 4)) }},
+
+		{"two random nodes", "random nodes", func(node) {
+			gorgonia.GaussianRandomNode(b.Graph, b.Dtype, 0, 1, 4)
+			gorgonia.UniformRandomNode(b.Graph, b.Dtype, 2, 3, 4)
+		}},
+		{"two renamed random nodes", "random nodes", func(node) {
+			gorgonia.WithName("first")(gorgonia.GaussianRandomNode(b.Graph, b.Dtype, 0, 1, 4))
+			gorgonia.WithName("second")(gorgonia.GaussianRandomNode(b.Graph, b.Dtype, 0, 1, 4))
+		}},
+		{"random nodes of two shapes", "", func(node) {
+			must(gorgonia.Reshape(gorgonia.GaussianRandomNode(b.Graph, b.Dtype, 0, 1, 2, 2), tensor.Shape{4}))
+			gorgonia.GaussianRandomNode(b.Graph, b.Dtype, 0, 1, 4)
+		}},
+		{"two inputs without a name", "no name", func(node) { gorgonia.NewScalar(b.Graph, b.Dtype); gorgonia.NewScalar(b.Graph, b.Dtype) }},
+		{"two Dropouts of one node", "share a mask", func(x node) { must(gorgonia.Dropout(x, 0.1)); must(gorgonia.Dropout(x, 0.5)) }},
+		{"Dropout of everything", "probability 1", func(x node) { must(gorgonia.Dropout(x, 1)) }},
+
+		{"halves, after Grad", merged, func(x node) { grad(t, times(columns(x, 0, 256), columns(x, 256, 512)), x) }},
+		{"halves through one function, after Grad", merged, func(x node) {
+			h := must(gorgonia.Exp(x))
+			grad(t, must(gorgonia.Add(must(gorgonia.Sin(columns(h, 0, 256))), must(gorgonia.Sin(columns(h, 256, 512))))), x)
+		}},
+		{"the start of a learned table", "", func(x node) {
+			h := must(gorgonia.Add(b.Normal(1, 3, 256), columns(x, 0, 256)))
+			grad(t, times(h, h), x)
+		}},
+		{"the start of a frozen table, used twice", "", func(x node) {
+			w, part := b.Normal(1, 3, 256), columns(x, 0, 256)
+			grad(t, times(times(w, part), part), w)
+		}},
+		{"parts that do not merge", "", func(x node) { a := columns(x, 0, 200); grad(t, times(times(a, a), columns(x, 200, 400)), x) }},
+		{"an empty slice", "not be empty", func(x node) { columns(x, 2, 2) }},
+
+		{"AveragePool2D", "gorgonia.AveragePool2D divides", func(node) {
+			must(gorgonia.AveragePool2D(image(), tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))
+		}},
+		{"MaxPool2D with unequal padding", "unequal padding", func(node) {
+			must(gorgonia.MaxPool2D(image(), tensor.Shape{2, 2}, []int{1, 0, 0, 0}, []int{1, 1}))
+		}},
+		{"YOLOv3 with later anchors", "first anchors", func(node) { must(gorgonia.YOLOv3(image(), make([]float32, 12), []int{3, 4, 5}, 32, 2, 0.5)) }},
+		{"Sparsemax on a middle axis", "wrong on axis 1", func(node) { must(gorgonia.Sparsemax(image(), 1)) }},
+		{"Mul that does not fit", "cannot give shape", func(x node) { must(gorgonia.Mul(x, b.Normal(1, 3))) }},
+		{"a 16-bit operand", "nn.Weights.Widen", func(node) {
+			must(gorgonia.Transpose(gorgonia.NewMatrix(b.Graph, dense.BFloat16, gorgonia.WithShape(2, 3), gorgonia.WithName("w"))))
+		}},
+		{"Set", "gorgonia.Let", func(x node) { gorgonia.Set(x, b.Normal(1, 3, 512)) }},
+	} {
+		b = graphtest.New(tensor.Float64, 0)
+		c.build(b.Normal(1, 3, 512))
+		if err := checkDefects(b.Graph); c.want == "" {
+			assert.NoError(t, err, c.name)
+		} else {
+			assert.ErrorContains(t, err, c.want, c.name)
+		}
+	}
+}
+
+func TestGradientsOfTies(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x, u, v := b.Input([]float64{3, 1, 3}, 3), b.Input([]float64{1, 2, 3}, 3), b.Input([]float64{3, 2, 1}, 3)
+	between := must(gorgonia.Sub(must(gorgonia.MaxBetween(u, v)), must(gorgonia.Mul(must(gorgonia.MinBetween(u, v)), gorgonia.NewConstant(10.0)))))
+	grad(t, must(gorgonia.Add(must(gorgonia.Max(x)), must(gorgonia.Sum(between)))), x, u, v)
+	run(t, b.Graph)
+	assert.Equal(t, []float64{1, 0, 1}, graphtest.Grad(x), "each tied entry of Max gets the whole gradient")
+	assert.Equal(t, []float64{-10, -9, 1}, graphtest.Grad(u), "a tie goes to the first operand")
+	assert.Equal(t, []float64{1, 0, -10}, graphtest.Grad(v))
+}
