@@ -194,3 +194,17 @@ func TestScalingPanicsAtSomeLength(t *testing.T) {
 	// A LispMachine would go on to its backward pass after RunAll has returned.
 	require.ErrorContains(t, gorgonia.NewLispMachine(g, gorgonia.ExecuteFwdOnly()).RunAll(), message)
 }
+
+func TestErrorsSuggestTheSequenceAxis(t *testing.T) {
+	x := tensor.New(tensor.WithShape(3, 16, 2, 8), tensor.Of(tensor.Float32))
+	g := gorgonia.NewGraph()
+	node := gorgonia.NodeFromAny(g, x, gorgonia.WithName("x"))
+	_, ofSlice := rope.Apply(node, make([]int, 16))
+	_, ofNode := rope.Apply(node, gorgonia.NewMatrix(g, tensor.Int, gorgonia.WithShape(3, 16), gorgonia.WithName("positions")))
+	_, ofTensor := rope.Forward(x, make([]int, 48))
+	for _, err := range []error{ofSlice, ofNode, ofTensor, rope.Shift(x, make([]int, 16))} {
+		require.ErrorContains(t, err, "if the sequence is axis 1 of shape [3 16 2 8], pass WithSeqAxis(1)")
+	}
+	_, err := rope.Apply(node, make([]int, 5))
+	require.NotContains(t, err.Error(), "WithSeqAxis")
+}

@@ -26,9 +26,12 @@ func (p *plan) layoutOf(shape []int) (layout, error) {
 	if p.seqAxis.given && p.seqAxis.value >= last {
 		return layout{}, fmt.Errorf("sequence axis is %d, must come before the last axis of shape %s", p.seqAxis.value, dense.Format(shape))
 	}
+	return p.layoutAlong(shape, p.seqAxis.or(last-1)), nil
+}
+
+func (p *plan) layoutAlong(shape []int, seqAxis int) layout {
 	l := layout{1, 1, 1, p.heads}
-	seqAxis := p.seqAxis.or(last - 1)
-	for axis, n := range shape[:last] {
+	for axis, n := range shape[:len(shape)-1] {
 		switch {
 		case axis == seqAxis:
 			l.tokens = n
@@ -40,7 +43,7 @@ func (p *plan) layoutOf(shape []int) (layout, error) {
 			l.repeats *= n
 		}
 	}
-	return l, nil
+	return l
 }
 
 // fit returns the layout for a table with a row for each token of the sequence,
@@ -85,6 +88,25 @@ func (p *plan) fitShape(x []int, name string, shape []int) (layout, error) {
 	if err != nil {
 		return layout{}, blame(name, err)
 	}
+	if l, err = p.fitPositions(l, len(x), name, shape, count); err != nil {
+		return layout{}, p.suggestSeqAxis(err, x, shape, count)
+	}
+	return l, nil
+}
+
+// suggestSeqAxis adds advice to the error about positions of some shape and count,
+// if they would fit another axis of x. A flat list needs no shape.
+func (p *plan) suggestSeqAxis(err error, x, shape []int, count int) error {
+	for axis := len(x) - 2; axis >= 0; axis-- {
+		if _, misfit := p.fitPositions(p.layoutAlong(x, axis), len(x), "", shape, count); misfit == nil {
+			return fmt.Errorf("%w: if the sequence is axis %d of shape %s, pass WithSeqAxis(%[2]d)", err, axis, dense.Format(x))
+		}
+	}
+	return err
+}
+
+// fitPositions is fitShape for a tensor of the given layout and rank.
+func (p *plan) fitPositions(l layout, rank int, name string, shape []int, count int) (layout, error) {
 	axes := p.spectrum.Axes
 	if len(shape) <= 1 {
 		return l.fitCount(name, count, axes)
@@ -100,10 +122,10 @@ func (p *plan) fitShape(x []int, name string, shape []int) (layout, error) {
 		return l.fit(false), nil
 	case slices.Equal(shape, perBatch),
 		// The rows of a matrix may be a whole batch.
-		len(x) == 2 && slices.Equal(shape[:len(lead)], lead) && len(rows) == 2 && rows[0]*rows[1] == l.tokens:
+		rank == 2 && slices.Equal(shape[:len(lead)], lead) && len(rows) == 2 && rows[0]*rows[1] == l.tokens:
 		return l.fit(true), nil
 	}
-	if len(x) == 2 {
+	if rank == 2 {
 		return layout{}, fmt.Errorf("%s has shape %v, must have %v, or a batch and a sequence axis that multiply to %d rows", name, shape, shared, l.tokens)
 	}
 	return layout{}, fmt.Errorf("%s has shape %v, must have %v or %v", name, shape, shared, perBatch)

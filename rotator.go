@@ -54,7 +54,9 @@ func newRotator[T float32 | float64 | ~uint16](k *kernels, headDim int, opts []O
 func (r *Rotator[T]) rotate(dst, src []T, shape []int, positions dense.Numbers, dir direction) error {
 	l, err := r.layoutOf(dst, src, shape)
 	if err == nil {
-		l, err = l.fitCount("positions", positions.Len(), r.plan.spectrum.Axes)
+		if l, err = l.fitCount("positions", positions.Len(), r.plan.spectrum.Axes); err != nil {
+			err = r.plan.suggestSeqAxis(err, shape, nil, positions.Len())
+		}
 	}
 	if err == nil {
 		err = (&rotation{r.plan, l, dir}).turn(r.kernels, bytesOf(dst), bytesOf(src), positions)

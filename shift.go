@@ -49,7 +49,7 @@ func (r *Rotator[T]) Shift(k []T, shape, deltas []int) error {
 		l = layout{1, 1, 1, l.allHeads()}
 	}
 	if l, err = l.fitCount("deltas", len(deltas), spectrum.Axes); err != nil {
-		return prefixed(err)
+		return prefixed(r.plan.suggestSeqAxis(err, shape, nil, len(deltas)))
 	}
 	s := sweeps.Get()
 	err = s.turn(r.kernels, &rotation{r.plan, l, forward}, bytesOf(k), bytesOf(k), &spectrum, dense.Ints(deltas))
