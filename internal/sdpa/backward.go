@@ -10,223 +10,248 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// Gradients receive those of a problem's inputs. K and V are [B, keys, heads,
-// width]. Sinks and Bias may be nil.
+// Gradients receive the gradients of a problem's inputs. Q is [B, S, H, D]. K and V are
+// [B, keys, KeyHeads, width]. Sinks and Bias are nil if they are not wanted.
 type Gradients[T elem.Float] struct{ Q, K, V, Sinks, Bias []T }
 
-// Backward sets the gradients, given that of the result. Every sequence must have
-// the same number of keys.
+// Backward sets grads, given the gradient dy of the result. It computes the attention
+// weights again, a tile at a time. Every sequence must have the same number of keys.
 func Backward[T elem.Float](grads Gradients[T], dy []T, p *Problem[T]) {
 	j := newJob(p)
 	defer j.release()
 	j.grads, j.dy = grads, dy
-	j.planPanels(j.Saved != nil && j.Result != nil && !j.suitsNarrowTiles())
-	j.clearBlind(grads.Q)
-	items := j.cutBackward()
+	j.planKeyBlocks(j.Saved != nil && j.Result != nil && !j.usesNarrowTiles())
+	j.clearFullyMasked(grads.Q)
+	items := j.splitBackward()
 
-	s := &j.shares
-	s.k.reserve(grads.K, j.parts)
-	s.v.reserve(grads.V, j.parts)
-	s.bias.reserve(grads.Bias, j.teams.copies)
-	s.sinks.reserve(grads.Sinks, j.units()*j.parts)
+	s := &j.partialGrads
+	s.k.prepare(grads.K, j.splits)
+	s.v.prepare(grads.V, j.splits)
+	s.bias.prepare(grads.Bias, j.biasPlan.copies)
+	s.sinks.prepare(grads.Sinks, j.groups()*j.splits)
 	s.bias.clear()
 	s.sinks.clear()
 	parallel.Do(backwardTask[T]{j}, items, j.cost(5))
-	for _, sum := range [...]*sum[T]{&s.k, &s.v, &s.bias, &s.sinks} {
-		sum.finish()
+	for _, sum := range [...]*partialSums[T]{&s.k, &s.v, &s.bias, &s.sinks} {
+		sum.addUp()
 	}
 }
 
-// cutBackward decides on parts and teams, and returns the number of items. Each
-// part has gradients of k and v to itself, which must stay in proportion to q.
-func (j *job[T]) cutBackward() int {
+// splitBackward decides how threads share the work, and returns the number of items
+// of the backwardTask.
+func (j *job[T]) splitBackward() int {
 	if j.grads.Bias == nil {
-		j.teams = teams{copies: 1}
-		j.cutTiles(2 * j.group())
-		return j.units() * j.parts
+		j.biasPlan = biasPlan{copies: 1}
+		// Each split has its own copy of the gradients of k and v. This limit keeps the
+		// copies of each within about twice the size of q.
+		j.splitQueries(2 * j.groupSize())
+		return j.groups() * j.splits
 	}
-	j.parts, j.teams = 1, teams{sequences: len(j.Sequences), keyHeads: j.KeyHeads}
+	j.splits, j.biasPlan = 1, biasPlan{sequences: len(j.Sequences), keyHeads: j.KeyHeads}
 	if j.Bias.Sequence == 0 {
-		j.teams.sequences = 1
+		j.biasPlan.sequences = 1
 	}
 	if j.Bias.Head == 0 {
-		j.teams.keyHeads = 1
+		j.biasPlan.keyHeads = 1
 	}
-	distinct := j.teams.sequences * j.teams.keyHeads
-	j.teams.copies = min(j.units()/distinct, ceilDiv(minItems/2, distinct))
-	return distinct * j.teams.copies
+	distinct := j.biasPlan.sequences * j.biasPlan.keyHeads
+	j.biasPlan.copies = min(j.groups()/distinct, ceilDiv(targetSplits/2, distinct))
+	return distinct * j.biasPlan.copies
 }
 
-// Units that share entries of a bias cannot add to its gradient at the same
-// time. They are dealt into teams, whose members take turns at one copy.
-type teams struct {
-	sequences, keyHeads int // that have entries of their own: all, or 1
-	copies              int
+// A biasPlan says how threads share the work when the gradient of the bias is wanted.
+//
+// A bias that is shared between sequences or heads gets its gradient from several
+// groups, which must not add to it at the same time. So one item runs such groups one
+// after the other. If that leaves too few items, the groups are divided between
+// several copies of the gradient, which are added up at the end.
+type biasPlan struct {
+	sequences, keyHeads int // how many have their own entries in the bias: all of them, or 1 if it is shared
+	copies              int // of the gradient of the bias
 }
 
+// A backwardTask has an item for each split of each group. With a gradient for the bias,
+// it has an item for each distinct slice of the bias and each copy of the gradient.
 type backwardTask[T elem.Float] struct{ *job[T] }
 
 func (j backwardTask[T]) Run(item int) {
 	if j.grads.Bias == nil {
-		j.differentiate(item/j.parts, item%j.parts, nil)
+		j.backwardSplit(item/j.splits, item%j.splits, nil)
 		return
 	}
-	t, member := j.teams, 0
-	for unit := range j.units() {
-		if b, head := unit/j.KeyHeads, unit%j.KeyHeads; b%t.sequences*t.keyHeads+head%t.keyHeads == item/t.copies {
-			if member%t.copies == item%t.copies {
-				j.differentiate(unit, 0, j.shares.bias.share(item%t.copies))
+	plan := j.biasPlan
+	slice, gradCopy := item/plan.copies, item%plan.copies
+	found := 0 // groups that use this slice of the bias; the copies take them in turn
+	for group := range j.groups() {
+		if b, head := group/j.KeyHeads, group%j.KeyHeads; b%plan.sequences*plan.keyHeads+head%plan.keyHeads == slice {
+			if found%plan.copies == gradCopy {
+				j.backwardSplit(group, 0, j.partialGrads.bias.part(gradCopy))
 			}
-			member++
+			found++
 		}
 	}
 }
 
-// differentiate sets the gradients of a part's queries, and its shares of the others.
-func (j *job[T]) differentiate(unit, part int, dBias []T) {
-	w := newWorker(j, unit, part)
+// backwardSplit sets the gradients of the queries in one split, and that split's partial
+// gradients of k, v and the sinks. It adds to dBias, unless that is nil.
+func (j *job[T]) backwardSplit(group, split int, dBias []T) {
+	w := newWorker(j, group, split)
 	defer w.release()
-	dK, dV := w.headOf(j.shares.k.share(part), j.Dim), w.headOf(j.shares.v.share(part), j.ValueDim)
-	// The first panel starts the sums of the keys that it sees, and others add to them.
-	if w.nextPanel(); w.panelKeys.len() < dK.Rows() {
+	dK, dV := w.groupRows(j.partialGrads.k.part(split), j.Dim), w.groupRows(j.partialGrads.v.part(split), j.ValueDim)
+	// The first active query blocks overwrite the gradients of the keys that they see, and
+	// later ones add to them. So zeroing is needed only if the first do not see every key.
+	if w.nextQueryBlocks(); w.activeKeys.len() < dK.Rows() {
 		gemm.Scale(dK, 0)
 		gemm.Scale(dV, 0)
 	}
-	for begun := false; len(w.panel) > 0; begun = true {
-		for range w.blocks {
-			w.resume(&w.keyGrads, dK, begun)
-			w.resume(&w.valueGrads, dV, begun)
-			for s := range w.tiles {
-				w.differentiateTile(s, j.shares.sinks.share(unit*j.parts+part), dBias)
+	for started := false; len(w.active) > 0; started = true {
+		for range w.keyBlocks {
+			w.loadGrads(&w.keyGrads, dK, started)
+			w.loadGrads(&w.valueGrads, dV, started)
+			for a := range w.tiles {
+				w.backwardTile(a, j.partialGrads.sinks.part(group*j.splits+split), dBias)
 			}
-			w.scatter(dK, w.keyGrads)
-			w.scatter(dV, w.valueGrads)
+			w.storeGrads(dK, w.keyGrads)
+			w.storeGrads(dV, w.valueGrads)
 		}
-		w.nextPanel()
+		w.nextQueryBlocks()
 	}
 }
 
-func (w *worker[T]) differentiateTile(s *state[T], dSinks, dBias []T) {
+// backwardTile adds the current tile's terms to the gradients. With the weights P, the
+// scores X and mean = Σ P·dP over the keys of a query, those are
+//
+//	dP = v·dy   dX = P·(dP - mean)   dv += P·dy   dk += dX·q   dq += dX·k
+//
+// t.scores holds X and then P, and t.grads holds dP and then dX.
+func (w *worker[T]) backwardTile(a *accumulator[T], dSinks, dBias []T) {
 	j, t := w.job, &w.tile
 	if t.isFirst() {
-		w.load(&s.q, j.Q, j.Dim)
-		w.load(&s.dy, j.dy, j.ValueDim)
-		w.recall(s)
-		w.prefetch(w.next, j.Q, j.Dim)
-		w.prefetch(w.next, j.dy, j.ValueDim)
-		w.prefetch(t.bundle, j.grads.Q, j.Dim)
+		w.loadQueryBlock(&a.q, j.Q, j.Dim)
+		w.loadQueryBlock(&a.dy, j.dy, j.ValueDim)
+		w.restoreSoftmax(a)
+		w.prefetch(w.nextBlock, j.Q, j.Dim)
+		w.prefetch(w.nextBlock, j.dy, j.ValueDim)
+		w.prefetch(t.queryBlock, j.grads.Q, j.Dim)
 	}
-	w.project(pool.Resize(&t.grads, len(t.scores)), &w.values, &s.dy, 1)
-	t.drop(t.grads)
-	w.project(t.scores, &w.keys, &s.q, j.Scale)
-	t.score(true)
-	// A NaN or an infinity crosses the mask, from a key or to it, unless it is
-	// cleared. The means show whether there is one, if they are the tile's own.
-	doubtful := j.blocked
-	if j.blocked {
-		s.norms.Recall(t.scores, t.visible)
+	w.dotProducts(pool.Resize(&t.grads, len(t.scores)), &w.values, &a.dy, 1)
+	t.dropout(t.grads)
+	w.dotProducts(t.scores, &w.keys, &a.q, j.Scale)
+	t.capAndBias(true)
+	// Zero times NaN or an infinity is NaN, so such a value would leak through the mask
+	// unless the masked entries are cleared. If the tile has all the keys of its queries,
+	// the means reveal whether there is one. Otherwise the entries are always cleared.
+	maybeNonFinite := j.manyKeyBlocks
+	if j.manyKeyBlocks {
+		a.norms.Recall(t.scores, t.visible)
 	} else {
-		t.weighAll(&s.norms)
-		s.mean = vecmath.DotColumns(t.grads, t.scores)
-		if doubtful = !vecmath.Finite(s.mean[:t.lanes()]); doubtful {
+		t.softmax(&a.norms)
+		a.mean = vecmath.DotColumns(t.grads, t.scores)
+		if maybeNonFinite = !vecmath.Finite(a.mean[:t.columns()]); maybeNonFinite {
 			vecmath.ClearHidden(t.grads, t.visible)
-			s.mean = vecmath.DotColumns(t.grads, t.scores)
+			a.mean = vecmath.DotColumns(t.grads, t.scores)
 		}
 	}
-	vecmath.SoftmaxColumnsGrad(t.grads, t.scores, &s.mean)
-	if t.drop(t.scores); doubtful {
+	vecmath.SoftmaxColumnsGrad(t.grads, t.scores, &a.mean)
+	if t.dropout(t.scores); maybeNonFinite {
 		vecmath.ClearHidden(t.scores, t.visible)
 		vecmath.ClearHidden(t.grads, t.visible)
 	}
-	t.unscore(dBias)
+	t.capAndBiasGrad(dBias)
 
-	w.spread(w.valueGrads, t.scores, &s.dy, 1)
-	w.spread(w.keyGrads, t.grads, &s.q, j.Scale)
-	w.mix(&s.totals, t.grads, &w.keys, j.Scale)
+	w.sumOverQueries(w.valueGrads, t.scores, &a.dy, 1)
+	w.sumOverQueries(w.keyGrads, t.grads, &a.q, j.Scale)
+	w.sumOverKeys(&a.sums, t.grads, &w.keys, j.Scale)
 	if t.isLast() {
-		w.store(j.grads.Q, s.totals)
+		w.storeQueryBlock(j.grads.Q, a.sums)
 		if dSinks != nil {
-			t.addSinkGrads(dSinks, &s.norms, &s.mean)
+			t.addSinkGrads(dSinks, &a.norms, &a.mean)
 		}
 	}
 }
 
-// recall gives a bundle what the first of its tiles must know of the others.
-func (w *worker[T]) recall(s *state[T]) {
+// restoreSoftmax prepares the softmax of a query block before its first tile. If the
+// block has several tiles, each needs the maximum, the sum and the mean over all keys.
+// Forward saved the first two, and the mean equals the dot product of dy and the result.
+func (w *worker[T]) restoreSoftmax(a *accumulator[T]) {
 	j, t := w.job, &w.tile
-	if t.start(&s.norms); !j.blocked {
+	if t.startSoftmax(&a.norms); !j.manyKeyBlocks {
 		return
 	}
-	for lane := range t.lanes() {
-		i := t.offsetOf(lane)
-		s.norms.Top[lane], s.norms.Sum[lane] = j.Saved[i*SavedPerHead], j.Saved[i*SavedPerHead+1]
+	for column := range t.columns() {
+		i := t.columnOffset(column)
+		a.norms.Top[column], a.norms.Sum[column] = j.Saved[i*SavedPerHead], j.Saved[i*SavedPerHead+1]
 		y := gemm.Dense(j.Result[i*j.ValueDim:], 1, j.ValueDim)
-		gemm.MulTransB(gemm.Dense(s.mean[lane:], 1, 1), s.dy.RowRange(lane, 1), y, 1, gemm.Set)
+		gemm.MulTransB(gemm.Dense(a.mean[column:], 1, 1), a.dy.RowRange(column, 1), y, 1, gemm.Set)
 	}
 }
 
-// headOf returns the unit's rows of x, which is [B, keys, heads, width].
-func (w *worker[T]) headOf(x []T, width int) gemm.Matrix[T] {
+// groupRows returns the rows of x that belong to the worker's group. x is
+// [B, keys, KeyHeads, width].
+func (w *worker[T]) groupRows(x []T, width int) gemm.Matrix[T] {
 	j := w.job
 	keys := j.Sequences[w.sequence].Keys
 	return gemm.Strided(x[(w.sequence*keys*j.KeyHeads+w.keyHead)*width:], keys, width, j.KeyHeads*width)
 }
 
-// resume sets sums to the held rows of m if those have begun, and otherwise to zeros.
-func (w *worker[T]) resume(sums *[]T, m gemm.Matrix[T], begun bool) {
-	dst := matrixIn(sums, w.held.len(), m.Cols())
-	if !begun {
+// loadGrads sets sums to the current key block's rows of m, or to zeros if nothing has
+// been written to m yet.
+func (w *worker[T]) loadGrads(sums *[]T, m gemm.Matrix[T], started bool) {
+	dst := resizeMatrix(sums, w.keyBlock.len(), m.Cols())
+	if !started {
 		clear(*sums)
 		return
 	}
-	for at, run := range w.mask.runs(w.held) {
+	for at, run := range w.mask.runs(w.keyBlock) {
 		gemm.Copy(dst.RowRange(at, run.len()), m.RowRange(run.from, run.len()))
 	}
 }
 
-// scatter sets the held rows of m.
-func (w *worker[T]) scatter(m gemm.Matrix[T], rows []T) {
-	for at, run := range w.mask.runs(w.held) {
+// storeGrads is the reverse of loadGrads: it copies rows to the current key block's rows of m.
+func (w *worker[T]) storeGrads(m gemm.Matrix[T], rows []T) {
+	for at, run := range w.mask.runs(w.keyBlock) {
 		gemm.Copy(m.RowRange(run.from, run.len()), gemm.Dense(rows[at*m.Cols():], run.len(), m.Cols()))
 	}
 }
 
-// shares are the gradients that several items contribute to.
-type shares[T elem.Float] struct{ k, v, sinks, bias sum[T] }
+// partialGrads are the gradients that several splits contribute to.
+type partialGrads[T elem.Float] struct{ k, v, sinks, bias partialSums[T] }
 
-// A sum is made of shares, which are added in a fixed order. The first is
-// written where the total goes.
-type sum[T elem.Float] struct{ total, others []T }
+// partialSums lets threads add to one slice without locks. Each writes its own part,
+// which is as long as the total, and the parts are then added in a fixed order. Part 0
+// is the total itself, and rest holds the others.
+type partialSums[T elem.Float] struct{ total, rest []T }
 
-func (s *sum[T]) reserve(total []T, shares int) {
+func (s *partialSums[T]) prepare(total []T, parts int) {
 	s.total = total
-	pool.Resize(&s.others, (shares-1)*len(total))
+	pool.Resize(&s.rest, (parts-1)*len(total))
 }
 
-func (s *sum[T]) clear() {
+func (s *partialSums[T]) clear() {
 	clear(s.total)
-	clear(s.others)
+	clear(s.rest)
 }
 
-// share returns nil if no total is wanted.
-func (s *sum[T]) share(i int) []T {
+// part returns part i, or nil if the total is nil because it is not wanted.
+func (s *partialSums[T]) part(i int) []T {
 	if i == 0 || s.total == nil {
 		return s.total
 	}
-	return s.others[(i-1)*len(s.total):][:len(s.total)]
+	return s.rest[(i-1)*len(s.total):][:len(s.total)]
 }
 
-func (s *sum[T]) finish() {
-	if len(s.others) > 0 {
-		parallel.DoRanges(s, len(s.total), ceilDiv(len(s.total), minItems), time.Duration(len(s.others)/4))
+// addUp adds the other parts to the total.
+func (s *partialSums[T]) addUp() {
+	if len(s.rest) > 0 {
+		parallel.DoRanges(s, len(s.total), ceilDiv(len(s.total), targetSplits), time.Duration(len(s.rest)/4))
 	}
 	s.total = nil
 }
 
 // RunRange implements parallel.RangeTask.
-func (s *sum[T]) RunRange(r parallel.Range) {
+func (s *partialSums[T]) RunRange(r parallel.Range) {
 	total := s.total[r.From:r.To]
-	for from := r.From; from < len(s.others); from += len(s.total) {
-		vecmath.Add(total, total, s.others[from:][:len(total)])
+	for from := r.From; from < len(s.rest); from += len(s.total) {
+		vecmath.Add(total, total, s.rest[from:][:len(total)])
 	}
 }

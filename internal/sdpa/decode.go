@@ -12,153 +12,163 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// With few queries, the limit is reading the keys and values. Narrow tiles read
-// them once, where they are stored and in their own format. A unit's parts share
-// its keys instead of its queries, and their results are then merged.
+// This file has the forward pass for few queries, as in decoding. Its speed is limited by
+// reading the keys and values, so narrow tiles read them only once, in place and in
+// their stored format. The splits of a group divide its keys rather than its queries,
+// and their results are then merged.
 
 const (
-	// maxPiece is the most keys in a part, which keeps its scores in the fastest cache.
-	maxPiece = 1024
-	// minPiece is the fewest that repay a merge.
-	minPiece = 32
+	// maxSplitKeys is the most keys in a split, which keeps its scores in the L1 cache.
+	maxSplitKeys = 1024
+	// minSplitKeys is the fewest keys for which an extra split repays the merge.
+	minSplitKeys = 32
 )
 
-// pieces holds the parts' results, each normalized by itself.
-type pieces[T elem.Float] struct {
-	results    []T // [B, S, H, parts, Dv]
-	tops, sums []T // [B, S, H, parts]: the softmax's Norms
+// splitResults holds the result of each split, as if its keys were the only ones.
+type splitResults[T elem.Float] struct {
+	values       []T // [B, S, H, splits, Dv]
+	maxima, sums []T // [B, S, H, splits]: the largest score, and the sum of the exponentials
 }
 
-// suitsNarrowTiles reports whether wide ones would leave too many lanes empty.
-// Dropout depends on the tiles, and the backward pass has only wide ones.
-func (j *job[T]) suitsNarrowTiles() bool {
-	few := j.Queries <= 2 || j.Queries*j.packing.heads <= tileSize/4 && j.mostKeys() >= 2*minPiece
+// usesNarrowTiles reports whether the forward pass uses narrow tiles, which it does if
+// most columns of a wide tile would be empty. The dropout mask depends on the tiles, and
+// the backward pass has only wide ones, so training with dropout never uses narrow tiles.
+func (j *job[T]) usesNarrowTiles() bool {
+	few := j.Queries <= 2 || j.Queries*j.packing.heads <= tileSize/4 && j.maxKeys() >= 2*minSplitKeys
 	return few && (!j.Drops || j.ForwardOnly)
 }
 
+// decode is Forward with narrow tiles.
 func (j *job[T]) decode() {
-	keys := j.mostKeys()
-	j.parts = max(1, ceilDiv(keys, maxPiece))
-	if items := j.units() * j.parts; items%2 == 1 && items < minItems && keys >= 2*minPiece {
-		j.parts++ // so that two threads finish together
+	keys := j.maxKeys()
+	j.splits = max(1, ceilDiv(keys, maxSplitKeys))
+	if items := j.groups() * j.splits; items%2 == 1 && items < targetSplits && keys >= 2*minSplitKeys {
+		j.splits++ // so that two threads finish together
 	}
-	if lanes := len(j.out) / j.ValueDim * j.parts; j.parts > 1 {
-		pool.Resize(&j.pieces.results, lanes*j.ValueDim)
-		clear(pool.Resize(&j.pieces.tops, lanes))
-		clear(pool.Resize(&j.pieces.sums, lanes))
+	if results := len(j.out) / j.ValueDim * j.splits; j.splits > 1 {
+		pool.Resize(&j.splitResults.values, results*j.ValueDim)
+		clear(pool.Resize(&j.splitResults.maxima, results))
+		clear(pool.Resize(&j.splitResults.sums, results))
 	}
-	const slowdown = 4 // as each key is fetched for a single use
-	parallel.Do(decodeTask[T]{j}, j.units()*j.parts, slowdown*j.cost(2))
-	if j.parts > 1 {
-		parallel.Do(mergeTask[T]{j}, len(j.out)/j.ValueDim, time.Duration(len(j.pieces.results)/8))
+	const slowdown = 4 // compared with wide tiles, because a key is fetched for a single use
+	parallel.Do(decodeTask[T]{j}, j.groups()*j.splits, slowdown*j.cost(2))
+	if j.splits > 1 {
+		parallel.Do(mergeTask[T]{j}, len(j.out)/j.ValueDim, time.Duration(len(j.splitResults.values)/8))
 	}
-	j.clearBlind(j.out)
+	j.clearFullyMasked(j.out)
 }
 
+// A decodeTask has an item for each split of each group.
 type decodeTask[T elem.Float] struct{ *job[T] }
 
 func (j decodeTask[T]) Run(item int) {
-	w := newWorker(j.job, item/j.parts, item%j.parts)
+	w := newWorker(j.job, item/j.splits, item%j.splits)
 	defer w.release()
-	all := seenBy(w.mask.queries)
-	size := ceilDiv(all.len(), j.parts)
-	piece := span{all.from + w.part*size, all.from + (w.part+1)*size}
-	group := span{w.keyHead * j.group(), (w.keyHead + 1) * j.group()}
+	all := keysSeenBy(w.mask.queries)
+	size := ceilDiv(all.len(), j.splits)
+	splitKeys := span{all.from + w.split*size, all.from + (w.split+1)*size}
+	groupHeads := span{w.keyHead * j.groupSize(), (w.keyHead + 1) * j.groupSize()}
 	for i, q := range w.mask.queries {
-		for head := group.from; head < group.to; head += tileSize {
-			heads, keys := span{head, min(head+tileSize, group.to)}, q.keys.intersect(piece)
-			w.tile.set(bundle{w.mask.queries[i : i+1], heads}, keys, 1<<bits.Len(uint(padded(heads.len())-1)))
-			w.attendNarrow()
+		for head := groupHeads.from; head < groupHeads.to; head += tileSize {
+			heads, keys := span{head, min(head+tileSize, groupHeads.to)}, q.keys.intersect(splitKeys)
+			width := 1 << bits.Len(uint(padForKernel(heads.len())-1)) // the next power of two
+			w.tile.set(queryBlock{w.mask.queries[i : i+1], heads}, keys, width)
+			w.forwardNarrow()
 		}
 	}
 }
 
-// padded rounds up a number of lanes to one that the kernels take. The tile hides
-// the others.
-func padded(lanes int) int {
-	if lanes == 1 {
+// padForKernel rounds a number of columns up to one that the kernels of vecmath.Rows
+// accept. The tile masks the extra columns.
+func padForKernel(columns int) int {
+	if columns == 1 {
 		return 1
 	}
-	return ceilDiv(lanes, vecmath.Together) * vecmath.Together
+	return ceilDiv(columns, vecmath.Together) * vecmath.Together
 }
 
-// weighNarrow sets the weights of a narrow tile, and their norms.
-func (w *worker[T]) weighNarrow() {
+// narrowWeights sets the scores of the current narrow tile to its attention weights, and
+// w.norms to the statistics of their softmax.
+func (w *worker[T]) narrowWeights() {
 	j, t := w.job, &w.tile
-	q := pool.Resize(&w.queryRows, padded(t.lanes())*j.Dim)
-	copy(q, j.Q[t.offset(0)*j.Dim:])
+	q := pool.Resize(&w.queryRows, padForKernel(t.columns())*j.Dim)
+	copy(q, j.Q[t.queryOffset(0)*j.Dim:])
 	for at, keys := range w.mask.runs(t.keys) {
 		rows := j.Sequences[w.sequence].K.From(w.keyHead, keys.from)
 		rows.Dots(t.scores[at*t.width:], q, t.width, keys.len(), j.Scale)
 	}
 	if t.isFirst() {
-		t.start(&w.norms)
+		t.startSoftmax(&w.norms) // only the first split counts the sinks
 	} else {
 		w.norms.Reset()
 	}
-	t.score(false)
-	t.weighAll(&w.norms)
+	t.capAndBias(false)
+	t.softmax(&w.norms)
 }
 
-// attendNarrow sets the part's result for a narrow tile.
-func (w *worker[T]) attendNarrow() {
+// forwardNarrow computes the current narrow tile. It writes to the job's result if there
+// is one split, and otherwise to its splitResults.
+func (w *worker[T]) forwardNarrow() {
 	j, t := w.job, &w.tile
-	first, results := t.offset(0)*j.parts+w.part, j.out
-	if j.parts > 1 {
-		results = j.pieces.results
+	first, results := t.queryOffset(0)*j.splits+w.split, j.out
+	if j.splits > 1 {
+		results = j.splitResults.values
 	}
-	sums := pool.Resize(&w.resultRows, padded(t.lanes())*j.ValueDim)
+	sums := pool.Resize(&w.resultRows, padForKernel(t.columns())*j.ValueDim)
 	if clear(sums); t.keys.len() > 0 {
-		w.weighNarrow()
-		t.drop(t.scores)
-		w.mixNarrow(sums)
+		w.narrowWeights()
+		t.dropout(t.scores)
+		w.addValuesNarrow(sums)
 	}
-	for lane := range t.lanes() {
-		i := first + lane*j.parts
-		copy(results[i*j.ValueDim:][:j.ValueDim], sums[lane*j.ValueDim:])
-		if j.parts > 1 && t.keys.len() > 0 {
-			j.pieces.tops[i], j.pieces.sums[i] = w.norms.Top[lane], w.norms.Sum[lane]
+	for column := range t.columns() {
+		i := first + column*j.splits
+		copy(results[i*j.ValueDim:][:j.ValueDim], sums[column*j.ValueDim:])
+		if j.splits > 1 && t.keys.len() > 0 {
+			j.splitResults.maxima[i], j.splitResults.sums[i] = w.norms.Top[column], w.norms.Sum[column]
 		}
 	}
 }
 
-// mixNarrow adds each lane's weighted values to its row of sums, which is zero.
-func (w *worker[T]) mixNarrow(sums []T) {
+// addValuesNarrow adds the weighted values to sums, which has a row of zeros for each
+// column of the tile.
+func (w *worker[T]) addValuesNarrow(sums []T) {
 	j, t := w.job, &w.tile
 	values := &j.Sequences[w.sequence].V
 	for at, keys := range w.mask.runs(t.keys) {
 		values.From(w.keyHead, keys.from).AddWeighted(sums, t.scores[at*t.width:], t.width, keys.len())
 	}
-	// The weight 0 does not hide a NaN or an infinity, which spoils every lane.
+	// A key that the bias masks has the weight 0, but 0 times a NaN or an infinity in its
+	// value is NaN. That would show in every column, so it is enough to check the first.
+	// If it does, start again with the visible keys alone.
 	if j.Bias.Data == nil || vecmath.Finite(sums[:j.ValueDim]) {
 		return
 	}
 	clear(sums)
-	for lane, rows := range t.visibleRuns {
+	for column, rows := range t.visibleRuns {
 		for at, keys := range w.mask.runs(span{t.keys.from + rows.from, t.keys.from + rows.to}) {
-			weights := t.scores[(rows.from+at)*t.width+lane:]
-			values.From(w.keyHead, keys.from).AddWeighted(sums[lane*j.ValueDim:][:j.ValueDim], weights, t.width, keys.len())
+			weights := t.scores[(rows.from+at)*t.width+column:]
+			values.From(w.keyHead, keys.from).AddWeighted(sums[column*j.ValueDim:][:j.ValueDim], weights, t.width, keys.len())
 		}
 	}
 }
 
-// A mergeTask has an item for each head of each query. It weighs the parts'
-// results by their shares of the whole softmax.
+// A mergeTask has an item for each head of each query. It averages the results of the
+// splits, weighting each by its fraction of the whole softmax's sum.
 type mergeTask[T elem.Float] struct{ *job[T] }
 
 func (j mergeTask[T]) Run(item int) {
-	n, width := j.parts, j.ValueDim
-	tops, shares := j.pieces.tops[item*n:][:n], j.pieces.sums[item*n:][:n]
-	top, total := T(math.Inf(-1)), T(0)
-	for i, sum := range shares {
+	n, width := j.splits, j.ValueDim
+	maxima, weights := j.splitResults.maxima[item*n:][:n], j.splitResults.sums[item*n:][:n]
+	largest, total := T(math.Inf(-1)), T(0)
+	for i, sum := range weights {
 		if sum != 0 {
-			top = max(top, tops[i])
+			largest = max(largest, maxima[i])
 		}
 	}
-	for i, sum := range shares {
+	for i, sum := range weights {
 		if sum != 0 {
-			shares[i] *= T(math.Exp(float64(tops[i] - top)))
-			total += shares[i]
+			weights[i] *= T(math.Exp(float64(maxima[i] - largest)))
+			total += weights[i]
 		}
 	}
 	out := gemm.Dense(j.out[item*width:], 1, width)
@@ -166,5 +176,5 @@ func (j mergeTask[T]) Run(item int) {
 		clear(out.Data())
 		return
 	}
-	gemm.Mul(out, gemm.Dense(shares, 1, n), gemm.Dense(j.pieces.results[item*n*width:], n, width), 1/total, gemm.Set)
+	gemm.Mul(out, gemm.Dense(weights, 1, n), gemm.Dense(j.splitResults.values[item*n*width:], n, width), 1/total, gemm.Set)
 }

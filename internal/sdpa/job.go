@@ -10,32 +10,32 @@ import (
 )
 
 const (
-	// minItems is how many pieces of work to aim for, so that threads finish
-	// together. It is fixed because the cut decides the order of some sums.
-	minItems = 16
-	// minReuse is how many tiles should read each key that a part has copied.
+	// targetSplits is how many splits a job aims to have in all, so that threads finish
+	// together. It does not follow the number of threads, because the splits decide the
+	// order of some sums, and thus the bits of the result.
+	targetSplits = 16
+	// minReuse is how many tiles should read a key, on average, to repay a split for copying it.
 	minReuse = 8
 )
 
-// A job is one pass over a problem. Its units are the heads of k and v in each
-// sequence. When those are few, each is cut into parts.
+// A job is one call of Forward, Backward or Weights. All of its workers share it.
 type job[T elem.Float] struct {
 	Problem[T]
-	out, dy []T
+	out, dy []T // the result of Forward, and its gradient for Backward
 	grads   Gradients[T]
 
-	packing packing
-	plan
-	parts int
-	teams teams
+	packing queryPacking
+	keyBlockPlan
+	splits   int // in each group
+	biasPlan biasPlan
 
-	// Storage that is kept for the next job.
-	masks  []mask // of each sequence
-	shares shares[T]
-	pieces pieces[T]
+	// Storage that is reused by the next job from the pool.
+	masks        []mask // one for each sequence
+	partialGrads partialGrads[T]
+	splitResults splitResults[T]
 }
 
-// pools keep what calls on one element type need.
+// pools hold the jobs and workers of one element type, so that calls do not allocate.
 type pools[T elem.Float] struct {
 	jobs    pool.Of[job[T]]
 	workers pool.Of[worker[T]]
@@ -50,7 +50,7 @@ func poolsOf[T elem.Float]() *pools[T] { return dense.ForType[*pools[T]](&pools3
 
 func newJob[T elem.Float](p *Problem[T]) *job[T] {
 	j := poolsOf[T]().jobs.Get()
-	j.Problem, j.packing = *p, p.pack()
+	j.Problem, j.packing = *p, p.queryPacking()
 	j.BFloat16 = p.BFloat16 && gemm.HasBFloat16() && dense.Dtype[T]().Size() == 4
 	pool.Resize(&j.masks, len(p.Sequences))
 	for b := range p.Sequences {
@@ -65,28 +65,31 @@ func (j *job[T]) release() {
 	poolsOf[T]().jobs.Put(j)
 }
 
-func (j *job[T]) units() int { return len(j.Sequences) * j.KeyHeads }
+// groups returns the number of groups. Group g is key/value head g%KeyHeads of
+// sequence g/KeyHeads.
+func (j *job[T]) groups() int { return len(j.Sequences) * j.KeyHeads }
 
-// clearBlind zeroes the rows of x, which is [B, S, ...], whose queries see no key.
-func (j *job[T]) clearBlind(x []T) {
+// clearFullyMasked zeroes the rows of x, which is [B, S, ...], for the queries that see
+// no key. No tile covers those queries.
+func (j *job[T]) clearFullyMasked(x []T) {
 	width := len(x) / (len(j.masks) * j.Queries)
 	for b := range j.masks {
-		for _, i := range j.masks[b].blind {
+		for _, i := range j.masks[b].fullyMasked {
 			clear(x[(b*j.Queries+i)*width:][:width])
 		}
 	}
 }
 
-// mostKeys returns the largest number of keys that a unit reads.
-func (j *job[T]) mostKeys() (most int) {
+// maxKeys returns the largest number of keys that any group reads.
+func (j *job[T]) maxKeys() (most int) {
 	for b := range j.masks {
-		most = max(most, seenBy(j.masks[b].queries).len())
+		most = max(most, keysSeenBy(j.masks[b].queries).len())
 	}
 	return most
 }
 
-// keysPerQuery returns how many keys a query sees on average.
-func (j *job[T]) keysPerQuery() int {
+// meanKeys returns how many keys a query sees on average.
+func (j *job[T]) meanKeys() int {
 	var pairs int64
 	for b := range j.masks {
 		for _, q := range j.masks[b].queries {
@@ -96,19 +99,18 @@ func (j *job[T]) keysPerQuery() int {
 	return int(pairs / int64(len(j.masks)*j.Queries))
 }
 
-// cost estimates the time of that many matrix products on one thread.
+// cost estimates the job's time on one thread, given the number of matrix products in a tile.
 func (j *job[T]) cost(products int) time.Duration {
-	return time.Duration(len(j.Q)) * time.Duration(products*(j.keysPerQuery()+tileSize)) / gemm.PerNanosecond
+	return time.Duration(len(j.Q)) * time.Duration(products*(j.meanKeys()+tileSize)) / gemm.PerNanosecond
 }
 
-// cutTiles shares each unit's tiles between parts, at most so many. Each part
-// copies all the keys, so it needs enough tiles to repay that, unless a second
-// thread would go unused.
-func (j *job[T]) cutTiles(most int) {
-	tiles := ceilDiv(j.Queries*j.group(), tileSize)
-	limit := max(1, int(int64(tiles)*int64(j.keysPerQuery())/int64(minReuse*max(1, j.mostKeys()))))
-	if units := j.units(); units == 1 || units == 3 {
-		limit = max(2, limit&^1)
+// splitQueries decides how many splits share the query blocks of each group. Every split
+// makes its own copy of the keys, so it must have enough query blocks to repay that.
+func (j *job[T]) splitQueries(maxSplits int) {
+	blocks := ceilDiv(j.Queries*j.groupSize(), tileSize)
+	limit := max(1, int(int64(blocks)*int64(j.meanKeys())/int64(minReuse*max(1, j.maxKeys()))))
+	if groups := j.groups(); groups == 1 || groups == 3 {
+		limit = max(2, limit&^1) // an even number in all, or the second of two threads would be idle at the end
 	}
-	j.parts = min(ceilDiv(minItems, j.units()), limit, tiles, most)
+	j.splits = min(ceilDiv(targetSplits, j.groups()), limit, blocks, maxSplits)
 }

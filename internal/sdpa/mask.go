@@ -6,15 +6,15 @@ import (
 	"sort"
 )
 
-// A Band is the part of the mask that depends on the order of tokens, in which
-// padding takes no place. Unless it is zero, the queries must be the last of the
-// keys.
+// A Band is the part of the mask that depends on the order of the tokens: causality and
+// the sliding window. Distances do not count padding. Unless the Band is zero, the S
+// queries must be the same tokens as the last S keys.
 type Band struct {
 	Causal bool
-	Window int // see tokens fewer than this many places away; 0: all
+	Window int // a query sees the tokens at a distance below this; 0 for no limit
 }
 
-// reach returns how many tokens before and after itself a query sees, among n.
+// reach returns how many tokens before and after itself a query sees, in a sequence of n.
 func (b Band) reach(n int) (before, after int) {
 	if before = n; b.Window > 0 {
 		before = min(b.Window-1, n)
@@ -28,41 +28,49 @@ func (b Band) reach(n int) (before, after int) {
 // A token is a query or a key that is not padding.
 type token struct {
 	id    float64
-	index int // in its sequence
-	place int // among the keys that are not padding
+	index int // in its sequence, counting padding
+	rank  int // the same, not counting padding
 }
 
-// A query is a token with the keys that it sees, as a span of the mask's order.
+// A query is a query token with the keys that it sees.
 type query struct {
-	index int
-	keys  span
+	index int  // in its sequence
+	keys  span // in sorted order; see mask
 }
 
-// A mask lists the tokens of a sequence by segment, without the padding. In that
-// order each query sees one span of keys, however the segments are scattered,
-// and neither end of the span moves backwards from one query to the next.
+// A mask says which keys each query of one sequence sees. It leaves out the padding, and
+// sorts the other tokens by segment id, keeping their order within a segment:
+//
+//	index           0  1  2  3  4
+//	segment id      1  0 -1  1  0
+//	sorted order    1  4  0  3
+//
+// In sorted order, each query sees one contiguous span of keys, however the segments are
+// scattered. Neither end of that span moves backwards from one query to the next. Every
+// span of keys in this package is in sorted order, unless it is called indices.
 type mask struct {
-	queries []query // those that see a key
-	blind   []int   // the indices of the others
-	keys    []token // empty if the order is the sequence's own
+	queries     []query // the queries that see at least one key, in sorted order
+	fullyMasked []int   // the indices of the other queries
+	keys        []token // in sorted order; empty if there is no padding and nothing to sort
 
 	sorted []token // storage for sorting the queries
 }
 
+// set makes the mask for the given numbers of queries and keys. The ids may be nil.
 func (m *mask) set(b Band, queries, keys int, queryIDs, keyIDs []float64) {
-	m.queries, m.blind, m.keys = m.queries[:0], m.blind[:0], m.keys[:0]
+	m.queries, m.fullyMasked, m.keys = m.queries[:0], m.fullyMasked[:0], m.keys[:0]
 	if queryIDs != nil && !oneSegment(queryIDs, keyIDs) {
 		m.setSegments(b, queryIDs, keyIDs)
 		return
 	}
 	before, after := b.reach(max(queries, keys))
 	for i := range queries {
-		place := keys - queries + i
-		m.add(i, span{place - before, place + after + 1}.intersect(span{0, keys}))
+		rank := keys - queries + i
+		m.add(i, span{rank - before, rank + after + 1}.intersect(span{0, keys}))
 	}
 }
 
-// oneSegment reports whether ids hide nothing, as is usual in decoding.
+// oneSegment reports whether the ids mask nothing, as is usual in decoding.
 func oneSegment(queryIDs, keyIDs []float64) bool {
 	other := func(id float64) bool { return id != queryIDs[0] }
 	return queryIDs[0] >= 0 && !slices.ContainsFunc(queryIDs, other) && !slices.ContainsFunc(keyIDs, other)
@@ -72,33 +80,33 @@ func (m *mask) setSegments(b Band, queryIDs, keyIDs []float64) {
 	m.keys, m.sorted = bySegment(m.keys, keyIDs), bySegment(m.sorted[:0], queryIDs)
 	for i, id := range queryIDs {
 		if id < 0 {
-			m.blind = append(m.blind, i)
+			m.fullyMasked = append(m.fullyMasked, i)
 		}
 	}
 	before, after := b.reach(max(len(m.sorted), len(m.keys)))
 	for _, q := range m.sorted {
-		place := len(m.keys) - len(m.sorted) + q.place
-		m.add(q.index, span{m.search(q.id, place-before), m.search(q.id, place+after+1)})
+		rank := len(m.keys) - len(m.sorted) + q.rank
+		m.add(q.index, span{m.search(q.id, rank-before), m.search(q.id, rank+after+1)})
 	}
 }
 
 func (m *mask) add(index int, keys span) {
 	if keys.len() == 0 {
-		m.blind = append(m.blind, index)
+		m.fullyMasked = append(m.fullyMasked, index)
 	} else {
 		m.queries = append(m.queries, query{index, keys})
 	}
 }
 
-// search returns where a key with that id and place would stand in the order.
-func (m *mask) search(id float64, place int) int {
+// search returns the place in sorted order of the first key at or after the given id and rank.
+func (m *mask) search(id float64, rank int) int {
 	return sort.Search(len(m.keys), func(i int) bool {
 		k := &m.keys[i]
-		return k.id > id || k.id == id && k.place >= place
+		return k.id > id || k.id == id && k.rank >= rank
 	})
 }
 
-// bySegment fills an empty list with the tokens of a sequence, sorted by id.
+// bySegment appends the tokens that are not padding to an empty list, and sorts them by id.
 func bySegment(tokens []token, ids []float64) []token {
 	inOrder, last := true, 0.0
 	for i, id := range ids {
@@ -113,17 +121,17 @@ func bySegment(tokens []token, ids []float64) []token {
 	return tokens
 }
 
-// key returns the index in its sequence of the key at i in the order.
-func (m *mask) key(i int) int {
+// keyIndex returns the index in its sequence of key i of the sorted order.
+func (m *mask) keyIndex(i int) int {
 	if len(m.keys) == 0 {
 		return i
 	}
 	return m.keys[i].index
 }
 
-// run returns the indices of the first of some keys, as far as they are
-// consecutive in the sequence.
-func (m *mask) run(keys span) span {
+// firstRun returns the indices of the longest prefix of keys that is contiguous in the
+// sequence, and thus in memory.
+func (m *mask) firstRun(keys span) span {
 	if len(m.keys) == 0 {
 		return keys
 	}
@@ -134,12 +142,12 @@ func (m *mask) run(keys span) span {
 	return span{first, first + n}
 }
 
-// runs returns an iterator over all such runs, each after the number of keys
-// before it.
+// runs cuts keys into runs that are contiguous in the sequence. It yields the offset of
+// each run within keys, and the run's indices in the sequence.
 func (m *mask) runs(keys span) func(yield func(at int, indices span) bool) {
 	return func(yield func(int, span) bool) {
 		for at := 0; at < keys.len(); {
-			indices := m.run(span{keys.from + at, keys.to})
+			indices := m.firstRun(span{keys.from + at, keys.to})
 			if !yield(at, indices) {
 				return
 			}
@@ -148,8 +156,8 @@ func (m *mask) runs(keys span) func(yield func(at int, indices span) bool) {
 	}
 }
 
-// seenBy returns the span that covers the keys of some consecutive queries.
-func seenBy(queries []query) span {
+// keysSeenBy returns the smallest span that has every key of some consecutive queries.
+func keysSeenBy(queries []query) span {
 	if len(queries) == 0 {
 		return span{}
 	}

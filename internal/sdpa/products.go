@@ -7,47 +7,50 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// The three products of a wide tile. In each, keys is the held block of k or v, and
-// lanes the bundle's rows of q or of the result's gradient.
+// This file has the three matrix products of a wide tile. In each, keys is the current key
+// block of k or v, and queries is the query block of q or of the result's gradient.
 //
-// The weight 0 does not hide a NaN or an infinity. Where an operand has one, the
-// products that take weights go lane by lane, over the visible keys alone.
+// A masked key has the weight 0, but 0 times NaN or an infinity is NaN. So if an operand
+// has such a value, the products that take weights go one column at a time, over the
+// visible keys alone.
 
-// project sets dst, which is laid out as the scores are, to scale·keys·lanesᵀ.
-func (w *worker[T]) project(dst []T, keys, lanes *operand[T], scale T) {
-	w.mul(w.tile.matrix(dst), w.seen(keys.along()), lanes.columns(), scale, gemm.Set)
+// dotProducts sets dst, which has the layout of the scores, to scale·keys·queriesᵀ.
+func (w *worker[T]) dotProducts(dst []T, keys, queries *operand[T], scale T) {
+	w.mul(w.tile.matrix(dst), w.tileRows(keys.forRowSums()), queries.transposed(), scale, gemm.Set)
 }
 
-// mix adds scale·keysᵀ·weights to totals, which a bundle's first tile starts.
-func (w *worker[T]) mix(totals *[]T, weights []T, keys *operand[T], scale T) {
-	t, factors := &w.tile, w.weighing(weights)
-	dst := gemm.Strided(pool.Resize(totals, keys.Cols()*tileSize), keys.Cols(), t.lanes(), tileSize)
+// sumOverKeys adds scale·keysᵀ·weights to sums, which has a column for each query vector.
+// The first tile of a query block overwrites sums instead.
+func (w *worker[T]) sumOverKeys(sums *[]T, weights []T, keys *operand[T], scale T) {
+	t, factors := &w.tile, w.asOperand(weights)
+	dst := gemm.Strided(pool.Resize(sums, keys.Cols()*tileSize), keys.Cols(), t.columns(), tileSize)
 	switch mode := gemm.Mode(!t.isFirst()); {
 	case !keys.finite():
 		if mode == gemm.Set {
-			clear(*totals)
+			clear(*sums)
 		}
-		for lane, run := range t.visibleRuns {
-			gemm.MulTransA(dst.Block(0, lane, dst.Rows(), 1), w.seen(keys.Matrix).RowRange(run.from, run.len()),
-				factors.Block(run.from, lane, run.len(), 1), scale, gemm.Add)
+		for column, run := range t.visibleRuns {
+			gemm.MulTransA(dst.Block(0, column, dst.Rows(), 1), w.tileRows(keys.Matrix).RowRange(run.from, run.len()),
+				factors.Block(run.from, column, run.len(), 1), scale, gemm.Add)
 		}
 	case w.job.BFloat16:
-		pairs := factors.down()
-		gemm.MulPairsTransA(dst, keys.down().RowRange((t.keys.from-w.held.from)/2, pairs.Rows()), pairs, scale, mode)
+		pairs := factors.forColumnSums()
+		gemm.MulPairsTransA(dst, keys.forColumnSums().RowRange((t.keys.from-w.keyBlock.from)/2, pairs.Rows()), pairs, scale, mode)
 	default:
-		gemm.MulTransA(dst, w.seen(keys.Matrix), factors.Matrix, scale, mode)
+		gemm.MulTransA(dst, w.tileRows(keys.Matrix), factors.Matrix, scale, mode)
 	}
 }
 
-// spread adds scale·weights·lanes to sums, which has a row for each held key.
-func (w *worker[T]) spread(sums, weights []T, lanes *operand[T], scale T) {
-	dst, factors := w.seen(gemm.Dense(sums, w.held.len(), lanes.Cols())), w.weighing(weights)
-	if lanes.finite() {
-		w.mul(dst, factors.along(), lanes.down(), scale, gemm.Add)
+// sumOverQueries adds scale·weights·queries to sums, which has a row for each key of the
+// key block.
+func (w *worker[T]) sumOverQueries(sums, weights []T, queries *operand[T], scale T) {
+	dst, factors := w.tileRows(gemm.Dense(sums, w.keyBlock.len(), queries.Cols())), w.asOperand(weights)
+	if queries.finite() {
+		w.mul(dst, factors.forRowSums(), queries.forColumnSums(), scale, gemm.Add)
 		return
 	}
-	for lane, run := range w.tile.visibleRuns {
-		gemm.Mul(dst.RowRange(run.from, run.len()), factors.Block(run.from, lane, run.len(), 1), lanes.RowRange(lane, 1), scale, gemm.Add)
+	for column, run := range w.tile.visibleRuns {
+		gemm.Mul(dst.RowRange(run.from, run.len()), factors.Block(run.from, column, run.len(), 1), queries.RowRange(column, 1), scale, gemm.Add)
 	}
 }
 
@@ -59,49 +62,51 @@ func (w *worker[T]) mul(c, a, b gemm.Matrix[T], scale T, mode gemm.Mode) {
 	}
 }
 
-// seen returns the tile's rows of m, which has one for each held key.
-func (w *worker[T]) seen(m gemm.Matrix[T]) gemm.Matrix[T] {
-	return m.RowRange(w.tile.keys.from-w.held.from, w.tile.keys.len())
+// tileRows returns the rows of m for the tile's keys. m has a row for each key of the key block.
+func (w *worker[T]) tileRows(m gemm.Matrix[T]) gemm.Matrix[T] {
+	return m.RowRange(w.tile.keys.from-w.keyBlock.from, w.tile.keys.len())
 }
 
-// weighing returns x, which is laid out as the scores are, as an operand.
-func (w *worker[T]) weighing(x []T) *operand[T] {
+// asOperand returns x, which has the layout of the scores, as an operand.
+func (w *worker[T]) asOperand(x []T) *operand[T] {
 	w.weights.set(w.tile.matrix(x), w.job.BFloat16)
 	return &w.weights
 }
 
-// An operand is a matrix with the forms of it that products read. Each is made
-// when it is first needed.
+// An operand is a matrix, with the other layouts of it that the products read. Each layout
+// is made when it is first needed, and kept until the next call of set.
 type operand[T elem.Float] struct {
 	gemm.Matrix[T]
-	storage []T // for the matrix, if it is a copy; with lanes, for tileSize of them
+	storage []T // holds the matrix if that is a copy; for a query block, it has tileSize rows
 
-	paired                          bool // the forms hold pairs of bfloat16
-	checked, isFinite               bool
-	alongForm, downForm, columnForm form[T]
+	bfloat16 bool // the other layouts hold two bfloat16 in each element
+	// isFinite caches the result of finite, once checked is set.
+	checked, isFinite                bool
+	rowPairs, columnPairs, transpose converted[T]
 }
 
-type form[T elem.Float] struct {
+// A converted is an operand in another layout.
+type converted[T elem.Float] struct {
 	gemm.Matrix[T]
-	made    bool
+	valid   bool
 	storage []T
 }
 
-// begin gives the form a size and reports true, unless it has been made.
-func (f *form[T]) begin(rows, cols, stride int) bool {
-	if f.made {
+// allocate reports whether the caller must fill the matrix, and if so gives it its size.
+func (f *converted[T]) allocate(rows, cols, stride int) bool {
+	if f.valid {
 		return false
 	}
-	f.Matrix, f.made = gemm.Strided(pool.Resize(&f.storage, evenly(rows)*stride), rows, cols, stride), true
+	f.Matrix, f.valid = gemm.Strided(pool.Resize(&f.storage, padForTranspose(rows)*stride), rows, cols, stride), true
 	return true
 }
 
-func (o *operand[T]) set(m gemm.Matrix[T], paired bool) {
-	o.Matrix, o.paired = m, paired
-	o.checked, o.alongForm.made, o.downForm.made, o.columnForm.made = false, false, false, false
+func (o *operand[T]) set(m gemm.Matrix[T], bfloat16 bool) {
+	o.Matrix, o.bfloat16 = m, bfloat16
+	o.checked, o.rowPairs.valid, o.columnPairs.valid, o.transpose.valid = false, false, false, false
 }
 
-// finite is for a matrix without gaps.
+// finite reports whether the matrix is free of NaN and infinities. Its rows must be contiguous.
 func (o *operand[T]) finite() bool {
 	if !o.checked {
 		o.checked, o.isFinite = true, vecmath.Finite(o.Data())
@@ -109,38 +114,40 @@ func (o *operand[T]) finite() bool {
 	return o.isFinite
 }
 
-// along returns the form for sums along the rows.
-func (o *operand[T]) along() gemm.Matrix[T] {
-	if !o.paired {
+// forRowSums returns the matrix for a product that sums along its rows. In bfloat16,
+// neighbours within a row are paired.
+func (o *operand[T]) forRowSums() gemm.Matrix[T] {
+	if !o.bfloat16 {
 		return o.Matrix
 	}
-	if pairs := ceilDiv(o.Cols(), 2); o.alongForm.begin(o.Rows(), pairs, pairs) {
-		gemm.PairAlong(o.alongForm.Matrix, o.Matrix)
+	if pairs := ceilDiv(o.Cols(), 2); o.rowPairs.allocate(o.Rows(), pairs, pairs) {
+		gemm.PairAlong(o.rowPairs.Matrix, o.Matrix)
 	}
-	return o.alongForm.Matrix
+	return o.rowPairs.Matrix
 }
 
-// down returns the form for sums down the columns.
-func (o *operand[T]) down() gemm.Matrix[T] {
-	if !o.paired {
+// forColumnSums returns the matrix for a product that sums down its columns. In bfloat16,
+// neighbours within a column are paired.
+func (o *operand[T]) forColumnSums() gemm.Matrix[T] {
+	if !o.bfloat16 {
 		return o.Matrix
 	}
-	if o.downForm.begin(ceilDiv(o.Rows(), 2), o.Cols(), o.Cols()) {
-		gemm.PairDown(o.downForm.Matrix, o.Matrix)
+	if o.columnPairs.allocate(ceilDiv(o.Rows(), 2), o.Cols(), o.Cols()) {
+		gemm.PairDown(o.columnPairs.Matrix, o.Matrix)
 	}
-	return o.downForm.Matrix
+	return o.columnPairs.Matrix
 }
 
-// columns returns the transpose of along, for a matrix with a row for each lane.
-func (o *operand[T]) columns() gemm.Matrix[T] {
-	rows := o.along()
-	if padded := evenly(o.Rows()); o.columnForm.begin(rows.Cols(), padded, tileSize) {
-		if o.paired {
-			rows = gemm.Dense(o.alongForm.storage, padded, rows.Cols())
+// transposed returns the transpose of forRowSums. The operand must be a query block.
+func (o *operand[T]) transposed() gemm.Matrix[T] {
+	rows := o.forRowSums()
+	if padded := padForTranspose(o.Rows()); o.transpose.allocate(rows.Cols(), padded, tileSize) {
+		if o.bfloat16 {
+			rows = gemm.Dense(o.rowPairs.storage, padded, rows.Cols())
 		} else if padded > o.Rows() {
 			rows = gemm.Dense(o.storage, padded, rows.Cols())
 		}
-		gemm.Transpose(o.columnForm.Matrix, rows)
+		gemm.Transpose(o.transpose.Matrix, rows)
 	}
-	return o.columnForm.Block(0, 0, rows.Cols(), o.Rows())
+	return o.transpose.Block(0, 0, rows.Cols(), o.Rows())
 }

@@ -8,19 +8,19 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// start readies the softmaxes of a bundle. A sink is their first element.
-func (t *tile[T]) start(n *vecmath.Norms[T]) {
+// startSoftmax resets the running softmax of each column. A sink counts as its first score.
+func (t *tile[T]) startSoftmax(n *vecmath.Norms[T]) {
 	n.Reset()
-	for lane := 0; t.problem.Sinks != nil && lane < t.lanes(); lane++ {
-		if sink := t.problem.Sinks[t.headOf(lane)]; !hides(sink) {
-			n.Top[lane], n.Sum[lane] = sink, 1
+	for column := 0; t.problem.Sinks != nil && column < t.columns(); column++ {
+		if sink := t.problem.Sinks[t.headOf(column)]; !isNegInf(sink) {
+			n.Top[column], n.Sum[column] = sink, 1
 		}
 	}
 }
 
-// score is the score stage. It turns scaled products into the softmax's arguments,
-// and in a backward pass keeps what unscore needs.
-func (t *tile[T]) score(backward bool) {
+// capAndBias applies the soft cap and then the bias to the scaled dot products. In the
+// backward pass it also keeps what capAndBiasGrad needs.
+func (t *tile[T]) capAndBias(backward bool) {
 	p := t.problem
 	if p.Cap != 0 {
 		vecmath.SoftCap(t.scores, p.Cap)
@@ -33,13 +33,13 @@ func (t *tile[T]) score(backward bool) {
 	}
 }
 
-// unscore takes t.grads back through the score stage. On the way it adds to the
-// gradient of the bias, which may be nil.
-func (t *tile[T]) unscore(dBias []T) {
+// capAndBiasGrad turns t.grads from the gradient of the result of capAndBias into the
+// gradient of its input. It also adds to dBias, unless that is nil.
+func (t *tile[T]) capAndBiasGrad(dBias []T) {
 	if dBias != nil {
-		for block := range t.biasBlocks {
-			for i, column := range block.columns {
-				dBias[block.row+column] += t.grads[block.first+i*t.width]
+		for run := range t.biasRuns {
+			for i, offset := range run.offsets {
+				dBias[run.base+offset] += t.grads[run.first+i*t.width]
 			}
 		}
 	}
@@ -48,36 +48,39 @@ func (t *tile[T]) unscore(dBias []T) {
 	}
 }
 
-// weighAll turns the scores into weights, if the norms are to have no others.
-func (t *tile[T]) weighAll(n *vecmath.Norms[T]) {
+// softmax turns the scores into weights, for a tile that is the only one in its softmax.
+func (t *tile[T]) softmax(n *vecmath.Norms[T]) {
 	n.Extend(t.scores, t.visible, t.width, nil)
 	n.Normalize(t.scores, t.width)
 }
 
-// drop applies dropout to x, which is laid out as the scores are. Each tile has
-// its own range of the generator's indices.
-func (t *tile[T]) drop(x []T) {
+// dropout applies dropout to x, which has the layout of the scores. The random numbers
+// are indexed by the tile's first query and first key, so that the backward pass gets the
+// same mask, and no two tiles do.
+func (t *tile[T]) dropout(x []T) {
 	if p := t.problem; p.Drops {
-		const room = 1 << 32 // for the scores of one tile
-		vecmath.Drop(x, x, p.Dropout, uint64(t.offset(0))*room+uint64(t.keys.from*t.width))
+		const perQueryBlock = 1 << 32 // indices of random numbers
+		vecmath.Drop(x, x, p.Dropout, uint64(t.queryOffset(0))*perQueryBlock+uint64(t.keys.from*t.width))
 	}
 }
 
-// addSinkGrads adds a bundle's share, given the means of its weights' gradients.
+// addSinkGrads adds a query block's terms to the gradient of the sinks. A sink has no
+// value, so its term is minus its weight times the mean (see backwardTile).
 func (t *tile[T]) addSinkGrads(dSinks []T, n *vecmath.Norms[T], mean *vecmath.Row[T]) {
-	for lane := range t.lanes() {
-		if head := t.headOf(lane); !hides(t.problem.Sinks[head]) {
-			dSinks[head] -= T(math.Exp(float64(t.problem.Sinks[head]-n.Top[lane]))) / n.Sum[lane] * mean[lane]
+	for column := range t.columns() {
+		if head := t.headOf(column); !isNegInf(t.problem.Sinks[head]) {
+			dSinks[head] -= T(math.Exp(float64(t.problem.Sinks[head]-n.Top[column]))) / n.Sum[column] * mean[column]
 		}
 	}
 }
 
+// addBias adds the bias to the scores, and masks those whose bias is -Inf.
 func (t *tile[T]) addBias() {
-	for block := range t.biasBlocks {
-		row, score := t.problem.Bias.Data[block.row:], block.first
-		for _, column := range block.columns {
-			bias := row[column]
-			if t.scores[score] += bias; hides(bias) {
+	for run := range t.biasRuns {
+		row, score := t.problem.Bias.Data[run.base:], run.first
+		for _, offset := range run.offsets {
+			bias := row[offset]
+			if t.scores[score] += bias; isNegInf(bias) {
 				t.hide(score)
 			}
 			score += t.width
@@ -85,27 +88,28 @@ func (t *tile[T]) addBias() {
 	}
 }
 
-func hides[T elem.Float](logit T) bool { return float64(logit) < -math.MaxFloat64 }
+func isNegInf[T elem.Float](logit T) bool { return float64(logit) < -math.MaxFloat64 }
 
-// A biasBlock pairs some scores of one lane with their entries in the bias.
-type biasBlock struct {
-	first   int   // the first score; the others are in the rows below
-	row     int   // the lane's offset in the bias
-	columns []int // the keys' offsets from there
+// A biasRun pairs consecutive scores in one column of a tile with their entries in the bias.
+type biasRun struct {
+	first   int   // the index of the first score; the others are in the rows below it
+	base    int   // the offset in the bias for the column's sequence, head and query
+	offsets []int // each key's offset from base
 }
 
-// biasBlocks yields all scores, a few rows at a time so that they stay cached.
-func (t *tile[T]) biasBlocks(yield func(biasBlock) bool) {
+// biasRuns covers all scores of the tile. It takes 128 rows at a time through every
+// column, so that those rows stay in the CPU's cache.
+func (t *tile[T]) biasRuns(yield func(biasRun) bool) {
 	const rows = 128
 	b := &t.problem.Bias
 	for from := 0; from < t.keys.len(); from += rows {
-		columns := pool.Resize(&t.columns, min(rows, t.keys.len()-from))
-		for i := range columns {
-			columns[i] = t.column(from+i) * b.Key
+		offsets := pool.Resize(&t.biasOffsets, min(rows, t.keys.len()-from))
+		for i := range offsets {
+			offsets[i] = t.biasIndex(from+i) * b.Key
 		}
-		for lane := range t.lanes() {
-			query, head := t.queries[lane/t.heads.len()].index, t.headOf(lane)
-			if !yield(biasBlock{from*t.width + lane, t.sequence*b.Sequence + head*b.Head + query*b.Query, columns}) {
+		for column := range t.columns() {
+			query, head := t.queries[column/t.heads.len()].index, t.headOf(column)
+			if !yield(biasRun{from*t.width + column, t.sequence*b.Sequence + head*b.Head + query*b.Query, offsets}) {
 				return
 			}
 		}

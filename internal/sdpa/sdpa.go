@@ -1,13 +1,57 @@
-// Package sdpa is the arithmetic of scaled dot-product attention, on slices. It
-// knows nothing of graphs or of positions.
+// Package sdpa computes scaled dot-product attention and its gradients on slices. It
+// knows nothing of Gorgonia, of positions or of RoPE. Sizes that do not agree are a bug
+// in the caller, and panic.
 //
-// All work is done in tiles: up to 32 queries against a block of the keys that
-// they see, as in FlashAttention (Dao and others, 2022). One score stage, in
-// score.go, turns a tile's products into weights, for training and for decoding
-// alike.
+// Shapes have B sequences of S queries, H query heads of D channels, and value heads of
+// Dv channels.
 //
-// The shapes alone decide how work is cut, so results have the same bits on any
-// number of threads. Sizes that do not agree are a bug in the caller, and panic.
+// # How the work is cut
+//
+// The method is that of FlashAttention (Dao and others, 2022): scores are computed a
+// tile at a time, and the whole matrix of them never exists. There are five terms.
+//
+//   - A group is one key/value head of one sequence, with the query heads that share
+//     it. Groups are independent of each other.
+//   - A query block is up to 32 query vectors of one group. Each vector is one head of
+//     one query token.
+//   - A key block is a range of a group's keys and values that fits the CPU's cache.
+//   - A tile holds the scores of one query block against one key block. It has a row
+//     for each key and a column for each query vector.
+//   - A split is the work that one thread does at a time. A group is one split, or
+//     several if there are too few groups to keep the threads busy.
+//
+// This is one group under a causal mask, cut into two splits. Masked tiles are skipped.
+// The splits take the query blocks in turn, from the last, so they have about equal work.
+//
+//	                           query blocks
+//	               +------+------+------+------+------+------+
+//	key block 0    | tile | tile | tile | tile | tile | tile |
+//	               +------+------+------+------+------+------+
+//	key block 1                  | tile | tile | tile | tile |
+//	                             +------+------+------+------+
+//	key block 2                                | tile | tile |
+//	                                           +------+------+
+//	split              1      0      1      0      1      0
+//
+// A query block goes down its column of tiles with a running softmax. Such tiles are
+// called wide, and serve training and prefill (forward.go, backward.go and blocks.go).
+//
+// Decoding has too few queries to fill a wide tile, or to share between threads. It uses
+// narrow tiles, which have the heads of a single query token, and its splits divide the
+// keys instead. Their results are then merged (decode.go).
+//
+//	             one token's heads
+//	                  +---+
+//	split 0, keys     |   | --+
+//	                  +---+   +--> merge
+//	split 1, keys     |   | --+
+//	                  +---+
+//
+// Both kinds of tile get their soft cap, bias, softmax and dropout from score.go, and
+// their mask from mask.go.
+//
+// The cut depends on the sizes and the mask, and never on the number of threads. So
+// results have the same bits on any number of threads.
 package sdpa
 
 import (
@@ -16,56 +60,60 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// Sizes are those of one sequence's queries, and of the heads.
+// Sizes has the number of queries in each sequence, and the number and width of the heads.
 type Sizes struct {
 	Queries         int // S
-	Heads, KeyHeads int // H, and a divisor of it
+	Heads, KeyHeads int // H, and the number of key/value heads, which divides H
 	Dim, ValueDim   int // D for q and k, and Dv
 }
 
-// group returns the number of heads of q that share a head of k and v.
-func (s *Sizes) group() int { return s.Heads / s.KeyHeads }
+// groupSize returns the number of query heads that share one key/value head.
+func (s *Sizes) groupSize() int { return s.Heads / s.KeyHeads }
 
-// A Problem is attention within each of B sequences. The result is [B, S, H, Dv].
+// A Problem has the inputs of attention for B sequences. The result is [B, S, H, Dv].
 type Problem[T elem.Float] struct {
 	Sizes
 	Band
 	Q         []T // [B, S, H, D]
 	Sequences []Sequence[T]
 
-	Scale T
-	Cap   T   // 0: none
-	Sinks []T // [H], or nil
+	Scale T   // multiplies the dot products of queries and keys
+	Cap   T   // the soft cap, or 0 for none
+	Sinks []T // [H]: an extra logit in the softmax of each head, or nil
 	Bias  Bias[T]
 
 	Drops   bool // whether Dropout applies
 	Dropout vecmath.Mask
-	// ForwardOnly promises that Backward will not need the same dropout.
+	// ForwardOnly promises that Backward will not be called, so that Forward need not
+	// use a dropout mask that Backward can reproduce.
 	ForwardOnly bool
-	// BFloat16 allows the products of wide tiles to round their operands.
+	// BFloat16 allows the matrix products of wide tiles to round their operands to bfloat16.
 	BFloat16 bool
 
-	// Saved, unless it is nil, has SavedPerHead elements for each head of each
-	// query. Given what Forward left there, and the Result, Backward is faster on
-	// long sequences.
+	// Saved and Result are optional, and make Backward faster on long sequences. Forward
+	// leaves the statistics of each softmax in Saved, which is [B, S, H, SavedPerHead].
+	// Backward uses them if Result also holds the output of that Forward.
 	Saved, Result []T
 }
 
-// SavedPerHead sets the length of Problem.Saved.
+// SavedPerHead is the number of elements of Problem.Saved for each head of each query:
+// the largest score, and the sum of the exponentials.
 const SavedPerHead = 2
 
-// A Sequence holds the keys and values that S queries attend to.
+// A Sequence holds the keys and values that the S queries of one sequence attend to.
 type Sequence[T elem.Float] struct {
-	Keys int
+	Keys int // the number of key tokens
 	K, V Heads[T]
-	// A query sees only keys with its own id. A negative id is padding. Both lists
-	// are nil if there are no segments.
+	// QueryIDs and KeyIDs have a segment id for each token, or are both nil. A query sees
+	// only the keys that have its own id. A negative id marks padding.
 	QueryIDs, KeyIDs []float64
-	// Columns gives each key's index in the bias, if that is not its own.
-	Columns []int
+	// BiasIndices gives each key's index on the last axis of the bias. It is nil if key i
+	// has index i. A KV cache needs it, because it does not store padding.
+	BiasIndices []int
 }
 
-// Heads holds a vector for each token and head, in either order.
+// Heads holds a key or value vector for each token and head. The layout may be
+// [tokens, heads, width] or [heads, tokens, width].
 type Heads[T elem.Float] struct {
 	vecmath.Rows[T]     // the first head, with a row for each token
 	HeadStride      int // elements from one head to the next
@@ -76,7 +124,7 @@ func Interleaved[T elem.Float](data []T, heads, width int) Heads[T] {
 	return Heads[T]{vecmath.Rows[T]{Data: dense.Cast[byte](data), Width: width, Stride: heads * width}, width}
 }
 
-// From returns the rows of a head from a token on.
+// From returns the vectors of one head, starting at the given token.
 func (h *Heads[T]) From(head, token int) vecmath.Rows[T] {
 	return h.Skip(head*h.HeadStride + token*h.Stride)
 }
@@ -84,11 +132,11 @@ func (h *Heads[T]) From(head, token int) vecmath.Rows[T] {
 // A Bias is added to the scores. It is absent if Data is nil.
 type Bias[T elem.Float] struct {
 	Data []T
-	// The strides of its axes. That of a shared axis is 0.
+	// The stride of each axis, in elements. It is 0 for an axis along which the bias is shared.
 	Sequence, Head, Query, Key int
 }
 
-// A span is the indices from from up to, but not including, to.
+// A span is the half-open range of indices [from, to).
 type span struct{ from, to int }
 
 func (s span) len() int { return s.to - s.from }

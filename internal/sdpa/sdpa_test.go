@@ -135,7 +135,7 @@ func TestKeysAsACacheStoresThem(t *testing.T) {
 			s.K, s.V = byHead(in.k), byHead(in.v)
 			slices.Reverse(p.Bias.Data)
 			for key := range c.keys {
-				s.Columns = append(s.Columns, c.keys-1-key)
+				s.BiasIndices = append(s.BiasIndices, c.keys-1-key)
 			}
 			Forward(got, p)
 			requireClose(t, want[0], convert[float64](got), tolerance32, fmt.Sprint(queries, " queries on ", format))
@@ -155,14 +155,14 @@ func TestShapesReachEveryCut(t *testing.T) {
 		c := shapes[name]
 		in := c.inputs()
 		j := newJob(newProblem[float32](&c, in))
-		j.plan, j.out = plan{}, make([]float32, len(in.dy))
-		if j.suitsNarrowTiles() {
+		j.keyBlockPlan, j.out = keyBlockPlan{}, make([]float32, len(in.dy))
+		if j.usesNarrowTiles() {
 			j.decode()
 		} else {
-			j.planPanels(true)
-			j.cutTiles(minItems)
+			j.planKeyBlocks(true)
+			j.splitQueries(targetSplits)
 		}
-		assert.Equal(t, want, cut{j.suitsNarrowTiles(), j.blocked, j.parts > 1}, name)
+		assert.Equal(t, want, cut{j.usesNarrowTiles(), j.manyKeyBlocks, j.splits > 1}, name)
 		j.release()
 	}
 }

@@ -8,62 +8,65 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A worker does one part of one unit of a job.
+// A worker computes one split of one group, and holds the scratch memory for it.
 type worker[T elem.Float] struct {
-	job                     *job[T]
-	sequence, keyHead, part int
-	mask                    *mask
-	tile                    tile[T]
-	norms                   vecmath.Norms[T] // of a narrow tile
+	job                      *job[T]
+	sequence, keyHead, split int
+	mask                     *mask
+	tile                     tile[T]
+	norms                    vecmath.Norms[T] // the softmax of a narrow tile
 
-	// For wide tiles: a panel, and a block of its keys in the mask's order.
-	taken                 int // how many of the part's bundles panels have had
-	panelKeys             span
-	panel                 []bundle
-	next                  bundle // after the tile's, if the panel has one
-	states                []state[T]
-	held                  span
-	keys, values, weights operand[T]
-	keyGrads, valueGrads  []T // held × D
+	// For wide tiles. See blocks.go.
+	queryBlocksTaken     int // how many of the split's query blocks have been made active so far
+	active               []queryBlock
+	activeKeys           span       // the keys that the active query blocks see
+	nextBlock            queryBlock // the active block after the tile's, if any, for prefetching
+	accumulators         []accumulator[T]
+	keyBlock             span
+	keys, values         operand[T] // the rows of k and v in keyBlock
+	keyGrads, valueGrads []T        // the gradients of those rows
+	weights              operand[T] // the tile's weights or their gradient
 
-	queryRows, resultRows []T // lanes × D
+	queryRows, resultRows []T // scratch, with a row for each column of the tile
 }
 
-// A state is what a bundle carries from one tile to the next.
-type state[T elem.Float] struct {
-	q, dy  operand[T]
-	norms  vecmath.Norms[T]
-	mean   vecmath.Row[T] // of the weights' gradients, by the weights
-	totals []T            // D × tileSize: the result, or the gradient of q
+// An accumulator is the state that a query block carries from one of its tiles to the next.
+type accumulator[T elem.Float] struct {
+	q, dy operand[T]
+	norms vecmath.Norms[T] // the running softmax
+	mean  vecmath.Row[T]   // in the backward pass, Σ weight·gradient of the weight, for each column
+	sums  []T              // [channels, tileSize]: the result so far, or in the backward pass the gradient of q
 }
 
-func newWorker[T elem.Float](j *job[T], unit, part int) *worker[T] {
+func newWorker[T elem.Float](j *job[T], group, split int) *worker[T] {
 	w := poolsOf[T]().workers.Get()
-	w.job, w.sequence, w.keyHead, w.part = j, unit/j.KeyHeads, unit%j.KeyHeads, part
-	w.mask, w.taken, w.states = &j.masks[w.sequence], 0, w.states[:0]
+	w.job, w.sequence, w.keyHead, w.split = j, group/j.KeyHeads, group%j.KeyHeads, split
+	w.mask, w.queryBlocksTaken, w.accumulators = &j.masks[w.sequence], 0, w.accumulators[:0]
 	w.tile.problem, w.tile.sequence, w.tile.mask = &j.Problem, w.sequence, w.mask
 	return w
 }
 
+// release returns the worker to its pool, without any pointer into the caller's memory.
 func (w *worker[T]) release() {
 	w.job, w.mask, w.keys.Matrix, w.values.Matrix = nil, nil, gemm.Matrix[T]{}, gemm.Matrix[T]{}
 	w.tile.problem, w.tile.mask = nil, nil
-	for i := range w.states {
-		w.states[i].q.Matrix = gemm.Matrix[T]{}
+	for i := range w.accumulators {
+		w.accumulators[i].q.Matrix = gemm.Matrix[T]{}
 	}
 	poolsOf[T]().workers.Put(w)
 }
 
-// gather sets o to the held rows of the unit's head, without gaps. Rows that lie a
-// power of two apart would compete for a few sets of the CPU's caches.
-func (w *worker[T]) gather(o *operand[T], h *Heads[T]) {
-	n := w.held.len()
-	if first := w.mask.run(w.held); first.len() == n && h.Format == elem.Plain && h.Stride == h.Width {
+// loadKeyBlock sets o to the current key block's rows of h, as a contiguous matrix of T. It
+// copies them unless they are stored like that. Reading strided rows in place would be
+// slow, as rows that lie a power of two apart compete for a few sets of the CPU's cache.
+func (w *worker[T]) loadKeyBlock(o *operand[T], h *Heads[T]) {
+	n := w.keyBlock.len()
+	if first := w.mask.firstRun(w.keyBlock); first.len() == n && h.Format == elem.Plain && h.Stride == h.Width {
 		o.set(gemm.Dense(dense.Cast[T](h.From(w.keyHead, first.from).Data), n, h.Width), w.job.BFloat16)
 		return
 	}
-	o.set(matrixIn(&o.storage, n, h.Width), w.job.BFloat16)
-	for at, keys := range w.mask.runs(w.held) {
+	o.set(resizeMatrix(&o.storage, n, h.Width), w.job.BFloat16)
+	for at, keys := range w.mask.runs(w.keyBlock) {
 		if rows, dst := h.From(w.keyHead, keys.from), o.RowRange(at, keys.len()); h.Format == elem.Plain {
 			gemm.Copy(dst, gemm.Strided(dense.Cast[T](rows.Data), keys.len(), h.Width, h.Stride))
 		} else {
@@ -72,9 +75,9 @@ func (w *worker[T]) gather(o *operand[T], h *Heads[T]) {
 	}
 }
 
-// inPlace returns the tile's rows of x, which is [B, S, H, width], if they are
-// evenly spaced there.
-func (w *worker[T]) inPlace(x []T, width int) (m gemm.Matrix[T], ok bool) {
+// stridedRows returns the query block's rows of x, which is [B, S, H, width], without
+// copying. It reports false if they are not evenly spaced in x.
+func (w *worker[T]) stridedRows(x []T, width int) (m gemm.Matrix[T], ok bool) {
 	t, j := &w.tile, w.job
 	stride := width
 	if t.heads.len() == 1 {
@@ -87,59 +90,63 @@ func (w *worker[T]) inPlace(x []T, width int) (m gemm.Matrix[T], ok bool) {
 			return m, false
 		}
 	}
-	return gemm.Strided(x[t.offset(0)*width:], t.lanes(), width, stride), true
+	return gemm.Strided(x[t.queryOffset(0)*width:], t.columns(), width, stride), true
 }
 
-// load sets o to a copy of the tile's rows of x, which is [B, S, H, width].
-func (w *worker[T]) load(o *operand[T], x []T, width int) {
+// loadQueryBlock sets o to a copy of the query block's rows of x, which is [B, S, H, width].
+func (w *worker[T]) loadQueryBlock(o *operand[T], x []T, width int) {
 	t := &w.tile
-	o.set(matrixIn(&o.storage, tileSize, width).RowRange(0, t.lanes()), w.job.BFloat16)
-	if src, ok := w.inPlace(x, width); ok {
+	o.set(resizeMatrix(&o.storage, tileSize, width).RowRange(0, t.columns()), w.job.BFloat16)
+	if src, ok := w.stridedRows(x, width); ok {
 		gemm.Copy(o.Matrix, src)
 		return
 	}
 	size := t.heads.len() * width
 	for i := range t.queries {
-		copy(o.storage[i*size:][:size], x[t.offset(i)*width:])
+		copy(o.storage[i*size:][:size], x[t.queryOffset(i)*width:])
 	}
 }
 
-// view is load for a caller that needs only o.columns, which is a copy already.
-func (w *worker[T]) view(o *operand[T], x []T, width int) {
-	if src, ok := w.inPlace(x, width); ok && src.Rows() == evenly(src.Rows()) {
+// viewQueryBlock is loadQueryBlock for a caller that reads only o.transposed. That is a
+// copy itself, so the first copy is skipped where possible.
+func (w *worker[T]) viewQueryBlock(o *operand[T], x []T, width int) {
+	if src, ok := w.stridedRows(x, width); ok && src.Rows() == padForTranspose(src.Rows()) {
 		o.set(src, w.job.BFloat16)
 	} else {
-		w.load(o, x, width)
+		w.loadQueryBlock(o, x, width)
 	}
 }
 
-// store sets the tile's rows of x, which is [B, S, H, width], to the columns of totals.
-func (w *worker[T]) store(x, totals []T) {
-	t, width := &w.tile, len(totals)/tileSize
-	src := gemm.Strided(totals, width, evenly(t.lanes()), tileSize)
-	if dst, ok := w.inPlace(x, width); ok && dst.Rows() == src.Cols() {
+// storeQueryBlock sets the query block's rows of x, which is [B, S, H, width], to the
+// columns of sums.
+func (w *worker[T]) storeQueryBlock(x, sums []T) {
+	t, width := &w.tile, len(sums)/tileSize
+	src := gemm.Strided(sums, width, padForTranspose(t.columns()), tileSize)
+	if dst, ok := w.stridedRows(x, width); ok && dst.Rows() == src.Cols() {
 		gemm.Transpose(dst, src)
 		return
 	}
-	gemm.Transpose(matrixIn(&w.resultRows, src.Cols(), width), src)
+	gemm.Transpose(resizeMatrix(&w.resultRows, src.Cols(), width), src)
 	size := t.heads.len() * width
 	for i := range t.queries {
-		copy(x[t.offset(i)*width:][:size], w.resultRows[i*size:])
+		copy(x[t.queryOffset(i)*width:][:size], w.resultRows[i*size:])
 	}
 }
 
-// prefetch asks for a bundle's rows of x, which is [B, S, H, width]. They lie too
-// far apart for the CPU to foresee. If the queries are scattered, it guesses wrong.
-func (w *worker[T]) prefetch(b bundle, x []T, width int) {
+// prefetch asks the CPU to fetch a query block's rows of x, which is [B, S, H, width]. They
+// lie too far apart for the hardware prefetcher. It assumes that the query tokens are
+// consecutive. If they are not, it fetches the wrong rows, which does no harm.
+func (w *worker[T]) prefetch(b queryBlock, x []T, width int) {
 	if len(b.queries) > 0 {
 		first := ((w.sequence*w.job.Queries+b.queries[0].index)*w.job.Heads + b.heads.from) * width
 		vecmath.Prefetch(x[first:], len(b.queries), b.heads.len()*width, w.job.Heads*width)
 	}
 }
 
-// evenly rounds up a number of lanes to one that is fast to transpose.
-func evenly(lanes int) int { return (lanes + 7) &^ 7 }
+// padForTranspose rounds a number of columns up to a multiple of 8, which is fast to transpose.
+func padForTranspose(columns int) int { return (columns + 7) &^ 7 }
 
-func matrixIn[T elem.Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
+// resizeMatrix resizes a buffer, and returns it as a matrix with arbitrary content.
+func resizeMatrix[T elem.Float](buffer *[]T, rows, cols int) gemm.Matrix[T] {
 	return gemm.Dense(pool.Resize(buffer, rows*cols), rows, cols)
 }

@@ -169,7 +169,7 @@ func (k *cachedLayer[T]) append(r *run[T], unrotated []T) {
 func (k *cachedLayer[T]) attendToCache(r *run[T]) {
 	for b, s := range k.cache.sequences {
 		r.sequences[b] = sdpa.Sequence[T]{
-			Keys: s.held.len(), K: headsOf[T](s, &s.keys), V: headsOf[T](s, &s.values), Columns: s.heldIndices(),
+			Keys: s.held.len(), K: headsOf[T](s, &s.keys), V: headsOf[T](s, &s.values), BiasIndices: s.heldIndices(),
 			QueryIDs: ofSequence(r.ids, b, r.Queries), KeyIDs: s.heldIDs(),
 		}
 	}
