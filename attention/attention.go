@@ -1,14 +1,28 @@
-// Package attention is scaled dot-product attention with rotary position
-// embedding, fused into one Gorgonia op:
+// Package attention provides the attention layer of a transformer as one Gorgonia op,
+// with rotary position embedding (RoPE) built in, and a KV cache for generation. The op
+// computes
 //
 //	softmax(cap(scale · rope(q)·rope(k)ᵀ) + bias + mask) · v
 //
-// It takes q, k and v as their projections deliver them, so a model needs no
-// Reshape or Transpose. Time is spent only on keys that the mask leaves, and
-// memory is linear in the length of a sequence. Results have the same bits on
-// any number of threads. A [Cache] keeps keys and values for generation.
+// Use [Causal] in a decoder, [Full] in an encoder, and [Cross] between the two. Options
+// add a sliding window, padding, packed documents, a bias, dropout and more. A [Cache]
+// keeps the keys and values of earlier tokens from one run of a graph to the next.
 //
-// Shapes are written with B sequences of S tokens, and H heads of D channels.
+// The op takes q, k and v in the shape that their projections produce, so a model needs
+// no Reshape or Transpose. It spends no time on keys that the mask hides, and its memory
+// is linear in the length of a sequence. Results have the same bits on any number of
+// threads.
+//
+// Shapes in this package are written with these letters:
+//
+//	B      sequences in the batch
+//	S      tokens in each sequence of q
+//	Skeys  tokens in each sequence of k and v
+//	H      heads of q
+//	Hkv    heads of k and v
+//	D      channels in a head of q and k
+//	Dv     channels in a head of v
+//	A      axes of a position: 1 for text, 2 or 3 for images and video
 package attention
 
 import (
@@ -24,17 +38,18 @@ import (
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
 
-// Causal lets each token attend to itself and to those before it in its
-// sequence. That goes by the order of the tokens, whatever their positions.
+// Causal returns self-attention in which each token attends to itself and to the
+// tokens before it in its sequence. The mask follows the order of the tokens, not
+// their positions.
 //
-// q is [B*S, H*D] or [B, S, H*D], float32 or float64, with H given by heads. k
-// and v are like q, except that they may have fewer heads, each shared by a group
-// of consecutive heads of q, and that those of v may have another width, Dv. The
-// result is like q, with heads of Dv. All three have gradients. None is written to.
+// q is [B*S, H*D] or [B, S, H*D], float32 or float64, and heads is H. k and v have the
+// same shape as q, except that their last axes are Hkv*D and Hkv*Dv. Hkv must divide H,
+// and consecutive heads of q share a head of k and v. The result has the shape of q,
+// with H*Dv as its last axis. q, k and v all get gradients, and are never overwritten.
 //
-// The positions, by which q and k are rotated, are [S] or [B, S], with a leading
-// axis [A] for a rotation that has A axes. A []int holds them flat. A node may
-// have any numeric dtype, may be a scalar when S is 1, and may change between
+// q and k are rotated by the positions, which are [S] or [B, S]. If the rotation has A
+// position axes, they are [A, S] or [A, B, S]. A []int holds the same values flattened.
+// A node may have any numeric dtype, may be a scalar if S is 1, and may change between
 // runs.
 //
 // A 3-D q gives B. For a 2-D q of n rows, [WithBatch] states B, or else the last
@@ -46,29 +61,30 @@ import (
 //   - without a cache, a single position, or [n] positions that step backwards
 //     within a segment.
 //
-// Shapes, options and constants that do not fit are errors here. Values that
-// do not fit are errors when the graph runs.
+// Causal returns an error for a bad shape, option or constant. A bad value in any other
+// node is an error when the graph runs.
 func Causal[P rope.Positions](q, k, v *gorgonia.Node, positions P, heads int, opts ...Option) (*gorgonia.Node, error) {
 	return apply(q, k, v, settings{kind: causal, heads: heads, positions: positionsOf(positions)}, opts)
 }
 
-// Full lets each token attend to its whole sequence, as in an encoder. It is
-// otherwise like [Causal], but takes no cache.
+// Full returns self-attention in which each token attends to its whole sequence, as in
+// an encoder. It takes the same arguments as [Causal], but no cache.
 func Full[P rope.Positions](q, k, v *gorgonia.Node, positions P, heads int, opts ...Option) (*gorgonia.Node, error) {
 	return apply(q, k, v, settings{kind: full, heads: heads, positions: positionsOf(positions)}, opts)
 }
 
-// Cross lets each token of q attend to all those of another sequence, as a decoder
-// does to its encoder. There are batch such pairs. k and v have Skeys tokens in
-// each, and are otherwise as for [Causal]. Nothing is rotated.
+// Cross returns cross-attention, in which each token of a sequence in q attends to all
+// tokens of the matching sequence in k and v, as a decoder does to its encoder. batch is
+// B. k and v have Skeys tokens in each sequence, and are otherwise as for [Causal].
+// Nothing is rotated.
 //
-// Segment ids are given by [WithCrossSegments]. A window, a cache and [WithRoPE]
-// are errors.
+// Give segment ids with [WithCrossSegments]. [WithWindow], [WithCache] and [WithRoPE] are
+// errors.
 func Cross(q, k, v *gorgonia.Node, batch, heads int, opts ...Option) (*gorgonia.Node, error) {
 	return apply(q, k, v, settings{kind: cross, heads: heads, noRoPE: true}, append([]Option{WithBatch(batch)}, opts...))
 }
 
-// A kind says which function was called.
+// A kind is the name of the function that was called: Causal, Full or Cross.
 type kind string
 
 const (
@@ -77,15 +93,16 @@ const (
 	cross  kind = "Cross"
 )
 
-func positionsOf[P rope.Positions](positions P) *operand {
+func positionsOf[P rope.Positions](positions P) *optionalInput {
 	if positions == nil {
 		return nil
 	}
-	return operandOf(graph.Index("positions", positions))
+	return newOptionalInput(graph.Index("positions", positions))
 }
 
+// apply checks a call of Causal, Full or Cross, and adds its node to the graph.
 func apply(q, k, v *gorgonia.Node, s settings, opts []Option) (*gorgonia.Node, error) {
-	if err := s.take(opts); err != nil {
+	if err := s.applyOptions(opts); err != nil {
 		return nil, prefixed(err)
 	}
 	c, err := newCall(q, k, v, &s)
@@ -98,6 +115,7 @@ func apply(q, k, v *gorgonia.Node, s settings, opts []Option) (*gorgonia.Node, e
 	return build[float32](c, &s)
 }
 
+// build is the part of apply that depends on the dtype.
 func build[T dense.Float](c *call, s *settings) (*gorgonia.Node, error) {
 	l, err := newLayer[T](c, s)
 	if err != nil {
@@ -111,18 +129,19 @@ func build[T dense.Float](c *call, s *settings) (*gorgonia.Node, error) {
 	return graph.Apply[T](spec, l, c.inputs...)
 }
 
-// The inputs that every call has.
+// The indices of the three inputs that every call has.
 const (
 	inputQ = iota
 	inputK
 	inputV
 )
 
-// A call holds the inputs of a node.
+// A call holds the inputs of one attention node.
 type call struct {
 	nodes  [3]*gorgonia.Node // q, k and v
 	inputs []graph.Input
-	// The indices of the optional inputs, or 0. The seed is the last.
+	// Where each optional input is in inputs, or 0 if it was not given. The seed must be
+	// the last, so that withoutDropout can remove it.
 	positions, queryIDs, keyIDs, sinks, bias, seed int
 }
 
@@ -139,13 +158,13 @@ func newCall(q, k, v *gorgonia.Node, s *settings) (*call, error) {
 		return nil, errors.New("positions is nil, must have an entry for each token unless WithoutRoPE is given")
 	}
 	for _, optional := range []struct {
-		*operand
+		*optionalInput
 		index *int
 	}{
 		{s.positions, &c.positions}, {s.queryIDs, &c.queryIDs}, {s.keyIDs, &c.keyIDs},
 		{s.sinks, &c.sinks}, {s.bias, &c.bias}, {s.seed, &c.seed},
 	} {
-		if optional.operand == nil {
+		if optional.optionalInput == nil {
 			continue
 		}
 		if optional.err != nil {
@@ -160,7 +179,7 @@ func (c *call) shape(input int) []int { return c.inputs[input].Shape }
 
 const packageName = "attention"
 
-// prefixed names the package in an error that is about to leave it.
+// prefixed adds the package's name to an error that is about to be returned to the user.
 func prefixed(err error) error {
 	if err == nil {
 		return nil

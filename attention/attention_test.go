@@ -29,7 +29,7 @@ func trials(n int) int {
 	return n
 }
 
-// randomProblem draws sizes on either side of a tile's, and any options.
+// randomProblem draws random options, and sizes just below and above the 32 queries of a tile.
 func randomProblem(rng *rand.Rand) *problem {
 	keyHeads := 1 + rng.IntN(2)
 	p := newProblem(1+rng.IntN(2), pick(rng, 1, 2, 3, 9, 31, 32, 33, 37, 64, 70),
@@ -40,7 +40,7 @@ func randomProblem(rng *rand.Rand) *problem {
 	return p
 }
 
-// drawKind chooses the function, and the values of q, k and v.
+// drawKind chooses between Causal, Full and Cross, and draws q, k and v.
 func (p *problem) drawKind(rng *rand.Rand, crossKeys int) {
 	if p.full, p.cross = rng.IntN(4) == 0, rng.IntN(4) == 0; p.cross {
 		p.keys = crossKeys
@@ -74,7 +74,7 @@ func (p *problem) drawOptions(rng *rand.Rand) {
 	}
 }
 
-// drawBias shares any of the axes, and may hide keys.
+// drawBias draws a bias that may broadcast along any axis, and may mask keys with -Inf.
 func (p *problem) drawBias(rng *rand.Rand) {
 	p.biasShape = [...]int{pick(rng, 1, p.batch), pick(rng, 1, p.heads), pick(rng, 1, p.tokens, p.tokens), pick(rng, 1, p.keys, p.keys, p.keys)}
 	p.bias = normal(rng, tensor.Shape(p.biasShape[:]).TotalSize())
@@ -86,14 +86,14 @@ func (p *problem) drawBias(rng *rand.Rand) {
 	}
 }
 
-func TestMatchesTheDefinition(t *testing.T) {
+func TestMatchesTheReference(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for range trials(120) {
 		randomProblem(rng).check(t)
 	}
 }
 
-// longProblem draws heads so wide that a few hundred keys are taken in blocks.
+// longProblem draws heads so wide that a few hundred keys already make several key blocks.
 func longProblem(rng *rand.Rand) *problem {
 	p := newProblem(1, 200+rng.IntN(200), pick(rng, 1, 1, 2), 1, 16)
 	p.valueDim = 680 + rng.IntN(4)
@@ -129,7 +129,7 @@ func TestGradientsOfAllOptions(t *testing.T) {
 }
 
 func TestBFloat16(t *testing.T) {
-	const tolerance = 8 * 0x1p-9 // three products in a row round two operands each, and a score counts twice
+	const tolerance = 8 * 0x1p-9 // three chained products each round two operands, and the error of a score counts twice
 	rng := rand.New(rand.NewPCG(9, 10))
 	vm, err := machine.New(newCall().g, machine.WithBFloat16())
 	require.NoError(t, err)
@@ -153,7 +153,7 @@ func TestWeights(t *testing.T) {
 		m, head := p.build(t, dtype), rng.IntN(p.heads)
 		weights := must(attention.Weights(m.out, head))
 		require.NoError(t, runTape(m.g))
-		want, wantWeights := p.define(t)
+		want, wantWeights := p.reference(t)
 		assert.Equal(t, []int{p.batch, p.tokens, p.keys}, []int(weights.Shape()))
 		requireClose(t, wantWeights[head], floats(weights.Value()), tolerances[dtype], p)
 		requireClose(t, want[0], floats(m.out.Value()), tolerances[dtype], p)
@@ -162,7 +162,7 @@ func TestWeights(t *testing.T) {
 	for want, args := range map[string]struct {
 		y    *gorgonia.Node
 		head int
-	}{"head is 2": {m.out, 2}, "head is -1": {m.out, -1}, "y is not attention": {m.qkv[0], 0}, "must be the result of": {nil, 0}} {
+	}{"head is 2": {m.out, 2}, "head is -1": {m.out, -1}, "y is not an attention node": {m.qkv[0], 0}, "must be the result of": {nil, 0}} {
 		_, err := attention.Weights(args.y, args.head)
 		assert.ErrorContains(t, err, want)
 	}
@@ -171,14 +171,14 @@ func TestWeights(t *testing.T) {
 func TestDropoutMasks(t *testing.T) {
 	p := newProblem(2, 64, 4, 2, 2)
 	p.full, p.dropout = true, 0.25
-	// Each axis of [B, S, H, Skeys] has independent draws along it.
+	// The mask must be uncorrelated along each axis of [B, S, H, Skeys].
 	factors := p.dropoutFactors(t)
 	for _, lag := range []int{0, 1, p.keys, p.heads * p.keys, 16 * p.heads * p.keys, len(factors) / 2} {
 		want, got := 1.0, dot(factors[lag:], factors)/float64(len(factors)-lag)
 		if lag == 0 {
 			want = 1 / (1 - p.dropout)
 		}
-		assert.InDelta(t, want, got, 0.03, "four deviations, at lag %d", lag)
+		assert.InDelta(t, want, got, 0.03, "within four standard deviations, at lag %d", lag)
 	}
 
 	p.dropout = 0
@@ -199,7 +199,7 @@ func TestDropoutMasks(t *testing.T) {
 	assert.Equal(t, p.got(t, tensor.Float32)[0], runs(1, machine.WithEvalMode())[0])
 }
 
-// variants are rotations for heads of 16, with the number of axes of each.
+// variants are RoPE options for heads of 16 channels, with the number of position axes of each.
 var variants = map[string]struct {
 	axes int
 	opts []rope.Option
@@ -232,10 +232,10 @@ func TestEveryVariantOfRoPE(t *testing.T) {
 	eachVariant(t, func(t *testing.T, p *problem) { p.check(t) })
 }
 
-func TestScoresOfAnySizeAreSafe(t *testing.T) {
+func TestHugeScoresDoNotOverflowTheSoftmax(t *testing.T) {
 	for _, tokens := range []int{2, 40} {
 		p := newProblem(2, tokens, 2, 2, 8)
-		p.scale = 1e6 // which makes each token pick one value
+		p.scale = 1e6 // so large that each token attends to a single key
 		want, got := p.want(t), p.got(t, tensor.Float32)
 		for _, i := range []int{0, 3} {
 			requireClose(t, want[i], got[i], tolerances[tensor.Float32], resultNames[i])
@@ -254,7 +254,7 @@ func TestPaddingGivesZeros(t *testing.T) {
 	}
 }
 
-func TestHiddenTokensDoNotLeak(t *testing.T) {
+func TestNaNInMaskedTokensDoesNotLeak(t *testing.T) {
 	const token = 35
 	for name, hide := range map[string]func(*problem){
 		"future":  func(*problem) {},
@@ -262,7 +262,7 @@ func TestHiddenTokensDoNotLeak(t *testing.T) {
 		"segment": func(p *problem) { p.setIDs(func(_, s int) int { return s / 9 }) },
 		"padding": func(p *problem) { p.setIDs(func(_, s int) int { return -(s % 2) }) },
 		"cap":     func(p *problem) { p.softCap, p.dropout = 2, 0.25 },
-		"bias":    func(p *problem) { p.hideByBias(token) },
+		"bias":    func(p *problem) { p.maskByBias(token) },
 		"blocks": func(p *problem) {
 			*p = *newProblem(1, 200, 1, 1, 8)
 			p.valueDim, p.window = 700, 180
@@ -272,15 +272,15 @@ func TestHiddenTokensDoNotLeak(t *testing.T) {
 		if name == "blocks" && testing.Short() {
 			continue
 		}
-		for spoiled := range 4 {
+		for badInput := range 4 {
 			p := newProblem(1, 50, 2, 1, 8)
 			hide(p)
-			x := append(p.qkv[:], p.grad)[spoiled]
+			x := append(p.qkv[:], p.grad)[badInput]
 			x[token*len(x)/p.tokens] = math.NaN()
 			want := p.want(t)
 			for i, bad := range []float64{math.NaN(), math.Inf(1)} {
 				x[token*len(x)/p.tokens] = bad
-				how := fmt.Sprint(name, " with ", bad, " in input ", spoiled)
+				how := fmt.Sprint(name, " with ", bad, " in input ", badInput)
 				p.compare(t, want, p.got(t, dtypes[i]), tolerances[dtypes[i]], how)
 				p.compare(t, want, p.gotOnMachine(t, dtypes[1-i]), tolerances[dtypes[1-i]], how)
 			}
@@ -288,8 +288,8 @@ func TestHiddenTokensDoNotLeak(t *testing.T) {
 	}
 }
 
-// hideByBias lets no query see a token, and that token see no key.
-func (p *problem) hideByBias(token int) {
+// maskByBias uses the bias to hide a token from every query, and every key from that token.
+func (p *problem) maskByBias(token int) {
 	p.bias, p.biasShape = make([]float64, p.tokens*p.keys), [...]int{1, 1, p.tokens, p.keys}
 	for i := range p.bias {
 		if i/p.keys == token || i%p.keys == token {
@@ -298,17 +298,17 @@ func (p *problem) hideByBias(token int) {
 	}
 }
 
-func TestHiddenTokensDoNotLeakIntoDecoding(t *testing.T) {
-	for spoiled := range 3 {
+func TestNaNInMaskedTokensDoesNotLeakIntoDecoding(t *testing.T) {
+	for badInput := range 3 {
 		p := newProblem(1, 2, 3, 1, 8)
 		p.full = true
-		p.hideByBias(1)
-		p.qkv[spoiled][len(p.qkv[spoiled])-1] = math.NaN()
+		p.maskByBias(1)
+		p.qkv[badInput][len(p.qkv[badInput])-1] = math.NaN()
 		p.check(t)
 	}
 }
 
-func TestScoresThatOverflowShow(t *testing.T) {
+func TestOverflowingScoresGiveNaN(t *testing.T) {
 	for _, tokens := range []int{1, 40} {
 		for _, softCap := range []float64{0, 30} {
 			p := newProblem(1, tokens, 1, 1, 2)
@@ -323,11 +323,11 @@ func TestScoresThatOverflowShow(t *testing.T) {
 	}
 }
 
-func TestVisibleNaNShows(t *testing.T) {
+func TestNaNInVisibleTokensGivesNaN(t *testing.T) {
 	for _, tokens := range []int{2, 40} {
-		for spoiled := range 3 {
+		for badInput := range 3 {
 			p := newProblem(1, tokens, 1, 1, 8)
-			p.qkv[spoiled][0] = math.NaN()
+			p.qkv[badInput][0] = math.NaN()
 			assert.True(t, math.IsNaN(p.got(t, tensor.Float32)[0][0]))
 		}
 	}

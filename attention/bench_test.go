@@ -23,8 +23,8 @@ func llama(batch, tokens, heads, keyHeads, dim int) *problem {
 	return p
 }
 
-// stepOf returns a function that runs g on a Machine.
-func stepOf(b *testing.B, g *gorgonia.ExprGraph, opts ...machine.Option) func() {
+// runFunc returns a function that runs g on a Machine.
+func runFunc(b *testing.B, g *gorgonia.ExprGraph, opts ...machine.Option) func() {
 	vm, err := machine.New(g, opts...)
 	require.NoError(b, err)
 	return func() {
@@ -38,7 +38,7 @@ func stepOf(b *testing.B, g *gorgonia.ExprGraph, opts ...machine.Option) func() 
 func (p *problem) trainingStep(b *testing.B, opts ...machine.Option) func() {
 	m := p.build(b, tensor.Float32)
 	m.differentiate(b, p.grad)
-	return stepOf(b, m.g, opts...)
+	return runFunc(b, m.g, opts...)
 }
 
 func repeat(b *testing.B, step func()) {
@@ -95,8 +95,8 @@ func BenchmarkVariants(b *testing.B) {
 	}
 }
 
-// BenchmarkMemory reports all that both passes allocate, by B,S,H,D, starting
-// without scratch memory and collecting none. The bytes per token do not grow.
+// BenchmarkMemory reports the total allocation of a forward and a backward pass, by B,S,H,D. It
+// starts with empty pools and turns the garbage collector off. The bytes per token should not grow with S.
 func BenchmarkMemory(b *testing.B) {
 	for i := range 8 {
 		heads, tokens := 1+i/4*7, 1024<<(i%4)
@@ -129,15 +129,15 @@ func BenchmarkScatteredSegments(b *testing.B) {
 	}
 }
 
-// decodingStep returns a function that runs a token after so many cached ones, and
-// takes it back. Each has a later position.
+// decodingStep returns a function that decodes one token after the given number of cached ones,
+// and then removes it again. Each call uses a later position.
 func (p *problem) decodingStep(b *testing.B, tokens int, format ...attention.CacheOption) func() {
 	cache := newCache(b, tokens+1, format...)
 	prompt := llama(1, tokens, p.keyHeads, p.keyHeads, p.dim)
 	prompt.rope = p.rope
-	stepOf(b, prompt.build(b, tensor.Float32, attention.WithCache(cache)).g)()
+	runFunc(b, prompt.build(b, tensor.Float32, attention.WithCache(cache)).g)()
 	m := p.build(b, tensor.Float32, attention.WithCache(cache))
-	run, position := stepOf(b, m.g), m.positions.Value().(*tensor.Dense).Float64s()
+	run, position := runFunc(b, m.g), m.positions.Value().(*tensor.Dense).Float64s()
 	position[0] = float64(tokens)
 	return func() {
 		position[0]++
@@ -160,7 +160,7 @@ func BenchmarkDecode(b *testing.B) {
 	}
 }
 
-// BenchmarkDynamicNTK times a token beyond MaxLength, which turns all cached keys again.
+// BenchmarkDynamicNTK times a token beyond MaxLength, for which all cached keys are rotated again.
 func BenchmarkDynamicNTK(b *testing.B) {
 	p := llama(1, 1, 8, 2, 128)
 	p.rope = append(p.rope, rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 4096}))

@@ -13,63 +13,66 @@ import (
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
-// A Cache keeps the keys and values of one layer from run to run, so that
-// generating a token costs one token's work.
+// A Cache is the KV cache of one layer. It keeps the keys and values of earlier tokens
+// from run to run, so that generating a token does not compute them again.
 //
-// Give it, by [WithCache], to that layer's [Causal] in each graph: typically one
-// for the prompt, and one for a single token whose positions are a node. Every
-// run appends its tokens. Its result is what the op without a cache gives for
-// those tokens, after all that the cache holds. If a scaling changes its
-// frequencies with the length, the cached keys are rotated again.
+// Pass it with [WithCache] to that layer's [Causal] in each graph. Typically there are two
+// graphs: one for the prompt, and one for a single token, whose position is a node. Every
+// run appends its tokens to the cache. Its result is what the op without a cache would give
+// for those tokens if they followed the cached ones. If a scaling such as dynamic NTK changes
+// its frequencies as the sequence grows, the cached keys are rotated again.
 //
-// The graphs may differ in S, and in B, though a run must have the B of the
-// cache's content unless that is empty. They must agree in the dtype, the heads
-// of k and v, the rotation, the window and in having segment ids. In each
-// segment, a run's positions must advance beyond the last cached one. An op with a
-// cache has no gradient, and does not run in a clone of its graph.
+// Graphs that share a cache must agree on the dtype, the heads of k and v, the RoPE options,
+// the window, and whether there are segment ids. They may differ in S and B, but unless the
+// cache is empty, a run must have as many sequences as the cache holds. Within each segment,
+// a run must start at a later position than the last cached token.
 //
-// After an error, from a run or from a method, the cache is unchanged. The
-// methods are safe for concurrent use, and runs take turns.
+// An op with a cache has no gradient, and does not run in a clone of its graph.
+//
+// If a run or a method returns an error, the cache is unchanged. The methods are safe for
+// concurrent use, and concurrent runs wait for each other.
 type Cache struct {
 	capacity int
 	format   elem.Format
 
 	mu     sync.Mutex
-	traits *traits                            // of the first op; nil before it
+	spec   *cacheSpec                         // set by the first op that uses the cache; nil until then
 	graphs []weak.Pointer[gorgonia.ExprGraph] // the graphs that have an op with this cache
 	content
-	spare   []*sequence    // whose storage can be used again
-	lastRun graph.Stateful // the kernel that appended the last tokens, until an edit
+	free    []*sequence    // discarded sequences, whose storage can be reused
+	lastRun graph.Stateful // the kernel that appended the last tokens; nil after an edit
 }
 
-// content is what a cache holds.
+// content is the part of a cache that CopyFrom copies and Reset clears.
 type content struct {
 	length    int
-	sequences []*sequence // none if the length is 0
-	rotation  rotator     // by which the keys are turned; nil without RoPE
+	sequences []*sequence // empty if length is 0
+	rotation  anyRotation // the rotation that the cached keys have; nil without RoPE
 }
 
-// A rotator is a *rotation[T], for the methods that do not know T.
-type rotator interface{ recoverOriginals(*sequence) error }
+// An anyRotation is a *rotation[T] for either T. Cache is not generic, so it cannot name T.
+type anyRotation interface{ recoverUnrotated(*sequence) error }
 
 // A CacheOption configures [NewCache].
 type CacheOption func(*Cache)
 
-// WithFloat16 stores keys and values as float16, in half the memory of float32,
-// which makes decoding on a long cache faster. They keep 11 bits of precision.
-// One beyond ±65504 becomes an infinity, and gives results that are not finite.
+// WithFloat16 stores keys and values as float16. That halves the memory of float32, and
+// makes decoding faster on a long cache. float16 has 11 bits of precision. A key or value
+// beyond ±65504 becomes an infinity, and the results that depend on it are not finite.
 func WithFloat16() CacheOption { return func(c *Cache) { c.format = elem.Float16 } }
 
-// WithBFloat16 is [WithFloat16] for bfloat16, which keeps 8 bits of precision and
-// has the range of float32.
+// WithBFloat16 is like [WithFloat16], but stores bfloat16, which has 8 bits of precision
+// and the range of float32.
 func WithBFloat16() CacheOption { return func(c *Cache) { c.format = elem.BFloat16 } }
 
-// NewCache returns an empty cache for capacity tokens of each sequence, which
-// must be positive. Memory is taken as tokens arrive. A run that would exceed
-// the capacity is an error, but with a window of at most the capacity, old
-// tokens are dropped and the cache never fills.
+// NewCache returns an empty cache that can hold capacity tokens of each sequence. capacity
+// must be positive. Memory is allocated as tokens arrive.
 //
-// Keys and values are stored in their own dtype, unless an option says otherwise.
+// A run that would exceed the capacity is an error. The exception is an op whose window
+// (see [WithWindow]) is at most the capacity: old tokens are then dropped, and the cache
+// never fills.
+//
+// By default, keys and values are stored in their own dtype.
 func NewCache(capacity int, opts ...CacheOption) (*Cache, error) {
 	if capacity <= 0 {
 		return nil, prefixed(fmt.Errorf("capacity is %d, must be positive", capacity))
@@ -84,32 +87,32 @@ func NewCache(capacity int, opts ...CacheOption) (*Cache, error) {
 	return c, nil
 }
 
-func (c *Cache) check(name string) error {
+func (c *Cache) checkMade(name string) error {
 	if c == nil || c.capacity == 0 {
 		return fmt.Errorf("%s is nil or zero, must come from NewCache", name)
 	}
 	return nil
 }
 
-// Len returns the number of tokens in each sequence, including padding and those
-// that a window has dropped. It is usually the next position.
+// Len returns the number of tokens in each sequence, including padding and the tokens that
+// a window has dropped. Without padding, that is usually the position of the next token.
 func (c *Cache) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.length
 }
 
-// Reset empties the cache for new sequences, of any number. It keeps its memory
-// and its graphs.
+// Reset empties the cache. The next run may have any batch size. The cache keeps its memory,
+// and the graphs that use it stay valid.
 func (c *Cache) Reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.empty()
+	c.reset()
 }
 
-// edit runs a method's work on the locked cache.
+// edit calls work with the cache locked, and adds the package's name to its error.
 func (c *Cache) edit(work func() error) error {
-	if err := c.check("cache"); err != nil {
+	if err := c.checkMade("cache"); err != nil {
 		return prefixed(err)
 	}
 	c.mu.Lock()
@@ -117,12 +120,12 @@ func (c *Cache) edit(work func() error) error {
 	return prefixed(work())
 }
 
-// Truncate keeps the first n tokens of each sequence, for n from 0 to Len, as
-// after a rejected draft or an edited prompt.
+// Truncate keeps the first n tokens of each sequence and removes the rest, for example
+// after a rejected draft or an edited prompt. n must be from 0 to [Cache.Len].
 //
-// With a window, it is an error if the next token would see one that has been
-// dropped. A run can always be taken back, and so can 32 tokens before it, or as
-// many as the window if that is smaller, less those that recent edits took.
+// With a window, it is an error if the next token would need one that the window has already
+// dropped. Truncate can always undo the last run, and min(32, window) tokens before it. Tokens
+// that a recent Truncate or Evict removed count against that number.
 func (c *Cache) Truncate(n int) error {
 	return c.edit(func() error {
 		if n < 0 || n > c.length {
@@ -153,9 +156,9 @@ func (c *Cache) Evict(from, to int) error {
 	})
 }
 
-// Select makes a new batch of the sequences with the given indices, of which
-// there must be at least one. An index may repeat, to fork a sequence or to follow
-// beams, or be left out when its sequence is finished.
+// Select replaces the batch with the sequences at the given indices, in that order. There
+// must be at least one. Repeat an index to fork a sequence, as beam search does, and leave
+// one out when its sequence is finished.
 func (c *Cache) Select(rows []int) error {
 	return c.edit(func() error {
 		if len(rows) == 0 {
@@ -167,128 +170,132 @@ func (c *Cache) Select(rows []int) error {
 				return fmt.Errorf("rows has %d at index %d, must be one of the cache's %d sequences", row, i, len(old))
 			}
 		}
-		// A sequence's first use takes it as it is, and later ones copy it.
+		// The first time that a sequence is selected, it is moved. Any repeats are copies.
 		c.sequences, c.lastRun = make([]*sequence, len(rows)), nil
-		left := slices.Clone(old)
+		unused := slices.Clone(old)
 		for i, row := range rows {
-			c.sequences[i], left[row] = left[row], nil
+			c.sequences[i], unused[row] = unused[row], nil
 		}
-		for _, s := range left {
+		for _, s := range unused {
 			if s != nil {
-				c.spare = append(c.spare, s)
+				c.free = append(c.free, s)
 			}
 		}
 		for i, row := range rows {
 			if c.sequences[i] == nil {
-				c.sequences[i] = c.takeSpare().set(old[row])
+				c.sequences[i] = c.takeSequence().copyFrom(old[row])
 			}
 		}
-		c.spare = nil
+		c.free = nil
 		return nil
 	})
 }
 
-// CopyFrom replaces the cache's content with a copy of that of src. The two must
-// store the same format, and their ops agree as those of one cache must. The
-// capacities may differ, if the content fits.
+// CopyFrom replaces the cache's content with a copy of the content of src. The two caches
+// must have the same storage format, and their ops must agree like ops that share one cache.
+// The capacities may differ, provided that the content fits.
 func (c *Cache) CopyFrom(src *Cache) error {
-	if err := src.check("src"); err != nil {
+	if err := src.checkMade("src"); err != nil {
 		return prefixed(err)
 	}
-	// Holding both locks could deadlock with a copy the other way.
-	from, traits := src.snapshot()
+	// Copy src first. Holding both locks could deadlock with a concurrent src.CopyFrom(c).
+	copied, spec := src.snapshot()
 	return c.edit(func() error {
 		if src.format != c.format {
 			return fmt.Errorf("src stores %v, must match the cache's %v", src.format, c.format)
 		}
-		if traits != nil {
-			if err := c.admit("src", traits, from.length); err != nil {
+		if spec != nil {
+			if err := c.checkFits("src", spec, copied.length); err != nil {
 				return err
 			}
-			c.traits = traits
+			c.spec = spec
 		}
-		c.content, c.spare, c.lastRun = from, nil, nil
+		c.content, c.free, c.lastRun = copied, nil, nil
 		return nil
 	})
 }
 
-func (c *Cache) snapshot() (content, *traits) {
+// snapshot returns a deep copy of the content, and the spec.
+func (c *Cache) snapshot() (content, *cacheSpec) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	copied := content{length: c.length, rotation: c.rotation}
 	for _, s := range c.sequences {
-		copied.sequences = append(copied.sequences, new(sequence).set(s))
+		copied.sequences = append(copied.sequences, new(sequence).copyFrom(s))
 	}
-	return copied, c.traits
+	return copied, c.spec
 }
 
-// admit returns an error unless the cache can hold so many tokens of such an op.
-func (c *Cache) admit(who string, t *traits, length int) error {
-	if err := c.checkRoom(length, t.window); err != nil || c.traits == nil {
+// checkFits returns an error unless the cache can hold length tokens of an op with the given
+// spec. name says in the message whose spec that is.
+func (c *Cache) checkFits(name string, spec *cacheSpec, length int) error {
+	if err := c.checkCapacity(length, spec.window); err != nil || c.spec == nil {
 		return err
 	}
-	return c.traits.check(who, t)
+	return c.spec.checkEqual(name, spec)
 }
 
-func (c *Cache) checkRoom(length, window int) error {
-	if length > c.capacity && !c.slides(window) {
+func (c *Cache) checkCapacity(length, window int) error {
+	if length > c.capacity && !c.neverFills(window) {
 		return fmt.Errorf("cache is full: the length would be %d, must be at most the capacity %d; "+
-			"use a larger cache, Evict or Reset it, or give WithWindow at most %[2]d", length, c.capacity)
+			"use a larger cache, Evict or Reset it, or use WithWindow with a size of at most %[2]d", length, c.capacity)
 	}
 	return nil
 }
 
-// slides reports whether a window keeps the cache from ever filling.
-func (c *Cache) slides(window int) bool { return 0 < window && window <= c.capacity }
+// neverFills reports whether a window is small enough to keep the cache from ever filling.
+func (c *Cache) neverFills(window int) bool { return 0 < window && window <= c.capacity }
 
-func (c *Cache) empty() {
-	c.spare = append(c.spare, c.sequences...)
+func (c *Cache) reset() {
+	c.free = append(c.free, c.sequences...)
 	clear(c.sequences)
 	c.content, c.lastRun = content{sequences: c.sequences[:0]}, nil
 }
 
-// takeSpare returns a sequence of any content.
-func (c *Cache) takeSpare() (s *sequence) {
-	last := len(c.spare) - 1
+// takeSequence returns a discarded sequence, or else a new one. The caller must overwrite it.
+func (c *Cache) takeSequence() (s *sequence) {
+	last := len(c.free) - 1
 	if last < 0 {
 		return new(sequence)
 	}
-	s, c.spare[last], c.spare = c.spare[last], nil, c.spare[:last]
+	s, c.free[last], c.free = c.free[last], nil, c.free[:last]
 	return s
 }
 
-// remove drops the tokens with those indices, and turns later ones back.
-func (c *Cache) remove(gone span) error {
-	switch gone.len() {
+// remove deletes the tokens with the given indices from every sequence. It does everything
+// that can fail first, so that an error leaves the cache unchanged. The keys of later tokens
+// are rotated to their new positions on the next run.
+func (c *Cache) remove(removed span) error {
+	switch removed.len() {
 	case 0:
 		return nil
 	case c.length:
-		c.empty()
+		c.reset()
 		return nil
 	}
 	for b, s := range c.sequences {
-		if !s.canRemove(gone, c.traits.window) {
-			return fmt.Errorf("the window has dropped tokens of sequence %d that the next would see without tokens %d to %d; "+
-				"Reset the cache and run the prompt again", b, gone.from, gone.to)
+		if !s.canRemove(removed, c.spec.window) {
+			return fmt.Errorf("without tokens %d to %d, the next token of sequence %d would need earlier ones that the window has dropped; "+
+				"Reset the cache and run the prompt again", removed.from, removed.to, b)
 		}
 		if c.rotation == nil {
 			continue
 		}
-		if err := s.checkShift(gone, c.traits.axes); err != nil {
+		if err := s.checkShift(removed, c.spec.axes); err != nil {
 			return fmt.Errorf("without tokens %d to %d, sequence %d would have %w: "+
-				"the tokens to evict must take up one position each", gone.from, gone.to, b, err)
+				"the tokens to evict must take up one position each", removed.from, removed.to, b, err)
 		}
 	}
 	for _, s := range c.sequences {
-		if c.rotation != nil && gone.to < c.length && !s.hasOriginals() {
-			if err := c.rotation.recoverOriginals(s); err != nil {
+		if c.rotation != nil && removed.to < c.length && !s.hasUnrotated() {
+			if err := c.rotation.recoverUnrotated(s); err != nil {
 				return err
 			}
 		}
 	}
 	for _, s := range c.sequences {
-		s.remove(gone)
+		s.remove(removed)
 	}
-	c.length, c.lastRun = c.length-gone.len(), nil
+	c.length, c.lastRun = c.length-removed.len(), nil
 	return nil
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/gorgonia-rope/rope/attention"
 )
 
-// cut returns tokens from to to-1 of each of the lists, of n tokens, in x.
-func cut[E any](x []E, lists, n, from, to int) (part []E) {
+// sliceTokens returns x[:, from:to] for an x of shape [lists, n, ...].
+func sliceTokens[E any](x []E, lists, n, from, to int) (part []E) {
 	width := len(x) / lists / n
 	for list := range lists {
 		part = append(part, x[(list*n+from)*width:(list*n+to)*width]...)
@@ -26,15 +26,15 @@ func cut[E any](x []E, lists, n, from, to int) (part []E) {
 	return part
 }
 
-// part returns the problem for tokens from to to-1.
+// part returns the problem restricted to the tokens in [from, to).
 func (p problem) part(from, to int) *problem {
 	for i, x := range p.qkv {
-		p.qkv[i] = cut(x, p.batch, p.tokens, from, to)
+		p.qkv[i] = sliceTokens(x, p.batch, p.tokens, from, to)
 	}
-	p.ids = cut(p.ids, p.batch, p.tokens, from, to)
-	p.positions = cut(p.positions, p.axes*p.batch, p.tokens, from, to)
+	p.ids = sliceTokens(p.ids, p.batch, p.tokens, from, to)
+	p.positions = sliceTokens(p.positions, p.axes*p.batch, p.tokens, from, to)
 	if shape := &p.biasShape; shape[2] > 1 {
-		p.bias, shape[2] = cut(p.bias, shape[0]*shape[1], p.tokens, from, to), to-from
+		p.bias, shape[2] = sliceTokens(p.bias, shape[0]*shape[1], p.tokens, from, to), to-from
 	}
 	p.tokens, p.keys = to-from, to-from
 	return &p
@@ -53,7 +53,7 @@ func newGenerator(t *testing.T, p *problem, dtype tensor.Dtype, capacity int) ge
 	return generator{t, p, dtype, newCache(t, capacity), map[int]model{}}
 }
 
-// run runs the graph for p's number of tokens on its values.
+// run appends the tokens of p to the cache, and returns their results.
 func (g generator) run(p *problem) ([]float64, error) {
 	m, ok := g.models[p.tokens]
 	if !ok {
@@ -72,7 +72,7 @@ func (g generator) run(p *problem) ([]float64, error) {
 	return floats(m.out.Value()), nil
 }
 
-// step feeds the next n tokens, and holds the result to the op without a cache.
+// step runs the next n tokens, and compares their results with the op without a cache.
 func (g generator) step(n int) {
 	from := g.cache.Len()
 	got, err := g.run(g.p.part(from, from+n))
@@ -80,7 +80,7 @@ func (g generator) step(n int) {
 	require.Equal(g, from+n, g.cache.Len())
 	whole := g.p.part(0, from+n).build(g, g.dtype)
 	require.NoError(g, runTape(whole.g))
-	want := cut(floats(whole.out.Value()), g.p.batch, from+n, from, from+n)
+	want := sliceTokens(floats(whole.out.Value()), g.p.batch, from+n, from, from+n)
 	requireClose(g, want, got, tolerances[g.dtype], fmt.Sprint(g.p, " from token ", from))
 }
 
@@ -123,7 +123,7 @@ func TestCacheWithEveryVariantOfRoPE(t *testing.T) {
 		p.setPositions(p.axes, func(axis, b, s int) float64 { return float64(s) + 0.25*float64(axis*(s%5)+b) - 3 })
 		for _, p.window = range []int{0, 6} {
 			g := newGenerator(t, p, tensor.Float32, p.tokens)
-			// After a Reset, a length-dependent scaling is short again.
+			// After a Reset, a length-dependent scaling must go back to its short frequencies.
 			for _, length := range []int{p.tokens, 18} {
 				for g.step(15); g.cache.Len() < length; {
 					g.step(1)
@@ -148,14 +148,14 @@ func TestScalarPositionForDecoding(t *testing.T) {
 		}
 		require.NoError(t, gorgonia.Let(position, cache.Len()))
 		require.NoError(t, gorgonia.NewLispMachine(m.g, gorgonia.ExecuteFwdOnly()).RunAll())
-		requireClose(t, cut(want, p.batch, p.tokens, s, s+1), floats(out.Value()), tolerances[tensor.Float64], s)
+		requireClose(t, sliceTokens(want, p.batch, p.tokens, s, s+1), floats(out.Value()), tolerances[tensor.Float64], s)
 	}
 }
 
-// limited is a scaling that fails beyond a length.
-type limited float64
+// failingScaling is a scaling that fails beyond a length.
+type failingScaling float64
 
-func (l limited) Scale(_ []float64, _, length float64) (float64, error) {
+func (l failingScaling) Scale(_ []float64, _, length float64) (float64, error) {
 	if length > float64(l) {
 		return 0, errors.New("too long")
 	}
@@ -164,7 +164,7 @@ func (l limited) Scale(_ []float64, _, length float64) (float64, error) {
 
 func TestFailedRunLeavesTheCacheUnchanged(t *testing.T) {
 	p := newProblem(1, 9, 2, 1, 4)
-	p.rope = []rope.Option{rope.WithScaling(limited(50))}
+	p.rope = []rope.Option{rope.WithScaling(failingScaling(50))}
 	for _, p.window = range []int{0, 7} {
 		g := newGenerator(t, p, tensor.Float64, 6)
 		g.step(4)
@@ -203,8 +203,8 @@ func TestMisuseOfACacheIsAnError(t *testing.T) {
 	assert.ErrorContains(t, err, "has no gradient")
 
 	for _, c := range []struct {
-		want  string
-		spoil func(*call)
+		want   string
+		change func(*call)
 	}{
 		{"cache is full", func(c *call) { c.positions = c.floats(1, 6) }},
 		{"4 key heads of 4", func(c *call) { c.k, c.v = c.q, c.q }},
@@ -216,7 +216,7 @@ func TestMisuseOfACacheIsAnError(t *testing.T) {
 		{"other RoPE options", with(attention.WithRoPE(rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 1 << 22})))},
 	} {
 		other := newCall()
-		c.spoil(other)
+		c.change(other)
 		other.opts = append(slices.Clone(other.opts), cached)
 		_, err := other.apply()
 		assert.ErrorContains(t, err, c.want)

@@ -15,21 +15,22 @@ import (
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
 
-// A cachedLayer is the kernel of causal attention to all of a cache's tokens.
+// A cachedLayer is the graph.Kernel of causal attention with a cache.
 type cachedLayer[T dense.Float] struct {
 	layer *layer[T]
 	cache *Cache
 }
 
+// applyCached adds the node for a layer with a cache. The first such node sets the cache's spec.
 func applyCached[T dense.Float](spec graph.Spec, l *layer[T], c *Cache) (*gorgonia.Node, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := weak.Make(cmp.Or(l.nodes[inputQ].Graph(), l.nodes[inputK].Graph(), l.nodes[inputV].Graph())) // a constant has no graph
 	if slices.Contains(c.graphs, g) {
-		return nil, prefixed(errors.New("cache is already used in this graph, each layer must have its own"))
+		return nil, prefixed(errors.New("cache is already used in this graph; each layer must have its own cache"))
 	}
-	t := traitsOf(l)
-	if err := c.admit("op", t, l.Queries); err != nil {
+	wanted := cacheSpecOf(l)
+	if err := c.checkFits("op", wanted, l.Queries); err != nil {
 		return nil, prefixed(err)
 	}
 	spec.Name = "CachedAttention"
@@ -38,7 +39,7 @@ func applyCached[T dense.Float](spec graph.Spec, l *layer[T], c *Cache) (*gorgon
 		return nil, err
 	}
 	collected := func(g weak.Pointer[gorgonia.ExprGraph]) bool { return g.Value() == nil }
-	c.traits, c.graphs = cmp.Or(c.traits, t), append(slices.DeleteFunc(c.graphs, collected), weak.Make(y.Graph()))
+	c.spec, c.graphs = cmp.Or(c.spec, wanted), append(slices.DeleteFunc(c.graphs, collected), weak.Make(y.Graph()))
 	return y, nil
 }
 
@@ -46,7 +47,7 @@ func applyCached[T dense.Float](spec graph.Spec, l *layer[T], c *Cache) (*gorgon
 func (k *cachedLayer[T]) Forward(out []T, in graph.Args[T]) error {
 	r, l, c := runsOf[T]().Get(), k.layer, k.cache
 	defer r.release()
-	if err := l.read(r, in); err != nil {
+	if err := l.readInputs(r, in); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -58,90 +59,92 @@ func (k *cachedLayer[T]) Forward(out []T, in graph.Args[T]) error {
 		return err
 	}
 	k.append(r, in.Floats(inputK))
-	k.attendToCache(r)
+	k.useCachedKeys(r)
 	sdpa.Forward(out, &r.problem)
 	return nil
 }
 
-// Undo implements graph.Stateful.
+// Undo implements graph.Stateful. It removes the tokens of the last run, when a later node
+// of the same graph has failed.
 func (k *cachedLayer[T]) Undo() {
 	c := k.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.lastRun == k {
-		_ = c.remove(span{c.length - k.layer.Queries, c.length}) // a run can always be taken back
+		_ = c.remove(span{c.length - k.layer.Queries, c.length}) // removing the last run cannot fail
 	}
 }
 
-// check returns an error unless a run's tokens can follow the cache's.
+// check returns an error unless the tokens of a run can be appended to the cache.
 func (k *cachedLayer[T]) check(t *tokens) error {
 	l, c := k.layer, k.cache
 	length := c.length + l.Queries
-	if err := c.checkRoom(length, l.problem.Window); err != nil {
+	if err := c.checkCapacity(length, l.problem.Window); err != nil {
 		return err
 	}
 	if bias := l.shape(l.bias); l.problem.Bias.Key != 0 && bias[len(bias)-1] < length {
 		return fmt.Errorf("bias has shape %v, must have a column for each of the %d tokens, cached and new", bias, length)
 	}
 	if c.length > 0 && len(c.sequences) != l.batch {
-		return fmt.Errorf("op has %d sequences, must match the %d that the cache holds: state B by WithBatch, or Select or Reset the cache",
-			l.batch, len(c.sequences))
+		return fmt.Errorf("op has %d sequences, must match the %d that the cache holds: %s, or Select or Reset the cache",
+			l.batch, len(c.sequences), useWithBatch)
 	}
 	for b, s := range c.sequences {
-		if err := s.checkAdvance(s.held, t, b); err != nil {
+		if err := s.checkAdvance(s.used, t, b); err != nil {
 			return fmt.Errorf("sequence %d has %w: Reset the cache for a new prompt, or Truncate it to go back", b, err)
 		}
 	}
 	return nil
 }
 
-// rotate turns the run's q and k, and brings the cached keys up to date, by the
-// rotation that one call would use for all their positions.
+// rotate rotates the run's q and k, and any cached keys that are stale. A length-dependent
+// scaling gets the largest position of all tokens, cached and new, just as if they had come
+// in one call. If that changes the frequencies, every cached key is stale.
 func (k *cachedLayer[T]) rotate(r *run[T]) (err error) {
 	l, c := k.layer, k.cache
-	by := l.rotation
-	if by == nil {
+	rot := l.rotation
+	if rot == nil {
 		return nil
 	}
 	current, _ := c.rotation.(*rotation[T])
-	if by.LengthDependent {
-		largest := r.largest()
+	if rot.LengthDependent {
+		largest := r.maxPosition()
 		for _, s := range c.sequences {
-			largest = max(largest, s.largestPosition())
+			largest = max(largest, s.maxPosition())
 		}
-		if by, err = by.at(max(largest+1, 1), current); err != nil {
+		if rot, err = rot.forLength(max(largest+1, 1), current); err != nil {
 			return err
 		}
 	}
-	if err := l.rotate(r, by); err != nil {
+	if err := l.rotate(r, rot); err != nil {
 		return err
 	}
-	c.rotation = by
+	c.rotation = rot
 	for _, s := range c.sequences {
-		if l.rotation.LengthDependent && by != current {
-			s.fresh = 0
+		if l.rotation.LengthDependent && rot != current {
+			s.upToDate = 0
 		}
 	}
 	for _, s := range c.sequences {
-		if s.fresh < s.held.len() {
-			err = errors.Join(err, by.refresh(s))
+		if s.upToDate < s.used.len() {
+			err = errors.Join(err, rot.rotateStaleKeys(s))
 		}
 	}
 	return err
 }
 
-// append adds the run's tokens to the cache, all but its padding.
+// append adds the run's tokens to the cache. Padding counts towards the length, but is not stored.
 func (k *cachedLayer[T]) append(r *run[T], unrotated []T) {
 	l, c := k.layer, k.cache
 	if c.length == 0 {
 		for range l.batch {
-			c.sequences = append(c.sequences, c.takeSpare().reset(c.traits, c.format))
+			c.sequences = append(c.sequences, c.takeSequence().reset(c.spec, c.format))
 		}
-		c.spare = nil
+		c.free = nil
 	}
-	most := c.capacity
-	if c.slides(l.problem.Window) {
-		most = math.MaxInt
+	maxSlots := c.capacity
+	if c.neverFills(l.problem.Window) {
+		maxSlots = math.MaxInt
 	}
 	for b, s := range c.sequences {
 		first, count := b*l.Queries, 0
@@ -150,27 +153,27 @@ func (k *cachedLayer[T]) append(r *run[T], unrotated []T) {
 				count++
 			}
 		}
-		s.slide(l.problem.Window)
-		s.reserve(count, most)
+		s.applyWindow(l.problem.Window)
+		s.reserve(count, maxSlots)
 		for row := first; row < first+l.Queries; row++ {
 			if r.id(row) < 0 {
 				continue
 			}
-			slot := s.add(c.length+row-first, &r.tokens, row)
-			put(&s.keys, s.format, slot, r.k, row)
-			put(&s.values, s.format, slot, r.v, row)
-			put(&s.originals, s.format, slot, unrotated, row)
+			slot := s.addToken(c.length+row-first, &r.tokens, row)
+			storeToken(&s.keys, s.format, slot, r.k, row)
+			storeToken(&s.values, s.format, slot, r.v, row)
+			storeToken(&s.unrotated, s.format, slot, unrotated, row)
 		}
 	}
 	c.length, c.lastRun = c.length+l.Queries, k
 }
 
-// attendToCache points the run's problem at the cached keys and values.
-func (k *cachedLayer[T]) attendToCache(r *run[T]) {
+// useCachedKeys makes the run attend to the keys and values in the cache.
+func (k *cachedLayer[T]) useCachedKeys(r *run[T]) {
 	for b, s := range k.cache.sequences {
 		r.sequences[b] = sdpa.Sequence[T]{
-			Keys: s.held.len(), K: headsOf[T](s, &s.keys), V: headsOf[T](s, &s.values), BiasIndices: s.heldIndices(),
-			QueryIDs: ofSequence(r.ids, b, r.Queries), KeyIDs: s.heldIDs(),
+			Keys: s.used.len(), K: headsOf[T](s, &s.keys), V: headsOf[T](s, &s.values), BiasIndices: s.usedIndices(),
+			QueryIDs: ofSequence(r.ids, b, r.Queries), KeyIDs: s.usedIDs(),
 		}
 	}
 }

@@ -9,44 +9,46 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// traits are what the ops that share a cache have in common. They are immutable.
-type traits struct {
+// A cacheSpec holds the settings on which all ops that share a cache must agree. It is immutable.
+type cacheSpec struct {
 	dtype                                 tensor.Dtype
 	keyHeads, dim, valueDim, axes, window int
 	segmented                             bool
 	rotation                              *rope.Description // nil without RoPE
 }
 
-func traitsOf[T dense.Float](l *layer[T]) *traits {
-	t := &traits{dense.Dtype[T](), l.KeyHeads, l.Dim, l.ValueDim, l.axes, l.problem.Window, l.queryIDs != 0, nil}
+func cacheSpecOf[T dense.Float](l *layer[T]) *cacheSpec {
+	spec := &cacheSpec{dense.Dtype[T](), l.KeyHeads, l.Dim, l.ValueDim, l.axes, l.problem.Window, l.queryIDs != 0, nil}
 	if l.rotation != nil {
-		t.rotation = &l.rotation.Description
+		spec.rotation = &l.rotation.Description
 	}
-	return t
+	return spec
 }
 
-// check returns an error that names the first trait in which another differs.
-func (t *traits) check(who string, other *traits) error {
-	want, got := t.phrases(), other.phrases()
+// checkEqual returns an error that names the first setting in which other differs. name
+// says whose spec other is.
+func (spec *cacheSpec) checkEqual(name string, other *cacheSpec) error {
+	want, got := spec.describe(), other.describe()
 	for i := range want {
 		if got[i] != want[i] {
-			return fmt.Errorf("%s has %s, must match the cache's %s", who, got[i], want[i])
+			return fmt.Errorf("%s has %s, must match the cache's %s", name, got[i], want[i])
 		}
 	}
-	if t.rotation != nil && !sameRotation(t.rotation, other.rotation) {
-		return fmt.Errorf("%s has other RoPE options than the first op with this cache, must have the same", who)
+	if spec.rotation != nil && !sameRotation(spec.rotation, other.rotation) {
+		return fmt.Errorf("%s has other RoPE options than the first op with this cache, must have the same", name)
 	}
 	return nil
 }
 
-func (t *traits) phrases() []string {
+// describe returns each setting as a phrase for an error message.
+func (spec *cacheSpec) describe() []string {
 	return []string{
-		fmt.Sprint("dtype ", t.dtype),
-		fmt.Sprintf("%d key heads of %d", t.keyHeads, t.dim),
-		fmt.Sprint("value heads of ", t.valueDim),
-		fmt.Sprint("RoPE ", t.rotation != nil),
-		fmt.Sprint(t.axes, " position axes"),
-		fmt.Sprint("window ", t.window),
-		fmt.Sprint("segments ", t.segmented),
+		fmt.Sprint("dtype ", spec.dtype),
+		fmt.Sprintf("%d key heads of %d channels", spec.keyHeads, spec.dim),
+		fmt.Sprintf("value heads of %d channels", spec.valueDim),
+		fmt.Sprint("RoPE ", spec.rotation != nil),
+		fmt.Sprint(spec.axes, " position axes"),
+		fmt.Sprint("window ", spec.window),
+		fmt.Sprint("segments ", spec.segmented),
 	}
 }

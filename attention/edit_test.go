@@ -15,11 +15,12 @@ import (
 	"github.com/gorgonia-rope/rope/attention"
 )
 
-// A history is a cache, with the tokens that it should act as if it had been fed.
+// A history applies random runs and edits to a cache. It applies the same to a plain list
+// of tokens, from which the reference computes what the cache should give.
 type history struct {
 	*testing.T
 	rng       *rand.Rand
-	like      *problem // has the sizes and options
+	template  *problem // has the sizes and options for every run
 	dtype     tensor.Dtype
 	format    []attention.CacheOption
 	tolerance float64
@@ -46,7 +47,7 @@ func newHistory(t *testing.T, rng *rand.Rand) *history {
 	if v := variants[pick(rng, slices.Sorted(maps.Keys(variants))...)]; !p.noRoPE {
 		p.axes, p.rope = v.axes, v.opts
 	}
-	h := &history{T: t, rng: rng, like: p, dtype: pick(rng, dtypes...)}
+	h := &history{T: t, rng: rng, template: p, dtype: pick(rng, dtypes...)}
 	// A key is rounded up to three times, and a value once.
 	switch h.tolerance = tolerances[h.dtype]; rng.IntN(5) {
 	case 0:
@@ -65,9 +66,9 @@ func (h *history) len() int {
 	return len(h.sequences[0])
 }
 
-// run feeds n new tokens, and holds their results to the definition.
+// run appends n random tokens, and compares their results with the reference.
 func (h *history) run(n int) {
-	from, p := h.len(), *h.like
+	from, p := h.len(), *h.template
 	if from == 0 {
 		h.sequences = make([][]token, 1+h.rng.IntN(3))
 	}
@@ -83,7 +84,7 @@ func (h *history) run(n int) {
 			}
 		}
 	}
-	if h.like.ids != nil {
+	if h.template.ids != nil {
 		p.setIDs(func(b, s int) int { return h.sequences[b][s].id })
 	}
 	if p.bias != nil {
@@ -96,19 +97,19 @@ func (h *history) run(n int) {
 	m, head := p.part(from, from+n).build(h, h.dtype, attention.WithCache(h.cache)), h.rng.IntN(p.heads)
 	weights := must(attention.Weights(m.out, head))
 	require.NoError(h, runTape(m.g), h.log)
-	want, wantWeights := p.define(h)
+	want, wantWeights := p.reference(h)
 	what := fmt.Sprint(&p, h.log)
-	requireClose(h, cut(want[0], p.batch, p.tokens, from, p.tokens), floats(m.out.Value()), h.tolerance, what)
-	requireClose(h, cut(wantWeights[head], p.batch, p.tokens, from, p.tokens),
-		cut(floats(weights.Value()), p.batch*n, historyCapacity, 0, p.tokens), h.tolerance, what)
+	requireClose(h, sliceTokens(want[0], p.batch, p.tokens, from, p.tokens), floats(m.out.Value()), h.tolerance, what)
+	requireClose(h, sliceTokens(wantWeights[head], p.batch, p.tokens, from, p.tokens),
+		sliceTokens(floats(weights.Value()), p.batch*n, historyCapacity, 0, p.tokens), h.tolerance, what)
 }
 
-// remove follows a method that drops tokens, which only a window may stop.
+// remove mirrors a call of Truncate or Evict that returned err. Only a window may make one fail.
 func (h *history) remove(from, to int, err error) {
 	h.log = append(h.log, fmt.Sprint("remove ", from, "-", to, " ", err == nil))
 	if err != nil {
-		require.ErrorContains(h, err, "the window has dropped", h.log)
-		require.True(h, 0 < h.like.window && h.like.window < h.longest, h.log)
+		require.ErrorContains(h, err, "that the window has dropped", h.log)
+		require.True(h, 0 < h.template.window && h.template.window < h.longest, h.log)
 		return
 	}
 	for b, s := range h.sequences {
@@ -144,7 +145,7 @@ func (h *history) edit() {
 		h.cache, h.log = newCache(h, historyCapacity, h.format...), append(h.log, "copy")
 		require.NoError(h, h.cache.CopyFrom(src))
 		require.Equal(h, h.len(), src.Len())
-		_ = src.Evict(0, src.Len()/2) // which the copy must not feel
+		_ = src.Evict(0, src.Len()/2) // this must not affect the copy
 	}
 }
 
@@ -161,7 +162,7 @@ func (p *problem) countPositions() {
 	})
 }
 
-func TestEditsOfACacheMatchTheDefinition(t *testing.T) {
+func TestEditedCacheMatchesTheReference(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
 	for range trials(40) {
 		h := newHistory(t, rng)
@@ -211,7 +212,7 @@ func TestBadEditsLeaveTheCacheUnchanged(t *testing.T) {
 	g.step(1)
 }
 
-func TestDraftsCanBeTakenBackUnderAWindow(t *testing.T) {
+func TestTruncateUndoesDraftsUnderAWindow(t *testing.T) {
 	p := newProblem(1, 100, 1, 1, 4)
 	p.window = 8
 	g := newGenerator(t, p, tensor.Float64, p.window)
@@ -225,7 +226,7 @@ func TestDraftsCanBeTakenBackUnderAWindow(t *testing.T) {
 	}
 }
 
-func TestEvictingAgainAndAgainAddsNoError(t *testing.T) {
+func TestRepeatedEvictionAddsNoRoundingError(t *testing.T) {
 	const kept, steps = 12, 300
 	p := newProblem(1, kept+steps, 1, 1, 8)
 	g := newGenerator(t, p, tensor.Float32, p.tokens)
@@ -313,7 +314,7 @@ func TestTruncateNeedsAWholeWindow(t *testing.T) {
 	g := newGenerator(t, p, tensor.Float64, 4)
 	g.step(50)
 	g.step(1) // The cache now holds tokens 43 to 50, and a token sees the three before it.
-	require.ErrorContains(t, g.cache.Truncate(45), "the window has dropped")
+	require.ErrorContains(t, g.cache.Truncate(45), "that the window has dropped")
 	require.NoError(t, g.cache.Truncate(46))
 	g.step(1)
 }

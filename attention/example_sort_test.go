@@ -11,8 +11,8 @@ import (
 	"github.com/gorgonia-rope/rope/nn"
 )
 
-// An encoder-decoder learns to sort four different digits. The encoder sees its
-// digits in no order, and the decoder asks it for the one to write next.
+// An encoder-decoder learns to sort four different digits. The encoder has no positions,
+// so it sees its digits as a set. The decoder uses cross-attention to find the next one.
 func ExampleCross_sorting() {
 	const batch, length, digits, width, heads, steps = 16, 4, 10, 32, 2, 300
 	const start = digits // the decoder's first input

@@ -37,6 +37,36 @@ func newMachine(g *gorgonia.ExprGraph, keep ...*gorgonia.Node) *machine.Machine 
 	return vm
 }
 
+// Causal attention over one sequence of three tokens, with one head of two channels.
+func Example() {
+	g := gorgonia.NewGraph()
+	input := func(name string, data ...float32) *gorgonia.Node {
+		value := tensor.New(tensor.WithShape(3, 2), tensor.WithBacking(data)) // [S, H*D]
+		return gorgonia.NodeFromAny(g, value, gorgonia.WithName(name))
+	}
+	q := input("q", 1, 0, 1, 0, 1, 0)
+	k := input("k", 1, 0, 1, 0, 1, 0)
+	v := input("v", 10, 0, 0, 10, 0, 0)
+
+	const heads = 1
+	y, err := attention.Causal(q, k, v, []int{0, 1, 2}, heads)
+	if err != nil {
+		log.Fatal(err)
+	}
+	vm, err := machine.New(g)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer vm.Close()
+	if err := vm.RunAll(); err != nil {
+		log.Fatal(err)
+	}
+	// The first token sees only itself. All keys are equal before the rotation, so it
+	// is RoPE that makes the others give more weight to nearer tokens.
+	fmt.Printf("%.1f\n", y.Value().Data())
+	// Output: [10.0 0.0 4.2 5.8 1.8 3.5]
+}
+
 // A layer with grouped-query attention, and the gradients of its weights.
 func ExampleCausal() {
 	const batch, tokens, heads, keyHeads, dim = 2, 4, 8, 2, 16
@@ -70,7 +100,7 @@ func ExampleWithSegments() {
 	// Output: [1 2 1 2 5 6 5 6 0 0]
 }
 
-// One graph reads a prompt, and another decodes a token at a time. With q and k
+// One graph prefills the prompt, and another decodes a token at a time. With q and k
 // zero, each token gets the mean of the values so far.
 func ExampleCache() {
 	cache, err := attention.NewCache(100)
@@ -126,9 +156,9 @@ func ExampleFull_imagePatches() {
 	// [0.05 0.12 0.05 0.01]
 }
 
-// One graph reads a prompt of any length, a chunk at a time. The last chunk is
-// filled up, and Truncate takes the filler out again. With q and k zero, each token
-// gets the mean of the values so far.
+// One graph can prefill a prompt of any length, a chunk at a time. The last chunk ends in
+// filler tokens, which Truncate then removes. With q and k zero, each token gets the mean
+// of the values so far.
 func ExampleCache_Truncate_chunkedPrefill() {
 	const chunk, longest = 4, 100
 	cache, err := attention.NewCache(longest + chunk) // with room for the filler
@@ -143,7 +173,7 @@ func ExampleCache_Truncate_chunkedPrefill() {
 	for _, prompt := range [][]float32{{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, {6, 8}} {
 		cache.Reset()
 		for tokens := range slices.Chunk(prompt, chunk) {
-			copy(elements(v), tokens) // no token sees those after it, so they may be anything
+			copy(elements(v), tokens) // the filler can be anything, since no token sees later ones
 			for i := range positions {
 				positions[i] = cache.Len() + i
 			}
@@ -157,9 +187,9 @@ func ExampleCache_Truncate_chunkedPrefill() {
 	// 2 tokens: 7.0
 }
 
-// Generation without end in a small cache, as in StreamingLLM: the first tokens
-// stay, and the oldest after them make room. Each token's value is its number, and
-// with q and k zero it gets the mean of those that it sees.
+// Endless generation in a small cache, as in StreamingLLM. The first tokens are kept, and
+// when the cache is full, the oldest tokens after them are evicted. Here each token's value
+// is its number, and with q and k zero it gets the mean of the values in the cache.
 func ExampleCache_Evict_endlessGeneration() {
 	const capacity, first, evicted = 8, 2, 3
 	cache, err := attention.NewCache(capacity)

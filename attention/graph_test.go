@@ -20,9 +20,9 @@ import (
 
 var must = gorgonia.Must
 
-// residual builds a loss through two layers, in which q and v fan out, one node
-// serves as both k and v, and a later node may overwrite a result.
-func residual(t *testing.T, p *problem) (m model, loss *gorgonia.Node) {
+// residualLoss builds a loss through two attention layers. In it, q and v each feed several
+// nodes, one node serves as both k and v, and a later node may overwrite a result in place.
+func residualLoss(t *testing.T, p *problem) (m model, loss *gorgonia.Node) {
 	m = p.build(t, tensor.Float64)
 	h := must(gorgonia.Add(m.out, m.qkv[0]))
 	h = must(gorgonia.Add(must(attention.Full(h, m.qkv[2], m.qkv[2], m.positions, p.heads)), h))
@@ -41,7 +41,7 @@ func TestGradientsMatchCentralDifferences(t *testing.T) {
 			var difference float64
 			for _, sign := range []float64{1, -1} {
 				x[j] = centre + sign*step
-				m, loss := residual(t, p)
+				m, loss := residualLoss(t, p)
 				require.NoError(t, runTape(m.g))
 				difference += sign * loss.Value().Data().(float64)
 			}
@@ -57,7 +57,7 @@ func TestGradientsMatchCentralDifferences(t *testing.T) {
 		},
 		"lisp": func(m model, _ *gorgonia.Node) gorgonia.VM { return gorgonia.NewLispMachine(m.g) },
 	} {
-		m, loss := residual(t, p)
+		m, loss := residualLoss(t, p)
 		vm := machine(m, loss)
 		require.NoError(t, vm.RunAll(), name)
 		for i, n := range m.qkv {
@@ -117,8 +117,8 @@ func TestBackwardPassIsOneNode(t *testing.T) {
 	assert.Len(t, slices.DeleteFunc(slices.Clone(m.g.AllNodes()), others), 1)
 }
 
-// rerun runs one graph at other positions and with more padding each time. It
-// checks each run's results, and returns them with what they should be.
+// rerun runs one graph three times, with other positions and more padding each time. It checks
+// the results of each run, and returns their tensors with the values that those should hold.
 func rerun(t *testing.T, tokens int, opts ...attention.Option) (values []*tensor.Dense, wants [][]float64) {
 	p := newProblem(2, tokens, 2, 1, 4)
 	p.setIDs(func(int, int) int { return 0 })
@@ -141,7 +141,7 @@ func rerun(t *testing.T, tokens int, opts ...attention.Option) (values []*tensor
 	return values, wants
 }
 
-func TestEarlierResultsSurvive(t *testing.T) {
+func TestLaterRunsDoNotOverwriteResults(t *testing.T) {
 	values, wants := rerun(t, 9)
 	for i, v := range values {
 		requireClose(t, wants[i], floats(v), tolerances[tensor.Float64], i)
@@ -187,7 +187,7 @@ func TestClonesRunConcurrently(t *testing.T) {
 	wg.Wait()
 }
 
-func TestOpsNeverMerge(t *testing.T) {
+func TestGorgoniaDoesNotMergeDifferentOps(t *testing.T) {
 	g := gorgonia.NewGraph()
 	x := input(g, "x", tensor.Float64, newProblem(1, 10, 1, 1, 4).grad, 10, 4)
 	straight, bent := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, []int{0, 1, 2, 3, 4, 4, 6, 7, 8, 9}
@@ -225,7 +225,7 @@ func TestTransposedValuesMatchTheirCopies(t *testing.T) {
 	assert.Equal(t, p.got(t, tensor.Float32)[0], floats(m.out.Value()))
 }
 
-// A call is a valid call of Causal for a test to spoil.
+// A call is a valid call of Causal, which a test then changes.
 type call struct {
 	g                  *gorgonia.ExprGraph
 	q, k, v, positions *gorgonia.Node
@@ -254,7 +254,7 @@ func with(opts ...attention.Option) func(*call) { return func(c *call) { c.opts 
 
 func TestBadCallsAreErrors(t *testing.T) {
 	constant := func(data ...int) *gorgonia.Node { return gorgonia.NewConstant(ints(data, len(data))) }
-	for want, spoil := range map[string]func(*call){
+	for want, change := range map[string]func(*call){
 		"q is nil":                      func(c *call) { c.q = nil },
 		"v is nil":                      func(c *call) { c.v = nil },
 		"positions is nil":              func(c *call) { c.positions = nil },
@@ -290,7 +290,7 @@ func TestBadCallsAreErrors(t *testing.T) {
 		"length is -5":                  with(attention.WithRoPE(rope.WithLength(-5))),
 		"heads is -7":                   with(attention.WithRoPE(rope.WithHeads(-7))),
 		"conflicts with WithoutRoPE":    with(attention.WithoutRoPE(), attention.WithRoPE(rope.WithBase(9))),
-		"B must be stated":              func(c *call) { c.positions, c.opts = nil, []attention.Option{attention.WithoutRoPE()} },
+		"the batch size is unknown":     func(c *call) { c.positions, c.opts = nil, []attention.Option{attention.WithoutRoPE()} },
 		"soft cap is 0":                 with(attention.WithSoftCap(0)),
 		"soft cap is +Inf":              with(attention.WithSoftCap(math.Inf(1))),
 		"dropout is 1":                  with(attention.WithDropout(1, 0)),
@@ -310,7 +310,7 @@ func TestBadCallsAreErrors(t *testing.T) {
 		"zero, must come from NewCache": with(attention.WithCache(new(attention.Cache))),
 	} {
 		c := newCall()
-		spoil(c)
+		change(c)
 		nodes := len(c.g.AllNodes())
 		_, err := c.apply()
 		if assert.ErrorContains(t, err, want) {
@@ -345,21 +345,21 @@ func TestBadValuesAreErrors(t *testing.T) {
 	list := func(c *call, data ...float64) *gorgonia.Node {
 		return input(c.g, "list", tensor.Float64, data, len(data))
 	}
-	for want, spoil := range map[string]func(*call){
+	for want, change := range map[string]func(*call){
 		"positions has NaN":         func(c *call) { c.positions = list(c, 0, math.NaN()) },
 		"positions steps backwards": func(c *call) { c.positions = list(c, 0, 1, 2, 0, 1, 2) },
 		"segments has +Inf":         func(c *call) { with(attention.WithSegments(list(c, 0, 0, math.Inf(1))))(c) },
 		"v holds a":                 func(c *call) { require.NoError(t, gorgonia.Let(c.v, float32(1))) },
 	} {
 		c := newCall()
-		spoil(c)
+		change(c)
 		_, err := c.apply()
 		require.NoError(t, err, want)
 		assert.ErrorContains(t, runTape(c.g), "attention: "+want)
 	}
 }
 
-func TestSegmentsMustTellAFlatBatchApart(t *testing.T) {
+func TestFlatBatchNeedsDistinctSegmentIDs(t *testing.T) {
 	flat := []int{0, 1, 2, 0, 1, 2}
 	run := func(segments func(c *call) attention.Option) ([]float64, error) {
 		c, p := newCall(), newProblem(2, 3, 4, 4, 4)

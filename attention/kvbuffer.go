@@ -7,57 +7,63 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A span is the indices from from up to, but not including, to.
+// A span is the half-open range of indices [from, to).
 type span struct{ from, to int }
 
 func (s span) len() int { return s.to - s.from }
 
-// A shelf has rows of slots, each of some bytes. It holds bytes so that editing a
-// cache is the same for every type.
-type shelf struct {
-	rows, slots, size int
-	data              []byte
+// A kvBuffer stores one kind of data for the cached tokens of a sequence: keys, values or
+// bookkeeping. Its layout is [rows, slots, slotBytes], with a slot for each token. Keys and
+// values have a row for each head, and the others a single row.
+//
+// It holds raw bytes, so that growing and editing a cache works alike for every dtype and
+// storage format.
+type kvBuffer struct {
+	rows, slots, slotBytes int
+	data                   []byte
 }
 
-func (s *shelf) at(row int, slots span) []byte {
-	return s.data[(row*s.slots+slots.from)*s.size : (row*s.slots+slots.to)*s.size]
+// at returns the bytes in some slots of a row.
+func (b *kvBuffer) at(row int, slots span) []byte {
+	return b.data[(row*b.slots+slots.from)*b.slotBytes : (row*b.slots+slots.to)*b.slotBytes]
 }
 
-// allocate gives each row so many slots, of any content.
-func (s *shelf) allocate(slots int) {
-	if s.slots = slots; s.rows*slots*s.size != len(s.data) {
-		s.data = make([]byte, s.rows*slots*s.size)
+// allocate sets the number of slots in each row. Their content is then undefined, unless
+// that number is unchanged.
+func (b *kvBuffer) allocate(slots int) {
+	if b.slots = slots; b.rows*slots*b.slotBytes != len(b.data) {
+		b.data = make([]byte, b.rows*slots*b.slotBytes)
 	}
 }
 
-// copyFrom copies some slots of each row of src, which may be s, to a slot on.
-func (s *shelf) copyFrom(slot int, src *shelf, slots span) {
-	for row := range s.rows {
-		copy(s.at(row, span{slot, s.slots}), src.at(row, slots))
+// copyFrom copies the given slots of each row of src into b, starting at slot. src may be b.
+func (b *kvBuffer) copyFrom(slot int, src *kvBuffer, slots span) {
+	for row := range b.rows {
+		copy(b.at(row, span{slot, b.slots}), src.at(row, slots))
 	}
 }
 
-// elements returns some slots of a row.
-func elements[E int | float64](s *shelf, row int, slots span) []E {
-	return dense.Cast[E](s.at(row, slots))
+// elements returns some slots of a row as numbers, without copying.
+func elements[E int | float64](b *kvBuffer, row int, slots span) []E {
+	return dense.Cast[E](b.at(row, slots))
 }
 
-// rowsOf returns the vectors of one head from a slot on.
-func rowsOf[T dense.Float](s *shelf, format elem.Format, head, slot int) vecmath.Rows[T] {
-	width := s.size / elem.Size[T](format)
-	return vecmath.Rows[T]{Data: s.data[(head*s.slots+slot)*s.size:], Format: format, Width: width, Stride: width}
+// rowsOf returns the key or value vectors of one head, starting at slot.
+func rowsOf[T dense.Float](b *kvBuffer, format elem.Format, head, slot int) vecmath.Rows[T] {
+	width := b.slotBytes / elem.Size[T](format)
+	return vecmath.Rows[T]{Data: b.data[(head*b.slots+slot)*b.slotBytes:], Format: format, Width: width, Stride: width}
 }
 
-// headsOf returns the held vectors on one of a sequence's shelves.
-func headsOf[T dense.Float](s *sequence, of *shelf) sdpa.Heads[T] {
-	first := rowsOf[T](of, s.format, 0, s.held.from)
-	return sdpa.Heads[T]{Rows: first, HeadStride: of.slots * first.Width}
+// headsOf returns the used slots of a sequence's keys or values, as sdpa reads them.
+func headsOf[T dense.Float](s *sequence, buffer *kvBuffer) sdpa.Heads[T] {
+	first := rowsOf[T](buffer, s.format, 0, s.used.from)
+	return sdpa.Heads[T]{Rows: first, HeadStride: buffer.slots * first.Width}
 }
 
-// put fills a slot of each head from a row of x, which holds the heads side by side.
-func put[T dense.Float](s *shelf, format elem.Format, slot int, x []T, row int) {
-	for head := range s.rows {
-		dst := rowsOf[T](s, format, head, slot)
-		dst.Store(x[(row*s.rows+head)*dst.Width:][:dst.Width])
+// storeToken stores one row of x, which is [tokens, heads*width], in a slot of each head.
+func storeToken[T dense.Float](b *kvBuffer, format elem.Format, slot int, x []T, row int) {
+	for head := range b.rows {
+		dst := rowsOf[T](b, format, head, slot)
+		dst.Store(x[(row*b.rows+head)*dst.Width:][:dst.Width])
 	}
 }

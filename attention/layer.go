@@ -12,20 +12,20 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// A layer is one call of Causal, Full or Cross, checked. It is the kernel of the
-// op without a cache.
+// A layer is one call of Causal, Full or Cross whose arguments have been checked. It is
+// also the graph.Kernel of the op without a cache.
 type layer[T dense.Float] struct {
 	*call
 	layout
-	problem  sdpa.Problem[T] // without the values of a run
-	drop     float64
+	problem  sdpa.Problem[T] // the sizes and options; each run copies it and adds its values
+	dropout  float64
 	rotation *rotation[T] // nil without RoPE
 
-	queryShape, keyShape []int // for the rotation
+	queryShape, keyShape []int // [B, S, heads, D], as the rotation takes q and k
 }
 
 func newLayer[T dense.Float](c *call, s *settings) (_ *layer[T], err error) {
-	l := &layer[T]{call: c, drop: s.drop}
+	l := &layer[T]{call: c, dropout: s.dropout}
 	if err := l.setHeads(c.shape(inputQ), c.shape(inputK), c.shape(inputV), s); err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func newLayer[T dense.Float](c *call, s *settings) (_ *layer[T], err error) {
 		}
 		l.axes = l.rotation.Axes
 	}
-	if err := l.setTokens(c, s); err != nil {
+	if err := l.setSequences(c, s); err != nil {
 		return nil, err
 	}
 	l.queryShape, l.keyShape = []int{l.batch, l.Queries, l.Heads, l.Dim}, []int{l.batch, l.keys, l.KeyHeads, l.Dim}
@@ -60,31 +60,32 @@ func newLayer[T dense.Float](c *call, s *settings) (_ *layer[T], err error) {
 		}
 		l.problem.Bias = sdpa.Bias[T]{Sequence: strides[0], Head: strides[1], Query: strides[2], Key: strides[3]}
 	}
-	return l, l.checkFixed()
+	return l, l.checkConstants()
 }
 
-// checkFixed checks the lists whose values are known before the graph runs.
-func (l *layer[T]) checkFixed() error {
+// checkConstants checks the positions and segment ids that are constants, so that their
+// errors show when the node is made.
+func (l *layer[T]) checkConstants() error {
 	t := tokens{layout: &l.layout}
-	allFixed := true
-	for _, list := range t.lists(l.call) {
-		if list.input == 0 {
+	allConstant := true
+	for _, input := range t.indexInputs(l.call) {
+		if input.index == 0 {
 			continue
 		}
-		in := l.inputs[list.input]
+		in := l.inputs[input.index]
 		if in.Fixed == nil {
-			allFixed = false
+			allConstant = false
 			continue
 		}
 		numbers, err := dense.NumbersOf(in.Fixed)
 		if err == nil {
-			*list.values, err = numbers.Positions(nil)
+			*input.values, err = numbers.Positions(nil)
 		}
 		if err != nil {
 			return fmt.Errorf("%s %w", in.Name, err)
 		}
 	}
-	if !allFixed {
+	if !allConstant {
 		return nil
 	}
 	return t.checkOneSequence()
@@ -96,16 +97,17 @@ func (l *layer[T]) resultShape() []int {
 	return shape
 }
 
-// A run is one execution of a layer. Its storage is kept for the next.
+// A run holds the values and scratch memory for one execution of a layer. Runs are
+// pooled, so that a steady state allocates nothing.
 type run[T dense.Float] struct {
 	tokens
 	problem sdpa.Problem[T]
-	k, v    []T // for reading only; k is rotated as problem.Q is
+	k, v    []T // read-only; rotate replaces k and problem.Q with rotated copies
 
 	sequences          []sdpa.Sequence[T]
 	rotatedQ, rotatedK []T
-	unwanted           [3][]T // gradients of q, k and v
-	shape              [4]int
+	unusedGrads        [3][]T // scratch for the gradients of q, k and v that the graph does not need
+	shape              [4]int // scratch for rotation.transformKeys
 }
 
 var (
@@ -123,8 +125,8 @@ func (r *run[T]) release() {
 	runsOf[T]().Put(r)
 }
 
-// read fills a run with the values of the inputs, as yet unrotated.
-func (l *layer[T]) read(r *run[T], in graph.Args[T]) (err error) {
+// readInputs fills a run with the values of the inputs, which are not yet rotated.
+func (l *layer[T]) readInputs(r *run[T], in graph.Args[T]) (err error) {
 	r.layout, r.problem = &l.layout, l.problem
 	p := &r.problem
 	p.Q, r.k, r.v = in.Floats(inputQ), in.Floats(inputK), in.Floats(inputV)
@@ -136,38 +138,38 @@ func (l *layer[T]) read(r *run[T], in graph.Args[T]) (err error) {
 	if l.bias != 0 {
 		p.Bias.Data = in.Floats(l.bias)
 	}
-	if p.Drops = l.drop > 0 && in.Training(l.seed); p.Drops {
-		p.Dropout = vecmath.NewMask(l.drop, in.Seed(l.seed))
+	if p.Drops = l.dropout > 0 && in.Training(l.seed); p.Drops {
+		p.Dropout = vecmath.NewMask(l.dropout, in.Seed(l.seed))
 	}
-	for _, list := range r.lists(l.call) {
-		if list.input == 0 {
-			*list.values = (*list.values)[:0]
-		} else if *list.values, err = in.Numbers(list.input).Positions(*list.values); err != nil {
-			return fmt.Errorf("%s %w", l.inputs[list.input].Name, err)
+	for _, input := range r.indexInputs(l.call) {
+		if input.index == 0 {
+			*input.values = (*input.values)[:0]
+		} else if *input.values, err = in.Numbers(input.index).Positions(*input.values); err != nil {
+			return fmt.Errorf("%s %w", l.inputs[input.index].Name, err)
 		}
 	}
 	return r.checkOneSequence()
 }
 
-// rotate points a run at rotated copies of q and k.
-func (l *layer[T]) rotate(r *run[T], by *rotation[T]) error {
-	if by == nil {
+// rotate replaces the run's q and k with rotated copies. It does nothing if rot is nil.
+func (l *layer[T]) rotate(r *run[T], rot *rotation[T]) error {
+	if rot == nil {
 		return nil
 	}
-	if by.LengthDependent {
-		r.ignorePadding()
+	if rot.LengthDependent {
+		r.clampPadding()
 	}
 	q, k := r.problem.Q, r.k
 	r.problem.Q, r.k = pool.Resize(&r.rotatedQ, len(q)), pool.Resize(&r.rotatedK, len(k))
-	if err := by.ForwardAt(r.problem.Q, q, l.queryShape, r.positions); err != nil {
+	if err := rot.ForwardAt(r.problem.Q, q, l.queryShape, r.positions); err != nil {
 		return err
 	}
-	return by.ForwardAt(r.k, k, l.keyShape, r.positions)
+	return rot.ForwardAt(r.k, k, l.keyShape, r.positions)
 }
 
-// prepare readies a run's problem for attention to the keys among the inputs.
+// prepare fills a run for attention without a cache, to the k and v among the inputs.
 func (l *layer[T]) prepare(r *run[T], in graph.Args[T]) error {
-	if err := l.read(r, in); err != nil {
+	if err := l.readInputs(r, in); err != nil {
 		return err
 	}
 	if err := l.rotate(r, l.rotation); err != nil {
@@ -211,7 +213,7 @@ func (l *layer[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 	var qkv [3][]T
 	for i := range qkv {
 		if qkv[i] = grads[i]; qkv[i] == nil {
-			qkv[i] = pool.Resize(&r.unwanted[i], len(in.Floats(i)))
+			qkv[i] = pool.Resize(&r.unusedGrads[i], len(in.Floats(i)))
 		}
 	}
 	d := sdpa.Gradients[T]{Q: qkv[inputQ], K: qkv[inputK], V: qkv[inputV]}

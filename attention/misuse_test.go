@@ -17,9 +17,9 @@ import (
 	"github.com/gorgonia-rope/rope/attention"
 )
 
-// means runs one head with q = k = 0, which gives each token the mean of the values
-// that it sees. The positions are a node of the given shape.
-func means(values, positions []float64, shape []int, opts ...attention.Option) ([]float64, error) {
+// meanOfVisible runs one head with q = k = 0, which gives each token the mean of the values
+// that it sees. The positions are a node of the given shape, or a scalar if that is nil.
+func meanOfVisible(values, positions []float64, shape []int, opts ...attention.Option) ([]float64, error) {
 	g := gorgonia.NewGraph()
 	zero, v := input(g, "zero", tensor.Float64, make([]float64, 2*len(values)), len(values), 2), input(g, "v", tensor.Float64, values, len(values), 1)
 	node := gorgonia.NewScalar(g, tensor.Float64, gorgonia.WithName("position"), gorgonia.WithValue(positions[0]))
@@ -44,7 +44,7 @@ func newCache(t testing.TB, capacity int, opts ...attention.CacheOption) *attent
 
 type list = []float64
 
-func TestShapesWithTwoReadingsNeedTheBatch(t *testing.T) {
+func TestAmbiguousShapesNeedWithBatch(t *testing.T) {
 	for name, c := range map[string]struct {
 		values, positions list
 		shape             []int
@@ -69,9 +69,9 @@ func TestShapesWithTwoReadingsNeedTheBatch(t *testing.T) {
 		if c.cached {
 			opts = append(opts, attention.WithCache(newCache(t, 4)))
 		}
-		_, err := means(c.values, c.positions, c.shape, opts...)
-		assert.ErrorContains(t, err, "state B by WithBatch", name)
-		got, err := means(c.values, c.positions, c.shape, append(opts, attention.WithBatch(c.batch))...)
+		_, err := meanOfVisible(c.values, c.positions, c.shape, opts...)
+		assert.ErrorContains(t, err, "give the batch size with WithBatch", name)
+		got, err := meanOfVisible(c.values, c.positions, c.shape, append(opts, attention.WithBatch(c.batch))...)
 		require.NoError(t, err, name)
 		assert.InDeltaSlice(t, c.want, got, 1e-14, name)
 	}
@@ -102,18 +102,18 @@ func TestWithACacheShapesAloneDecideTheBatch(t *testing.T) {
 		test.change(c)
 		c.positions, c.opts = c.floats(test.positions...), append(c.opts, attention.WithCache(cache))
 		if _, err := c.apply(); test.length == 0 {
-			assert.ErrorContains(t, err, "state B by WithBatch", test.positions)
+			assert.ErrorContains(t, err, "give the batch size with WithBatch", test.positions)
 		} else if assert.NoError(t, errors.Join(err, runTape(c.g)), test.positions) {
 			assert.Equal(t, test.length, cache.Len(), test.positions)
 		}
 	}
 }
 
-func TestPositionsInACacheAdvance(t *testing.T) {
+func TestCachedPositionsMustAdvance(t *testing.T) {
 	cache := newCache(t, 9)
 	feed := func(value float64, id int, positions ...float64) ([]float64, error) {
 		n := len(positions)
-		return means(slices.Repeat(list{value}, n), positions, []int{n},
+		return meanOfVisible(slices.Repeat(list{value}, n), positions, []int{n},
 			attention.WithBatch(1), attention.WithCache(cache), attention.WithSegments(slices.Repeat([]int{id}, n)))
 	}
 	_, err := feed(100, 0, 0, 1)
@@ -130,15 +130,15 @@ func TestPositionsInACacheAdvance(t *testing.T) {
 	assert.ErrorContains(t, err, "must advance", "the first segment is still there")
 }
 
-func TestPaddingTakesNoPlaceInAWindow(t *testing.T) {
+func TestPaddingDoesNotCountTowardsTheWindow(t *testing.T) {
 	values, positions, ids := list{1, 2, 50, 50, 9}, list{0, 1, 2, 3, 4}, []int{0, 0, -1, -1, 0}
-	got, err := means(values, positions, []int{5}, attention.WithWindow(3), attention.WithSegments(ids))
+	got, err := meanOfVisible(values, positions, []int{5}, attention.WithWindow(3), attention.WithSegments(ids))
 	require.NoError(t, err)
 	assert.InDelta(t, 4, got[4], 1e-14)
 
 	cache := newCache(t, 3)
 	for i := range values {
-		got, err = means(values[i:i+1], positions[i:], nil, attention.WithWindow(3), attention.WithSegments(ids[i:i+1]), attention.WithCache(cache))
+		got, err = meanOfVisible(values[i:i+1], positions[i:], nil, attention.WithWindow(3), attention.WithSegments(ids[i:i+1]), attention.WithCache(cache))
 		require.NoError(t, err)
 	}
 	assert.InDelta(t, 4, got[0], 1e-14)
@@ -160,10 +160,10 @@ func TestPaddingDoesNotSetTheLengthOfAScaling(t *testing.T) {
 	}
 }
 
-func TestACacheComparesScalingsAtEveryLength(t *testing.T) {
+func TestCacheRefusesScalingsThatDifferAtOtherLengths(t *testing.T) {
 	cached := attention.WithCache(newCache(t, 9))
 	for i, original := range []int{4096, 4096, 4} {
-		_, err := means(list{1}, list{float64(i)}, nil, cached, attention.WithRoPE(longRoPE(original)...))
+		_, err := meanOfVisible(list{1}, list{float64(i)}, nil, cached, attention.WithRoPE(longRoPE(original)...))
 		if original == 4 {
 			assert.ErrorContains(t, err, "other RoPE options")
 		} else {
@@ -200,7 +200,7 @@ func TestACloneCannotShareACache(t *testing.T) {
 	}
 }
 
-func TestTheBatchOfACacheFollowsItsContent(t *testing.T) {
+func TestAnEmptyCacheTakesAnyBatchSize(t *testing.T) {
 	cache := newCache(t, 9)
 	of := func(batch int) *gorgonia.ExprGraph {
 		return newProblem(batch, 2, 1, 1, 2).build(t, tensor.Float32, attention.WithCache(cache)).g
@@ -212,7 +212,7 @@ func TestTheBatchOfACacheFollowsItsContent(t *testing.T) {
 	assert.NoError(t, runTape(four))
 }
 
-func TestALispMachineThatWouldDifferentiateLeavesTheCacheAlone(t *testing.T) {
+func TestLispMachineGradientErrorLeavesTheCacheUnchanged(t *testing.T) {
 	cache := newCache(t, 9)
 	m := newProblem(1, 2, 1, 1, 2).build(t, tensor.Float64, attention.WithCache(cache))
 	must(gorgonia.Sum(m.out))
@@ -220,7 +220,7 @@ func TestALispMachineThatWouldDifferentiateLeavesTheCacheAlone(t *testing.T) {
 	assert.Zero(t, cache.Len())
 }
 
-func TestAFailedRunOfAMachineIsTakenBack(t *testing.T) {
+func TestMachineUndoesAFailedRunInEveryCache(t *testing.T) {
 	p, caches := newProblem(1, 2, 1, 1, 2), []*attention.Cache{newCache(t, 9), newCache(t, 2)}
 	p.noRoPE = true
 	m := p.build(t, tensor.Float32, attention.WithCache(caches[0]))
@@ -230,7 +230,7 @@ func TestAFailedRunOfAMachineIsTakenBack(t *testing.T) {
 	assert.Equal(t, 2, caches[0].Len())
 }
 
-func TestTheGradientHasNoGradient(t *testing.T) {
+func TestSecondDerivativeIsAnError(t *testing.T) {
 	p := newProblem(1, 3, 1, 1, 2)
 	m := p.build(t, tensor.Float64)
 	penalty := must(gorgonia.Sum(must(gorgonia.Square(m.differentiate(t, p.grad)[0]))))
@@ -242,15 +242,15 @@ func TestOptionsCopyTheirSlices(t *testing.T) {
 	ids := []int{0, 1}
 	segments := attention.WithSegments(ids)
 	ids[1] = 0
-	got, err := means(list{1, 3}, list{0, 1}, []int{2}, segments)
+	got, err := meanOfVisible(list{1, 3}, list{0, 1}, []int{2}, segments)
 	require.NoError(t, err)
 	assert.Equal(t, list{1, 3}, got)
 }
 
-// panicky is a scaling that panics beyond a length.
-type panicky float64
+// panickingScaling is a scaling that panics beyond a length.
+type panickingScaling float64
 
-func (p panicky) Scale(_ []float64, _, length float64) (float64, error) {
+func (p panickingScaling) Scale(_ []float64, _, length float64) (float64, error) {
 	if length > float64(p) {
 		panic("too long")
 	}
@@ -259,9 +259,9 @@ func (p panicky) Scale(_ []float64, _, length float64) (float64, error) {
 
 func TestAScalingThatPanicsIsAnError(t *testing.T) {
 	cache := newCache(t, 9)
-	scaling := attention.WithRoPE(rope.WithScaling(panicky(5)))
+	scaling := attention.WithRoPE(rope.WithScaling(panickingScaling(5)))
 	for _, opts := range [][]attention.Option{{scaling}, {scaling, attention.WithCache(cache)}} {
-		_, err := means(list{1}, list{9}, nil, opts...)
+		_, err := meanOfVisible(list{1}, list{9}, nil, opts...)
 		assert.ErrorContains(t, err, "too long")
 	}
 	assert.Zero(t, cache.Len())
@@ -270,13 +270,13 @@ func TestAScalingThatPanicsIsAnError(t *testing.T) {
 func TestSixteenBitCachesRoundToNearestEven(t *testing.T) {
 	for i, format := range []attention.CacheOption{attention.WithFloat16(), attention.WithBFloat16()} {
 		ulp := [...]float64{0x1p-10, 0x1p-7}[i]
-		got, err := means(list{1 + ulp/2, 1 + 3*ulp/2, -1 - 0.6*ulp, 0x1p17}, list{0}, nil, attention.WithCache(newCache(t, 1, format)))
+		got, err := meanOfVisible(list{1 + ulp/2, 1 + 3*ulp/2, -1 - 0.6*ulp, 0x1p17}, list{0}, nil, attention.WithCache(newCache(t, 1, format)))
 		require.NoError(t, err)
 		assert.Equal(t, list{1, 1 + 2*ulp, -1 - ulp, [...]float64{math.Inf(1), 0x1p17}[i]}, got)
 	}
 }
 
-func TestACacheTakesLittleMoreThanItsContent(t *testing.T) {
+func TestCacheMemoryOverheadIsSmall(t *testing.T) {
 	live := func() float64 {
 		runtime.GC() // twice, to empty every sync.Pool
 		runtime.GC()

@@ -85,7 +85,7 @@ func (p *problem) visible(b, s int) (keys []int) {
 	if p.cross {
 		keyIDs = p.keyIDs
 	}
-	places := make([]int, p.keys+1) // in a window
+	places := make([]int, p.keys+1) // the number of earlier keys that are not padding
 	for key := range p.keys {
 		if places[key+1] = places[key]; keyIDs == nil || keyIDs[b*p.keys+key] >= 0 {
 			places[key+1]++
@@ -109,20 +109,20 @@ func (p *problem) biasIndex(index ...int) (i int) {
 	return i
 }
 
-// results are the result, and then the gradients of q, k, v, and of the sinks and
-// the bias if there are any.
+// results are the op's result, followed by the gradients of q, k, v, and of the sinks and
+// the bias if the problem has them.
 type results [][]float64
 
 var resultNames = [...]string{"result", "gradient of q", "gradient of k", "gradient of v", "gradient 4", "gradient 5"}
 
-// want computes the problem from rope.Apply and the definition of attention.
+// want computes the problem with rope.Apply and the plain formula for attention.
 func (p *problem) want(t testing.TB) results {
-	r, _ := p.define(t)
+	r, _ := p.reference(t)
 	return r
 }
 
-// define also returns the weights, as [H][B, S, Skeys].
-func (p *problem) define(t testing.TB) (r results, weights [][]float64) {
+// reference is want, and also returns the attention weights, as [H][B, S, Skeys].
+func (p *problem) reference(t testing.TB) (r results, weights [][]float64) {
 	q, _ := p.rotate(t, p.qkv[0], p.qkv[0])
 	k, _ := p.rotate(t, p.qkv[1], p.qkv[1])
 	v, scale, factors := p.qkv[2], cmp.Or(p.scale, 1/math.Sqrt(float64(p.dim))), p.dropoutFactors(t)
@@ -191,8 +191,8 @@ func (p *problem) define(t testing.TB) (r results, weights [][]float64) {
 	return slices.DeleteFunc(results{y, dq, dk, dv, dSinks, dBias}, func(x []float64) bool { return len(x) == 0 }), weights
 }
 
-// dropoutFactors returns 0 or 1/(1-p) for each weight, as [B, S, H, Skeys]. It
-// learns which from an op with the same seed whose values pick out one key each.
+// dropoutFactors returns the dropout mask as [B, S, H, Skeys], with 0 or 1/(1-p) for each
+// weight. It gets the mask by running the op with the same seed on one-hot values.
 func (p problem) dropoutFactors(t testing.TB) []float64 {
 	if p.dropout == 0 {
 		return nil
@@ -323,18 +323,18 @@ func (m model) differentiate(t testing.TB, grad []float64) gorgonia.Nodes {
 
 // got computes the problem with the op, on a TapeMachine.
 func (p *problem) got(t testing.TB, dtype tensor.Dtype) results {
-	return p.gotBy(t, dtype, func(g *gorgonia.ExprGraph, _ gorgonia.Nodes) error { return runTape(g) })
+	return p.gotWith(t, dtype, func(g *gorgonia.ExprGraph, _ gorgonia.Nodes) error { return runTape(g) })
 }
 
-// gotOnMachine is got for package machine, where the backward pass gets more of
-// the forward one.
+// gotOnMachine is got on package machine, which passes the result and the softmax
+// statistics of the forward pass to the backward pass.
 func (p *problem) gotOnMachine(t testing.TB, dtype tensor.Dtype, opts ...machine.Option) results {
-	return p.gotBy(t, dtype, func(g *gorgonia.ExprGraph, keep gorgonia.Nodes) error {
+	return p.gotWith(t, dtype, func(g *gorgonia.ExprGraph, keep gorgonia.Nodes) error {
 		return runMachine(g, append(opts, machine.Keep(keep...))...)
 	})
 }
 
-func (p *problem) gotBy(t testing.TB, dtype tensor.Dtype, run func(*gorgonia.ExprGraph, gorgonia.Nodes) error) (r results) {
+func (p *problem) gotWith(t testing.TB, dtype tensor.Dtype, run func(*gorgonia.ExprGraph, gorgonia.Nodes) error) (r results) {
 	m := p.build(t, dtype)
 	nodes := append(gorgonia.Nodes{m.out}, m.differentiate(t, p.grad)...)
 	require.NoError(t, run(m.g, nodes), p)
@@ -391,8 +391,8 @@ var tolerances = map[tensor.Dtype]float64{tensor.Float32: 64 * 0x1p-24, tensor.F
 
 var dtypes = []tensor.Dtype{tensor.Float32, tensor.Float64}
 
-// requireClose compares within a tolerance relative to the largest element, or
-// to 1. Where want is NaN, anything goes.
+// requireClose compares within a tolerance relative to the largest element, or to 1 if that
+// is larger. It skips the elements where want is NaN.
 func requireClose(t testing.TB, want, got []float64, tolerance float64, what any) {
 	t.Helper()
 	require.Len(t, got, len(want), what)
@@ -409,7 +409,8 @@ func requireClose(t testing.TB, want, got []float64, tolerance float64, what any
 	}
 }
 
-// check holds the op to the definition, in both dtypes and on both machines.
+// check compares the op with the reference, in both dtypes, on Gorgonia's TapeMachine and on
+// package machine.
 func (p *problem) check(t *testing.T) {
 	t.Helper()
 	want := p.want(t)

@@ -5,25 +5,26 @@ import (
 	"math"
 )
 
-// tokens are the positions and segment ids of a run. A list that the call does
-// not have is empty.
+// tokens holds the positions and segment ids of one run. A slice is empty if the call
+// does not have that input.
 type tokens struct {
 	*layout
 	positions   []float64 // [A, S] or [A, B, S]
-	ids, keyIDs []float64 // [S] or [B, S]
+	ids, keyIDs []float64 // [S] or [B, S]; only Cross has keyIDs
 }
 
-// A list is where the values of an input go.
-type list struct {
-	input  int
+// An indexInput pairs the positions or segment ids of a call with the slice in tokens
+// that receives their values.
+type indexInput struct {
+	index  int // in call.inputs, or 0 if the input was not given
 	values *[]float64
 }
 
-func (t *tokens) lists(c *call) [3]list {
-	return [...]list{{c.positions, &t.positions}, {c.queryIDs, &t.ids}, {c.keyIDs, &t.keyIDs}}
+func (t *tokens) indexInputs(c *call) [3]indexInput {
+	return [...]indexInput{{c.positions, &t.positions}, {c.queryIDs, &t.ids}, {c.keyIDs, &t.keyIDs}}
 }
 
-// ofSequence returns the entries for sequence b of a list that is [n] or [B, n].
+// ofSequence returns the n entries for sequence b of a list that is [n] or [B, n].
 func ofSequence(list []float64, b, n int) []float64 {
 	if len(list) == 0 {
 		return nil
@@ -31,7 +32,7 @@ func ofSequence(list []float64, b, n int) []float64 {
 	return list[b*n%len(list):][:n]
 }
 
-// id returns the segment of a row of q, which is 0 if there are none.
+// id returns the segment id of a row of q. It is 0 if there are no segments.
 func (t *tokens) id(row int) float64 {
 	if len(t.ids) == 0 {
 		return 0
@@ -39,13 +40,14 @@ func (t *tokens) id(row int) float64 {
 	return t.ids[row%len(t.ids)]
 }
 
+// position returns the position of a row of q on one axis.
 func (t *tokens) position(row, axis int) float64 {
 	n := len(t.positions) / t.axes
 	return t.positions[axis*n+row%n]
 }
 
-// largest returns the largest position that is not padding's, or -Inf.
-func (t *tokens) largest() float64 {
+// maxPosition returns the largest position of a token that is not padding, or -Inf.
+func (t *tokens) maxPosition() float64 {
 	largest := math.Inf(-1)
 	for row := range t.batch * t.Queries {
 		for axis := 0; axis < t.axes && t.id(row) >= 0; axis++ {
@@ -55,13 +57,13 @@ func (t *tokens) largest() float64 {
 	return largest
 }
 
-// ignorePadding keeps the positions of padding from raising the length that a
-// scaling sees.
-func (t *tokens) ignorePadding() {
+// clampPadding lowers the positions of padding to at most maxPosition. Otherwise padding
+// could raise the sequence length that a length-dependent scaling sees.
+func (t *tokens) clampPadding() {
 	if len(t.ids) == 0 {
 		return
 	}
-	limit := t.largest()
+	limit := t.maxPosition()
 	if math.IsInf(limit, -1) {
 		limit = 0
 	}
@@ -88,8 +90,8 @@ func (t *tokens) checkOneSequence() error {
 			from, found = lastRow[id]
 		}
 		if previous = row; found && t.stepsBackwards(from, row) {
-			return fmt.Errorf("positions steps backwards at row %d, as in a batch, but a flat list for all rows means one sequence: "+
-				"state B by WithBatch", row)
+			return fmt.Errorf("positions steps backwards at row %d, as in a batch, but a flat list for all rows means one sequence: %s",
+				row, useWithBatch)
 		}
 	}
 	return nil

@@ -12,40 +12,42 @@ import (
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
 
-// Weights returns a node with the weight that each token gives to each key in one
-// head of y, which must be the result of [Causal], [Full] or [Cross]. It is for
-// looking at: it computes the scores again, takes memory quadratic in S, and has
-// no gradient.
+// Weights returns a node with the attention weights of one head of y, which must be the
+// result of [Causal], [Full] or [Cross]. It is meant for inspecting a model: it computes the
+// scores again, takes memory quadratic in S, and has no gradient.
 //
-// The weights are [B, S, Skeys], before dropout. Those of hidden keys and of
-// padding are zero, and a sink's is left out. With a cache, Skeys is its capacity,
-// the first [Cache.Len] are in use, and a run that passes the capacity is an error.
+// The node is [B, S, Skeys], and holds the weights before dropout. Masked keys and padding
+// have the weight 0. The weight of a sink is not included.
+//
+// With a cache, Skeys is the cache's capacity, and the first [Cache.Len] entries of each row
+// are used. A run that takes Len past the capacity is an error, even with a window.
 func Weights(y *gorgonia.Node, head int) (*gorgonia.Node, error) {
 	if y != nil {
-		if k, ok := graph.KernelOf[float32](y).(attender[float32]); ok {
+		if k, ok := graph.KernelOf[float32](y).(attentionKernel[float32]); ok {
 			return applyWeights(k, y, head)
 		}
-		if k, ok := graph.KernelOf[float64](y).(attender[float64]); ok {
+		if k, ok := graph.KernelOf[float64](y).(attentionKernel[float64]); ok {
 			return applyWeights(k, y, head)
 		}
 	}
-	return nil, prefixed(errors.New("y is not attention, must be the result of Causal, Full or Cross"))
+	return nil, prefixed(errors.New("y is not an attention node, must be the result of Causal, Full or Cross"))
 }
 
-// An attender is the kernel of attention, with a cache or without.
-type attender[T dense.Float] interface {
-	// origin returns the layer, and the length of a row of its weights.
-	origin() (l *layer[T], keys int)
-	// weights gives those of the run that Forward has just done.
+// An attentionKernel is a layer or a cachedLayer, as Weights needs it.
+type attentionKernel[T dense.Float] interface {
+	// weightsLayout returns the layer, and the length of the last axis of its weights.
+	weightsLayout() (l *layer[T], keys int)
+	// weights computes one head's weights for the run that Forward has just done.
 	weights(out []T, in graph.Args[T], head int) error
 }
 
-func applyWeights[T dense.Float](k attender[T], y *gorgonia.Node, head int) (*gorgonia.Node, error) {
-	l, keys := k.origin()
+func applyWeights[T dense.Float](k attentionKernel[T], y *gorgonia.Node, head int) (*gorgonia.Node, error) {
+	l, keys := k.weightsLayout()
 	if head < 0 || head >= l.Heads {
 		return nil, prefixed(fmt.Errorf("head is %d, must be from 0 to %d", head, l.Heads-1))
 	}
-	after, err := graph.Data("y", y) // so that a cache has the run's tokens
+	// y is an input only to make this node run after it, when a cache has the run's tokens.
+	after, err := graph.Data("y", y)
 	if err != nil {
 		return nil, prefixed(err)
 	}
@@ -54,7 +56,7 @@ func applyWeights[T dense.Float](k attender[T], y *gorgonia.Node, head int) (*go
 }
 
 type weightsKernel[T dense.Float] struct {
-	of   attender[T]
+	of   attentionKernel[T]
 	head int
 }
 
@@ -63,17 +65,17 @@ func (k weightsKernel[T]) Forward(out []T, in graph.Args[T]) error {
 	return k.of.weights(out, in, k.head)
 }
 
-// withoutDropout returns a copy of the layer that takes no seed, since another
-// reader of a seed would change the masks of the nodes after it.
+// withoutDropout returns a copy of the layer without the seed among its inputs. One more
+// node that reads a seed would change the dropout masks of the nodes after it.
 func (l layer[T]) withoutDropout() *layer[T] {
 	if c := *l.call; c.seed != 0 {
 		c.inputs, c.seed = c.inputs[:c.seed], 0
-		l.call, l.drop = &c, 0
+		l.call, l.dropout = &c, 0
 	}
 	return &l
 }
 
-func (l *layer[T]) origin() (*layer[T], int) { return l, l.keys }
+func (l *layer[T]) weightsLayout() (*layer[T], int) { return l, l.keys }
 
 func (l *layer[T]) weights(out []T, in graph.Args[T], head int) error {
 	r := runsOf[T]().Get()
@@ -85,19 +87,19 @@ func (l *layer[T]) weights(out []T, in graph.Args[T], head int) error {
 	return nil
 }
 
-func (k *cachedLayer[T]) origin() (*layer[T], int) { return k.layer, k.cache.capacity }
+func (k *cachedLayer[T]) weightsLayout() (*layer[T], int) { return k.layer, k.cache.capacity }
 
 func (k *cachedLayer[T]) weights(out []T, in graph.Args[T], head int) error {
 	r, c := runsOf[T]().Get(), k.cache
 	defer r.release()
-	if err := k.layer.withoutDropout().read(r, in); err != nil {
+	if err := k.layer.withoutDropout().readInputs(r, in); err != nil {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.lastRun != k:
-		return errors.New("cache has changed while its graph ran, must not if Weights reads it")
+		return errors.New("cache was changed between attention and its Weights node; do not edit it while the graph runs")
 	case c.length > c.capacity:
 		return fmt.Errorf("cache has %d tokens, must have at most its capacity %d for Weights", c.length, c.capacity)
 	}
@@ -105,7 +107,7 @@ func (k *cachedLayer[T]) weights(out []T, in graph.Args[T], head int) error {
 	if err := k.layer.rotate(r, rotation); err != nil {
 		return err
 	}
-	k.attendToCache(r)
+	k.useCachedKeys(r)
 	sdpa.Weights(out, &r.problem, head)
 	return nil
 }
