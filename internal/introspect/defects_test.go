@@ -89,7 +89,7 @@ func TestDefects(t *testing.T) {
 			grad(t, times(times(w, part), part), w)
 		}},
 		{"parts that do not merge", "", func(x node) { a := columns(x, 0, 200); grad(t, times(times(a, a), columns(x, 200, 400)), x) }},
-		{"an empty slice", "not be empty", func(x node) { columns(x, 2, 2) }},
+		{"a negative step", "must ascend", func(x node) { must(gorgonia.Slice(x, gorgonia.S(0, 2, -1))) }},
 
 		{"AveragePool2D", "gorgonia.AveragePool2D divides", func(node) {
 			must(gorgonia.AveragePool2D(image(), tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))
