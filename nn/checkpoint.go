@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/tensorfile"
 )
 
@@ -127,9 +128,9 @@ type loadSettings struct{ keepMatrices bool }
 // WithoutWidening keeps float16 and bfloat16 tensors of two or more axes as they
 // are stored, in half the memory. Vectors and scalars still become float32.
 //
-// A 16-bit matrix is frozen. It can be the weight of [Linear], [Embed] and the
-// losses that include a Linear, and gradients flow through those ops to their other
-// inputs. To train it or to give it to another op, call [Weights.Widen] first.
+// A 16-bit matrix is frozen. It can be the weight of [Linear], [Embed],
+// [LinearCrossEntropy] and [LinearLogProbs], and gradients flow through those ops to
+// their other inputs. To train it or to give it to another op, call [Weights.Widen].
 func WithoutWidening() LoadOption { return func(s *loadSettings) { s.keepMatrices = true } }
 
 // Load reads a safetensors file, or the model.safetensors.index.json of a sharded
@@ -156,10 +157,8 @@ func Load(path string, opts ...LoadOption) (*Checkpoint, error) {
 		return nil, fmt.Errorf("nn: %s: the solver's state %w", path, err)
 	}
 	for name := range c.Weights {
-		for format, dtype := range formatDtypes {
-			if content.Stored[name] == dtype {
-				c.Formats[name] = format
-			}
+		if dtype := content.Stored[name]; dense.IsHalf(dtype) {
+			c.Formats[name] = dense.FormatOf(dtype)
 		}
 	}
 	return c, nil

@@ -114,14 +114,14 @@ func (w Weights) Narrow(format rope.Format, names ...string) error {
 	return nil
 }
 
-var formatDtypes = map[rope.Format]tensor.Dtype{rope.Float16: dense.Float16, rope.BFloat16: dense.BFloat16}
-
 func dtypeOfFormat(format rope.Format) (tensor.Dtype, error) {
-	dtype, ok := formatDtypes[format]
-	if !ok {
-		return dtype, fmt.Errorf("format is %d, must be rope.Float16 or rope.BFloat16", format)
+	switch format {
+	case rope.Float16:
+		return dense.Float16, nil
+	case rope.BFloat16:
+		return dense.BFloat16, nil
 	}
-	return dtype, nil
+	return tensor.Dtype{}, fmt.Errorf("format is %d, must be rope.Float16 or rope.BFloat16", format)
 }
 
 // convert replaces each named weight whose dtype is selected, under all its names.

@@ -7,25 +7,17 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/half"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// Widen writes the values of src, whose dtype is float16 or bfloat16, to dst.
+// Widen fills dst with the values of src, whose dtype is float16 or bfloat16.
 func Widen(dst []float32, src []byte, dtype tensor.Dtype) {
-	if dtype == dense.Float16 {
-		half.Widen(dst, dense.Cast[half.Float16](src))
-	} else {
-		half.Widen(dst, dense.Cast[half.BFloat16](src))
-	}
+	vecmath.Rows[float32]{Data: src, Format: dense.FormatOf(dtype)}.Load(dst)
 }
 
 // Narrow rounds src into dst, whose dtype is float16 or bfloat16.
 func Narrow(dst []byte, src []float32, dtype tensor.Dtype) {
-	if dtype == dense.Float16 {
-		half.Narrow(dense.Cast[half.Float16](dst), src)
-	} else {
-		half.Narrow(dense.Cast[half.BFloat16](dst), src)
-	}
+	vecmath.Rows[float32]{Data: dst, Format: dense.FormatOf(dtype)}.Store(src)
 }
 
 // CheckRange returns an error if Narrow would turn a finite value into an

@@ -190,7 +190,7 @@ func (e entry) read() (*tensor.Dense, error) {
 // readWidened returns a tensor of 16-bit floats as float32.
 func (e entry) readWidened() (*tensor.Dense, error) {
 	floats := make([]float32, e.data.Size()/2)
-	err := e.eachChunk(func(offset int, raw []byte) { Widen(floats[offset/2:], raw, e.dtype) })
+	err := e.eachChunk(func(offset int, raw []byte) { Widen(floats[offset/2:][:len(raw)/2], raw, e.dtype) })
 	return dense.New(e.shape, floats), err
 }
 
