@@ -3,7 +3,7 @@ package gemm
 import "github.com/gorgonia-rope/rope/internal/elem"
 
 // The largest block that one call of a dots kernel covers.
-const maxDotRows, maxDotCols, maxDot = 24, 512, 4096
+const maxDotRows, maxDotCols, maxDot = 36, 512, 4096
 
 // halfStep must divide k in the dots kernels for a 16-bit B. AVX2 cannot load a
 // part of a vector of 16-bit elements.

@@ -28,8 +28,8 @@ func narrowed[T elem.Float](m Matrix[T], format elem.Format) []uint16 {
 // halfShapes adds shapes whose k suits the kernels that read 16 bits directly.
 func halfShapes() [][3]int {
 	sizes := append(someShapes(), [3]int{2, 9, maxDot + halfStep}, [3]int{maxDotRows + 3, 5, 48}, [3]int{20, 100, 96})
-	for m := 1; m <= fewRows; m++ {
-		sizes = append(sizes, [3]int{m, 30 + m, (3 + m) * halfStep})
+	for _, m := range []int{1, 2, 3, 4, 5, 6, 7, 8, 13, 28} {
+		sizes = append(sizes, [3]int{m, 10 + m, (3 + m) * halfStep})
 	}
 	return sizes
 }

@@ -1726,32 +1726,43 @@ done1:
 	RET
 
 // func dots32AVX2(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, FMA3
-TEXT ·dots32AVX2(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone1
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·dots32AVX2(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	MOVQ    bRow+40(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000003, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x20, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone1
 
 columns1:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000003
 	JLT  tileDone13
 
@@ -1771,14 +1782,20 @@ tile13:
 	VXORPS Y11, Y11, Y11
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
 	JLT    vectorDone1
 
 vector1:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -1800,16 +1817,21 @@ vector1:
 	VFMADD231PS Y15, Y14, Y11
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
 	JGE         vector1
 
 vectorDone1:
-	CMPQ        R11, $0x00
+	CMPQ        R12, $0x00
 	JEQ         noTail1
-	LEAQ        masks<>+32(SB), R12
-	NEGQ        R11
-	VMOVUPS     (R12)(R11*4), Y12
+	LEAQ        masks<>+32(SB), R13
+	NEGQ        R12
+	VMOVUPS     (R13)(R12*4), Y12
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMASKMOVPS  (DI), Y12, Y13
 	VMASKMOVPS  (R9), Y12, Y14
 	VFMADD231PS Y14, Y13, Y0
@@ -1841,47 +1863,60 @@ vectorDone1:
 	ADDQ        $0x20, R9
 
 noTail1:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R11, (SP)
+	VUNPCKLPS    Y1, Y0, Y12
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y12, Y12
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y12, Y1
+	VUNPCKHPD    Y0, Y12, Y12
+	VADDPS       Y12, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X12
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite13
-	VFMADD213SS  (DI), X12, X1
-	VFMADD213SS  (DI)(SI*1), X12, X0
+	VFMADD213SS  (DI), X12, X0
+	VFMADD213SS  (DI)(SI*1), X12, X1
 	VFMADD213SS  (DI)(SI*2), X12, X2
 	VFMADD213SS  (DI)(R8*1), X12, X3
 	JMP          stored13
 
 overwrite13:
-	VMULSS X12, X1, X1
 	VMULSS X12, X0, X0
+	VMULSS X12, X1, X1
 	VMULSS X12, X2, X2
 	VMULSS X12, X3, X3
 
 stored13:
-	VMOVSS       X1, (DI)
-	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPS       X4, X0, X0
+	VUNPCKLPS    Y5, Y4, Y0
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VUNPCKLPS    Y7, Y6, Y1
+	VUNPCKHPS    Y7, Y6, Y6
+	VADDPS       Y6, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -1905,15 +1940,21 @@ stored14:
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y9, Y8, Y8
-	VHADDPS      Y11, Y10, Y10
-	VHADDPS      Y10, Y8, Y8
-	VEXTRACTF128 $0x01, Y8, X0
-	VADDPS       X8, X0, X0
+	VUNPCKLPS    Y9, Y8, Y0
+	VUNPCKHPS    Y9, Y8, Y8
+	VADDPS       Y8, Y0, Y0
+	VUNPCKLPS    Y11, Y10, Y1
+	VUNPCKHPS    Y11, Y10, Y10
+	VADDPS       Y10, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -1963,14 +2004,20 @@ tile14:
 	VXORPS Y7, Y7, Y7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
 	JLT    vectorDone2
 
 vector2:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VMOVUPS     (R9), Y10
@@ -1987,16 +2034,21 @@ vector2:
 	VFMADD231PS Y10, Y9, Y7
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
 	JGE         vector2
 
 vectorDone2:
-	CMPQ        R11, $0x00
+	CMPQ        R12, $0x00
 	JEQ         noTail2
-	LEAQ        masks<>+32(SB), R12
-	NEGQ        R11
-	VMOVUPS     (R12)(R11*4), Y8
+	LEAQ        masks<>+32(SB), R13
+	NEGQ        R12
+	VMOVUPS     (R13)(R12*4), Y8
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMASKMOVPS  (DI), Y8, Y9
 	VMASKMOVPS  (R9), Y8, Y10
 	VFMADD231PS Y10, Y9, Y0
@@ -2019,47 +2071,60 @@ vectorDone2:
 	ADDQ        $0x20, R9
 
 noTail2:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R11, (SP)
+	VUNPCKLPS    Y1, Y0, Y8
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y8, Y8
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y8, Y1
+	VUNPCKHPD    Y0, Y8, Y8
+	VADDPS       Y8, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X8
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite16
-	VFMADD213SS  (DI), X8, X1
-	VFMADD213SS  (DI)(SI*1), X8, X0
+	VFMADD213SS  (DI), X8, X0
+	VFMADD213SS  (DI)(SI*1), X8, X1
 	VFMADD213SS  (DI)(SI*2), X8, X2
 	VFMADD213SS  (DI)(R8*1), X8, X3
 	JMP          stored16
 
 overwrite16:
-	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
 stored16:
-	VMOVSS       X1, (DI)
-	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPS       X4, X0, X0
+	VUNPCKLPS    Y5, Y4, Y0
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VUNPCKLPS    Y7, Y6, Y1
+	VUNPCKHPS    Y7, Y6, Y6
+	VADDPS       Y6, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -2105,14 +2170,20 @@ tile15:
 	VXORPS Y3, Y3, Y3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000008
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
 	JLT    vectorDone3
 
 vector3:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PS Y5, Y4, Y0
@@ -2124,16 +2195,21 @@ vector3:
 	VFMADD231PS Y5, Y4, Y3
 	ADDQ        $0x20, SI
 	ADDQ        $0x20, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         vector3
 
 vectorDone3:
-	CMPQ        R10, $0x00
+	CMPQ        R11, $0x00
 	JEQ         noTail3
-	LEAQ        masks<>+32(SB), R11
-	NEGQ        R10
-	VMOVUPS     (R11)(R10*4), Y4
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y4
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMASKMOVPS  (SI), Y4, Y5
 	VMASKMOVPS  (R8), Y4, Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -2147,35 +2223,42 @@ vectorDone3:
 	ADDQ        $0x20, R8
 
 noTail3:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R10, (SP)
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y4, Y4
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y4, Y1
+	VUNPCKHPD    Y0, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite18
-	VFMADD213SS  (DI), X4, X1
-	VFMADD213SS  (DI)(SI*1), X4, X0
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
 	JMP          stored18
 
 overwrite18:
-	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
 stored18:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -2198,10 +2281,10 @@ tileDone15:
 	JGE  columns1
 
 columnsDone1:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -2211,6 +2294,9 @@ columns2:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
 	JLT  tileDone16
 
@@ -2280,8 +2366,12 @@ noTail4:
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y2, Y0, Y0
-	VHADDPS      Y0, Y0, Y0
-	VHADDPS      Y0, Y0, Y0
+	VUNPCKLPS    Y0, Y0, Y1
+	VUNPCKHPS    Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	VUNPCKLPD    Y1, Y1, Y0
+	VUNPCKHPD    Y1, Y1, Y1
+	VADDPS       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X0, X1, X1
 	MOVQ         DX, BX
@@ -2459,30 +2549,41 @@ bandDone1:
 	RET
 
 // func dotsFloat16To32AVX2(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, F16C, FMA3
-TEXT ·dotsFloat16To32AVX2(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	SHLQ  $0x01, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone3
+// Requires: AVX, CMOV, F16C, FMA3, MMX+
+TEXT ·dotsFloat16To32AVX2(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	SHLQ    $0x01, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000003, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x10, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone3
 
 columns3:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000003
 	JLT  tileDone17
 
@@ -2502,14 +2603,20 @@ tile17:
 	VXORPS Y11, Y11, Y11
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
 	JLT    vectorDone6
 
 vector6:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -2531,52 +2638,65 @@ vector6:
 	VFMADD231PS Y15, Y14, Y11
 	ADDQ        $0x20, DI
 	ADDQ        $0x10, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
 	JGE         vector6
 
 vectorDone6:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R11, (SP)
+	VUNPCKLPS    Y1, Y0, Y12
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y12, Y12
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y12, Y1
+	VUNPCKHPD    Y0, Y12, Y12
+	VADDPS       Y12, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X12
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite20
-	VFMADD213SS  (DI), X12, X1
-	VFMADD213SS  (DI)(SI*1), X12, X0
+	VFMADD213SS  (DI), X12, X0
+	VFMADD213SS  (DI)(SI*1), X12, X1
 	VFMADD213SS  (DI)(SI*2), X12, X2
 	VFMADD213SS  (DI)(R8*1), X12, X3
 	JMP          stored20
 
 overwrite20:
-	VMULSS X12, X1, X1
 	VMULSS X12, X0, X0
+	VMULSS X12, X1, X1
 	VMULSS X12, X2, X2
 	VMULSS X12, X3, X3
 
 stored20:
-	VMOVSS       X1, (DI)
-	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPS       X4, X0, X0
+	VUNPCKLPS    Y5, Y4, Y0
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VUNPCKLPS    Y7, Y6, Y1
+	VUNPCKHPS    Y7, Y6, Y6
+	VADDPS       Y6, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -2600,15 +2720,21 @@ stored21:
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y9, Y8, Y8
-	VHADDPS      Y11, Y10, Y10
-	VHADDPS      Y10, Y8, Y8
-	VEXTRACTF128 $0x01, Y8, X0
-	VADDPS       X8, X0, X0
+	VUNPCKLPS    Y9, Y8, Y0
+	VUNPCKHPS    Y9, Y8, Y8
+	VADDPS       Y8, Y0, Y0
+	VUNPCKLPS    Y11, Y10, Y1
+	VUNPCKHPS    Y11, Y10, Y10
+	VADDPS       Y10, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -2658,14 +2784,20 @@ tile18:
 	VXORPS Y7, Y7, Y7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
 	JLT    vectorDone7
 
 vector7:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VCVTPH2PS   (R9), Y10
@@ -2682,52 +2814,65 @@ vector7:
 	VFMADD231PS Y10, Y9, Y7
 	ADDQ        $0x20, DI
 	ADDQ        $0x10, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
 	JGE         vector7
 
 vectorDone7:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R11, (SP)
+	VUNPCKLPS    Y1, Y0, Y8
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y8, Y8
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y8, Y1
+	VUNPCKHPD    Y0, Y8, Y8
+	VADDPS       Y8, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X8
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite23
-	VFMADD213SS  (DI), X8, X1
-	VFMADD213SS  (DI)(SI*1), X8, X0
+	VFMADD213SS  (DI), X8, X0
+	VFMADD213SS  (DI)(SI*1), X8, X1
 	VFMADD213SS  (DI)(SI*2), X8, X2
 	VFMADD213SS  (DI)(R8*1), X8, X3
 	JMP          stored23
 
 overwrite23:
-	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
 stored23:
-	VMOVSS       X1, (DI)
-	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPS       X4, X0, X0
+	VUNPCKLPS    Y5, Y4, Y0
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VUNPCKLPS    Y7, Y6, Y1
+	VUNPCKHPS    Y7, Y6, Y6
+	VADDPS       Y6, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -2773,14 +2918,20 @@ tile19:
 	VXORPS Y3, Y3, Y3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000008
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
 	JLT    vectorDone8
 
 vector8:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Y4
 	VCVTPH2PS   (R8), Y5
 	VFMADD231PS Y5, Y4, Y0
@@ -2792,40 +2943,47 @@ vector8:
 	VFMADD231PS Y5, Y4, Y3
 	ADDQ        $0x20, SI
 	ADDQ        $0x10, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         vector8
 
 vectorDone8:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R10, (SP)
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y4, Y4
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y4, Y1
+	VUNPCKHPD    Y0, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite25
-	VFMADD213SS  (DI), X4, X1
-	VFMADD213SS  (DI)(SI*1), X4, X0
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
 	JMP          stored25
 
 overwrite25:
-	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
 stored25:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -2848,10 +3006,10 @@ tileDone19:
 	JGE  columns3
 
 columnsDone3:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -2861,6 +3019,9 @@ columns4:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
 	JLT  tileDone20
 
@@ -2918,8 +3079,12 @@ vectorDone9:
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y2, Y0, Y0
-	VHADDPS      Y0, Y0, Y0
-	VHADDPS      Y0, Y0, Y0
+	VUNPCKLPS    Y0, Y0, Y1
+	VUNPCKHPS    Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	VUNPCKLPD    Y1, Y1, Y0
+	VUNPCKHPD    Y1, Y1, Y1
+	VADDPS       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X0, X1, X1
 	MOVQ         DX, BX
@@ -2957,30 +3122,41 @@ columnsDone4:
 	RET
 
 // func dotsBFloat16To32AVX2(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX2, FMA3
-TEXT ·dotsBFloat16To32AVX2(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	SHLQ  $0x01, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone5
+// Requires: AVX, AVX2, CMOV, FMA3, MMX+
+TEXT ·dotsBFloat16To32AVX2(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	SHLQ    $0x01, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000003, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x10, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone5
 
 columns5:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000003
 	JLT  tileDone21
 
@@ -3000,14 +3176,20 @@ tile21:
 	VXORPS Y11, Y11, Y11
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
 	JLT    vectorDone10
 
 vector10:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -3033,52 +3215,65 @@ vector10:
 	VFMADD231PS Y15, Y14, Y11
 	ADDQ        $0x20, DI
 	ADDQ        $0x10, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
 	JGE         vector10
 
 vectorDone10:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R11, (SP)
+	VUNPCKLPS    Y1, Y0, Y12
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y12, Y12
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y12, Y1
+	VUNPCKHPD    Y0, Y12, Y12
+	VADDPS       Y12, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X12
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite27
-	VFMADD213SS  (DI), X12, X1
-	VFMADD213SS  (DI)(SI*1), X12, X0
+	VFMADD213SS  (DI), X12, X0
+	VFMADD213SS  (DI)(SI*1), X12, X1
 	VFMADD213SS  (DI)(SI*2), X12, X2
 	VFMADD213SS  (DI)(R8*1), X12, X3
 	JMP          stored27
 
 overwrite27:
-	VMULSS X12, X1, X1
 	VMULSS X12, X0, X0
+	VMULSS X12, X1, X1
 	VMULSS X12, X2, X2
 	VMULSS X12, X3, X3
 
 stored27:
-	VMOVSS       X1, (DI)
-	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPS       X4, X0, X0
+	VUNPCKLPS    Y5, Y4, Y0
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VUNPCKLPS    Y7, Y6, Y1
+	VUNPCKHPS    Y7, Y6, Y6
+	VADDPS       Y6, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -3102,15 +3297,21 @@ stored28:
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y9, Y8, Y8
-	VHADDPS      Y11, Y10, Y10
-	VHADDPS      Y10, Y8, Y8
-	VEXTRACTF128 $0x01, Y8, X0
-	VADDPS       X8, X0, X0
+	VUNPCKLPS    Y9, Y8, Y0
+	VUNPCKHPS    Y9, Y8, Y8
+	VADDPS       Y8, Y0, Y0
+	VUNPCKLPS    Y11, Y10, Y1
+	VUNPCKHPS    Y11, Y10, Y10
+	VADDPS       Y10, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -3160,14 +3361,20 @@ tile22:
 	VXORPS Y7, Y7, Y7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
 	JLT    vectorDone11
 
 vector11:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VPMOVZXWD   (R9), Y10
@@ -3188,52 +3395,65 @@ vector11:
 	VFMADD231PS Y10, Y9, Y7
 	ADDQ        $0x20, DI
 	ADDQ        $0x10, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
 	JGE         vector11
 
 vectorDone11:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R11, (SP)
+	VUNPCKLPS    Y1, Y0, Y8
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y8, Y8
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y8, Y1
+	VUNPCKHPD    Y0, Y8, Y8
+	VADDPS       Y8, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X8
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite30
-	VFMADD213SS  (DI), X8, X1
-	VFMADD213SS  (DI)(SI*1), X8, X0
+	VFMADD213SS  (DI), X8, X0
+	VFMADD213SS  (DI)(SI*1), X8, X1
 	VFMADD213SS  (DI)(SI*2), X8, X2
 	VFMADD213SS  (DI)(R8*1), X8, X3
 	JMP          stored30
 
 overwrite30:
-	VMULSS X8, X1, X1
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
 stored30:
-	VMOVSS       X1, (DI)
-	VMOVSS       X0, (DI)(SI*1)
+	VMOVSS       X0, (DI)
+	VMOVSS       X1, (DI)(SI*1)
 	VMOVSS       X2, (DI)(SI*2)
 	VMOVSS       X3, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPS      Y5, Y4, Y4
-	VHADDPS      Y7, Y6, Y6
-	VHADDPS      Y6, Y4, Y4
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPS       X4, X0, X0
+	VUNPCKLPS    Y5, Y4, Y0
+	VUNPCKHPS    Y5, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VUNPCKLPS    Y7, Y6, Y1
+	VUNPCKHPS    Y7, Y6, Y6
+	VADDPS       Y6, Y1, Y1
+	VUNPCKLPD    Y1, Y0, Y2
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X2, X0, X0
 	VPSRLDQ      $0x04, X0, X1
 	VPSRLDQ      $0x08, X0, X2
 	VPSRLDQ      $0x0c, X0, X3
-	MOVQ         8(SP), SI
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
@@ -3279,14 +3499,20 @@ tile23:
 	VXORPS Y3, Y3, Y3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000008
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
 	JLT    vectorDone12
 
 vector12:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Y4
 	VPMOVZXWD   (R8), Y5
 	VPSLLD      $0x10, Y5, Y5
@@ -3302,40 +3528,47 @@ vector12:
 	VFMADD231PS Y5, Y4, Y3
 	ADDQ        $0x20, SI
 	ADDQ        $0x10, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
 	JGE         vector12
 
 vectorDone12:
-	VHADDPS      Y1, Y0, Y0
-	VHADDPS      Y3, Y2, Y2
-	VHADDPS      Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X0, X1, X1
-	VPSRLDQ      $0x04, X1, X0
-	VPSRLDQ      $0x08, X1, X2
-	VPSRLDQ      $0x0c, X1, X3
-	MOVQ         8(SP), SI
+	MOVQ         R10, (SP)
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VADDPS       Y0, Y4, Y4
+	VUNPCKLPS    Y3, Y2, Y0
+	VUNPCKHPS    Y3, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VUNPCKLPD    Y0, Y4, Y1
+	VUNPCKHPD    Y0, Y4, Y4
+	VADDPS       Y4, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X1, X0, X0
+	VPSRLDQ      $0x04, X0, X1
+	VPSRLDQ      $0x08, X0, X2
+	VPSRLDQ      $0x0c, X0, X3
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSS       alpha+72(FP), X4
 	CMPB         add+76(FP), $0x00
 	JEQ          overwrite32
-	VFMADD213SS  (DI), X4, X1
-	VFMADD213SS  (DI)(SI*1), X4, X0
+	VFMADD213SS  (DI), X4, X0
+	VFMADD213SS  (DI)(SI*1), X4, X1
 	VFMADD213SS  (DI)(SI*2), X4, X2
 	VFMADD213SS  (DI)(R8*1), X4, X3
 	JMP          stored32
 
 overwrite32:
-	VMULSS X4, X1, X1
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
 stored32:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -3358,10 +3591,10 @@ tileDone23:
 	JGE  columns5
 
 columnsDone5:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -3371,6 +3604,9 @@ columns6:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
 	JLT  tileDone24
 
@@ -3433,8 +3669,12 @@ vectorDone13:
 	VADDPS       Y1, Y0, Y0
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y2, Y0, Y0
-	VHADDPS      Y0, Y0, Y0
-	VHADDPS      Y0, Y0, Y0
+	VUNPCKLPS    Y0, Y0, Y1
+	VUNPCKHPS    Y0, Y0, Y0
+	VADDPS       Y0, Y1, Y1
+	VUNPCKLPD    Y1, Y1, Y0
+	VUNPCKHPD    Y1, Y1, Y1
+	VADDPS       Y1, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X0, X1, X1
 	MOVQ         DX, BX
@@ -6118,33 +6358,44 @@ done2:
 	RET
 
 // func dots32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dots32AVX512(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone7
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dots32AVX512(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	MOVQ    bRow+40(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000006, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x40, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone7
 
 columns7:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
-	CMPQ AX, $0x00000004
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
+	CMPQ AX, $0x00000006
 	JLT  tileDone40
 
 tile40:
@@ -6165,17 +6416,434 @@ tile40:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
 	LEAQ   (SI)(SI*2), R8
-	MOVQ   (SP), R9
-	MOVQ   b+32(FP), R10
-	LEAQ   (R9)(R9*2), R11
-	MOVQ   k+64(FP), R12
-	CMPQ   R12, $0x00000010
+	LEAQ   (DI)(SI*4), R9
+	MOVQ   16(SP), R10
+	MOVQ   b+32(FP), R11
+	LEAQ   (R10)(R10*2), R12
+	MOVQ   (SP), R13
+	MOVQ   k+64(FP), R14
+	CMPQ   R14, $0x00000010
 	JLT    vectorDone14
 
 vector14:
+	PREFETCHT0  (R13)
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  (R13)(R10*2)
+	PREFETCHT0  (R13)(R12*1)
+	ADDQ        8(SP), R13
+	VMOVUPS     (DI), Z24
+	VMOVUPS     (DI)(SI*1), Z25
+	VMOVUPS     (DI)(SI*2), Z26
+	VMOVUPS     (DI)(R8*1), Z27
+	VMOVUPS     (R9), Z28
+	VMOVUPS     (R9)(SI*1), Z29
+	VMOVUPS     (R11), Z30
+	VFMADD231PS Z30, Z24, Z0
+	VFMADD231PS Z30, Z25, Z4
+	VFMADD231PS Z30, Z26, Z8
+	VFMADD231PS Z30, Z27, Z12
+	VFMADD231PS Z30, Z28, Z16
+	VFMADD231PS Z30, Z29, Z20
+	VMOVUPS     (R11)(R10*1), Z30
+	VFMADD231PS Z30, Z24, Z1
+	VFMADD231PS Z30, Z25, Z5
+	VFMADD231PS Z30, Z26, Z9
+	VFMADD231PS Z30, Z27, Z13
+	VFMADD231PS Z30, Z28, Z17
+	VFMADD231PS Z30, Z29, Z21
+	VMOVUPS     (R11)(R10*2), Z30
+	VFMADD231PS Z30, Z24, Z2
+	VFMADD231PS Z30, Z25, Z6
+	VFMADD231PS Z30, Z26, Z10
+	VFMADD231PS Z30, Z27, Z14
+	VFMADD231PS Z30, Z28, Z18
+	VFMADD231PS Z30, Z29, Z22
+	VMOVUPS     (R11)(R12*1), Z30
+	VFMADD231PS Z30, Z24, Z3
+	VFMADD231PS Z30, Z25, Z7
+	VFMADD231PS Z30, Z26, Z11
+	VFMADD231PS Z30, Z27, Z15
+	VFMADD231PS Z30, Z28, Z19
+	VFMADD231PS Z30, Z29, Z23
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R11
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         vector14
+
+vectorDone14:
+	CMPQ        R14, $0x00
+	JEQ         noTail6
+	XORQ        R15, R15
+	BTSQ        R14, R15
+	DECQ        R15
+	KMOVW       R15, K1
+	PREFETCHT0  (R13)
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  (R13)(R10*2)
+	PREFETCHT0  (R13)(R12*1)
+	ADDQ        8(SP), R13
+	VMOVUPS.Z   (DI), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z25, Z24, Z0
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z1
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z25, Z24, Z2
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z25, Z24, Z4
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z5
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z25, Z24, Z6
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z7
+	VMOVUPS.Z   (DI)(SI*2), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z25, Z24, Z8
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z9
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z25, Z24, Z10
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z11
+	VMOVUPS.Z   (DI)(R8*1), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z25, Z24, Z12
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z13
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z25, Z24, Z14
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z15
+	VMOVUPS.Z   (R9), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z25, Z24, Z16
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z17
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z25, Z24, Z18
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z19
+	VMOVUPS.Z   (R9)(SI*1), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PS Z25, Z24, Z20
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z21
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PS Z25, Z24, Z22
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PS Z25, Z24, Z23
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R11
+
+noTail6:
+	MOVQ          R13, (SP)
+	VUNPCKLPS     Z1, Z0, Z24
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z24, Z24
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z24, Z1
+	VUNPCKHPD     Z0, Z24, Z24
+	VADDPS        Z24, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X24
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite49
+	VFMADD213SS   (DI), X24, X0
+	VFMADD213SS   (DI)(SI*1), X24, X1
+	VFMADD213SS   (DI)(SI*2), X24, X2
+	VFMADD213SS   (DI)(R8*1), X24, X3
+	JMP           stored49
+
+overwrite49:
+	VMULSS X24, X0, X0
+	VMULSS X24, X1, X1
+	VMULSS X24, X2, X2
+	VMULSS X24, X3, X3
+
+stored49:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite50
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored50
+
+overwrite50:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored50:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite51
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored51
+
+overwrite51:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored51:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite52
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored52
+
+overwrite52:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored52:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z17, Z16, Z0
+	VUNPCKHPS     Z17, Z16, Z16
+	VADDPS        Z16, Z0, Z0
+	VUNPCKLPS     Z19, Z18, Z1
+	VUNPCKHPS     Z19, Z18, Z18
+	VADDPS        Z18, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite53
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored53
+
+overwrite53:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored53:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z21, Z20, Z0
+	VUNPCKHPS     Z21, Z20, Z20
+	VADDPS        Z20, Z0, Z0
+	VUNPCKLPS     Z23, Z22, Z1
+	VUNPCKHPS     Z23, Z22, Z22
+	VADDPS        Z22, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite54
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored54
+
+overwrite54:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored54:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	CMPQ   AX, $0x00000006
+	JGE    tile40
+
+tileDone40:
+	CMPQ AX, $0x00000004
+	JLT  tileDone41
+
+tile41:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	MOVQ   16(SP), R9
+	MOVQ   b+32(FP), R10
+	LEAQ   (R9)(R9*2), R11
+	MOVQ   (SP), R12
+	MOVQ   k+64(FP), R13
+	CMPQ   R13, $0x00000010
+	JLT    vectorDone15
+
+vector15:
+	PREFETCHT0  (R12)
+	PREFETCHT0  (R12)(R9*1)
+	PREFETCHT0  (R12)(R9*2)
+	PREFETCHT0  (R12)(R11*1)
+	ADDQ        8(SP), R12
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -6202,17 +6870,22 @@ vector14:
 	VFMADD231PS Z20, Z19, Z15
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         vector14
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         vector15
 
-vectorDone14:
-	CMPQ        R12, $0x00
-	JEQ         noTail6
-	XORQ        R13, R13
-	BTSQ        R12, R13
-	DECQ        R13
-	KMOVW       R13, K1
+vectorDone15:
+	CMPQ        R13, $0x00
+	JEQ         noTail7
+	XORQ        R14, R14
+	BTSQ        R13, R14
+	DECQ        R14
+	KMOVW       R14, K1
+	PREFETCHT0  (R12)
+	PREFETCHT0  (R12)(R9*1)
+	PREFETCHT0  (R12)(R9*2)
+	PREFETCHT0  (R12)(R11*1)
+	ADDQ        8(SP), R12
 	VMOVUPS.Z   (DI), K1, Z16
 	VMOVUPS.Z   (R10), K1, Z17
 	VFMADD231PS Z17, Z16, Z0
@@ -6252,162 +6925,163 @@ vectorDone14:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
 
-noTail6:
-	VEXTRACTF64X4 $0x01, Z0, Y16
-	VADDPS        Y16, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y16
-	VADDPS        Y16, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y16
-	VADDPS        Y16, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y16
-	VADDPS        Y16, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail7:
+	MOVQ          R12, (SP)
+	VUNPCKLPS     Z1, Z0, Z16
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z16, Z16
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z16, Z1
+	VUNPCKHPD     Z0, Z16, Z16
+	VADDPS        Z16, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite49
-	VFMADD213SS   (DI), X16, X1
-	VFMADD213SS   (DI)(SI*1), X16, X0
+	JEQ           overwrite55
+	VFMADD213SS   (DI), X16, X0
+	VFMADD213SS   (DI)(SI*1), X16, X1
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored49
+	JMP           stored55
 
-overwrite49:
-	VMULSS X16, X1, X1
+overwrite55:
 	VMULSS X16, X0, X0
+	VMULSS X16, X1, X1
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored49:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
-	VMOVSS        X2, (DI)(SI*2)
-	VMOVSS        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
-	VPSRLDQ       $0x04, X0, X1
-	VPSRLDQ       $0x08, X0, X2
-	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSS        alpha+72(FP), X4
-	CMPB          add+76(FP), $0x00
-	JEQ           overwrite50
-	VFMADD213SS   (DI), X4, X0
-	VFMADD213SS   (DI)(SI*1), X4, X1
-	VFMADD213SS   (DI)(SI*2), X4, X2
-	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored50
-
-overwrite50:
-	VMULSS X4, X0, X0
-	VMULSS X4, X1, X1
-	VMULSS X4, X2, X2
-	VMULSS X4, X3, X3
-
-stored50:
+stored55:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPS        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPS        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPS        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPS        Y0, Y11, Y11
-	VHADDPS       Y9, Y8, Y8
-	VHADDPS       Y11, Y10, Y10
-	VHADDPS       Y10, Y8, Y8
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPS        X8, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite51
+	JEQ           overwrite56
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored51
+	JMP           stored56
 
-overwrite51:
+overwrite56:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored51:
+stored56:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z12, Y0
-	VADDPS        Y0, Y12, Y12
-	VEXTRACTF64X4 $0x01, Z13, Y0
-	VADDPS        Y0, Y13, Y13
-	VEXTRACTF64X4 $0x01, Z14, Y0
-	VADDPS        Y0, Y14, Y14
-	VEXTRACTF64X4 $0x01, Z15, Y0
-	VADDPS        Y0, Y15, Y15
-	VHADDPS       Y13, Y12, Y12
-	VHADDPS       Y15, Y14, Y14
-	VHADDPS       Y14, Y12, Y12
-	VEXTRACTF128  $0x01, Y12, X0
-	VADDPS        X12, X0, X0
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite52
+	JEQ           overwrite57
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored52
+	JMP           stored57
 
-overwrite52:
+overwrite57:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored52:
+stored57:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite58
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored58
+
+overwrite58:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored58:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -6421,13 +7095,13 @@ stored52:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile40
+	JGE    tile41
 
-tileDone40:
+tileDone41:
 	CMPQ AX, $0x00000002
-	JLT  tileDone41
+	JLT  tileDone42
 
-tile41:
+tile42:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -6439,14 +7113,20 @@ tile41:
 	VXORPS Z7, Z7, Z7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000010
-	JLT    vectorDone15
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone16
 
-vector15:
+vector16:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VMOVUPS     (R9), Z10
@@ -6463,17 +7143,22 @@ vector15:
 	VFMADD231PS Z10, Z9, Z7
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         vector15
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         vector16
 
-vectorDone15:
-	CMPQ        R11, $0x00
-	JEQ         noTail7
-	XORQ        R12, R12
-	BTSQ        R11, R12
-	DECQ        R12
-	KMOVW       R12, K1
+vectorDone16:
+	CMPQ        R12, $0x00
+	JEQ         noTail8
+	XORQ        R13, R13
+	BTSQ        R12, R13
+	DECQ        R13
+	KMOVW       R13, K1
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS.Z   (DI), K1, Z8
 	VMOVUPS.Z   (R9), K1, Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -6495,82 +7180,83 @@ vectorDone15:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
 
-noTail7:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPS        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPS        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPS        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPS        Y8, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail8:
+	MOVQ          R11, (SP)
+	VUNPCKLPS     Z1, Z0, Z8
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z8, Z8
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z8, Z1
+	VUNPCKHPD     Z0, Z8, Z8
+	VADDPS        Z8, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite53
-	VFMADD213SS   (DI), X8, X1
-	VFMADD213SS   (DI)(SI*1), X8, X0
+	JEQ           overwrite59
+	VFMADD213SS   (DI), X8, X0
+	VFMADD213SS   (DI)(SI*1), X8, X1
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored53
+	JMP           stored59
 
-overwrite53:
-	VMULSS X8, X1, X1
+overwrite59:
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored53:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
+stored59:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite54
+	JEQ           overwrite60
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored54
+	JMP           stored60
 
-overwrite54:
+overwrite60:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored54:
+stored60:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -6584,13 +7270,13 @@ stored54:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile41
+	JGE    tile42
 
-tileDone41:
+tileDone42:
 	CMPQ AX, $0x00000001
-	JLT  tileDone42
+	JLT  tileDone43
 
-tile42:
+tile43:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -6598,14 +7284,20 @@ tile42:
 	VXORPS Z3, Z3, Z3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000010
-	JLT    vectorDone16
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone17
 
-vector16:
+vector17:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -6617,17 +7309,22 @@ vector16:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         vector16
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         vector17
 
-vectorDone16:
-	CMPQ        R10, $0x00
-	JEQ         noTail8
-	XORQ        R11, R11
-	BTSQ        R10, R11
-	DECQ        R11
-	KMOVW       R11, K1
+vectorDone17:
+	CMPQ        R11, $0x00
+	JEQ         noTail9
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS.Z   (SI), K1, Z4
 	VMOVUPS.Z   (R8), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -6640,44 +7337,45 @@ vectorDone16:
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
 
-noTail8:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPS        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPS        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPS        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPS        Y4, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail9:
+	MOVQ          R10, (SP)
+	VUNPCKLPS     Z1, Z0, Z4
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z4, Z4
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z4, Z1
+	VUNPCKHPD     Z0, Z4, Z4
+	VADDPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite55
-	VFMADD213SS   (DI), X4, X1
-	VFMADD213SS   (DI)(SI*1), X4, X0
+	JEQ           overwrite61
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored55
+	JMP           stored61
 
-overwrite55:
-	VMULSS X4, X1, X1
+overwrite61:
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored55:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+stored61:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -6689,9 +7387,9 @@ stored55:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile42
+	JGE    tile43
 
-tileDone42:
+tileDone43:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -6700,10 +7398,10 @@ tileDone42:
 	JGE  columns7
 
 columnsDone7:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -6713,10 +7411,13 @@ columns8:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone43
+	JLT  tileDone44
 
-tile43:
+tile44:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6754,9 +7455,9 @@ parts4:
 
 partsDone4:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone17
+	JLT  vectorDone18
 
-vector17:
+vector18:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -6764,11 +7465,11 @@ vector17:
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         vector17
+	JGE         vector18
 
-vectorDone17:
+vectorDone18:
 	CMPQ        DI, $0x00
-	JEQ         noTail9
+	JEQ         noTail10
 	XORQ        R8, R8
 	BTSQ        DI, R8
 	DECQ        R8
@@ -6779,27 +7480,31 @@ vectorDone17:
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 
-noTail9:
+noTail10:
 	VADDPS        Z1, Z0, Z0
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z2, Z0, Z0
+	VUNPCKLPS     Z0, Z0, Z1
+	VUNPCKHPS     Z0, Z0, Z0
+	VADDPS        Z0, Z1, Z1
+	VUNPCKLPD     Z1, Z1, Z0
+	VUNPCKHPD     Z1, Z1, Z1
+	VADDPS        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
+	VEXTRACTF32X4 $0x01, Y0, X1
 	VADDPS        X0, X1, X1
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite56
+	JEQ           overwrite62
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored56
+	JMP           stored62
 
-overwrite56:
+overwrite62:
 	VMULSS X0, X1, X1
 
-stored56:
+stored62:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -6809,9 +7514,9 @@ stored56:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile43
+	JGE    tile44
 
-tileDone43:
+tileDone44:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -6862,20 +7567,20 @@ rows4:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000010
-	JLT  vectorDone18
+	JLT  vectorDone19
 
-vector18:
+vector19:
 	VMOVUPS (DI), Z0
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, DI
 	ADDQ    $0x40, SI
 	SUBQ    $0x00000010, R8
 	CMPQ    R8, $0x00000010
-	JGE     vector18
+	JGE     vector19
 
-vectorDone18:
+vectorDone19:
 	CMPQ      R8, $0x00
-	JEQ       noTail10
+	JEQ       noTail11
 	XORQ      R9, R9
 	BTSQ      R8, R9
 	DECQ      R9
@@ -6885,7 +7590,7 @@ vectorDone18:
 	ADDQ      $0x40, DI
 	ADDQ      $0x40, SI
 
-noTail10:
+noTail11:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
@@ -7028,34 +7733,386 @@ bandDone3:
 	RET
 
 // func dotsFloat16To32AVX512(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dotsFloat16To32AVX512(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	SHLQ  $0x01, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone9
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dotsFloat16To32AVX512(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	SHLQ    $0x01, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000006, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x20, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone9
 
 columns9:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
-	CMPQ AX, $0x00000004
-	JLT  tileDone44
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
+	CMPQ AX, $0x00000006
+	JLT  tileDone45
 
-tile44:
+tile45:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	LEAQ   (DI)(SI*4), R9
+	MOVQ   16(SP), R10
+	MOVQ   b+32(FP), R11
+	LEAQ   (R10)(R10*2), R12
+	MOVQ   (SP), R13
+	MOVQ   k+64(FP), R14
+	CMPQ   R14, $0x00000010
+	JLT    vectorDone20
+
+vector20:
+	PREFETCHT0  (R13)
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  (R13)(R10*2)
+	PREFETCHT0  (R13)(R12*1)
+	ADDQ        8(SP), R13
+	VMOVUPS     (DI), Z24
+	VMOVUPS     (DI)(SI*1), Z25
+	VMOVUPS     (DI)(SI*2), Z26
+	VMOVUPS     (DI)(R8*1), Z27
+	VMOVUPS     (R9), Z28
+	VMOVUPS     (R9)(SI*1), Z29
+	VCVTPH2PS   (R11), Z30
+	VFMADD231PS Z30, Z24, Z0
+	VFMADD231PS Z30, Z25, Z4
+	VFMADD231PS Z30, Z26, Z8
+	VFMADD231PS Z30, Z27, Z12
+	VFMADD231PS Z30, Z28, Z16
+	VFMADD231PS Z30, Z29, Z20
+	VCVTPH2PS   (R11)(R10*1), Z30
+	VFMADD231PS Z30, Z24, Z1
+	VFMADD231PS Z30, Z25, Z5
+	VFMADD231PS Z30, Z26, Z9
+	VFMADD231PS Z30, Z27, Z13
+	VFMADD231PS Z30, Z28, Z17
+	VFMADD231PS Z30, Z29, Z21
+	VCVTPH2PS   (R11)(R10*2), Z30
+	VFMADD231PS Z30, Z24, Z2
+	VFMADD231PS Z30, Z25, Z6
+	VFMADD231PS Z30, Z26, Z10
+	VFMADD231PS Z30, Z27, Z14
+	VFMADD231PS Z30, Z28, Z18
+	VFMADD231PS Z30, Z29, Z22
+	VCVTPH2PS   (R11)(R12*1), Z30
+	VFMADD231PS Z30, Z24, Z3
+	VFMADD231PS Z30, Z25, Z7
+	VFMADD231PS Z30, Z26, Z11
+	VFMADD231PS Z30, Z27, Z15
+	VFMADD231PS Z30, Z28, Z19
+	VFMADD231PS Z30, Z29, Z23
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	ADDQ        $0x20, R11
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         vector20
+
+vectorDone20:
+	MOVQ          R13, (SP)
+	VUNPCKLPS     Z1, Z0, Z24
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z24, Z24
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z24, Z1
+	VUNPCKHPD     Z0, Z24, Z24
+	VADDPS        Z24, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X24
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite63
+	VFMADD213SS   (DI), X24, X0
+	VFMADD213SS   (DI)(SI*1), X24, X1
+	VFMADD213SS   (DI)(SI*2), X24, X2
+	VFMADD213SS   (DI)(R8*1), X24, X3
+	JMP           stored63
+
+overwrite63:
+	VMULSS X24, X0, X0
+	VMULSS X24, X1, X1
+	VMULSS X24, X2, X2
+	VMULSS X24, X3, X3
+
+stored63:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite64
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored64
+
+overwrite64:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored64:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite65
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored65
+
+overwrite65:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored65:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite66
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored66
+
+overwrite66:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored66:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z17, Z16, Z0
+	VUNPCKHPS     Z17, Z16, Z16
+	VADDPS        Z16, Z0, Z0
+	VUNPCKLPS     Z19, Z18, Z1
+	VUNPCKHPS     Z19, Z18, Z18
+	VADDPS        Z18, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite67
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored67
+
+overwrite67:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored67:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z21, Z20, Z0
+	VUNPCKHPS     Z21, Z20, Z20
+	VADDPS        Z20, Z0, Z0
+	VUNPCKLPS     Z23, Z22, Z1
+	VUNPCKHPS     Z23, Z22, Z22
+	VADDPS        Z22, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite68
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored68
+
+overwrite68:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored68:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	CMPQ   AX, $0x00000006
+	JGE    tile45
+
+tileDone45:
+	CMPQ AX, $0x00000004
+	JLT  tileDone46
+
+tile46:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -7076,14 +8133,20 @@ tile44:
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
 	LEAQ   (SI)(SI*2), R8
-	MOVQ   (SP), R9
+	MOVQ   16(SP), R9
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
-	MOVQ   k+64(FP), R12
-	CMPQ   R12, $0x00000010
-	JLT    vectorDone19
+	MOVQ   (SP), R12
+	MOVQ   k+64(FP), R13
+	CMPQ   R13, $0x00000010
+	JLT    vectorDone21
 
-vector19:
+vector21:
+	PREFETCHT0  (R12)
+	PREFETCHT0  (R12)(R9*1)
+	PREFETCHT0  (R12)(R9*2)
+	PREFETCHT0  (R12)(R11*1)
+	ADDQ        8(SP), R12
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -7110,166 +8173,167 @@ vector19:
 	VFMADD231PS Z20, Z19, Z15
 	ADDQ        $0x40, DI
 	ADDQ        $0x20, R10
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         vector19
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         vector21
 
-vectorDone19:
-	VEXTRACTF64X4 $0x01, Z0, Y16
-	VADDPS        Y16, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y16
-	VADDPS        Y16, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y16
-	VADDPS        Y16, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y16
-	VADDPS        Y16, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+vectorDone21:
+	MOVQ          R12, (SP)
+	VUNPCKLPS     Z1, Z0, Z16
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z16, Z16
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z16, Z1
+	VUNPCKHPD     Z0, Z16, Z16
+	VADDPS        Z16, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite57
-	VFMADD213SS   (DI), X16, X1
-	VFMADD213SS   (DI)(SI*1), X16, X0
+	JEQ           overwrite69
+	VFMADD213SS   (DI), X16, X0
+	VFMADD213SS   (DI)(SI*1), X16, X1
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored57
+	JMP           stored69
 
-overwrite57:
-	VMULSS X16, X1, X1
+overwrite69:
 	VMULSS X16, X0, X0
+	VMULSS X16, X1, X1
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored57:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
-	VMOVSS        X2, (DI)(SI*2)
-	VMOVSS        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
-	VPSRLDQ       $0x04, X0, X1
-	VPSRLDQ       $0x08, X0, X2
-	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSS        alpha+72(FP), X4
-	CMPB          add+76(FP), $0x00
-	JEQ           overwrite58
-	VFMADD213SS   (DI), X4, X0
-	VFMADD213SS   (DI)(SI*1), X4, X1
-	VFMADD213SS   (DI)(SI*2), X4, X2
-	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored58
-
-overwrite58:
-	VMULSS X4, X0, X0
-	VMULSS X4, X1, X1
-	VMULSS X4, X2, X2
-	VMULSS X4, X3, X3
-
-stored58:
+stored69:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPS        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPS        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPS        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPS        Y0, Y11, Y11
-	VHADDPS       Y9, Y8, Y8
-	VHADDPS       Y11, Y10, Y10
-	VHADDPS       Y10, Y8, Y8
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPS        X8, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite59
+	JEQ           overwrite70
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored59
+	JMP           stored70
 
-overwrite59:
+overwrite70:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored59:
+stored70:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z12, Y0
-	VADDPS        Y0, Y12, Y12
-	VEXTRACTF64X4 $0x01, Z13, Y0
-	VADDPS        Y0, Y13, Y13
-	VEXTRACTF64X4 $0x01, Z14, Y0
-	VADDPS        Y0, Y14, Y14
-	VEXTRACTF64X4 $0x01, Z15, Y0
-	VADDPS        Y0, Y15, Y15
-	VHADDPS       Y13, Y12, Y12
-	VHADDPS       Y15, Y14, Y14
-	VHADDPS       Y14, Y12, Y12
-	VEXTRACTF128  $0x01, Y12, X0
-	VADDPS        X12, X0, X0
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite60
+	JEQ           overwrite71
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored60
+	JMP           stored71
 
-overwrite60:
+overwrite71:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored60:
+stored71:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite72
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored72
+
+overwrite72:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored72:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -7283,13 +8347,13 @@ stored60:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile44
+	JGE    tile46
 
-tileDone44:
+tileDone46:
 	CMPQ AX, $0x00000002
-	JLT  tileDone45
+	JLT  tileDone47
 
-tile45:
+tile47:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -7301,14 +8365,20 @@ tile45:
 	VXORPS Z7, Z7, Z7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000010
-	JLT    vectorDone20
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone22
 
-vector20:
+vector22:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VCVTPH2PS   (R9), Z10
@@ -7325,86 +8395,87 @@ vector20:
 	VFMADD231PS Z10, Z9, Z7
 	ADDQ        $0x40, DI
 	ADDQ        $0x20, R9
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         vector20
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         vector22
 
-vectorDone20:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPS        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPS        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPS        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPS        Y8, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+vectorDone22:
+	MOVQ          R11, (SP)
+	VUNPCKLPS     Z1, Z0, Z8
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z8, Z8
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z8, Z1
+	VUNPCKHPD     Z0, Z8, Z8
+	VADDPS        Z8, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite61
-	VFMADD213SS   (DI), X8, X1
-	VFMADD213SS   (DI)(SI*1), X8, X0
+	JEQ           overwrite73
+	VFMADD213SS   (DI), X8, X0
+	VFMADD213SS   (DI)(SI*1), X8, X1
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored61
+	JMP           stored73
 
-overwrite61:
-	VMULSS X8, X1, X1
+overwrite73:
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored61:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
+stored73:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite62
+	JEQ           overwrite74
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored62
+	JMP           stored74
 
-overwrite62:
+overwrite74:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored62:
+stored74:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -7418,13 +8489,13 @@ stored62:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile45
+	JGE    tile47
 
-tileDone45:
+tileDone47:
 	CMPQ AX, $0x00000001
-	JLT  tileDone46
+	JLT  tileDone48
 
-tile46:
+tile48:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -7432,14 +8503,20 @@ tile46:
 	VXORPS Z3, Z3, Z3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000010
-	JLT    vectorDone21
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone23
 
-vector21:
+vector23:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Z4
 	VCVTPH2PS   (R8), Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -7451,48 +8528,49 @@ vector21:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ        $0x40, SI
 	ADDQ        $0x20, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         vector21
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         vector23
 
-vectorDone21:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPS        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPS        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPS        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPS        Y4, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+vectorDone23:
+	MOVQ          R10, (SP)
+	VUNPCKLPS     Z1, Z0, Z4
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z4, Z4
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z4, Z1
+	VUNPCKHPD     Z0, Z4, Z4
+	VADDPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite63
-	VFMADD213SS   (DI), X4, X1
-	VFMADD213SS   (DI)(SI*1), X4, X0
+	JEQ           overwrite75
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored63
+	JMP           stored75
 
-overwrite63:
-	VMULSS X4, X1, X1
+overwrite75:
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored63:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+stored75:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -7504,9 +8582,9 @@ stored63:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile46
+	JGE    tile48
 
-tileDone46:
+tileDone48:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -7515,10 +8593,10 @@ tileDone46:
 	JGE  columns9
 
 columnsDone9:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -7528,10 +8606,13 @@ columns10:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone47
+	JLT  tileDone49
 
-tile47:
+tile49:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7569,9 +8650,9 @@ parts5:
 
 partsDone5:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone22
+	JLT  vectorDone24
 
-vector22:
+vector24:
 	VCVTPH2PS   (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -7579,29 +8660,33 @@ vector22:
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         vector22
+	JGE         vector24
 
-vectorDone22:
+vectorDone24:
 	VADDPS        Z1, Z0, Z0
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z2, Z0, Z0
+	VUNPCKLPS     Z0, Z0, Z1
+	VUNPCKHPS     Z0, Z0, Z0
+	VADDPS        Z0, Z1, Z1
+	VUNPCKLPD     Z1, Z1, Z0
+	VUNPCKHPD     Z1, Z1, Z1
+	VADDPS        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
+	VEXTRACTF32X4 $0x01, Y0, X1
 	VADDPS        X0, X1, X1
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite64
+	JEQ           overwrite76
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored64
+	JMP           stored76
 
-overwrite64:
+overwrite76:
 	VMULSS X0, X1, X1
 
-stored64:
+stored76:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -7611,9 +8696,9 @@ stored64:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile47
+	JGE    tile49
 
-tileDone47:
+tileDone49:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -7626,34 +8711,390 @@ columnsDone10:
 	RET
 
 // func dotsBFloat16To32AVX512(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dotsBFloat16To32AVX512(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	SHLQ  $0x01, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone11
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dotsBFloat16To32AVX512(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	SHLQ    $0x01, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000006, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x20, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone11
 
 columns11:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
-	CMPQ AX, $0x00000004
-	JLT  tileDone48
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
+	CMPQ AX, $0x00000006
+	JLT  tileDone50
 
-tile48:
+tile50:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	LEAQ   (DI)(SI*4), R9
+	MOVQ   16(SP), R10
+	MOVQ   b+32(FP), R11
+	LEAQ   (R10)(R10*2), R12
+	MOVQ   (SP), R13
+	MOVQ   k+64(FP), R14
+	CMPQ   R14, $0x00000010
+	JLT    vectorDone25
+
+vector25:
+	PREFETCHT0  (R13)
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  (R13)(R10*2)
+	PREFETCHT0  (R13)(R12*1)
+	ADDQ        8(SP), R13
+	VMOVUPS     (DI), Z24
+	VMOVUPS     (DI)(SI*1), Z25
+	VMOVUPS     (DI)(SI*2), Z26
+	VMOVUPS     (DI)(R8*1), Z27
+	VMOVUPS     (R9), Z28
+	VMOVUPS     (R9)(SI*1), Z29
+	VPMOVZXWD   (R11), Z30
+	VPSLLD      $0x10, Z30, Z30
+	VFMADD231PS Z30, Z24, Z0
+	VFMADD231PS Z30, Z25, Z4
+	VFMADD231PS Z30, Z26, Z8
+	VFMADD231PS Z30, Z27, Z12
+	VFMADD231PS Z30, Z28, Z16
+	VFMADD231PS Z30, Z29, Z20
+	VPMOVZXWD   (R11)(R10*1), Z30
+	VPSLLD      $0x10, Z30, Z30
+	VFMADD231PS Z30, Z24, Z1
+	VFMADD231PS Z30, Z25, Z5
+	VFMADD231PS Z30, Z26, Z9
+	VFMADD231PS Z30, Z27, Z13
+	VFMADD231PS Z30, Z28, Z17
+	VFMADD231PS Z30, Z29, Z21
+	VPMOVZXWD   (R11)(R10*2), Z30
+	VPSLLD      $0x10, Z30, Z30
+	VFMADD231PS Z30, Z24, Z2
+	VFMADD231PS Z30, Z25, Z6
+	VFMADD231PS Z30, Z26, Z10
+	VFMADD231PS Z30, Z27, Z14
+	VFMADD231PS Z30, Z28, Z18
+	VFMADD231PS Z30, Z29, Z22
+	VPMOVZXWD   (R11)(R12*1), Z30
+	VPSLLD      $0x10, Z30, Z30
+	VFMADD231PS Z30, Z24, Z3
+	VFMADD231PS Z30, Z25, Z7
+	VFMADD231PS Z30, Z26, Z11
+	VFMADD231PS Z30, Z27, Z15
+	VFMADD231PS Z30, Z28, Z19
+	VFMADD231PS Z30, Z29, Z23
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	ADDQ        $0x20, R11
+	SUBQ        $0x00000010, R14
+	CMPQ        R14, $0x00000010
+	JGE         vector25
+
+vectorDone25:
+	MOVQ          R13, (SP)
+	VUNPCKLPS     Z1, Z0, Z24
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z24, Z24
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z24, Z1
+	VUNPCKHPD     Z0, Z24, Z24
+	VADDPS        Z24, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X24
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite77
+	VFMADD213SS   (DI), X24, X0
+	VFMADD213SS   (DI)(SI*1), X24, X1
+	VFMADD213SS   (DI)(SI*2), X24, X2
+	VFMADD213SS   (DI)(R8*1), X24, X3
+	JMP           stored77
+
+overwrite77:
+	VMULSS X24, X0, X0
+	VMULSS X24, X1, X1
+	VMULSS X24, X2, X2
+	VMULSS X24, X3, X3
+
+stored77:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite78
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored78
+
+overwrite78:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored78:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite79
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored79
+
+overwrite79:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored79:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite80
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored80
+
+overwrite80:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored80:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z17, Z16, Z0
+	VUNPCKHPS     Z17, Z16, Z16
+	VADDPS        Z16, Z0, Z0
+	VUNPCKLPS     Z19, Z18, Z1
+	VUNPCKHPS     Z19, Z18, Z18
+	VADDPS        Z18, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite81
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored81
+
+overwrite81:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored81:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z21, Z20, Z0
+	VUNPCKHPS     Z21, Z20, Z20
+	VADDPS        Z20, Z0, Z0
+	VUNPCKLPS     Z23, Z22, Z1
+	VUNPCKHPS     Z23, Z22, Z22
+	VADDPS        Z22, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite82
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored82
+
+overwrite82:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored82:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	CMPQ   AX, $0x00000006
+	JGE    tile50
+
+tileDone50:
+	CMPQ AX, $0x00000004
+	JLT  tileDone51
+
+tile51:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -7674,14 +9115,20 @@ tile48:
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
 	LEAQ   (SI)(SI*2), R8
-	MOVQ   (SP), R9
+	MOVQ   16(SP), R9
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
-	MOVQ   k+64(FP), R12
-	CMPQ   R12, $0x00000010
-	JLT    vectorDone23
+	MOVQ   (SP), R12
+	MOVQ   k+64(FP), R13
+	CMPQ   R13, $0x00000010
+	JLT    vectorDone26
 
-vector23:
+vector26:
+	PREFETCHT0  (R12)
+	PREFETCHT0  (R12)(R9*1)
+	PREFETCHT0  (R12)(R9*2)
+	PREFETCHT0  (R12)(R11*1)
+	ADDQ        8(SP), R12
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -7712,166 +9159,167 @@ vector23:
 	VFMADD231PS Z20, Z19, Z15
 	ADDQ        $0x40, DI
 	ADDQ        $0x20, R10
-	SUBQ        $0x00000010, R12
-	CMPQ        R12, $0x00000010
-	JGE         vector23
+	SUBQ        $0x00000010, R13
+	CMPQ        R13, $0x00000010
+	JGE         vector26
 
-vectorDone23:
-	VEXTRACTF64X4 $0x01, Z0, Y16
-	VADDPS        Y16, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y16
-	VADDPS        Y16, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y16
-	VADDPS        Y16, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y16
-	VADDPS        Y16, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+vectorDone26:
+	MOVQ          R12, (SP)
+	VUNPCKLPS     Z1, Z0, Z16
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z16, Z16
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z16, Z1
+	VUNPCKHPD     Z0, Z16, Z16
+	VADDPS        Z16, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite65
-	VFMADD213SS   (DI), X16, X1
-	VFMADD213SS   (DI)(SI*1), X16, X0
+	JEQ           overwrite83
+	VFMADD213SS   (DI), X16, X0
+	VFMADD213SS   (DI)(SI*1), X16, X1
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored65
+	JMP           stored83
 
-overwrite65:
-	VMULSS X16, X1, X1
+overwrite83:
 	VMULSS X16, X0, X0
+	VMULSS X16, X1, X1
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored65:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
-	VMOVSS        X2, (DI)(SI*2)
-	VMOVSS        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
-	VPSRLDQ       $0x04, X0, X1
-	VPSRLDQ       $0x08, X0, X2
-	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSS        alpha+72(FP), X4
-	CMPB          add+76(FP), $0x00
-	JEQ           overwrite66
-	VFMADD213SS   (DI), X4, X0
-	VFMADD213SS   (DI)(SI*1), X4, X1
-	VFMADD213SS   (DI)(SI*2), X4, X2
-	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored66
-
-overwrite66:
-	VMULSS X4, X0, X0
-	VMULSS X4, X1, X1
-	VMULSS X4, X2, X2
-	VMULSS X4, X3, X3
-
-stored66:
+stored83:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPS        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPS        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPS        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPS        Y0, Y11, Y11
-	VHADDPS       Y9, Y8, Y8
-	VHADDPS       Y11, Y10, Y10
-	VHADDPS       Y10, Y8, Y8
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPS        X8, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite67
+	JEQ           overwrite84
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored67
+	JMP           stored84
 
-overwrite67:
+overwrite84:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored67:
+stored84:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z12, Y0
-	VADDPS        Y0, Y12, Y12
-	VEXTRACTF64X4 $0x01, Z13, Y0
-	VADDPS        Y0, Y13, Y13
-	VEXTRACTF64X4 $0x01, Z14, Y0
-	VADDPS        Y0, Y14, Y14
-	VEXTRACTF64X4 $0x01, Z15, Y0
-	VADDPS        Y0, Y15, Y15
-	VHADDPS       Y13, Y12, Y12
-	VHADDPS       Y15, Y14, Y14
-	VHADDPS       Y14, Y12, Y12
-	VEXTRACTF128  $0x01, Y12, X0
-	VADDPS        X12, X0, X0
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite68
+	JEQ           overwrite85
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored68
+	JMP           stored85
 
-overwrite68:
+overwrite85:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored68:
+stored85:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite86
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored86
+
+overwrite86:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored86:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -7885,13 +9333,13 @@ stored68:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile48
+	JGE    tile51
 
-tileDone48:
+tileDone51:
 	CMPQ AX, $0x00000002
-	JLT  tileDone49
+	JLT  tileDone52
 
-tile49:
+tile52:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -7903,14 +9351,20 @@ tile49:
 	VXORPS Z7, Z7, Z7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000010
-	JLT    vectorDone24
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone27
 
-vector24:
+vector27:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VPMOVZXWD   (R9), Z10
@@ -7931,86 +9385,87 @@ vector24:
 	VFMADD231PS Z10, Z9, Z7
 	ADDQ        $0x40, DI
 	ADDQ        $0x20, R9
-	SUBQ        $0x00000010, R11
-	CMPQ        R11, $0x00000010
-	JGE         vector24
+	SUBQ        $0x00000010, R12
+	CMPQ        R12, $0x00000010
+	JGE         vector27
 
-vectorDone24:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPS        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPS        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPS        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPS        Y8, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+vectorDone27:
+	MOVQ          R11, (SP)
+	VUNPCKLPS     Z1, Z0, Z8
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z8, Z8
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z8, Z1
+	VUNPCKHPD     Z0, Z8, Z8
+	VADDPS        Z8, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite69
-	VFMADD213SS   (DI), X8, X1
-	VFMADD213SS   (DI)(SI*1), X8, X0
+	JEQ           overwrite87
+	VFMADD213SS   (DI), X8, X0
+	VFMADD213SS   (DI)(SI*1), X8, X1
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored69
+	JMP           stored87
 
-overwrite69:
-	VMULSS X8, X1, X1
+overwrite87:
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored69:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
+stored87:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite70
+	JEQ           overwrite88
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored70
+	JMP           stored88
 
-overwrite70:
+overwrite88:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored70:
+stored88:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -8024,13 +9479,13 @@ stored70:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile49
+	JGE    tile52
 
-tileDone49:
+tileDone52:
 	CMPQ AX, $0x00000001
-	JLT  tileDone50
+	JLT  tileDone53
 
-tile50:
+tile53:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -8038,14 +9493,20 @@ tile50:
 	VXORPS Z3, Z3, Z3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000010
-	JLT    vectorDone25
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone28
 
-vector25:
+vector28:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Z4
 	VPMOVZXWD   (R8), Z5
 	VPSLLD      $0x10, Z5, Z5
@@ -8061,48 +9522,49 @@ vector25:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ        $0x40, SI
 	ADDQ        $0x20, R8
-	SUBQ        $0x00000010, R10
-	CMPQ        R10, $0x00000010
-	JGE         vector25
+	SUBQ        $0x00000010, R11
+	CMPQ        R11, $0x00000010
+	JGE         vector28
 
-vectorDone25:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPS        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPS        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPS        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPS        Y4, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+vectorDone28:
+	MOVQ          R10, (SP)
+	VUNPCKLPS     Z1, Z0, Z4
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z4, Z4
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z4, Z1
+	VUNPCKHPD     Z0, Z4, Z4
+	VADDPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite71
-	VFMADD213SS   (DI), X4, X1
-	VFMADD213SS   (DI)(SI*1), X4, X0
+	JEQ           overwrite89
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored71
+	JMP           stored89
 
-overwrite71:
-	VMULSS X4, X1, X1
+overwrite89:
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored71:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+stored89:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -8114,9 +9576,9 @@ stored71:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile50
+	JGE    tile53
 
-tileDone50:
+tileDone53:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -8125,10 +9587,10 @@ tileDone50:
 	JGE  columns11
 
 columnsDone11:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -8138,10 +9600,13 @@ columns12:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone51
+	JLT  tileDone54
 
-tile51:
+tile54:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8183,9 +9648,9 @@ parts6:
 
 partsDone6:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone26
+	JLT  vectorDone29
 
-vector26:
+vector29:
 	VPMOVZXWD   (SI), Z4
 	VPSLLD      $0x10, Z4, Z4
 	VMOVUPS     (BX), Z5
@@ -8194,29 +9659,33 @@ vector26:
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         vector26
+	JGE         vector29
 
-vectorDone26:
+vectorDone29:
 	VADDPS        Z1, Z0, Z0
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z2, Z0, Z0
+	VUNPCKLPS     Z0, Z0, Z1
+	VUNPCKHPS     Z0, Z0, Z0
+	VADDPS        Z0, Z1, Z1
+	VUNPCKLPD     Z1, Z1, Z0
+	VUNPCKHPD     Z1, Z1, Z1
+	VADDPS        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
+	VEXTRACTF32X4 $0x01, Y0, X1
 	VADDPS        X0, X1, X1
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite72
+	JEQ           overwrite90
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored72
+	JMP           stored90
 
-overwrite72:
+overwrite90:
 	VMULSS X0, X1, X1
 
-stored72:
+stored90:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -8226,9 +9695,9 @@ stored72:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile51
+	JGE    tile54
 
-tileDone51:
+tileDone54:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -8266,9 +9735,9 @@ wide3:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x0000000c
-	JLT  tileDone52
+	JLT  tileDone55
 
-tile52:
+tile55:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -8434,7 +9903,7 @@ depth28:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite73
+	JEQ                                         overwrite91
 	VMOVUPS                                     (SI), Z25
 	VFMADD213PS                                 Z25, Z24, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -8507,9 +9976,9 @@ depth28:
 	VMOVUPS                                     64(R9)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z24, Z23
 	VMOVUPS                                     Z23, 64(R9)(DI*1)
-	JMP                                         stored73
+	JMP                                         stored91
 
-overwrite73:
+overwrite91:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -8559,7 +10028,7 @@ overwrite73:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, 64(R9)(DI*1)
 
-stored73:
+stored91:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -8568,13 +10037,13 @@ stored73:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile52
+	JGE    tile55
 
-tileDone52:
+tileDone55:
 	CMPQ AX, $0x00000008
-	JLT  tileDone53
+	JLT  tileDone56
 
-tile53:
+tile56:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -8708,7 +10177,7 @@ depth29:
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite74
+	JEQ                                         overwrite92
 	VMOVUPS                                     (SI), Z17
 	VFMADD213PS                                 Z17, Z16, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -8757,9 +10226,9 @@ depth29:
 	VMOVUPS                                     64(R8)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z16, Z15
 	VMOVUPS                                     Z15, 64(R8)(DI*1)
-	JMP                                         stored74
+	JMP                                         stored92
 
-overwrite74:
+overwrite92:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -8793,7 +10262,7 @@ overwrite74:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, 64(R8)(DI*1)
 
-stored74:
+stored92:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -8802,13 +10271,13 @@ stored74:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile53
+	JGE    tile56
 
-tileDone53:
+tileDone56:
 	CMPQ AX, $0x00000004
-	JLT  tileDone54
+	JLT  tileDone57
 
-tile54:
+tile57:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -8910,7 +10379,7 @@ depth30:
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite75
+	JEQ                                         overwrite93
 	VMOVUPS                                     (SI), Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -8935,9 +10404,9 @@ depth30:
 	VMOVUPS                                     64(SI)(DI*1), Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, 64(SI)(DI*1)
-	JMP                                         stored75
+	JMP                                         stored93
 
-overwrite75:
+overwrite93:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -8955,7 +10424,7 @@ overwrite75:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored75:
+stored93:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -8964,13 +10433,13 @@ stored75:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile54
+	JGE    tile57
 
-tileDone54:
+tileDone57:
 	CMPQ AX, $0x00000002
-	JLT  tileDone55
+	JLT  tileDone58
 
-tile55:
+tile58:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -9055,7 +10524,7 @@ depth31:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite76
+	JEQ                                         overwrite94
 	VMOVUPS                                     (SI), Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -9068,9 +10537,9 @@ depth31:
 	VMOVUPS                                     64(SI)(BX*1), Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, 64(SI)(BX*1)
-	JMP                                         stored76
+	JMP                                         stored94
 
-overwrite76:
+overwrite94:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -9080,7 +10549,7 @@ overwrite76:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, 64(SI)(BX*1)
 
-stored76:
+stored94:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -9089,13 +10558,13 @@ stored76:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile55
+	JGE    tile58
 
-tileDone55:
+tileDone58:
 	CMPQ AX, $0x00000001
-	JLT  tileDone56
+	JLT  tileDone59
 
-tile56:
+tile59:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -9173,22 +10642,22 @@ depth32:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite77
+	JEQ                                         overwrite95
 	VMOVUPS                                     (BX), Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, (BX)
 	VMOVUPS                                     64(BX), Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, 64(BX)
-	JMP                                         stored77
+	JMP                                         stored95
 
-overwrite77:
+overwrite95:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored77:
+stored95:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -9197,9 +10666,9 @@ stored77:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile56
+	JGE    tile59
 
-tileDone56:
+tileDone59:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
@@ -9222,9 +10691,9 @@ wideDone3:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone57
+	JLT   tileDone60
 
-tile57:
+tile60:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -9390,7 +10859,7 @@ depth33:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite78
+	JEQ                                         overwrite96
 	VMOVUPS                                     (SI), Z25
 	VFMADD213PS                                 Z25, Z24, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -9463,9 +10932,9 @@ depth33:
 	VMOVUPS.Z                                   64(R9)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z24, Z23
 	VMOVUPS                                     Z23, K1, 64(R9)(DI*1)
-	JMP                                         stored78
+	JMP                                         stored96
 
-overwrite78:
+overwrite96:
 	VMULPS  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z24, Z1, Z1
@@ -9515,7 +10984,7 @@ overwrite78:
 	VMULPS  Z24, Z23, Z23
 	VMOVUPS Z23, K1, 64(R9)(DI*1)
 
-stored78:
+stored96:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -9524,13 +10993,13 @@ stored78:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile57
+	JGE    tile60
 
-tileDone57:
+tileDone60:
 	CMPQ AX, $0x00000008
-	JLT  tileDone58
+	JLT  tileDone61
 
-tile58:
+tile61:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -9664,7 +11133,7 @@ depth34:
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite79
+	JEQ                                         overwrite97
 	VMOVUPS                                     (SI), Z17
 	VFMADD213PS                                 Z17, Z16, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -9713,9 +11182,9 @@ depth34:
 	VMOVUPS.Z                                   64(R8)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z16, Z15
 	VMOVUPS                                     Z15, K1, 64(R8)(DI*1)
-	JMP                                         stored79
+	JMP                                         stored97
 
-overwrite79:
+overwrite97:
 	VMULPS  Z16, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z16, Z1, Z1
@@ -9749,7 +11218,7 @@ overwrite79:
 	VMULPS  Z16, Z15, Z15
 	VMOVUPS Z15, K1, 64(R8)(DI*1)
 
-stored79:
+stored97:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -9758,13 +11227,13 @@ stored79:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile58
+	JGE    tile61
 
-tileDone58:
+tileDone61:
 	CMPQ AX, $0x00000004
-	JLT  tileDone59
+	JLT  tileDone62
 
-tile59:
+tile62:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -9866,7 +11335,7 @@ depth35:
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite80
+	JEQ                                         overwrite98
 	VMOVUPS                                     (SI), Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -9891,9 +11360,9 @@ depth35:
 	VMOVUPS.Z                                   64(SI)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, K1, 64(SI)(DI*1)
-	JMP                                         stored80
+	JMP                                         stored98
 
-overwrite80:
+overwrite98:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -9911,7 +11380,7 @@ overwrite80:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, 64(SI)(DI*1)
 
-stored80:
+stored98:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -9920,13 +11389,13 @@ stored80:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile59
+	JGE    tile62
 
-tileDone59:
+tileDone62:
 	CMPQ AX, $0x00000002
-	JLT  tileDone60
+	JLT  tileDone63
 
-tile60:
+tile63:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 127(SI)
@@ -10011,7 +11480,7 @@ depth36:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite81
+	JEQ                                         overwrite99
 	VMOVUPS                                     (SI), Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, (SI)
@@ -10024,9 +11493,9 @@ depth36:
 	VMOVUPS.Z                                   64(SI)(BX*1), K1, Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, K1, 64(SI)(BX*1)
-	JMP                                         stored81
+	JMP                                         stored99
 
-overwrite81:
+overwrite99:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -10036,7 +11505,7 @@ overwrite81:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, 64(SI)(BX*1)
 
-stored81:
+stored99:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -10045,13 +11514,13 @@ stored81:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile60
+	JGE    tile63
 
-tileDone60:
+tileDone63:
 	CMPQ AX, $0x00000001
-	JLT  tileDone61
+	JLT  tileDone64
 
-tile61:
+tile64:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -10129,22 +11598,22 @@ depth37:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite82
+	JEQ                                         overwrite100
 	VMOVUPS                                     (BX), Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, (BX)
 	VMOVUPS.Z                                   64(BX), K1, Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, K1, 64(BX)
-	JMP                                         stored82
+	JMP                                         stored100
 
-overwrite82:
+overwrite100:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, 64(BX)
 
-stored82:
+stored100:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -10153,9 +11622,9 @@ stored82:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile61
+	JGE    tile64
 
-tileDone61:
+tileDone64:
 	VZEROUPPER
 	RET
 
@@ -10169,9 +11638,9 @@ narrow3:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone62
+	JLT   tileDone65
 
-tile62:
+tile65:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -10300,7 +11769,7 @@ depth38:
 	LEAQ                                        (SI)(BX*4), R8
 	LEAQ                                        (R8)(BX*4), R9
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite83
+	JEQ                                         overwrite101
 	VMOVUPS.Z                                   (SI), K1, Z13
 	VFMADD213PS                                 Z13, Z12, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -10337,9 +11806,9 @@ depth38:
 	VMOVUPS.Z                                   (R9)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z12, Z11
 	VMOVUPS                                     Z11, K1, (R9)(DI*1)
-	JMP                                         stored83
+	JMP                                         stored101
 
-overwrite83:
+overwrite101:
 	VMULPS  Z12, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z12, Z1, Z1
@@ -10365,7 +11834,7 @@ overwrite83:
 	VMULPS  Z12, Z11, Z11
 	VMOVUPS Z11, K1, (R9)(DI*1)
 
-stored83:
+stored101:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -10374,13 +11843,13 @@ stored83:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile62
+	JGE    tile65
 
-tileDone62:
+tileDone65:
 	CMPQ AX, $0x00000008
-	JLT  tileDone63
+	JLT  tileDone66
 
-tile63:
+tile66:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -10489,7 +11958,7 @@ depth39:
 	LEAQ                                        (BX)(BX*2), DI
 	LEAQ                                        (SI)(BX*4), R8
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite84
+	JEQ                                         overwrite102
 	VMOVUPS.Z                                   (SI), K1, Z9
 	VFMADD213PS                                 Z9, Z8, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -10514,9 +11983,9 @@ depth39:
 	VMOVUPS.Z                                   (R8)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z8, Z7
 	VMOVUPS                                     Z7, K1, (R8)(DI*1)
-	JMP                                         stored84
+	JMP                                         stored102
 
-overwrite84:
+overwrite102:
 	VMULPS  Z8, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z8, Z1, Z1
@@ -10534,7 +12003,7 @@ overwrite84:
 	VMULPS  Z8, Z7, Z7
 	VMOVUPS Z7, K1, (R8)(DI*1)
 
-stored84:
+stored102:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x08, BX, BX
 	ADDQ   BX, CX
@@ -10543,13 +12012,13 @@ stored84:
 	ADDQ   BX, DX
 	SUBQ   $0x00000008, AX
 	CMPQ   AX, $0x00000008
-	JGE    tile63
+	JGE    tile66
 
-tileDone63:
+tileDone66:
 	CMPQ AX, $0x00000004
-	JLT  tileDone64
+	JLT  tileDone67
 
-tile64:
+tile67:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -10638,7 +12107,7 @@ depth40:
 	MOVQ                                        DX, SI
 	LEAQ                                        (BX)(BX*2), DI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite85
+	JEQ                                         overwrite103
 	VMOVUPS.Z                                   (SI), K1, Z5
 	VFMADD213PS                                 Z5, Z4, Z0
 	VMOVUPS                                     Z0, K1, (SI)
@@ -10651,9 +12120,9 @@ depth40:
 	VMOVUPS.Z                                   (SI)(DI*1), K1, Z0
 	VFMADD213PS                                 Z0, Z4, Z3
 	VMOVUPS                                     Z3, K1, (SI)(DI*1)
-	JMP                                         stored85
+	JMP                                         stored103
 
-overwrite85:
+overwrite103:
 	VMULPS  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z4, Z1, Z1
@@ -10663,7 +12132,7 @@ overwrite85:
 	VMULPS  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored85:
+stored103:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -10672,13 +12141,13 @@ stored85:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile64
+	JGE    tile67
 
-tileDone64:
+tileDone67:
 	CMPQ AX, $0x00000002
-	JLT  tileDone65
+	JLT  tileDone68
 
-tile65:
+tile68:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -10756,22 +12225,22 @@ depth41:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, SI
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite86
+	JEQ                                         overwrite104
 	VMOVUPS.Z                                   (SI), K1, Z3
 	VFMADD213PS                                 Z3, Z2, Z0
 	VMOVUPS                                     Z0, K1, (SI)
 	VMOVUPS.Z                                   (SI)(BX*1), K1, Z0
 	VFMADD213PS                                 Z0, Z2, Z1
 	VMOVUPS                                     Z1, K1, (SI)(BX*1)
-	JMP                                         stored86
+	JMP                                         stored104
 
-overwrite86:
+overwrite104:
 	VMULPS  Z2, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPS  Z2, Z1, Z1
 	VMOVUPS Z1, K1, (SI)(BX*1)
 
-stored86:
+stored104:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -10780,13 +12249,13 @@ stored86:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile65
+	JGE    tile68
 
-tileDone65:
+tileDone68:
 	CMPQ AX, $0x00000001
-	JLT  tileDone66
+	JLT  tileDone69
 
-tile66:
+tile69:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -10860,17 +12329,17 @@ depth42:
 	MOVQ                                        cRow+8(FP), BX
 	MOVQ                                        DX, BX
 	CMPB                                        add+92(FP), $0x00
-	JEQ                                         overwrite87
+	JEQ                                         overwrite105
 	VMOVUPS.Z                                   (BX), K1, Z2
 	VFMADD213PS                                 Z2, Z1, Z0
 	VMOVUPS                                     Z0, K1, (BX)
-	JMP                                         stored87
+	JMP                                         stored105
 
-overwrite87:
+overwrite105:
 	VMULPS  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored87:
+stored105:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -10879,44 +12348,506 @@ stored87:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile66
+	JGE    tile69
 
-tileDone66:
+tileDone69:
 done3:
 	VZEROUPPER
 	RET
 
 // func dotsRounded32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dotsRounded32AVX512(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone13
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dotsRounded32AVX512(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	MOVQ    bRow+40(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000006, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x40, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone13
 
 columns13:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
-	CMPQ AX, $0x00000004
-	JLT  tileDone67
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
+	CMPQ AX, $0x00000006
+	JLT  tileDone70
 
-tile67:
+tile70:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	LEAQ   (DI)(SI*4), R9
+	MOVQ   16(SP), R10
+	MOVQ   b+32(FP), R11
+	LEAQ   (R10)(R10*2), R12
+	MOVQ   (SP), R13
+	MOVQ   k+64(FP), R14
+	CMPQ   R14, $0x00000010
+	JLT    vectorDone30
+
+vector30:
+	PREFETCHT0                                      (R13)
+	PREFETCHT0                                      (R13)(R10*1)
+	PREFETCHT0                                      (R13)(R10*2)
+	PREFETCHT0                                      (R13)(R12*1)
+	ADDQ                                            8(SP), R13
+	VMOVUPS                                         (DI), Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS                                         (DI)(SI*1), Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	VMOVUPS                                         (DI)(SI*2), Z26
+	LONG $0x487e0262; WORD $0xd272 // VCVTNEPS2BF16 Z26, Z26
+	VMOVUPS                                         (DI)(R8*1), Z27
+	LONG $0x487e0262; WORD $0xdb72 // VCVTNEPS2BF16 Z27, Z27
+	VMOVUPS                                         (R9), Z28
+	LONG $0x487e0262; WORD $0xe472 // VCVTNEPS2BF16 Z28, Z28
+	VMOVUPS                                         (R9)(SI*1), Z29
+	LONG $0x487e0262; WORD $0xed72 // VCVTNEPS2BF16 Z29, Z29
+	VMOVUPS                                         (R11), Z30
+	LONG $0x487e0262; WORD $0xf672 // VCVTNEPS2BF16 Z30, Z30
+	LONG $0x403e9262; WORD $0xc652 // VDPBF16PS     Z30, Z24, Z0
+	LONG $0x40369262; WORD $0xe652 // VDPBF16PS     Z30, Z25, Z4
+	LONG $0x402e1262; WORD $0xc652 // VDPBF16PS     Z30, Z26, Z8
+	LONG $0x40261262; WORD $0xe652 // VDPBF16PS     Z30, Z27, Z12
+	LONG $0x401e8262; WORD $0xc652 // VDPBF16PS     Z30, Z28, Z16
+	LONG $0x40168262; WORD $0xe652 // VDPBF16PS     Z30, Z29, Z20
+	VMOVUPS                                         (R11)(R10*1), Z30
+	LONG $0x487e0262; WORD $0xf672 // VCVTNEPS2BF16 Z30, Z30
+	LONG $0x403e9262; WORD $0xce52 // VDPBF16PS     Z30, Z24, Z1
+	LONG $0x40369262; WORD $0xee52 // VDPBF16PS     Z30, Z25, Z5
+	LONG $0x402e1262; WORD $0xce52 // VDPBF16PS     Z30, Z26, Z9
+	LONG $0x40261262; WORD $0xee52 // VDPBF16PS     Z30, Z27, Z13
+	LONG $0x401e8262; WORD $0xce52 // VDPBF16PS     Z30, Z28, Z17
+	LONG $0x40168262; WORD $0xee52 // VDPBF16PS     Z30, Z29, Z21
+	VMOVUPS                                         (R11)(R10*2), Z30
+	LONG $0x487e0262; WORD $0xf672 // VCVTNEPS2BF16 Z30, Z30
+	LONG $0x403e9262; WORD $0xd652 // VDPBF16PS     Z30, Z24, Z2
+	LONG $0x40369262; WORD $0xf652 // VDPBF16PS     Z30, Z25, Z6
+	LONG $0x402e1262; WORD $0xd652 // VDPBF16PS     Z30, Z26, Z10
+	LONG $0x40261262; WORD $0xf652 // VDPBF16PS     Z30, Z27, Z14
+	LONG $0x401e8262; WORD $0xd652 // VDPBF16PS     Z30, Z28, Z18
+	LONG $0x40168262; WORD $0xf652 // VDPBF16PS     Z30, Z29, Z22
+	VMOVUPS                                         (R11)(R12*1), Z30
+	LONG $0x487e0262; WORD $0xf672 // VCVTNEPS2BF16 Z30, Z30
+	LONG $0x403e9262; WORD $0xde52 // VDPBF16PS     Z30, Z24, Z3
+	LONG $0x40369262; WORD $0xfe52 // VDPBF16PS     Z30, Z25, Z7
+	LONG $0x402e1262; WORD $0xde52 // VDPBF16PS     Z30, Z26, Z11
+	LONG $0x40261262; WORD $0xfe52 // VDPBF16PS     Z30, Z27, Z15
+	LONG $0x401e8262; WORD $0xde52 // VDPBF16PS     Z30, Z28, Z19
+	LONG $0x40168262; WORD $0xfe52 // VDPBF16PS     Z30, Z29, Z23
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, R9
+	ADDQ                                            $0x40, R11
+	SUBQ                                            $0x00000010, R14
+	CMPQ                                            R14, $0x00000010
+	JGE                                             vector30
+
+vectorDone30:
+	CMPQ                                            R14, $0x00
+	JEQ                                             noTail12
+	XORQ                                            R15, R15
+	BTSQ                                            R14, R15
+	DECQ                                            R15
+	KMOVW                                           R15, K1
+	PREFETCHT0                                      (R13)
+	PREFETCHT0                                      (R13)(R10*1)
+	PREFETCHT0                                      (R13)(R10*2)
+	PREFETCHT0                                      (R13)(R12*1)
+	ADDQ                                            8(SP), R13
+	VMOVUPS.Z                                       (DI), K1, Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS.Z                                       (R11), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xc152 // VDPBF16PS     Z25, Z24, Z0
+	VMOVUPS.Z                                       (R11)(R10*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xc952 // VDPBF16PS     Z25, Z24, Z1
+	VMOVUPS.Z                                       (R11)(R10*2), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xd152 // VDPBF16PS     Z25, Z24, Z2
+	VMOVUPS.Z                                       (R11)(R12*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xd952 // VDPBF16PS     Z25, Z24, Z3
+	VMOVUPS.Z                                       (DI)(SI*1), K1, Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS.Z                                       (R11), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xe152 // VDPBF16PS     Z25, Z24, Z4
+	VMOVUPS.Z                                       (R11)(R10*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xe952 // VDPBF16PS     Z25, Z24, Z5
+	VMOVUPS.Z                                       (R11)(R10*2), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xf152 // VDPBF16PS     Z25, Z24, Z6
+	VMOVUPS.Z                                       (R11)(R12*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e9262; WORD $0xf952 // VDPBF16PS     Z25, Z24, Z7
+	VMOVUPS.Z                                       (DI)(SI*2), K1, Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS.Z                                       (R11), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xc152 // VDPBF16PS     Z25, Z24, Z8
+	VMOVUPS.Z                                       (R11)(R10*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xc952 // VDPBF16PS     Z25, Z24, Z9
+	VMOVUPS.Z                                       (R11)(R10*2), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xd152 // VDPBF16PS     Z25, Z24, Z10
+	VMOVUPS.Z                                       (R11)(R12*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xd952 // VDPBF16PS     Z25, Z24, Z11
+	VMOVUPS.Z                                       (DI)(R8*1), K1, Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS.Z                                       (R11), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xe152 // VDPBF16PS     Z25, Z24, Z12
+	VMOVUPS.Z                                       (R11)(R10*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xe952 // VDPBF16PS     Z25, Z24, Z13
+	VMOVUPS.Z                                       (R11)(R10*2), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xf152 // VDPBF16PS     Z25, Z24, Z14
+	VMOVUPS.Z                                       (R11)(R12*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e1262; WORD $0xf952 // VDPBF16PS     Z25, Z24, Z15
+	VMOVUPS.Z                                       (R9), K1, Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS.Z                                       (R11), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xc152 // VDPBF16PS     Z25, Z24, Z16
+	VMOVUPS.Z                                       (R11)(R10*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xc952 // VDPBF16PS     Z25, Z24, Z17
+	VMOVUPS.Z                                       (R11)(R10*2), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xd152 // VDPBF16PS     Z25, Z24, Z18
+	VMOVUPS.Z                                       (R11)(R12*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xd952 // VDPBF16PS     Z25, Z24, Z19
+	VMOVUPS.Z                                       (R9)(SI*1), K1, Z24
+	LONG $0x487e0262; WORD $0xc072 // VCVTNEPS2BF16 Z24, Z24
+	VMOVUPS.Z                                       (R11), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xe152 // VDPBF16PS     Z25, Z24, Z20
+	VMOVUPS.Z                                       (R11)(R10*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xe952 // VDPBF16PS     Z25, Z24, Z21
+	VMOVUPS.Z                                       (R11)(R10*2), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xf152 // VDPBF16PS     Z25, Z24, Z22
+	VMOVUPS.Z                                       (R11)(R12*1), K1, Z25
+	LONG $0x487e0262; WORD $0xc972 // VCVTNEPS2BF16 Z25, Z25
+	LONG $0x403e8262; WORD $0xf952 // VDPBF16PS     Z25, Z24, Z23
+	ADDQ                                            $0x40, DI
+	ADDQ                                            $0x40, R9
+	ADDQ                                            $0x40, R11
+
+noTail12:
+	MOVQ          R13, (SP)
+	VUNPCKLPS     Z1, Z0, Z24
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z24, Z24
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z24, Z1
+	VUNPCKHPD     Z0, Z24, Z24
+	VADDPS        Z24, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X24
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite106
+	VFMADD213SS   (DI), X24, X0
+	VFMADD213SS   (DI)(SI*1), X24, X1
+	VFMADD213SS   (DI)(SI*2), X24, X2
+	VFMADD213SS   (DI)(R8*1), X24, X3
+	JMP           stored106
+
+overwrite106:
+	VMULSS X24, X0, X0
+	VMULSS X24, X1, X1
+	VMULSS X24, X2, X2
+	VMULSS X24, X3, X3
+
+stored106:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite107
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored107
+
+overwrite107:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored107:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite108
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored108
+
+overwrite108:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored108:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite109
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored109
+
+overwrite109:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored109:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z17, Z16, Z0
+	VUNPCKHPS     Z17, Z16, Z16
+	VADDPS        Z16, Z0, Z0
+	VUNPCKLPS     Z19, Z18, Z1
+	VUNPCKHPS     Z19, Z18, Z18
+	VADDPS        Z18, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite110
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored110
+
+overwrite110:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored110:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z21, Z20, Z0
+	VUNPCKHPS     Z21, Z20, Z20
+	VADDPS        Z20, Z0, Z0
+	VUNPCKLPS     Z23, Z22, Z1
+	VUNPCKHPS     Z23, Z22, Z22
+	VADDPS        Z22, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite111
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored111
+
+overwrite111:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored111:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	CMPQ   AX, $0x00000006
+	JGE    tile70
+
+tileDone70:
+	CMPQ AX, $0x00000004
+	JLT  tileDone71
+
+tile71:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -10937,14 +12868,20 @@ tile67:
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
 	LEAQ   (SI)(SI*2), R8
-	MOVQ   (SP), R9
+	MOVQ   16(SP), R9
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
-	MOVQ   k+64(FP), R12
-	CMPQ   R12, $0x00000010
-	JLT    vectorDone27
+	MOVQ   (SP), R12
+	MOVQ   k+64(FP), R13
+	CMPQ   R13, $0x00000010
+	JLT    vectorDone31
 
-vector27:
+vector31:
+	PREFETCHT0                                      (R12)
+	PREFETCHT0                                      (R12)(R9*1)
+	PREFETCHT0                                      (R12)(R9*2)
+	PREFETCHT0                                      (R12)(R11*1)
+	ADDQ                                            8(SP), R12
 	VMOVUPS                                         (DI), Z16
 	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
 	VMOVUPS                                         (DI)(SI*1), Z17
@@ -10979,17 +12916,22 @@ vector27:
 	LONG $0x40663262; WORD $0xfc52 // VDPBF16PS     Z20, Z19, Z15
 	ADDQ                                            $0x40, DI
 	ADDQ                                            $0x40, R10
-	SUBQ                                            $0x00000010, R12
-	CMPQ                                            R12, $0x00000010
-	JGE                                             vector27
+	SUBQ                                            $0x00000010, R13
+	CMPQ                                            R13, $0x00000010
+	JGE                                             vector31
 
-vectorDone27:
-	CMPQ                                            R12, $0x00
-	JEQ                                             noTail11
-	XORQ                                            R13, R13
-	BTSQ                                            R12, R13
-	DECQ                                            R13
-	KMOVW                                           R13, K1
+vectorDone31:
+	CMPQ                                            R13, $0x00
+	JEQ                                             noTail13
+	XORQ                                            R14, R14
+	BTSQ                                            R13, R14
+	DECQ                                            R14
+	KMOVW                                           R14, K1
+	PREFETCHT0                                      (R12)
+	PREFETCHT0                                      (R12)(R9*1)
+	PREFETCHT0                                      (R12)(R9*2)
+	PREFETCHT0                                      (R12)(R11*1)
+	ADDQ                                            8(SP), R12
 	VMOVUPS.Z                                       (DI), K1, Z16
 	LONG $0x487ea262; WORD $0xc072 // VCVTNEPS2BF16 Z16, Z16
 	VMOVUPS.Z                                       (R10), K1, Z17
@@ -11049,162 +12991,163 @@ vectorDone27:
 	ADDQ                                            $0x40, DI
 	ADDQ                                            $0x40, R10
 
-noTail11:
-	VEXTRACTF64X4 $0x01, Z0, Y16
-	VADDPS        Y16, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y16
-	VADDPS        Y16, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y16
-	VADDPS        Y16, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y16
-	VADDPS        Y16, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail13:
+	MOVQ          R12, (SP)
+	VUNPCKLPS     Z1, Z0, Z16
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z16, Z16
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z16, Z1
+	VUNPCKHPD     Z0, Z16, Z16
+	VADDPS        Z16, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite88
-	VFMADD213SS   (DI), X16, X1
-	VFMADD213SS   (DI)(SI*1), X16, X0
+	JEQ           overwrite112
+	VFMADD213SS   (DI), X16, X0
+	VFMADD213SS   (DI)(SI*1), X16, X1
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored88
+	JMP           stored112
 
-overwrite88:
-	VMULSS X16, X1, X1
+overwrite112:
 	VMULSS X16, X0, X0
+	VMULSS X16, X1, X1
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored88:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
-	VMOVSS        X2, (DI)(SI*2)
-	VMOVSS        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
-	VPSRLDQ       $0x04, X0, X1
-	VPSRLDQ       $0x08, X0, X2
-	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSS        alpha+72(FP), X4
-	CMPB          add+76(FP), $0x00
-	JEQ           overwrite89
-	VFMADD213SS   (DI), X4, X0
-	VFMADD213SS   (DI)(SI*1), X4, X1
-	VFMADD213SS   (DI)(SI*2), X4, X2
-	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored89
-
-overwrite89:
-	VMULSS X4, X0, X0
-	VMULSS X4, X1, X1
-	VMULSS X4, X2, X2
-	VMULSS X4, X3, X3
-
-stored89:
+stored112:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPS        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPS        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPS        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPS        Y0, Y11, Y11
-	VHADDPS       Y9, Y8, Y8
-	VHADDPS       Y11, Y10, Y10
-	VHADDPS       Y10, Y8, Y8
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPS        X8, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite90
+	JEQ           overwrite113
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored90
+	JMP           stored113
 
-overwrite90:
+overwrite113:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored90:
+stored113:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z12, Y0
-	VADDPS        Y0, Y12, Y12
-	VEXTRACTF64X4 $0x01, Z13, Y0
-	VADDPS        Y0, Y13, Y13
-	VEXTRACTF64X4 $0x01, Z14, Y0
-	VADDPS        Y0, Y14, Y14
-	VEXTRACTF64X4 $0x01, Z15, Y0
-	VADDPS        Y0, Y15, Y15
-	VHADDPS       Y13, Y12, Y12
-	VHADDPS       Y15, Y14, Y14
-	VHADDPS       Y14, Y12, Y12
-	VEXTRACTF128  $0x01, Y12, X0
-	VADDPS        X12, X0, X0
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite91
+	JEQ           overwrite114
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored91
+	JMP           stored114
 
-overwrite91:
+overwrite114:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored91:
+stored114:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite115
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored115
+
+overwrite115:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored115:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -11218,13 +13161,13 @@ stored91:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile67
+	JGE    tile71
 
-tileDone67:
+tileDone71:
 	CMPQ AX, $0x00000002
-	JLT  tileDone68
+	JLT  tileDone72
 
-tile68:
+tile72:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -11236,14 +13179,20 @@ tile68:
 	VXORPS Z7, Z7, Z7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000010
-	JLT    vectorDone28
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone32
 
-vector28:
+vector32:
+	PREFETCHT0                                      (R11)
+	PREFETCHT0                                      (R11)(R8*1)
+	PREFETCHT0                                      (R11)(R8*2)
+	PREFETCHT0                                      (R11)(R10*1)
+	ADDQ                                            8(SP), R11
 	VMOVUPS                                         (DI), Z8
 	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
 	VMOVUPS                                         (DI)(SI*1), Z9
@@ -11266,17 +13215,22 @@ vector28:
 	LONG $0x4836d262; WORD $0xfa52 // VDPBF16PS     Z10, Z9, Z7
 	ADDQ                                            $0x40, DI
 	ADDQ                                            $0x40, R9
-	SUBQ                                            $0x00000010, R11
-	CMPQ                                            R11, $0x00000010
-	JGE                                             vector28
+	SUBQ                                            $0x00000010, R12
+	CMPQ                                            R12, $0x00000010
+	JGE                                             vector32
 
-vectorDone28:
-	CMPQ                                            R11, $0x00
-	JEQ                                             noTail12
-	XORQ                                            R12, R12
-	BTSQ                                            R11, R12
-	DECQ                                            R12
-	KMOVW                                           R12, K1
+vectorDone32:
+	CMPQ                                            R12, $0x00
+	JEQ                                             noTail14
+	XORQ                                            R13, R13
+	BTSQ                                            R12, R13
+	DECQ                                            R13
+	KMOVW                                           R13, K1
+	PREFETCHT0                                      (R11)
+	PREFETCHT0                                      (R11)(R8*1)
+	PREFETCHT0                                      (R11)(R8*2)
+	PREFETCHT0                                      (R11)(R10*1)
+	ADDQ                                            8(SP), R11
 	VMOVUPS.Z                                       (DI), K1, Z8
 	LONG $0x487e5262; WORD $0xc072 // VCVTNEPS2BF16 Z8, Z8
 	VMOVUPS.Z                                       (R9), K1, Z9
@@ -11308,82 +13262,83 @@ vectorDone28:
 	ADDQ                                            $0x40, DI
 	ADDQ                                            $0x40, R9
 
-noTail12:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPS        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPS        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPS        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPS        Y8, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail14:
+	MOVQ          R11, (SP)
+	VUNPCKLPS     Z1, Z0, Z8
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z8, Z8
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z8, Z1
+	VUNPCKHPD     Z0, Z8, Z8
+	VADDPS        Z8, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite92
-	VFMADD213SS   (DI), X8, X1
-	VFMADD213SS   (DI)(SI*1), X8, X0
+	JEQ           overwrite116
+	VFMADD213SS   (DI), X8, X0
+	VFMADD213SS   (DI)(SI*1), X8, X1
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored92
+	JMP           stored116
 
-overwrite92:
-	VMULSS X8, X1, X1
+overwrite116:
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored92:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
+stored116:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite93
+	JEQ           overwrite117
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored93
+	JMP           stored117
 
-overwrite93:
+overwrite117:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored93:
+stored117:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -11397,13 +13352,13 @@ stored93:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile68
+	JGE    tile72
 
-tileDone68:
+tileDone72:
 	CMPQ AX, $0x00000001
-	JLT  tileDone69
+	JLT  tileDone73
 
-tile69:
+tile73:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -11411,14 +13366,20 @@ tile69:
 	VXORPS Z3, Z3, Z3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000010
-	JLT    vectorDone29
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone33
 
-vector29:
+vector33:
+	PREFETCHT0                                      (R10)
+	PREFETCHT0                                      (R10)(DI*1)
+	PREFETCHT0                                      (R10)(DI*2)
+	PREFETCHT0                                      (R10)(R9*1)
+	ADDQ                                            8(SP), R10
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (R8), Z5
@@ -11435,17 +13396,22 @@ vector29:
 	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS     Z5, Z4, Z3
 	ADDQ                                            $0x40, SI
 	ADDQ                                            $0x40, R8
-	SUBQ                                            $0x00000010, R10
-	CMPQ                                            R10, $0x00000010
-	JGE                                             vector29
+	SUBQ                                            $0x00000010, R11
+	CMPQ                                            R11, $0x00000010
+	JGE                                             vector33
 
-vectorDone29:
-	CMPQ                                            R10, $0x00
-	JEQ                                             noTail13
-	XORQ                                            R11, R11
-	BTSQ                                            R10, R11
-	DECQ                                            R11
-	KMOVW                                           R11, K1
+vectorDone33:
+	CMPQ                                            R11, $0x00
+	JEQ                                             noTail15
+	XORQ                                            R12, R12
+	BTSQ                                            R11, R12
+	DECQ                                            R12
+	KMOVW                                           R12, K1
+	PREFETCHT0                                      (R10)
+	PREFETCHT0                                      (R10)(DI*1)
+	PREFETCHT0                                      (R10)(DI*2)
+	PREFETCHT0                                      (R10)(R9*1)
+	ADDQ                                            8(SP), R10
 	VMOVUPS.Z                                       (SI), K1, Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS.Z                                       (R8), K1, Z5
@@ -11463,44 +13429,45 @@ vectorDone29:
 	ADDQ                                            $0x40, SI
 	ADDQ                                            $0x40, R8
 
-noTail13:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPS        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPS        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPS        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPS        Y4, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail15:
+	MOVQ          R10, (SP)
+	VUNPCKLPS     Z1, Z0, Z4
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z4, Z4
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z4, Z1
+	VUNPCKHPD     Z0, Z4, Z4
+	VADDPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite94
-	VFMADD213SS   (DI), X4, X1
-	VFMADD213SS   (DI)(SI*1), X4, X0
+	JEQ           overwrite118
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored94
+	JMP           stored118
 
-overwrite94:
-	VMULSS X4, X1, X1
+overwrite118:
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored94:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+stored118:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -11512,9 +13479,9 @@ stored94:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile69
+	JGE    tile73
 
-tileDone69:
+tileDone73:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -11523,10 +13490,10 @@ tileDone69:
 	JGE  columns13
 
 columnsDone13:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -11536,10 +13503,13 @@ columns14:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone70
+	JLT  tileDone74
 
-tile70:
+tile74:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11585,9 +13555,9 @@ parts7:
 
 partsDone7:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone30
+	JLT  vectorDone34
 
-vector30:
+vector34:
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (BX), Z5
@@ -11597,11 +13567,11 @@ vector30:
 	ADDQ                                            $0x40, SI
 	SUBQ                                            $0x00000010, DI
 	CMPQ                                            DI, $0x00000010
-	JGE                                             vector30
+	JGE                                             vector34
 
-vectorDone30:
+vectorDone34:
 	CMPQ                                            DI, $0x00
-	JEQ                                             noTail14
+	JEQ                                             noTail16
 	XORQ                                            R8, R8
 	BTSQ                                            DI, R8
 	DECQ                                            R8
@@ -11614,27 +13584,31 @@ vectorDone30:
 	ADDQ                                            $0x40, BX
 	ADDQ                                            $0x40, SI
 
-noTail14:
+noTail16:
 	VADDPS        Z1, Z0, Z0
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z2, Z0, Z0
+	VUNPCKLPS     Z0, Z0, Z1
+	VUNPCKHPS     Z0, Z0, Z0
+	VADDPS        Z0, Z1, Z1
+	VUNPCKLPD     Z1, Z1, Z0
+	VUNPCKHPD     Z1, Z1, Z1
+	VADDPS        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
+	VEXTRACTF32X4 $0x01, Y0, X1
 	VADDPS        X0, X1, X1
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite95
+	JEQ           overwrite119
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored95
+	JMP           stored119
 
-overwrite95:
+overwrite119:
 	VMULSS X0, X1, X1
 
-stored95:
+stored119:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -11644,9 +13618,9 @@ stored95:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile70
+	JGE    tile74
 
-tileDone70:
+tileDone74:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -11659,36 +13633,458 @@ columnsDone14:
 	RET
 
 // func dotsPairs32AVX512(c *float32, cRow int, a *float32, aRow int, b *float32, bRow int, m int, n int, k int, alpha float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dotsPairs32AVX512(SB), NOSPLIT, $16-77
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x02, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000004, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone15
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dotsPairs32AVX512(SB), NOSPLIT, $32-77
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, aRow+24(FP)
+	MOVQ    bRow+40(FP), AX
+	SHLQ    $0x02, AX
+	MOVQ    AX, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000006, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x40, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000004, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone15
 
 columns15:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
-	CMPQ AX, $0x00000004
-	JLT  tileDone71
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
+	CMPQ AX, $0x00000006
+	JLT  tileDone75
 
-tile71:
+tile75:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	LEAQ   (DI)(SI*4), R9
+	MOVQ   16(SP), R10
+	MOVQ   b+32(FP), R11
+	LEAQ   (R10)(R10*2), R12
+	MOVQ   (SP), R13
+	MOVQ   k+64(FP), R14
+	CMPQ   R14, $0x00000010
+	JLT    vectorDone35
+
+vector35:
+	PREFETCHT0                                  (R13)
+	PREFETCHT0                                  (R13)(R10*1)
+	PREFETCHT0                                  (R13)(R10*2)
+	PREFETCHT0                                  (R13)(R12*1)
+	ADDQ                                        8(SP), R13
+	VMOVUPS                                     (DI), Z24
+	VMOVUPS                                     (DI)(SI*1), Z25
+	VMOVUPS                                     (DI)(SI*2), Z26
+	VMOVUPS                                     (DI)(R8*1), Z27
+	VMOVUPS                                     (R9), Z28
+	VMOVUPS                                     (R9)(SI*1), Z29
+	VMOVUPS                                     (R11), Z30
+	LONG $0x403e9262; WORD $0xc652 // VDPBF16PS Z30, Z24, Z0
+	LONG $0x40369262; WORD $0xe652 // VDPBF16PS Z30, Z25, Z4
+	LONG $0x402e1262; WORD $0xc652 // VDPBF16PS Z30, Z26, Z8
+	LONG $0x40261262; WORD $0xe652 // VDPBF16PS Z30, Z27, Z12
+	LONG $0x401e8262; WORD $0xc652 // VDPBF16PS Z30, Z28, Z16
+	LONG $0x40168262; WORD $0xe652 // VDPBF16PS Z30, Z29, Z20
+	VMOVUPS                                     (R11)(R10*1), Z30
+	LONG $0x403e9262; WORD $0xce52 // VDPBF16PS Z30, Z24, Z1
+	LONG $0x40369262; WORD $0xee52 // VDPBF16PS Z30, Z25, Z5
+	LONG $0x402e1262; WORD $0xce52 // VDPBF16PS Z30, Z26, Z9
+	LONG $0x40261262; WORD $0xee52 // VDPBF16PS Z30, Z27, Z13
+	LONG $0x401e8262; WORD $0xce52 // VDPBF16PS Z30, Z28, Z17
+	LONG $0x40168262; WORD $0xee52 // VDPBF16PS Z30, Z29, Z21
+	VMOVUPS                                     (R11)(R10*2), Z30
+	LONG $0x403e9262; WORD $0xd652 // VDPBF16PS Z30, Z24, Z2
+	LONG $0x40369262; WORD $0xf652 // VDPBF16PS Z30, Z25, Z6
+	LONG $0x402e1262; WORD $0xd652 // VDPBF16PS Z30, Z26, Z10
+	LONG $0x40261262; WORD $0xf652 // VDPBF16PS Z30, Z27, Z14
+	LONG $0x401e8262; WORD $0xd652 // VDPBF16PS Z30, Z28, Z18
+	LONG $0x40168262; WORD $0xf652 // VDPBF16PS Z30, Z29, Z22
+	VMOVUPS                                     (R11)(R12*1), Z30
+	LONG $0x403e9262; WORD $0xde52 // VDPBF16PS Z30, Z24, Z3
+	LONG $0x40369262; WORD $0xfe52 // VDPBF16PS Z30, Z25, Z7
+	LONG $0x402e1262; WORD $0xde52 // VDPBF16PS Z30, Z26, Z11
+	LONG $0x40261262; WORD $0xfe52 // VDPBF16PS Z30, Z27, Z15
+	LONG $0x401e8262; WORD $0xde52 // VDPBF16PS Z30, Z28, Z19
+	LONG $0x40168262; WORD $0xfe52 // VDPBF16PS Z30, Z29, Z23
+	ADDQ                                        $0x40, DI
+	ADDQ                                        $0x40, R9
+	ADDQ                                        $0x40, R11
+	SUBQ                                        $0x00000010, R14
+	CMPQ                                        R14, $0x00000010
+	JGE                                         vector35
+
+vectorDone35:
+	CMPQ                                        R14, $0x00
+	JEQ                                         noTail17
+	XORQ                                        R15, R15
+	BTSQ                                        R14, R15
+	DECQ                                        R15
+	KMOVW                                       R15, K1
+	PREFETCHT0                                  (R13)
+	PREFETCHT0                                  (R13)(R10*1)
+	PREFETCHT0                                  (R13)(R10*2)
+	PREFETCHT0                                  (R13)(R12*1)
+	ADDQ                                        8(SP), R13
+	VMOVUPS.Z                                   (DI), K1, Z24
+	VMOVUPS.Z                                   (R11), K1, Z25
+	LONG $0x403e9262; WORD $0xc152 // VDPBF16PS Z25, Z24, Z0
+	VMOVUPS.Z                                   (R11)(R10*1), K1, Z25
+	LONG $0x403e9262; WORD $0xc952 // VDPBF16PS Z25, Z24, Z1
+	VMOVUPS.Z                                   (R11)(R10*2), K1, Z25
+	LONG $0x403e9262; WORD $0xd152 // VDPBF16PS Z25, Z24, Z2
+	VMOVUPS.Z                                   (R11)(R12*1), K1, Z25
+	LONG $0x403e9262; WORD $0xd952 // VDPBF16PS Z25, Z24, Z3
+	VMOVUPS.Z                                   (DI)(SI*1), K1, Z24
+	VMOVUPS.Z                                   (R11), K1, Z25
+	LONG $0x403e9262; WORD $0xe152 // VDPBF16PS Z25, Z24, Z4
+	VMOVUPS.Z                                   (R11)(R10*1), K1, Z25
+	LONG $0x403e9262; WORD $0xe952 // VDPBF16PS Z25, Z24, Z5
+	VMOVUPS.Z                                   (R11)(R10*2), K1, Z25
+	LONG $0x403e9262; WORD $0xf152 // VDPBF16PS Z25, Z24, Z6
+	VMOVUPS.Z                                   (R11)(R12*1), K1, Z25
+	LONG $0x403e9262; WORD $0xf952 // VDPBF16PS Z25, Z24, Z7
+	VMOVUPS.Z                                   (DI)(SI*2), K1, Z24
+	VMOVUPS.Z                                   (R11), K1, Z25
+	LONG $0x403e1262; WORD $0xc152 // VDPBF16PS Z25, Z24, Z8
+	VMOVUPS.Z                                   (R11)(R10*1), K1, Z25
+	LONG $0x403e1262; WORD $0xc952 // VDPBF16PS Z25, Z24, Z9
+	VMOVUPS.Z                                   (R11)(R10*2), K1, Z25
+	LONG $0x403e1262; WORD $0xd152 // VDPBF16PS Z25, Z24, Z10
+	VMOVUPS.Z                                   (R11)(R12*1), K1, Z25
+	LONG $0x403e1262; WORD $0xd952 // VDPBF16PS Z25, Z24, Z11
+	VMOVUPS.Z                                   (DI)(R8*1), K1, Z24
+	VMOVUPS.Z                                   (R11), K1, Z25
+	LONG $0x403e1262; WORD $0xe152 // VDPBF16PS Z25, Z24, Z12
+	VMOVUPS.Z                                   (R11)(R10*1), K1, Z25
+	LONG $0x403e1262; WORD $0xe952 // VDPBF16PS Z25, Z24, Z13
+	VMOVUPS.Z                                   (R11)(R10*2), K1, Z25
+	LONG $0x403e1262; WORD $0xf152 // VDPBF16PS Z25, Z24, Z14
+	VMOVUPS.Z                                   (R11)(R12*1), K1, Z25
+	LONG $0x403e1262; WORD $0xf952 // VDPBF16PS Z25, Z24, Z15
+	VMOVUPS.Z                                   (R9), K1, Z24
+	VMOVUPS.Z                                   (R11), K1, Z25
+	LONG $0x403e8262; WORD $0xc152 // VDPBF16PS Z25, Z24, Z16
+	VMOVUPS.Z                                   (R11)(R10*1), K1, Z25
+	LONG $0x403e8262; WORD $0xc952 // VDPBF16PS Z25, Z24, Z17
+	VMOVUPS.Z                                   (R11)(R10*2), K1, Z25
+	LONG $0x403e8262; WORD $0xd152 // VDPBF16PS Z25, Z24, Z18
+	VMOVUPS.Z                                   (R11)(R12*1), K1, Z25
+	LONG $0x403e8262; WORD $0xd952 // VDPBF16PS Z25, Z24, Z19
+	VMOVUPS.Z                                   (R9)(SI*1), K1, Z24
+	VMOVUPS.Z                                   (R11), K1, Z25
+	LONG $0x403e8262; WORD $0xe152 // VDPBF16PS Z25, Z24, Z20
+	VMOVUPS.Z                                   (R11)(R10*1), K1, Z25
+	LONG $0x403e8262; WORD $0xe952 // VDPBF16PS Z25, Z24, Z21
+	VMOVUPS.Z                                   (R11)(R10*2), K1, Z25
+	LONG $0x403e8262; WORD $0xf152 // VDPBF16PS Z25, Z24, Z22
+	VMOVUPS.Z                                   (R11)(R12*1), K1, Z25
+	LONG $0x403e8262; WORD $0xf952 // VDPBF16PS Z25, Z24, Z23
+	ADDQ                                        $0x40, DI
+	ADDQ                                        $0x40, R9
+	ADDQ                                        $0x40, R11
+
+noTail17:
+	MOVQ          R13, (SP)
+	VUNPCKLPS     Z1, Z0, Z24
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z24, Z24
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z24, Z1
+	VUNPCKHPD     Z0, Z24, Z24
+	VADDPS        Z24, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X24
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite120
+	VFMADD213SS   (DI), X24, X0
+	VFMADD213SS   (DI)(SI*1), X24, X1
+	VFMADD213SS   (DI)(SI*2), X24, X2
+	VFMADD213SS   (DI)(R8*1), X24, X3
+	JMP           stored120
+
+overwrite120:
+	VMULSS X24, X0, X0
+	VMULSS X24, X1, X1
+	VMULSS X24, X2, X2
+	VMULSS X24, X3, X3
+
+stored120:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite121
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored121
+
+overwrite121:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored121:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite122
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored122
+
+overwrite122:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored122:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite123
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored123
+
+overwrite123:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored123:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z17, Z16, Z0
+	VUNPCKHPS     Z17, Z16, Z16
+	VADDPS        Z16, Z0, Z0
+	VUNPCKLPS     Z19, Z18, Z1
+	VUNPCKHPS     Z19, Z18, Z18
+	VADDPS        Z18, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite124
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored124
+
+overwrite124:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored124:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z21, Z20, Z0
+	VUNPCKHPS     Z21, Z20, Z20
+	VADDPS        Z20, Z0, Z0
+	VUNPCKLPS     Z23, Z22, Z1
+	VUNPCKHPS     Z23, Z22, Z22
+	VADDPS        Z22, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite125
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored125
+
+overwrite125:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored125:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
+	VMOVSS X2, (DI)(SI*2)
+	VMOVSS X3, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	CMPQ   AX, $0x00000006
+	JGE    tile75
+
+tileDone75:
+	CMPQ AX, $0x00000004
+	JLT  tileDone76
+
+tile76:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -11709,14 +14105,20 @@ tile71:
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
 	LEAQ   (SI)(SI*2), R8
-	MOVQ   (SP), R9
+	MOVQ   16(SP), R9
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
-	MOVQ   k+64(FP), R12
-	CMPQ   R12, $0x00000010
-	JLT    vectorDone31
+	MOVQ   (SP), R12
+	MOVQ   k+64(FP), R13
+	CMPQ   R13, $0x00000010
+	JLT    vectorDone36
 
-vector31:
+vector36:
+	PREFETCHT0                                  (R12)
+	PREFETCHT0                                  (R12)(R9*1)
+	PREFETCHT0                                  (R12)(R9*2)
+	PREFETCHT0                                  (R12)(R11*1)
+	ADDQ                                        8(SP), R12
 	VMOVUPS                                     (DI), Z16
 	VMOVUPS                                     (DI)(SI*1), Z17
 	VMOVUPS                                     (DI)(SI*2), Z18
@@ -11743,17 +14145,22 @@ vector31:
 	LONG $0x40663262; WORD $0xfc52 // VDPBF16PS Z20, Z19, Z15
 	ADDQ                                        $0x40, DI
 	ADDQ                                        $0x40, R10
-	SUBQ                                        $0x00000010, R12
-	CMPQ                                        R12, $0x00000010
-	JGE                                         vector31
+	SUBQ                                        $0x00000010, R13
+	CMPQ                                        R13, $0x00000010
+	JGE                                         vector36
 
-vectorDone31:
-	CMPQ                                        R12, $0x00
-	JEQ                                         noTail15
-	XORQ                                        R13, R13
-	BTSQ                                        R12, R13
-	DECQ                                        R13
-	KMOVW                                       R13, K1
+vectorDone36:
+	CMPQ                                        R13, $0x00
+	JEQ                                         noTail18
+	XORQ                                        R14, R14
+	BTSQ                                        R13, R14
+	DECQ                                        R14
+	KMOVW                                       R14, K1
+	PREFETCHT0                                  (R12)
+	PREFETCHT0                                  (R12)(R9*1)
+	PREFETCHT0                                  (R12)(R9*2)
+	PREFETCHT0                                  (R12)(R11*1)
+	ADDQ                                        8(SP), R12
 	VMOVUPS.Z                                   (DI), K1, Z16
 	VMOVUPS.Z                                   (R10), K1, Z17
 	LONG $0x407eb262; WORD $0xc152 // VDPBF16PS Z17, Z16, Z0
@@ -11793,162 +14200,163 @@ vectorDone31:
 	ADDQ                                        $0x40, DI
 	ADDQ                                        $0x40, R10
 
-noTail15:
-	VEXTRACTF64X4 $0x01, Z0, Y16
-	VADDPS        Y16, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y16
-	VADDPS        Y16, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y16
-	VADDPS        Y16, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y16
-	VADDPS        Y16, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail18:
+	MOVQ          R12, (SP)
+	VUNPCKLPS     Z1, Z0, Z16
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z16, Z16
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z16, Z1
+	VUNPCKHPD     Z0, Z16, Z16
+	VADDPS        Z16, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X16
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite96
-	VFMADD213SS   (DI), X16, X1
-	VFMADD213SS   (DI)(SI*1), X16, X0
+	JEQ           overwrite126
+	VFMADD213SS   (DI), X16, X0
+	VFMADD213SS   (DI)(SI*1), X16, X1
 	VFMADD213SS   (DI)(SI*2), X16, X2
 	VFMADD213SS   (DI)(R8*1), X16, X3
-	JMP           stored96
+	JMP           stored126
 
-overwrite96:
-	VMULSS X16, X1, X1
+overwrite126:
 	VMULSS X16, X0, X0
+	VMULSS X16, X1, X1
 	VMULSS X16, X2, X2
 	VMULSS X16, X3, X3
 
-stored96:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
-	VMOVSS        X2, (DI)(SI*2)
-	VMOVSS        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
-	VPSRLDQ       $0x04, X0, X1
-	VPSRLDQ       $0x08, X0, X2
-	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSS        alpha+72(FP), X4
-	CMPB          add+76(FP), $0x00
-	JEQ           overwrite97
-	VFMADD213SS   (DI), X4, X0
-	VFMADD213SS   (DI)(SI*1), X4, X1
-	VFMADD213SS   (DI)(SI*2), X4, X2
-	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored97
-
-overwrite97:
-	VMULSS X4, X0, X0
-	VMULSS X4, X1, X1
-	VMULSS X4, X2, X2
-	VMULSS X4, X3, X3
-
-stored97:
+stored126:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPS        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPS        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPS        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPS        Y0, Y11, Y11
-	VHADDPS       Y9, Y8, Y8
-	VHADDPS       Y11, Y10, Y10
-	VHADDPS       Y10, Y8, Y8
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPS        X8, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite98
+	JEQ           overwrite127
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored98
+	JMP           stored127
 
-overwrite98:
+overwrite127:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored98:
+stored127:
 	VMOVSS        X0, (DI)
 	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z12, Y0
-	VADDPS        Y0, Y12, Y12
-	VEXTRACTF64X4 $0x01, Z13, Y0
-	VADDPS        Y0, Y13, Y13
-	VEXTRACTF64X4 $0x01, Z14, Y0
-	VADDPS        Y0, Y14, Y14
-	VEXTRACTF64X4 $0x01, Z15, Y0
-	VADDPS        Y0, Y15, Y15
-	VHADDPS       Y13, Y12, Y12
-	VHADDPS       Y15, Y14, Y14
-	VHADDPS       Y14, Y12, Y12
-	VEXTRACTF128  $0x01, Y12, X0
-	VADDPS        X12, X0, X0
+	VUNPCKLPS     Z9, Z8, Z0
+	VUNPCKHPS     Z9, Z8, Z8
+	VADDPS        Z8, Z0, Z0
+	VUNPCKLPS     Z11, Z10, Z1
+	VUNPCKHPS     Z11, Z10, Z10
+	VADDPS        Z10, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite99
+	JEQ           overwrite128
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored99
+	JMP           stored128
 
-overwrite99:
+overwrite128:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored99:
+stored128:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
+	VMOVSS        X2, (DI)(SI*2)
+	VMOVSS        X3, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPS     Z13, Z12, Z0
+	VUNPCKHPS     Z13, Z12, Z12
+	VADDPS        Z12, Z0, Z0
+	VUNPCKLPS     Z15, Z14, Z1
+	VUNPCKHPS     Z15, Z14, Z14
+	VADDPS        Z14, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSS        alpha+72(FP), X4
+	CMPB          add+76(FP), $0x00
+	JEQ           overwrite129
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
+	VFMADD213SS   (DI)(SI*2), X4, X2
+	VFMADD213SS   (DI)(R8*1), X4, X3
+	JMP           stored129
+
+overwrite129:
+	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
+	VMULSS X4, X2, X2
+	VMULSS X4, X3, X3
+
+stored129:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -11962,13 +14370,13 @@ stored99:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile71
+	JGE    tile76
 
-tileDone71:
+tileDone76:
 	CMPQ AX, $0x00000002
-	JLT  tileDone72
+	JLT  tileDone77
 
-tile72:
+tile77:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -11980,14 +14388,20 @@ tile72:
 	VXORPS Z7, Z7, Z7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000010
-	JLT    vectorDone32
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000010
+	JLT    vectorDone37
 
-vector32:
+vector37:
+	PREFETCHT0                                  (R11)
+	PREFETCHT0                                  (R11)(R8*1)
+	PREFETCHT0                                  (R11)(R8*2)
+	PREFETCHT0                                  (R11)(R10*1)
+	ADDQ                                        8(SP), R11
 	VMOVUPS                                     (DI), Z8
 	VMOVUPS                                     (DI)(SI*1), Z9
 	VMOVUPS                                     (R9), Z10
@@ -12004,17 +14418,22 @@ vector32:
 	LONG $0x4836d262; WORD $0xfa52 // VDPBF16PS Z10, Z9, Z7
 	ADDQ                                        $0x40, DI
 	ADDQ                                        $0x40, R9
-	SUBQ                                        $0x00000010, R11
-	CMPQ                                        R11, $0x00000010
-	JGE                                         vector32
+	SUBQ                                        $0x00000010, R12
+	CMPQ                                        R12, $0x00000010
+	JGE                                         vector37
 
-vectorDone32:
-	CMPQ                                        R11, $0x00
-	JEQ                                         noTail16
-	XORQ                                        R12, R12
-	BTSQ                                        R11, R12
-	DECQ                                        R12
-	KMOVW                                       R12, K1
+vectorDone37:
+	CMPQ                                        R12, $0x00
+	JEQ                                         noTail19
+	XORQ                                        R13, R13
+	BTSQ                                        R12, R13
+	DECQ                                        R13
+	KMOVW                                       R13, K1
+	PREFETCHT0                                  (R11)
+	PREFETCHT0                                  (R11)(R8*1)
+	PREFETCHT0                                  (R11)(R8*2)
+	PREFETCHT0                                  (R11)(R10*1)
+	ADDQ                                        8(SP), R11
 	VMOVUPS.Z                                   (DI), K1, Z8
 	VMOVUPS.Z                                   (R9), K1, Z9
 	LONG $0x483ed262; WORD $0xc152 // VDPBF16PS Z9, Z8, Z0
@@ -12036,82 +14455,83 @@ vectorDone32:
 	ADDQ                                        $0x40, DI
 	ADDQ                                        $0x40, R9
 
-noTail16:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPS        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPS        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPS        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPS        Y8, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail19:
+	MOVQ          R11, (SP)
+	VUNPCKLPS     Z1, Z0, Z8
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z8, Z8
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z8, Z1
+	VUNPCKHPD     Z0, Z8, Z8
+	VADDPS        Z8, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X8
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite100
-	VFMADD213SS   (DI), X8, X1
-	VFMADD213SS   (DI)(SI*1), X8, X0
+	JEQ           overwrite130
+	VFMADD213SS   (DI), X8, X0
+	VFMADD213SS   (DI)(SI*1), X8, X1
 	VFMADD213SS   (DI)(SI*2), X8, X2
 	VFMADD213SS   (DI)(R8*1), X8, X3
-	JMP           stored100
+	JMP           stored130
 
-overwrite100:
-	VMULSS X8, X1, X1
+overwrite130:
 	VMULSS X8, X0, X0
+	VMULSS X8, X1, X1
 	VMULSS X8, X2, X2
 	VMULSS X8, X3, X3
 
-stored100:
-	VMOVSS        X1, (DI)
-	VMOVSS        X0, (DI)(SI*1)
+stored130:
+	VMOVSS        X0, (DI)
+	VMOVSS        X1, (DI)(SI*1)
 	VMOVSS        X2, (DI)(SI*2)
 	VMOVSS        X3, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPS        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPS        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPS        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPS        Y0, Y7, Y7
-	VHADDPS       Y5, Y4, Y4
-	VHADDPS       Y7, Y6, Y6
-	VHADDPS       Y6, Y4, Y4
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPS        X4, X0, X0
+	VUNPCKLPS     Z5, Z4, Z0
+	VUNPCKHPS     Z5, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VUNPCKLPS     Z7, Z6, Z1
+	VUNPCKHPS     Z7, Z6, Z6
+	VADDPS        Z6, Z1, Z1
+	VUNPCKLPD     Z1, Z0, Z2
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPS        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X0
+	VADDPS        X2, X0, X0
 	VPSRLDQ       $0x04, X0, X1
 	VPSRLDQ       $0x08, X0, X2
 	VPSRLDQ       $0x0c, X0, X3
-	MOVQ          8(SP), SI
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite101
+	JEQ           overwrite131
 	VFMADD213SS   (DI), X4, X0
 	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored101
+	JMP           stored131
 
-overwrite101:
+overwrite131:
 	VMULSS X4, X0, X0
 	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored101:
+stored131:
 	VMOVSS X0, (DI)
 	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
@@ -12125,13 +14545,13 @@ stored101:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile72
+	JGE    tile77
 
-tileDone72:
+tileDone77:
 	CMPQ AX, $0x00000001
-	JLT  tileDone73
+	JLT  tileDone78
 
-tile73:
+tile78:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -12139,14 +14559,20 @@ tile73:
 	VXORPS Z3, Z3, Z3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000010
-	JLT    vectorDone33
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000010
+	JLT    vectorDone38
 
-vector33:
+vector38:
+	PREFETCHT0                                  (R10)
+	PREFETCHT0                                  (R10)(DI*1)
+	PREFETCHT0                                  (R10)(DI*2)
+	PREFETCHT0                                  (R10)(R9*1)
+	ADDQ                                        8(SP), R10
 	VMOVUPS                                     (SI), Z4
 	VMOVUPS                                     (R8), Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
@@ -12158,17 +14584,22 @@ vector33:
 	LONG $0x485ef262; WORD $0xdd52 // VDPBF16PS Z5, Z4, Z3
 	ADDQ                                        $0x40, SI
 	ADDQ                                        $0x40, R8
-	SUBQ                                        $0x00000010, R10
-	CMPQ                                        R10, $0x00000010
-	JGE                                         vector33
+	SUBQ                                        $0x00000010, R11
+	CMPQ                                        R11, $0x00000010
+	JGE                                         vector38
 
-vectorDone33:
-	CMPQ                                        R10, $0x00
-	JEQ                                         noTail17
-	XORQ                                        R11, R11
-	BTSQ                                        R10, R11
-	DECQ                                        R11
-	KMOVW                                       R11, K1
+vectorDone38:
+	CMPQ                                        R11, $0x00
+	JEQ                                         noTail20
+	XORQ                                        R12, R12
+	BTSQ                                        R11, R12
+	DECQ                                        R12
+	KMOVW                                       R12, K1
+	PREFETCHT0                                  (R10)
+	PREFETCHT0                                  (R10)(DI*1)
+	PREFETCHT0                                  (R10)(DI*2)
+	PREFETCHT0                                  (R10)(R9*1)
+	ADDQ                                        8(SP), R10
 	VMOVUPS.Z                                   (SI), K1, Z4
 	VMOVUPS.Z                                   (R8), K1, Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
@@ -12181,44 +14612,45 @@ vectorDone33:
 	ADDQ                                        $0x40, SI
 	ADDQ                                        $0x40, R8
 
-noTail17:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPS        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPS        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPS        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPS        Y4, Y3, Y3
-	VHADDPS       Y1, Y0, Y0
-	VHADDPS       Y3, Y2, Y2
-	VHADDPS       Y2, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X0, X1, X1
-	VPSRLDQ       $0x04, X1, X0
-	VPSRLDQ       $0x08, X1, X2
-	VPSRLDQ       $0x0c, X1, X3
-	MOVQ          8(SP), SI
+noTail20:
+	MOVQ          R10, (SP)
+	VUNPCKLPS     Z1, Z0, Z4
+	VUNPCKHPS     Z1, Z0, Z0
+	VADDPS        Z0, Z4, Z4
+	VUNPCKLPS     Z3, Z2, Z0
+	VUNPCKHPS     Z3, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VUNPCKLPD     Z0, Z4, Z1
+	VUNPCKHPD     Z0, Z4, Z4
+	VADDPS        Z4, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPS        X1, X0, X0
+	VPSRLDQ       $0x04, X0, X1
+	VPSRLDQ       $0x08, X0, X2
+	VPSRLDQ       $0x0c, X0, X3
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSS        alpha+72(FP), X4
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite102
-	VFMADD213SS   (DI), X4, X1
-	VFMADD213SS   (DI)(SI*1), X4, X0
+	JEQ           overwrite132
+	VFMADD213SS   (DI), X4, X0
+	VFMADD213SS   (DI)(SI*1), X4, X1
 	VFMADD213SS   (DI)(SI*2), X4, X2
 	VFMADD213SS   (DI)(R8*1), X4, X3
-	JMP           stored102
+	JMP           stored132
 
-overwrite102:
-	VMULSS X4, X1, X1
+overwrite132:
 	VMULSS X4, X0, X0
+	VMULSS X4, X1, X1
 	VMULSS X4, X2, X2
 	VMULSS X4, X3, X3
 
-stored102:
-	VMOVSS X1, (DI)
-	VMOVSS X0, (DI)(SI*1)
+stored132:
+	VMOVSS X0, (DI)
+	VMOVSS X1, (DI)(SI*1)
 	VMOVSS X2, (DI)(SI*2)
 	VMOVSS X3, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
@@ -12230,9 +14662,9 @@ stored102:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile73
+	JGE    tile78
 
-tileDone73:
+tileDone78:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -12241,10 +14673,10 @@ tileDone73:
 	JGE  columns15
 
 columnsDone15:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -12254,10 +14686,13 @@ columns16:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone74
+	JLT  tileDone79
 
-tile74:
+tile79:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12295,9 +14730,9 @@ parts8:
 
 partsDone8:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone34
+	JLT  vectorDone39
 
-vector34:
+vector39:
 	VMOVUPS                                     (SI), Z4
 	VMOVUPS                                     (BX), Z5
 	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS Z4, Z5, Z0
@@ -12305,11 +14740,11 @@ vector34:
 	ADDQ                                        $0x40, SI
 	SUBQ                                        $0x00000010, DI
 	CMPQ                                        DI, $0x00000010
-	JGE                                         vector34
+	JGE                                         vector39
 
-vectorDone34:
+vectorDone39:
 	CMPQ                                        DI, $0x00
-	JEQ                                         noTail18
+	JEQ                                         noTail21
 	XORQ                                        R8, R8
 	BTSQ                                        DI, R8
 	DECQ                                        R8
@@ -12320,27 +14755,31 @@ vectorDone34:
 	ADDQ                                        $0x40, BX
 	ADDQ                                        $0x40, SI
 
-noTail18:
+noTail21:
 	VADDPS        Z1, Z0, Z0
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z2, Z0, Z0
+	VUNPCKLPS     Z0, Z0, Z1
+	VUNPCKHPS     Z0, Z0, Z0
+	VADDPS        Z0, Z1, Z1
+	VUNPCKLPD     Z1, Z1, Z0
+	VUNPCKHPD     Z1, Z1, Z1
+	VADDPS        Z1, Z0, Z0
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VHADDPS       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
+	VEXTRACTF32X4 $0x01, Y0, X1
 	VADDPS        X0, X1, X1
 	MOVQ          DX, BX
 	VMOVSS        alpha+72(FP), X0
 	CMPB          add+76(FP), $0x00
-	JEQ           overwrite103
+	JEQ           overwrite133
 	VFMADD213SS   (BX), X0, X1
-	JMP           stored103
+	JMP           stored133
 
-overwrite103:
+overwrite133:
 	VMULSS X0, X1, X1
 
-stored103:
+stored133:
 	VMOVSS X1, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -12350,9 +14789,9 @@ stored103:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile74
+	JGE    tile79
 
-tileDone74:
+tileDone79:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x04, c+0(FP)
@@ -12398,9 +14837,9 @@ vectors1:
 
 vectorsDone1:
 	CMPQ DI, $0x00000010
-	JLT  vectorDone35
+	JLT  vectorDone40
 
-vector35:
+vector40:
 	VMOVUPS                                          (SI), Z1
 	LONG $0x487ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z0, Z1
 	VMOVUPS                                          Y1, (BX)
@@ -12408,11 +14847,11 @@ vector35:
 	ADDQ                                             $0x00000020, BX
 	SUBQ                                             $0x00000010, DI
 	CMPQ                                             DI, $0x00000010
-	JGE                                              vector35
+	JGE                                              vector40
 
-vectorDone35:
+vectorDone40:
 	CMPQ                                             DI, $0x00
-	JEQ                                              noTail19
+	JEQ                                              noTail22
 	MOVQ                                             DI, R8
 	XORQ                                             R9, R9
 	BTSQ                                             R8, R9
@@ -12430,7 +14869,7 @@ vectorDone35:
 	ADDQ                                             $0x00000040, SI
 	ADDQ                                             $0x00000020, BX
 
-noTail19:
+noTail22:
 	ADDQ srcRow+24(FP), CX
 	ADDQ dstRow+8(FP), AX
 	DECQ DX
@@ -12503,9 +14942,9 @@ rows6:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000010
-	JLT  vectorDone36
+	JLT  vectorDone41
 
-vector36:
+vector41:
 	VMOVUPS                                          (DI)(DX*1), Z2
 	VMOVUPS                                          (DI), Z3
 	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
@@ -12515,11 +14954,11 @@ vector36:
 	ADDQ                                             $0x40, SI
 	SUBQ                                             $0x00000010, R8
 	CMPQ                                             R8, $0x00000010
-	JGE                                              vector36
+	JGE                                              vector41
 
-vectorDone36:
+vectorDone41:
 	CMPQ                                             R8, $0x00
-	JEQ                                              noTail20
+	JEQ                                              noTail23
 	XORQ                                             R9, R9
 	BTSQ                                             R8, R9
 	DECQ                                             R9
@@ -12532,7 +14971,7 @@ vectorDone36:
 	ADDQ                                             $0x40, DI
 	ADDQ                                             $0x40, SI
 
-noTail20:
+noTail23:
 	LEAQ (CX)(DX*2), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000002, BX
@@ -12577,9 +15016,9 @@ rows8:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000010
-	JLT  vectorDone37
+	JLT  vectorDone42
 
-vector37:
+vector42:
 	VMOVUPS                                          (DI), Z2
 	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
 	VPERMW                                           Z2, Z1, Z2
@@ -12588,11 +15027,11 @@ vector37:
 	ADDQ                                             $0x40, SI
 	SUBQ                                             $0x00000010, R8
 	CMPQ                                             R8, $0x00000010
-	JGE                                              vector37
+	JGE                                              vector42
 
-vectorDone37:
+vectorDone42:
 	CMPQ                                             R8, $0x00
-	JEQ                                              noTail21
+	JEQ                                              noTail24
 	XORQ                                             R9, R9
 	BTSQ                                             R8, R9
 	DECQ                                             R9
@@ -12604,7 +15043,7 @@ vectorDone37:
 	ADDQ                                             $0x40, DI
 	ADDQ                                             $0x40, SI
 
-noTail21:
+noTail24:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
@@ -12644,9 +15083,9 @@ wide4:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x00000006
-	JLT  tileDone75
+	JLT  tileDone80
 
-tile75:
+tile80:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -12760,7 +15199,7 @@ depth43:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite104
+	JEQ          overwrite134
 	VMOVUPS      (SI), Y13
 	VFMADD213PD  Y13, Y12, Y0
 	VMOVUPS      Y0, (SI)
@@ -12797,9 +15236,9 @@ depth43:
 	VMOVUPS      32(R8)(BX*1), Y0
 	VFMADD213PD  Y0, Y12, Y11
 	VMOVUPS      Y11, 32(R8)(BX*1)
-	JMP          stored104
+	JMP          stored134
 
-overwrite104:
+overwrite134:
 	VMULPD  Y12, Y0, Y0
 	VMOVUPS Y0, (SI)
 	VMULPD  Y12, Y1, Y1
@@ -12825,7 +15264,7 @@ overwrite104:
 	VMULPD  Y12, Y11, Y11
 	VMOVUPS Y11, 32(R8)(BX*1)
 
-stored104:
+stored134:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -12834,13 +15273,13 @@ stored104:
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
 	CMPQ   AX, $0x00000006
-	JGE    tile75
+	JGE    tile80
 
-tileDone75:
+tileDone80:
 	CMPQ AX, $0x00000002
-	JLT  tileDone76
+	JLT  tileDone81
 
-tile76:
+tile81:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -12923,7 +15362,7 @@ depth44:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite105
+	JEQ          overwrite135
 	VMOVUPS      (SI), Y5
 	VFMADD213PD  Y5, Y4, Y0
 	VMOVUPS      Y0, (SI)
@@ -12936,9 +15375,9 @@ depth44:
 	VMOVUPS      32(SI)(BX*1), Y0
 	VFMADD213PD  Y0, Y4, Y3
 	VMOVUPS      Y3, 32(SI)(BX*1)
-	JMP          stored105
+	JMP          stored135
 
-overwrite105:
+overwrite135:
 	VMULPD  Y4, Y0, Y0
 	VMOVUPS Y0, (SI)
 	VMULPD  Y4, Y1, Y1
@@ -12948,7 +15387,7 @@ overwrite105:
 	VMULPD  Y4, Y3, Y3
 	VMOVUPS Y3, 32(SI)(BX*1)
 
-stored105:
+stored135:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -12957,13 +15396,13 @@ stored105:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile76
+	JGE    tile81
 
-tileDone76:
+tileDone81:
 	CMPQ AX, $0x00000001
-	JLT  tileDone77
+	JLT  tileDone82
 
-tile77:
+tile82:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -13040,22 +15479,22 @@ depth45:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite106
+	JEQ          overwrite136
 	VMOVUPS      (BX), Y3
 	VFMADD213PD  Y3, Y2, Y0
 	VMOVUPS      Y0, (BX)
 	VMOVUPS      32(BX), Y0
 	VFMADD213PD  Y0, Y2, Y1
 	VMOVUPS      Y1, 32(BX)
-	JMP          stored106
+	JMP          stored136
 
-overwrite106:
+overwrite136:
 	VMULPD  Y2, Y0, Y0
 	VMOVUPS Y0, (BX)
 	VMULPD  Y2, Y1, Y1
 	VMOVUPS Y1, 32(BX)
 
-stored106:
+stored136:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -13064,9 +15503,9 @@ stored106:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile77
+	JGE    tile82
 
-tileDone77:
+tileDone82:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000040, c+0(FP)
@@ -13089,9 +15528,9 @@ wideDone4:
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
 	CMPQ    AX, $0x00000006
-	JLT     tileDone78
+	JLT     tileDone83
 
-tile78:
+tile83:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -13205,7 +15644,7 @@ depth46:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite107
+	JEQ          overwrite137
 	VMOVUPS      (SI), Y14
 	VFMADD213PD  Y14, Y13, Y1
 	VMOVUPS      Y1, (SI)
@@ -13242,9 +15681,9 @@ depth46:
 	VMASKMOVPS   32(R8)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y13, Y12
 	VMASKMOVPS   Y12, Y0, 32(R8)(BX*1)
-	JMP          stored107
+	JMP          stored137
 
-overwrite107:
+overwrite137:
 	VMULPD     Y13, Y1, Y1
 	VMOVUPS    Y1, (SI)
 	VMULPD     Y13, Y2, Y2
@@ -13270,7 +15709,7 @@ overwrite107:
 	VMULPD     Y13, Y12, Y12
 	VMASKMOVPS Y12, Y0, 32(R8)(BX*1)
 
-stored107:
+stored137:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -13279,13 +15718,13 @@ stored107:
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
 	CMPQ   AX, $0x00000006
-	JGE    tile78
+	JGE    tile83
 
-tileDone78:
+tileDone83:
 	CMPQ AX, $0x00000002
-	JLT  tileDone79
+	JLT  tileDone84
 
-tile79:
+tile84:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 63(SI)
@@ -13368,7 +15807,7 @@ depth47:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite108
+	JEQ          overwrite138
 	VMOVUPS      (SI), Y6
 	VFMADD213PD  Y6, Y5, Y1
 	VMOVUPS      Y1, (SI)
@@ -13381,9 +15820,9 @@ depth47:
 	VMASKMOVPS   32(SI)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y5, Y4
 	VMASKMOVPS   Y4, Y0, 32(SI)(BX*1)
-	JMP          stored108
+	JMP          stored138
 
-overwrite108:
+overwrite138:
 	VMULPD     Y5, Y1, Y1
 	VMOVUPS    Y1, (SI)
 	VMULPD     Y5, Y2, Y2
@@ -13393,7 +15832,7 @@ overwrite108:
 	VMULPD     Y5, Y4, Y4
 	VMASKMOVPS Y4, Y0, 32(SI)(BX*1)
 
-stored108:
+stored138:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -13402,13 +15841,13 @@ stored108:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile79
+	JGE    tile84
 
-tileDone79:
+tileDone84:
 	CMPQ AX, $0x00000001
-	JLT  tileDone80
+	JLT  tileDone85
 
-tile80:
+tile85:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -13485,22 +15924,22 @@ depth48:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite109
+	JEQ          overwrite139
 	VMOVUPS      (BX), Y4
 	VFMADD213PD  Y4, Y3, Y1
 	VMOVUPS      Y1, (BX)
 	VMASKMOVPS   32(BX), Y0, Y1
 	VFMADD213PD  Y1, Y3, Y2
 	VMASKMOVPS   Y2, Y0, 32(BX)
-	JMP          stored109
+	JMP          stored139
 
-overwrite109:
+overwrite139:
 	VMULPD     Y3, Y1, Y1
 	VMOVUPS    Y1, (BX)
 	VMULPD     Y3, Y2, Y2
 	VMASKMOVPS Y2, Y0, 32(BX)
 
-stored109:
+stored139:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -13509,9 +15948,9 @@ stored109:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile80
+	JGE    tile85
 
-tileDone80:
+tileDone85:
 	VZEROUPPER
 	RET
 
@@ -13525,9 +15964,9 @@ narrow4:
 	MOVQ    a+16(FP), CX
 	MOVQ    c+0(FP), DX
 	CMPQ    AX, $0x00000006
-	JLT     tileDone81
+	JLT     tileDone86
 
-tile81:
+tile86:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -13628,7 +16067,7 @@ depth49:
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (SI)(BX*4), R8
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite110
+	JEQ          overwrite140
 	VMASKMOVPS   (SI), Y0, Y8
 	VFMADD213PD  Y8, Y7, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
@@ -13647,9 +16086,9 @@ depth49:
 	VMASKMOVPS   (R8)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y7, Y6
 	VMASKMOVPS   Y6, Y0, (R8)(BX*1)
-	JMP          stored110
+	JMP          stored140
 
-overwrite110:
+overwrite140:
 	VMULPD     Y7, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPD     Y7, Y2, Y2
@@ -13663,7 +16102,7 @@ overwrite110:
 	VMULPD     Y7, Y6, Y6
 	VMASKMOVPS Y6, Y0, (R8)(BX*1)
 
-stored110:
+stored140:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x06, BX, BX
 	ADDQ   BX, CX
@@ -13672,13 +16111,13 @@ stored110:
 	ADDQ   BX, DX
 	SUBQ   $0x00000006, AX
 	CMPQ   AX, $0x00000006
-	JGE    tile81
+	JGE    tile86
 
-tileDone81:
+tileDone86:
 	CMPQ AX, $0x00000002
-	JLT  tileDone82
+	JLT  tileDone87
 
-tile82:
+tile87:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	PREFETCHT0 31(SI)
@@ -13756,22 +16195,22 @@ depth50:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, SI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite111
+	JEQ          overwrite141
 	VMASKMOVPS   (SI), Y0, Y4
 	VFMADD213PD  Y4, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (SI)
 	VMASKMOVPS   (SI)(BX*1), Y0, Y1
 	VFMADD213PD  Y1, Y3, Y2
 	VMASKMOVPS   Y2, Y0, (SI)(BX*1)
-	JMP          stored111
+	JMP          stored141
 
-overwrite111:
+overwrite141:
 	VMULPD     Y3, Y1, Y1
 	VMASKMOVPS Y1, Y0, (SI)
 	VMULPD     Y3, Y2, Y2
 	VMASKMOVPS Y2, Y0, (SI)(BX*1)
 
-stored111:
+stored141:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
 	ADDQ   BX, CX
@@ -13780,13 +16219,13 @@ stored111:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile82
+	JGE    tile87
 
-tileDone82:
+tileDone87:
 	CMPQ AX, $0x00000001
-	JLT  tileDone83
+	JLT  tileDone88
 
-tile83:
+tile88:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 31(BX)
@@ -13860,17 +16299,17 @@ depth51:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite112
+	JEQ          overwrite142
 	VMASKMOVPS   (BX), Y0, Y3
 	VFMADD213PD  Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (BX)
-	JMP          stored112
+	JMP          stored142
 
-overwrite112:
+overwrite142:
 	VMULPD     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (BX)
 
-stored112:
+stored142:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -13879,44 +16318,55 @@ stored112:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile83
+	JGE    tile88
 
-tileDone83:
+tileDone88:
 done4:
 	VZEROUPPER
 	RET
 
 // func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
-// Requires: AVX, FMA3
-TEXT ·dots64AVX2(SB), NOSPLIT, $16-81
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000008, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone17
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·dots64AVX2(SB), NOSPLIT, $32-81
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x03, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x03, AX
+	MOVQ    AX, aRow+24(FP)
+	MOVQ    bRow+40(FP), AX
+	SHLQ    $0x03, AX
+	MOVQ    AX, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000003, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x20, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000008, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone17
 
 columns17:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000003
-	JLT  tileDone84
+	JLT  tileDone89
 
-tile84:
+tile89:
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -13932,14 +16382,20 @@ tile84:
 	VXORPS Y11, Y11, Y11
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000004
-	JLT    vectorDone38
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000004
+	JLT    vectorDone43
 
-vector38:
+vector43:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y12
 	VMOVUPS     (DI)(SI*1), Y13
 	VMOVUPS     (DI)(SI*2), Y14
@@ -13961,17 +16417,22 @@ vector38:
 	VFMADD231PD Y15, Y14, Y11
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
-	SUBQ        $0x00000004, R11
-	CMPQ        R11, $0x00000004
-	JGE         vector38
+	SUBQ        $0x00000004, R12
+	CMPQ        R12, $0x00000004
+	JGE         vector43
 
-vectorDone38:
-	CMPQ        R11, $0x00
-	JEQ         noTail22
-	ADDQ        R11, R11
-	LEAQ        masks<>+32(SB), R12
-	NEGQ        R11
-	VMOVUPS     (R12)(R11*4), Y12
+vectorDone43:
+	CMPQ        R12, $0x00
+	JEQ         noTail25
+	ADDQ        R12, R12
+	LEAQ        masks<>+32(SB), R13
+	NEGQ        R12
+	VMOVUPS     (R13)(R12*4), Y12
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMASKMOVPS  (DI), Y12, Y13
 	VMASKMOVPS  (R9), Y12, Y14
 	VFMADD231PD Y14, Y13, Y0
@@ -14002,102 +16463,115 @@ vectorDone38:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 
-noTail22:
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VEXTRACTF128 $0x01, Y2, X3
-	VADDPD       X2, X3, X3
-	VPSRLDQ      $0x08, X3, X2
-	MOVQ         8(SP), SI
+noTail25:
+	MOVQ         R11, (SP)
+	VUNPCKLPD    Y1, Y0, Y12
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPD       Y0, Y12, Y12
+	VUNPCKLPD    Y3, Y2, Y0
+	VUNPCKHPD    Y3, Y2, Y2
+	VADDPD       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y12, X1
+	VADDPD       X12, X1, X1
+	VPSRLDQ      $0x08, X1, X2
+	VEXTRACTF128 $0x01, Y0, X3
+	VADDPD       X0, X3, X3
+	VPSRLDQ      $0x08, X3, X0
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X12
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite113
+	JEQ          overwrite143
 	VFMADD213SD  (DI), X12, X1
-	VFMADD213SD  (DI)(SI*1), X12, X0
+	VFMADD213SD  (DI)(SI*1), X12, X2
 	VFMADD213SD  (DI)(SI*2), X12, X3
-	VFMADD213SD  (DI)(R8*1), X12, X2
-	JMP          stored113
+	VFMADD213SD  (DI)(R8*1), X12, X0
+	JMP          stored143
 
-overwrite113:
+overwrite143:
 	VMULSD X12, X1, X1
-	VMULSD X12, X0, X0
-	VMULSD X12, X3, X3
 	VMULSD X12, X2, X2
+	VMULSD X12, X3, X3
+	VMULSD X12, X0, X0
 
-stored113:
+stored143:
 	VMOVSD       X1, (DI)
+	VMOVSD       X2, (DI)(SI*1)
+	VMOVSD       X3, (DI)(SI*2)
+	VMOVSD       X0, (DI)(R8*1)
+	ADDQ         cRow+8(FP), BX
+	VUNPCKLPD    Y5, Y4, Y0
+	VUNPCKHPD    Y5, Y4, Y4
+	VADDPD       Y4, Y0, Y0
+	VUNPCKLPD    Y7, Y6, Y1
+	VUNPCKHPD    Y7, Y6, Y6
+	VADDPD       Y6, Y1, Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X0, X2, X2
+	VPSRLDQ      $0x08, X2, X0
+	VEXTRACTF128 $0x01, Y1, X3
+	VADDPD       X1, X3, X3
+	VPSRLDQ      $0x08, X3, X1
+	MOVQ         24(SP), SI
+	MOVQ         BX, DI
+	LEAQ         (SI)(SI*2), R8
+	VMOVSD       alpha+72(FP), X4
+	CMPB         add+80(FP), $0x00
+	JEQ          overwrite144
+	VFMADD213SD  (DI), X4, X2
+	VFMADD213SD  (DI)(SI*1), X4, X0
+	VFMADD213SD  (DI)(SI*2), X4, X3
+	VFMADD213SD  (DI)(R8*1), X4, X1
+	JMP          stored144
+
+overwrite144:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored144:
+	VMOVSD       X2, (DI)
 	VMOVSD       X0, (DI)(SI*1)
 	VMOVSD       X3, (DI)(SI*2)
-	VMOVSD       X2, (DI)(R8*1)
+	VMOVSD       X1, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPD      Y5, Y4, Y4
-	VHADDPD      Y7, Y6, Y6
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPD       X4, X0, X0
-	VPSRLDQ      $0x08, X0, X1
-	VEXTRACTF128 $0x01, Y6, X2
-	VADDPD       X6, X2, X2
-	VPSRLDQ      $0x08, X2, X3
-	MOVQ         8(SP), SI
+	VUNPCKLPD    Y9, Y8, Y0
+	VUNPCKHPD    Y9, Y8, Y8
+	VADDPD       Y8, Y0, Y0
+	VUNPCKLPD    Y11, Y10, Y1
+	VUNPCKHPD    Y11, Y10, Y10
+	VADDPD       Y10, Y1, Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X0, X2, X2
+	VPSRLDQ      $0x08, X2, X0
+	VEXTRACTF128 $0x01, Y1, X3
+	VADDPD       X1, X3, X3
+	VPSRLDQ      $0x08, X3, X1
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite114
-	VFMADD213SD  (DI), X4, X0
-	VFMADD213SD  (DI)(SI*1), X4, X1
-	VFMADD213SD  (DI)(SI*2), X4, X2
-	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored114
+	JEQ          overwrite145
+	VFMADD213SD  (DI), X4, X2
+	VFMADD213SD  (DI)(SI*1), X4, X0
+	VFMADD213SD  (DI)(SI*2), X4, X3
+	VFMADD213SD  (DI)(R8*1), X4, X1
+	JMP          stored145
 
-overwrite114:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
+overwrite145:
 	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored114:
-	VMOVSD       X0, (DI)
-	VMOVSD       X1, (DI)(SI*1)
-	VMOVSD       X2, (DI)(SI*2)
-	VMOVSD       X3, (DI)(R8*1)
-	ADDQ         cRow+8(FP), BX
-	VHADDPD      Y9, Y8, Y8
-	VHADDPD      Y11, Y10, Y10
-	VEXTRACTF128 $0x01, Y8, X0
-	VADDPD       X8, X0, X0
-	VPSRLDQ      $0x08, X0, X1
-	VEXTRACTF128 $0x01, Y10, X2
-	VADDPD       X10, X2, X2
-	VPSRLDQ      $0x08, X2, X3
-	MOVQ         8(SP), SI
-	MOVQ         BX, DI
-	LEAQ         (SI)(SI*2), R8
-	VMOVSD       alpha+72(FP), X4
-	CMPB         add+80(FP), $0x00
-	JEQ          overwrite115
-	VFMADD213SD  (DI), X4, X0
-	VFMADD213SD  (DI)(SI*1), X4, X1
-	VFMADD213SD  (DI)(SI*2), X4, X2
-	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored115
-
-overwrite115:
 	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
 
-stored115:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
+stored145:
+	VMOVSD X2, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X1, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x03, BX, BX
@@ -14107,13 +16581,13 @@ stored115:
 	ADDQ   BX, DX
 	SUBQ   $0x00000003, AX
 	CMPQ   AX, $0x00000003
-	JGE    tile84
+	JGE    tile89
 
-tileDone84:
+tileDone89:
 	CMPQ AX, $0x00000002
-	JLT  tileDone85
+	JLT  tileDone90
 
-tile85:
+tile90:
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -14125,14 +16599,20 @@ tile85:
 	VXORPS Y7, Y7, Y7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000004
-	JLT    vectorDone39
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000004
+	JLT    vectorDone44
 
-vector39:
+vector44:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(SI*1), Y9
 	VMOVUPS     (R9), Y10
@@ -14149,17 +16629,22 @@ vector39:
 	VFMADD231PD Y10, Y9, Y7
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
-	SUBQ        $0x00000004, R11
-	CMPQ        R11, $0x00000004
-	JGE         vector39
+	SUBQ        $0x00000004, R12
+	CMPQ        R12, $0x00000004
+	JGE         vector44
 
-vectorDone39:
-	CMPQ        R11, $0x00
-	JEQ         noTail23
-	ADDQ        R11, R11
-	LEAQ        masks<>+32(SB), R12
-	NEGQ        R11
-	VMOVUPS     (R12)(R11*4), Y8
+vectorDone44:
+	CMPQ        R12, $0x00
+	JEQ         noTail26
+	ADDQ        R12, R12
+	LEAQ        masks<>+32(SB), R13
+	NEGQ        R12
+	VMOVUPS     (R13)(R12*4), Y8
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMASKMOVPS  (DI), Y8, Y9
 	VMASKMOVPS  (R9), Y8, Y10
 	VFMADD231PD Y10, Y9, Y0
@@ -14181,70 +16666,79 @@ vectorDone39:
 	ADDQ        $0x20, DI
 	ADDQ        $0x20, R9
 
-noTail23:
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VEXTRACTF128 $0x01, Y2, X3
-	VADDPD       X2, X3, X3
-	VPSRLDQ      $0x08, X3, X2
-	MOVQ         8(SP), SI
+noTail26:
+	MOVQ         R11, (SP)
+	VUNPCKLPD    Y1, Y0, Y8
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VUNPCKLPD    Y3, Y2, Y0
+	VUNPCKHPD    Y3, Y2, Y2
+	VADDPD       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y8, X1
+	VADDPD       X8, X1, X1
+	VPSRLDQ      $0x08, X1, X2
+	VEXTRACTF128 $0x01, Y0, X3
+	VADDPD       X0, X3, X3
+	VPSRLDQ      $0x08, X3, X0
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X8
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite116
+	JEQ          overwrite146
 	VFMADD213SD  (DI), X8, X1
-	VFMADD213SD  (DI)(SI*1), X8, X0
+	VFMADD213SD  (DI)(SI*1), X8, X2
 	VFMADD213SD  (DI)(SI*2), X8, X3
-	VFMADD213SD  (DI)(R8*1), X8, X2
-	JMP          stored116
+	VFMADD213SD  (DI)(R8*1), X8, X0
+	JMP          stored146
 
-overwrite116:
+overwrite146:
 	VMULSD X8, X1, X1
-	VMULSD X8, X0, X0
-	VMULSD X8, X3, X3
 	VMULSD X8, X2, X2
+	VMULSD X8, X3, X3
+	VMULSD X8, X0, X0
 
-stored116:
+stored146:
 	VMOVSD       X1, (DI)
-	VMOVSD       X0, (DI)(SI*1)
+	VMOVSD       X2, (DI)(SI*1)
 	VMOVSD       X3, (DI)(SI*2)
-	VMOVSD       X2, (DI)(R8*1)
+	VMOVSD       X0, (DI)(R8*1)
 	ADDQ         cRow+8(FP), BX
-	VHADDPD      Y5, Y4, Y4
-	VHADDPD      Y7, Y6, Y6
-	VEXTRACTF128 $0x01, Y4, X0
-	VADDPD       X4, X0, X0
-	VPSRLDQ      $0x08, X0, X1
-	VEXTRACTF128 $0x01, Y6, X2
-	VADDPD       X6, X2, X2
-	VPSRLDQ      $0x08, X2, X3
-	MOVQ         8(SP), SI
+	VUNPCKLPD    Y5, Y4, Y0
+	VUNPCKHPD    Y5, Y4, Y4
+	VADDPD       Y4, Y0, Y0
+	VUNPCKLPD    Y7, Y6, Y1
+	VUNPCKHPD    Y7, Y6, Y6
+	VADDPD       Y6, Y1, Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPD       X0, X2, X2
+	VPSRLDQ      $0x08, X2, X0
+	VEXTRACTF128 $0x01, Y1, X3
+	VADDPD       X1, X3, X3
+	VPSRLDQ      $0x08, X3, X1
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite117
-	VFMADD213SD  (DI), X4, X0
-	VFMADD213SD  (DI)(SI*1), X4, X1
-	VFMADD213SD  (DI)(SI*2), X4, X2
-	VFMADD213SD  (DI)(R8*1), X4, X3
-	JMP          stored117
+	JEQ          overwrite147
+	VFMADD213SD  (DI), X4, X2
+	VFMADD213SD  (DI)(SI*1), X4, X0
+	VFMADD213SD  (DI)(SI*2), X4, X3
+	VFMADD213SD  (DI)(R8*1), X4, X1
+	JMP          stored147
 
-overwrite117:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
+overwrite147:
 	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
 	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
 
-stored117:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
+stored147:
+	VMOVSD X2, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X1, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
@@ -14254,13 +16748,13 @@ stored117:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile85
+	JGE    tile90
 
-tileDone85:
+tileDone90:
 	CMPQ AX, $0x00000001
-	JLT  tileDone86
+	JLT  tileDone91
 
-tile86:
+tile91:
 	MOVQ   DX, BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -14268,14 +16762,20 @@ tile86:
 	VXORPS Y3, Y3, Y3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000004
-	JLT    vectorDone40
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000004
+	JLT    vectorDone45
 
-vector40:
+vector45:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -14287,17 +16787,22 @@ vector40:
 	VFMADD231PD Y5, Y4, Y3
 	ADDQ        $0x20, SI
 	ADDQ        $0x20, R8
-	SUBQ        $0x00000004, R10
-	CMPQ        R10, $0x00000004
-	JGE         vector40
+	SUBQ        $0x00000004, R11
+	CMPQ        R11, $0x00000004
+	JGE         vector45
 
-vectorDone40:
-	CMPQ        R10, $0x00
-	JEQ         noTail24
-	ADDQ        R10, R10
-	LEAQ        masks<>+32(SB), R11
-	NEGQ        R10
-	VMOVUPS     (R11)(R10*4), Y4
+vectorDone45:
+	CMPQ        R11, $0x00
+	JEQ         noTail27
+	ADDQ        R11, R11
+	LEAQ        masks<>+32(SB), R12
+	NEGQ        R11
+	VMOVUPS     (R12)(R11*4), Y4
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMASKMOVPS  (SI), Y4, Y5
 	VMASKMOVPS  (R8), Y4, Y6
 	VFMADD231PD Y6, Y5, Y0
@@ -14310,38 +16815,43 @@ vectorDone40:
 	ADDQ        $0x20, SI
 	ADDQ        $0x20, R8
 
-noTail24:
-	VHADDPD      Y1, Y0, Y0
-	VHADDPD      Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
-	VPSRLDQ      $0x08, X1, X0
-	VEXTRACTF128 $0x01, Y2, X3
-	VADDPD       X2, X3, X3
-	VPSRLDQ      $0x08, X3, X2
-	MOVQ         8(SP), SI
+noTail27:
+	MOVQ         R10, (SP)
+	VUNPCKLPD    Y1, Y0, Y4
+	VUNPCKHPD    Y1, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VUNPCKLPD    Y3, Y2, Y0
+	VUNPCKHPD    Y3, Y2, Y2
+	VADDPD       Y2, Y0, Y0
+	VEXTRACTF128 $0x01, Y4, X1
+	VADDPD       X4, X1, X1
+	VPSRLDQ      $0x08, X1, X2
+	VEXTRACTF128 $0x01, Y0, X3
+	VADDPD       X0, X3, X3
+	VPSRLDQ      $0x08, X3, X0
+	MOVQ         24(SP), SI
 	MOVQ         BX, DI
 	LEAQ         (SI)(SI*2), R8
 	VMOVSD       alpha+72(FP), X4
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite118
+	JEQ          overwrite148
 	VFMADD213SD  (DI), X4, X1
-	VFMADD213SD  (DI)(SI*1), X4, X0
+	VFMADD213SD  (DI)(SI*1), X4, X2
 	VFMADD213SD  (DI)(SI*2), X4, X3
-	VFMADD213SD  (DI)(R8*1), X4, X2
-	JMP          stored118
+	VFMADD213SD  (DI)(R8*1), X4, X0
+	JMP          stored148
 
-overwrite118:
+overwrite148:
 	VMULSD X4, X1, X1
-	VMULSD X4, X0, X0
-	VMULSD X4, X3, X3
 	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+	VMULSD X4, X0, X0
 
-stored118:
+stored148:
 	VMOVSD X1, (DI)
-	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*1)
 	VMOVSD X3, (DI)(SI*2)
-	VMOVSD X2, (DI)(R8*1)
+	VMOVSD X0, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -14351,9 +16861,9 @@ stored118:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile86
+	JGE    tile91
 
-tileDone86:
+tileDone91:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
@@ -14362,10 +16872,10 @@ tileDone86:
 	JGE  columns17
 
 columnsDone17:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -14375,10 +16885,13 @@ columns18:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone87
+	JLT  tileDone92
 
-tile87:
+tile92:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -14416,9 +16929,9 @@ parts9:
 
 partsDone9:
 	CMPQ DI, $0x00000004
-	JLT  vectorDone41
+	JLT  vectorDone46
 
-vector41:
+vector46:
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (BX), Y5
 	VFMADD231PD Y4, Y5, Y0
@@ -14426,11 +16939,11 @@ vector41:
 	ADDQ        $0x20, SI
 	SUBQ        $0x00000004, DI
 	CMPQ        DI, $0x00000004
-	JGE         vector41
+	JGE         vector46
 
-vectorDone41:
+vectorDone46:
 	CMPQ        DI, $0x00
-	JEQ         noTail25
+	JEQ         noTail28
 	ADDQ        DI, DI
 	LEAQ        masks<>+32(SB), R8
 	NEGQ        DI
@@ -14441,25 +16954,27 @@ vectorDone41:
 	ADDQ        $0x20, BX
 	ADDQ        $0x20, SI
 
-noTail25:
+noTail28:
 	VADDPD       Y1, Y0, Y0
 	VADDPD       Y3, Y2, Y2
 	VADDPD       Y2, Y0, Y0
-	VHADDPD      Y0, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPD       X0, X1, X1
+	VUNPCKLPD    Y0, Y0, Y1
+	VUNPCKHPD    Y0, Y0, Y0
+	VADDPD       Y0, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPD       X1, X0, X0
 	MOVQ         DX, BX
-	VMOVSD       alpha+72(FP), X0
+	VMOVSD       alpha+72(FP), X1
 	CMPB         add+80(FP), $0x00
-	JEQ          overwrite119
-	VFMADD213SD  (BX), X0, X1
-	JMP          stored119
+	JEQ          overwrite149
+	VFMADD213SD  (BX), X1, X0
+	JMP          stored149
 
-overwrite119:
-	VMULSD X0, X1, X1
+overwrite149:
+	VMULSD X1, X0, X0
 
-stored119:
-	VMOVSD X1, (BX)
+stored149:
+	VMOVSD X0, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -14468,9 +16983,9 @@ stored119:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile87
+	JGE    tile92
 
-tileDone87:
+tileDone92:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
@@ -14521,20 +17036,20 @@ rows10:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000004
-	JLT  vectorDone42
+	JLT  vectorDone47
 
-vector42:
+vector47:
 	VMOVUPS (DI), Y0
 	VMOVUPS Y0, (SI)
 	ADDQ    $0x20, DI
 	ADDQ    $0x20, SI
 	SUBQ    $0x00000004, R8
 	CMPQ    R8, $0x00000004
-	JGE     vector42
+	JGE     vector47
 
-vectorDone42:
+vectorDone47:
 	CMPQ       R8, $0x00
-	JEQ        noTail26
+	JEQ        noTail29
 	ADDQ       R8, R8
 	LEAQ       masks<>+32(SB), R9
 	NEGQ       R8
@@ -14544,7 +17059,7 @@ vectorDone42:
 	ADDQ       $0x20, DI
 	ADDQ       $0x20, SI
 
-noTail26:
+noTail29:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
@@ -14584,9 +17099,9 @@ wide5:
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
 	CMPQ AX, $0x0000000c
-	JLT  tileDone88
+	JLT  tileDone93
 
-tile88:
+tile93:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -14752,7 +17267,7 @@ depth52:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite120
+	JEQ          overwrite150
 	VMOVUPS      (SI), Z25
 	VFMADD213PD  Z25, Z24, Z0
 	VMOVUPS      Z0, (SI)
@@ -14825,9 +17340,9 @@ depth52:
 	VMOVUPS      64(R9)(DI*1), Z0
 	VFMADD213PD  Z0, Z24, Z23
 	VMOVUPS      Z23, 64(R9)(DI*1)
-	JMP          stored120
+	JMP          stored150
 
-overwrite120:
+overwrite150:
 	VMULPD  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z24, Z1, Z1
@@ -14877,7 +17392,7 @@ overwrite120:
 	VMULPD  Z24, Z23, Z23
 	VMOVUPS Z23, 64(R9)(DI*1)
 
-stored120:
+stored150:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -14886,13 +17401,13 @@ stored120:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile88
+	JGE    tile93
 
-tileDone88:
+tileDone93:
 	CMPQ AX, $0x00000004
-	JLT  tileDone89
+	JLT  tileDone94
 
-tile89:
+tile94:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -14994,7 +17509,7 @@ depth53:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite121
+	JEQ          overwrite151
 	VMOVUPS      (SI), Z9
 	VFMADD213PD  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -15019,9 +17534,9 @@ depth53:
 	VMOVUPS      64(SI)(DI*1), Z0
 	VFMADD213PD  Z0, Z8, Z7
 	VMOVUPS      Z7, 64(SI)(DI*1)
-	JMP          stored121
+	JMP          stored151
 
-overwrite121:
+overwrite151:
 	VMULPD  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z8, Z1, Z1
@@ -15039,7 +17554,7 @@ overwrite121:
 	VMULPD  Z8, Z7, Z7
 	VMOVUPS Z7, 64(SI)(DI*1)
 
-stored121:
+stored151:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -15048,13 +17563,13 @@ stored121:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile89
+	JGE    tile94
 
-tileDone89:
+tileDone94:
 	CMPQ AX, $0x00000001
-	JLT  tileDone90
+	JLT  tileDone95
 
-tile90:
+tile95:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -15132,22 +17647,22 @@ depth54:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite122
+	JEQ          overwrite152
 	VMOVUPS      (BX), Z3
 	VFMADD213PD  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS      64(BX), Z0
 	VFMADD213PD  Z0, Z2, Z1
 	VMOVUPS      Z1, 64(BX)
-	JMP          stored122
+	JMP          stored152
 
-overwrite122:
+overwrite152:
 	VMULPD  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPD  Z2, Z1, Z1
 	VMOVUPS Z1, 64(BX)
 
-stored122:
+stored152:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -15156,9 +17671,9 @@ stored122:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile90
+	JGE    tile95
 
-tileDone90:
+tileDone95:
 	MOVQ bStrip+56(FP), AX
 	ADDQ AX, b+40(FP)
 	ADDQ $0x00000080, c+0(FP)
@@ -15182,9 +17697,9 @@ wideDone5:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone91
+	JLT   tileDone96
 
-tile91:
+tile96:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -15350,7 +17865,7 @@ depth55:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite123
+	JEQ          overwrite153
 	VMOVUPS      (SI), Z25
 	VFMADD213PD  Z25, Z24, Z0
 	VMOVUPS      Z0, (SI)
@@ -15423,9 +17938,9 @@ depth55:
 	VMOVUPS.Z    64(R9)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z24, Z23
 	VMOVUPS      Z23, K1, 64(R9)(DI*1)
-	JMP          stored123
+	JMP          stored153
 
-overwrite123:
+overwrite153:
 	VMULPD  Z24, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z24, Z1, Z1
@@ -15475,7 +17990,7 @@ overwrite123:
 	VMULPD  Z24, Z23, Z23
 	VMOVUPS Z23, K1, 64(R9)(DI*1)
 
-stored123:
+stored153:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -15484,13 +17999,13 @@ stored123:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile91
+	JGE    tile96
 
-tileDone91:
+tileDone96:
 	CMPQ AX, $0x00000004
-	JLT  tileDone92
+	JLT  tileDone97
 
-tile92:
+tile97:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -15592,7 +18107,7 @@ depth56:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite124
+	JEQ          overwrite154
 	VMOVUPS      (SI), Z9
 	VFMADD213PD  Z9, Z8, Z0
 	VMOVUPS      Z0, (SI)
@@ -15617,9 +18132,9 @@ depth56:
 	VMOVUPS.Z    64(SI)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z8, Z7
 	VMOVUPS      Z7, K1, 64(SI)(DI*1)
-	JMP          stored124
+	JMP          stored154
 
-overwrite124:
+overwrite154:
 	VMULPD  Z8, Z0, Z0
 	VMOVUPS Z0, (SI)
 	VMULPD  Z8, Z1, Z1
@@ -15637,7 +18152,7 @@ overwrite124:
 	VMULPD  Z8, Z7, Z7
 	VMOVUPS Z7, K1, 64(SI)(DI*1)
 
-stored124:
+stored154:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -15646,13 +18161,13 @@ stored124:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile92
+	JGE    tile97
 
-tileDone92:
+tileDone97:
 	CMPQ AX, $0x00000001
-	JLT  tileDone93
+	JLT  tileDone98
 
-tile93:
+tile98:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 127(BX)
@@ -15730,22 +18245,22 @@ depth57:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite125
+	JEQ          overwrite155
 	VMOVUPS      (BX), Z3
 	VFMADD213PD  Z3, Z2, Z0
 	VMOVUPS      Z0, (BX)
 	VMOVUPS.Z    64(BX), K1, Z0
 	VFMADD213PD  Z0, Z2, Z1
 	VMOVUPS      Z1, K1, 64(BX)
-	JMP          stored125
+	JMP          stored155
 
-overwrite125:
+overwrite155:
 	VMULPD  Z2, Z0, Z0
 	VMOVUPS Z0, (BX)
 	VMULPD  Z2, Z1, Z1
 	VMOVUPS Z1, K1, 64(BX)
 
-stored125:
+stored155:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -15754,9 +18269,9 @@ stored125:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile93
+	JGE    tile98
 
-tileDone93:
+tileDone98:
 	VZEROUPPER
 	RET
 
@@ -15771,9 +18286,9 @@ narrow5:
 	MOVQ  a+16(FP), CX
 	MOVQ  c+0(FP), DX
 	CMPQ  AX, $0x0000000c
-	JLT   tileDone94
+	JLT   tileDone99
 
-tile94:
+tile99:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -15902,7 +18417,7 @@ depth58:
 	LEAQ         (SI)(BX*4), R8
 	LEAQ         (R8)(BX*4), R9
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite126
+	JEQ          overwrite156
 	VMOVUPS.Z    (SI), K1, Z13
 	VFMADD213PD  Z13, Z12, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -15939,9 +18454,9 @@ depth58:
 	VMOVUPS.Z    (R9)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z12, Z11
 	VMOVUPS      Z11, K1, (R9)(DI*1)
-	JMP          stored126
+	JMP          stored156
 
-overwrite126:
+overwrite156:
 	VMULPD  Z12, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPD  Z12, Z1, Z1
@@ -15967,7 +18482,7 @@ overwrite126:
 	VMULPD  Z12, Z11, Z11
 	VMOVUPS Z11, K1, (R9)(DI*1)
 
-stored126:
+stored156:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x0c, BX, BX
 	ADDQ   BX, CX
@@ -15976,13 +18491,13 @@ stored126:
 	ADDQ   BX, DX
 	SUBQ   $0x0000000c, AX
 	CMPQ   AX, $0x0000000c
-	JGE    tile94
+	JGE    tile99
 
-tileDone94:
+tileDone99:
 	CMPQ AX, $0x00000004
-	JLT  tileDone95
+	JLT  tileDone100
 
-tile95:
+tile100:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, SI
 	LEAQ       (BX)(BX*2), DI
@@ -16071,7 +18586,7 @@ depth59:
 	MOVQ         DX, SI
 	LEAQ         (BX)(BX*2), DI
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite127
+	JEQ          overwrite157
 	VMOVUPS.Z    (SI), K1, Z5
 	VFMADD213PD  Z5, Z4, Z0
 	VMOVUPS      Z0, K1, (SI)
@@ -16084,9 +18599,9 @@ depth59:
 	VMOVUPS.Z    (SI)(DI*1), K1, Z0
 	VFMADD213PD  Z0, Z4, Z3
 	VMOVUPS      Z3, K1, (SI)(DI*1)
-	JMP          stored127
+	JMP          stored157
 
-overwrite127:
+overwrite157:
 	VMULPD  Z4, Z0, Z0
 	VMOVUPS Z0, K1, (SI)
 	VMULPD  Z4, Z1, Z1
@@ -16096,7 +18611,7 @@ overwrite127:
 	VMULPD  Z4, Z3, Z3
 	VMOVUPS Z3, K1, (SI)(DI*1)
 
-stored127:
+stored157:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
 	ADDQ   BX, CX
@@ -16105,13 +18620,13 @@ stored127:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile95
+	JGE    tile100
 
-tileDone95:
+tileDone100:
 	CMPQ AX, $0x00000001
-	JLT  tileDone96
+	JLT  tileDone101
 
-tile96:
+tile101:
 	MOVQ       cRow+8(FP), BX
 	MOVQ       DX, BX
 	PREFETCHT0 63(BX)
@@ -16185,17 +18700,17 @@ depth60:
 	MOVQ         cRow+8(FP), BX
 	MOVQ         DX, BX
 	CMPB         add+96(FP), $0x00
-	JEQ          overwrite128
+	JEQ          overwrite158
 	VMOVUPS.Z    (BX), K1, Z2
 	VFMADD213PD  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (BX)
-	JMP          stored128
+	JMP          stored158
 
-overwrite128:
+overwrite158:
 	VMULPD  Z1, Z0, Z0
 	VMOVUPS Z0, K1, (BX)
 
-stored128:
+stored158:
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -16204,44 +18719,467 @@ stored128:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile96
+	JGE    tile101
 
-tileDone96:
+tileDone101:
 done5:
 	VZEROUPPER
 	RET
 
 // func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int, m int, n int, k int, alpha float64, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·dots64AVX512(SB), NOSPLIT, $16-81
-	MOVQ  cRow+8(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, cRow+8(FP)
-	MOVQ  aRow+24(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, aRow+24(FP)
-	MOVQ  bRow+40(FP), AX
-	SHLQ  $0x03, AX
-	MOVQ  AX, bRow+40(FP)
-	MOVQ  n+56(FP), AX
-	SHRQ  $0x02, AX
-	MOVQ  bRow+40(FP), CX
-	IMULQ AX, CX
-	MOVQ  CX, (SP)
-	MOVQ  $0x00000008, CX
-	IMULQ AX, CX
-	MOVQ  CX, 8(SP)
-	CMPQ  n+56(FP), $0x00000004
-	JLT   columnsDone19
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, CMOV, FMA3, MMX+
+TEXT ·dots64AVX512(SB), NOSPLIT, $32-81
+	MOVQ    cRow+8(FP), AX
+	SHLQ    $0x03, AX
+	MOVQ    AX, cRow+8(FP)
+	MOVQ    aRow+24(FP), AX
+	SHLQ    $0x03, AX
+	MOVQ    AX, aRow+24(FP)
+	MOVQ    bRow+40(FP), AX
+	SHLQ    $0x03, AX
+	MOVQ    AX, bRow+40(FP)
+	MOVQ    m+48(FP), CX
+	MOVQ    $0x00000006, AX
+	CMPQ    CX, AX
+	CMOVQLT AX, CX
+	IMUL3Q  $0x40, AX, AX
+	XORL    DX, DX
+	DIVL    CX
+	MOVQ    AX, 8(SP)
+	MOVQ    n+56(FP), AX
+	SHRQ    $0x02, AX
+	MOVQ    bRow+40(FP), CX
+	IMULQ   AX, CX
+	MOVQ    CX, 16(SP)
+	MOVQ    $0x00000008, CX
+	IMULQ   AX, CX
+	MOVQ    CX, 24(SP)
+	CMPQ    n+56(FP), $0x00000004
+	JLT     columnsDone19
 
 columns19:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
-	CMPQ AX, $0x00000004
-	JLT  tileDone97
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
+	CMPQ AX, $0x00000006
+	JLT  tileDone102
 
-tile97:
+tile102:
+	MOVQ   DX, BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   aRow+24(FP), SI
+	MOVQ   CX, DI
+	LEAQ   (SI)(SI*2), R8
+	LEAQ   (DI)(SI*4), R9
+	MOVQ   16(SP), R10
+	MOVQ   b+32(FP), R11
+	LEAQ   (R10)(R10*2), R12
+	MOVQ   (SP), R13
+	MOVQ   k+64(FP), R14
+	CMPQ   R14, $0x00000008
+	JLT    vectorDone48
+
+vector48:
+	PREFETCHT0  (R13)
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  (R13)(R10*2)
+	PREFETCHT0  (R13)(R12*1)
+	ADDQ        8(SP), R13
+	VMOVUPS     (DI), Z24
+	VMOVUPS     (DI)(SI*1), Z25
+	VMOVUPS     (DI)(SI*2), Z26
+	VMOVUPS     (DI)(R8*1), Z27
+	VMOVUPS     (R9), Z28
+	VMOVUPS     (R9)(SI*1), Z29
+	VMOVUPS     (R11), Z30
+	VFMADD231PD Z30, Z24, Z0
+	VFMADD231PD Z30, Z25, Z4
+	VFMADD231PD Z30, Z26, Z8
+	VFMADD231PD Z30, Z27, Z12
+	VFMADD231PD Z30, Z28, Z16
+	VFMADD231PD Z30, Z29, Z20
+	VMOVUPS     (R11)(R10*1), Z30
+	VFMADD231PD Z30, Z24, Z1
+	VFMADD231PD Z30, Z25, Z5
+	VFMADD231PD Z30, Z26, Z9
+	VFMADD231PD Z30, Z27, Z13
+	VFMADD231PD Z30, Z28, Z17
+	VFMADD231PD Z30, Z29, Z21
+	VMOVUPS     (R11)(R10*2), Z30
+	VFMADD231PD Z30, Z24, Z2
+	VFMADD231PD Z30, Z25, Z6
+	VFMADD231PD Z30, Z26, Z10
+	VFMADD231PD Z30, Z27, Z14
+	VFMADD231PD Z30, Z28, Z18
+	VFMADD231PD Z30, Z29, Z22
+	VMOVUPS     (R11)(R12*1), Z30
+	VFMADD231PD Z30, Z24, Z3
+	VFMADD231PD Z30, Z25, Z7
+	VFMADD231PD Z30, Z26, Z11
+	VFMADD231PD Z30, Z27, Z15
+	VFMADD231PD Z30, Z28, Z19
+	VFMADD231PD Z30, Z29, Z23
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R11
+	SUBQ        $0x00000008, R14
+	CMPQ        R14, $0x00000008
+	JGE         vector48
+
+vectorDone48:
+	CMPQ        R14, $0x00
+	JEQ         noTail30
+	ADDQ        R14, R14
+	XORQ        R15, R15
+	BTSQ        R14, R15
+	DECQ        R15
+	KMOVW       R15, K1
+	PREFETCHT0  (R13)
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  (R13)(R10*2)
+	PREFETCHT0  (R13)(R12*1)
+	ADDQ        8(SP), R13
+	VMOVUPS.Z   (DI), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z25, Z24, Z0
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z1
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z25, Z24, Z2
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z3
+	VMOVUPS.Z   (DI)(SI*1), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z25, Z24, Z4
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z5
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z25, Z24, Z6
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z7
+	VMOVUPS.Z   (DI)(SI*2), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z25, Z24, Z8
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z9
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z25, Z24, Z10
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z11
+	VMOVUPS.Z   (DI)(R8*1), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z25, Z24, Z12
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z13
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z25, Z24, Z14
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z15
+	VMOVUPS.Z   (R9), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z25, Z24, Z16
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z17
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z25, Z24, Z18
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z19
+	VMOVUPS.Z   (R9)(SI*1), K1, Z24
+	VMOVUPS.Z   (R11), K1, Z25
+	VFMADD231PD Z25, Z24, Z20
+	VMOVUPS.Z   (R11)(R10*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z21
+	VMOVUPS.Z   (R11)(R10*2), K1, Z25
+	VFMADD231PD Z25, Z24, Z22
+	VMOVUPS.Z   (R11)(R12*1), K1, Z25
+	VFMADD231PD Z25, Z24, Z23
+	ADDQ        $0x40, DI
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R11
+
+noTail30:
+	MOVQ          R13, (SP)
+	VUNPCKLPD     Z1, Z0, Z24
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPD        Z0, Z24, Z24
+	VUNPCKLPD     Z3, Z2, Z0
+	VUNPCKHPD     Z3, Z2, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z24, Y1
+	VADDPD        Y1, Y24, Y24
+	VEXTRACTF32X4 $0x01, Y24, X1
+	VADDPD        X24, X1, X1
+	VPSRLDQ       $0x08, X1, X2
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VADDPD        Y3, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X3
+	VADDPD        X0, X3, X3
+	VPSRLDQ       $0x08, X3, X0
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X24
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite159
+	VFMADD213SD   (DI), X24, X1
+	VFMADD213SD   (DI)(SI*1), X24, X2
+	VFMADD213SD   (DI)(SI*2), X24, X3
+	VFMADD213SD   (DI)(R8*1), X24, X0
+	JMP           stored159
+
+overwrite159:
+	VMULSD X24, X1, X1
+	VMULSD X24, X2, X2
+	VMULSD X24, X3, X3
+	VMULSD X24, X0, X0
+
+stored159:
+	VMOVSD        X1, (DI)
+	VMOVSD        X2, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X0, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPD     Z5, Z4, Z0
+	VUNPCKHPD     Z5, Z4, Z4
+	VADDPD        Z4, Z0, Z0
+	VUNPCKLPD     Z7, Z6, Z1
+	VUNPCKHPD     Z7, Z6, Z6
+	VADDPD        Z6, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite160
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored160
+
+overwrite160:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored160:
+	VMOVSD        X2, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X1, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPD     Z9, Z8, Z0
+	VUNPCKHPD     Z9, Z8, Z8
+	VADDPD        Z8, Z0, Z0
+	VUNPCKLPD     Z11, Z10, Z1
+	VUNPCKHPD     Z11, Z10, Z10
+	VADDPD        Z10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite161
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored161
+
+overwrite161:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored161:
+	VMOVSD        X2, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X1, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPD     Z13, Z12, Z0
+	VUNPCKHPD     Z13, Z12, Z12
+	VADDPD        Z12, Z0, Z0
+	VUNPCKLPD     Z15, Z14, Z1
+	VUNPCKHPD     Z15, Z14, Z14
+	VADDPD        Z14, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite162
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored162
+
+overwrite162:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored162:
+	VMOVSD        X2, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X1, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPD     Z17, Z16, Z0
+	VUNPCKHPD     Z17, Z16, Z16
+	VADDPD        Z16, Z0, Z0
+	VUNPCKLPD     Z19, Z18, Z1
+	VUNPCKHPD     Z19, Z18, Z18
+	VADDPD        Z18, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite163
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored163
+
+overwrite163:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored163:
+	VMOVSD        X2, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X1, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPD     Z21, Z20, Z0
+	VUNPCKHPD     Z21, Z20, Z20
+	VADDPD        Z20, Z0, Z0
+	VUNPCKLPD     Z23, Z22, Z1
+	VUNPCKHPD     Z23, Z22, Z22
+	VADDPD        Z22, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite164
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored164
+
+overwrite164:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored164:
+	VMOVSD X2, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X1, (DI)(R8*1)
+	ADDQ   cRow+8(FP), BX
+	MOVQ   aRow+24(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, CX
+	MOVQ   cRow+8(FP), BX
+	IMUL3Q $0x06, BX, BX
+	ADDQ   BX, DX
+	SUBQ   $0x00000006, AX
+	CMPQ   AX, $0x00000006
+	JGE    tile102
+
+tileDone102:
+	CMPQ AX, $0x00000004
+	JLT  tileDone103
+
+tile103:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -16262,14 +19200,20 @@ tile97:
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
 	LEAQ   (SI)(SI*2), R8
-	MOVQ   (SP), R9
+	MOVQ   16(SP), R9
 	MOVQ   b+32(FP), R10
 	LEAQ   (R9)(R9*2), R11
-	MOVQ   k+64(FP), R12
-	CMPQ   R12, $0x00000008
-	JLT    vectorDone43
+	MOVQ   (SP), R12
+	MOVQ   k+64(FP), R13
+	CMPQ   R13, $0x00000008
+	JLT    vectorDone49
 
-vector43:
+vector49:
+	PREFETCHT0  (R12)
+	PREFETCHT0  (R12)(R9*1)
+	PREFETCHT0  (R12)(R9*2)
+	PREFETCHT0  (R12)(R11*1)
+	ADDQ        8(SP), R12
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(SI*1), Z17
 	VMOVUPS     (DI)(SI*2), Z18
@@ -16296,18 +19240,23 @@ vector43:
 	VFMADD231PD Z20, Z19, Z15
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
-	SUBQ        $0x00000008, R12
-	CMPQ        R12, $0x00000008
-	JGE         vector43
+	SUBQ        $0x00000008, R13
+	CMPQ        R13, $0x00000008
+	JGE         vector49
 
-vectorDone43:
-	CMPQ        R12, $0x00
-	JEQ         noTail27
-	ADDQ        R12, R12
-	XORQ        R13, R13
-	BTSQ        R12, R13
-	DECQ        R13
-	KMOVW       R13, K1
+vectorDone49:
+	CMPQ        R13, $0x00
+	JEQ         noTail31
+	ADDQ        R13, R13
+	XORQ        R14, R14
+	BTSQ        R13, R14
+	DECQ        R14
+	KMOVW       R14, K1
+	PREFETCHT0  (R12)
+	PREFETCHT0  (R12)(R9*1)
+	PREFETCHT0  (R12)(R9*2)
+	PREFETCHT0  (R12)(R11*1)
+	ADDQ        8(SP), R12
 	VMOVUPS.Z   (DI), K1, Z16
 	VMOVUPS.Z   (R10), K1, Z17
 	VFMADD231PD Z17, Z16, Z0
@@ -16347,166 +19296,167 @@ vectorDone43:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R10
 
-noTail27:
-	VEXTRACTF64X4 $0x01, Z0, Y16
-	VADDPD        Y16, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y16
-	VADDPD        Y16, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y16
-	VADDPD        Y16, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y16
-	VADDPD        Y16, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	VPSRLDQ       $0x08, X1, X0
-	VEXTRACTF128  $0x01, Y2, X3
-	VADDPD        X2, X3, X3
-	VPSRLDQ       $0x08, X3, X2
-	MOVQ          8(SP), SI
+noTail31:
+	MOVQ          R12, (SP)
+	VUNPCKLPD     Z1, Z0, Z16
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPD        Z0, Z16, Z16
+	VUNPCKLPD     Z3, Z2, Z0
+	VUNPCKHPD     Z3, Z2, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z16, Y1
+	VADDPD        Y1, Y16, Y16
+	VEXTRACTF32X4 $0x01, Y16, X1
+	VADDPD        X16, X1, X1
+	VPSRLDQ       $0x08, X1, X2
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VADDPD        Y3, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X3
+	VADDPD        X0, X3, X3
+	VPSRLDQ       $0x08, X3, X0
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X16
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite129
+	JEQ           overwrite165
 	VFMADD213SD   (DI), X16, X1
-	VFMADD213SD   (DI)(SI*1), X16, X0
+	VFMADD213SD   (DI)(SI*1), X16, X2
 	VFMADD213SD   (DI)(SI*2), X16, X3
-	VFMADD213SD   (DI)(R8*1), X16, X2
-	JMP           stored129
+	VFMADD213SD   (DI)(R8*1), X16, X0
+	JMP           stored165
 
-overwrite129:
+overwrite165:
 	VMULSD X16, X1, X1
-	VMULSD X16, X0, X0
-	VMULSD X16, X3, X3
 	VMULSD X16, X2, X2
+	VMULSD X16, X3, X3
+	VMULSD X16, X0, X0
 
-stored129:
+stored165:
 	VMOVSD        X1, (DI)
+	VMOVSD        X2, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X0, (DI)(R8*1)
+	ADDQ          cRow+8(FP), BX
+	VUNPCKLPD     Z5, Z4, Z0
+	VUNPCKHPD     Z5, Z4, Z4
+	VADDPD        Z4, Z0, Z0
+	VUNPCKLPD     Z7, Z6, Z1
+	VUNPCKHPD     Z7, Z6, Z6
+	VADDPD        Z6, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
+	MOVQ          BX, DI
+	LEAQ          (SI)(SI*2), R8
+	VMOVSD        alpha+72(FP), X4
+	CMPB          add+80(FP), $0x00
+	JEQ           overwrite166
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored166
+
+overwrite166:
+	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
+	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
+
+stored166:
+	VMOVSD        X2, (DI)
 	VMOVSD        X0, (DI)(SI*1)
 	VMOVSD        X3, (DI)(SI*2)
-	VMOVSD        X2, (DI)(R8*1)
+	VMOVSD        X1, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPD        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPD        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPD        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPD        Y0, Y7, Y7
-	VHADDPD       Y5, Y4, Y4
-	VHADDPD       Y7, Y6, Y6
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPD        X4, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y6, X2
-	VADDPD        X6, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
+	VUNPCKLPD     Z9, Z8, Z0
+	VUNPCKHPD     Z9, Z8, Z8
+	VADDPD        Z8, Z0, Z0
+	VUNPCKLPD     Z11, Z10, Z1
+	VUNPCKHPD     Z11, Z10, Z10
+	VADDPD        Z10, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite130
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored130
+	JEQ           overwrite167
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored167
 
-overwrite130:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
+overwrite167:
 	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
 	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
 
-stored130:
-	VMOVSD        X0, (DI)
-	VMOVSD        X1, (DI)(SI*1)
-	VMOVSD        X2, (DI)(SI*2)
-	VMOVSD        X3, (DI)(R8*1)
+stored167:
+	VMOVSD        X2, (DI)
+	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X3, (DI)(SI*2)
+	VMOVSD        X1, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z8, Y0
-	VADDPD        Y0, Y8, Y8
-	VEXTRACTF64X4 $0x01, Z9, Y0
-	VADDPD        Y0, Y9, Y9
-	VEXTRACTF64X4 $0x01, Z10, Y0
-	VADDPD        Y0, Y10, Y10
-	VEXTRACTF64X4 $0x01, Z11, Y0
-	VADDPD        Y0, Y11, Y11
-	VHADDPD       Y9, Y8, Y8
-	VHADDPD       Y11, Y10, Y10
-	VEXTRACTF128  $0x01, Y8, X0
-	VADDPD        X8, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y10, X2
-	VADDPD        X10, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
+	VUNPCKLPD     Z13, Z12, Z0
+	VUNPCKHPD     Z13, Z12, Z12
+	VADDPD        Z12, Z0, Z0
+	VUNPCKLPD     Z15, Z14, Z1
+	VUNPCKHPD     Z15, Z14, Z14
+	VADDPD        Z14, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite131
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored131
+	JEQ           overwrite168
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored168
 
-overwrite131:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
+overwrite168:
 	VMULSD X4, X2, X2
-	VMULSD X4, X3, X3
-
-stored131:
-	VMOVSD        X0, (DI)
-	VMOVSD        X1, (DI)(SI*1)
-	VMOVSD        X2, (DI)(SI*2)
-	VMOVSD        X3, (DI)(R8*1)
-	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z12, Y0
-	VADDPD        Y0, Y12, Y12
-	VEXTRACTF64X4 $0x01, Z13, Y0
-	VADDPD        Y0, Y13, Y13
-	VEXTRACTF64X4 $0x01, Z14, Y0
-	VADDPD        Y0, Y14, Y14
-	VEXTRACTF64X4 $0x01, Z15, Y0
-	VADDPD        Y0, Y15, Y15
-	VHADDPD       Y13, Y12, Y12
-	VHADDPD       Y15, Y14, Y14
-	VEXTRACTF128  $0x01, Y12, X0
-	VADDPD        X12, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y14, X2
-	VADDPD        X14, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
-	MOVQ          BX, DI
-	LEAQ          (SI)(SI*2), R8
-	VMOVSD        alpha+72(FP), X4
-	CMPB          add+80(FP), $0x00
-	JEQ           overwrite132
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored132
-
-overwrite132:
 	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
-	VMULSD X4, X2, X2
 	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
 
-stored132:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
+stored168:
+	VMOVSD X2, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X1, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x04, BX, BX
@@ -16516,13 +19466,13 @@ stored132:
 	ADDQ   BX, DX
 	SUBQ   $0x00000004, AX
 	CMPQ   AX, $0x00000004
-	JGE    tile97
+	JGE    tile103
 
-tileDone97:
+tileDone103:
 	CMPQ AX, $0x00000002
-	JLT  tileDone98
+	JLT  tileDone104
 
-tile98:
+tile104:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -16534,14 +19484,20 @@ tile98:
 	VXORPS Z7, Z7, Z7
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, DI
-	MOVQ   (SP), R8
+	MOVQ   16(SP), R8
 	MOVQ   b+32(FP), R9
 	LEAQ   (R8)(R8*2), R10
-	MOVQ   k+64(FP), R11
-	CMPQ   R11, $0x00000008
-	JLT    vectorDone44
+	MOVQ   (SP), R11
+	MOVQ   k+64(FP), R12
+	CMPQ   R12, $0x00000008
+	JLT    vectorDone50
 
-vector44:
+vector50:
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(SI*1), Z9
 	VMOVUPS     (R9), Z10
@@ -16558,18 +19514,23 @@ vector44:
 	VFMADD231PD Z10, Z9, Z7
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
-	SUBQ        $0x00000008, R11
-	CMPQ        R11, $0x00000008
-	JGE         vector44
+	SUBQ        $0x00000008, R12
+	CMPQ        R12, $0x00000008
+	JGE         vector50
 
-vectorDone44:
-	CMPQ        R11, $0x00
-	JEQ         noTail28
-	ADDQ        R11, R11
-	XORQ        R12, R12
-	BTSQ        R11, R12
-	DECQ        R12
-	KMOVW       R12, K1
+vectorDone50:
+	CMPQ        R12, $0x00
+	JEQ         noTail32
+	ADDQ        R12, R12
+	XORQ        R13, R13
+	BTSQ        R12, R13
+	DECQ        R13
+	KMOVW       R13, K1
+	PREFETCHT0  (R11)
+	PREFETCHT0  (R11)(R8*1)
+	PREFETCHT0  (R11)(R8*2)
+	PREFETCHT0  (R11)(R10*1)
+	ADDQ        8(SP), R11
 	VMOVUPS.Z   (DI), K1, Z8
 	VMOVUPS.Z   (R9), K1, Z9
 	VFMADD231PD Z9, Z8, Z0
@@ -16591,86 +19552,87 @@ vectorDone44:
 	ADDQ        $0x40, DI
 	ADDQ        $0x40, R9
 
-noTail28:
-	VEXTRACTF64X4 $0x01, Z0, Y8
-	VADDPD        Y8, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y8
-	VADDPD        Y8, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y8
-	VADDPD        Y8, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y8
-	VADDPD        Y8, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	VPSRLDQ       $0x08, X1, X0
-	VEXTRACTF128  $0x01, Y2, X3
-	VADDPD        X2, X3, X3
-	VPSRLDQ       $0x08, X3, X2
-	MOVQ          8(SP), SI
+noTail32:
+	MOVQ          R11, (SP)
+	VUNPCKLPD     Z1, Z0, Z8
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPD        Z0, Z8, Z8
+	VUNPCKLPD     Z3, Z2, Z0
+	VUNPCKHPD     Z3, Z2, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z8, Y1
+	VADDPD        Y1, Y8, Y8
+	VEXTRACTF32X4 $0x01, Y8, X1
+	VADDPD        X8, X1, X1
+	VPSRLDQ       $0x08, X1, X2
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VADDPD        Y3, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X3
+	VADDPD        X0, X3, X3
+	VPSRLDQ       $0x08, X3, X0
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X8
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite133
+	JEQ           overwrite169
 	VFMADD213SD   (DI), X8, X1
-	VFMADD213SD   (DI)(SI*1), X8, X0
+	VFMADD213SD   (DI)(SI*1), X8, X2
 	VFMADD213SD   (DI)(SI*2), X8, X3
-	VFMADD213SD   (DI)(R8*1), X8, X2
-	JMP           stored133
+	VFMADD213SD   (DI)(R8*1), X8, X0
+	JMP           stored169
 
-overwrite133:
+overwrite169:
 	VMULSD X8, X1, X1
-	VMULSD X8, X0, X0
-	VMULSD X8, X3, X3
 	VMULSD X8, X2, X2
+	VMULSD X8, X3, X3
+	VMULSD X8, X0, X0
 
-stored133:
+stored169:
 	VMOVSD        X1, (DI)
-	VMOVSD        X0, (DI)(SI*1)
+	VMOVSD        X2, (DI)(SI*1)
 	VMOVSD        X3, (DI)(SI*2)
-	VMOVSD        X2, (DI)(R8*1)
+	VMOVSD        X0, (DI)(R8*1)
 	ADDQ          cRow+8(FP), BX
-	VEXTRACTF64X4 $0x01, Z4, Y0
-	VADDPD        Y0, Y4, Y4
-	VEXTRACTF64X4 $0x01, Z5, Y0
-	VADDPD        Y0, Y5, Y5
-	VEXTRACTF64X4 $0x01, Z6, Y0
-	VADDPD        Y0, Y6, Y6
-	VEXTRACTF64X4 $0x01, Z7, Y0
-	VADDPD        Y0, Y7, Y7
-	VHADDPD       Y5, Y4, Y4
-	VHADDPD       Y7, Y6, Y6
-	VEXTRACTF128  $0x01, Y4, X0
-	VADDPD        X4, X0, X0
-	VPSRLDQ       $0x08, X0, X1
-	VEXTRACTF128  $0x01, Y6, X2
-	VADDPD        X6, X2, X2
-	VPSRLDQ       $0x08, X2, X3
-	MOVQ          8(SP), SI
+	VUNPCKLPD     Z5, Z4, Z0
+	VUNPCKHPD     Z5, Z4, Z4
+	VADDPD        Z4, Z0, Z0
+	VUNPCKLPD     Z7, Z6, Z1
+	VUNPCKHPD     Z7, Z6, Z6
+	VADDPD        Z6, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X0, X2, X2
+	VPSRLDQ       $0x08, X2, X0
+	VEXTRACTF64X4 $0x01, Z1, Y3
+	VADDPD        Y3, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X3
+	VADDPD        X1, X3, X3
+	VPSRLDQ       $0x08, X3, X1
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite134
-	VFMADD213SD   (DI), X4, X0
-	VFMADD213SD   (DI)(SI*1), X4, X1
-	VFMADD213SD   (DI)(SI*2), X4, X2
-	VFMADD213SD   (DI)(R8*1), X4, X3
-	JMP           stored134
+	JEQ           overwrite170
+	VFMADD213SD   (DI), X4, X2
+	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*2), X4, X3
+	VFMADD213SD   (DI)(R8*1), X4, X1
+	JMP           stored170
 
-overwrite134:
-	VMULSD X4, X0, X0
-	VMULSD X4, X1, X1
+overwrite170:
 	VMULSD X4, X2, X2
+	VMULSD X4, X0, X0
 	VMULSD X4, X3, X3
+	VMULSD X4, X1, X1
 
-stored134:
-	VMOVSD X0, (DI)
-	VMOVSD X1, (DI)(SI*1)
-	VMOVSD X2, (DI)(SI*2)
-	VMOVSD X3, (DI)(R8*1)
+stored170:
+	VMOVSD X2, (DI)
+	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X3, (DI)(SI*2)
+	VMOVSD X1, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x02, BX, BX
@@ -16680,13 +19642,13 @@ stored134:
 	ADDQ   BX, DX
 	SUBQ   $0x00000002, AX
 	CMPQ   AX, $0x00000002
-	JGE    tile98
+	JGE    tile104
 
-tileDone98:
+tileDone104:
 	CMPQ AX, $0x00000001
-	JLT  tileDone99
+	JLT  tileDone105
 
-tile99:
+tile105:
 	MOVQ   DX, BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -16694,14 +19656,20 @@ tile99:
 	VXORPS Z3, Z3, Z3
 	MOVQ   aRow+24(FP), SI
 	MOVQ   CX, SI
-	MOVQ   (SP), DI
+	MOVQ   16(SP), DI
 	MOVQ   b+32(FP), R8
 	LEAQ   (DI)(DI*2), R9
-	MOVQ   k+64(FP), R10
-	CMPQ   R10, $0x00000008
-	JLT    vectorDone45
+	MOVQ   (SP), R10
+	MOVQ   k+64(FP), R11
+	CMPQ   R11, $0x00000008
+	JLT    vectorDone51
 
-vector45:
+vector51:
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PD Z5, Z4, Z0
@@ -16713,18 +19681,23 @@ vector45:
 	VFMADD231PD Z5, Z4, Z3
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
-	SUBQ        $0x00000008, R10
-	CMPQ        R10, $0x00000008
-	JGE         vector45
+	SUBQ        $0x00000008, R11
+	CMPQ        R11, $0x00000008
+	JGE         vector51
 
-vectorDone45:
-	CMPQ        R10, $0x00
-	JEQ         noTail29
-	ADDQ        R10, R10
-	XORQ        R11, R11
-	BTSQ        R10, R11
-	DECQ        R11
-	KMOVW       R11, K1
+vectorDone51:
+	CMPQ        R11, $0x00
+	JEQ         noTail33
+	ADDQ        R11, R11
+	XORQ        R12, R12
+	BTSQ        R11, R12
+	DECQ        R12
+	KMOVW       R12, K1
+	PREFETCHT0  (R10)
+	PREFETCHT0  (R10)(DI*1)
+	PREFETCHT0  (R10)(DI*2)
+	PREFETCHT0  (R10)(R9*1)
+	ADDQ        8(SP), R10
 	VMOVUPS.Z   (SI), K1, Z4
 	VMOVUPS.Z   (R8), K1, Z5
 	VFMADD231PD Z5, Z4, Z0
@@ -16737,46 +19710,47 @@ vectorDone45:
 	ADDQ        $0x40, SI
 	ADDQ        $0x40, R8
 
-noTail29:
-	VEXTRACTF64X4 $0x01, Z0, Y4
-	VADDPD        Y4, Y0, Y0
-	VEXTRACTF64X4 $0x01, Z1, Y4
-	VADDPD        Y4, Y1, Y1
-	VEXTRACTF64X4 $0x01, Z2, Y4
-	VADDPD        Y4, Y2, Y2
-	VEXTRACTF64X4 $0x01, Z3, Y4
-	VADDPD        Y4, Y3, Y3
-	VHADDPD       Y1, Y0, Y0
-	VHADDPD       Y3, Y2, Y2
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
-	VPSRLDQ       $0x08, X1, X0
-	VEXTRACTF128  $0x01, Y2, X3
-	VADDPD        X2, X3, X3
-	VPSRLDQ       $0x08, X3, X2
-	MOVQ          8(SP), SI
+noTail33:
+	MOVQ          R10, (SP)
+	VUNPCKLPD     Z1, Z0, Z4
+	VUNPCKHPD     Z1, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VUNPCKLPD     Z3, Z2, Z0
+	VUNPCKHPD     Z3, Z2, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VADDPD        Y1, Y4, Y4
+	VEXTRACTF32X4 $0x01, Y4, X1
+	VADDPD        X4, X1, X1
+	VPSRLDQ       $0x08, X1, X2
+	VEXTRACTF64X4 $0x01, Z0, Y3
+	VADDPD        Y3, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X3
+	VADDPD        X0, X3, X3
+	VPSRLDQ       $0x08, X3, X0
+	MOVQ          24(SP), SI
 	MOVQ          BX, DI
 	LEAQ          (SI)(SI*2), R8
 	VMOVSD        alpha+72(FP), X4
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite135
+	JEQ           overwrite171
 	VFMADD213SD   (DI), X4, X1
-	VFMADD213SD   (DI)(SI*1), X4, X0
+	VFMADD213SD   (DI)(SI*1), X4, X2
 	VFMADD213SD   (DI)(SI*2), X4, X3
-	VFMADD213SD   (DI)(R8*1), X4, X2
-	JMP           stored135
+	VFMADD213SD   (DI)(R8*1), X4, X0
+	JMP           stored171
 
-overwrite135:
+overwrite171:
 	VMULSD X4, X1, X1
-	VMULSD X4, X0, X0
-	VMULSD X4, X3, X3
 	VMULSD X4, X2, X2
+	VMULSD X4, X3, X3
+	VMULSD X4, X0, X0
 
-stored135:
+stored171:
 	VMOVSD X1, (DI)
-	VMOVSD X0, (DI)(SI*1)
+	VMOVSD X2, (DI)(SI*1)
 	VMOVSD X3, (DI)(SI*2)
-	VMOVSD X2, (DI)(R8*1)
+	VMOVSD X0, (DI)(R8*1)
 	ADDQ   cRow+8(FP), BX
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
@@ -16786,9 +19760,9 @@ stored135:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile99
+	JGE    tile105
 
-tileDone99:
+tileDone105:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
@@ -16797,10 +19771,10 @@ tileDone99:
 	JGE  columns19
 
 columnsDone19:
-	MOVQ   (SP), AX
+	MOVQ   16(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, b+32(FP)
-	MOVQ   8(SP), AX
+	MOVQ   24(SP), AX
 	IMUL3Q $0x03, AX, AX
 	ADDQ   AX, c+0(FP)
 	CMPQ   n+56(FP), $0x00000001
@@ -16810,10 +19784,13 @@ columns20:
 	MOVQ m+48(FP), AX
 	MOVQ a+16(FP), CX
 	MOVQ c+0(FP), DX
+	MOVQ b+32(FP), BX
+	ADDQ $0x00000900, BX
+	MOVQ BX, (SP)
 	CMPQ AX, $0x00000001
-	JLT  tileDone100
+	JLT  tileDone106
 
-tile100:
+tile106:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16851,9 +19828,9 @@ parts10:
 
 partsDone10:
 	CMPQ DI, $0x00000008
-	JLT  vectorDone46
+	JLT  vectorDone52
 
-vector46:
+vector52:
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (BX), Z5
 	VFMADD231PD Z4, Z5, Z0
@@ -16861,11 +19838,11 @@ vector46:
 	ADDQ        $0x40, SI
 	SUBQ        $0x00000008, DI
 	CMPQ        DI, $0x00000008
-	JGE         vector46
+	JGE         vector52
 
-vectorDone46:
+vectorDone52:
 	CMPQ        DI, $0x00
-	JEQ         noTail30
+	JEQ         noTail34
 	ADDQ        DI, DI
 	XORQ        R8, R8
 	BTSQ        DI, R8
@@ -16877,27 +19854,29 @@ vectorDone46:
 	ADDQ        $0x40, BX
 	ADDQ        $0x40, SI
 
-noTail30:
+noTail34:
 	VADDPD        Z1, Z0, Z0
 	VADDPD        Z3, Z2, Z2
 	VADDPD        Z2, Z0, Z0
-	VEXTRACTF64X4 $0x01, Z0, Y1
-	VADDPD        Y1, Y0, Y0
-	VHADDPD       Y0, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPD        X0, X1, X1
+	VUNPCKLPD     Z0, Z0, Z1
+	VUNPCKHPD     Z0, Z0, Z0
+	VADDPD        Z0, Z1, Z1
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPD        Y0, Y1, Y1
+	VEXTRACTF32X4 $0x01, Y1, X0
+	VADDPD        X1, X0, X0
 	MOVQ          DX, BX
-	VMOVSD        alpha+72(FP), X0
+	VMOVSD        alpha+72(FP), X1
 	CMPB          add+80(FP), $0x00
-	JEQ           overwrite136
-	VFMADD213SD   (BX), X0, X1
-	JMP           stored136
+	JEQ           overwrite172
+	VFMADD213SD   (BX), X1, X0
+	JMP           stored172
 
-overwrite136:
-	VMULSD X0, X1, X1
+overwrite172:
+	VMULSD X1, X0, X0
 
-stored136:
-	VMOVSD X1, (BX)
+stored172:
+	VMOVSD X0, (BX)
 	MOVQ   aRow+24(FP), BX
 	IMUL3Q $0x01, BX, BX
 	ADDQ   BX, CX
@@ -16906,9 +19885,9 @@ stored136:
 	ADDQ   BX, DX
 	SUBQ   $0x00000001, AX
 	CMPQ   AX, $0x00000001
-	JGE    tile100
+	JGE    tile106
 
-tileDone100:
+tileDone106:
 	MOVQ bRow+40(FP), AX
 	ADDQ AX, b+32(FP)
 	ADDQ $0x08, c+0(FP)
@@ -16959,20 +19938,20 @@ rows12:
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
 	CMPQ R8, $0x00000008
-	JLT  vectorDone47
+	JLT  vectorDone53
 
-vector47:
+vector53:
 	VMOVUPS (DI), Z0
 	VMOVUPS Z0, (SI)
 	ADDQ    $0x40, DI
 	ADDQ    $0x40, SI
 	SUBQ    $0x00000008, R8
 	CMPQ    R8, $0x00000008
-	JGE     vector47
+	JGE     vector53
 
-vectorDone47:
+vectorDone53:
 	CMPQ      R8, $0x00
-	JEQ       noTail31
+	JEQ       noTail35
 	ADDQ      R8, R8
 	XORQ      R9, R9
 	BTSQ      R8, R9
@@ -16983,7 +19962,7 @@ vectorDone47:
 	ADDQ      $0x40, DI
 	ADDQ      $0x40, SI
 
-noTail31:
+noTail35:
 	LEAQ (CX)(DX*1), CX
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX

@@ -56,9 +56,15 @@ func (p *packer[T]) widen(o Operand[T]) Matrix[T] {
 	if !o.isHalf() {
 		return o.matrix()
 	}
+	src := vecmath.Rows[T]{Data: unsafe.Slice((*byte)(o.first), ((o.rows-1)*o.stride+o.cols)*o.elementBytes()), Format: o.format}
 	wide := scratch(&p.wide, o.rows, o.cols)
+	if o.stride == o.cols && o.cols*sizeOf[T]()%cacheWay != 0 { // one call is faster than one for each row
+		wide.stride = o.cols
+		src.Load(wide.Data())
+		return wide
+	}
 	for i := range o.rows {
-		vecmath.Rows[T]{Data: unsafe.Slice((*byte)(o.at(i, 0)), 2*o.cols), Format: o.format}.Load(wide.Row(i))
+		src.Skip(i * o.stride).Load(wide.Row(i))
 	}
 	return wide
 }

@@ -51,6 +51,8 @@ func (p *job[T]) multiplyPanel(pack *packer[T], c Matrix[T], a, nextA Operand[T]
 	height := plainRows
 	if a.transposed {
 		height = transposedRows
+	} else if a.isHalf() {
+		height = p.height // the widened rows then stay in the L1 cache
 	}
 	for top := 0; top < c.rows; top += height {
 		packed := pack.packA(a.block(top, 0, height, p.k), panel.rows)

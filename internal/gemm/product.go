@@ -148,9 +148,23 @@ func (p *job[T]) suitsDots() bool {
 	case p.a.transposed, p.a.isHalf():
 		return false
 	case p.b.transposed:
-		return narrow || p.m <= veryFewRows || p.m <= fewRows && p.k >= 2*long
+		return narrow || p.m <= veryFewRows || p.k >= 2*long && p.m <= p.maxRowsForDots()
 	}
 	return narrow && p.m >= long && p.k <= maxDot && !p.b.isHalf()
+}
+
+// maxRowsForDots returns the most rows for which dot products with a transposed B
+// are faster than swapping the operands, which makes the rows a tile's width. More
+// rows fill that width better, and shorter sums spend more time adding up lanes.
+func (p *job[T]) maxRowsForDots() int {
+	const termsPerRow = 16
+	most := p.width / 2
+	if p.b.isHalf() { // after a swap, B would have to be widened in a pass of its own
+		most = p.width * 7 / 8
+	} else if p.termsPerElement() > 1 { // the dots kernel rounds B again for each tile
+		most = fewRows
+	}
+	return max(fewRows, min(most, p.k/termsPerRow))
 }
 
 // swapOperands restates the product as Cᵀ = Bᵀ·Aᵀ.
@@ -176,7 +190,7 @@ func (p *job[T]) replaceColumns() {
 // cut makes one operand be read again, and square blocks need the least of that.
 func (p *job[T]) divide(threads int) {
 	across := 1
-	if p.method == byDots && p.m <= fewRows {
+	if p.method == byDots && p.m <= p.maxRowsForDots() {
 		// Cuts cost little here, and let one thread take over from a slower one.
 		across = threads * ceilDiv(p.n, threads*ceilDiv(dotsBytes/p.b.elementBytes(), p.k))
 	}

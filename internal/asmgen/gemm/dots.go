@@ -49,13 +49,17 @@ func (t dotter) along(n reg.Register, body func(access)) {
 }
 
 // dots takes one row from each quarter of B at a time, and then the rest singly.
-// Memory serves four long streams faster than four neighbouring rows, and no
-// faster if they are prefetched.
+// Memory serves four long streams faster than four neighbouring rows.
 func (t dotter) dots(name string, p parameters) {
 	t.function(name, p)
 	if t.formatOfB != "" {
 		build.SHLQ(operand.U8(1), simd.Argument("bRow"))
 	}
+	heights := []int{3, 2, 1} // of the tiles, as far as the registers allow
+	if t.ISA == simd.AVX512 {
+		heights = []int{6, 4, 2, 1}
+	}
+	prefetch := t.newRowPrefetcher(heights[0])
 	quarter := load("n")
 	build.SHRQ(operand.U8(2), quarter)
 	bApart, cApart := build.AllocLocal(8), build.AllocLocal(8)
@@ -72,6 +76,7 @@ func (t dotter) dots(name string, p parameters) {
 	columns := func(width int, heights []int, tile func(aTop, cTop reg.Register, height int)) {
 		while("columns", simd.Argument("n"), width, func() {
 			left, aTop, cTop := load("m"), load("a"), load("c")
+			prefetch.startRow()
 			for _, height := range heights {
 				while("tile", left, height, func() {
 					tile(aTop, cTop, height)
@@ -83,13 +88,9 @@ func (t dotter) dots(name string, p parameters) {
 			build.ADDQ(operand.U8(t.size), simd.Argument("c"))
 		})
 	}
-	heights := []int{3, 2, 1} // VHADDPS reaches only 16 registers
-	if t.ISA == simd.AVX512 {
-		heights = []int{4, 2, 1}
-	}
 	columns(streams, heights, func(aTop, cTop reg.Register, height int) {
 		c := clone(cTop)
-		for _, sums := range t.multiplyStreams(aTop, height, bApart) {
+		for _, sums := range t.multiplyStreams(aTop, height, bApart, prefetch) {
 			t.storeTotals(t.totals(sums), newRows(c, streams, clone(cApart)))
 			build.ADDQ(simd.Argument("cRow"), c)
 		}
@@ -102,11 +103,48 @@ func (t dotter) dots(name string, p parameters) {
 	simd.Return()
 }
 
+// prefetchDistance is how many bytes ahead each quarter of B is prefetched. It was
+// measured on Zen 5, where half of it or twice it is about a tenth slower.
+const prefetchDistance = 2304
+
+// A rowPrefetcher prefetches B while its present rows are multiplied. Each tile of A
+// makes a pass over those rows, and the prefetches for a row are spread over all the
+// passes. So memory is busy all the time, and not only during the first pass.
+type rowPrefetcher struct {
+	address operand.Mem // of the next prefetch in the first quarter of B
+	step    operand.Mem // in bytes, for each vector of a pass
+}
+
+func (t dotter) newRowPrefetcher(height int) rowPrefetcher {
+	p := rowPrefetcher{build.AllocLocal(8), build.AllocLocal(8)}
+	// The step is that of B itself, times height / max(m, height).
+	tallest := load("m")
+	build.MOVQ(operand.U32(height), reg.RAX)
+	build.CMPQ(tallest, reg.RAX)
+	build.CMOVQLT(reg.RAX, tallest)
+	build.IMUL3Q(t.bytesOfB(), reg.RAX, reg.RAX)
+	build.XORL(reg.EDX, reg.EDX)
+	build.DIVL(tallest.As32())
+	build.MOVQ(reg.RAX, p.step)
+	return p
+}
+
+func (p rowPrefetcher) startRow() {
+	next := load("b")
+	build.ADDQ(operand.U32(prefetchDistance), next)
+	build.MOVQ(next, p.address)
+}
+
 // multiplyStreams returns the lane by lane sums of rows of A times rows of B.
-func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem) [][]reg.VecVirtual {
+func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem, prefetch rowPrefetcher) [][]reg.VecVirtual {
 	sums := t.zeros(height, streams)
 	aRows, bRows := newRows(aTop, height, load("aRow")), newRows(simd.Argument("b"), streams, clone(bApart))
+	ahead := rows{[]reg.GPVirtual{clone(prefetch.address)}, bRows.stride, bRows.stride3}
 	t.along(load("k"), func(a access) {
+		for j := range streams {
+			build.PREFETCHT0(ahead.at(j))
+		}
+		ahead.advance(prefetch.step)
 		together := height
 		if a.mask != nil {
 			together = 1 // leaves a register for the mask
@@ -126,6 +164,7 @@ func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Me
 		aRows.advance(operand.U8(t.Bytes))
 		bRows.advance(t.bytesOfB())
 	})
+	build.MOVQ(ahead.bases[0], prefetch.address)
 	return sums
 }
 
@@ -154,30 +193,38 @@ func (t target) add(x, sum reg.Register) { pick(t.element, build.VADDPS, build.V
 
 // totals returns registers that start with the total of each vector's lanes.
 func (t target) totals(sums []reg.VecVirtual) (totals []reg.Register) {
-	const half = 16 // bytes, across which a horizontal sum does not reach
-	var level []reg.Register
-	for _, sum := range sums {
-		if t.ISA == simd.AVX512 {
-			upper := build.YMM()
-			build.VEXTRACTF64X4(operand.U8(1), sum, upper)
-			t.add(upper, sum.AsY())
+	const group = 16 // bytes, which is as far as an interleaving instruction reaches
+
+	// Adding the interleaved halves of two vectors gives one with the partial sums of both.
+	level := sums
+	for width := t.size; width < group; width *= 2 {
+		low, high := build.VUNPCKLPS, build.VUNPCKHPS
+		if width == 8 {
+			low, high = build.VUNPCKLPD, build.VUNPCKHPD
 		}
-		level = append(level, sum.AsY())
-	}
-	for width := t.size; width < half; width *= 2 {
-		var next []reg.Register
+		var next []reg.VecVirtual
 		for i := 0; i < len(level); i += 2 {
-			pick(t.element, build.VHADDPS, build.VHADDPD)(level[min(i+1, len(level)-1)], level[i], level[i])
-			next = append(next, level[i])
+			first, second, both := level[i], level[min(i+1, len(level)-1)], t.Vector()
+			low(second, first, both)
+			high(second, first, first)
+			t.add(first, both)
+			next = append(next, both)
 		}
 		level = next
 	}
 	for _, v := range level {
 		packed := build.XMM()
-		build.VEXTRACTF128(operand.U8(1), v, packed)
-		t.add(v.(reg.Vec).AsX(), packed)
+		if t.ISA == simd.AVX512 {
+			upper := build.YMM()
+			build.VEXTRACTF64X4(operand.U8(1), v, upper)
+			t.add(upper, v.AsY())
+			build.VEXTRACTF32X4(operand.U8(1), v.AsY(), packed)
+		} else {
+			build.VEXTRACTF128(operand.U8(1), v, packed)
+		}
+		t.add(v.AsX(), packed)
 		totals = append(totals, packed)
-		for offset := t.size; offset < half && len(totals) < len(sums); offset += t.size {
+		for offset := t.size; offset < group && len(totals) < len(sums); offset += t.size {
 			total := build.XMM()
 			build.VPSRLDQ(operand.U8(offset), packed, total)
 			totals = append(totals, total)
