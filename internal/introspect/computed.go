@@ -156,7 +156,11 @@ func (n *node) cut(part []int) (Cut, error) {
 	}
 	outer, length, inner := fold(n.shapes[0], axis)
 	c := Cut{Axis: axis, End: length, Step: 1}
-	if s, ok := n.Op().(tensor.Slice); ok && !get[tensor.Slice](n.fields, "Slice").IsNil() {
+	op, ok := n.Op().(slicer)
+	if !ok {
+		return Cut{}, errVersion("it holds the bounds of a slice in another way")
+	}
+	if s := op.IsSlice(); s != nil {
 		c = Cut{axis, s.Start(), min(s.End(), length), max(s.Step(), 1)} // S(i) has a step of 0
 		if c.Start < 0 || c.Start >= c.End || s.Step() < 0 {
 			return Cut{}, fmt.Errorf("has the range %d:%d:%d, which must ascend and not be empty", s.Start(), s.End(), s.Step())

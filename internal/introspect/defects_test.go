@@ -94,9 +94,6 @@ func TestDefects(t *testing.T) {
 		{"AveragePool2D", "gorgonia.AveragePool2D divides", func(node) {
 			must(gorgonia.AveragePool2D(image(), tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))
 		}},
-		{"MaxPool2D with unequal padding", "unequal padding", func(node) {
-			must(gorgonia.MaxPool2D(image(), tensor.Shape{2, 2}, []int{1, 0, 0, 0}, []int{1, 1}))
-		}},
 		{"YOLOv3 with later anchors", "first anchors", func(node) { must(gorgonia.YOLOv3(image(), make([]float32, 12), []int{3, 4, 5}, 32, 2, 0.5)) }},
 		{"Sparsemax on a middle axis", "wrong on axis 1", func(node) { must(gorgonia.Sparsemax(image(), 1)) }},
 		{"Mul that does not fit", "cannot give shape", func(x node) { must(gorgonia.Mul(x, b.Normal(1, 3))) }},
@@ -124,4 +121,14 @@ func TestGradientsOfTies(t *testing.T) {
 	assert.Equal(t, []float64{1, 0, 1}, graphtest.Grad(x), "each tied entry of Max gets the whole gradient")
 	assert.Equal(t, []float64{-10, -9, 1}, graphtest.Grad(u), "a tie goes to the first operand")
 	assert.Equal(t, []float64{1, 0, -10}, graphtest.Grad(v))
+}
+
+func TestWatchSlices(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	column := must(gorgonia.Slice(b.Normal(1, 2, 3), nil, gorgonia.S(0)))
+	changed := introspect.WatchSlices(b.Graph.AllNodes())
+	assert.Zero(t, testing.AllocsPerRun(10, func() { changed() }))
+	assert.False(t, changed())
+	assert.NoError(t, gorgonia.UnsafeLet(column, gorgonia.S(2)))
+	assert.True(t, changed())
 }

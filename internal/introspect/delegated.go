@@ -63,13 +63,6 @@ func describeRandom(_ *node, d *Description) error {
 	return nil
 }
 
-func describeMaxPool(n *node, d *Description) error {
-	if f := n.fields; f.int("padNorth") != f.int("padSouth") || f.int("padWest") != f.int("padEast") {
-		return errors.New("puts unequal padding on the opposite sides: pad both sides alike, or pad with Concat")
-	}
-	return delegatePrealloc(n, d)
-}
-
 func describeYOLO(n *node, d *Description) error {
 	d.Overwrites = 0
 	if n.fields.bool("trainMode") {

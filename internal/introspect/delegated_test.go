@@ -123,7 +123,7 @@ func TestMaxPool2D(t *testing.T) {
 			values[i] = float64(rank - 700)
 		}
 		image := b.Input(values, 2, 3, 11, 14)
-		y := must(gorgonia.MaxPool2D(image, tensor.Shape{3, 5}, []int{1, 2}, []int{2, 3}))
+		y := must(gorgonia.MaxPool2D(image, tensor.Shape{3, 5}, []int{0, 1, 1, 2}, []int{2, 3})) // bottom, top, right, left
 		x, wins := elements(image, math.Inf(-1)), map[float64]float64{}
 		checkValues(t, y, func(at []int) float64 {
 			largest := math.Inf(-1)
@@ -366,6 +366,14 @@ func TestAtAndDiagFlat(t *testing.T) {
 			return x(at[0]/5, at[0]%5)
 		})
 	})
+}
+
+func TestIop(t *testing.T) {
+	input := graphtest.New(tensor.Float64, 0).Normal(1, 3, 5)
+	y, x := must(gorgonia.ApplyOp(gorgonia.Iop{}, input)), elements(input, 0)
+	checkValues(t, y, func(at []int) float64 { return x(at...) })
+	clear(y.Value().Data().([]float64))
+	assert.NotZero(t, graphtest.Floats(input.Value())[0])
 }
 
 func TestConvType(t *testing.T) {

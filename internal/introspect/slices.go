@@ -12,9 +12,37 @@ import (
 // bounds of two slices of a node agree modulo it, both become the first slice.
 const slicePeriod = 256
 
+// A slicer is the op of a gorgonia.Slice or of its gradient. Nil bounds take the whole axis.
+type slicer interface{ IsSlice() tensor.Slice }
+
 func isSlice(n *gorgonia.Node) bool {
-	_, ok := n.Op().(tensor.Slice)
-	return ok && len(Operands(n)) == 1 && typeName(n.Op()) != ""
+	_, ok := n.Op().(slicer)
+	return ok && len(Operands(n)) == 1
+}
+
+// WatchSlices returns a function that reports whether the bounds of a slice among the
+// nodes have changed since now, as gorgonia.UnsafeLet can do. Their descriptions are
+// then out of date. The function allocates nothing.
+func WatchSlices(nodes gorgonia.Nodes) (changed func() bool) {
+	type watched struct {
+		op     slicer
+		bounds Cut
+	}
+	boundsOf := func(op slicer) Cut {
+		if s := op.IsSlice(); s != nil {
+			return Cut{Start: s.Start(), End: s.End(), Step: s.Step()}
+		}
+		return Cut{}
+	}
+	var list []watched
+	for _, n := range nodes {
+		if op, ok := n.Op().(slicer); ok {
+			list = append(list, watched{op, boundsOf(op)})
+		}
+	}
+	return func() bool {
+		return slices.ContainsFunc(list, func(w watched) bool { return boundsOf(w.op) != w.bounds })
+	}
 }
 
 // cutOf reports false unless n is a valid gorgonia.Slice.
