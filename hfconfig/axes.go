@@ -7,26 +7,27 @@ import (
 	"github.com/gorgonia-rope/rope"
 )
 
-// An axes function says which of a token's positions each of so many pairs turns by.
-type axes func(p parameters, pairs int) rope.Option
+// An axesRule returns the option that assigns each rotated pair to a position axis, given the
+// number of pairs.
+type axesRule func(p parameters, pairs int) rope.Option
 
-// mrope is M-RoPE in a layout, with a default for mrope_section.
-func mrope(layout rope.Sections, n0, n1, n2 int) axes {
+// mrope returns the rule for M-RoPE in the given layout. n0, n1 and n2 are the default mrope_section.
+func mrope(layout rope.Sections, n0, n1, n2 int) axesRule {
 	return func(p parameters, pairs int) rope.Option {
-		usual := [3]int{n0, n1, n2}
+		defaults := [3]int{n0, n1, n2}
 		if layout == rope.Interleaved {
-			// The default serves any width, since this layout gives time what is left.
-			usual[1], usual[2] = min(n1, (pairs+1)/3), min(n2, pairs/3)
-			usual[0] = pairs - usual[1] - usual[2]
+			// This layout gives the leftover pairs to time, so the default can be fitted to any width.
+			defaults[1], defaults[2] = min(n1, (pairs+1)/3), min(n2, pairs/3)
+			defaults[0] = pairs - defaults[1] - defaults[2]
 		}
-		n := p.sections(usual, pairs)
+		n := p.sections(defaults, pairs)
 		return rope.WithMRoPE(layout, n[0], n[1], n[2])
 	}
 }
 
-// sections returns the three parts into which the pairs are divided.
-func (p parameters) sections(usual [3]int, pairs int) [3]int {
-	v, n := p.get("mrope_section"), usual[:]
+// sections returns mrope_section, the number of pairs for each of the three axes.
+func (p parameters) sections(defaults [3]int, pairs int) [3]int {
+	v, n := p.get("mrope_section"), defaults[:]
 	if v.present() {
 		n = list(v, func(count value) int { return count.integer(0, maxHeadDim) })
 	}
@@ -37,7 +38,7 @@ func (p parameters) sections(usual [3]int, pairs int) [3]int {
 	return [3]int(n)
 }
 
-// rowsAndColumns deals the pairs to two axes in turn.
+// rowsAndColumns assigns the pairs to two axes alternately.
 func rowsAndColumns(_ parameters, pairs int) rope.Option {
 	axisOfPair := make([]int, pairs)
 	for i := range axisOfPair {
@@ -46,11 +47,11 @@ func rowsAndColumns(_ parameters, pairs int) rope.Option {
 	return rope.WithAxisMap(2, axisOfPair)
 }
 
-// Cohere Compass gives runs of pairs to height, width and time, in that order. Of
-// the frequencies before time's, the even ones come first and then the odd ones.
-
+// compassSections is the default mrope_section of Cohere Compass.
 var compassSections = [3]int{22, 22, 20}
 
+// compassAxes is the rule of Cohere Compass, which assigns consecutive ranges of pairs to height,
+// width and time, in that order.
 func compassAxes(p parameters, pairs int) rope.Option {
 	var axisOfPair []int
 	for section, n := range p.sections(compassSections, pairs) {
@@ -61,9 +62,11 @@ func compassAxes(p parameters, pairs int) rope.Option {
 	return rope.WithAxisMap(3, axisOfPair)
 }
 
+// reorderedFrequencies returns the frequencies of Cohere Compass. Among the pairs for height and
+// width, the usual frequencies with even indices come first, and then those with odd ones.
 func reorderedFrequencies(p parameters, base float64, pairs int) rope.Option {
-	if p.name != "default" {
-		p.nameValue.refuse("with a scaling, transformers orders the frequencies of this model_type in another way")
+	if p.scalingName != "default" {
+		p.scalingValue.refuse("for this model_type, transformers orders the frequencies differently when there is a scaling")
 	}
 	spatial := pairs - p.sections(compassSections, pairs)[2]
 	frequencies := make([]float64, pairs)

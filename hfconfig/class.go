@@ -5,141 +5,150 @@ import (
 	"strings"
 )
 
-// A model is what the code of a model type knows, and its files need not say.
+// A model holds what the code of a model type decides, and its config.json need not say.
 type model struct {
 	class
-	row row
+	sizes modelDefaults
 }
 
-// A row holds a model type's defaults. Zero means that there is none.
-type row struct {
-	hidden, heads, keyHeads, headDim, layers, length, window, base float64
-
-	more string // any others, as members of a JSON object
+// modelDefaults are the values that a model type uses for the keys that a file omits. Zero
+// means that the key has no default of its own.
+type modelDefaults struct {
+	hidden  float64 // hidden_size
+	heads   float64 // num_attention_heads
+	kvHeads float64 // num_key_value_heads
+	headDim float64 // head_dim
+	layers  float64 // num_hidden_layers
+	maxLen  float64 // max_position_embeddings
+	window  float64 // sliding_window
+	base    float64 // rope_theta
+	other   string  // any other keys, as the members of a JSON object
 }
 
-// members returns the defaults but for the base, as members of a JSON object.
-func (r row) members() string {
+// jsonMembers returns the defaults, except for the base, as the members of a JSON object.
+func (r modelDefaults) jsonMembers() string {
 	var members []string
 	for key, x := range map[string]float64{
-		"hidden_size": r.hidden, "num_attention_heads": r.heads, "num_key_value_heads": r.keyHeads, "head_dim": r.headDim,
-		"num_hidden_layers": r.layers, "max_position_embeddings": r.length, "sliding_window": r.window,
+		"hidden_size": r.hidden, "num_attention_heads": r.heads, "num_key_value_heads": r.kvHeads, "head_dim": r.headDim,
+		"num_hidden_layers": r.layers, "max_position_embeddings": r.maxLen, "sliding_window": r.window,
 	} {
 		if x != 0 {
 			members = append(members, fmt.Sprintf("%q: %.0f", key, x))
 		}
 	}
-	if r.more != "" {
-		members = append(members, r.more)
+	if r.other != "" {
+		members = append(members, r.other)
 	}
 	return strings.Join(members, ",")
 }
 
-// A class holds what the code of a family does. The zero value is Llama's.
+// A class describes how the code of a family of models differs from Llama's, so the zero
+// value is Llama. A field of "JSON members" is the text of a JSON object without its braces.
 type class struct {
-	// The file.
-	unknown  bool              // it stands in for a model type that the table lacks
-	ownCode  bool              // the code is the makers', and may read keys that are not known here
-	defaults string            // JSON members, after those of the row
-	aliases  map[string]string // a second name for a key, or "" if the class does not read it
-	requires string            // JSON members: the only values with which these keys can be read
+	// How the file is read.
+	unknownType bool              // this class stands in for a model type that is not in the table
+	remoteCode  bool              // the model brings its own code, which may read keys that are not known here
+	defaults    string            // JSON members: defaults that apply after the model type's own
+	aliases     map[string]string // maps a key to a second name for it, or to "" if the class ignores the key
+	requires    string            // JSON members: if the file has one of these keys, it must have this value
 
-	// exists, if it returns false, gives the key by which the model encodes positions in another way.
-	exists func(*config) (value, bool)
+	// usesRoPE is for a model type that has RoPE only in some configurations. It reports
+	// whether this file does, and returns the key that decides it.
+	usesRoPE func(*config) (value, bool)
 
 	// The heads.
-	latent       bool // they have a plain and a rotated slice, as in DeepSeek
-	narrowValues bool // v_head_dim is read, as it is for latent heads
-	splitsHidden bool // their width is hidden_size / num_attention_heads, which head_dim can only repeat
-	doubleInput  bool // it is twice that
-	nullableHead bool // a null head_dim selects the quotient, and not the default
-	keyHeads     func(*config) value
+	latent            bool                // a head has an unrotated part and then a rotated one, as in DeepSeek
+	readsValueDim     bool                // v_head_dim gives the width of v, as it does for latent heads
+	headDimFromHidden bool                // the width is always hidden_size / num_attention_heads; a head_dim must agree
+	doublesHidden     bool                // that quotient uses twice the hidden_size
+	nullableHeadDim   bool                // a null head_dim selects that quotient instead of the default
+	keyHeads          func(*config) value // replaces num_key_value_heads; a missing value means one for each head
 
-	// The channels that rotate.
-	adjacent       bool   // adjacent pairing, where the usual one is halves
-	pairingKey     string // a flag that overrides that
-	clockwise      bool
-	partial        bool   // the fraction applies without a scaling too
-	fractionKey    string // in place of the top-level partial_rotary_factor
-	channelsKey    string // counts the rotated channels, unless the file states a fraction
-	channelsUnread bool   // transformers ignores that key, so it must agree with the fraction
-	rotatesTail    bool   // they are the last of a head
-	axes           axes
+	// Which channels rotate.
+	adjacent         bool     // pairs are adjacent channels, instead of the two halves of a head
+	pairingKey       string   // a boolean key that overrides adjacent
+	clockwise        bool     // pairs turn the other way
+	partial          bool     // partial_rotary_factor applies even without a scaling
+	fractionKey      string   // the top-level key that replaces partial_rotary_factor
+	rotaryDimKey     string   // a key with the number of rotated channels, used unless the file states a fraction
+	ignoresRotaryDim bool     // transformers ignores rotaryDimKey, so it must agree with the fraction
+	rotatesTail      bool     // the rotated channels are the last of a head, not the first
+	axes             axesRule // for a model with several position axes
 
 	// The frequencies.
-	baseKey        string            // in place of the top-level rope_theta
-	echoKey        string            // a base that transformers 5 ignores and other code reads, so it must agree
-	baseRatio      bool              // rope_ratio multiplies the base
-	reordered      bool              // see reorderedFrequencies
-	scalingNames   map[string]string // older names of scalings
-	alpha          bool              // the dynamic scaling may have one
-	factorKey      string            // names the dynamic scaling's factor, which is then 1 by default
-	regimeScales   bool              // short_mscale and long_mscale are LongRoPE's attention factors
-	unitYaRN       bool              // a YaRN for the whole model has an attention factor of 1
-	stepped        bool              // use_dynamic_ntk and use_logn_attn act past seq_length
-	kinds          map[string]kind   // layer types with settings of their own
-	flatParameters bool              // in spite of its kinds, it reads one object for the whole model as Llama does
-	mappingOnly    bool              // the parameters must be given for each layer type
+	baseKey              string                   // the top-level key that replaces rope_theta
+	duplicateBaseKey     string                   // a second key for the base, which transformers 5 ignores but other code reads; it must agree
+	readsRopeRatio       bool                     // rope_ratio multiplies the base
+	reordersFrequencies  bool                     // see reorderedFrequencies
+	scalingNames         map[string]string        // maps the model's own names of scalings to the usual ones
+	readsAlpha           bool                     // the dynamic scaling may have an alpha
+	factorKey            string                   // the key for the dynamic scaling's factor, which then defaults to 1
+	readsLongRoPEMScales bool                     // short_mscale and long_mscale are LongRoPE's attention factors
+	unitYaRNFactor       bool                     // the attention factor of a YaRN in the shared parameters defaults to 1
+	isQwen1              bool                     // use_dynamic_ntk and use_logn_attn take effect beyond seq_length
+	ropeByType           map[string]layerTypeRoPE // the layer types that have their own RoPE settings
+	acceptsTypeKey       bool                     // despite ropeByType, shared parameters may name their scaling by "type" alone
+	needsPerType         bool                     // the file must give parameters for each layer type, and no shared ones
 
-	// The stack. Its rules apply in this order.
-	countKey      string   // a list that counts the layers, if nothing else does
-	switchOff     rule     // keeps layers from rotating
-	pattern       rule     // gives the layers' types in a file without layer_types
-	adjust        rule     // applies to every file
-	perLayerKeys  []string // those that per_layer_config may set
-	otherTypes    []string // the layer types that Layers conveys, besides full and sliding attention
-	fullUnrotated test     // full attention does not rotate
+	// The layers. The three rules are applied in this order.
+	layerCountKey string    // a list whose length is the number of layers, if nothing else gives it
+	disableRoPE   layerRule // marks the layers that have no RoPE
+	pattern       layerRule // sets the layer types, if the file has no layer_types
+	adjustLayers  layerRule // makes further changes, with or without layer_types
+	perLayerKeys  []string  // the keys that per_layer_config may set
+	extraTypes    []string  // the layer types that Layers supports, besides full and sliding attention
+	fullUnrotated predicate // whether full_attention layers have no RoPE
 
 	// The scores.
-	scale            scale
-	capped           bool // attn_logit_softcapping is read
-	sinks            scope
-	scalesQueries    bool // llama_4_scaling_beta is read
-	tunesTemperature bool // attn_temperature_tuning is read
-	valueScaleKey    string
-	clipKey          string
-	sharesKeys       bool // num_kv_shared_layers is read
-	normsLast        test // q and k are normalized, without weights, after the rotation
+	scale            scaleRule // nil for the usual 1/√width
+	readsSoftCap     bool      // attn_logit_softcapping applies
+	sinks            layerSet  // the layers that have attention sinks
+	scalesQueries    bool      // llama_4_scaling_beta applies
+	tunesTemperature bool      // attn_temperature_tuning applies
+	valueScaleKey    string    // the key for Layer.ValueScale
+	clipKey          string    // the key for Layer.Clip
+	sharesKeys       bool      // num_kv_shared_layers applies
+	normAfterRoPE    predicate // whether q and k are normalized, without weights, after the rotation
 
 	// The mask.
-	encoder        bool // it is not causal
-	fixedMask      bool // is_causal does not change the mask
-	window         scope
-	optionalWindow bool // use_sliding_window switches it on
-	localAttention bool // it is half of local_attention
-	bothWays       func(*config, *Layer)
+	encoder         bool                  // attention is not causal
+	ignoresIsCausal bool                  // is_causal does not reliably change the mask, so it must agree with encoder
+	window          layerSet              // the layers to which sliding_window applies
+	optionalWindow  bool                  // the window applies only if use_sliding_window is true
+	localAttention  bool                  // the window is half of local_attention
+	bidirectional   func(*config, *Layer) // applies use_bidirectional_attention
 
-	// What Layers refuses.
-	beyond        string // what the attention does that a Layer cannot convey
-	layersRequire string // as requires
+	// What Layers refuses although Parse accepts it.
+	whyNoLayers    string // what the attention does that a Layer cannot describe
+	layersRequires string // like requires, but checked only by Layers
 }
 
-// A kind holds what one layer type of a class does differently.
-type kind struct {
-	entry       string  // its name in rope_parameters, if not its own
-	baseKey     string  // the top-level key of its base, if there is one
-	base        float64 // the default
-	fraction    float64 // the default
-	echoKey     string  // see class.echoKey
-	fallbackKey string  // where transformers 4 finds a base that is null, or has no key
-	unscaled    bool    // parameters given for the whole model pass it by
+// layerTypeRoPE holds the RoPE settings of one layer type, in a class whose types differ.
+type layerTypeRoPE struct {
+	parametersKey    string  // the key of its object in rope_parameters, if that is not the type's name
+	baseKey          string  // the top-level key of its base, if there is one
+	base             float64 // the default rope_theta
+	fraction         float64 // the default partial_rotary_factor
+	duplicateBaseKey string  // see class.duplicateBaseKey
+	fallbackKey      string  // the key whose base transformers 4 uses if this type's is null, or has no key
+	ignoresShared    bool    // the shared parameters do not apply to this type
 }
 
-// A scope says which layers have a feature.
-type scope int
+// A layerSet says which layers have a feature.
+type layerSet int
 
 const (
-	_ scope = iota // none
+	_ layerSet = iota // none
 	slidingLayers
 	everyLayer
 )
 
-func (s scope) has(layerType string) bool {
+func (s layerSet) has(layerType string) bool {
 	return s == everyLayer || s == slidingLayers && (layerType == slidingAttention || layerType == hybridSliding)
 }
 
-// A test decides a fact that may depend on the file.
-type test func(*config) bool
+// A predicate decides a property of a class that may depend on the file.
+type predicate func(*config) bool
 
 func always(*config) bool { return true }
 
@@ -157,7 +166,8 @@ func rotaryEmbedding(c *config) (value, bool) {
 	return v, v.is(`"rotary"`)
 }
 
-// baichuan7B tells the 7B models from the 13B ones, which have ALiBi under the same type.
+// baichuan7B recognizes the 7B models, which have RoPE. The 13B models have the same
+// model_type, but use ALiBi.
 func baichuan7B(c *config) (value, bool) {
 	if v := c.get("hidden_size"); v.is("4096") || v.is("5120") {
 		return v, v.is("4096")
@@ -166,25 +176,27 @@ func baichuan7B(c *config) (value, bool) {
 	return v, v.present()
 }
 
-// with returns the class after a change, for a family that is nearly another.
+// with returns a changed copy of the class, for a family that is almost the same as another.
 func (c class) with(change func(*class)) class {
 	change(&c)
 	return c
 }
 
-// A family is a class, and the model types that share it.
+// A family is a class, with the model types that have it.
 type family struct {
 	class class
-	rows  rows
+	types defaultsByType
 }
 
-// rows is keyed by one model_type or several, without a trailing "_text" or "_text_model".
-type rows map[string]row
+// defaultsByType maps a model_type, or several that are separated by spaces, to their defaults.
+// The names have no "_text" or "_text_model" suffix.
+type defaultsByType map[string]modelDefaults
 
+// models is modelTable, indexed by model_type.
 var models = func() map[string]model {
 	models := make(map[string]model)
-	for _, f := range families {
-		for name, r := range byType(f.rows) {
+	for _, f := range modelTable {
+		for name, r := range byType(f.types) {
 			models[name] = model{f.class, r}
 		}
 	}

@@ -7,26 +7,37 @@ import (
 	"github.com/gorgonia-rope/rope"
 )
 
-// A config is the text model's part of a file, with the facts of its class.
+// A config is the text model's part of a config.json, together with what is known about its
+// model type. Reading one has these steps:
+//
+//   - decode the JSON (document.go and value.go), and find the text model in it (wrappers.go);
+//   - look up the model type's class and defaults (models.go, families.go and class.go);
+//   - work out the type of each layer (layertypes.go and patterns.go);
+//   - find the RoPE parameters (parameters.go), and turn them into options (rotation.go);
+//   - refuse keys that were not read but might matter (unknown.go).
+//
+// Layers then adds the heads, the mask and the scale (layers.go).
 type config struct {
 	doc *document
 	textModel
 	model
-	defaults []object // the first that has a key decides
+	defaults []object // in order of priority
 	pairing  rope.Pairing
 
-	// One or both of these hold the parameters.
-	shared   object // for every layer type
-	mapping  object // an object, or null, under the name of each layer type
-	assumed  bool   // they are the class's, since the file has none
-	replaced object // rope_parameters, where rope_scaling took its place
+	// The RoPE parameters are the content of rope_scaling or rope_parameters. They are shared
+	// by all layers, or given for each layer type, or both.
+	sharedParams   object
+	perTypeParams  object // maps a layer type to its parameters, or to null for no RoPE
+	defaultParams  bool   // the parameters are the class's defaults, because the file has none
+	replacedParams object // the content of rope_parameters, if rope_scaling has replaced it
 
-	layers    []layer
-	types     []string             // of the layers, sorted
-	rotations map[string]*rotation // by layer.variant, for those that rotate
+	layers     []layer
+	layerTypes []string             // the distinct types of the layers, sorted
+	rotations  map[string]*rotation // by layer.signature; nil for a layer without RoPE
 }
 
-// newConfig reads a file up to the rotation of each layer. The pairing may be nil.
+// newConfig reads a file, as far as the rotation of each layer. pairing is nil unless the
+// caller overrides it.
 func newConfig(file []byte, pairing *rope.Pairing) (*config, error) {
 	top, err := decode(file)
 	if err != nil {
@@ -36,10 +47,10 @@ func newConfig(file []byte, pairing *rope.Pairing) (*config, error) {
 	for _, step := range []func(){
 		func() { c.readModel(pairing != nil) },
 		func() { c.readPairing(pairing) },
-		c.readStack,
+		c.readLayerTypes,
 		c.readParameters,
 		c.readRotations,
-		c.refuseStrangeKeys,
+		c.refuseSuspiciousKeys,
 	} {
 		if step(); c.doc.err != nil {
 			return nil, c.doc.err
@@ -48,7 +59,7 @@ func newConfig(file []byte, pairing *rope.Pairing) (*config, error) {
 	return c, nil
 }
 
-// get returns the value of a key under either of its names, or else its default.
+// get returns the value of a key or of its alias. If the file has neither, it returns the default.
 func (c *config) get(key string) value {
 	var v value
 	switch alias, aliased := c.aliases[key]; {
@@ -57,26 +68,27 @@ func (c *config) get(key string) value {
 	case alias == "":
 		v = value{doc: c.doc, key: c.file.prefix + key}
 	default:
-		v = c.file.get(alias).and(c.file.get(key))
+		v = c.file.get(alias).merge(c.file.get(key))
 	}
 	for _, o := range c.defaults {
 		if !v.present() && o.has(key) {
-			v.raw, v.assumed = o.get(key).raw, true
+			v.raw, v.isDefault = o.get(key).raw, true
 			break
 		}
 	}
 	return v
 }
 
-// nullable is get for a key whose null means "none", and not the default.
+// nullable is like get, for a key whose null means "none" rather than "use the default".
 func (c *config) nullable(key string) value {
 	if alias, aliased := c.aliases[key]; c.file.has(alias) || c.file.has(key) && (!aliased || alias != "") {
-		return c.get(key).stated()
+		return c.get(key).explicit()
 	}
 	return c.get(key)
 }
 
-// require fails unless each key is missing, or has the value that members gives it.
+// require records an error if the file has a key of members with a different value. reader is
+// the subject and verb for the message, such as "hfconfig reads".
 func (c *config) require(members, reader string) {
 	wanted := c.doc.literal("", members)
 	for _, key := range wanted.keys() {
@@ -90,17 +102,17 @@ func noRotation(reason value) error {
 	return fmt.Errorf("%s is %s: %w", reason.key, reason, ErrNoRotation)
 }
 
-// readModel looks up the class, and its defaults.
+// readModel looks up the model type's class and defaults.
 func (c *config) readModel(acceptUnknown bool) {
 	m, known := models[c.name]
 	switch why, refused := unsupported[c.name]; {
 	case known:
 	case refused:
 		c.modelType.refuse(why)
-	case slices.Contains(neverRotated, c.name):
+	case slices.Contains(unusedRoPETypes, c.name):
 		c.doc.fail(noRotation(c.modelType))
-	case slices.Contains(classics, c.name):
-		c.refuseClassic()
+	case slices.Contains(nonRoPETypes, c.name):
+		c.refuseNonRoPEType()
 	case acceptUnknown:
 		m.class = unknownClass
 		m.latent = c.file.get("qk_rope_head_dim").present()
@@ -109,20 +121,21 @@ func (c *config) readModel(acceptUnknown bool) {
 			"pass rope.Halves or rope.Adjacent to hfconfig.ParseWithPairing", c.modelType.key, c.modelType, ErrUnknownModel))
 	}
 	c.model = m
-	for _, members := range []string{c.wrapper.defaults, m.row.members(), m.defaults} {
+	for _, members := range []string{c.wrapper.defaults, m.sizes.jsonMembers(), m.defaults} {
 		c.defaults = append(c.defaults, c.doc.literal("default ", members))
 	}
-	if c.exists != nil {
-		if reason, ok := c.exists(c); !ok {
+	if c.usesRoPE != nil {
+		if reason, ok := c.usesRoPE(c); !ok {
 			c.doc.fail(noRotation(reason))
 		}
 	}
 	c.require(c.requires, "hfconfig reads")
 	if dim := c.file.get("dim"); dim.present() && !c.file.has("hidden_size") {
-		dim.refuse("the file has the keys of a params.json, whose weights may pair otherwise than in transformers")
+		dim.refuse("the file has the keys of a params.json, whose weights may use another pairing than those for transformers")
 	}
 }
 
+// readPairing sets the pairing. given is the caller's, or nil.
 func (c *config) readPairing(given *rope.Pairing) {
 	adjacent := c.adjacent
 	if key := c.pairingKey; c.file.has(key) && key != "" {
@@ -135,7 +148,7 @@ func (c *config) readPairing(given *rope.Pairing) {
 	switch {
 	case given != nil:
 		c.pairing = *given
-		if v := traditional.or(c.get(c.pairingKey)); c.unknown && v.present() && v.flag(false) != (*given == rope.Adjacent) {
+		if v := traditional.or(c.get(c.pairingKey)); c.unknownType && v.present() && v.flag(false) != (*given == rope.Adjacent) {
 			v.must(fmt.Sprintf("agree with the pairing given, %v", *given))
 		}
 	case adjacent || traditional.flag(false):

@@ -10,14 +10,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// A document is one file being read. It keeps the first fault found, and its
-// values give harmless results after one, so that a rule can be written as a
-// formula and checked once at its end.
+// A document is one file that is being read. It records the first error. After an error, its
+// values go on returning harmless results, so a rule can be written without any error handling,
+// and the error is checked once at the end.
 type document struct {
 	err  error
 	read map[string]bool // the paths of the keys that have been looked up
 
-	// objects holds those that have been decoded, by the start of their text.
+	// objects caches the decoded objects, by the address of the first byte of their text.
 	objects map[*byte]map[string]json.RawMessage
 }
 
@@ -27,7 +27,11 @@ func (d *document) fail(err error) {
 	}
 }
 
-// literal returns the object that has these members, which come from a table.
+// missing returns the value of a key that does not exist.
+func (d *document) missing() value { return value{doc: d} }
+
+// literal returns the JSON object with the given members, which come from one of this package's
+// tables. Error messages put prefix before its keys.
 func (d *document) literal(prefix, members string) object {
 	o := value{doc: d, raw: []byte("{" + members + "}")}.object()
 	o.prefix = prefix
@@ -57,11 +61,12 @@ func decode(file []byte) (object, error) {
 	return top, nil
 }
 
-// nonFinite holds the words that Python writes for floats that JSON lacks.
+// nonFinite lists the words that Python writes for floats that JSON cannot represent.
 var nonFinite = [...][]byte{[]byte("NaN"), []byte("Infinity"), []byte("-Infinity")}
 
-// quoteNonFinite turns those words into strings. They are then ignored under a
-// key that is not read, such as time_step_limit, and refused under one that is.
+// quoteNonFinite puts quotes around those words, so that the file is valid JSON. Under a key
+// that is not read, such as time_step_limit, they are then ignored. Under a key that is read,
+// they are refused as not being numbers.
 func quoteNonFinite(text []byte) []byte {
 	out := make([]byte, 0, len(text))
 	copied, inString := 0, false
@@ -86,7 +91,7 @@ func quoteNonFinite(text []byte) []byte {
 	return append(out, text[copied:]...)
 }
 
-// excerpt returns the start of a text on one line, for a message.
+// excerpt returns the start of a text, on one line, for an error message.
 func excerpt(text []byte) string {
 	const limit = 60
 	start := bytes.ToValidUTF8(text[:min(len(text), limit)], nil)

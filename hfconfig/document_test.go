@@ -18,7 +18,7 @@ import (
 	"github.com/gorgonia-rope/rope/hfconfig"
 )
 
-func TestFilesAsPeopleSaveThem(t *testing.T) {
+func TestEncodingAndFormattingDoNotMatter(t *testing.T) {
 	const plain = "{\n \"model_type\": \"llama\",\n \"hidden_size\": 4096,\n \"num_attention_heads\": 32,\n \"rope_theta\": 500000\n}\n"
 	with := func(keys string) string { return strings.Replace(plain, "\n}", ", "+keys+"}", 1) }
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
@@ -40,7 +40,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-// badFiles holds files with the start of the message that each earns.
+// badFiles lists invalid files, each with the start of its error message.
 var badFiles = []struct{ message, config string }{
 	{"file is not JSON: line 1", ``},
 	{"file is not JSON: line 3", "{\n\"model_type\": \"llama\",\n}"},
@@ -131,7 +131,7 @@ var badFiles = []struct{ message, config string }{
 	{"text_config is {} and llm_config is", `{"text_config": {}, "llm_config": {"head_dim": 2}}`},
 	{`text_config.model_type is "llama" and model_type is "gemma3n"`, `{"model_type": "gemma3n", "text_config": {"model_type": "llama"}}`},
 
-	// Models that cannot be expressed, or whose code is not known.
+	// Models that are not supported, or whose code is not known.
 	{`model_type is "hunyuan_vl", which is not supported`, file("hunyuan_vl", "")},
 	{`model_type is "bert", which does not rotate in transformers, but position_embedding_type`, file("bert", `"position_embedding_type": "rotary"`)},
 	{`model_type is "mpt", which does not rotate in transformers, but attn_config.rope`, file("mpt", `"attn_config": {"rope": true}`)},
@@ -169,7 +169,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 	}
 }
 
-func TestLargeInputIsRefusedInFewWords(t *testing.T) {
+func TestLargeInputGivesAShortError(t *testing.T) {
 	for want, config := range map[string]string{
 		"over 16 MiB":         strings.Repeat(" ", hfconfig.MaxFileSize+1),
 		"at most 65536 items": file("smollm3", `"no_rope_layers": [1`+strings.Repeat(",1", 65536)+`]`),
@@ -229,7 +229,7 @@ func FuzzLayers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, config []byte) { checkLayers(t, config) })
 }
 
-// Random bytes rarely spell a key, so this gives each type keys that matter, with any values.
+// Fuzzing rarely hits on a real key, so this test gives each model type real keys with random values.
 func TestLayersWithRandomKeys(t *testing.T) {
 	keys := strings.Fields(`head_dim num_hidden_layers num_key_value_heads num_attention_heads layer_types per_layer_config
 		rope_theta rope_scaling rope_parameters partial_rotary_factor rotary_dim qk_rope_head_dim qk_nope_head_dim v_head_dim
@@ -276,7 +276,7 @@ func checkLayers(t *testing.T, config []byte) {
 	}
 }
 
-// BenchmarkParse shows that the cost of a byte holds steady up to the limit.
+// BenchmarkParse shows that the time for each byte stays constant up to MaxFileSize.
 func BenchmarkParse(b *testing.B) {
 	for _, size := range []int{1 << 10, 1 << 20, hfconfig.MaxFileSize - 1<<10} {
 		var keys strings.Builder

@@ -11,7 +11,9 @@ import (
 	"github.com/gorgonia-rope/rope/hfconfig"
 )
 
-func ExampleLayers() {
+// Build the attention of each layer of a small Gemma 2, whose layers alternate between a sliding
+// window and full attention.
+func Example() {
 	config := []byte(`{"model_type": "gemma2", "num_hidden_layers": 2, "num_attention_heads": 4,
 		"num_key_value_heads": 2, "head_dim": 8, "query_pre_attn_scalar": 16, "sliding_window": 3}`)
 	layers, err := hfconfig.Layers(config)
@@ -20,7 +22,7 @@ func ExampleLayers() {
 	}
 	g, positions := gorgonia.NewGraph(), []int{0, 1, 2, 3, 4}
 	for i, l := range layers {
-		// These stand for the layer's projections of five tokens.
+		// In a real model, these inputs would be the layer's projections of five tokens.
 		input := func(name string, width int) *gorgonia.Node {
 			return gorgonia.NewMatrix(g, gorgonia.Float32, gorgonia.WithShape(5, width), gorgonia.WithName(fmt.Sprint(name, i)))
 		}
@@ -34,6 +36,20 @@ func ExampleLayers() {
 	// Output:
 	// (5, 32): scale 0.25, window 3, cap 50
 	// (5, 32): scale 0.25, window 0, cap 50
+}
+
+// Layers also says what the caller must supply, such as the attention sinks of gpt-oss.
+func ExampleLayers() {
+	layers, err := hfconfig.Layers([]byte(`{"model_type": "gpt_oss", "num_hidden_layers": 2}`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, l := range layers {
+		fmt.Printf("%s: %d heads of %d, window %d, sinks %t\n", l.Type, l.Heads, l.HeadDim, l.Window, l.Sinks)
+	}
+	// Output:
+	// sliding_attention: 64 heads of 64, window 128, sinks true
+	// full_attention: 64 heads of 64, window 0, sinks true
 }
 
 func ExampleParse() {

@@ -16,8 +16,8 @@ const (
 	linear  = "linear_attention"
 )
 
-// file returns a config with heads of 64 channels, unless the class or the
-// further keys say otherwise.
+// file returns a config with heads of 64 channels, unless the model type's
+// defaults or the extra keys say otherwise.
 func file(modelType, keys string) string {
 	if keys != "" {
 		keys = ", " + keys
@@ -42,7 +42,7 @@ func describe(t *testing.T, headDim int, opts ...rope.Option) rope.Description {
 	return d
 }
 
-// A selection is a rotation as a test expects it: half pairing and a base of
+// A selection is the rotation that a test expects. It has the pairing Halves and a base of
 // 10000, unless the options say otherwise.
 type selection struct {
 	headDim int
@@ -67,7 +67,7 @@ var (
 	mrope    = rope.WithMRoPE
 )
 
-// A rule is a config and what it selects for one layer type.
+// A rule is a test case: a config, and the rotation that it should give for one layer type.
 type rule struct {
 	name, config, layerType string
 	want                    selection

@@ -22,7 +22,7 @@ func layersOf(t *testing.T, config string) []hfconfig.Layer {
 	return layers
 }
 
-// build adds a layer's attention over so many tokens, whose values are always the same.
+// build adds a layer's attention to g, on fixed inputs with the given number of tokens.
 func build(t *testing.T, g *gorgonia.ExprGraph, l hfconfig.Layer, tokens int) *gorgonia.Node {
 	rng := rand.New(rand.NewPCG(1, 2))
 	input := func(name string, width int) *gorgonia.Node {
@@ -48,8 +48,8 @@ func build(t *testing.T, g *gorgonia.ExprGraph, l hfconfig.Layer, tokens int) *g
 	return y
 }
 
-// The recordings are compared with the fields, so Options must hold just those.
-func TestOptionsAreWhatTheFieldsSay(t *testing.T) {
+// TestRecordings checks a Layer's fields, but users pass its Options. So the two must agree.
+func TestOptionsMatchTheFields(t *testing.T) {
 	run := func(l hfconfig.Layer) gorgonia.Value {
 		g := gorgonia.NewGraph()
 		y := build(t, g, l, 6)
@@ -78,8 +78,8 @@ func TestOptionsAreWhatTheFieldsSay(t *testing.T) {
 	}
 }
 
-// These are the fields that the recordings do not show.
-func TestWhatAPortApplies(t *testing.T) {
+// The recordings do not cover these fields.
+func TestFieldsThatTheCallerApplies(t *testing.T) {
 	first := func(config string) hfconfig.Layer { return layersOf(t, config)[0] }
 	plain := first(file("llama", `"clip_qkv": 8, "attention_value_scale": 0.5`))
 	assert.Equal(t, []float64{1, 0}, []float64{plain.ValueScale, plain.Clip})
@@ -106,10 +106,10 @@ func TestWhatAPortApplies(t *testing.T) {
 	assert.Equal(t, hfconfig.Layer{Type: "cross_attention"}, layersOf(t, file("mllama_text_model", ""))[3])
 }
 
-// shape returns what a test of a model with its own code can know: heads, key heads, width and window.
+// shape returns the numbers of heads and key heads, the width of a head, and the window.
 func shape(l hfconfig.Layer) [4]int { return [4]int{l.Heads, l.KeyHeads, l.HeadDim, l.Window} }
 
-func TestLayersOfModelsWithTheirOwnCode(t *testing.T) {
+func TestLayersOfModelsWithRemoteCode(t *testing.T) {
 	const grouped = `"num_hidden_layers": 2, "num_key_value_heads": 2, "sliding_window": 9, "rope_theta": 1e4`
 	for config, want := range map[string][4]int{
 		file("internlm2", grouped): {8, 2, 64, 0},
@@ -127,7 +127,7 @@ func TestLayersOfModelsWithTheirOwnCode(t *testing.T) {
 	}
 }
 
-// refusedLayers holds files that Parse reads, by a part of the message that Layers gives.
+// refusedLayers lists files that Parse accepts and Layers refuses, keyed by a part of the error message.
 var refusedLayers = map[string]string{
 	"an indexer picks":                file("deepseek_v32", ""),
 	"normalizes q and k, with":        file("hunyuan_v1_dense", ""),
@@ -147,7 +147,7 @@ var refusedLayers = map[string]string{
 	"sparse_config is {}":             file("minicpm", `"sparse_config": {}`),
 }
 
-func TestLayersSaysWhatItCannotConvey(t *testing.T) {
+func TestLayersExplainsItsRefusals(t *testing.T) {
 	for want, config := range refusedLayers {
 		parse(t, config, "")
 		layers, err := hfconfig.Layers([]byte(config))

@@ -5,9 +5,10 @@ import (
 	"math"
 )
 
-// windowOf returns the key that holds the model's window, unless it is switched off.
+// windowOf returns a layer's sliding window, which is missing if the file turns it off. Pass the
+// zero layer for the window of the model as a whole.
 func (c *config) windowOf(l layer) value {
-	v, own := l.own["sliding_window"]
+	v, own := l.overrides["sliding_window"]
 	if !own {
 		v = c.nullable("sliding_window")
 	}
@@ -17,50 +18,52 @@ func (c *config) windowOf(l layer) value {
 	if c.localAttention {
 		whole := c.get("local_attention")
 		half := whole.derived("half of "+whole.key, float64(whole.count()/2))
-		if v.present() && whole.assumed {
+		if v.present() && whole.isDefault {
 			return v
 		}
-		return half.and(v)
+		return half.merge(v)
 	}
 	return v
 }
 
-const someKernels = "for this model_type, transformers heeds it with some kernels and not with others"
+const dependsOnKernel = "for this model_type, transformers obeys it with some attention kernels and ignores it with others"
 
+// readMask sets Causal, Window, Chunk and Spans.
 func (c *config) readMask(a *Layer, l layer) {
 	a.Causal = !c.encoder && c.nullable("is_causal").flag(true)
-	if v := c.get("is_causal"); c.fixedMask && v.present() && v.flag(true) == c.encoder {
-		v.refuse(someKernels)
+	if v := c.get("is_causal"); c.ignoresIsCausal && v.present() && v.flag(true) == c.encoder {
+		v.refuse(dependsOnKernel)
 	}
-	// Where every layer has the window, a file without one has none.
-	if v := c.windowOf(l); c.window.has(l.kind) && (v.present() || c.window != everyLayer) {
+	// A sliding layer must have a window. But if the class applies the window to every layer,
+	// a file without one simply has full attention.
+	if v := c.windowOf(l); c.window.has(l.layerType) && (v.present() || c.window != everyLayer) {
 		a.Window = v.integer(1, math.MaxInt32-1)
 	}
-	if l.kind == chunkedAttention {
+	if l.layerType == chunkedAttention {
 		a.Chunk = c.nullable("attention_chunk_size").count()
 	}
 	a.Spans = c.wrapper.spans
-	if c.bothWays != nil {
-		c.bothWays(c, a)
+	if c.bidirectional != nil {
+		c.bidirectional(c, a)
 	}
 	if !a.Causal && a.Window != 0 {
-		a.Window++ // transformers then counts the tokens on either side, and not the token itself
+		a.Window++ // a bidirectional window in transformers is the largest distance, and ours is one more
 	}
 }
 
-// The Gemmas have three readings of use_bidirectional_attention.
-const bidirectional = "use_bidirectional_attention"
+// Gemma 1 and 2, Gemma 3 and Gemma 4 each give this key a different meaning.
+const bidirectionalKey = "use_bidirectional_attention"
 
-func gemmaBothWays(c *config, a *Layer) {
-	if v := c.get(bidirectional); v.flag(false) && a.Causal && !a.Spans {
-		v.refuse(someKernels)
+func gemmaBidirectional(c *config, a *Layer) {
+	if v := c.get(bidirectionalKey); v.flag(false) && a.Causal && !a.Spans {
+		v.refuse(dependsOnKernel)
 	}
 }
 
-func gemma3BothWays(c *config, a *Layer) {
-	if c.get(bidirectional).flag(false) {
+func gemma3Bidirectional(c *config, a *Layer) {
+	if c.get(bidirectionalKey).flag(false) {
 		if !a.Causal {
-			c.get("is_causal").refuse("beside " + bidirectional + ", the kernels of transformers differ on the window")
+			c.get("is_causal").refuse("together with " + bidirectionalKey + ", the attention kernels of transformers disagree on the window")
 		}
 		if a.Causal = false; a.Window != 0 {
 			a.Window = c.windowOf(layer{}).integer(2, math.MaxInt32) / 2
@@ -68,10 +71,11 @@ func gemma3BothWays(c *config, a *Layer) {
 	}
 }
 
-// gemma4BothWays takes the layers in which the tokens of an image see each other.
-func gemma4BothWays(images scope) func(*config, *Layer) {
+// gemma4Bidirectional returns the rule for Gemma 4. images is the set of layers in which the
+// tokens of an image all attend to each other.
+func gemma4Bidirectional(images layerSet) func(*config, *Layer) {
 	return func(c *config, a *Layer) {
-		switch v := c.nullable(bidirectional); {
+		switch v := c.nullable(bidirectionalKey); {
 		case v.is(`"all"`):
 			if a.Causal = false; a.Window != 0 {
 				a.Window = a.Window/2 + 1

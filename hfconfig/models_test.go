@@ -11,8 +11,8 @@ import (
 	"github.com/gorgonia-rope/rope/hfconfig"
 )
 
-// Each file gives 128 as the quotient of the sizes, or 96 where the class has a
-// head width of its own that must win.
+// In each file, hidden_size / num_attention_heads is 128. The exception is a class with a default
+// head_dim: there the quotient is 96, to show that the default wins.
 func TestClassDefaults(t *testing.T) {
 	const (
 		wide   = `"hidden_size": 1024`

@@ -37,7 +37,7 @@ type observed struct {
 	Sinks, Shares bool
 }
 
-// The token whose mask is recorded, and the position of the one whose score is.
+// The index of the token whose mask is recorded, and the position of the token whose score is recorded.
 const place, last = 39_999, 1999
 
 func recordings(t *testing.T, path string) []recording {
@@ -51,7 +51,7 @@ func recordings(t *testing.T, path string) []recording {
 		require.NoError(t, json.Unmarshal(r.Config, &keys))
 		require.NoError(t, json.Unmarshal(keys["model_type"], &r.modelType))
 		if keys["hidden_size"] == nil && keys["text_config"] == nil {
-			// Only a nested config may leave its sizes to its class.
+			// Only a nested config may omit its sizes, so nest this one.
 			r.Config = slices.Concat([]byte(`{"text_config":`), r.Config, []byte("}"))
 		}
 		all = append(all, r)
@@ -60,7 +60,7 @@ func recordings(t *testing.T, path string) []recording {
 	return all
 }
 
-// TestRecordings also reads any further ones that ROPE_LAYER_FILES lists.
+// TestRecordings checks testdata/classes.jsonl, and any other files that ROPE_LAYER_FILES lists.
 func TestRecordings(t *testing.T) {
 	for _, path := range append([]string{"testdata/classes.jsonl"}, filepath.SplitList(os.Getenv("ROPE_LAYER_FILES"))...) {
 		all, refused := recordings(t, path), 0
@@ -78,8 +78,8 @@ func TestRecordings(t *testing.T) {
 	}
 }
 
-// differsOnPurpose reports whether the file has keys that transformers passes
-// over and this package reads, as docs/porting.md describes.
+// differsOnPurpose reports whether the file has keys that transformers ignores
+// and this package reads, as docs/porting.md describes.
 func (r recording) differsOnPurpose() bool {
 	has := func(text string) bool { return bytes.Contains(r.Config, []byte(text)) }
 	switch r.modelType {
@@ -94,8 +94,8 @@ func (r recording) differsOnPurpose() bool {
 	return slices.Contains(perType, r.modelType) && has(`"truncate"`)
 }
 
-// check returns the error of a file that is refused. Where only Layers refuses it,
-// the rotation and the scale that Parse gives are checked.
+// check compares Layers with the recording. If Layers refuses the file, it compares the rotation
+// and the scale from Parse instead. It returns the error if the file is refused.
 func (r recording) check(t *testing.T) error {
 	layers, err := hfconfig.Layers(r.Config)
 	if err != nil {
@@ -111,7 +111,7 @@ func (r recording) check(t *testing.T) error {
 			if l := layers[i]; l.Heads != 0 && (n == 0 || !alike(l, layers[g.Layers[0]])) {
 				position := last
 				if l.QueryScale.Offset != 0 {
-					position = 1 // Llama 4 goes by the token's index
+					position = 1 // Llama 4's query scale uses the token's index, not its position
 				}
 				got := score(t, l.HeadDim, l.Rotation) * l.Scale * l.QueryScale.At(position)
 				assert.InDelta(t, g.Score, got, tolerance(l.HeadDim, l.Scale), "layer %d of %s", i, r.Config)
@@ -190,8 +190,7 @@ func score(t *testing.T, width int, rotation []rope.Option) float64 {
 	return sum
 }
 
-// Whatever Layers accepts must have been seen to run in transformers, or come
-// with code of its own.
+// Every type that Layers accepts must have a recording from transformers, unless it has remote code.
 func TestEveryTypeIsRecorded(t *testing.T) {
 	recorded := make(map[string]bool)
 	for _, r := range recordings(t, "testdata/classes.jsonl") {

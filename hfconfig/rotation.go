@@ -10,10 +10,10 @@ import (
 	"github.com/gorgonia-rope/rope"
 )
 
-// A LayerTypeError reports a layer type that the model does not have, or a
-// missing one where the model's types differ.
+// A LayerTypeError is returned by [Parse] for a layer type that the model does not have, or for
+// the layer type "" if the model's types differ in their rotation.
 type LayerTypeError struct {
-	LayerType string   // as given
+	LayerType string   // the argument of Parse
 	Choices   []string // the model's layer types
 }
 
@@ -24,8 +24,8 @@ func (e *LayerTypeError) Error() string {
 	return fmt.Sprintf("layerType is %.60q, must be one of the layer_types %.60q", e.LayerType, e.Choices)
 }
 
-// A rotation is a layer's Rotary, with what its options come to, which unlike
-// them can be compared.
+// A rotation is a layer's Rotary, with a description of its options. Options are functions and
+// cannot be compared, but descriptions can.
 type rotation struct {
 	Rotary
 	description rope.Description
@@ -40,76 +40,80 @@ func (r *rotation) equal(s *rotation) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// readRotations reads the rotation of every layer, so that a fault anywhere in
-// the file shows whichever layer type is asked for.
+// readRotations reads the rotation of every layer, so that a fault anywhere in the file is reported
+// whichever layer type the caller asks for.
 func (c *config) readRotations() {
 	c.rotations = make(map[string]*rotation)
-	if !c.listsTypes() && c.mapping.fields != nil {
-		// Only the mapping tells which types there are.
-		c.layers, c.types = nil, slices.DeleteFunc([]string{fullAttention, slidingAttention}, func(t string) bool { return !c.mapping.has(t) })
+	if !c.listsTypes() && c.perTypeParams.fields != nil {
+		// The parameters say which layer types exist, but nothing says which layer has which.
+		absent := func(t string) bool { return !c.perTypeParams.has(t) }
+		c.layers, c.layerTypes = nil, slices.DeleteFunc([]string{fullAttention, slidingAttention}, absent)
 	}
 	for _, l := range c.layers {
 		c.rotationOf(l)
 	}
 }
 
-// whyUnrotated returns the key that keeps a whole type of layer from rotating, or "".
+// whyUnrotated returns the key that turns RoPE off for all layers of a type, or "" if none does.
 func (c *config) whyUnrotated(layerType string) string {
-	switch entry := c.entry(layerType); {
-	case !attends(layerType):
+	switch entry := c.parametersKey(layerType); {
+	case !hasSelfAttention(layerType):
 		return c.file.prefix + "layer_types"
 	case layerType == fullAttention && c.fullUnrotated != nil && c.fullUnrotated(c):
 		return c.modelType.key
-	case c.mapping.has(entry) && !c.mapping.get(entry).present():
-		return c.mapping.prefix + entry
+	case c.perTypeParams.has(entry) && !c.perTypeParams.get(entry).present():
+		return c.perTypeParams.prefix + entry
 	}
 	return ""
 }
 
-// rotationOf returns nil for a layer that does not rotate.
+// rotationOf returns a layer's rotation, or nil if it has no RoPE. Equal layers are read only once.
 func (c *config) rotationOf(l layer) *rotation {
-	r, known := c.rotations[l.variant]
+	r, known := c.rotations[l.signature]
 	if !known && c.doc.err == nil {
-		if l.off == "" && c.whyUnrotated(l.kind) == "" {
+		if l.noRoPEKey == "" && c.whyUnrotated(l.layerType) == "" {
 			r = c.readRotation(l)
 		}
-		c.rotations[l.variant] = r
+		c.rotations[l.signature] = r
 	}
 	return r
 }
 
-// rotary assembles the result for a layer type, or for "" the one that the
-// model's attention layers share.
+// rotary returns the result of Parse for a layer type. For "", it returns the rotation that all
+// of the model's attention layers share.
 func (c *config) rotary(layerType string) (Rotary, error) {
 	types := []string{layerType}
 	if layerType == "" {
-		// Layers without attention, and layers switched off one by one, do not make
-		// a second kind of attention. Rotary.UnrotatedLayers reports them.
-		types = slices.DeleteFunc(slices.Clone(c.types), func(t string) bool { return !attends(t) || c.sample(t).off != "" })
+		// Layers without attention, and layers whose RoPE is turned off individually, do not
+		// count as having a different rotation. Rotary.UnrotatedLayers lists them.
+		types = slices.DeleteFunc(slices.Clone(c.layerTypes), func(t string) bool {
+			return !hasSelfAttention(t) || c.representativeLayer(t).noRoPEKey != ""
+		})
 		if len(types) == 0 {
-			first := max(0, slices.IndexFunc(c.types, attends))
-			types = c.types[first : first+1]
+			first := max(0, slices.IndexFunc(c.layerTypes, hasSelfAttention))
+			types = c.layerTypes[first : first+1]
 		}
 	} else if !slices.Contains(c.acceptedTypes(), layerType) {
-		return Rotary{}, &LayerTypeError{layerType, c.types}
+		return Rotary{}, &LayerTypeError{layerType, c.layerTypes}
 	}
 
-	first := c.sample(types[0])
+	first := c.representativeLayer(types[0])
 	r := c.rotationOf(first)
 	for _, t := range types {
-		sample := c.rotationOf(c.sample(t))
+		sample := c.rotationOf(c.representativeLayer(t))
 		switch {
 		case c.doc.err != nil:
 			return Rotary{}, c.doc.err
 		case !sample.equal(r):
-			return Rotary{}, &LayerTypeError{Choices: c.types}
+			return Rotary{}, &LayerTypeError{Choices: c.layerTypes}
 		}
-		if err := c.checkAlike(t, sample); err != nil {
+		if err := c.checkSameRotation(t, sample); err != nil {
 			return Rotary{}, err
 		}
 	}
 	if r == nil {
-		return Rotary{}, fmt.Errorf("by %s, %.60q layers have %w", cmp.Or(c.whyUnrotated(first.kind), first.off), first.kind, ErrNoRotation)
+		key := cmp.Or(c.whyUnrotated(first.layerType), first.noRoPEKey)
+		return Rotary{}, fmt.Errorf("according to %s, %.60q layers have %w", key, first.layerType, ErrNoRotation)
 	}
 
 	result := r.Rotary
@@ -122,17 +126,17 @@ func (c *config) rotary(layerType string) (Rotary, error) {
 	return result, c.doc.err
 }
 
-// sample returns a layer of a type, and one that rotates if any does. If the model
-// has none, it is what such a layer would be.
-func (c *config) sample(layerType string) layer {
-	found := layer{kind: layerType}
-	if !slices.ContainsFunc(c.layers, func(l layer) bool { return l.off == "" }) && len(c.layers) > 0 {
-		found.off = c.layers[0].off
+// representativeLayer returns a layer of the given type, preferring one that has RoPE. If the model
+// has no layer of that type, it returns what such a layer would be.
+func (c *config) representativeLayer(layerType string) layer {
+	found := layer{layerType: layerType}
+	if !slices.ContainsFunc(c.layers, func(l layer) bool { return l.noRoPEKey == "" }) && len(c.layers) > 0 {
+		found.noRoPEKey = c.layers[0].noRoPEKey
 	}
-	found.variant = found.describe()
+	found.signature = found.makeSignature()
 	for _, l := range c.layers {
-		if l.kind == layerType {
-			if found = l; l.off == "" {
+		if l.layerType == layerType {
+			if found = l; l.noRoPEKey == "" {
 				break
 			}
 		}
@@ -140,27 +144,28 @@ func (c *config) sample(layerType string) layer {
 	return found
 }
 
-// checkAlike fails unless r is the rotation of all the rotating layers of a type.
-func (c *config) checkAlike(layerType string, r *rotation) error {
+// checkSameRotation returns an error unless every layer of a type that has RoPE has the rotation r.
+func (c *config) checkSameRotation(layerType string, r *rotation) error {
 	seen := make(map[string]bool)
 	for i, l := range c.layers {
-		if l.kind == layerType && l.off == "" && !seen[l.variant] && !c.rotationOf(l).equal(r) {
-			return fmt.Errorf("per_layer_config, or a list for each layer, makes layer %d rotate unlike the other %.60q layers; hfconfig.Layers gives each its own", i, layerType)
+		if l.layerType == layerType && l.noRoPEKey == "" && !seen[l.signature] && !c.rotationOf(l).equal(r) {
+			return fmt.Errorf("per_layer_config, or a list for each layer, makes layer %d rotate unlike the other %.60q layers; "+
+				"use hfconfig.Layers, which gives each layer its own rotation", i, layerType)
 		}
-		seen[l.variant] = true
+		seen[l.signature] = true
 	}
 	return nil
 }
 
-// readRotation reads the settings of a layer that rotates.
+// readRotation turns the parameters of a layer that has RoPE into options.
 func (c *config) readRotation(l layer) *rotation {
 	p := c.parametersOf(l)
 	base := p.base()
 	theta := base.number("be a number above 1", func(x float64) bool { return x > 1 })
-	if c.baseRatio {
+	if c.readsRopeRatio {
 		theta *= c.ropeRatio()
 	}
-	head, offset := c.headOf(l)
+	head, offset := c.headDimOf(l)
 	r := Rotary{ModelType: c.name, HeadDim: head.integer(2, maxHeadDim), QueryOffset: offset}
 	rotated := p.rotaryDim(head, offset)
 	if c.rotatesTail {
@@ -175,7 +180,7 @@ func (c *config) readRotation(l layer) *rotation {
 	if c.axes != nil {
 		opts = append(opts, c.axes(p, rotated/2))
 	}
-	if c.reordered {
+	if c.reordersFrequencies {
 		opts = append(opts, reorderedFrequencies(p, theta, rotated/2))
 	} else {
 		opts = append(opts, rope.WithBase(theta))
@@ -190,10 +195,10 @@ func (c *config) readRotation(l layer) *rotation {
 	r.SoftmaxMultiplier = c.scoreMultiplier(r.QueryOffset+r.HeadDim) * p.latentMultiplier()
 	r.QueryScale = p.queryScale()
 
-	c.checkKept(c.replaced.get("rope_theta"), base)
-	c.checkKept(c.replaced.get("partial_rotary_factor"), p.fraction().orNumber(1))
+	c.checkKept(c.replacedParams.get("rope_theta"), base)
+	c.checkKept(c.replacedParams.get("partial_rotary_factor"), p.fraction().orNumber(1))
 	p.checkOuter(base)
-	p.refuseStrangeKeys()
+	p.refuseSuspiciousKeys()
 	// Values that are each in range can still overflow together.
 	description, err := rope.Describe(r.HeadDim, opts...)
 	if err != nil {
@@ -206,28 +211,29 @@ func (c *config) readRotation(l layer) *rotation {
 func (c *config) ropeRatio() float64 {
 	v := c.get("rope_ratio").orNumber(1)
 	if v.is("16") {
-		v.refuse("the file may be ChatGLM2-32K's, whose code divides positions by it, where later code multiplies the base")
+		v.refuse("the file may be ChatGLM2-32K's, whose code divides the positions by it, whereas later code multiplies the base")
 	}
 	return v.positive()
 }
 
-// rotaryDim returns the number of channels that form pairs.
+// rotaryDim returns the number of rotated channels, given the results of headDimOf.
 func (p parameters) rotaryDim(head value, offset int) int {
 	c, width := p.config, head.count()
 	source, rotated := head, width
-	fraction, channels := p.fraction(), c.get(c.channelsKey)
-	share := func(whole int) int { return int(math.Floor(float64(whole) * fraction.orNumber(1).share())) }
+	fraction, channels := p.fraction(), c.get(c.rotaryDimKey)
+	partOf := func(whole int) int { return int(math.Floor(float64(whole) * fraction.orNumber(1).fraction())) }
 	switch {
-	case p.name == "proportional": // it spends the fraction on frequencies instead
+	case p.scalingName == "proportional": // this scaling uses the fraction to zero some frequencies, and pairs all channels
 	case c.latent:
-		// Some classes mean a part of the whole query head by it, others of the slice.
-		if fraction.present() && share(width) != width && (c.unknown || share(offset+width) != width) && (c.partial || p.name != "default") {
+		// In some classes the fraction is of the whole query head, and in others of its rotated part.
+		if fraction.present() && partOf(width) != width && (c.unknownType || partOf(offset+width) != width) &&
+			(c.partial || p.scalingName != "default") {
 			fraction.must("select the channels that qk_rope_head_dim gives")
 		}
-	case channels.present() && !fraction.stated().present() && !c.channelsUnread:
+	case channels.present() && !fraction.explicit().present() && !c.ignoresRotaryDim:
 		source, rotated = channels, channels.integer(2, width)
-	case c.partial || p.name != "default":
-		if rotated = share(width); rotated != width {
+	case c.partial || p.scalingName != "default":
+		if rotated = partOf(width); rotated != width {
 			source = fraction
 		}
 		if channels.present() && channels.count() != rotated {

@@ -38,7 +38,7 @@ func TestParameterObject(t *testing.T) {
 		{"rope_scaling beside the same base", file("llama", `"rope_theta": 500, "rope_parameters": {"rope_type": "default", "rope_theta": 500},
 			"rope_scaling": {"type": "linear", "factor": 2}`), "", head(64, base(500), byTwo)},
 		{"a factor of 1 needs no type", scaled(`"factor": 1`), "", head(64)},
-		{"it replaces the class's", file("gpt_oss", `"rope_parameters": {}`), "", head(64, base(1.5e5))},
+		{"empty parameters replace the defaults", file("gpt_oss", `"rope_parameters": {}`), "", head(64, base(1.5e5))},
 		{"null rope_type", scaled(`"type": "linear", "rope_type": null, "factor": 2`), "", head(64, byTwo)},
 		{"unknown keys", scaled(`"type": "linear", "factor": 2, "finetuned": true, "beta_fast": "x"`), "", head(64, byTwo)},
 	})
@@ -48,7 +48,7 @@ func TestBase(t *testing.T) {
 	checkRules(t, []rule{
 		{"top level before the class", file("mixtral", `"rope_theta": 500`), "", head(64, base(500))},
 		{"null", file("mixtral", `"rope_theta": null`), "", head(64, base(1e6))},
-		{"said twice", file("llama", `"rope_theta": 500, "rope_scaling": {"rope_theta": 5e2}`), "", head(64, base(500))},
+		{"given twice", file("llama", `"rope_theta": 500, "rope_scaling": {"rope_theta": 5e2}`), "", head(64, base(500))},
 		{"internlm", file("internlm", `"rotary": {"base": 700, "type": "origin"}`), "", head(64, base(700))},
 		{"internlm is dynamic by default", file("internlm", ""), "", head(64, scaling(rope.DynamicNTK{Factor: 1, MaxLength: 2048}))},
 		{"internlm, dynamic", file("internlm", `"max_position_embeddings": 32, "rotary": {"base": 700, "type": "dynamic"}`), "",
@@ -60,7 +60,7 @@ func TestBase(t *testing.T) {
 		{"both levels agree", `{"model_type": "qwen2_vl", "rope_theta": 700, "rope_scaling": {"type": "mrope", "mrope_section": [16, 24, 24]},
 			"text_config": {"rope_parameters": {"rope_type": "default", "rope_theta": 700, "mrope_section": [16, 24, 24]}}}`, "",
 			head(128, base(700), mrope(rope.Sectioned, 16, 24, 24))},
-		{"an unknown wrapper's tower", `{"model_type": "novel", "vision_rope_theta": 5, "text_config": ` + file("llama", "") + `}`, "", head(64)},
+		{"vision keys of an unknown wrapper", `{"model_type": "novel", "vision_rope_theta": 5, "text_config": ` + file("llama", "") + `}`, "", head(64)},
 		{"chatglm", file("chatglm", `"kv_channels": 16, "rope_ratio": 50`), "", head(16, adjacent, rotated(8), base(5e5))},
 		{"gpt_neox object", file("gpt_neox", `"rope_parameters": {"rope_theta": 700}`), "", head(64, base(700), rotated(16))},
 		{"gpt_neox key", file("gpt_neox", `"rotary_emb_base": 500`), "", head(64, base(500), rotated(16))},
@@ -80,14 +80,14 @@ func TestWidths(t *testing.T) {
 		{"odd head, even part", file("phi", `"head_dim": 9`), "", head(9, rotated(4))},
 		{"gpt_neox key", file("gpt_neox", `"rotary_pct": 1`), "", head(64)},
 		{"a null fraction is none", file("phi", `"partial_rotary_factor": null`), "", head(64)},
-		{"phi3 reads it", file("phi3", `"partial_rotary_factor": 0.75`), "", head(64, rotated(48))},
-		{"llama ignores it", file("llama", `"partial_rotary_factor": 0.5`), "", head(64)},
-		{"but its scalings do not", scaled(`"type": "linear", "factor": 2, "partial_rotary_factor": 0.5`), "", head(64, rotated(32), scaling(rope.Linear{Factor: 2}))},
+		{"phi3 reads the fraction", file("phi3", `"partial_rotary_factor": 0.75`), "", head(64, rotated(48))},
+		{"llama ignores the fraction", file("llama", `"partial_rotary_factor": 0.5`), "", head(64)},
+		{"llama reads the fraction under a scaling", scaled(`"type": "linear", "factor": 2, "partial_rotary_factor": 0.5`), "", head(64, rotated(32), scaling(rope.Linear{Factor: 2}))},
 
 		{"gptj reads only its own keys", `{"model_type": "gptj", "n_embd": 256, "n_head": 4, "rotary_dim": 32, "head_dim": 8,
 			"rope_theta": 500, "partial_rotary_factor": 0.25, "rope_scaling": {"type": "linear", "factor": 2}}`, "", head(64, adjacent, rotated(32))},
 		{"others ignore rotary_dim", file("phi", `"rotary_dim": 8`), "", head(64, rotated(32))},
-		{"but minimax_m2 needs it", file("minimax_m2", `"rotary_dim": 64`), "", head(128, base(5e6), rotated(64))},
+		{"minimax_m2 reads rotary_dim", file("minimax_m2", `"rotary_dim": 64`), "", head(128, base(5e6), rotated(64))},
 	})
 }
 
@@ -97,7 +97,7 @@ func TestPairingAndAxes(t *testing.T) {
 		{"glm4_moe_lite not interleaved", file("glm4_moe_lite", `"rope_interleave": false`), "", head(64)},
 		{"deepseek_v2 has no switch", file("deepseek_v2", `"rope_interleave": false`), "", head(64, adjacent)},
 		{"mlx-lm's switch", file("llama", `"rope_traditional": true`), "", head(64, adjacent)},
-		{"nor has llama", file("llama", `"rope_interleave": true`), "", head(64)},
+		{"llama has no switch", file("llama", `"rope_interleave": true`), "", head(64)},
 		{"type mrope", file("qwen2_vl", `"rope_scaling": {"type": "mrope", "mrope_section": [8, 12.0, 12]}`), "",
 			head(64, base(1e6), mrope(rope.Sectioned, 8, 12, 12))},
 		{"the class picks the layout", file("qwen3_vl", `"rope_scaling": {"mrope_interleaved": false, "mrope_section": [32, 16, 16]}`), "",
@@ -147,7 +147,7 @@ func TestScalings(t *testing.T) {
 		{"phi3 yarn", longRoPE("phi3", original+", ", `"type": "yarn"`), "", long(512, 16, 0, 0)},
 		{"phi3 always has a top-level length", longRoPE("phi3", "", `"type": "longrope", `+original), "", long(4096, 2, 0, 0)},
 		{"phimoe", longRoPE("phimoe", "", `"type": "longrope", "short_mscale": 1.1, "long_mscale": 1.2, `+original), "", long(512, 16, 1.1, 1.2)},
-		{"only phimoe", longRoPE("llama", "", `"type": "longrope", "short_mscale": 1.1, "long_mscale": 1.2, `+original), "", long(512, 16, 0, 0)},
+		{"only phimoe reads short_mscale", longRoPE("llama", "", `"type": "longrope", "short_mscale": 1.1, "long_mscale": 1.2, `+original), "", long(512, 16, 0, 0)},
 
 		{"proportional keeps the whole head", scaled(`"rope_type": "proportional", "partial_rotary_factor": 0.3, "factor": 2`), "",
 			head(64, scaling(rope.Proportional{Fraction: 0.3, Factor: 2}))},
@@ -158,7 +158,7 @@ func TestScalings(t *testing.T) {
 const deepSeekYaRN = `"rope_scaling": {"type": "yarn", "factor": 40, "beta_fast": 32, "beta_slow": 1,
 	"mscale": 1.0, "mscale_all_dim": 1.0, "original_max_position_embeddings": 4096}`
 
-// DeepSeek corrects the softmax and not the rotation (onnxruntime/mobius, pull 548).
+// DeepSeek applies YaRN's correction to the scores, not to the rotation (onnxruntime/mobius, pull 548).
 func TestSoftmaxMultiplier(t *testing.T) {
 	for _, modelType := range []string{"deepseek_v2", "deepseek_v3", "glm4_moe_lite"} {
 		r := parse(t, file(modelType, deepSeekYaRN), "")
@@ -213,7 +213,7 @@ func TestLlama4ScalesTheQueriesOfUnrotatedLayers(t *testing.T) {
 	assert.Zero(t, parse(t, file("llama4", `"attn_temperature_tuning": false`), "").UnrotatedQueryScale)
 }
 
-func TestFirstQwenPastItsLength(t *testing.T) {
+func TestQwen1BeyondItsTrainedLength(t *testing.T) {
 	r := parse(t, file("qwen", `"kv_channels": 4, "seq_length": 100, "use_dynamic_ntk": true, "use_logn_attn": true`), "")
 	for length, alpha := range map[float64]float64{1: 1, 100: 1, 101: 3, 200: 3, 201: 7, 401: 15} {
 		d := describe(t, r.HeadDim, append(r.Options, rope.WithLength(length))...)

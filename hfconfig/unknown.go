@@ -7,18 +7,19 @@ import (
 	"strings"
 )
 
-// This file keeps a model whose code is not in transformers from being read as a
-// plainer one than it is.
+// A model whose code is not in transformers may have keys that change its attention in ways that
+// this package does not know. Ignoring them would give a wrong result without any error. So this
+// file refuses keys that were not read and whose names suggest that they matter.
 
-// Parts of the names of keys. An underscore also matches either end of a name.
+// These are parts of the names of keys. An underscore also matches the start or the end of a name.
 var (
 	ropeWords = []string{"rope", "rotary"}
 
-	// rotationWords may bear on the rotation in any model.
+	// rotationWords suggest that a key affects the rotation.
 	rotationWords = append([]string{"theta", "ntk", "yarn", "alibi", "nope", "xpos", "logn", "position_enc", "rotat", "neox"}, ropeWords...)
 
-	// In an unknown model, so may these.
-	strangeWords = strings.Fields(
+	// suspiciousWords are a wider list, which is used only for an unknown model type.
+	suspiciousWords = strings.Fields(
 		// Positions and frequencies.
 		`position _pos_ _pe_ _rot_ interleav interpolat condense _section _base_ freq wavelength timescale
 		scaling_factor scaling_type scale_factor long_factor short_factor beta_fast beta_slow ` +
@@ -32,65 +33,68 @@ var (
 			`mscale attn_scal attention_scal attn_temp attn_mult attention_mult attn_output_mult attn_factor attention_factor key_mult
 			qk_scal query_scal attn_logit_scal softmax_scal scale_attn scale_qk scale_query _mup_`)
 
-	// harmlessWords excuse a key from strangeWords: it is of another part of the model, or says nothing new.
+	// harmlessWords are exceptions to suspiciousWords. Such a key is about another part of the model,
+	// or repeats what other keys say.
 	harmlessWords = strings.Fields(`max_position_embeddings n_positions position_ids max_window_layers base_model model_base
 		v_head_dim qk_nope_head_dim index_head_dim linear_key linear_value linear_head mamba_ layer_norm routed_ router_ _moe_ frequency_penalty`)
 
-	// lookalikes hold one of rotationWords, and are excused from those too.
-	lookalikes = []string{"qk_nope_head_dim", "qk_rope_head_dim", "flash_rotary", "propert"}
+	// falseMatches are exceptions to rotationWords. For example, "properties" contains "rope".
+	falseMatches = []string{"qk_nope_head_dim", "qk_rope_head_dim", "flash_rotary", "propert"}
 
-	// otherParts name what a file may describe beside its text model.
-	otherParts = strings.Fields(`vision visual _vit_ image _img_ video audio speech _tts_ talker token2wav code2wav
+	// nonTextWords mark keys that describe something other than the text model.
+	nonTextWords = strings.Fields(`vision visual _vit_ image _img_ video audio speech _tts_ talker token2wav code2wav
 		projector quantiz label auto_map`)
 )
 
+// mentions reports whether the name of a key contains any of the words.
 func mentions(key string, words []string) bool {
 	key = "_" + strings.ToLower(key) + "_"
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(key, word) })
 }
 
-func bearsOnRotation(key string) bool {
-	return mentions(key, rotationWords) && !mentions(key, lookalikes)
+func mayAffectRotation(key string) bool {
+	return mentions(key, rotationWords) && !mentions(key, falseMatches)
 }
 
-func isStrange(key string) bool {
-	return bearsOnRotation(key) || mentions(key, strangeWords) && !mentions(key, harmlessWords)
+func isSuspicious(key string) bool {
+	return mayAffectRotation(key) || mentions(key, suspiciousWords) && !mentions(key, harmlessWords)
 }
 
-const strangeKey = "it may bear on the attention, and what this model's code does with it is not known"
+const suspiciousKey = "it may affect the attention, and hfconfig does not know what this model's code does with it"
 
-// refuseStrangeKeys checks the keys beside the parameters, once all else is read.
-func (c *config) refuseStrangeKeys() {
+// refuseSuspiciousKeys checks the keys outside the RoPE parameters. It must run last, when every
+// key that this package understands has been read.
+func (c *config) refuseSuspiciousKeys() {
 	switch {
-	case c.unknown:
+	case c.unknownType:
 		if v := c.file.get("position_embedding_type"); v.present() && !v.is(`"rope"`) && !v.is(`"rotary"`) {
-			v.refuse(strangeKey)
+			v.refuse(suspiciousKey)
 		}
 		if c.latent {
-			// Beside the two slices, these say nothing new.
+			// These only repeat the widths of the two parts of a head. Mark them as read.
 			c.get("qk_head_dim")
-			c.get("qk_rope_head_dim").and(c.get("head_dim"))
+			c.get("qk_rope_head_dim").merge(c.get("head_dim"))
 		}
-		refuseStrangeMembers(c.file, maxNesting)
-		attending := slices.DeleteFunc(slices.Clone(c.types), func(t string) bool { return !attends(t) })
-		if len(attending) > 1 && c.mapping.fields == nil {
-			c.file.get("layer_types").refuse("an unknown model_type may rotate each type of attention in its own way, or not at all")
+		refuseSuspiciousMembers(c.file, maxNesting)
+		attending := slices.DeleteFunc(slices.Clone(c.layerTypes), func(t string) bool { return !hasSelfAttention(t) })
+		if len(attending) > 1 && c.perTypeParams.fields == nil {
+			c.file.get("layer_types").refuse("an unknown model_type may give each layer type a different rotation, or none")
 		}
-	case c.ownCode || c.foreign:
-		c.file.refuseUnread(bearsOnRotation, strangeKey)
+	case c.remoteCode || c.unknownWrapper:
+		c.file.refuseUnread(mayAffectRotation, suspiciousKey)
 	}
-	if c.foreign {
+	if c.unknownWrapper {
 		c.outer.refuseUnread(func(key string) bool {
-			return bearsOnRotation(key) && !mentions(key, otherParts) && !c.file.get(key).is(string(c.outer.fields[key]))
-		}, strangeKey)
+			return mayAffectRotation(key) && !mentions(key, nonTextWords) && !c.file.get(key).is(string(c.outer.fields[key]))
+		}, suspiciousKey)
 	}
 }
 
-// refuseStrangeMembers checks an object's keys, and to a depth those of the objects in it.
-func refuseStrangeMembers(o object, depth int) {
-	o.refuseUnread(isStrange, strangeKey)
+// refuseSuspiciousMembers checks the keys of o, and those of the objects in it down to the given depth.
+func refuseSuspiciousMembers(o object, depth int) {
+	o.refuseUnread(isSuspicious, suspiciousKey)
 	for _, key := range o.keys() {
-		if depth == 0 || o.doc.read[o.prefix+key] || mentions(key, otherParts) || !bytes.ContainsRune(o.fields[key], '{') {
+		if depth == 0 || o.doc.read[o.prefix+key] || mentions(key, nonTextWords) || !bytes.ContainsRune(o.fields[key], '{') {
 			continue
 		}
 		members := []value{o.get(key)}
@@ -99,36 +103,37 @@ func refuseStrangeMembers(o object, depth int) {
 		}
 		for _, v := range members {
 			if v.isObject() {
-				refuseStrangeMembers(v.object(), depth-1)
+				refuseSuspiciousMembers(v.object(), depth-1)
 			}
 		}
 	}
 }
 
-// refuseStrangeKeys checks the parameters, once the rotation is read.
-func (p parameters) refuseStrangeKeys() {
+// refuseSuspiciousKeys checks the keys inside the RoPE parameters, after the rotation has been read.
+func (p parameters) refuseSuspiciousKeys() {
 	c := p.config
-	if c.foreign && c.axes == nil && p.get("mrope_section").present() {
-		p.get("mrope_section").refuse(strangeKey)
+	if c.unknownWrapper && c.axes == nil && p.get("mrope_section").present() {
+		p.get("mrope_section").refuse(suspiciousKey)
 	}
-	if c.unknown || c.ownCode {
-		for _, o := range []object{p.over, p.under} {
-			o.refuseUnread(func(key string) bool { return !strings.HasSuffix(key, "max_position_embeddings") }, strangeKey)
+	if c.unknownType || c.remoteCode {
+		for _, o := range []object{p.shared, p.perType} {
+			o.refuseUnread(func(key string) bool { return !strings.HasSuffix(key, "max_position_embeddings") }, suspiciousKey)
 		}
 	}
 }
 
-// refuseClassic fails for a type that has no RoPE in transformers, though some
-// makers have given it one in their own code.
-func (c *config) refuseClassic() {
+// refuseNonRoPEType records the error for one of nonRoPETypes. That is usually ErrNoRotation. But
+// some models add RoPE to such a type in their own code, so a file that mentions RoPE gets another error.
+func (c *config) refuseNonRoPEType() {
 	for _, o := range []object{c.file, c.file.get("attn_config").object()} {
 		for _, key := range o.keys() {
-			if key != "position_embedding_type" && (!mentions(key, ropeWords) || mentions(key, lookalikes)) {
+			if key != "position_embedding_type" && (!mentions(key, ropeWords) || mentions(key, falseMatches)) {
 				continue
 			}
-			// MPT's files keep the settings of a rotation that "rope": false switches off.
+			// MPT's files have RoPE settings even when "rope": false turns them off.
 			if v := o.get(key); v.present() && !o.get("rope").is("false") && !v.is("false") && mentions(key+string(v.raw), ropeWords) {
-				c.doc.fail(fmt.Errorf("%s is %s, which does not rotate in transformers, but %.80s is %s: the model may have code of its own, which is not known",
+				c.doc.fail(fmt.Errorf("%s is %s, which does not rotate in transformers, but %.80s is %s: "+
+					"the model may have code of its own, which hfconfig does not know",
 					c.modelType.key, c.modelType, v.key, v))
 				return
 			}

@@ -1,5 +1,5 @@
-// Inspect prints the layers that a Hugging Face config.json describes, with like
-// ones grouped, and then the rotation of each layer type.
+// Inspect prints the attention layers that a Hugging Face config.json describes, with
+// equal layers grouped, and then the RoPE settings and frequencies of each layer type.
 //
 //	go run ./examples/inspect [-layer TYPE] [-length N] [-pairing halves|adjacent] config.json
 //	go run ./examples/inspect -types
@@ -23,17 +23,17 @@ import (
 
 type settings struct {
 	layerType string // "" for all of them
-	length    int    // that a length-dependent scaling sees
+	length    int    // the sequence length, for a scaling that depends on it
 	pairing   string // "" for the model's own
-	types     bool   // list the known model types instead
+	types     bool   // list the known model types instead of reading a file
 }
 
 func main() {
 	var s settings
-	flag.StringVar(&s.layerType, "layer", "", "print this layer `type` alone, such as sliding_attention")
+	flag.StringVar(&s.layerType, "layer", "", "print only this layer `type`, such as sliding_attention")
 	flag.IntVar(&s.length, "length", 1, "the sequence length, for a scaling that depends on it")
 	flag.StringVar(&s.pairing, "pairing", "", "halves or adjacent, for a model type that is not known")
-	flag.BoolVar(&s.types, "types", false, "list the model types that are known, and read no file")
+	flag.BoolVar(&s.types, "types", false, "list the known model types instead of reading a file")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: inspect [flags] config.json")
 		flag.PrintDefaults()
@@ -49,7 +49,8 @@ func main() {
 	}
 }
 
-// run prints through a buffer, which keeps the first error of any write for Flush.
+// run prints through a bufio.Writer. That remembers the first write error and returns it from
+// Flush, so the functions below need not check each write.
 func (s settings) run(w io.Writer, path string) error {
 	out := bufio.NewWriter(w)
 	if s.types {
@@ -68,31 +69,31 @@ func (s settings) inspect(w io.Writer, path string) error {
 	if err != nil {
 		return err
 	}
-	r, err := s.parse(config, s.layerType)
 	if s.layerType != "" || s.pairing != "" {
-		return s.rotations(w, config, r, err)
+		return s.printRotations(w, config)
 	}
 
-	// Either half may be all that there is to say about a model.
-	layers, layersErr := hfconfig.Layers(config)
-	if layersErr != nil {
-		line(w, "layers", layersErr)
-		return s.rotations(w, config, r, err)
+	// For some models only Layers succeeds, and for others only Parse. Print what there is.
+	layers, err := hfconfig.Layers(config)
+	if err != nil {
+		printField(w, "layers", err)
+		return s.printRotations(w, config)
 	}
-	if err := table(w, layers); err != nil {
+	if err := printLayers(w, layers); err != nil {
 		return err
 	}
 	fmt.Fprintln(w)
-	if err := s.rotations(w, config, r, err); err != nil {
-		line(w, "rotation", err)
+	if err := s.printRotations(w, config); err != nil {
+		printField(w, "rotation", err)
 	}
 	return nil
 }
 
-// rotations prints what parse gave, or each type's rotation if they differ.
-func (s settings) rotations(w io.Writer, config []byte, r hfconfig.Rotary, err error) error {
+// printRotations prints the model's rotation, or that of each layer type if they differ.
+func (s settings) printRotations(w io.Writer, config []byte) error {
+	r, err := s.parse(config, s.layerType)
 	if err == nil {
-		return s.report(w, r)
+		return s.printRotation(w, r)
 	}
 	var differ *hfconfig.LayerTypeError
 	if s.layerType != "" || !errors.As(err, &differ) {
@@ -102,14 +103,14 @@ func (s settings) rotations(w io.Writer, config []byte, r hfconfig.Rotary, err e
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		line(w, "layer type", layerType)
+		printField(w, "layer type", layerType)
 		switch r, err = s.parse(config, layerType); {
 		case errors.Is(err, hfconfig.ErrNoRotation):
-			line(w, "rotation", "none")
+			printField(w, "rotation", "none")
 		case err != nil:
 			return err
 		default:
-			if err := s.report(w, r); err != nil {
+			if err := s.printRotation(w, r); err != nil {
 				return err
 			}
 		}
@@ -117,7 +118,7 @@ func (s settings) rotations(w io.Writer, config []byte, r hfconfig.Rotary, err e
 	return nil
 }
 
-// read stops just past the limit, in case the path is that of the weights.
+// read reads a file, but stops just past hfconfig's limit, in case it was given the weights by mistake.
 func read(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -127,6 +128,7 @@ func read(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, hfconfig.MaxFileSize+1))
 }
 
+// parse calls hfconfig.Parse, or ParseWithPairing if -pairing was given.
 func (s settings) parse(config []byte, layerType string) (hfconfig.Rotary, error) {
 	if s.pairing == "" {
 		r, err := hfconfig.Parse(config, layerType)
@@ -143,8 +145,10 @@ func (s settings) parse(config []byte, layerType string) (hfconfig.Rotary, error
 	return hfconfig.Rotary{}, fmt.Errorf("-pairing is %q, must be halves or adjacent", s.pairing)
 }
 
-func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
-	free, err := rope.Describe(r.HeadDim, r.Options...)
+// printRotation prints the settings of one rotation, and a table of its frequencies.
+func (s settings) printRotation(w io.Writer, r hfconfig.Rotary) error {
+	// Fixing the length hides whether the scaling depends on it, so describe both ways.
+	anyLength, err := rope.Describe(r.HeadDim, r.Options...)
 	if err != nil {
 		return err
 	}
@@ -153,31 +157,31 @@ func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
 		return err
 	}
 
-	line(w, "model type", r.ModelType)
-	line(w, "pairing", d.Pairing)
+	printField(w, "model type", r.ModelType)
+	printField(w, "pairing", d.Pairing)
 	if d.Frequencies[0] < 0 {
-		line(w, "direction", "clockwise")
+		printField(w, "direction", "clockwise")
 	}
-	line(w, "head width", d.HeadDim)
-	line(w, "rotary width", d.RotaryDim)
+	printField(w, "head width", d.HeadDim)
+	printField(w, "rotary width", d.RotaryDim)
 	if r.QueryOffset != 0 {
-		line(w, "query offset", r.QueryOffset)
+		printField(w, "query offset", r.QueryOffset)
 	}
-	line(w, "base", baseText(d))
-	line(w, "scaling", scalingText(d.Scaling))
-	if free.LengthDependent {
-		line(w, "at length", fmt.Sprint(s.length, " (set it with -length)"))
+	printField(w, "base", baseText(d))
+	printField(w, "scaling", scalingText(d.Scaling))
+	if anyLength.LengthDependent {
+		printField(w, "at length", fmt.Sprint(s.length, " (set it with -length)"))
 	}
-	line(w, "attention factor", fmt.Sprintf("%.6g", d.AttentionFactor))
-	line(w, "softmax multiplier", fmt.Sprintf("%.6g", r.SoftmaxMultiplier))
+	printField(w, "attention factor", fmt.Sprintf("%.6g", d.AttentionFactor))
+	printField(w, "softmax multiplier", fmt.Sprintf("%.6g", r.SoftmaxMultiplier))
 	if q := r.QueryScale; q.Beta != 0 {
-		line(w, "query scale", queryScaleText(q))
+		printField(w, "query scale", queryScaleText(q))
 	}
 	if q := r.UnrotatedQueryScale; q.Beta != 0 {
-		line(w, "if unrotated", "query scale "+queryScaleText(q))
+		printField(w, "if unrotated", "query scale "+queryScaleText(q))
 	}
 	if r.UnrotatedLayers != nil {
-		line(w, "unrotated layers", r.UnrotatedLayers)
+		printField(w, "unrotated layers", r.UnrotatedLayers)
 	}
 
 	// A wavelength is the number of positions in which a pair makes a full turn.
@@ -194,7 +198,7 @@ func (s settings) report(w io.Writer, r hfconfig.Rotary) error {
 
 func baseText(d rope.Description) string {
 	if d.Base == 0 {
-		return "none (frequencies of its own)"
+		return "none (the model lists its frequencies)"
 	}
 	return strconv.FormatFloat(d.Base, 'f', -1, 64)
 }
@@ -218,7 +222,7 @@ func scalingText(s rope.Scaling) string {
 	v := reflect.ValueOf(s)
 	words := []string{v.Type().Name()}
 	for i := range v.NumField() {
-		// LongRoPE's lists show in the table of pairs.
+		// Skip LongRoPE's long lists. Their effect shows in the table of frequencies.
 		if field := v.Field(i); !field.IsZero() && field.Kind() != reflect.Slice {
 			words = append(words, fmt.Sprintf("%s=%v", v.Type().Field(i).Name, field))
 		}
@@ -226,4 +230,4 @@ func scalingText(s rope.Scaling) string {
 	return strings.Join(words, " ")
 }
 
-func line(w io.Writer, name string, value any) { fmt.Fprintf(w, "%-19s %v\n", name, value) }
+func printField(w io.Writer, name string, value any) { fmt.Fprintf(w, "%-19s %v\n", name, value) }

@@ -11,8 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// YaRN blends from pair 1 to pair 3 here, so pair 2 has (1 + 1/4)/2 of 0.01.
-func TestSample(t *testing.T) {
+// In the sample, YaRN blends from pair 1 to pair 3. So pair 2 is halfway, and its frequency is
+// (1 + 1/4)/2 times the usual 0.01.
+func TestSampleConfig(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, settings{length: 1}.run(&out, "testdata/config.json"))
 	assert.Equal(t, `type            heads      width      mask    scale     rotation                      also  layers
@@ -35,7 +36,7 @@ pair     frequency    wavelength
 `, out.String())
 }
 
-// run returns the output, or the error, with each run of blanks made one space.
+// run returns the output or the error, with all white space collapsed to single spaces.
 func run(t *testing.T, s settings, config string) string {
 	path := filepath.Join(t.TempDir(), "config.json")
 	require.NoError(t, os.WriteFile(path, []byte(config), 0o600))
@@ -64,7 +65,7 @@ func TestOutput(t *testing.T) {
 		{usual, `{"model_type": "gpt_oss"}`, "window 128, sinks"},
 		{usual, `{"model_type": "llama4"}`, "if unrotated query scale 1 + 0.1 ln(1 + floor((position+1)/8192))"},
 		{usual, `{"model_type": "glm_moe_dsa"}`, "an indexer picks the keys that each token sees model type glm_moe_dsa"},
-		{usual, `{"model_type": "granitemoehybrid", "head_dim": 4, "layer_types": ["attention"]}`, "none - 0 rotation hfconfig: by position_embedding_type"},
+		{usual, `{"model_type": "granitemoehybrid", "head_dim": 4, "layer_types": ["attention"]}`, "none - 0 rotation hfconfig: according to position_embedding_type"},
 		{settings{types: true}, "", "llama llama4"},
 		{usual, cohere, "unrotated layers [3 7]"},
 		{settings{length: 1, layerType: "full_attention"}, cohere, "have no rotary position embedding"},
@@ -88,7 +89,7 @@ func TestOutput(t *testing.T) {
 	assert.ErrorIs(t, usual.run(io.Discard, "testdata/absent.json"), os.ErrNotExist)
 }
 
-func TestFailedWrite(t *testing.T) {
+func TestWriteErrorsAreReported(t *testing.T) {
 	r, w := io.Pipe()
 	require.NoError(t, r.Close())
 	assert.ErrorIs(t, settings{length: 1}.run(w, "testdata/config.json"), io.ErrClosedPipe)

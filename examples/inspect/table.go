@@ -11,11 +11,11 @@ import (
 	"github.com/gorgonia-rope/rope/hfconfig"
 )
 
-// table prints a row for each group of like layers.
-func table(w io.Writer, layers []hfconfig.Layer) error {
+// printLayers prints a table with a row for each group of equal layers.
+func printLayers(w io.Writer, layers []hfconfig.Layer) error {
 	var rows []string
-	members := make(map[string][]int)
-	rotations := make(map[*rope.Option]string) // like layers share their options
+	layersOfRow := make(map[string][]int)
+	rotations := make(map[*rope.Option]string) // a cache: equal layers share their slice of options
 	for i, l := range layers {
 		rotation := "none"
 		if l.Rotation != nil {
@@ -29,25 +29,26 @@ func table(w io.Writer, layers []hfconfig.Layer) error {
 			}
 		}
 		row := rowText(l, rotation)
-		if members[row] == nil {
+		if layersOfRow[row] == nil {
 			rows = append(rows, row)
 		}
-		members[row] = append(members[row], i)
+		layersOfRow[row] = append(layersOfRow[row], i)
 	}
 
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "type\theads\twidth\tmask\tscale\trotation\talso\tlayers")
 	for _, row := range rows {
-		fmt.Fprintf(columns, "%s\t%s\n", row, ranges(members[row]))
+		fmt.Fprintf(columns, "%s\t%s\n", row, ranges(layersOfRow[row]))
 	}
 	return columns.Flush()
 }
 
+// rowText returns the cells of a layer's row, separated by tabs.
 func rowText(l hfconfig.Layer, rotation string) string {
 	if l.Heads == 0 {
 		return l.Type + strings.Repeat("\t-", 6)
 	}
-	mask := "both ways"
+	mask := "bidirectional"
 	if l.Causal {
 		mask = "causal"
 	}

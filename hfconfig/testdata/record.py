@@ -3,13 +3,16 @@
 
     go run ./examples/inspect -types | record.py SWEEP_DIR SUITE > layers.jsonl
 
-SWEEP_DIR holds sweep.py, which runs a model without weights. This adds heads, mask, cap and sinks to
-what it sees. SUITE is "classes" (a few configs a type, kept in classes.jsonl), "variants" (some forty)
-or "real" (its published files and its wrappers).
+SWEEP_DIR holds sweep.py, which runs a model without weights and records its rotated queries. This
+script also records the heads, the mask, the soft cap and the sinks. SUITE is one of:
 
-A line has a config, and a record for each group of like layers. In a record,
-"before" and "after" count the keys that token PLACE sees on either side, or are -1 for all of them,
-and "score" is the scaled product of the last rotated query with the vector cos(0), cos(1), ...
+    classes   a few configs for each model type; the output is kept in classes.jsonl
+    variants  about forty configs for each model type
+    real      the published files in SWEEP_DIR's collection, and multimodal wrappers
+
+Each output line has a config, and a record for each group of equal layers. In a record, "before" and
+"after" are the numbers of keys that token PLACE sees on each side, or -1 if it sees them all. "score"
+is the scaled dot product of the last rotated query with the vector cos(0), cos(1), ...
 """
 import functools
 import importlib
@@ -26,9 +29,9 @@ from transformers import CONFIG_MAPPING, masking_utils
 
 PLACE = 39_999
 LAST = 1999  # the position of the last token; each further axis has 700 less
-CLASSES = {"neomme": "NeoMMEModel", "paddleocr_vl_text": "PaddleOCRTextModel"}  # those that sweep.py does not find
+CLASSES = {"neomme": "NeoMMEModel", "paddleocr_vl_text": "PaddleOCRTextModel"}  # the model classes that sweep.py does not find
 PATCHED = set()  # the modules whose pairs are put back in order
-WITHOUT_IDS = ("csm", "higgs", "kyutai", "talker")  # these take embeddings
+WITHOUT_IDS = ("csm", "higgs", "kyutai", "talker")  # these models take embeddings instead of token ids
 
 
 def mask(batch_size, q_length, kv_length, mask_function, **_):
@@ -123,7 +126,7 @@ def run(cfg, result):
             raise
     if not any(records.values()):
         raise NotImplementedError("no layer reached an attention function")
-    return [records.get(index, {}) for index in range(len(layers))]  # text alone skips cross-attention
+    return [records.get(index, {}) for index in range(len(layers))]  # without an image, cross-attention layers do not run
 
 
 def record(config):
@@ -159,7 +162,7 @@ VARIANTS = sweep.VARIANTS | {
     "not_causal_window": WINDOW | {"is_causal": False},
     "decoder": {"is_decoder": True},
 }
-# What some classes need before they run at all.
+# Keys without which some classes do not run.
 NEEDS = {
     "bamba": {"attn_layer_indices": [1, 4]},
     "chameleon": {"vocabulary_map": {"<image>": 1}},
@@ -183,7 +186,7 @@ NEEDS = {
 }
 
 MIXED = ["full_attention", "sliding_attention"] * 3 + ["full_attention"]
-# Keys that few classes read, as further cases for those.
+# Extra cases for keys that only a few classes read.
 OWN_KEYS = {
     "afmoe modernbert modernbert-decoder": [VARIANTS["pattern"]],
     "cohere2_moe": [{"first_k_dense_replace": 3}, {"first_k_dense_replace": 3, "prefix_dense_sliding_window_pattern": 2}],

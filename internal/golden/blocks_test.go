@@ -19,9 +19,9 @@ import (
 	"github.com/gorgonia-rope/rope/nn"
 )
 
-// TestBlocks ports the attention block of seven families as a user would. Only the
-// projections differ between them: all else comes from hfconfig.Layers.
-func TestBlocks(t *testing.T) {
+// TestAttentionBlocks ports the attention block of seven model families, as a user would. Only the
+// projections are written for each family. Everything else comes from hfconfig.Layers.
+func TestAttentionBlocks(t *testing.T) {
 	dir := folder(t, "ROPE_BLOCKS_DIR")
 	for _, family := range []string{"deepseek_v3", "gemma2", "gpt_oss", "llama", "modernbert", "qwen3", "qwen3_vl"} {
 		config := readFile(t, dir, family, "config.json")
@@ -101,8 +101,8 @@ func (b block) project(x *gorgonia.Node) (q, k, v *gorgonia.Node) {
 	return b.norm(b.linear(x, "q_proj"), "q_norm"), b.norm(b.linear(x, "k_proj"), "k_norm"), b.linear(x, "v_proj")
 }
 
-// projectLatent is DeepSeek's. Each key head has a plain slice of its own, and
-// then a rotated one that all share.
+// projectLatent computes q, k and v as DeepSeek does. Each key head has its own unrotated part,
+// followed by a rotated part that all heads share.
 func (b block) projectLatent(x *gorgonia.Node) (q, k, v *gorgonia.Node) {
 	q = b.linear(b.norm(b.linear(x, "q_a_proj"), "q_a_layernorm"), "q_b_proj")
 
@@ -153,7 +153,7 @@ func (b block) check(kind string) {
 			inputs, gradients = append(inputs, b.input(name[1:])), append(gradients, name)
 		}
 	}
-	// A stock machine may write a product over its first operand.
+	// Gorgonia's TapeMachine may write a product over its first operand, so give it a copy of dy.
 	dy := gorgonia.NodeFromAny(b.g, b.recorded["dy"].Clone(), gorgonia.WithName("dy"))
 	_, err := gorgonia.Grad(b.must(gorgonia.Sum(b.must(gorgonia.HadamardProd(dy, y)))), inputs...)
 	require.NoError(b.t, err)
@@ -168,7 +168,7 @@ func (b block) check(kind string) {
 	defer vm.Close()
 	require.NoError(b.t, vm.RunAll())
 
-	// What the recording has on padding means nothing.
+	// The recorded output for padding is meaningless, so leave it out of the comparison.
 	got, width := slices.Clone(output.Data().([]float32)), y.Shape()[2]
 	for token, m := range b.recorded["mask"].Int64s() {
 		if m == 0 {
@@ -183,7 +183,7 @@ func (b block) check(kind string) {
 	}
 }
 
-// compare allows both sides some float32 roundings of the largest value.
+// compare compares with a recorded tensor, within 1e-5 of its largest element.
 func (b block) compare(name string, got []float32) {
 	want := b.recorded[name].Float32s()
 	largest := math.Max(float64(slices.Max(want)), -float64(slices.Min(want)))

@@ -48,8 +48,8 @@ func readLines[Line any](t *testing.T, path ...string) []Line {
 	return lines
 }
 
-// A selection is what a file selects for one layer type.
-type selection struct {
+// A wantRotation is the rotation that a file should give for one layer type.
+type wantRotation struct {
 	Pairing      string
 	Head, Rotary int
 	Base         float64
@@ -58,10 +58,10 @@ type selection struct {
 	Axes         int     // 0 means 1
 }
 
-func (want selection) check(t *testing.T, r hfconfig.Rotary) {
+func (want wantRotation) check(t *testing.T, r hfconfig.Rotary) {
 	d, err := rope.Describe(r.HeadDim, r.Options...)
 	require.NoError(t, err)
-	got := selection{d.Pairing.String(), d.HeadDim, d.RotaryDim, d.Base, "none", want.Softmax, d.Axes}
+	got := wantRotation{d.Pairing.String(), d.HeadDim, d.RotaryDim, d.Base, "none", want.Softmax, d.Axes}
 	if d.Scaling != nil {
 		got.Scaling = reflect.TypeOf(d.Scaling).Name()
 	}
@@ -76,7 +76,7 @@ func TestSmallConfigs(t *testing.T) {
 		Config    json.RawMessage
 		LayerType string `json:"layer_type"`
 		Want      struct {
-			selection
+			wantRotation
 			Unrotated []int
 			Error     string
 		}
@@ -95,45 +95,46 @@ func TestSmallConfigs(t *testing.T) {
 	}
 }
 
-// ownCode holds what the published files that transformers cannot run select. It
-// is model-labelled, from reading the makers' code or ports of it.
-var ownCode = map[string]struct {
-	selection
+// remoteCode has the expected results for the published files that transformers cannot run. They
+// are model-labelled, from reading each model's own code or ports of it.
+var remoteCode = map[string]struct {
+	wantRotation
 	layers, heads, keyHeads int
 }{
-	"Baichuan2-7B":                    {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 32, 32, 32},
-	"DeepSeek-OCR":                    {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 12, 10, 10},
-	"InternVL2-2B":                    {selection{"halves", 128, 128, 1e6, "DynamicNTK", 1, 1}, 24, 16, 8},
-	"InternVL2-4B":                    {selection{"halves", 96, 96, 1e4, "LongRoPE", 1, 1}, 32, 32, 32},
-	"Kimi-K2-Instruct":                {selection{"adjacent", 64, 64, 5e4, "YaRN", 1.8133, 1}, 61, 64, 64},
-	"Llama-3_3-Nemotron-Super-49B-v1": {selection{"halves", 128, 128, 5e5, "Llama3", 1, 1}, 80, 64, 8},
-	"MiMo-7B-Base":                    {selection{"halves", 128, 128, 64e4, "none", 1, 1}, 36, 32, 8},
-	"MiniCPM-V-2_6":                   {selection{"halves", 128, 128, 1e6, "none", 1, 1}, 28, 28, 4},
-	"MiniCPM3-4B":                     {selection{"halves", 32, 32, 1e4, "LongRoPE", 1, 1}, 62, 40, 40},
-	"MiniMax-M2.5":                    {selection{"halves", 128, 64, 5e6, "none", 1, 1}, 62, 48, 8},
-	"Molmo-7B-D-0924":                 {selection{"halves", 128, 128, 1e6, "none", 1, 1}, 28, 28, 4},
-	"Qwen-7B-Chat":                    {selection{"halves", 128, 128, 1e4, "steppedNTK", 1, 1}, 32, 32, 32},
-	"chatglm2-6b":                     {selection{"adjacent", 128, 64, 1e4, "none", 1, 1}, 28, 32, 2},
-	"chatglm3-6b-32k":                 {selection{"adjacent", 128, 64, 5e5, "none", 1, 1}, 28, 32, 2},
-	"falcon-40b-RW":                   {selection{"halves", 64, 64, 1e4, "none", 1, 1}, 60, 128, 8},
-	"glm-4-9b-chat":                   {selection{"adjacent", 128, 64, 5e6, "none", 1, 1}, 40, 32, 2},
-	"ipex-llava":                      {selection{"halves", 256, 256, 1e4, "none", 1, 1}, 1, 16, 16},
-	"ipex-phi4":                       {selection{"halves", 128, 96, 1e4, "LongRoPE", 1, 1}, 1, 24, 8},
-	"ipex-yuan":                       {selection{"halves", 64, 64, 1e4, "none", 1, 1}, 1, 32, 32},
-	"mlc-deepseek":                    {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 28, 16, 16},
-	"mlc-internlm":                    {selection{"halves", 128, 128, 1e4, "DynamicNTK", 1, 1}, 32, 32, 32},
-	"mlc-internlm2_5_7b":              {selection{"halves", 128, 128, 1e6, "DynamicNTK", 1, 1}, 32, 32, 8},
-	"mlc-minicpm_2b":                  {selection{"halves", 64, 64, 1e6, "DynamicNTK", 1, 1}, 40, 36, 36},
-	"mlc-orion":                       {selection{"halves", 128, 128, 1e4, "none", 1, 1}, 40, 40, 40},
-	"mlc-phi-2":                       {selection{"halves", 80, 32, 1e4, "none", 1, 1}, 32, 32, 32},
-	"mlc-phi-3_5-vision":              {selection{"halves", 96, 96, 1e4, "LongRoPE", 1, 1}, 32, 32, 32},
-	"stable-code-3b":                  {selection{"halves", 80, 20, 1e6, "none", 1, 1}, 32, 32, 32},
-	"tpu-MiniCPM4":                    {selection{"halves", 128, 128, 1e4, "LongRoPE", 1, 1}, 32, 32, 2},
-	"tpu-MiniCPMV4":                   {selection{"halves", 128, 128, 1e4, "LongRoPE", 1, 1}, 32, 32, 2},
-	"tpu-Qwen3_ASR":                   {selection{"halves", 128, 128, 1e6, "none", 1, 3}, 28, 16, 8},
+	"Baichuan2-7B":                    {wantRotation{"halves", 128, 128, 1e4, "none", 1, 1}, 32, 32, 32},
+	"DeepSeek-OCR":                    {wantRotation{"halves", 128, 128, 1e4, "none", 1, 1}, 12, 10, 10},
+	"InternVL2-2B":                    {wantRotation{"halves", 128, 128, 1e6, "DynamicNTK", 1, 1}, 24, 16, 8},
+	"InternVL2-4B":                    {wantRotation{"halves", 96, 96, 1e4, "LongRoPE", 1, 1}, 32, 32, 32},
+	"Kimi-K2-Instruct":                {wantRotation{"adjacent", 64, 64, 5e4, "YaRN", 1.8133, 1}, 61, 64, 64},
+	"Llama-3_3-Nemotron-Super-49B-v1": {wantRotation{"halves", 128, 128, 5e5, "Llama3", 1, 1}, 80, 64, 8},
+	"MiMo-7B-Base":                    {wantRotation{"halves", 128, 128, 64e4, "none", 1, 1}, 36, 32, 8},
+	"MiniCPM-V-2_6":                   {wantRotation{"halves", 128, 128, 1e6, "none", 1, 1}, 28, 28, 4},
+	"MiniCPM3-4B":                     {wantRotation{"halves", 32, 32, 1e4, "LongRoPE", 1, 1}, 62, 40, 40},
+	"MiniMax-M2.5":                    {wantRotation{"halves", 128, 64, 5e6, "none", 1, 1}, 62, 48, 8},
+	"Molmo-7B-D-0924":                 {wantRotation{"halves", 128, 128, 1e6, "none", 1, 1}, 28, 28, 4},
+	"Qwen-7B-Chat":                    {wantRotation{"halves", 128, 128, 1e4, "steppedNTK", 1, 1}, 32, 32, 32},
+	"chatglm2-6b":                     {wantRotation{"adjacent", 128, 64, 1e4, "none", 1, 1}, 28, 32, 2},
+	"chatglm3-6b-32k":                 {wantRotation{"adjacent", 128, 64, 5e5, "none", 1, 1}, 28, 32, 2},
+	"falcon-40b-RW":                   {wantRotation{"halves", 64, 64, 1e4, "none", 1, 1}, 60, 128, 8},
+	"glm-4-9b-chat":                   {wantRotation{"adjacent", 128, 64, 5e6, "none", 1, 1}, 40, 32, 2},
+	"ipex-llava":                      {wantRotation{"halves", 256, 256, 1e4, "none", 1, 1}, 1, 16, 16},
+	"ipex-phi4":                       {wantRotation{"halves", 128, 96, 1e4, "LongRoPE", 1, 1}, 1, 24, 8},
+	"ipex-yuan":                       {wantRotation{"halves", 64, 64, 1e4, "none", 1, 1}, 1, 32, 32},
+	"mlc-deepseek":                    {wantRotation{"halves", 128, 128, 1e4, "none", 1, 1}, 28, 16, 16},
+	"mlc-internlm":                    {wantRotation{"halves", 128, 128, 1e4, "DynamicNTK", 1, 1}, 32, 32, 32},
+	"mlc-internlm2_5_7b":              {wantRotation{"halves", 128, 128, 1e6, "DynamicNTK", 1, 1}, 32, 32, 8},
+	"mlc-minicpm_2b":                  {wantRotation{"halves", 64, 64, 1e6, "DynamicNTK", 1, 1}, 40, 36, 36},
+	"mlc-orion":                       {wantRotation{"halves", 128, 128, 1e4, "none", 1, 1}, 40, 40, 40},
+	"mlc-phi-2":                       {wantRotation{"halves", 80, 32, 1e4, "none", 1, 1}, 32, 32, 32},
+	"mlc-phi-3_5-vision":              {wantRotation{"halves", 96, 96, 1e4, "LongRoPE", 1, 1}, 32, 32, 32},
+	"stable-code-3b":                  {wantRotation{"halves", 80, 20, 1e6, "none", 1, 1}, 32, 32, 32},
+	"tpu-MiniCPM4":                    {wantRotation{"halves", 128, 128, 1e4, "LongRoPE", 1, 1}, 32, 32, 2},
+	"tpu-MiniCPMV4":                   {wantRotation{"halves", 128, 128, 1e4, "LongRoPE", 1, 1}, 32, 32, 2},
+	"tpu-Qwen3_ASR":                   {wantRotation{"halves", 128, 128, 1e6, "none", 1, 3}, 28, 16, 8},
 }
 
-// layerTypesOf returns the arguments with which Parse reads a file.
+// layerTypesOf returns the layer types to pass to Parse for a file: "" if that is accepted, and
+// otherwise each of the model's types.
 func layerTypesOf(config []byte) []string {
 	_, err := hfconfig.Parse(config, "")
 	if differ := new(hfconfig.LayerTypeError); errors.As(err, &differ) {
@@ -154,15 +155,15 @@ func eachPublished(t *testing.T, f func(t *testing.T, name string, config []byte
 
 func TestPublishedConfigs(t *testing.T) {
 	refused := map[string]string{"mlx-llama3": "params.json", "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "no rotary"}
-	beyondLayers := []string{"DeepSeek-V3.2", "DeepSeek-V4-Flash", "GLM-5"}
+	onlyParse := []string{"DeepSeek-V3.2", "DeepSeek-V4-Flash", "GLM-5"}
 	eachPublished(t, func(t *testing.T, name string, config []byte) {
 		layers, err := hfconfig.Layers(config)
 		switch {
 		case refused[name] != "":
 			require.ErrorContains(t, err, refused[name])
 			return
-		case slices.Contains(beyondLayers, name):
-			require.ErrorContains(t, err, "cannot convey")
+		case slices.Contains(onlyParse, name):
+			require.ErrorContains(t, err, "cannot describe")
 		default:
 			require.NoError(t, err)
 		}
@@ -171,7 +172,7 @@ func TestPublishedConfigs(t *testing.T) {
 			if layerType == "" || !errors.Is(err, hfconfig.ErrNoRotation) {
 				require.NoError(t, err)
 			}
-			if want, ok := ownCode[name]; ok {
+			if want, ok := remoteCode[name]; ok {
 				want.check(t, r)
 				assert.Equal(t, []int{want.layers, want.heads, want.keyHeads}, []int{len(layers), layers[0].Heads, layers[0].KeyHeads})
 			}
@@ -179,10 +180,11 @@ func TestPublishedConfigs(t *testing.T) {
 	})
 }
 
-// A published file under a type that is not known must be read as before, or refused.
-func TestPublishedConfigsUnderAnotherName(t *testing.T) {
+// With its model_type changed to an unknown one, a published file must give the same rotation as
+// before, or an error.
+func TestPublishedConfigsUnderAnUnknownType(t *testing.T) {
 	// These omit mrope_section, so only the class tells that there are three axes.
-	untold := []string{"Qwen3-VL-30B-A3B-Instruct", "Qwen3-VL-8B-Instruct"}
+	axesFromClass := []string{"Qwen3-VL-30B-A3B-Instruct", "Qwen3-VL-8B-Instruct"}
 	modelType := regexp.MustCompile(`"model_type":\s*"[^"]*"`)
 	eachPublished(t, func(t *testing.T, name string, config []byte) {
 		renamed := modelType.ReplaceAll(config, []byte(`"model_type": "novel"`))
@@ -190,7 +192,7 @@ func TestPublishedConfigsUnderAnotherName(t *testing.T) {
 			want, wantErr := hfconfig.Parse(config, layerType)
 			d, _ := rope.Describe(want.HeadDim, want.Options...)
 			got, err := hfconfig.ParseWithPairing(renamed, layerType, d.Pairing)
-			if err != nil || slices.Contains(untold, name) {
+			if err != nil || slices.Contains(axesFromClass, name) {
 				continue
 			}
 			require.NoError(t, wantErr)
@@ -203,35 +205,35 @@ func TestPublishedConfigsUnderAnotherName(t *testing.T) {
 	})
 }
 
-// A sweepLine is the query that reaches attention in a group of layers.
-type sweepLine struct {
+// A recordedQuery is a query before and after transformers rotated it, in a group of equal layers.
+type recordedQuery struct {
 	Name      string
 	Config    json.RawMessage
 	LayerType string `json:"layer_type"`
 	Layers    []int
 	Positions [][]int
-	Query     []float64   `json:"x"` // in 64ths
-	Rotated   [][]float64 `json:"y"` // in 10000ths; nil without attention
-	Softmax   float64     // 0 if it was not seen
+	Query     []float64   `json:"x"` // multiplied by 64
+	Rotated   [][]float64 `json:"y"` // multiplied by 10000; nil for layers without attention
+	Softmax   float64     // the multiplier on the scale of the scores; 0 if it was not recorded
 	Error     string
 }
 
-// TestSweep also reads any further recordings that ROPE_SWEEP_FILES lists.
-func TestSweep(t *testing.T) {
+// TestRotatedQueriesMatchTransformers also reads any further recordings that ROPE_SWEEP_FILES lists.
+func TestRotatedQueriesMatchTransformers(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(folder(t, "ROPE_CONFIGS_DIR"), "sweep", "*.jsonl"))
 	require.NoError(t, err)
 	require.Len(t, paths, 3)
 	tower := regexp.MustCompile(`^(\w+_vision(_model|_encoder)?|mlcd|pixtral)$`)
-	// docs/porting.md lists these differences, which the suite of variants reaches.
-	onPurpose := regexp.MustCompile(`^((gemma3n?_text|olmo3|modernbert.*|step3p5|deepseek_v4)/yarn_mscale|.*/alpha_long|phimoe/longrope_long)$`)
+	// These cases of ROPE_SWEEP_FILES differ from transformers on purpose, as docs/porting.md lists.
+	knownDifferences := regexp.MustCompile(`^((gemma3n?_text|olmo3|modernbert.*|step3p5|deepseek_v4)/yarn_mscale|.*/alpha_long|phimoe/longrope_long)$`)
 	for _, path := range append(paths, filepath.SplitList(os.Getenv("ROPE_SWEEP_FILES"))...) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			cases, refused := make(map[string]bool), make(map[string]bool)
-			for _, l := range readLines[sweepLine](t, path) {
-				// transformers passes over what the files of ownCode say.
-				// JetMoE's query is not the recorded one, as its projection is no Linear.
-				_, own := ownCode[l.Name]
-				if own || onPurpose.MatchString(l.Name) || strings.HasPrefix(l.Name, "jetmoe") || l.Error != "" || tower.MatchString(l.Name) && len(l.Positions) == 2 {
+			for _, l := range readLines[recordedQuery](t, path) {
+				// transformers ignores settings in the files of remoteCode.
+				// JetMoE's query is not the recorded one, because its projection is not a Linear layer.
+				_, own := remoteCode[l.Name]
+				if own || knownDifferences.MatchString(l.Name) || strings.HasPrefix(l.Name, "jetmoe") || l.Error != "" || tower.MatchString(l.Name) && len(l.Positions) == 2 {
 					continue
 				}
 				cases[l.Name] = true
@@ -246,8 +248,8 @@ func TestSweep(t *testing.T) {
 	}
 }
 
-// check returns the error of a file that is refused.
-func (l sweepLine) check(t *testing.T) error {
+// check compares our rotation with the recorded one. If Parse refuses the file, it returns that error.
+func (l recordedQuery) check(t *testing.T) error {
 	r, err := hfconfig.Parse(l.Config, l.LayerType)
 	if err != nil && !errors.Is(err, hfconfig.ErrNoRotation) {
 		return err
@@ -271,7 +273,7 @@ func (l sweepLine) check(t *testing.T) error {
 		require.NoError(t, err, l.Name)
 		require.NoError(t, rotator.Forward(got, got, []int{1, 1, tokens, width}, slices.Concat(l.Positions...)), l.Name)
 	}
-	// A class may scale its queries where another scales its scores, so the two are taken together.
+	// Some classes scale their queries and others their scores, so compare the product of the two factors.
 	gain := l.Softmax / r.SoftmaxMultiplier
 	switch {
 	case err != nil:
@@ -288,7 +290,7 @@ func (l sweepLine) check(t *testing.T) error {
 		}
 		worst = max(worst, math.Abs(got[i]/64-gain*want[i]/1e4))
 	}
-	// transformers has its angles in float32.
+	// transformers computes its angles in float32, so its error grows with the position.
 	assert.Less(t, worst, 2e-3+2e-7*float64(slices.Max(l.Positions[0])), fmt.Sprint(l.Name, l.Layers))
 	return nil
 }

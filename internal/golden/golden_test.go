@@ -14,8 +14,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// eachCase runs test on every ONNX case, or on every other one. It fails if
-// there are fewer than it expects.
+// eachCase runs test on each ONNX case if onnx is set, and otherwise on each case from
+// transformers. It fails if it finds fewer cases than expected.
 func eachCase[Case any](t *testing.T, onnx bool, expected int, test func(*testing.T, Case)) {
 	dir := folder(t, "ROPE_GOLDEN_DIR")
 	entries, err := os.ReadDir(dir)
@@ -61,8 +61,8 @@ func requireClose[T dense.Float](t *testing.T, name string, want []float32, got 
 	require.InDeltaSlice(t, want, got, tolerance, name)
 }
 
-// A graphCase is an op with its inputs, its output, and the gradient of each
-// input when that of the output is dy.
+// A graphCase is an op with its inputs and its expected output y. grads are the expected
+// gradients of the inputs, given the gradient dy of the output.
 type graphCase struct {
 	apply     func(inputs gorgonia.Nodes) (*gorgonia.Node, error)
 	inputs    []array

@@ -27,7 +27,7 @@ type modelCase struct {
 	Tolerance       float64
 }
 
-func TestModels(t *testing.T) {
+func TestRotationsMatchTransformers(t *testing.T) {
 	eachCase(t, false, 22, func(t *testing.T, c modelCase) {
 		r, err := hfconfig.Parse(c.Config, c.LayerType)
 		require.NoError(t, err)

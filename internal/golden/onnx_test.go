@@ -64,7 +64,7 @@ func (c onnxCase) options() []rope.Option {
 	return opts
 }
 
-// gather returns a table as [B,S,R/2].
+// gather returns the rows of a table of cosines or sines for the case's positions, as [B,S,pairs].
 func (c onnxCase) gather(table array) array {
 	positions := c.Inputs.Positions
 	if positions == nil {
@@ -78,8 +78,8 @@ func (c onnxCase) gather(table array) array {
 	return rows
 }
 
-// gradients returns those of x, cos and sin. ONNX records none, so they come
-// from differentiating the operator's formula.
+// gradients returns the gradients of x, cos and sin. ONNX's cases have none, so they are computed
+// from the derivative of the operator's formula.
 func (c onnxCase) gradients(cos, sin array, dy []float32) [][]float32 {
 	x := c.Inputs.Input
 	batch, seq, pairs := cos.Shape[0], cos.Shape[1], cos.Shape[2]

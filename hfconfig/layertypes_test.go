@@ -26,12 +26,12 @@ func TestLayerTypes(t *testing.T) {
 	quarter := scaling(rope.Proportional{Fraction: 0.25, Factor: 1})
 	resaved := file("gemma4_text", bothTypes+`, "per_layer_config": {"01": {"head_dim": 384, "num_key_value_heads": 2}}`)
 	checkRules(t, []rule{
-		{"mapping, full", file("gemma3", mapping), full, head(256, base(700), byEight)},
-		{"mapping, sliding", file("gemma3", mapping), sliding, head(256, base(300))},
-		{"mapping in any class", file("llama", mapping), full, head(64, base(700), byEight)},
-		{"mapping beside a null", file("llama", fullIsNull), sliding, head(64, base(300))},
-		{"mapping falls back on the top level", file("gemma3", `"rope_local_base_freq": 300, "rope_parameters": {"full_attention": {}}`), sliding, head(256, base(300))},
-		{"rope_scaling over a mapping", file("gemma3", mapping+`, "rope_scaling": {"rope_type": "dynamic", "factor": 2}`), full,
+		{"per-type parameters, full", file("gemma3", mapping), full, head(256, base(700), byEight)},
+		{"per-type parameters, sliding", file("gemma3", mapping), sliding, head(256, base(300))},
+		{"per-type parameters in any class", file("llama", mapping), full, head(64, base(700), byEight)},
+		{"per-type parameters beside a null", file("llama", fullIsNull), sliding, head(64, base(300))},
+		{"per-type parameters fall back on the top level", file("gemma3", `"rope_local_base_freq": 300, "rope_parameters": {"full_attention": {}}`), sliding, head(256, base(300))},
+		{"rope_scaling over per-type parameters", file("gemma3", mapping+`, "rope_scaling": {"rope_type": "dynamic", "factor": 2}`), full,
 			head(256, base(700), scaling(rope.DynamicNTK{Factor: 2, MaxLength: 131072}))},
 		{"a layer's object ignores the top-level original length", file("gemma3", `"original_max_position_embeddings": 256,
 			"rope_parameters": {"full_attention": {"rope_type": "yarn", "factor": 2, "truncate": false}}`), full,
