@@ -44,7 +44,7 @@ func GELUTanh(x *gorgonia.Node) (*gorgonia.Node, error) {
 // elements takes the first input of an op that works element by element, and
 // therefore in place. It returns the input's shape.
 func (b *builder) elements(name string, n *gorgonia.Node) []int {
-	b.spec.InPlace, b.spec.GradInPlace, b.spec.Cheap = true, true, true
+	b.spec.InPlace, b.spec.GradInPlace, b.spec.Recompute = true, true, true
 	return b.add(graph.Data(name, n))
 }
 

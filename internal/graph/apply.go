@@ -63,8 +63,8 @@ type Spec struct {
 	GradInPlace, GradOverInput bool
 	// GradAdds says that the first input's gradient heeds Args.Add.
 	GradAdds bool
-	// Cheap says that the result is better computed twice than held for a gradient.
-	Cheap bool
+	// Recompute says that the result is better computed twice than held for a gradient.
+	Recompute bool
 	// GradsEarly asks for Args.Grad, and needs some Saved.
 	GradsEarly bool
 	// Saved is the length of Args.Saved.
@@ -157,7 +157,7 @@ func (c *call[T]) op() *op {
 	o := newOp(c.Package, c.Name, dense.Dtype[T](), c.Shape, c.inputs)
 	o.reuse, o.derivative = c.Reuse, c
 	o.Saved, o.ReadsResult = c.Saved*int(o.dtype.Size()), c.ReadsResult
-	o.Cheap, o.GradsEarly = c.Cheap, c.GradsEarly
+	o.Recompute, o.GradsEarly = c.Recompute, c.GradsEarly
 	o.compute = func(f *Frame) error { return c.kernel.Forward(dense.Cast[T](f.Out[0]), argsOf[T](f)) }
 	if c.InPlace {
 		o.Overwrites = 0

@@ -17,8 +17,8 @@ type Step struct {
 	// Overwrites is the operand whose storage the first result may take, or -1.
 	Overwrites int
 
-	// Adds says that the step heeds Frame.Add, and Cheap that it may be run twice.
-	Adds, Cheap bool
+	// Adds says that the step heeds Frame.Add, and Recompute that it may be run twice.
+	Adds, Recompute bool
 
 	// These say what a gradient would like of this step's Frame.
 	Saved                   int

@@ -89,7 +89,7 @@ func (p *Program) recomputeCheapSteps() {
 	readers, saved := p.readers(), 0
 	before := map[int][]*step{} // the steps to run again before the step with each index
 	for _, st := range p.steps[:max(0, backward)] {
-		if st.kernel == nil || !st.kernel.Cheap || st.out[0].kept() {
+		if st.kernel == nil || !st.kernel.Recompute || st.out[0].kept() {
 			continue
 		}
 		s := st.out[0]
