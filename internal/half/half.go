@@ -5,7 +5,11 @@
 // becomes an infinity, and a NaN stays a NaN.
 package half
 
-import "math"
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
 
 // A Float16 is the bits of an IEEE 754 binary16: a sign, 5 of exponent and 10
 // of fraction.
@@ -81,16 +85,17 @@ func New[H Float](f float32) H {
 	return H(NewFloat16(f))
 }
 
-// Narrow rounds src into dst, which is at least as long.
-func Narrow[H Float](dst []H, src []float32) {
+// Narrow rounds src into dst, which is at least as long. A float64 is rounded to
+// float32 first.
+func Narrow[H Float, T elem.Float](dst []H, src []T) {
 	switch dst := any(dst).(type) {
 	case []Float16:
 		for i, f := range src {
-			dst[i] = NewFloat16(f)
+			dst[i] = NewFloat16(float32(f))
 		}
 	case []BFloat16:
 		for i, f := range src {
-			dst[i] = NewBFloat16(f)
+			dst[i] = NewBFloat16(float32(f))
 		}
 	}
 }

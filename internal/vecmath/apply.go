@@ -4,8 +4,8 @@ import "github.com/gorgonia-rope/rope/internal/elem"
 
 // Apply sets dst[i] to f(x[i]). dst may be x.
 //
-// A result is within 3 ulp of the exact value. NaN, the infinities and the signs
-// of zeros are as in package math.
+// A result is within 3 ulp of the exact value, or comes from package math. NaN, the
+// infinities and the signs of zeros are as in that package.
 func Apply[T elem.Float](f Unary, dst, x []T) {
 	if len(dst) != len(x) {
 		panic(lengthsDiffer)

@@ -72,6 +72,10 @@ func applyIsAccurate[T elem.Float](t *testing.T, rng *rand.Rand) {
 	x, bound := arguments[T](rng, 10_000), 3.0
 	if !isFloat32[T]() {
 		bound += 2 // the formula's own error
+	} else {
+		for bits := uint64(0); bits < 1<<32; bits += 65521 {
+			x = append(x, T(math.Float32frombits(uint32(bits))))
+		}
 	}
 	y := make([]T, len(x))
 	for f, formula := range unaryFormulas {

@@ -168,6 +168,7 @@ var assembly64 = map[isa.Set]func(*kernels[float64]){
 		k.scaleColumns = scaleColumns64AVX2
 		k.mulSum = mulSum64AVX2
 		k.subMul = subMul64AVX2
+		k.drop = drop64AVX2
 		k.binary[OpPow] = binaryOpPow64AVX2
 		k.unary[OpAbs] = unaryOpAbs64AVX2
 		k.unary[OpCeil] = unaryOpCeil64AVX2
@@ -233,6 +234,7 @@ var assembly64 = map[isa.Set]func(*kernels[float64]){
 		k.scaleColumns = scaleColumns64AVX512
 		k.mulSum = mulSum64AVX512
 		k.subMul = subMul64AVX512
+		k.drop = drop64AVX512
 		k.binary[OpPow] = binaryOpPow64AVX512
 		k.unary[OpAbs] = unaryOpAbs64AVX512
 		k.unary[OpCeil] = unaryOpCeil64AVX512
@@ -750,6 +752,9 @@ func mulSum64AVX2(sum, x, y []float64)
 func subMul64AVX2(x, mean, y []float64)
 
 //go:noescape
+func drop64AVX2(dst, src []float64, factor float64, counter, key, threshold uint32)
+
+//go:noescape
 func binaryOpPow64AVX2(dst, a, b []float64)
 
 //go:noescape
@@ -937,6 +942,9 @@ func mulSum64AVX512(sum, x, y []float64)
 
 //go:noescape
 func subMul64AVX512(x, mean, y []float64)
+
+//go:noescape
+func drop64AVX512(dst, src []float64, factor float64, counter, key, threshold uint32)
 
 //go:noescape
 func binaryOpPow64AVX512(dst, a, b []float64)

@@ -10130,10 +10130,63 @@ TEXT ·sumRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Y0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VADDPS Y0, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X1
+	VADDPS Y0, Y1, Y1
+	VMOVUPS constants<>+448(SB), Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $4, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (BX), Y0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Y0
@@ -10143,8 +10196,8 @@ loop1:
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -10158,11 +10211,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VADDPS Y1, Y4, Y1
 	ADDQ $32, CX
@@ -10170,11 +10223,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X4
 	VADDPS Y1, Y4, Y4
 	VMOVUPS constants<>+448(SB), Y5
@@ -10184,8 +10237,8 @@ loop7:
 	ADDQ $4, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPS Y3, Y1, Y1
 	VADDPS Y0, Y2, Y0
 	VADDPS Y0, Y1, Y0
@@ -10199,8 +10252,8 @@ done8:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -10211,10 +10264,73 @@ TEXT ·maxRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Y0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+256(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VMAXPS Y0, Y1, Y2
+	VCMPPS $0, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X1
+	VMAXPS Y0, Y1, Y2
+	VCMPPS $0, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS constants<>+448(SB), Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $4, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VMAXPS Y1, Y0, Y1
+	VCMPPS $0, Y0, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VMAXPS Y1, Y0, Y1
+	VCMPPS $0, Y0, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VMAXPS Y1, Y0, Y1
+	VCMPPS $0, Y0, Y0, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (BX), Y0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+256(SB), Y0
@@ -10224,8 +10340,8 @@ loop1:
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -10247,11 +10363,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VMAXPS Y1, Y4, Y5
 	VCMPPS $0, Y4, Y4, Y6
@@ -10261,11 +10377,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X4
 	VMAXPS Y1, Y4, Y5
 	VCMPPS $0, Y4, Y4, Y6
@@ -10277,8 +10393,8 @@ loop7:
 	ADDQ $4, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VMAXPS Y3, Y1, Y3
 	VMAXPS Y0, Y2, Y0
 	VCMPPS $0, Y1, Y1, Y4
@@ -10304,8 +10420,8 @@ done8:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -10316,10 +10432,63 @@ TEXT ·quickMaxRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Y0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+256(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VMAXPS Y0, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X1
+	VMAXPS Y0, Y1, Y1
+	VMOVUPS constants<>+448(SB), Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $4, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VMAXPS Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VMAXPS Y1, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VMAXPS Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (BX), Y0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+256(SB), Y0
@@ -10329,8 +10498,8 @@ loop1:
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -10344,11 +10513,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VMAXPS Y1, Y4, Y1
 	ADDQ $32, CX
@@ -10356,11 +10525,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X4
 	VMAXPS Y1, Y4, Y4
 	VMOVUPS constants<>+448(SB), Y5
@@ -10370,8 +10539,8 @@ loop7:
 	ADDQ $4, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VMAXPS Y3, Y1, Y1
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y0, Y1, Y0
@@ -10385,8 +10554,8 @@ done8:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -10397,16 +10566,55 @@ TEXT ·fillRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Y0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS Y0, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSS X0, 0(BX)
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (AX), Y0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS Y0, 0(BX)
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y0, 64(BX)
@@ -10416,34 +10624,34 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS Y0, 0(BX)
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS X0, 0(BX)
 	ADDQ $4, BX
 	ADDQ $4, CX
 	ADDQ $4, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -12840,10 +13048,117 @@ TEXT ·expRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Y0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Y1
+	VMOVAPS Y1, Y1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y2
+	VSUBPS Y0, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VMAXPS Y2, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSUBPS Y3, Y4, Y3
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VPSLLD $23, Y4, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+32(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMULPS Y4, Y3, Y2
+	VMOVUPS Y2, 0(CX)
+	VADDPS Y1, Y2, Y1
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X2
+	VSUBPS Y0, Y2, Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VMAXPS Y2, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSUBPS Y3, Y4, Y3
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VPSLLD $23, Y4, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+32(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMULPS Y4, Y3, Y2
+	VMOVSS X2, 0(CX)
+	VADDPS Y1, Y2, Y2
+	VMOVUPS constants<>+448(SB), Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $4, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y1, Y1, Y0
+	VADDPS Y0, Y1, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (BX), Y0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Y1
@@ -12851,8 +13166,8 @@ loop1:
 	VMOVAPS Y1, Y1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y3
 	VMOVUPS 32(DX), Y4
 	VSUBPS Y0, Y3, Y3
@@ -12906,11 +13221,11 @@ loop3:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y3
 	VSUBPS Y0, Y3, Y3
 	VBROADCASTSS constants<>+4(SB), Y4
@@ -12945,11 +13260,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X3
 	VSUBPS Y0, Y3, Y3
 	VBROADCASTSS constants<>+4(SB), Y4
@@ -12986,8 +13301,8 @@ loop7:
 	ADDQ $4, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPS Y1, Y2, Y0
 	VPERM2F128 $1, Y0, Y0, Y1
 	VADDPS Y1, Y0, Y0
@@ -12999,8 +13314,8 @@ done8:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -13011,16 +13326,59 @@ TEXT ·scaleRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Y0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Y1
+	VMULPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSS 0(CX), X1
+	VMULPS Y0, Y1, Y1
+	VMOVSS X1, 0(BX)
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (AX), Y0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(CX), Y1
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 64(CX), Y3
@@ -13038,11 +13396,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(CX), Y1
 	VMULPS Y0, Y1, Y1
 	VMOVUPS Y1, 0(BX)
@@ -13051,11 +13409,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(CX), X1
 	VMULPS Y0, Y1, Y1
 	VMOVSS X1, 0(BX)
@@ -13064,12 +13422,12 @@ loop7:
 	ADDQ $4, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -13080,10 +13438,117 @@ TEXT ·shiftExpRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Y0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Y1
+	VMOVAPS Y1, Y1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y2
+	VSUBPS Y0, Y2, Y2
+	VMOVUPS Y2, 0(CX)
+	VBROADCASTSS constants<>+4(SB), Y3
+	VMAXPS Y2, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSUBPS Y3, Y4, Y3
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VPSLLD $23, Y4, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+32(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMULPS Y4, Y3, Y2
+	VADDPS Y1, Y2, Y1
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X2
+	VSUBPS Y0, Y2, Y2
+	VMOVSS X2, 0(CX)
+	VBROADCASTSS constants<>+4(SB), Y3
+	VMAXPS Y2, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSUBPS Y3, Y4, Y3
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y5, Y3, Y2
+	VPSLLD $23, Y4, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+32(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMULPS Y4, Y3, Y2
+	VADDPS Y1, Y2, Y2
+	VMOVUPS constants<>+448(SB), Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $4, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y1, Y1, Y0
+	VADDPS Y0, Y1, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (BX), Y0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Y1
@@ -13091,8 +13556,8 @@ loop1:
 	VMOVAPS Y1, Y1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y3
 	VMOVUPS 32(DX), Y4
 	VSUBPS Y0, Y3, Y3
@@ -13146,11 +13611,11 @@ loop3:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y3
 	VSUBPS Y0, Y3, Y3
 	VMOVUPS Y3, 0(CX)
@@ -13185,11 +13650,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X3
 	VSUBPS Y0, Y3, Y3
 	VMOVSS X3, 0(CX)
@@ -13226,8 +13691,8 @@ loop7:
 	ADDQ $4, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPS Y1, Y2, Y0
 	VPERM2F128 $1, Y0, Y0, Y1
 	VADDPS Y1, Y0, Y0
@@ -13239,8 +13704,8 @@ done8:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -13251,16 +13716,59 @@ TEXT ·shiftRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Y0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Y1
+	VSUBPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSS 0(CX), X1
+	VSUBPS Y0, Y1, Y1
+	VMOVSS X1, 0(BX)
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (AX), Y0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(CX), Y1
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 64(CX), Y3
@@ -13278,11 +13786,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(CX), Y1
 	VSUBPS Y0, Y1, Y1
 	VMOVUPS Y1, 0(BX)
@@ -13291,11 +13799,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(CX), X1
 	VSUBPS Y0, Y1, Y1
 	VMOVSS X1, 0(BX)
@@ -13304,12 +13812,12 @@ loop7:
 	ADDQ $4, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -13320,10 +13828,67 @@ TEXT ·dotRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Y0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VMOVUPS 0(SI), Y2
+	VMULPS Y2, Y1, Y1
+	VADDPS Y0, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X1
+	VMOVSS 0(SI), X2
+	VMULPS Y2, Y1, Y1
+	VADDPS Y0, Y1, Y1
+	VMOVUPS constants<>+448(SB), Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $4, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VPERMILPS $0xb1, Y0, Y1
+	VADDPS Y1, Y0, Y0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (BX), Y0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Y0
@@ -13333,8 +13898,8 @@ loop1:
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -13356,11 +13921,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 0(SI), Y5
 	VMULPS Y5, Y4, Y4
@@ -13370,11 +13935,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X4
 	VMOVSS 0(SI), X5
 	VMULPS Y5, Y4, Y4
@@ -13386,8 +13951,8 @@ loop7:
 	ADDQ $4, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPS Y3, Y1, Y1
 	VADDPS Y0, Y2, Y0
 	VADDPS Y0, Y1, Y0
@@ -13401,8 +13966,8 @@ done8:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -13413,16 +13978,63 @@ TEXT ·softmaxGradRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Y0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Y1
+	VSUBPS Y0, Y1, Y1
+	VMOVUPS 0(DX), Y2
+	VMULPS Y2, Y1, Y1
+	VMOVUPS Y1, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSS 0(CX), X1
+	VSUBPS Y0, Y1, Y1
+	VMOVSS 0(DX), X2
+	VMULPS Y2, Y1, Y1
+	VMOVSS X1, 0(BX)
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (AX), Y0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(CX), Y1
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 64(CX), Y3
@@ -13448,11 +14060,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(CX), Y1
 	VSUBPS Y0, Y1, Y1
 	VMOVUPS 0(DX), Y2
@@ -13463,11 +14075,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(CX), X1
 	VSUBPS Y0, Y1, Y1
 	VMOVSS 0(DX), X2
@@ -13478,12 +14090,12 @@ loop7:
 	ADDQ $4, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -13494,16 +14106,111 @@ TEXT ·logSoftmaxGradRowsloop32AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Y0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VMAXPS Y1, Y2, Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS Y2, Y1, Y3
+	VSUBPS Y2, Y3, Y2
+	VBROADCASTSS constants<>+16(SB), Y4
+	VFNMADD231PS Y4, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFNMADD231PS Y4, Y2, Y1
+	VPSLLD $23, Y3, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VFMADD231PS Y1, Y3, Y4
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS Y1, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VFMADD231PS Y1, Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS Y1, Y4, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS Y1, Y3, Y4
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS Y1, Y4, Y3
+	VMULPS Y3, Y2, Y1
+	VMOVUPS 0(CX), Y2
+	VFNMADD231PS Y0, Y1, Y2
+	VMOVUPS Y2, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSS 0(DX), X1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VMAXPS Y1, Y2, Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VFMADD213PS Y2, Y1, Y3
+	VSUBPS Y2, Y3, Y2
+	VBROADCASTSS constants<>+16(SB), Y4
+	VFNMADD231PS Y4, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFNMADD231PS Y4, Y2, Y1
+	VPSLLD $23, Y3, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VFMADD231PS Y1, Y3, Y4
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS Y1, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VFMADD231PS Y1, Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS Y1, Y4, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS Y1, Y3, Y4
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS Y1, Y4, Y3
+	VMULPS Y3, Y2, Y1
+	VMOVSS 0(CX), X2
+	VFNMADD231PS Y0, Y1, Y2
+	VMOVSS X2, 0(BX)
+	ADDQ $4, BX
+	ADDQ $4, CX
+	ADDQ $4, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSS (AX), Y0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y1
 	VMOVUPS 32(DX), Y2
 	VMOVUPS 64(DX), Y3
@@ -13595,11 +14302,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y1
 	VBROADCASTSS constants<>+4(SB), Y2
 	VMAXPS Y1, Y2, Y1
@@ -13634,11 +14341,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSS 0(DX), X1
 	VBROADCASTSS constants<>+4(SB), Y2
 	VMAXPS Y1, Y2, Y1
@@ -13673,12 +14380,12 @@ loop7:
 	ADDQ $4, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -15371,6 +16078,189 @@ done4:
 	VZEROUPPER
 	RET
 
+// func drop64AVX2(dst, src []float64, factor float64, counter, key, threshold uint32)
+TEXT ·drop64AVX2(SB), NOSPLIT, $0-68
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	VBROADCASTSS counter+56(FP), Y0
+	VPSRLQ $32, Y0, Y0
+	VMOVUPS constants<>+896(SB), Y1
+	VMOVUPS constants<>+928(SB), Y2
+	VMOVUPS constants<>+960(SB), Y3
+	VMOVUPS constants<>+992(SB), Y4
+	VPADDD Y1, Y0, Y1
+	VPADDD Y2, Y0, Y2
+	VPADDD Y3, Y0, Y3
+	VPADDD Y4, Y0, Y0
+	VMOVAPS Y1, Y1
+	VMOVAPS Y2, Y2
+	VMOVAPS Y3, Y3
+	VMOVAPS Y0, Y0
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $16
+	JLT done2
+loop1:
+	VBROADCASTSS key+60(FP), Y4
+	VPSRLQ $32, Y4, Y4
+	VPSRLQ $16, Y1, Y5
+	VPSRLQ $16, Y2, Y6
+	VPSRLQ $16, Y3, Y7
+	VPSRLQ $16, Y0, Y8
+	VXORPS Y5, Y1, Y5
+	VXORPS Y6, Y2, Y6
+	VXORPS Y7, Y3, Y7
+	VXORPS Y8, Y0, Y8
+	VBROADCASTSD constants<>+1024(SB), Y9
+	VPMULLD Y9, Y5, Y5
+	VPMULLD Y9, Y6, Y6
+	VPMULLD Y9, Y7, Y7
+	VPMULLD Y9, Y8, Y8
+	VPADDD Y4, Y5, Y5
+	VPADDD Y4, Y6, Y6
+	VPADDD Y4, Y7, Y7
+	VPADDD Y4, Y8, Y4
+	VPSRLQ $13, Y5, Y8
+	VPSRLQ $13, Y6, Y9
+	VPSRLQ $13, Y7, Y10
+	VPSRLQ $13, Y4, Y11
+	VXORPS Y8, Y5, Y5
+	VXORPS Y9, Y6, Y6
+	VXORPS Y10, Y7, Y7
+	VXORPS Y11, Y4, Y4
+	VBROADCASTSD constants<>+1032(SB), Y8
+	VPMULLD Y8, Y5, Y5
+	VPMULLD Y8, Y6, Y6
+	VPMULLD Y8, Y7, Y7
+	VPMULLD Y8, Y4, Y4
+	VPSRLQ $16, Y5, Y8
+	VPSRLQ $16, Y6, Y9
+	VPSRLQ $16, Y7, Y10
+	VPSRLQ $16, Y4, Y11
+	VXORPS Y8, Y5, Y5
+	VXORPS Y9, Y6, Y6
+	VXORPS Y10, Y7, Y7
+	VXORPS Y11, Y4, Y4
+	VBROADCASTSD constants<>+424(SB), Y8
+	VPMULLD Y8, Y5, Y5
+	VPMULLD Y8, Y6, Y6
+	VPMULLD Y8, Y7, Y7
+	VPMULLD Y8, Y4, Y4
+	VPSRLQ $1, Y5, Y5
+	VPSRLQ $1, Y6, Y6
+	VPSRLQ $1, Y7, Y7
+	VPSRLQ $1, Y4, Y4
+	VBROADCASTSS threshold+64(FP), Y8
+	VPSRLQ $32, Y8, Y8
+	VPSUBQ Y8, Y5, Y5
+	VPSUBQ Y8, Y6, Y6
+	VPSUBQ Y8, Y7, Y7
+	VPSUBQ Y8, Y4, Y4
+	VBROADCASTSD constants<>+120(SB), Y8
+	VMOVUPS 0(BX), Y9
+	VMOVUPS 32(BX), Y10
+	VMOVUPS 64(BX), Y11
+	VMOVUPS 96(BX), Y12
+	VBROADCASTSD factor+48(FP), Y13
+	VMULPD Y13, Y9, Y9
+	VMULPD Y13, Y10, Y10
+	VMULPD Y13, Y11, Y11
+	VMULPD Y13, Y12, Y12
+	VBLENDVPD Y5, Y8, Y9, Y5
+	VBLENDVPD Y6, Y8, Y10, Y6
+	VBLENDVPD Y7, Y8, Y11, Y7
+	VBLENDVPD Y4, Y8, Y12, Y4
+	VMOVUPS Y5, 0(AX)
+	VMOVUPS Y6, 32(AX)
+	VMOVUPS Y7, 64(AX)
+	VMOVUPS Y4, 96(AX)
+	VBROADCASTSD constants<>+1040(SB), Y4
+	VPADDD Y4, Y1, Y1
+	VPADDD Y4, Y2, Y2
+	VPADDD Y4, Y3, Y3
+	VPADDD Y4, Y0, Y0
+	ADDQ $128, AX
+	ADDQ $128, BX
+	ADDQ $-16, CX
+	CMPQ CX, $16
+	JGE loop1
+done2:
+	CMPQ CX, $4
+	JLT done4
+loop3:
+	VBROADCASTSS key+60(FP), Y0
+	VPSRLQ $32, Y0, Y0
+	VPSRLQ $16, Y1, Y2
+	VXORPS Y2, Y1, Y2
+	VBROADCASTSD constants<>+1024(SB), Y3
+	VPMULLD Y3, Y2, Y2
+	VPADDD Y0, Y2, Y0
+	VPSRLQ $13, Y0, Y2
+	VXORPS Y2, Y0, Y0
+	VBROADCASTSD constants<>+1032(SB), Y2
+	VPMULLD Y2, Y0, Y0
+	VPSRLQ $16, Y0, Y2
+	VXORPS Y2, Y0, Y0
+	VBROADCASTSD constants<>+424(SB), Y2
+	VPMULLD Y2, Y0, Y0
+	VPSRLQ $1, Y0, Y0
+	VBROADCASTSS threshold+64(FP), Y2
+	VPSRLQ $32, Y2, Y2
+	VPSUBQ Y2, Y0, Y0
+	VBROADCASTSD constants<>+120(SB), Y2
+	VMOVUPS 0(BX), Y3
+	VBROADCASTSD factor+48(FP), Y4
+	VMULPD Y4, Y3, Y3
+	VBLENDVPD Y0, Y2, Y3, Y0
+	VMOVUPS Y0, 0(AX)
+	VBROADCASTSD constants<>+928(SB), Y0
+	VPADDD Y0, Y1, Y1
+	ADDQ $32, AX
+	ADDQ $32, BX
+	ADDQ $-4, CX
+	CMPQ CX, $4
+	JGE loop3
+done4:
+	CMPQ CX, $1
+	JLT done6
+loop5:
+	VBROADCASTSS key+60(FP), Y0
+	VPSRLQ $32, Y0, Y0
+	VPSRLQ $16, Y1, Y2
+	VXORPS Y2, Y1, Y2
+	VBROADCASTSD constants<>+1024(SB), Y3
+	VPMULLD Y3, Y2, Y2
+	VPADDD Y0, Y2, Y0
+	VPSRLQ $13, Y0, Y2
+	VXORPS Y2, Y0, Y0
+	VBROADCASTSD constants<>+1032(SB), Y2
+	VPMULLD Y2, Y0, Y0
+	VPSRLQ $16, Y0, Y2
+	VXORPS Y2, Y0, Y0
+	VBROADCASTSD constants<>+424(SB), Y2
+	VPMULLD Y2, Y0, Y0
+	VPSRLQ $1, Y0, Y0
+	VBROADCASTSS threshold+64(FP), Y2
+	VPSRLQ $32, Y2, Y2
+	VPSUBQ Y2, Y0, Y0
+	VBROADCASTSD constants<>+120(SB), Y2
+	VMOVSD 0(BX), X3
+	VBROADCASTSD factor+48(FP), Y4
+	VMULPD Y4, Y3, Y3
+	VBLENDVPD Y0, Y2, Y3, Y0
+	VMOVSD X0, 0(AX)
+	VBROADCASTSD constants<>+904(SB), Y0
+	VPADDD Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y2
+	VBLENDVPD Y2, Y0, Y1, Y1
+	ADDQ $8, AX
+	ADDQ $8, BX
+	ADDQ $-1, CX
+	CMPQ CX, $1
+	JGE loop5
+done6:
+	VZEROUPPER
+	RET
+
 // func binaryOpPow64AVX2(dst, a, b []float64)
 TEXT ·binaryOpPow64AVX2(SB), NOSPLIT, $0-72
 	MOVQ dst_base+0(FP), AX
@@ -15413,7 +16303,7 @@ done6:
 	RET
 none2:
 	VBROADCASTSD (CX), Y0
-	VBROADCASTSD constants<>+872(SB), Y1
+	VBROADCASTSD constants<>+1088(SB), Y1
 	VCMPPD $0, Y1, Y0, Y0
 	VTESTPD Y0, Y0
 	JEQ none7
@@ -15479,7 +16369,7 @@ done16:
 	RET
 none12:
 	VBROADCASTSD (CX), Y0
-	VBROADCASTSD constants<>+880(SB), Y1
+	VBROADCASTSD constants<>+1096(SB), Y1
 	VCMPPD $0, Y1, Y0, Y0
 	VTESTPD Y0, Y0
 	JEQ none17
@@ -15514,7 +16404,7 @@ done21:
 	RET
 none17:
 	VBROADCASTSD (CX), Y0
-	VBROADCASTSD constants<>+888(SB), Y1
+	VBROADCASTSD constants<>+1104(SB), Y1
 	VCMPPD $0, Y1, Y0, Y0
 	VTESTPD Y0, Y0
 	JEQ none22
@@ -15549,7 +16439,7 @@ done26:
 	RET
 none22:
 	VBROADCASTSD (CX), Y0
-	VBROADCASTSD constants<>+896(SB), Y1
+	VBROADCASTSD constants<>+1112(SB), Y1
 	VCMPPD $0, Y1, Y0, Y0
 	VTESTPD Y0, Y0
 	JEQ none27
@@ -15586,7 +16476,7 @@ done31:
 	RET
 none27:
 	VBROADCASTSD (CX), Y0
-	VBROADCASTSD constants<>+904(SB), Y1
+	VBROADCASTSD constants<>+1120(SB), Y1
 	VCMPPD $0, Y1, Y0, Y0
 	VTESTPD Y0, Y0
 	JEQ none32
@@ -15595,7 +16485,7 @@ none27:
 	JLT done34
 loop33:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+912(SB), Y1
+	VBROADCASTSD constants<>+1128(SB), Y1
 	VSQRTPD Y0, Y2
 	VCMPPD $0, Y1, Y0, Y1
 	VBLENDVPD Y1, Y0, Y2, Y0
@@ -15612,7 +16502,7 @@ done34:
 	JLT done36
 loop35:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+912(SB), Y1
+	VBROADCASTSD constants<>+1128(SB), Y1
 	VSQRTPD Y0, Y2
 	VCMPPD $0, Y1, Y0, Y1
 	VBLENDVPD Y1, Y0, Y2, Y0
@@ -15629,7 +16519,7 @@ done36:
 	RET
 none32:
 	VBROADCASTSD (CX), Y0
-	VBROADCASTSD constants<>+920(SB), Y1
+	VBROADCASTSD constants<>+1136(SB), Y1
 	VCMPPD $0, Y1, Y0, Y0
 	VTESTPD Y0, Y0
 	JEQ none37
@@ -15638,7 +16528,7 @@ none32:
 	JLT done39
 loop38:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+912(SB), Y1
+	VBROADCASTSD constants<>+1128(SB), Y1
 	VSQRTPD Y0, Y2
 	VCMPPD $0, Y1, Y0, Y1
 	VBLENDVPD Y1, Y0, Y2, Y0
@@ -15657,7 +16547,7 @@ done39:
 	JLT done41
 loop40:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+912(SB), Y1
+	VBROADCASTSD constants<>+1128(SB), Y1
 	VSQRTPD Y0, Y2
 	VCMPPD $0, Y1, Y0, Y1
 	VBLENDVPD Y1, Y0, Y2, Y0
@@ -15683,35 +16573,35 @@ loop42:
 	VMOVUPS 0(BX), Y1
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y2, Y4
 	VCMPPD $1, Y3, Y2, Y3
 	VBLENDVPD Y3, Y4, Y2, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y3, Y2, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y2, Y2
 	VBLENDVPD Y2, Y6, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -15739,24 +16629,24 @@ loop42:
 	VMOVAPS Y8, Y9
 	VFMSUB231PD Y5, Y4, Y9
 	VFMADD231PD Y5, Y6, Y9
-	VBROADCASTSD constants<>+1000(SB), Y5
-	VBROADCASTSD constants<>+1008(SB), Y6
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VBROADCASTSD constants<>+1224(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1016(SB), Y5
+	VBROADCASTSD constants<>+1232(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1024(SB), Y6
+	VBROADCASTSD constants<>+1240(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1032(SB), Y5
+	VBROADCASTSD constants<>+1248(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1040(SB), Y6
+	VBROADCASTSD constants<>+1256(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1048(SB), Y5
+	VBROADCASTSD constants<>+1264(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1056(SB), Y6
+	VBROADCASTSD constants<>+1272(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
 	VMULPD Y6, Y4, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
-	VBROADCASTSD constants<>+1072(SB), Y6
+	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1288(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y10
 	VADDPD Y10, Y6, Y6
 	VADDPD Y4, Y5, Y10
@@ -15783,8 +16673,8 @@ loop42:
 	VSUBPD Y3, Y7, Y5
 	VADDPD Y4, Y5, Y4
 	VADDPD Y4, Y2, Y2
-	VBROADCASTSD constants<>+1080(SB), Y4
-	VBROADCASTSD constants<>+1088(SB), Y5
+	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1304(SB), Y5
 	VMAXPD Y0, Y5, Y5
 	VMINPD Y5, Y4, Y4
 	VMULPD Y4, Y3, Y5
@@ -15792,15 +16682,15 @@ loop42:
 	VFMADD231PD Y4, Y2, Y3
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y5, Y2
-	VBROADCASTSD constants<>+1096(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y7
 	VCMPPD $1, Y6, Y2, Y2
 	VBLENDVPD Y2, Y3, Y7, Y2
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VBROADCASTSD constants<>+1104(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y3
+	VBROADCASTSD constants<>+1320(SB), Y6
 	VMAXPD Y5, Y6, Y5
 	VMINPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+1112(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y5
 	VBROADCASTSD constants<>+704(SB), Y6
 	VFMADD213PD Y5, Y3, Y6
 	VSUBPD Y5, Y6, Y5
@@ -15809,31 +16699,31 @@ loop42:
 	VBROADCASTSD constants<>+720(SB), Y6
 	VFNMADD231PD Y6, Y5, Y3
 	VADDPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y6
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1360(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1160(SB), Y6
+	VBROADCASTSD constants<>+1376(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1176(SB), Y6
+	VBROADCASTSD constants<>+1392(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1192(SB), Y6
+	VBROADCASTSD constants<>+1408(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
 	VBROADCASTSD constants<>+816(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y2, Y5, Y3
 	VSUBPD Y2, Y3, Y7
 	VSUBPD Y7, Y5, Y5
@@ -15842,7 +16732,7 @@ loop42:
 	VMULPD Y3, Y6, Y3
 	VPSLLQ $52, Y2, Y2
 	VMULPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VMULPD Y3, Y4, Y3
 	VROUNDPD $9, Y3, Y5
 	VBROADCASTSD constants<>+680(SB), Y6
@@ -15851,10 +16741,10 @@ loop42:
 	VCMPPD $0, Y3, Y5, Y3
 	VBLENDVPD Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y1, Y5
 	VBLENDVPD Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y6, Y1, Y6
 	VBLENDVPD Y6, Y2, Y5, Y2
 	VROUNDPD $9, Y4, Y5
@@ -15879,35 +16769,35 @@ loop44:
 	VMOVSD 0(BX), X1
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y2, Y4
 	VCMPPD $1, Y3, Y2, Y3
 	VBLENDVPD Y3, Y4, Y2, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y3, Y2, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y2, Y2
 	VBLENDVPD Y2, Y6, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -15935,24 +16825,24 @@ loop44:
 	VMOVAPS Y8, Y9
 	VFMSUB231PD Y5, Y4, Y9
 	VFMADD231PD Y5, Y6, Y9
-	VBROADCASTSD constants<>+1000(SB), Y5
-	VBROADCASTSD constants<>+1008(SB), Y6
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VBROADCASTSD constants<>+1224(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1016(SB), Y5
+	VBROADCASTSD constants<>+1232(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1024(SB), Y6
+	VBROADCASTSD constants<>+1240(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1032(SB), Y5
+	VBROADCASTSD constants<>+1248(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1040(SB), Y6
+	VBROADCASTSD constants<>+1256(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1048(SB), Y5
+	VBROADCASTSD constants<>+1264(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1056(SB), Y6
+	VBROADCASTSD constants<>+1272(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
 	VMULPD Y6, Y4, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
-	VBROADCASTSD constants<>+1072(SB), Y6
+	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1288(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y10
 	VADDPD Y10, Y6, Y6
 	VADDPD Y4, Y5, Y10
@@ -15979,8 +16869,8 @@ loop44:
 	VSUBPD Y3, Y7, Y5
 	VADDPD Y4, Y5, Y4
 	VADDPD Y4, Y2, Y2
-	VBROADCASTSD constants<>+1080(SB), Y4
-	VBROADCASTSD constants<>+1088(SB), Y5
+	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1304(SB), Y5
 	VMAXPD Y0, Y5, Y5
 	VMINPD Y5, Y4, Y4
 	VMULPD Y4, Y3, Y5
@@ -15988,15 +16878,15 @@ loop44:
 	VFMADD231PD Y4, Y2, Y3
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y5, Y2
-	VBROADCASTSD constants<>+1096(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y7
 	VCMPPD $1, Y6, Y2, Y2
 	VBLENDVPD Y2, Y3, Y7, Y2
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VBROADCASTSD constants<>+1104(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y3
+	VBROADCASTSD constants<>+1320(SB), Y6
 	VMAXPD Y5, Y6, Y5
 	VMINPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+1112(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y5
 	VBROADCASTSD constants<>+704(SB), Y6
 	VFMADD213PD Y5, Y3, Y6
 	VSUBPD Y5, Y6, Y5
@@ -16005,31 +16895,31 @@ loop44:
 	VBROADCASTSD constants<>+720(SB), Y6
 	VFNMADD231PD Y6, Y5, Y3
 	VADDPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y6
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1360(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1160(SB), Y6
+	VBROADCASTSD constants<>+1376(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1176(SB), Y6
+	VBROADCASTSD constants<>+1392(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1192(SB), Y6
+	VBROADCASTSD constants<>+1408(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
 	VBROADCASTSD constants<>+816(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y2, Y5, Y3
 	VSUBPD Y2, Y3, Y7
 	VSUBPD Y7, Y5, Y5
@@ -16038,7 +16928,7 @@ loop44:
 	VMULPD Y3, Y6, Y3
 	VPSLLQ $52, Y2, Y2
 	VMULPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VMULPD Y3, Y4, Y3
 	VROUNDPD $9, Y3, Y5
 	VBROADCASTSD constants<>+680(SB), Y6
@@ -16047,10 +16937,10 @@ loop44:
 	VCMPPD $0, Y3, Y5, Y3
 	VBLENDVPD Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y1, Y5
 	VBLENDVPD Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y6, Y1, Y6
 	VBLENDVPD Y6, Y2, Y5, Y2
 	VROUNDPD $9, Y4, Y5
@@ -16083,35 +16973,35 @@ loop47:
 	VMOVUPS 0(CX), Y1
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y0, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y2, Y4
 	VCMPPD $1, Y3, Y2, Y3
 	VBLENDVPD Y3, Y4, Y2, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y3, Y2, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y2, Y2
 	VBLENDVPD Y2, Y6, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16139,24 +17029,24 @@ loop47:
 	VMOVAPS Y8, Y9
 	VFMSUB231PD Y5, Y4, Y9
 	VFMADD231PD Y5, Y6, Y9
-	VBROADCASTSD constants<>+1000(SB), Y5
-	VBROADCASTSD constants<>+1008(SB), Y6
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VBROADCASTSD constants<>+1224(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1016(SB), Y5
+	VBROADCASTSD constants<>+1232(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1024(SB), Y6
+	VBROADCASTSD constants<>+1240(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1032(SB), Y5
+	VBROADCASTSD constants<>+1248(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1040(SB), Y6
+	VBROADCASTSD constants<>+1256(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1048(SB), Y5
+	VBROADCASTSD constants<>+1264(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1056(SB), Y6
+	VBROADCASTSD constants<>+1272(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
 	VMULPD Y6, Y4, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
-	VBROADCASTSD constants<>+1072(SB), Y6
+	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1288(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y10
 	VADDPD Y10, Y6, Y6
 	VADDPD Y4, Y5, Y10
@@ -16183,8 +17073,8 @@ loop47:
 	VSUBPD Y3, Y7, Y5
 	VADDPD Y4, Y5, Y4
 	VADDPD Y4, Y2, Y2
-	VBROADCASTSD constants<>+1080(SB), Y4
-	VBROADCASTSD constants<>+1088(SB), Y5
+	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1304(SB), Y5
 	VMAXPD Y1, Y5, Y5
 	VMINPD Y5, Y4, Y4
 	VMULPD Y4, Y3, Y5
@@ -16192,15 +17082,15 @@ loop47:
 	VFMADD231PD Y4, Y2, Y3
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y5, Y2
-	VBROADCASTSD constants<>+1096(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y7
 	VCMPPD $1, Y6, Y2, Y2
 	VBLENDVPD Y2, Y3, Y7, Y2
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VBROADCASTSD constants<>+1104(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y3
+	VBROADCASTSD constants<>+1320(SB), Y6
 	VMAXPD Y5, Y6, Y5
 	VMINPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+1112(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y5
 	VBROADCASTSD constants<>+704(SB), Y6
 	VFMADD213PD Y5, Y3, Y6
 	VSUBPD Y5, Y6, Y5
@@ -16209,31 +17099,31 @@ loop47:
 	VBROADCASTSD constants<>+720(SB), Y6
 	VFNMADD231PD Y6, Y5, Y3
 	VADDPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y6
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1360(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1160(SB), Y6
+	VBROADCASTSD constants<>+1376(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1176(SB), Y6
+	VBROADCASTSD constants<>+1392(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1192(SB), Y6
+	VBROADCASTSD constants<>+1408(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
 	VBROADCASTSD constants<>+816(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y2, Y5, Y3
 	VSUBPD Y2, Y3, Y7
 	VSUBPD Y7, Y5, Y5
@@ -16242,7 +17132,7 @@ loop47:
 	VMULPD Y3, Y6, Y3
 	VPSLLQ $52, Y2, Y2
 	VMULPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VMULPD Y3, Y4, Y3
 	VROUNDPD $9, Y3, Y5
 	VBROADCASTSD constants<>+680(SB), Y6
@@ -16251,10 +17141,10 @@ loop47:
 	VCMPPD $0, Y3, Y5, Y3
 	VBLENDVPD Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y0, Y5
 	VBLENDVPD Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y6, Y0, Y6
 	VBLENDVPD Y6, Y2, Y5, Y2
 	VROUNDPD $9, Y4, Y5
@@ -16272,7 +17162,7 @@ loop47:
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+872(SB), Y4
+	VBROADCASTSD constants<>+1088(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16280,30 +17170,30 @@ loop47:
 	VBLENDVPD Y3, Y0, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+880(SB), Y4
+	VBROADCASTSD constants<>+1096(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+888(SB), Y4
+	VBROADCASTSD constants<>+1104(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+896(SB), Y4
+	VBROADCASTSD constants<>+1112(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y3
 	VBROADCASTSD constants<>+856(SB), Y4
 	VANDPS Y4, Y3, Y3
-	VBROADCASTSD constants<>+904(SB), Y4
+	VBROADCASTSD constants<>+1120(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y3
@@ -16311,7 +17201,7 @@ loop47:
 	VANDPS Y4, Y3, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VDIVPD Y3, Y4, Y3
-	VBROADCASTSD constants<>+920(SB), Y4
+	VBROADCASTSD constants<>+1136(SB), Y4
 	VCMPPD $0, Y4, Y1, Y1
 	VBLENDVPD Y1, Y3, Y2, Y1
 	VMOVUPS Y1, 0(AX)
@@ -16327,35 +17217,35 @@ loop49:
 	VMOVSD 0(CX), X1
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y0, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y2, Y4
 	VCMPPD $1, Y3, Y2, Y3
 	VBLENDVPD Y3, Y4, Y2, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y3, Y2, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y2, Y2
 	VBLENDVPD Y2, Y6, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16383,24 +17273,24 @@ loop49:
 	VMOVAPS Y8, Y9
 	VFMSUB231PD Y5, Y4, Y9
 	VFMADD231PD Y5, Y6, Y9
-	VBROADCASTSD constants<>+1000(SB), Y5
-	VBROADCASTSD constants<>+1008(SB), Y6
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VBROADCASTSD constants<>+1224(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1016(SB), Y5
+	VBROADCASTSD constants<>+1232(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1024(SB), Y6
+	VBROADCASTSD constants<>+1240(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1032(SB), Y5
+	VBROADCASTSD constants<>+1248(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1040(SB), Y6
+	VBROADCASTSD constants<>+1256(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1048(SB), Y5
+	VBROADCASTSD constants<>+1264(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1056(SB), Y6
+	VBROADCASTSD constants<>+1272(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
 	VMULPD Y6, Y4, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
-	VBROADCASTSD constants<>+1072(SB), Y6
+	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1288(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y10
 	VADDPD Y10, Y6, Y6
 	VADDPD Y4, Y5, Y10
@@ -16427,8 +17317,8 @@ loop49:
 	VSUBPD Y3, Y7, Y5
 	VADDPD Y4, Y5, Y4
 	VADDPD Y4, Y2, Y2
-	VBROADCASTSD constants<>+1080(SB), Y4
-	VBROADCASTSD constants<>+1088(SB), Y5
+	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1304(SB), Y5
 	VMAXPD Y1, Y5, Y5
 	VMINPD Y5, Y4, Y4
 	VMULPD Y4, Y3, Y5
@@ -16436,15 +17326,15 @@ loop49:
 	VFMADD231PD Y4, Y2, Y3
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y5, Y2
-	VBROADCASTSD constants<>+1096(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y7
 	VCMPPD $1, Y6, Y2, Y2
 	VBLENDVPD Y2, Y3, Y7, Y2
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VBROADCASTSD constants<>+1104(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y3
+	VBROADCASTSD constants<>+1320(SB), Y6
 	VMAXPD Y5, Y6, Y5
 	VMINPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+1112(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y5
 	VBROADCASTSD constants<>+704(SB), Y6
 	VFMADD213PD Y5, Y3, Y6
 	VSUBPD Y5, Y6, Y5
@@ -16453,31 +17343,31 @@ loop49:
 	VBROADCASTSD constants<>+720(SB), Y6
 	VFNMADD231PD Y6, Y5, Y3
 	VADDPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y6
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1360(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1160(SB), Y6
+	VBROADCASTSD constants<>+1376(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1176(SB), Y6
+	VBROADCASTSD constants<>+1392(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1192(SB), Y6
+	VBROADCASTSD constants<>+1408(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
 	VBROADCASTSD constants<>+816(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y2, Y5, Y3
 	VSUBPD Y2, Y3, Y7
 	VSUBPD Y7, Y5, Y5
@@ -16486,7 +17376,7 @@ loop49:
 	VMULPD Y3, Y6, Y3
 	VPSLLQ $52, Y2, Y2
 	VMULPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VMULPD Y3, Y4, Y3
 	VROUNDPD $9, Y3, Y5
 	VBROADCASTSD constants<>+680(SB), Y6
@@ -16495,10 +17385,10 @@ loop49:
 	VCMPPD $0, Y3, Y5, Y3
 	VBLENDVPD Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y0, Y5
 	VBLENDVPD Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y6, Y0, Y6
 	VBLENDVPD Y6, Y2, Y5, Y2
 	VROUNDPD $9, Y4, Y5
@@ -16516,7 +17406,7 @@ loop49:
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+872(SB), Y4
+	VBROADCASTSD constants<>+1088(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16524,30 +17414,30 @@ loop49:
 	VBLENDVPD Y3, Y0, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+880(SB), Y4
+	VBROADCASTSD constants<>+1096(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+888(SB), Y4
+	VBROADCASTSD constants<>+1104(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+896(SB), Y4
+	VBROADCASTSD constants<>+1112(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y3
 	VBROADCASTSD constants<>+856(SB), Y4
 	VANDPS Y4, Y3, Y3
-	VBROADCASTSD constants<>+904(SB), Y4
+	VBROADCASTSD constants<>+1120(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y3
@@ -16555,7 +17445,7 @@ loop49:
 	VANDPS Y4, Y3, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VDIVPD Y3, Y4, Y3
-	VBROADCASTSD constants<>+920(SB), Y4
+	VBROADCASTSD constants<>+1136(SB), Y4
 	VCMPPD $0, Y4, Y1, Y1
 	VBLENDVPD Y1, Y3, Y2, Y1
 	VMOVSD X1, 0(AX)
@@ -16576,35 +17466,35 @@ loop51:
 	VMOVUPS 0(CX), Y1
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y0, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y2, Y4
 	VCMPPD $1, Y3, Y2, Y3
 	VBLENDVPD Y3, Y4, Y2, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y3, Y2, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y2, Y2
 	VBLENDVPD Y2, Y6, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16632,24 +17522,24 @@ loop51:
 	VMOVAPS Y8, Y9
 	VFMSUB231PD Y5, Y4, Y9
 	VFMADD231PD Y5, Y6, Y9
-	VBROADCASTSD constants<>+1000(SB), Y5
-	VBROADCASTSD constants<>+1008(SB), Y6
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VBROADCASTSD constants<>+1224(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1016(SB), Y5
+	VBROADCASTSD constants<>+1232(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1024(SB), Y6
+	VBROADCASTSD constants<>+1240(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1032(SB), Y5
+	VBROADCASTSD constants<>+1248(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1040(SB), Y6
+	VBROADCASTSD constants<>+1256(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1048(SB), Y5
+	VBROADCASTSD constants<>+1264(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1056(SB), Y6
+	VBROADCASTSD constants<>+1272(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
 	VMULPD Y6, Y4, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
-	VBROADCASTSD constants<>+1072(SB), Y6
+	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1288(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y10
 	VADDPD Y10, Y6, Y6
 	VADDPD Y4, Y5, Y10
@@ -16676,8 +17566,8 @@ loop51:
 	VSUBPD Y3, Y7, Y5
 	VADDPD Y4, Y5, Y4
 	VADDPD Y4, Y2, Y2
-	VBROADCASTSD constants<>+1080(SB), Y4
-	VBROADCASTSD constants<>+1088(SB), Y5
+	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1304(SB), Y5
 	VMAXPD Y1, Y5, Y5
 	VMINPD Y5, Y4, Y4
 	VMULPD Y4, Y3, Y5
@@ -16685,15 +17575,15 @@ loop51:
 	VFMADD231PD Y4, Y2, Y3
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y5, Y2
-	VBROADCASTSD constants<>+1096(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y7
 	VCMPPD $1, Y6, Y2, Y2
 	VBLENDVPD Y2, Y3, Y7, Y2
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VBROADCASTSD constants<>+1104(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y3
+	VBROADCASTSD constants<>+1320(SB), Y6
 	VMAXPD Y5, Y6, Y5
 	VMINPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+1112(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y5
 	VBROADCASTSD constants<>+704(SB), Y6
 	VFMADD213PD Y5, Y3, Y6
 	VSUBPD Y5, Y6, Y5
@@ -16702,31 +17592,31 @@ loop51:
 	VBROADCASTSD constants<>+720(SB), Y6
 	VFNMADD231PD Y6, Y5, Y3
 	VADDPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y6
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1360(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1160(SB), Y6
+	VBROADCASTSD constants<>+1376(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1176(SB), Y6
+	VBROADCASTSD constants<>+1392(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1192(SB), Y6
+	VBROADCASTSD constants<>+1408(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
 	VBROADCASTSD constants<>+816(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y2, Y5, Y3
 	VSUBPD Y2, Y3, Y7
 	VSUBPD Y7, Y5, Y5
@@ -16735,7 +17625,7 @@ loop51:
 	VMULPD Y3, Y6, Y3
 	VPSLLQ $52, Y2, Y2
 	VMULPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VMULPD Y3, Y4, Y3
 	VROUNDPD $9, Y3, Y5
 	VBROADCASTSD constants<>+680(SB), Y6
@@ -16744,10 +17634,10 @@ loop51:
 	VCMPPD $0, Y3, Y5, Y3
 	VBLENDVPD Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y0, Y5
 	VBLENDVPD Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y6, Y0, Y6
 	VBLENDVPD Y6, Y2, Y5, Y2
 	VROUNDPD $9, Y4, Y5
@@ -16765,7 +17655,7 @@ loop51:
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+872(SB), Y4
+	VBROADCASTSD constants<>+1088(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16773,30 +17663,30 @@ loop51:
 	VBLENDVPD Y3, Y0, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+880(SB), Y4
+	VBROADCASTSD constants<>+1096(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+888(SB), Y4
+	VBROADCASTSD constants<>+1104(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+896(SB), Y4
+	VBROADCASTSD constants<>+1112(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y3
 	VBROADCASTSD constants<>+856(SB), Y4
 	VANDPS Y4, Y3, Y3
-	VBROADCASTSD constants<>+904(SB), Y4
+	VBROADCASTSD constants<>+1120(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y0
@@ -16804,7 +17694,7 @@ loop51:
 	VANDPS Y3, Y0, Y0
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y0
-	VBROADCASTSD constants<>+920(SB), Y3
+	VBROADCASTSD constants<>+1136(SB), Y3
 	VCMPPD $0, Y3, Y1, Y1
 	VBLENDVPD Y1, Y0, Y2, Y0
 	VMOVUPS Y0, 0(AX)
@@ -16822,35 +17712,35 @@ loop53:
 	VMOVSD 0(CX), X1
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y0, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y2, Y4
 	VCMPPD $1, Y3, Y2, Y3
 	VBLENDVPD Y3, Y4, Y2, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y2, Y5
 	VBLENDVPD Y5, Y3, Y2, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y2, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y2, Y2
 	VBLENDVPD Y2, Y6, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -16878,24 +17768,24 @@ loop53:
 	VMOVAPS Y8, Y9
 	VFMSUB231PD Y5, Y4, Y9
 	VFMADD231PD Y5, Y6, Y9
-	VBROADCASTSD constants<>+1000(SB), Y5
-	VBROADCASTSD constants<>+1008(SB), Y6
+	VBROADCASTSD constants<>+1216(SB), Y5
+	VBROADCASTSD constants<>+1224(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1016(SB), Y5
+	VBROADCASTSD constants<>+1232(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1024(SB), Y6
+	VBROADCASTSD constants<>+1240(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1032(SB), Y5
+	VBROADCASTSD constants<>+1248(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1040(SB), Y6
+	VBROADCASTSD constants<>+1256(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
-	VBROADCASTSD constants<>+1048(SB), Y5
+	VBROADCASTSD constants<>+1264(SB), Y5
 	VFMADD231PD Y4, Y6, Y5
-	VBROADCASTSD constants<>+1056(SB), Y6
+	VBROADCASTSD constants<>+1272(SB), Y6
 	VFMADD231PD Y4, Y5, Y6
 	VMULPD Y6, Y4, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
-	VBROADCASTSD constants<>+1072(SB), Y6
+	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1288(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y10
 	VADDPD Y10, Y6, Y6
 	VADDPD Y4, Y5, Y10
@@ -16922,8 +17812,8 @@ loop53:
 	VSUBPD Y3, Y7, Y5
 	VADDPD Y4, Y5, Y4
 	VADDPD Y4, Y2, Y2
-	VBROADCASTSD constants<>+1080(SB), Y4
-	VBROADCASTSD constants<>+1088(SB), Y5
+	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1304(SB), Y5
 	VMAXPD Y1, Y5, Y5
 	VMINPD Y5, Y4, Y4
 	VMULPD Y4, Y3, Y5
@@ -16931,15 +17821,15 @@ loop53:
 	VFMADD231PD Y4, Y2, Y3
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y5, Y2
-	VBROADCASTSD constants<>+1096(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y6
 	VBROADCASTSD constants<>+120(SB), Y7
 	VCMPPD $1, Y6, Y2, Y2
 	VBLENDVPD Y2, Y3, Y7, Y2
-	VBROADCASTSD constants<>+1096(SB), Y3
-	VBROADCASTSD constants<>+1104(SB), Y6
+	VBROADCASTSD constants<>+1312(SB), Y3
+	VBROADCASTSD constants<>+1320(SB), Y6
 	VMAXPD Y5, Y6, Y5
 	VMINPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+1112(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y5
 	VBROADCASTSD constants<>+704(SB), Y6
 	VFMADD213PD Y5, Y3, Y6
 	VSUBPD Y5, Y6, Y5
@@ -16948,31 +17838,31 @@ loop53:
 	VBROADCASTSD constants<>+720(SB), Y6
 	VFNMADD231PD Y6, Y5, Y3
 	VADDPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y6
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1360(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1160(SB), Y6
+	VBROADCASTSD constants<>+1376(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1176(SB), Y6
+	VBROADCASTSD constants<>+1392(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
-	VBROADCASTSD constants<>+1192(SB), Y6
+	VBROADCASTSD constants<>+1408(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y2, Y6, Y3
 	VBROADCASTSD constants<>+816(SB), Y6
 	VFMADD231PD Y2, Y3, Y6
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y2, Y5, Y3
 	VSUBPD Y2, Y3, Y7
 	VSUBPD Y7, Y5, Y5
@@ -16981,7 +17871,7 @@ loop53:
 	VMULPD Y3, Y6, Y3
 	VPSLLQ $52, Y2, Y2
 	VMULPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VMULPD Y3, Y4, Y3
 	VROUNDPD $9, Y3, Y5
 	VBROADCASTSD constants<>+680(SB), Y6
@@ -16990,10 +17880,10 @@ loop53:
 	VCMPPD $0, Y3, Y5, Y3
 	VBLENDVPD Y3, Y2, Y6, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y0, Y5
 	VBLENDVPD Y5, Y6, Y2, Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y6, Y0, Y6
 	VBLENDVPD Y6, Y2, Y5, Y2
 	VROUNDPD $9, Y4, Y5
@@ -17011,7 +17901,7 @@ loop53:
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+872(SB), Y4
+	VBROADCASTSD constants<>+1088(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -17019,30 +17909,30 @@ loop53:
 	VBLENDVPD Y3, Y0, Y2, Y2
 	VMULPD Y0, Y0, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+880(SB), Y4
+	VBROADCASTSD constants<>+1096(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
-	VBROADCASTSD constants<>+888(SB), Y4
+	VBROADCASTSD constants<>+1104(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y3
 	VMULPD Y3, Y3, Y3
-	VBROADCASTSD constants<>+896(SB), Y4
+	VBROADCASTSD constants<>+1112(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y3
 	VBROADCASTSD constants<>+856(SB), Y4
 	VANDPS Y4, Y3, Y3
-	VBROADCASTSD constants<>+904(SB), Y4
+	VBROADCASTSD constants<>+1120(SB), Y4
 	VCMPPD $0, Y4, Y1, Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
-	VBROADCASTSD constants<>+912(SB), Y3
+	VBROADCASTSD constants<>+1128(SB), Y3
 	VSQRTPD Y0, Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y0, Y4, Y0
@@ -17050,7 +17940,7 @@ loop53:
 	VANDPS Y3, Y0, Y0
 	VBROADCASTSD constants<>+816(SB), Y3
 	VDIVPD Y0, Y3, Y0
-	VBROADCASTSD constants<>+920(SB), Y3
+	VBROADCASTSD constants<>+1136(SB), Y3
 	VCMPPD $0, Y3, Y1, Y1
 	VBLENDVPD Y1, Y0, Y2, Y0
 	VMOVSD X0, 0(AX)
@@ -17188,7 +18078,7 @@ loop1:
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y0, Y0
 	VANDPS Y2, Y1, Y1
-	VBROADCASTSD constants<>+1208(SB), Y2
+	VBROADCASTSD constants<>+1424(SB), Y2
 	VCMPPD $1, Y0, Y2, Y3
 	VTESTPD Y3, Y3
 	JEQ none3
@@ -17203,63 +18093,63 @@ none3:
 	VZEROUPPER
 	RET
 none4:
-	VBROADCASTSD constants<>+1216(SB), Y2
-	VBROADCASTSD constants<>+1224(SB), Y3
+	VBROADCASTSD constants<>+1432(SB), Y2
+	VBROADCASTSD constants<>+1440(SB), Y3
 	VMOVAPS Y2, Y4
 	VFMADD231PD Y3, Y0, Y4
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y4, Y5
 	VSUBPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1232(SB), Y6
+	VBROADCASTSD constants<>+1448(SB), Y6
 	VFNMADD231PD Y6, Y5, Y0
 	VFNMADD231PD Y6, Y2, Y1
-	VBROADCASTSD constants<>+1240(SB), Y6
+	VBROADCASTSD constants<>+1456(SB), Y6
 	VFNMADD231PD Y6, Y5, Y0
 	VFNMADD231PD Y6, Y2, Y1
-	VBROADCASTSD constants<>+1248(SB), Y6
+	VBROADCASTSD constants<>+1464(SB), Y6
 	VFNMADD231PD Y6, Y5, Y0
 	VFNMADD231PD Y6, Y2, Y1
 	VMULPD Y0, Y0, Y2
 	VMULPD Y1, Y1, Y5
-	VBROADCASTSD constants<>+1256(SB), Y6
-	VBROADCASTSD constants<>+1264(SB), Y7
+	VBROADCASTSD constants<>+1472(SB), Y6
+	VBROADCASTSD constants<>+1480(SB), Y7
 	VMOVAPS Y7, Y8
 	VFMADD231PD Y2, Y6, Y8
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1272(SB), Y6
+	VBROADCASTSD constants<>+1488(SB), Y6
 	VFMADD213PD Y6, Y2, Y8
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1280(SB), Y7
+	VBROADCASTSD constants<>+1496(SB), Y7
 	VFMADD213PD Y7, Y2, Y8
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1288(SB), Y6
+	VBROADCASTSD constants<>+1504(SB), Y6
 	VFMADD213PD Y6, Y2, Y8
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1296(SB), Y7
+	VBROADCASTSD constants<>+1512(SB), Y7
 	VFMADD213PD Y7, Y2, Y8
 	VFMADD231PD Y5, Y6, Y7
 	VMULPD Y2, Y8, Y6
 	VMULPD Y5, Y7, Y7
 	VFMADD231PD Y0, Y6, Y0
 	VFMADD231PD Y1, Y7, Y1
-	VBROADCASTSD constants<>+1304(SB), Y6
-	VBROADCASTSD constants<>+1312(SB), Y7
+	VBROADCASTSD constants<>+1520(SB), Y6
+	VBROADCASTSD constants<>+1528(SB), Y7
 	VMOVAPS Y7, Y8
 	VFMADD231PD Y2, Y6, Y8
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1320(SB), Y6
+	VBROADCASTSD constants<>+1536(SB), Y6
 	VFMADD213PD Y6, Y2, Y8
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1328(SB), Y7
+	VBROADCASTSD constants<>+1544(SB), Y7
 	VFMADD213PD Y7, Y2, Y8
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1336(SB), Y6
+	VBROADCASTSD constants<>+1552(SB), Y6
 	VFMADD213PD Y6, Y2, Y8
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1344(SB), Y7
+	VBROADCASTSD constants<>+1560(SB), Y7
 	VFMADD213PD Y7, Y2, Y8
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+920(SB), Y6
+	VBROADCASTSD constants<>+1136(SB), Y6
 	VFMADD213PD Y6, Y2, Y8
 	VFMADD231PD Y5, Y7, Y6
 	VBROADCASTSD constants<>+816(SB), Y7
@@ -17290,7 +18180,7 @@ loop5:
 	VMOVUPS 0(BX), Y0
 	VBROADCASTSD constants<>+856(SB), Y1
 	VANDPS Y1, Y0, Y0
-	VBROADCASTSD constants<>+1208(SB), Y1
+	VBROADCASTSD constants<>+1424(SB), Y1
 	VCMPPD $1, Y0, Y1, Y1
 	VTESTPD Y1, Y1
 	JEQ none7
@@ -17298,42 +18188,42 @@ loop5:
 	VZEROUPPER
 	RET
 none7:
-	VBROADCASTSD constants<>+1216(SB), Y1
-	VBROADCASTSD constants<>+1224(SB), Y2
+	VBROADCASTSD constants<>+1432(SB), Y1
+	VBROADCASTSD constants<>+1440(SB), Y2
 	VFMADD213PD Y1, Y0, Y2
 	VSUBPD Y1, Y2, Y1
-	VBROADCASTSD constants<>+1232(SB), Y3
+	VBROADCASTSD constants<>+1448(SB), Y3
 	VFNMADD231PD Y3, Y1, Y0
-	VBROADCASTSD constants<>+1240(SB), Y3
+	VBROADCASTSD constants<>+1456(SB), Y3
 	VFNMADD231PD Y3, Y1, Y0
-	VBROADCASTSD constants<>+1248(SB), Y3
+	VBROADCASTSD constants<>+1464(SB), Y3
 	VFNMADD231PD Y3, Y1, Y0
 	VMULPD Y0, Y0, Y1
-	VBROADCASTSD constants<>+1256(SB), Y3
-	VBROADCASTSD constants<>+1264(SB), Y4
+	VBROADCASTSD constants<>+1472(SB), Y3
+	VBROADCASTSD constants<>+1480(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1272(SB), Y3
+	VBROADCASTSD constants<>+1488(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1280(SB), Y4
+	VBROADCASTSD constants<>+1496(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1288(SB), Y3
+	VBROADCASTSD constants<>+1504(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1512(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
 	VMULPD Y1, Y4, Y3
 	VFMADD231PD Y0, Y3, Y0
-	VBROADCASTSD constants<>+1304(SB), Y3
-	VBROADCASTSD constants<>+1312(SB), Y4
+	VBROADCASTSD constants<>+1520(SB), Y3
+	VBROADCASTSD constants<>+1528(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1320(SB), Y3
+	VBROADCASTSD constants<>+1536(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1328(SB), Y4
+	VBROADCASTSD constants<>+1544(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1552(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1344(SB), Y4
+	VBROADCASTSD constants<>+1560(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+920(SB), Y3
+	VBROADCASTSD constants<>+1136(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
@@ -17356,7 +18246,7 @@ loop8:
 	VMOVSD 0(BX), X0
 	VBROADCASTSD constants<>+856(SB), Y1
 	VANDPS Y1, Y0, Y0
-	VBROADCASTSD constants<>+1208(SB), Y1
+	VBROADCASTSD constants<>+1424(SB), Y1
 	VCMPPD $1, Y0, Y1, Y1
 	VTESTPD Y1, Y1
 	JEQ none10
@@ -17364,42 +18254,42 @@ loop8:
 	VZEROUPPER
 	RET
 none10:
-	VBROADCASTSD constants<>+1216(SB), Y1
-	VBROADCASTSD constants<>+1224(SB), Y2
+	VBROADCASTSD constants<>+1432(SB), Y1
+	VBROADCASTSD constants<>+1440(SB), Y2
 	VFMADD213PD Y1, Y0, Y2
 	VSUBPD Y1, Y2, Y1
-	VBROADCASTSD constants<>+1232(SB), Y3
+	VBROADCASTSD constants<>+1448(SB), Y3
 	VFNMADD231PD Y3, Y1, Y0
-	VBROADCASTSD constants<>+1240(SB), Y3
+	VBROADCASTSD constants<>+1456(SB), Y3
 	VFNMADD231PD Y3, Y1, Y0
-	VBROADCASTSD constants<>+1248(SB), Y3
+	VBROADCASTSD constants<>+1464(SB), Y3
 	VFNMADD231PD Y3, Y1, Y0
 	VMULPD Y0, Y0, Y1
-	VBROADCASTSD constants<>+1256(SB), Y3
-	VBROADCASTSD constants<>+1264(SB), Y4
+	VBROADCASTSD constants<>+1472(SB), Y3
+	VBROADCASTSD constants<>+1480(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1272(SB), Y3
+	VBROADCASTSD constants<>+1488(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1280(SB), Y4
+	VBROADCASTSD constants<>+1496(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1288(SB), Y3
+	VBROADCASTSD constants<>+1504(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1296(SB), Y4
+	VBROADCASTSD constants<>+1512(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
 	VMULPD Y1, Y4, Y3
 	VFMADD231PD Y0, Y3, Y0
-	VBROADCASTSD constants<>+1304(SB), Y3
-	VBROADCASTSD constants<>+1312(SB), Y4
+	VBROADCASTSD constants<>+1520(SB), Y3
+	VBROADCASTSD constants<>+1528(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1320(SB), Y3
+	VBROADCASTSD constants<>+1536(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1328(SB), Y4
+	VBROADCASTSD constants<>+1544(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1552(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1344(SB), Y4
+	VBROADCASTSD constants<>+1560(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+920(SB), Y3
+	VBROADCASTSD constants<>+1136(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
@@ -17490,13 +18380,13 @@ TEXT ·unaryOpExp64AVX2(SB), NOSPLIT, $0-56
 loop1:
 	VMOVUPS 0(BX), Y0
 	VMOVUPS 32(BX), Y1
-	VBROADCASTSD constants<>+1096(SB), Y2
-	VBROADCASTSD constants<>+1104(SB), Y3
+	VBROADCASTSD constants<>+1312(SB), Y2
+	VBROADCASTSD constants<>+1320(SB), Y3
 	VMAXPD Y0, Y3, Y0
 	VMAXPD Y1, Y3, Y1
 	VMINPD Y0, Y2, Y0
 	VMINPD Y1, Y2, Y1
-	VBROADCASTSD constants<>+1112(SB), Y2
+	VBROADCASTSD constants<>+1328(SB), Y2
 	VBROADCASTSD constants<>+704(SB), Y3
 	VMOVAPS Y2, Y4
 	VFMADD231PD Y3, Y0, Y4
@@ -17509,33 +18399,33 @@ loop1:
 	VBROADCASTSD constants<>+720(SB), Y3
 	VFNMADD231PD Y3, Y4, Y0
 	VFNMADD231PD Y3, Y2, Y1
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y5
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y5
 	VMOVAPS Y5, Y6
 	VFMADD231PD Y0, Y3, Y6
 	VFMADD231PD Y1, Y3, Y5
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD213PD Y3, Y0, Y6
 	VFMADD231PD Y1, Y5, Y3
-	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1360(SB), Y5
 	VFMADD213PD Y5, Y0, Y6
 	VFMADD231PD Y1, Y3, Y5
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD213PD Y3, Y0, Y6
 	VFMADD231PD Y1, Y5, Y3
-	VBROADCASTSD constants<>+1160(SB), Y5
+	VBROADCASTSD constants<>+1376(SB), Y5
 	VFMADD213PD Y5, Y0, Y6
 	VFMADD231PD Y1, Y3, Y5
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD213PD Y3, Y0, Y6
 	VFMADD231PD Y1, Y5, Y3
-	VBROADCASTSD constants<>+1176(SB), Y5
+	VBROADCASTSD constants<>+1392(SB), Y5
 	VFMADD213PD Y5, Y0, Y6
 	VFMADD231PD Y1, Y3, Y5
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD213PD Y3, Y0, Y6
 	VFMADD231PD Y1, Y5, Y3
-	VBROADCASTSD constants<>+1192(SB), Y5
+	VBROADCASTSD constants<>+1408(SB), Y5
 	VFMADD213PD Y5, Y0, Y6
 	VFMADD231PD Y1, Y3, Y5
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -17544,8 +18434,8 @@ loop1:
 	VBROADCASTSD constants<>+816(SB), Y5
 	VFMADD213PD Y5, Y0, Y6
 	VFMADD231PD Y1, Y3, Y5
-	VBROADCASTSD constants<>+1200(SB), Y0
-	VBROADCASTSD constants<>+904(SB), Y1
+	VBROADCASTSD constants<>+1416(SB), Y0
+	VBROADCASTSD constants<>+1120(SB), Y1
 	VMOVAPS Y0, Y3
 	VFMADD231PD Y1, Y4, Y3
 	VFMADD213PD Y0, Y2, Y1
@@ -17575,11 +18465,11 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+1096(SB), Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
+	VBROADCASTSD constants<>+1312(SB), Y1
+	VBROADCASTSD constants<>+1320(SB), Y2
 	VMAXPD Y0, Y2, Y0
 	VMINPD Y0, Y1, Y0
-	VBROADCASTSD constants<>+1112(SB), Y1
+	VBROADCASTSD constants<>+1328(SB), Y1
 	VBROADCASTSD constants<>+704(SB), Y2
 	VFMADD213PD Y1, Y0, Y2
 	VSUBPD Y1, Y2, Y1
@@ -17587,31 +18477,31 @@ loop3:
 	VFNMADD231PD Y2, Y1, Y0
 	VBROADCASTSD constants<>+720(SB), Y2
 	VFNMADD231PD Y2, Y1, Y0
-	VBROADCASTSD constants<>+1120(SB), Y2
-	VBROADCASTSD constants<>+1128(SB), Y3
+	VBROADCASTSD constants<>+1336(SB), Y2
+	VBROADCASTSD constants<>+1344(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1136(SB), Y2
+	VBROADCASTSD constants<>+1352(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1360(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1152(SB), Y2
+	VBROADCASTSD constants<>+1368(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1160(SB), Y3
+	VBROADCASTSD constants<>+1376(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1168(SB), Y2
+	VBROADCASTSD constants<>+1384(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1176(SB), Y3
+	VBROADCASTSD constants<>+1392(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1184(SB), Y2
+	VBROADCASTSD constants<>+1400(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1192(SB), Y3
+	VBROADCASTSD constants<>+1408(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
 	VBROADCASTSD constants<>+816(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1200(SB), Y0
-	VBROADCASTSD constants<>+904(SB), Y2
+	VBROADCASTSD constants<>+1416(SB), Y0
+	VBROADCASTSD constants<>+1120(SB), Y2
 	VFMADD213PD Y0, Y1, Y2
 	VSUBPD Y0, Y2, Y4
 	VSUBPD Y4, Y1, Y1
@@ -17631,11 +18521,11 @@ done4:
 	JLT done6
 loop5:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+1096(SB), Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
+	VBROADCASTSD constants<>+1312(SB), Y1
+	VBROADCASTSD constants<>+1320(SB), Y2
 	VMAXPD Y0, Y2, Y0
 	VMINPD Y0, Y1, Y0
-	VBROADCASTSD constants<>+1112(SB), Y1
+	VBROADCASTSD constants<>+1328(SB), Y1
 	VBROADCASTSD constants<>+704(SB), Y2
 	VFMADD213PD Y1, Y0, Y2
 	VSUBPD Y1, Y2, Y1
@@ -17643,31 +18533,31 @@ loop5:
 	VFNMADD231PD Y2, Y1, Y0
 	VBROADCASTSD constants<>+720(SB), Y2
 	VFNMADD231PD Y2, Y1, Y0
-	VBROADCASTSD constants<>+1120(SB), Y2
-	VBROADCASTSD constants<>+1128(SB), Y3
+	VBROADCASTSD constants<>+1336(SB), Y2
+	VBROADCASTSD constants<>+1344(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1136(SB), Y2
+	VBROADCASTSD constants<>+1352(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1360(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1152(SB), Y2
+	VBROADCASTSD constants<>+1368(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1160(SB), Y3
+	VBROADCASTSD constants<>+1376(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1168(SB), Y2
+	VBROADCASTSD constants<>+1384(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1176(SB), Y3
+	VBROADCASTSD constants<>+1392(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1184(SB), Y2
+	VBROADCASTSD constants<>+1400(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
-	VBROADCASTSD constants<>+1192(SB), Y3
+	VBROADCASTSD constants<>+1408(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
 	VBROADCASTSD constants<>+816(SB), Y2
 	VFMADD231PD Y0, Y3, Y2
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y0, Y2, Y3
-	VBROADCASTSD constants<>+1200(SB), Y0
-	VBROADCASTSD constants<>+904(SB), Y2
+	VBROADCASTSD constants<>+1416(SB), Y0
+	VBROADCASTSD constants<>+1120(SB), Y2
 	VFMADD213PD Y0, Y1, Y2
 	VSUBPD Y0, Y2, Y4
 	VSUBPD Y4, Y1, Y1
@@ -17697,7 +18587,7 @@ TEXT ·unaryOpExpm164AVX2(SB), NOSPLIT, $0-56
 loop1:
 	VMOVUPS 0(BX), Y0
 	VMOVUPS 32(BX), Y1
-	VBROADCASTSD constants<>+1352(SB), Y2
+	VBROADCASTSD constants<>+1568(SB), Y2
 	VMINPD Y0, Y2, Y3
 	VMINPD Y1, Y2, Y2
 	VBROADCASTSD constants<>+688(SB), Y4
@@ -17759,7 +18649,7 @@ loop1:
 	VFMSUB231PD Y6, Y5, Y7
 	VFMADD231PD Y3, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1360(SB), Y6
+	VBROADCASTSD constants<>+1576(SB), Y6
 	VBROADCASTSD constants<>+808(SB), Y9
 	VADDPD Y9, Y3, Y3
 	VADDPD Y9, Y2, Y2
@@ -17786,7 +18676,7 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+1352(SB), Y1
+	VBROADCASTSD constants<>+1568(SB), Y1
 	VMINPD Y0, Y1, Y1
 	VBROADCASTSD constants<>+688(SB), Y2
 	VMAXPD Y1, Y2, Y1
@@ -17825,7 +18715,7 @@ loop3:
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMSUB231PD Y3, Y2, Y4
 	VFMADD231PD Y1, Y2, Y4
-	VBROADCASTSD constants<>+1360(SB), Y3
+	VBROADCASTSD constants<>+1576(SB), Y3
 	VBROADCASTSD constants<>+808(SB), Y5
 	VADDPD Y5, Y1, Y1
 	VMULPD Y1, Y2, Y1
@@ -17845,7 +18735,7 @@ done4:
 	JLT done6
 loop5:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+1352(SB), Y1
+	VBROADCASTSD constants<>+1568(SB), Y1
 	VMINPD Y0, Y1, Y1
 	VBROADCASTSD constants<>+688(SB), Y2
 	VMAXPD Y1, Y2, Y1
@@ -17884,7 +18774,7 @@ loop5:
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMSUB231PD Y3, Y2, Y4
 	VFMADD231PD Y1, Y2, Y4
-	VBROADCASTSD constants<>+1360(SB), Y3
+	VBROADCASTSD constants<>+1576(SB), Y3
 	VBROADCASTSD constants<>+808(SB), Y5
 	VADDPD Y5, Y1, Y1
 	VMULPD Y1, Y2, Y1
@@ -18088,50 +18978,50 @@ TEXT ·unaryOpLog64AVX2(SB), NOSPLIT, $0-56
 loop1:
 	VMOVUPS 0(BX), Y0
 	VMOVUPS 32(BX), Y1
-	VBROADCASTSD constants<>+928(SB), Y2
-	VBROADCASTSD constants<>+936(SB), Y3
+	VBROADCASTSD constants<>+1144(SB), Y2
+	VBROADCASTSD constants<>+1152(SB), Y3
 	VMULPD Y3, Y0, Y4
 	VMULPD Y3, Y1, Y3
 	VCMPPD $1, Y2, Y0, Y5
 	VBLENDVPD Y5, Y4, Y0, Y4
 	VCMPPD $1, Y2, Y1, Y2
 	VBLENDVPD Y2, Y3, Y1, Y2
-	VBROADCASTSD constants<>+944(SB), Y3
+	VBROADCASTSD constants<>+1160(SB), Y3
 	VPADDQ Y3, Y4, Y4
 	VPADDQ Y3, Y2, Y2
-	VBROADCASTSD constants<>+952(SB), Y3
+	VBROADCASTSD constants<>+1168(SB), Y3
 	VANDPS Y3, Y4, Y5
 	VANDPS Y3, Y2, Y3
-	VBROADCASTSD constants<>+960(SB), Y6
+	VBROADCASTSD constants<>+1176(SB), Y6
 	VPADDQ Y6, Y5, Y5
 	VPADDQ Y6, Y3, Y3
 	VPSRLQ $52, Y4, Y4
 	VPSRLQ $52, Y2, Y2
-	VBROADCASTSD constants<>+936(SB), Y6
+	VBROADCASTSD constants<>+1152(SB), Y6
 	VORPS Y6, Y4, Y4
 	VORPS Y6, Y2, Y2
-	VBROADCASTSD constants<>+928(SB), Y6
-	VBROADCASTSD constants<>+968(SB), Y7
-	VBROADCASTSD constants<>+976(SB), Y8
+	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1184(SB), Y7
+	VBROADCASTSD constants<>+1192(SB), Y8
 	VCMPPD $1, Y6, Y0, Y9
 	VBLENDVPD Y9, Y7, Y8, Y9
 	VCMPPD $1, Y6, Y1, Y6
 	VBLENDVPD Y6, Y7, Y8, Y6
 	VSUBPD Y9, Y4, Y4
 	VSUBPD Y6, Y2, Y2
-	VBROADCASTSD constants<>+984(SB), Y6
+	VBROADCASTSD constants<>+1200(SB), Y6
 	VCMPPD $1, Y6, Y0, Y7
 	VBLENDVPD Y7, Y4, Y0, Y4
 	VCMPPD $1, Y6, Y1, Y6
 	VBLENDVPD Y6, Y2, Y1, Y2
 	VBROADCASTSD constants<>+120(SB), Y6
-	VBROADCASTSD constants<>+912(SB), Y7
+	VBROADCASTSD constants<>+1128(SB), Y7
 	VCMPPD $0, Y6, Y0, Y8
 	VBLENDVPD Y8, Y7, Y4, Y4
 	VCMPPD $0, Y6, Y1, Y6
 	VBLENDVPD Y6, Y7, Y2, Y2
 	VBROADCASTSD constants<>+120(SB), Y6
-	VBROADCASTSD constants<>+992(SB), Y7
+	VBROADCASTSD constants<>+1208(SB), Y7
 	VCMPPD $1, Y6, Y0, Y0
 	VBLENDVPD Y0, Y7, Y4, Y0
 	VCMPPD $1, Y6, Y1, Y1
@@ -18146,27 +19036,27 @@ loop1:
 	VDIVPD Y3, Y2, Y3
 	VMULPD Y5, Y5, Y6
 	VMULPD Y3, Y3, Y7
-	VBROADCASTSD constants<>+1368(SB), Y8
-	VBROADCASTSD constants<>+1376(SB), Y9
+	VBROADCASTSD constants<>+1584(SB), Y8
+	VBROADCASTSD constants<>+1592(SB), Y9
 	VMOVAPS Y9, Y10
 	VFMADD231PD Y6, Y8, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1384(SB), Y8
+	VBROADCASTSD constants<>+1600(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1392(SB), Y9
+	VBROADCASTSD constants<>+1608(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1400(SB), Y8
+	VBROADCASTSD constants<>+1616(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1408(SB), Y9
+	VBROADCASTSD constants<>+1624(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1416(SB), Y8
+	VBROADCASTSD constants<>+1632(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1064(SB), Y9
+	VBROADCASTSD constants<>+1280(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
 	VFNMADD213PD Y4, Y10, Y6
@@ -18188,35 +19078,35 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+928(SB), Y1
-	VBROADCASTSD constants<>+936(SB), Y2
+	VBROADCASTSD constants<>+1144(SB), Y1
+	VBROADCASTSD constants<>+1152(SB), Y2
 	VMULPD Y2, Y0, Y2
 	VCMPPD $1, Y1, Y0, Y1
 	VBLENDVPD Y1, Y2, Y0, Y1
-	VBROADCASTSD constants<>+944(SB), Y2
+	VBROADCASTSD constants<>+1160(SB), Y2
 	VPADDQ Y2, Y1, Y1
-	VBROADCASTSD constants<>+952(SB), Y2
+	VBROADCASTSD constants<>+1168(SB), Y2
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+960(SB), Y3
+	VBROADCASTSD constants<>+1176(SB), Y3
 	VPADDQ Y3, Y2, Y2
 	VPSRLQ $52, Y1, Y1
-	VBROADCASTSD constants<>+936(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y3
 	VORPS Y3, Y1, Y1
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+968(SB), Y4
-	VBROADCASTSD constants<>+976(SB), Y5
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1184(SB), Y4
+	VBROADCASTSD constants<>+1192(SB), Y5
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y5, Y3
 	VSUBPD Y3, Y1, Y1
-	VBROADCASTSD constants<>+984(SB), Y3
+	VBROADCASTSD constants<>+1200(SB), Y3
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y1, Y0, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+912(SB), Y4
+	VBROADCASTSD constants<>+1128(SB), Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y1, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+992(SB), Y4
+	VBROADCASTSD constants<>+1208(SB), Y4
 	VCMPPD $1, Y3, Y0, Y0
 	VBLENDVPD Y0, Y4, Y1, Y0
 	VBROADCASTSD constants<>+816(SB), Y1
@@ -18225,20 +19115,20 @@ loop3:
 	VADDPD Y2, Y1, Y2
 	VDIVPD Y2, Y1, Y2
 	VMULPD Y2, Y2, Y3
-	VBROADCASTSD constants<>+1368(SB), Y4
-	VBROADCASTSD constants<>+1376(SB), Y5
+	VBROADCASTSD constants<>+1584(SB), Y4
+	VBROADCASTSD constants<>+1592(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1384(SB), Y4
+	VBROADCASTSD constants<>+1600(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1392(SB), Y5
+	VBROADCASTSD constants<>+1608(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1400(SB), Y4
+	VBROADCASTSD constants<>+1616(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1408(SB), Y5
+	VBROADCASTSD constants<>+1624(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1416(SB), Y4
+	VBROADCASTSD constants<>+1632(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
+	VBROADCASTSD constants<>+1280(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
 	VFNMADD213PD Y1, Y5, Y3
 	VFNMADD231PD Y3, Y2, Y1
@@ -18255,35 +19145,35 @@ done4:
 	JLT done6
 loop5:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+928(SB), Y1
-	VBROADCASTSD constants<>+936(SB), Y2
+	VBROADCASTSD constants<>+1144(SB), Y1
+	VBROADCASTSD constants<>+1152(SB), Y2
 	VMULPD Y2, Y0, Y2
 	VCMPPD $1, Y1, Y0, Y1
 	VBLENDVPD Y1, Y2, Y0, Y1
-	VBROADCASTSD constants<>+944(SB), Y2
+	VBROADCASTSD constants<>+1160(SB), Y2
 	VPADDQ Y2, Y1, Y1
-	VBROADCASTSD constants<>+952(SB), Y2
+	VBROADCASTSD constants<>+1168(SB), Y2
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+960(SB), Y3
+	VBROADCASTSD constants<>+1176(SB), Y3
 	VPADDQ Y3, Y2, Y2
 	VPSRLQ $52, Y1, Y1
-	VBROADCASTSD constants<>+936(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y3
 	VORPS Y3, Y1, Y1
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+968(SB), Y4
-	VBROADCASTSD constants<>+976(SB), Y5
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1184(SB), Y4
+	VBROADCASTSD constants<>+1192(SB), Y5
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y5, Y3
 	VSUBPD Y3, Y1, Y1
-	VBROADCASTSD constants<>+984(SB), Y3
+	VBROADCASTSD constants<>+1200(SB), Y3
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y1, Y0, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+912(SB), Y4
+	VBROADCASTSD constants<>+1128(SB), Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y1, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+992(SB), Y4
+	VBROADCASTSD constants<>+1208(SB), Y4
 	VCMPPD $1, Y3, Y0, Y0
 	VBLENDVPD Y0, Y4, Y1, Y0
 	VBROADCASTSD constants<>+816(SB), Y1
@@ -18292,20 +19182,20 @@ loop5:
 	VADDPD Y2, Y1, Y2
 	VDIVPD Y2, Y1, Y2
 	VMULPD Y2, Y2, Y3
-	VBROADCASTSD constants<>+1368(SB), Y4
-	VBROADCASTSD constants<>+1376(SB), Y5
+	VBROADCASTSD constants<>+1584(SB), Y4
+	VBROADCASTSD constants<>+1592(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1384(SB), Y4
+	VBROADCASTSD constants<>+1600(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1392(SB), Y5
+	VBROADCASTSD constants<>+1608(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1400(SB), Y4
+	VBROADCASTSD constants<>+1616(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1408(SB), Y5
+	VBROADCASTSD constants<>+1624(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1416(SB), Y4
+	VBROADCASTSD constants<>+1632(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
+	VBROADCASTSD constants<>+1280(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
 	VFNMADD213PD Y1, Y5, Y3
 	VFNMADD231PD Y3, Y2, Y1
@@ -18347,50 +19237,50 @@ loop1:
 	VBLENDVPD Y7, Y5, Y6, Y5
 	VCMPPD $0, Y4, Y4, Y7
 	VBLENDVPD Y7, Y4, Y6, Y4
-	VBROADCASTSD constants<>+928(SB), Y6
-	VBROADCASTSD constants<>+936(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1152(SB), Y7
 	VMULPD Y7, Y3, Y8
 	VMULPD Y7, Y2, Y7
 	VCMPPD $1, Y6, Y3, Y9
 	VBLENDVPD Y9, Y8, Y3, Y8
 	VCMPPD $1, Y6, Y2, Y6
 	VBLENDVPD Y6, Y7, Y2, Y6
-	VBROADCASTSD constants<>+944(SB), Y7
+	VBROADCASTSD constants<>+1160(SB), Y7
 	VPADDQ Y7, Y8, Y8
 	VPADDQ Y7, Y6, Y6
-	VBROADCASTSD constants<>+952(SB), Y7
+	VBROADCASTSD constants<>+1168(SB), Y7
 	VANDPS Y7, Y8, Y9
 	VANDPS Y7, Y6, Y7
-	VBROADCASTSD constants<>+960(SB), Y10
+	VBROADCASTSD constants<>+1176(SB), Y10
 	VPADDQ Y10, Y9, Y9
 	VPADDQ Y10, Y7, Y7
 	VPSRLQ $52, Y8, Y8
 	VPSRLQ $52, Y6, Y6
-	VBROADCASTSD constants<>+936(SB), Y10
+	VBROADCASTSD constants<>+1152(SB), Y10
 	VORPS Y10, Y8, Y8
 	VORPS Y10, Y6, Y6
-	VBROADCASTSD constants<>+928(SB), Y10
-	VBROADCASTSD constants<>+968(SB), Y11
-	VBROADCASTSD constants<>+976(SB), Y12
+	VBROADCASTSD constants<>+1144(SB), Y10
+	VBROADCASTSD constants<>+1184(SB), Y11
+	VBROADCASTSD constants<>+1192(SB), Y12
 	VCMPPD $1, Y10, Y3, Y13
 	VBLENDVPD Y13, Y11, Y12, Y13
 	VCMPPD $1, Y10, Y2, Y10
 	VBLENDVPD Y10, Y11, Y12, Y10
 	VSUBPD Y13, Y8, Y8
 	VSUBPD Y10, Y6, Y6
-	VBROADCASTSD constants<>+984(SB), Y10
+	VBROADCASTSD constants<>+1200(SB), Y10
 	VCMPPD $1, Y10, Y3, Y11
 	VBLENDVPD Y11, Y8, Y3, Y8
 	VCMPPD $1, Y10, Y2, Y10
 	VBLENDVPD Y10, Y6, Y2, Y6
 	VBROADCASTSD constants<>+120(SB), Y10
-	VBROADCASTSD constants<>+912(SB), Y11
+	VBROADCASTSD constants<>+1128(SB), Y11
 	VCMPPD $0, Y10, Y3, Y12
 	VBLENDVPD Y12, Y11, Y8, Y8
 	VCMPPD $0, Y10, Y2, Y10
 	VBLENDVPD Y10, Y11, Y6, Y6
 	VBROADCASTSD constants<>+120(SB), Y10
-	VBROADCASTSD constants<>+992(SB), Y11
+	VBROADCASTSD constants<>+1208(SB), Y11
 	VCMPPD $1, Y10, Y3, Y3
 	VBLENDVPD Y3, Y11, Y8, Y3
 	VCMPPD $1, Y10, Y2, Y2
@@ -18405,27 +19295,27 @@ loop1:
 	VDIVPD Y7, Y6, Y7
 	VMULPD Y9, Y9, Y10
 	VMULPD Y7, Y7, Y11
-	VBROADCASTSD constants<>+1368(SB), Y12
-	VBROADCASTSD constants<>+1376(SB), Y13
+	VBROADCASTSD constants<>+1584(SB), Y12
+	VBROADCASTSD constants<>+1592(SB), Y13
 	VMOVAPS Y13, Y14
 	VFMADD231PD Y10, Y12, Y14
 	VFMADD231PD Y11, Y12, Y13
-	VBROADCASTSD constants<>+1384(SB), Y12
+	VBROADCASTSD constants<>+1600(SB), Y12
 	VFMADD213PD Y12, Y10, Y14
 	VFMADD231PD Y11, Y13, Y12
-	VBROADCASTSD constants<>+1392(SB), Y13
+	VBROADCASTSD constants<>+1608(SB), Y13
 	VFMADD213PD Y13, Y10, Y14
 	VFMADD231PD Y11, Y12, Y13
-	VBROADCASTSD constants<>+1400(SB), Y12
+	VBROADCASTSD constants<>+1616(SB), Y12
 	VFMADD213PD Y12, Y10, Y14
 	VFMADD231PD Y11, Y13, Y12
-	VBROADCASTSD constants<>+1408(SB), Y13
+	VBROADCASTSD constants<>+1624(SB), Y13
 	VFMADD213PD Y13, Y10, Y14
 	VFMADD231PD Y11, Y12, Y13
-	VBROADCASTSD constants<>+1416(SB), Y12
+	VBROADCASTSD constants<>+1632(SB), Y12
 	VFMADD213PD Y12, Y10, Y14
 	VFMADD231PD Y11, Y13, Y12
-	VBROADCASTSD constants<>+1064(SB), Y13
+	VBROADCASTSD constants<>+1280(SB), Y13
 	VFMADD213PD Y13, Y10, Y14
 	VFMADD231PD Y11, Y12, Y13
 	VFNMADD213PD Y8, Y14, Y10
@@ -18463,35 +19353,35 @@ loop3:
 	VBROADCASTSD constants<>+120(SB), Y3
 	VCMPPD $0, Y2, Y2, Y4
 	VBLENDVPD Y4, Y2, Y3, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y1, Y4
 	VCMPPD $1, Y3, Y1, Y3
 	VBLENDVPD Y3, Y4, Y1, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y1, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y1, Y5
 	VBLENDVPD Y5, Y3, Y1, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y1, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y1, Y1
 	VBLENDVPD Y1, Y6, Y3, Y1
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -18500,20 +19390,20 @@ loop3:
 	VADDPD Y4, Y3, Y4
 	VDIVPD Y4, Y3, Y4
 	VMULPD Y4, Y4, Y5
-	VBROADCASTSD constants<>+1368(SB), Y6
-	VBROADCASTSD constants<>+1376(SB), Y7
+	VBROADCASTSD constants<>+1584(SB), Y6
+	VBROADCASTSD constants<>+1592(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1384(SB), Y6
+	VBROADCASTSD constants<>+1600(SB), Y6
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1392(SB), Y7
+	VBROADCASTSD constants<>+1608(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1400(SB), Y6
+	VBROADCASTSD constants<>+1616(SB), Y6
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1408(SB), Y7
+	VBROADCASTSD constants<>+1624(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1416(SB), Y6
+	VBROADCASTSD constants<>+1632(SB), Y6
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1064(SB), Y7
+	VBROADCASTSD constants<>+1280(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
 	VFNMADD213PD Y3, Y7, Y5
 	VFNMADD231PD Y5, Y4, Y3
@@ -18543,35 +19433,35 @@ loop5:
 	VBROADCASTSD constants<>+120(SB), Y3
 	VCMPPD $0, Y2, Y2, Y4
 	VBLENDVPD Y4, Y2, Y3, Y2
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+936(SB), Y4
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y4
 	VMULPD Y4, Y1, Y4
 	VCMPPD $1, Y3, Y1, Y3
 	VBLENDVPD Y3, Y4, Y1, Y3
-	VBROADCASTSD constants<>+944(SB), Y4
+	VBROADCASTSD constants<>+1160(SB), Y4
 	VPADDQ Y4, Y3, Y3
-	VBROADCASTSD constants<>+952(SB), Y4
+	VBROADCASTSD constants<>+1168(SB), Y4
 	VANDPS Y4, Y3, Y4
-	VBROADCASTSD constants<>+960(SB), Y5
+	VBROADCASTSD constants<>+1176(SB), Y5
 	VPADDQ Y5, Y4, Y4
 	VPSRLQ $52, Y3, Y3
-	VBROADCASTSD constants<>+936(SB), Y5
+	VBROADCASTSD constants<>+1152(SB), Y5
 	VORPS Y5, Y3, Y3
-	VBROADCASTSD constants<>+928(SB), Y5
-	VBROADCASTSD constants<>+968(SB), Y6
-	VBROADCASTSD constants<>+976(SB), Y7
+	VBROADCASTSD constants<>+1144(SB), Y5
+	VBROADCASTSD constants<>+1184(SB), Y6
+	VBROADCASTSD constants<>+1192(SB), Y7
 	VCMPPD $1, Y5, Y1, Y5
 	VBLENDVPD Y5, Y6, Y7, Y5
 	VSUBPD Y5, Y3, Y3
-	VBROADCASTSD constants<>+984(SB), Y5
+	VBROADCASTSD constants<>+1200(SB), Y5
 	VCMPPD $1, Y5, Y1, Y5
 	VBLENDVPD Y5, Y3, Y1, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+912(SB), Y6
+	VBROADCASTSD constants<>+1128(SB), Y6
 	VCMPPD $0, Y5, Y1, Y5
 	VBLENDVPD Y5, Y6, Y3, Y3
 	VBROADCASTSD constants<>+120(SB), Y5
-	VBROADCASTSD constants<>+992(SB), Y6
+	VBROADCASTSD constants<>+1208(SB), Y6
 	VCMPPD $1, Y5, Y1, Y1
 	VBLENDVPD Y1, Y6, Y3, Y1
 	VBROADCASTSD constants<>+816(SB), Y3
@@ -18580,20 +19470,20 @@ loop5:
 	VADDPD Y4, Y3, Y4
 	VDIVPD Y4, Y3, Y4
 	VMULPD Y4, Y4, Y5
-	VBROADCASTSD constants<>+1368(SB), Y6
-	VBROADCASTSD constants<>+1376(SB), Y7
+	VBROADCASTSD constants<>+1584(SB), Y6
+	VBROADCASTSD constants<>+1592(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1384(SB), Y6
+	VBROADCASTSD constants<>+1600(SB), Y6
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1392(SB), Y7
+	VBROADCASTSD constants<>+1608(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1400(SB), Y6
+	VBROADCASTSD constants<>+1616(SB), Y6
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1408(SB), Y7
+	VBROADCASTSD constants<>+1624(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
-	VBROADCASTSD constants<>+1416(SB), Y6
+	VBROADCASTSD constants<>+1632(SB), Y6
 	VFMADD231PD Y5, Y7, Y6
-	VBROADCASTSD constants<>+1064(SB), Y7
+	VBROADCASTSD constants<>+1280(SB), Y7
 	VFMADD231PD Y5, Y6, Y7
 	VFNMADD213PD Y3, Y7, Y5
 	VFNMADD231PD Y5, Y4, Y3
@@ -18624,50 +19514,50 @@ TEXT ·unaryOpLog264AVX2(SB), NOSPLIT, $0-56
 loop1:
 	VMOVUPS 0(BX), Y0
 	VMOVUPS 32(BX), Y1
-	VBROADCASTSD constants<>+928(SB), Y2
-	VBROADCASTSD constants<>+936(SB), Y3
+	VBROADCASTSD constants<>+1144(SB), Y2
+	VBROADCASTSD constants<>+1152(SB), Y3
 	VMULPD Y3, Y0, Y4
 	VMULPD Y3, Y1, Y3
 	VCMPPD $1, Y2, Y0, Y5
 	VBLENDVPD Y5, Y4, Y0, Y4
 	VCMPPD $1, Y2, Y1, Y2
 	VBLENDVPD Y2, Y3, Y1, Y2
-	VBROADCASTSD constants<>+944(SB), Y3
+	VBROADCASTSD constants<>+1160(SB), Y3
 	VPADDQ Y3, Y4, Y4
 	VPADDQ Y3, Y2, Y2
-	VBROADCASTSD constants<>+952(SB), Y3
+	VBROADCASTSD constants<>+1168(SB), Y3
 	VANDPS Y3, Y4, Y5
 	VANDPS Y3, Y2, Y3
-	VBROADCASTSD constants<>+960(SB), Y6
+	VBROADCASTSD constants<>+1176(SB), Y6
 	VPADDQ Y6, Y5, Y5
 	VPADDQ Y6, Y3, Y3
 	VPSRLQ $52, Y4, Y4
 	VPSRLQ $52, Y2, Y2
-	VBROADCASTSD constants<>+936(SB), Y6
+	VBROADCASTSD constants<>+1152(SB), Y6
 	VORPS Y6, Y4, Y4
 	VORPS Y6, Y2, Y2
-	VBROADCASTSD constants<>+928(SB), Y6
-	VBROADCASTSD constants<>+968(SB), Y7
-	VBROADCASTSD constants<>+976(SB), Y8
+	VBROADCASTSD constants<>+1144(SB), Y6
+	VBROADCASTSD constants<>+1184(SB), Y7
+	VBROADCASTSD constants<>+1192(SB), Y8
 	VCMPPD $1, Y6, Y0, Y9
 	VBLENDVPD Y9, Y7, Y8, Y9
 	VCMPPD $1, Y6, Y1, Y6
 	VBLENDVPD Y6, Y7, Y8, Y6
 	VSUBPD Y9, Y4, Y4
 	VSUBPD Y6, Y2, Y2
-	VBROADCASTSD constants<>+984(SB), Y6
+	VBROADCASTSD constants<>+1200(SB), Y6
 	VCMPPD $1, Y6, Y0, Y7
 	VBLENDVPD Y7, Y4, Y0, Y4
 	VCMPPD $1, Y6, Y1, Y6
 	VBLENDVPD Y6, Y2, Y1, Y2
 	VBROADCASTSD constants<>+120(SB), Y6
-	VBROADCASTSD constants<>+912(SB), Y7
+	VBROADCASTSD constants<>+1128(SB), Y7
 	VCMPPD $0, Y6, Y0, Y8
 	VBLENDVPD Y8, Y7, Y4, Y4
 	VCMPPD $0, Y6, Y1, Y6
 	VBLENDVPD Y6, Y7, Y2, Y2
 	VBROADCASTSD constants<>+120(SB), Y6
-	VBROADCASTSD constants<>+992(SB), Y7
+	VBROADCASTSD constants<>+1208(SB), Y7
 	VCMPPD $1, Y6, Y0, Y0
 	VBLENDVPD Y0, Y7, Y4, Y0
 	VCMPPD $1, Y6, Y1, Y1
@@ -18682,27 +19572,27 @@ loop1:
 	VDIVPD Y3, Y2, Y3
 	VMULPD Y5, Y5, Y6
 	VMULPD Y3, Y3, Y7
-	VBROADCASTSD constants<>+1368(SB), Y8
-	VBROADCASTSD constants<>+1376(SB), Y9
+	VBROADCASTSD constants<>+1584(SB), Y8
+	VBROADCASTSD constants<>+1592(SB), Y9
 	VMOVAPS Y9, Y10
 	VFMADD231PD Y6, Y8, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1384(SB), Y8
+	VBROADCASTSD constants<>+1600(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1392(SB), Y9
+	VBROADCASTSD constants<>+1608(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1400(SB), Y8
+	VBROADCASTSD constants<>+1616(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1408(SB), Y9
+	VBROADCASTSD constants<>+1624(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1416(SB), Y8
+	VBROADCASTSD constants<>+1632(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1064(SB), Y9
+	VBROADCASTSD constants<>+1280(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
 	VFNMADD213PD Y4, Y10, Y6
@@ -18724,35 +19614,35 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+928(SB), Y1
-	VBROADCASTSD constants<>+936(SB), Y2
+	VBROADCASTSD constants<>+1144(SB), Y1
+	VBROADCASTSD constants<>+1152(SB), Y2
 	VMULPD Y2, Y0, Y2
 	VCMPPD $1, Y1, Y0, Y1
 	VBLENDVPD Y1, Y2, Y0, Y1
-	VBROADCASTSD constants<>+944(SB), Y2
+	VBROADCASTSD constants<>+1160(SB), Y2
 	VPADDQ Y2, Y1, Y1
-	VBROADCASTSD constants<>+952(SB), Y2
+	VBROADCASTSD constants<>+1168(SB), Y2
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+960(SB), Y3
+	VBROADCASTSD constants<>+1176(SB), Y3
 	VPADDQ Y3, Y2, Y2
 	VPSRLQ $52, Y1, Y1
-	VBROADCASTSD constants<>+936(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y3
 	VORPS Y3, Y1, Y1
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+968(SB), Y4
-	VBROADCASTSD constants<>+976(SB), Y5
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1184(SB), Y4
+	VBROADCASTSD constants<>+1192(SB), Y5
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y5, Y3
 	VSUBPD Y3, Y1, Y1
-	VBROADCASTSD constants<>+984(SB), Y3
+	VBROADCASTSD constants<>+1200(SB), Y3
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y1, Y0, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+912(SB), Y4
+	VBROADCASTSD constants<>+1128(SB), Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y1, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+992(SB), Y4
+	VBROADCASTSD constants<>+1208(SB), Y4
 	VCMPPD $1, Y3, Y0, Y0
 	VBLENDVPD Y0, Y4, Y1, Y0
 	VBROADCASTSD constants<>+816(SB), Y1
@@ -18761,20 +19651,20 @@ loop3:
 	VADDPD Y2, Y1, Y2
 	VDIVPD Y2, Y1, Y2
 	VMULPD Y2, Y2, Y3
-	VBROADCASTSD constants<>+1368(SB), Y4
-	VBROADCASTSD constants<>+1376(SB), Y5
+	VBROADCASTSD constants<>+1584(SB), Y4
+	VBROADCASTSD constants<>+1592(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1384(SB), Y4
+	VBROADCASTSD constants<>+1600(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1392(SB), Y5
+	VBROADCASTSD constants<>+1608(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1400(SB), Y4
+	VBROADCASTSD constants<>+1616(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1408(SB), Y5
+	VBROADCASTSD constants<>+1624(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1416(SB), Y4
+	VBROADCASTSD constants<>+1632(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
+	VBROADCASTSD constants<>+1280(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
 	VFNMADD213PD Y1, Y5, Y3
 	VFNMADD231PD Y3, Y2, Y1
@@ -18791,35 +19681,35 @@ done4:
 	JLT done6
 loop5:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+928(SB), Y1
-	VBROADCASTSD constants<>+936(SB), Y2
+	VBROADCASTSD constants<>+1144(SB), Y1
+	VBROADCASTSD constants<>+1152(SB), Y2
 	VMULPD Y2, Y0, Y2
 	VCMPPD $1, Y1, Y0, Y1
 	VBLENDVPD Y1, Y2, Y0, Y1
-	VBROADCASTSD constants<>+944(SB), Y2
+	VBROADCASTSD constants<>+1160(SB), Y2
 	VPADDQ Y2, Y1, Y1
-	VBROADCASTSD constants<>+952(SB), Y2
+	VBROADCASTSD constants<>+1168(SB), Y2
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+960(SB), Y3
+	VBROADCASTSD constants<>+1176(SB), Y3
 	VPADDQ Y3, Y2, Y2
 	VPSRLQ $52, Y1, Y1
-	VBROADCASTSD constants<>+936(SB), Y3
+	VBROADCASTSD constants<>+1152(SB), Y3
 	VORPS Y3, Y1, Y1
-	VBROADCASTSD constants<>+928(SB), Y3
-	VBROADCASTSD constants<>+968(SB), Y4
-	VBROADCASTSD constants<>+976(SB), Y5
+	VBROADCASTSD constants<>+1144(SB), Y3
+	VBROADCASTSD constants<>+1184(SB), Y4
+	VBROADCASTSD constants<>+1192(SB), Y5
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y5, Y3
 	VSUBPD Y3, Y1, Y1
-	VBROADCASTSD constants<>+984(SB), Y3
+	VBROADCASTSD constants<>+1200(SB), Y3
 	VCMPPD $1, Y3, Y0, Y3
 	VBLENDVPD Y3, Y1, Y0, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+912(SB), Y4
+	VBROADCASTSD constants<>+1128(SB), Y4
 	VCMPPD $0, Y3, Y0, Y3
 	VBLENDVPD Y3, Y4, Y1, Y1
 	VBROADCASTSD constants<>+120(SB), Y3
-	VBROADCASTSD constants<>+992(SB), Y4
+	VBROADCASTSD constants<>+1208(SB), Y4
 	VCMPPD $1, Y3, Y0, Y0
 	VBLENDVPD Y0, Y4, Y1, Y0
 	VBROADCASTSD constants<>+816(SB), Y1
@@ -18828,20 +19718,20 @@ loop5:
 	VADDPD Y2, Y1, Y2
 	VDIVPD Y2, Y1, Y2
 	VMULPD Y2, Y2, Y3
-	VBROADCASTSD constants<>+1368(SB), Y4
-	VBROADCASTSD constants<>+1376(SB), Y5
+	VBROADCASTSD constants<>+1584(SB), Y4
+	VBROADCASTSD constants<>+1592(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1384(SB), Y4
+	VBROADCASTSD constants<>+1600(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1392(SB), Y5
+	VBROADCASTSD constants<>+1608(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1400(SB), Y4
+	VBROADCASTSD constants<>+1616(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1408(SB), Y5
+	VBROADCASTSD constants<>+1624(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1416(SB), Y4
+	VBROADCASTSD constants<>+1632(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1064(SB), Y5
+	VBROADCASTSD constants<>+1280(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
 	VFNMADD213PD Y1, Y5, Y3
 	VFNMADD231PD Y3, Y2, Y1
@@ -18925,13 +19815,13 @@ TEXT ·unaryOpSigmoid64AVX2(SB), NOSPLIT, $0-56
 loop1:
 	VMOVUPS 0(BX), Y0
 	VMOVUPS 32(BX), Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
+	VBROADCASTSD constants<>+1320(SB), Y2
 	VBROADCASTSD constants<>+680(SB), Y3
 	VORPS Y3, Y0, Y4
 	VORPS Y3, Y1, Y3
 	VMAXPD Y4, Y2, Y4
 	VMAXPD Y3, Y2, Y2
-	VBROADCASTSD constants<>+1112(SB), Y3
+	VBROADCASTSD constants<>+1328(SB), Y3
 	VBROADCASTSD constants<>+704(SB), Y5
 	VMOVAPS Y3, Y6
 	VFMADD231PD Y5, Y4, Y6
@@ -18944,33 +19834,33 @@ loop1:
 	VBROADCASTSD constants<>+720(SB), Y5
 	VFNMADD231PD Y5, Y6, Y4
 	VFNMADD231PD Y5, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y5
-	VBROADCASTSD constants<>+1128(SB), Y7
+	VBROADCASTSD constants<>+1336(SB), Y5
+	VBROADCASTSD constants<>+1344(SB), Y7
 	VMOVAPS Y7, Y8
 	VFMADD231PD Y4, Y5, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1136(SB), Y5
+	VBROADCASTSD constants<>+1352(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1144(SB), Y7
+	VBROADCASTSD constants<>+1360(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1152(SB), Y5
+	VBROADCASTSD constants<>+1368(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1160(SB), Y7
+	VBROADCASTSD constants<>+1376(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1168(SB), Y5
+	VBROADCASTSD constants<>+1384(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1176(SB), Y7
+	VBROADCASTSD constants<>+1392(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1184(SB), Y5
+	VBROADCASTSD constants<>+1400(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1192(SB), Y7
+	VBROADCASTSD constants<>+1408(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
 	VBROADCASTSD constants<>+816(SB), Y5
@@ -18979,8 +19869,8 @@ loop1:
 	VBROADCASTSD constants<>+816(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y4
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y4
 	VMOVAPS Y2, Y5
 	VFMADD231PD Y4, Y6, Y5
 	VFMADD213PD Y2, Y3, Y4
@@ -19017,11 +19907,11 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+1104(SB), Y1
+	VBROADCASTSD constants<>+1320(SB), Y1
 	VBROADCASTSD constants<>+680(SB), Y2
 	VORPS Y2, Y0, Y2
 	VMAXPD Y2, Y1, Y1
-	VBROADCASTSD constants<>+1112(SB), Y2
+	VBROADCASTSD constants<>+1328(SB), Y2
 	VBROADCASTSD constants<>+704(SB), Y3
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y3, Y2
@@ -19029,31 +19919,31 @@ loop3:
 	VFNMADD231PD Y3, Y2, Y1
 	VBROADCASTSD constants<>+720(SB), Y3
 	VFNMADD231PD Y3, Y2, Y1
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y4
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1144(SB), Y4
+	VBROADCASTSD constants<>+1360(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1160(SB), Y4
+	VBROADCASTSD constants<>+1376(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1176(SB), Y4
+	VBROADCASTSD constants<>+1392(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1192(SB), Y4
+	VBROADCASTSD constants<>+1408(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1200(SB), Y1
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y1, Y2, Y3
 	VSUBPD Y1, Y3, Y5
 	VSUBPD Y5, Y2, Y2
@@ -19077,11 +19967,11 @@ done4:
 	JLT done6
 loop5:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+1104(SB), Y1
+	VBROADCASTSD constants<>+1320(SB), Y1
 	VBROADCASTSD constants<>+680(SB), Y2
 	VORPS Y2, Y0, Y2
 	VMAXPD Y2, Y1, Y1
-	VBROADCASTSD constants<>+1112(SB), Y2
+	VBROADCASTSD constants<>+1328(SB), Y2
 	VBROADCASTSD constants<>+704(SB), Y3
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y3, Y2
@@ -19089,31 +19979,31 @@ loop5:
 	VFNMADD231PD Y3, Y2, Y1
 	VBROADCASTSD constants<>+720(SB), Y3
 	VFNMADD231PD Y3, Y2, Y1
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y4
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1144(SB), Y4
+	VBROADCASTSD constants<>+1360(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1160(SB), Y4
+	VBROADCASTSD constants<>+1376(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1176(SB), Y4
+	VBROADCASTSD constants<>+1392(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1192(SB), Y4
+	VBROADCASTSD constants<>+1408(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1200(SB), Y1
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y1, Y2, Y3
 	VSUBPD Y1, Y3, Y5
 	VSUBPD Y5, Y2, Y2
@@ -19240,7 +20130,7 @@ loop1:
 	VBROADCASTSD constants<>+856(SB), Y2
 	VANDPS Y2, Y0, Y3
 	VANDPS Y2, Y1, Y2
-	VBROADCASTSD constants<>+1208(SB), Y4
+	VBROADCASTSD constants<>+1424(SB), Y4
 	VCMPPD $1, Y3, Y4, Y5
 	VTESTPD Y5, Y5
 	JEQ none3
@@ -19255,63 +20145,63 @@ none3:
 	VZEROUPPER
 	RET
 none4:
-	VBROADCASTSD constants<>+1112(SB), Y4
-	VBROADCASTSD constants<>+1224(SB), Y5
+	VBROADCASTSD constants<>+1328(SB), Y4
+	VBROADCASTSD constants<>+1440(SB), Y5
 	VMOVAPS Y4, Y6
 	VFMADD231PD Y5, Y3, Y6
 	VFMADD213PD Y4, Y2, Y5
 	VSUBPD Y4, Y6, Y7
 	VSUBPD Y4, Y5, Y4
-	VBROADCASTSD constants<>+1232(SB), Y8
+	VBROADCASTSD constants<>+1448(SB), Y8
 	VFNMADD231PD Y8, Y7, Y3
 	VFNMADD231PD Y8, Y4, Y2
-	VBROADCASTSD constants<>+1240(SB), Y8
+	VBROADCASTSD constants<>+1456(SB), Y8
 	VFNMADD231PD Y8, Y7, Y3
 	VFNMADD231PD Y8, Y4, Y2
-	VBROADCASTSD constants<>+1248(SB), Y8
+	VBROADCASTSD constants<>+1464(SB), Y8
 	VFNMADD231PD Y8, Y7, Y3
 	VFNMADD231PD Y8, Y4, Y2
 	VMULPD Y3, Y3, Y4
 	VMULPD Y2, Y2, Y7
-	VBROADCASTSD constants<>+1256(SB), Y8
-	VBROADCASTSD constants<>+1264(SB), Y9
+	VBROADCASTSD constants<>+1472(SB), Y8
+	VBROADCASTSD constants<>+1480(SB), Y9
 	VMOVAPS Y9, Y10
 	VFMADD231PD Y4, Y8, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1272(SB), Y8
+	VBROADCASTSD constants<>+1488(SB), Y8
 	VFMADD213PD Y8, Y4, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1280(SB), Y9
+	VBROADCASTSD constants<>+1496(SB), Y9
 	VFMADD213PD Y9, Y4, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1288(SB), Y8
+	VBROADCASTSD constants<>+1504(SB), Y8
 	VFMADD213PD Y8, Y4, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1296(SB), Y9
+	VBROADCASTSD constants<>+1512(SB), Y9
 	VFMADD213PD Y9, Y4, Y10
 	VFMADD231PD Y7, Y8, Y9
 	VMULPD Y4, Y10, Y8
 	VMULPD Y7, Y9, Y9
 	VFMADD231PD Y3, Y8, Y3
 	VFMADD231PD Y2, Y9, Y2
-	VBROADCASTSD constants<>+1304(SB), Y8
-	VBROADCASTSD constants<>+1312(SB), Y9
+	VBROADCASTSD constants<>+1520(SB), Y8
+	VBROADCASTSD constants<>+1528(SB), Y9
 	VMOVAPS Y9, Y10
 	VFMADD231PD Y4, Y8, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1320(SB), Y8
+	VBROADCASTSD constants<>+1536(SB), Y8
 	VFMADD213PD Y8, Y4, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1328(SB), Y9
+	VBROADCASTSD constants<>+1544(SB), Y9
 	VFMADD213PD Y9, Y4, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1336(SB), Y8
+	VBROADCASTSD constants<>+1552(SB), Y8
 	VFMADD213PD Y8, Y4, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1344(SB), Y9
+	VBROADCASTSD constants<>+1560(SB), Y9
 	VFMADD213PD Y9, Y4, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+920(SB), Y8
+	VBROADCASTSD constants<>+1136(SB), Y8
 	VFMADD213PD Y8, Y4, Y10
 	VFMADD231PD Y7, Y9, Y8
 	VBROADCASTSD constants<>+816(SB), Y9
@@ -19347,7 +20237,7 @@ loop5:
 	VMOVUPS 0(BX), Y0
 	VBROADCASTSD constants<>+856(SB), Y1
 	VANDPS Y1, Y0, Y1
-	VBROADCASTSD constants<>+1208(SB), Y2
+	VBROADCASTSD constants<>+1424(SB), Y2
 	VCMPPD $1, Y1, Y2, Y2
 	VTESTPD Y2, Y2
 	JEQ none7
@@ -19355,42 +20245,42 @@ loop5:
 	VZEROUPPER
 	RET
 none7:
-	VBROADCASTSD constants<>+1112(SB), Y2
-	VBROADCASTSD constants<>+1224(SB), Y3
+	VBROADCASTSD constants<>+1328(SB), Y2
+	VBROADCASTSD constants<>+1440(SB), Y3
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1232(SB), Y4
+	VBROADCASTSD constants<>+1448(SB), Y4
 	VFNMADD231PD Y4, Y2, Y1
-	VBROADCASTSD constants<>+1240(SB), Y4
+	VBROADCASTSD constants<>+1456(SB), Y4
 	VFNMADD231PD Y4, Y2, Y1
-	VBROADCASTSD constants<>+1248(SB), Y4
+	VBROADCASTSD constants<>+1464(SB), Y4
 	VFNMADD231PD Y4, Y2, Y1
 	VMULPD Y1, Y1, Y2
-	VBROADCASTSD constants<>+1256(SB), Y4
-	VBROADCASTSD constants<>+1264(SB), Y5
+	VBROADCASTSD constants<>+1472(SB), Y4
+	VBROADCASTSD constants<>+1480(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1272(SB), Y4
+	VBROADCASTSD constants<>+1488(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1496(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1288(SB), Y4
+	VBROADCASTSD constants<>+1504(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1296(SB), Y5
+	VBROADCASTSD constants<>+1512(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
 	VMULPD Y2, Y5, Y4
 	VFMADD231PD Y1, Y4, Y1
-	VBROADCASTSD constants<>+1304(SB), Y4
-	VBROADCASTSD constants<>+1312(SB), Y5
+	VBROADCASTSD constants<>+1520(SB), Y4
+	VBROADCASTSD constants<>+1528(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1320(SB), Y4
+	VBROADCASTSD constants<>+1536(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1328(SB), Y5
+	VBROADCASTSD constants<>+1544(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1336(SB), Y4
+	VBROADCASTSD constants<>+1552(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1344(SB), Y5
+	VBROADCASTSD constants<>+1560(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+920(SB), Y4
+	VBROADCASTSD constants<>+1136(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
 	VBROADCASTSD constants<>+816(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
@@ -19416,7 +20306,7 @@ loop8:
 	VMOVSD 0(BX), X0
 	VBROADCASTSD constants<>+856(SB), Y1
 	VANDPS Y1, Y0, Y1
-	VBROADCASTSD constants<>+1208(SB), Y2
+	VBROADCASTSD constants<>+1424(SB), Y2
 	VCMPPD $1, Y1, Y2, Y2
 	VTESTPD Y2, Y2
 	JEQ none10
@@ -19424,42 +20314,42 @@ loop8:
 	VZEROUPPER
 	RET
 none10:
-	VBROADCASTSD constants<>+1112(SB), Y2
-	VBROADCASTSD constants<>+1224(SB), Y3
+	VBROADCASTSD constants<>+1328(SB), Y2
+	VBROADCASTSD constants<>+1440(SB), Y3
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y3, Y2
-	VBROADCASTSD constants<>+1232(SB), Y4
+	VBROADCASTSD constants<>+1448(SB), Y4
 	VFNMADD231PD Y4, Y2, Y1
-	VBROADCASTSD constants<>+1240(SB), Y4
+	VBROADCASTSD constants<>+1456(SB), Y4
 	VFNMADD231PD Y4, Y2, Y1
-	VBROADCASTSD constants<>+1248(SB), Y4
+	VBROADCASTSD constants<>+1464(SB), Y4
 	VFNMADD231PD Y4, Y2, Y1
 	VMULPD Y1, Y1, Y2
-	VBROADCASTSD constants<>+1256(SB), Y4
-	VBROADCASTSD constants<>+1264(SB), Y5
+	VBROADCASTSD constants<>+1472(SB), Y4
+	VBROADCASTSD constants<>+1480(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1272(SB), Y4
+	VBROADCASTSD constants<>+1488(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1280(SB), Y5
+	VBROADCASTSD constants<>+1496(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1288(SB), Y4
+	VBROADCASTSD constants<>+1504(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1296(SB), Y5
+	VBROADCASTSD constants<>+1512(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
 	VMULPD Y2, Y5, Y4
 	VFMADD231PD Y1, Y4, Y1
-	VBROADCASTSD constants<>+1304(SB), Y4
-	VBROADCASTSD constants<>+1312(SB), Y5
+	VBROADCASTSD constants<>+1520(SB), Y4
+	VBROADCASTSD constants<>+1528(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1320(SB), Y4
+	VBROADCASTSD constants<>+1536(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1328(SB), Y5
+	VBROADCASTSD constants<>+1544(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+1336(SB), Y4
+	VBROADCASTSD constants<>+1552(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
-	VBROADCASTSD constants<>+1344(SB), Y5
+	VBROADCASTSD constants<>+1560(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
-	VBROADCASTSD constants<>+920(SB), Y4
+	VBROADCASTSD constants<>+1136(SB), Y4
 	VFMADD231PD Y2, Y5, Y4
 	VBROADCASTSD constants<>+816(SB), Y5
 	VFMADD231PD Y2, Y4, Y5
@@ -19493,13 +20383,13 @@ TEXT ·unaryOpSoftplus64AVX2(SB), NOSPLIT, $0-56
 loop1:
 	VMOVUPS 0(BX), Y0
 	VMOVUPS 32(BX), Y1
-	VBROADCASTSD constants<>+1104(SB), Y2
+	VBROADCASTSD constants<>+1320(SB), Y2
 	VBROADCASTSD constants<>+680(SB), Y3
 	VORPS Y3, Y0, Y4
 	VORPS Y3, Y1, Y3
 	VMAXPD Y4, Y2, Y4
 	VMAXPD Y3, Y2, Y2
-	VBROADCASTSD constants<>+1112(SB), Y3
+	VBROADCASTSD constants<>+1328(SB), Y3
 	VBROADCASTSD constants<>+704(SB), Y5
 	VMOVAPS Y3, Y6
 	VFMADD231PD Y5, Y4, Y6
@@ -19512,33 +20402,33 @@ loop1:
 	VBROADCASTSD constants<>+720(SB), Y5
 	VFNMADD231PD Y5, Y6, Y4
 	VFNMADD231PD Y5, Y3, Y2
-	VBROADCASTSD constants<>+1120(SB), Y5
-	VBROADCASTSD constants<>+1128(SB), Y7
+	VBROADCASTSD constants<>+1336(SB), Y5
+	VBROADCASTSD constants<>+1344(SB), Y7
 	VMOVAPS Y7, Y8
 	VFMADD231PD Y4, Y5, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1136(SB), Y5
+	VBROADCASTSD constants<>+1352(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1144(SB), Y7
+	VBROADCASTSD constants<>+1360(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1152(SB), Y5
+	VBROADCASTSD constants<>+1368(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1160(SB), Y7
+	VBROADCASTSD constants<>+1376(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1168(SB), Y5
+	VBROADCASTSD constants<>+1384(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1176(SB), Y7
+	VBROADCASTSD constants<>+1392(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1184(SB), Y5
+	VBROADCASTSD constants<>+1400(SB), Y5
 	VFMADD213PD Y5, Y4, Y8
 	VFMADD231PD Y2, Y7, Y5
-	VBROADCASTSD constants<>+1192(SB), Y7
+	VBROADCASTSD constants<>+1408(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
 	VBROADCASTSD constants<>+816(SB), Y5
@@ -19547,8 +20437,8 @@ loop1:
 	VBROADCASTSD constants<>+816(SB), Y7
 	VFMADD213PD Y7, Y4, Y8
 	VFMADD231PD Y2, Y5, Y7
-	VBROADCASTSD constants<>+1200(SB), Y2
-	VBROADCASTSD constants<>+904(SB), Y4
+	VBROADCASTSD constants<>+1416(SB), Y2
+	VBROADCASTSD constants<>+1120(SB), Y4
 	VMOVAPS Y2, Y5
 	VFMADD231PD Y4, Y6, Y5
 	VFMADD213PD Y2, Y3, Y4
@@ -19573,33 +20463,33 @@ loop1:
 	VDIVPD Y4, Y2, Y4
 	VMULPD Y5, Y5, Y6
 	VMULPD Y4, Y4, Y7
-	VBROADCASTSD constants<>+1424(SB), Y8
-	VBROADCASTSD constants<>+1432(SB), Y9
+	VBROADCASTSD constants<>+1640(SB), Y8
+	VBROADCASTSD constants<>+1648(SB), Y9
 	VMOVAPS Y9, Y10
 	VFMADD231PD Y6, Y8, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1440(SB), Y8
+	VBROADCASTSD constants<>+1656(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1448(SB), Y9
+	VBROADCASTSD constants<>+1664(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1456(SB), Y8
+	VBROADCASTSD constants<>+1672(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1464(SB), Y9
+	VBROADCASTSD constants<>+1680(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1472(SB), Y8
+	VBROADCASTSD constants<>+1688(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1480(SB), Y9
+	VBROADCASTSD constants<>+1696(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
-	VBROADCASTSD constants<>+1488(SB), Y8
+	VBROADCASTSD constants<>+1704(SB), Y8
 	VFMADD213PD Y8, Y6, Y10
 	VFMADD231PD Y7, Y9, Y8
-	VBROADCASTSD constants<>+1496(SB), Y9
+	VBROADCASTSD constants<>+1712(SB), Y9
 	VFMADD213PD Y9, Y6, Y10
 	VFMADD231PD Y7, Y8, Y9
 	VFNMADD213PD Y3, Y10, Y6
@@ -19623,11 +20513,11 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Y0
-	VBROADCASTSD constants<>+1104(SB), Y1
+	VBROADCASTSD constants<>+1320(SB), Y1
 	VBROADCASTSD constants<>+680(SB), Y2
 	VORPS Y2, Y0, Y2
 	VMAXPD Y2, Y1, Y1
-	VBROADCASTSD constants<>+1112(SB), Y2
+	VBROADCASTSD constants<>+1328(SB), Y2
 	VBROADCASTSD constants<>+704(SB), Y3
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y3, Y2
@@ -19635,31 +20525,31 @@ loop3:
 	VFNMADD231PD Y3, Y2, Y1
 	VBROADCASTSD constants<>+720(SB), Y3
 	VFNMADD231PD Y3, Y2, Y1
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y4
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1144(SB), Y4
+	VBROADCASTSD constants<>+1360(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1160(SB), Y4
+	VBROADCASTSD constants<>+1376(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1176(SB), Y4
+	VBROADCASTSD constants<>+1392(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1192(SB), Y4
+	VBROADCASTSD constants<>+1408(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1200(SB), Y1
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y1, Y2, Y3
 	VSUBPD Y1, Y3, Y5
 	VSUBPD Y5, Y2, Y2
@@ -19672,24 +20562,24 @@ loop3:
 	VADDPD Y2, Y1, Y2
 	VDIVPD Y2, Y1, Y2
 	VMULPD Y2, Y2, Y3
-	VBROADCASTSD constants<>+1424(SB), Y4
-	VBROADCASTSD constants<>+1432(SB), Y5
+	VBROADCASTSD constants<>+1640(SB), Y4
+	VBROADCASTSD constants<>+1648(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1440(SB), Y4
+	VBROADCASTSD constants<>+1656(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1448(SB), Y5
+	VBROADCASTSD constants<>+1664(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1456(SB), Y4
+	VBROADCASTSD constants<>+1672(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1464(SB), Y5
+	VBROADCASTSD constants<>+1680(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1472(SB), Y4
+	VBROADCASTSD constants<>+1688(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1480(SB), Y5
+	VBROADCASTSD constants<>+1696(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1488(SB), Y4
+	VBROADCASTSD constants<>+1704(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1496(SB), Y5
+	VBROADCASTSD constants<>+1712(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
 	VFNMADD213PD Y1, Y5, Y3
 	VFNMADD231PD Y3, Y2, Y1
@@ -19707,11 +20597,11 @@ done4:
 	JLT done6
 loop5:
 	VMOVSD 0(BX), X0
-	VBROADCASTSD constants<>+1104(SB), Y1
+	VBROADCASTSD constants<>+1320(SB), Y1
 	VBROADCASTSD constants<>+680(SB), Y2
 	VORPS Y2, Y0, Y2
 	VMAXPD Y2, Y1, Y1
-	VBROADCASTSD constants<>+1112(SB), Y2
+	VBROADCASTSD constants<>+1328(SB), Y2
 	VBROADCASTSD constants<>+704(SB), Y3
 	VFMADD213PD Y2, Y1, Y3
 	VSUBPD Y2, Y3, Y2
@@ -19719,31 +20609,31 @@ loop5:
 	VFNMADD231PD Y3, Y2, Y1
 	VBROADCASTSD constants<>+720(SB), Y3
 	VFNMADD231PD Y3, Y2, Y1
-	VBROADCASTSD constants<>+1120(SB), Y3
-	VBROADCASTSD constants<>+1128(SB), Y4
+	VBROADCASTSD constants<>+1336(SB), Y3
+	VBROADCASTSD constants<>+1344(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1136(SB), Y3
+	VBROADCASTSD constants<>+1352(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1144(SB), Y4
+	VBROADCASTSD constants<>+1360(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1152(SB), Y3
+	VBROADCASTSD constants<>+1368(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1160(SB), Y4
+	VBROADCASTSD constants<>+1376(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1168(SB), Y3
+	VBROADCASTSD constants<>+1384(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1176(SB), Y4
+	VBROADCASTSD constants<>+1392(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1184(SB), Y3
+	VBROADCASTSD constants<>+1400(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
-	VBROADCASTSD constants<>+1192(SB), Y4
+	VBROADCASTSD constants<>+1408(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
 	VBROADCASTSD constants<>+816(SB), Y3
 	VFMADD231PD Y1, Y4, Y3
 	VBROADCASTSD constants<>+816(SB), Y4
 	VFMADD231PD Y1, Y3, Y4
-	VBROADCASTSD constants<>+1200(SB), Y1
-	VBROADCASTSD constants<>+904(SB), Y3
+	VBROADCASTSD constants<>+1416(SB), Y1
+	VBROADCASTSD constants<>+1120(SB), Y3
 	VFMADD213PD Y1, Y2, Y3
 	VSUBPD Y1, Y3, Y5
 	VSUBPD Y5, Y2, Y2
@@ -19756,24 +20646,24 @@ loop5:
 	VADDPD Y2, Y1, Y2
 	VDIVPD Y2, Y1, Y2
 	VMULPD Y2, Y2, Y3
-	VBROADCASTSD constants<>+1424(SB), Y4
-	VBROADCASTSD constants<>+1432(SB), Y5
+	VBROADCASTSD constants<>+1640(SB), Y4
+	VBROADCASTSD constants<>+1648(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1440(SB), Y4
+	VBROADCASTSD constants<>+1656(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1448(SB), Y5
+	VBROADCASTSD constants<>+1664(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1456(SB), Y4
+	VBROADCASTSD constants<>+1672(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1464(SB), Y5
+	VBROADCASTSD constants<>+1680(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1472(SB), Y4
+	VBROADCASTSD constants<>+1688(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1480(SB), Y5
+	VBROADCASTSD constants<>+1696(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
-	VBROADCASTSD constants<>+1488(SB), Y4
+	VBROADCASTSD constants<>+1704(SB), Y4
 	VFMADD231PD Y3, Y5, Y4
-	VBROADCASTSD constants<>+1496(SB), Y5
+	VBROADCASTSD constants<>+1712(SB), Y5
 	VFMADD231PD Y3, Y4, Y5
 	VFNMADD213PD Y1, Y5, Y3
 	VFNMADD231PD Y3, Y2, Y1
@@ -22545,7 +23435,7 @@ done4:
 loop5:
 	VMOVSD 0(AX), X4
 	VBROADCASTSD constants<>+120(SB), Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVAPS Y4, Y4
 	VFMADD231PD Y4, Y4, Y1
@@ -22619,7 +23509,7 @@ done6:
 loop7:
 	VMOVSD 0(SI), X4
 	VBROADCASTSD constants<>+120(SB), Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVAPS Y4, Y4
 	VFMADD231PD Y4, Y4, Y1
@@ -22772,7 +23662,7 @@ done6:
 loop7:
 	VMOVSD 0(SI), X4
 	VBROADCASTSD constants<>+120(SB), Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVAPS Y4, Y4
 	VADDPD Y4, Y1, Y1
@@ -22853,7 +23743,7 @@ loop13:
 	VSUBPD Y1, Y6, Y6
 	VSUBPD Y0, Y6, Y6
 	VBROADCASTSD constants<>+120(SB), Y7
-	VMOVUPS constants<>+1504(SB), Y8
+	VMOVUPS constants<>+1056(SB), Y8
 	VBLENDVPD Y8, Y6, Y7, Y6
 	VMOVAPS Y6, Y6
 	VFMADD231PD Y6, Y6, Y3
@@ -23025,7 +23915,7 @@ done6:
 loop7:
 	VMOVSD 0(DI), X4
 	VBROADCASTSD constants<>+120(SB), Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVAPS Y4, Y4
 	VFMADD231PD Y4, Y4, Y1
@@ -23143,7 +24033,7 @@ loop13:
 	VMOVSD X6, 0(R9)
 	VMOVSD 0(R8), X6
 	VFMADD213PD Y2, Y6, Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y5, Y2, Y2
 	ADDQ $8, R8
 	ADDQ $8, R9
@@ -23407,7 +24297,7 @@ done6:
 loop7:
 	VMOVSD 0(DI), X2
 	VBROADCASTSD constants<>+120(SB), Y3
-	VMOVUPS constants<>+1504(SB), Y4
+	VMOVUPS constants<>+1056(SB), Y4
 	VBLENDVPD Y4, Y2, Y3, Y2
 	VMOVAPS Y2, Y2
 	VADDPD Y2, Y1, Y1
@@ -23474,7 +24364,7 @@ loop13:
 	VSUBPD Y1, Y4, Y4
 	VSUBPD Y0, Y4, Y4
 	VBROADCASTSD constants<>+120(SB), Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y4, Y5, Y4
 	VMOVAPS Y4, Y4
 	VFMADD231PD Y4, Y4, Y3
@@ -23602,7 +24492,7 @@ loop19:
 	VMOVSD X8, 0(R9)
 	VMOVSD 0(R8), X8
 	VFMADD213PD Y4, Y8, Y7
-	VMOVUPS constants<>+1504(SB), Y8
+	VMOVUPS constants<>+1056(SB), Y8
 	VBLENDVPD Y8, Y7, Y4, Y4
 	VMOVSD 0(R10), X7
 	VMOVSD 0(SI), X8
@@ -23611,7 +24501,7 @@ loop19:
 	VMOVSD 0(SI), X7
 	VMOVSD 0(R8), X8
 	VFMADD213PD Y6, Y8, Y7
-	VMOVUPS constants<>+1504(SB), Y8
+	VMOVUPS constants<>+1056(SB), Y8
 	VBLENDVPD Y8, Y7, Y6, Y6
 	ADDQ $8, R8
 	ADDQ $8, R9
@@ -23827,10 +24717,61 @@ TEXT ·sumRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Y0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VADDPD Y0, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-4, R8
+	CMPQ R8, $4
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X1
+	VADDPD Y0, Y1, Y1
+	VMOVUPS constants<>+1056(SB), Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $8, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VADDPD Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPD Y1, Y0, Y0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (BX), Y0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Y0
@@ -23840,8 +24781,8 @@ loop1:
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -23855,11 +24796,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VADDPD Y1, Y4, Y1
 	ADDQ $32, CX
@@ -23867,22 +24808,22 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-4, R8
 	CMPQ R8, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X4
 	VADDPD Y1, Y4, Y4
-	VMOVUPS constants<>+1504(SB), Y5
+	VMOVUPS constants<>+1056(SB), Y5
 	VBLENDVPD Y5, Y4, Y1, Y1
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $8, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPD Y3, Y1, Y1
 	VADDPD Y0, Y2, Y0
 	VADDPD Y0, Y1, Y0
@@ -23894,8 +24835,8 @@ done8:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -23906,21 +24847,80 @@ TEXT ·maxRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
 	VBROADCASTSD (BX), Y0
 	ADDQ $8, BX
-	VBROADCASTSD constants<>+912(SB), Y0
+	VBROADCASTSD constants<>+1128(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VMAXPD Y0, Y1, Y2
+	VCMPPD $0, Y1, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-4, R8
+	CMPQ R8, $4
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X1
+	VMAXPD Y0, Y1, Y2
+	VCMPPD $0, Y1, Y1, Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	VMOVUPS constants<>+1056(SB), Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $8, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VMAXPD Y1, Y0, Y1
+	VCMPPD $0, Y0, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VMAXPD Y1, Y0, Y1
+	VCMPPD $0, Y0, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
+	VBROADCASTSD (BX), Y0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+1128(SB), Y0
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -23942,11 +24942,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VMAXPD Y1, Y4, Y5
 	VCMPPD $0, Y4, Y4, Y6
@@ -23956,24 +24956,24 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-4, R8
 	CMPQ R8, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X4
 	VMAXPD Y1, Y4, Y5
 	VCMPPD $0, Y4, Y4, Y6
 	VBLENDVPD Y6, Y5, Y4, Y4
-	VMOVUPS constants<>+1504(SB), Y5
+	VMOVUPS constants<>+1056(SB), Y5
 	VBLENDVPD Y5, Y4, Y1, Y1
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $8, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VMAXPD Y3, Y1, Y3
 	VMAXPD Y0, Y2, Y0
 	VCMPPD $0, Y1, Y1, Y4
@@ -23995,8 +24995,8 @@ done8:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -24007,21 +25007,72 @@ TEXT ·quickMaxRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
 	VBROADCASTSD (BX), Y0
 	ADDQ $8, BX
-	VBROADCASTSD constants<>+912(SB), Y0
+	VBROADCASTSD constants<>+1128(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VMAXPD Y0, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-4, R8
+	CMPQ R8, $4
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X1
+	VMAXPD Y0, Y1, Y1
+	VMOVUPS constants<>+1056(SB), Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $8, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VMAXPD Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VMAXPD Y1, Y0, Y0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
+	VBROADCASTSD (BX), Y0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+1128(SB), Y0
 	VMOVAPS Y0, Y1
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -24035,11 +25086,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VMAXPD Y1, Y4, Y1
 	ADDQ $32, CX
@@ -24047,22 +25098,22 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-4, R8
 	CMPQ R8, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X4
 	VMAXPD Y1, Y4, Y4
-	VMOVUPS constants<>+1504(SB), Y5
+	VMOVUPS constants<>+1056(SB), Y5
 	VBLENDVPD Y5, Y4, Y1, Y1
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $8, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VMAXPD Y3, Y1, Y1
 	VMAXPD Y0, Y2, Y0
 	VMAXPD Y0, Y1, Y0
@@ -24074,8 +25125,8 @@ done8:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -24086,16 +25137,55 @@ TEXT ·fillRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $16
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Y0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $4
+	JLT done5
+loop4:
+	VMOVUPS Y0, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-4, DI
+	CMPQ DI, $4
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSD X0, 0(BX)
+	ADDQ $8, BX
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (AX), Y0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS Y0, 0(BX)
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y0, 64(BX)
@@ -24105,34 +25195,34 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS Y0, 0(BX)
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
 	ADDQ $-4, DI
 	CMPQ DI, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD X0, 0(BX)
 	ADDQ $8, BX
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -24368,7 +25458,7 @@ done4:
 loop5:
 	VMOVSD 0(AX), X5
 	VFMADD213PD Y1, Y0, Y5
-	VMOVUPS constants<>+1504(SB), Y6
+	VMOVUPS constants<>+1056(SB), Y6
 	VBLENDVPD Y6, Y5, Y1, Y1
 	ADDQ $8, AX
 	ADDQ $-1, BX
@@ -24711,10 +25801,135 @@ TEXT ·expRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Y0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Y1
+	VMOVAPS Y1, Y1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y2
+	VSUBPD Y0, Y2, Y2
+	VBROADCASTSD constants<>+688(SB), Y3
+	VMAXPD Y2, Y3, Y2
+	VBROADCASTSD constants<>+696(SB), Y3
+	VBROADCASTSD constants<>+704(SB), Y4
+	VFMADD213PD Y3, Y2, Y4
+	VSUBPD Y3, Y4, Y3
+	VBROADCASTSD constants<>+712(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VBROADCASTSD constants<>+720(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VPSLLQ $52, Y4, Y3
+	VBROADCASTSD constants<>+728(SB), Y4
+	VBROADCASTSD constants<>+736(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+744(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+752(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+760(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+768(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+776(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+784(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+792(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+808(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VMULPD Y5, Y3, Y2
+	VMOVUPS Y2, 0(CX)
+	VADDPD Y1, Y2, Y1
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-4, R8
+	CMPQ R8, $4
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X2
+	VSUBPD Y0, Y2, Y2
+	VBROADCASTSD constants<>+688(SB), Y3
+	VMAXPD Y2, Y3, Y2
+	VBROADCASTSD constants<>+696(SB), Y3
+	VBROADCASTSD constants<>+704(SB), Y4
+	VFMADD213PD Y3, Y2, Y4
+	VSUBPD Y3, Y4, Y3
+	VBROADCASTSD constants<>+712(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VBROADCASTSD constants<>+720(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VPSLLQ $52, Y4, Y3
+	VBROADCASTSD constants<>+728(SB), Y4
+	VBROADCASTSD constants<>+736(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+744(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+752(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+760(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+768(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+776(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+784(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+792(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+808(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VMULPD Y5, Y3, Y2
+	VMOVSD X2, 0(CX)
+	VADDPD Y1, Y2, Y2
+	VMOVUPS constants<>+1056(SB), Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $8, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y1, Y1, Y0
+	VADDPD Y0, Y1, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPD Y1, Y0, Y0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (BX), Y0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Y1
@@ -24722,8 +25937,8 @@ loop1:
 	VMOVAPS Y1, Y1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $8
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y3
 	VMOVUPS 32(DX), Y4
 	VSUBPD Y0, Y3, Y3
@@ -24792,11 +26007,11 @@ loop3:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y3
 	VSUBPD Y0, Y3, Y3
 	VBROADCASTSD constants<>+688(SB), Y4
@@ -24841,11 +26056,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-4, R8
 	CMPQ R8, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X3
 	VSUBPD Y0, Y3, Y3
 	VBROADCASTSD constants<>+688(SB), Y4
@@ -24885,15 +26100,15 @@ loop7:
 	VMULPD Y6, Y4, Y3
 	VMOVSD X3, 0(CX)
 	VADDPD Y2, Y3, Y3
-	VMOVUPS constants<>+1504(SB), Y4
+	VMOVUPS constants<>+1056(SB), Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $8, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPD Y1, Y2, Y0
 	VPERM2F128 $1, Y0, Y0, Y1
 	VADDPD Y1, Y0, Y0
@@ -24903,8 +26118,8 @@ done8:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -24915,16 +26130,59 @@ TEXT ·scaleRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $16
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Y0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Y1
+	VMULPD Y0, Y1, Y1
+	VMOVUPS Y1, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-4, DI
+	CMPQ DI, $4
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSD 0(CX), X1
+	VMULPD Y0, Y1, Y1
+	VMOVSD X1, 0(BX)
+	ADDQ $8, BX
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (AX), Y0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(CX), Y1
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 64(CX), Y3
@@ -24942,11 +26200,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(CX), Y1
 	VMULPD Y0, Y1, Y1
 	VMOVUPS Y1, 0(BX)
@@ -24955,11 +26213,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-4, DI
 	CMPQ DI, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(CX), X1
 	VMULPD Y0, Y1, Y1
 	VMOVSD X1, 0(BX)
@@ -24968,12 +26226,12 @@ loop7:
 	ADDQ $8, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -24984,10 +26242,135 @@ TEXT ·shiftExpRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Y0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Y1
+	VMOVAPS Y1, Y1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y2
+	VSUBPD Y0, Y2, Y2
+	VMOVUPS Y2, 0(CX)
+	VBROADCASTSD constants<>+688(SB), Y3
+	VMAXPD Y2, Y3, Y2
+	VBROADCASTSD constants<>+696(SB), Y3
+	VBROADCASTSD constants<>+704(SB), Y4
+	VFMADD213PD Y3, Y2, Y4
+	VSUBPD Y3, Y4, Y3
+	VBROADCASTSD constants<>+712(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VBROADCASTSD constants<>+720(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VPSLLQ $52, Y4, Y3
+	VBROADCASTSD constants<>+728(SB), Y4
+	VBROADCASTSD constants<>+736(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+744(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+752(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+760(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+768(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+776(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+784(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+792(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+808(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VMULPD Y5, Y3, Y2
+	VADDPD Y1, Y2, Y1
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-4, R8
+	CMPQ R8, $4
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X2
+	VSUBPD Y0, Y2, Y2
+	VMOVSD X2, 0(CX)
+	VBROADCASTSD constants<>+688(SB), Y3
+	VMAXPD Y2, Y3, Y2
+	VBROADCASTSD constants<>+696(SB), Y3
+	VBROADCASTSD constants<>+704(SB), Y4
+	VFMADD213PD Y3, Y2, Y4
+	VSUBPD Y3, Y4, Y3
+	VBROADCASTSD constants<>+712(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VBROADCASTSD constants<>+720(SB), Y5
+	VFNMADD231PD Y5, Y3, Y2
+	VPSLLQ $52, Y4, Y3
+	VBROADCASTSD constants<>+728(SB), Y4
+	VBROADCASTSD constants<>+736(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+744(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+752(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+760(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+768(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+776(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+784(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+792(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+800(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VBROADCASTSD constants<>+808(SB), Y4
+	VFMADD231PD Y2, Y5, Y4
+	VBROADCASTSD constants<>+808(SB), Y5
+	VFMADD231PD Y2, Y4, Y5
+	VMULPD Y5, Y3, Y2
+	VADDPD Y1, Y2, Y2
+	VMOVUPS constants<>+1056(SB), Y3
+	VBLENDVPD Y3, Y2, Y1, Y1
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $8, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y1, Y1, Y0
+	VADDPD Y0, Y1, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPD Y1, Y0, Y0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (BX), Y0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Y1
@@ -24995,8 +26378,8 @@ loop1:
 	VMOVAPS Y1, Y1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $8
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y3
 	VMOVUPS 32(DX), Y4
 	VSUBPD Y0, Y3, Y3
@@ -25065,11 +26448,11 @@ loop3:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y3
 	VSUBPD Y0, Y3, Y3
 	VMOVUPS Y3, 0(CX)
@@ -25114,11 +26497,11 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-4, R8
 	CMPQ R8, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X3
 	VSUBPD Y0, Y3, Y3
 	VMOVSD X3, 0(CX)
@@ -25158,15 +26541,15 @@ loop7:
 	VFMADD231PD Y3, Y5, Y6
 	VMULPD Y6, Y4, Y3
 	VADDPD Y2, Y3, Y3
-	VMOVUPS constants<>+1504(SB), Y4
+	VMOVUPS constants<>+1056(SB), Y4
 	VBLENDVPD Y4, Y3, Y2, Y2
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $8, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPD Y1, Y2, Y0
 	VPERM2F128 $1, Y0, Y0, Y1
 	VADDPD Y1, Y0, Y0
@@ -25176,8 +26559,8 @@ done8:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -25188,16 +26571,59 @@ TEXT ·shiftRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $16
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Y0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Y1
+	VSUBPD Y0, Y1, Y1
+	VMOVUPS Y1, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-4, DI
+	CMPQ DI, $4
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSD 0(CX), X1
+	VSUBPD Y0, Y1, Y1
+	VMOVSD X1, 0(BX)
+	ADDQ $8, BX
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (AX), Y0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(CX), Y1
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 64(CX), Y3
@@ -25215,11 +26641,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(CX), Y1
 	VSUBPD Y0, Y1, Y1
 	VMOVUPS Y1, 0(BX)
@@ -25228,11 +26654,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-4, DI
 	CMPQ DI, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(CX), X1
 	VSUBPD Y0, Y1, Y1
 	VMOVSD X1, 0(BX)
@@ -25241,12 +26667,12 @@ loop7:
 	ADDQ $8, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -25257,10 +26683,65 @@ TEXT ·dotRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Y0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Y0
+	VMOVAPS Y0, Y0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VMOVUPS 0(SI), Y2
+	VMULPD Y2, Y1, Y1
+	VADDPD Y0, Y1, Y0
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $-4, R8
+	CMPQ R8, $4
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X1
+	VMOVSD 0(SI), X2
+	VMULPD Y2, Y1, Y1
+	VADDPD Y0, Y1, Y1
+	VMOVUPS constants<>+1056(SB), Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $8, SI
+	ADDQ $-1, R8
+	CMPQ R8, $1
+	JGE loop6
+done7:
+	VPERM2F128 $1, Y0, Y0, Y1
+	VADDPD Y1, Y0, Y0
+	VPERMILPS $0x4e, Y0, Y1
+	VADDPD Y1, Y0, Y0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (BX), Y0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Y0
@@ -25270,8 +26751,8 @@ loop1:
 	VMOVAPS Y0, Y0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 32(DX), Y5
 	VMOVUPS 64(DX), Y6
@@ -25293,11 +26774,11 @@ loop3:
 	ADDQ $128, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ R8, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y4
 	VMOVUPS 0(SI), Y5
 	VMULPD Y5, Y4, Y4
@@ -25307,24 +26788,24 @@ loop5:
 	ADDQ $32, SI
 	ADDQ $-4, R8
 	CMPQ R8, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ R8, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X4
 	VMOVSD 0(SI), X5
 	VMULPD Y5, Y4, Y4
 	VADDPD Y1, Y4, Y4
-	VMOVUPS constants<>+1504(SB), Y5
+	VMOVUPS constants<>+1056(SB), Y5
 	VBLENDVPD Y5, Y4, Y1, Y1
 	ADDQ $8, CX
 	ADDQ $8, DX
 	ADDQ $8, SI
 	ADDQ $-1, R8
 	CMPQ R8, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	VADDPD Y3, Y1, Y1
 	VADDPD Y0, Y2, Y0
 	VADDPD Y0, Y1, Y0
@@ -25336,8 +26817,8 @@ done8:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -25348,16 +26829,63 @@ TEXT ·softmaxGradRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $16
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Y0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Y1
+	VSUBPD Y0, Y1, Y1
+	VMOVUPS 0(DX), Y2
+	VMULPD Y2, Y1, Y1
+	VMOVUPS Y1, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-4, DI
+	CMPQ DI, $4
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSD 0(CX), X1
+	VSUBPD Y0, Y1, Y1
+	VMOVSD 0(DX), X2
+	VMULPD Y2, Y1, Y1
+	VMOVSD X1, 0(BX)
+	ADDQ $8, BX
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (AX), Y0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(CX), Y1
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 64(CX), Y3
@@ -25383,11 +26911,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(CX), Y1
 	VSUBPD Y0, Y1, Y1
 	VMOVUPS 0(DX), Y2
@@ -25398,11 +26926,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-4, DI
 	CMPQ DI, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(CX), X1
 	VSUBPD Y0, Y1, Y1
 	VMOVSD 0(DX), X2
@@ -25413,12 +26941,12 @@ loop7:
 	ADDQ $8, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -25429,16 +26957,131 @@ TEXT ·logSoftmaxGradRowsloop64AVX2(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $16
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Y0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $4
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Y1
+	VBROADCASTSD constants<>+688(SB), Y2
+	VMAXPD Y1, Y2, Y1
+	VBROADCASTSD constants<>+696(SB), Y2
+	VBROADCASTSD constants<>+704(SB), Y3
+	VFMADD213PD Y2, Y1, Y3
+	VSUBPD Y2, Y3, Y2
+	VBROADCASTSD constants<>+712(SB), Y4
+	VFNMADD231PD Y4, Y2, Y1
+	VBROADCASTSD constants<>+720(SB), Y4
+	VFNMADD231PD Y4, Y2, Y1
+	VPSLLQ $52, Y3, Y2
+	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+744(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+752(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+760(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+768(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+776(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+784(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+792(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+800(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+808(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+808(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VMULPD Y4, Y2, Y1
+	VMOVUPS 0(CX), Y2
+	VFNMADD231PD Y0, Y1, Y2
+	VMOVUPS Y2, 0(BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $-4, DI
+	CMPQ DI, $4
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done7
+loop6:
+	VMOVSD 0(DX), X1
+	VBROADCASTSD constants<>+688(SB), Y2
+	VMAXPD Y1, Y2, Y1
+	VBROADCASTSD constants<>+696(SB), Y2
+	VBROADCASTSD constants<>+704(SB), Y3
+	VFMADD213PD Y2, Y1, Y3
+	VSUBPD Y2, Y3, Y2
+	VBROADCASTSD constants<>+712(SB), Y4
+	VFNMADD231PD Y4, Y2, Y1
+	VBROADCASTSD constants<>+720(SB), Y4
+	VFNMADD231PD Y4, Y2, Y1
+	VPSLLQ $52, Y3, Y2
+	VBROADCASTSD constants<>+728(SB), Y3
+	VBROADCASTSD constants<>+736(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+744(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+752(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+760(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+768(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+776(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+784(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+792(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+800(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VBROADCASTSD constants<>+808(SB), Y3
+	VFMADD231PD Y1, Y4, Y3
+	VBROADCASTSD constants<>+808(SB), Y4
+	VFMADD231PD Y1, Y3, Y4
+	VMULPD Y4, Y2, Y1
+	VMOVSD 0(CX), X2
+	VFNMADD231PD Y0, Y1, Y2
+	VMOVSD X2, 0(BX)
+	ADDQ $8, BX
+	ADDQ $8, CX
+	ADDQ $8, DX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop6
+done7:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done9
+loop8:
 	VBROADCASTSD (AX), Y0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $16
-	JLT done4
-loop3:
+	JLT done11
+loop10:
 	VMOVUPS 0(DX), Y1
 	VMOVUPS 32(DX), Y2
 	VMOVUPS 64(DX), Y3
@@ -25555,11 +27198,11 @@ loop3:
 	ADDQ $128, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop3
-done4:
+	JGE loop10
+done11:
 	CMPQ DI, $4
-	JLT done6
-loop5:
+	JLT done13
+loop12:
 	VMOVUPS 0(DX), Y1
 	VBROADCASTSD constants<>+688(SB), Y2
 	VMAXPD Y1, Y2, Y1
@@ -25604,11 +27247,11 @@ loop5:
 	ADDQ $32, DX
 	ADDQ $-4, DI
 	CMPQ DI, $4
-	JGE loop5
-done6:
+	JGE loop12
+done13:
 	CMPQ DI, $1
-	JLT done8
-loop7:
+	JLT done15
+loop14:
 	VMOVSD 0(DX), X1
 	VBROADCASTSD constants<>+688(SB), Y2
 	VMAXPD Y1, Y2, Y1
@@ -25653,12 +27296,12 @@ loop7:
 	ADDQ $8, DX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop7
-done8:
+	JGE loop14
+done15:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop8
+done9:
 	VZEROUPPER
 	RET
 
@@ -27849,10 +29492,10 @@ TEXT ·drop32AVX512(SB), NOSPLIT, $0-64
 	MOVQ dst_base+0(FP), AX
 	MOVQ src_base+24(FP), BX
 	VBROADCASTSS counter+52(FP), Z0
-	VMOVUPS constants<>+1536(SB), Z1
-	VMOVUPS constants<>+1600(SB), Z2
-	VMOVUPS constants<>+1664(SB), Z3
-	VMOVUPS constants<>+1728(SB), Z4
+	VMOVUPS constants<>+1728(SB), Z1
+	VMOVUPS constants<>+1792(SB), Z2
+	VMOVUPS constants<>+1856(SB), Z3
+	VMOVUPS constants<>+1920(SB), Z4
 	VPADDD Z1, Z0, Z1
 	VPADDD Z2, Z0, Z2
 	VPADDD Z3, Z0, Z3
@@ -37160,10 +38803,65 @@ TEXT ·sumRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Z0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VADDPS Z0, Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-16, R8
+	CMPQ R8, $16
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z1
+	VADDPS Z0, Z1, Z1
+	VBLENDMPS Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+	LEAQ (SI)(R8*4), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0xb1, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (BX), Z0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Z0
@@ -37173,8 +38871,8 @@ loop1:
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
@@ -37188,11 +38886,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-64, R8
 	CMPQ R8, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
 	VADDPS Z1, Z4, Z1
 	ADDQ $64, CX
@@ -37200,10 +38898,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -37215,7 +38913,7 @@ done6:
 	LEAQ (DX)(R8*4), DX
 	LEAQ (SI)(R8*4), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPS Z3, Z1, Z1
 	VADDPS Z0, Z2, Z0
 	VADDPS Z0, Z1, Z0
@@ -37231,8 +38929,8 @@ done7:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -37243,10 +38941,72 @@ TEXT ·maxRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Z0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+256(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VMOVAPS Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-16, R8
+	CMPQ R8, $16
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z1
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VBLENDMPS Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+	LEAQ (SI)(R8*4), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VCMPPS $7, Z0, Z0, K1
+	VMAXPS Z1, Z0, K1, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VCMPPS $7, Z0, Z0, K1
+	VMAXPS Z1, Z0, K1, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VCMPPS $7, Z0, Z0, K1
+	VMAXPS Z1, Z0, K1, Z0
+	VPERMILPS $0xb1, Z0, Z1
+	VCMPPS $7, Z0, Z0, K1
+	VMAXPS Z1, Z0, K1, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (BX), Z0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+256(SB), Z0
@@ -37256,92 +39016,84 @@ loop1:
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
 	VMOVUPS 192(DX), Z7
-	VMAXPS Z1, Z4, Z8
-	VMAXPS Z2, Z5, Z9
-	VMAXPS Z3, Z6, Z10
-	VMAXPS Z0, Z7, Z11
-	VCMPPS $0, Z4, Z4, K1
-	VBLENDMPS Z8, Z4, K1, Z1
-	VCMPPS $0, Z5, Z5, K1
-	VBLENDMPS Z9, Z5, K1, Z2
-	VCMPPS $0, Z6, Z6, K1
-	VBLENDMPS Z10, Z6, K1, Z3
-	VCMPPS $0, Z7, Z7, K1
-	VBLENDMPS Z11, Z7, K1, Z0
+	VCMPPS $7, Z4, Z4, K1
+	VMAXPS Z1, Z4, K1, Z4
+	VCMPPS $7, Z5, Z5, K1
+	VMAXPS Z2, Z5, K1, Z5
+	VCMPPS $7, Z6, Z6, K1
+	VMAXPS Z3, Z6, K1, Z6
+	VCMPPS $7, Z7, Z7, K1
+	VMAXPS Z0, Z7, K1, Z7
+	VMOVAPS Z4, Z1
+	VMOVAPS Z5, Z2
+	VMOVAPS Z6, Z3
+	VMOVAPS Z7, Z0
 	ADDQ $256, CX
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $-64, R8
 	CMPQ R8, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
-	VMAXPS Z1, Z4, Z5
-	VCMPPS $0, Z4, Z4, K1
-	VBLENDMPS Z5, Z4, K1, Z1
+	VCMPPS $7, Z4, Z4, K1
+	VMAXPS Z1, Z4, K1, Z4
+	VMOVAPS Z4, Z1
 	ADDQ $64, CX
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPS.Z 0(DX), K2, Z4
-	VMAXPS Z1, Z4, Z5
-	VCMPPS $0, Z4, Z4, K1
-	VBLENDMPS Z5, Z4, K1, Z4
+	VCMPPS $7, Z4, Z4, K1
+	VMAXPS Z1, Z4, K1, Z4
 	VBLENDMPS Z4, Z1, K2, Z1
 	LEAQ (CX)(R8*4), CX
 	LEAQ (DX)(R8*4), DX
 	LEAQ (SI)(R8*4), SI
 	XORL R8, R8
-done7:
-	VMAXPS Z3, Z1, Z3
-	VMAXPS Z0, Z2, Z0
-	VCMPPS $0, Z1, Z1, K1
-	VBLENDMPS Z3, Z1, K1, Z1
-	VCMPPS $0, Z2, Z2, K1
-	VBLENDMPS Z0, Z2, K1, Z0
-	VMAXPS Z0, Z1, Z0
-	VCMPPS $0, Z1, Z1, K1
-	VBLENDMPS Z0, Z1, K1, Z0
-	VSHUFF64X2 $0x4e, Z0, Z0, Z1
-	VMAXPS Z1, Z0, Z1
-	VCMPPS $0, Z0, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-	VSHUFF64X2 $0xb1, Z0, Z0, Z1
-	VMAXPS Z1, Z0, Z1
-	VCMPPS $0, Z0, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-	VPERMILPS $0x4e, Z0, Z1
-	VMAXPS Z1, Z0, Z1
-	VCMPPS $0, Z0, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-	VPERMILPS $0xb1, Z0, Z1
-	VMAXPS Z1, Z0, Z1
-	VCMPPS $0, Z0, Z0, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-	VMOVSS X0, 0(AX)
+done13:
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z3, Z1, K1, Z1
+	VCMPPS $7, Z2, Z2, K1
+	VMAXPS Z0, Z2, K1, Z2
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z2, Z1, K1, Z1
+	VSHUFF64X2 $0x4e, Z1, Z1, Z0
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VSHUFF64X2 $0xb1, Z1, Z1, Z0
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VPERMILPS $0x4e, Z1, Z0
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VPERMILPS $0xb1, Z1, Z0
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VMOVSS X1, 0(AX)
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -37352,10 +39104,65 @@ TEXT ·quickMaxRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Z0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+256(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VMAXPS Z0, Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-16, R8
+	CMPQ R8, $16
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z1
+	VMAXPS Z0, Z1, Z1
+	VBLENDMPS Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+	LEAQ (SI)(R8*4), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VMAXPS Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VMAXPS Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VMAXPS Z1, Z0, Z0
+	VPERMILPS $0xb1, Z0, Z1
+	VMAXPS Z1, Z0, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (BX), Z0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+256(SB), Z0
@@ -37365,8 +39172,8 @@ loop1:
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
@@ -37380,11 +39187,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-64, R8
 	CMPQ R8, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
 	VMAXPS Z1, Z4, Z1
 	ADDQ $64, CX
@@ -37392,10 +39199,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -37407,7 +39214,7 @@ done6:
 	LEAQ (DX)(R8*4), DX
 	LEAQ (SI)(R8*4), SI
 	XORL R8, R8
-done7:
+done13:
 	VMAXPS Z3, Z1, Z1
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z0, Z1, Z0
@@ -37423,8 +39230,8 @@ done7:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -37435,40 +39242,29 @@ TEXT ·fillRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $64
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
 	VBROADCASTSS (AX), Z0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
-	CMPQ DI, $64
-	JLT done4
-loop3:
-	VMOVUPS Z0, 0(BX)
-	VMOVUPS Z0, 64(BX)
-	VMOVUPS Z0, 128(BX)
-	VMOVUPS Z0, 192(BX)
-	ADDQ $256, BX
-	ADDQ $256, CX
-	ADDQ $256, DX
-	ADDQ $-64, DI
-	CMPQ DI, $64
-	JGE loop3
-done4:
 	CMPQ DI, $16
-	JLT done6
-loop5:
+	JLT done5
+loop4:
 	VMOVUPS Z0, 0(BX)
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop5
-done6:
+	JGE loop4
+done5:
 	CMPQ DI, $1
-	JLT done7
+	JLT done6
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -37478,11 +39274,62 @@ done6:
 	LEAQ (CX)(DI*4), CX
 	LEAQ (DX)(DI*4), DX
 	XORL DI, DI
-done7:
+done6:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
+	VBROADCASTSS (AX), Z0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JLT done10
+loop9:
+	VMOVUPS Z0, 0(BX)
+	VMOVUPS Z0, 64(BX)
+	VMOVUPS Z0, 128(BX)
+	VMOVUPS Z0, 192(BX)
+	ADDQ $256, BX
+	ADDQ $256, CX
+	ADDQ $256, DX
+	ADDQ $-64, DI
+	CMPQ DI, $64
+	JGE loop9
+done10:
+	CMPQ DI, $16
+	JLT done12
+loop11:
+	VMOVUPS Z0, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-16, DI
+	CMPQ DI, $16
+	JGE loop11
+done12:
+	CMPQ DI, $1
+	JLT done13
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS Z0, K2, 0(BX)
+	LEAQ (BX)(DI*4), BX
+	LEAQ (CX)(DI*4), CX
+	LEAQ (DX)(DI*4), DX
+	XORL DI, DI
+done13:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -37599,18 +39446,18 @@ loop3:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VMAXPS Z0, Z4, Z8
-	VMAXPS Z1, Z5, Z9
-	VMAXPS Z2, Z6, Z10
-	VMAXPS Z3, Z7, Z11
-	VCMPPS $0, Z4, Z4, K1
-	VBLENDMPS Z8, Z4, K1, Z0
-	VCMPPS $0, Z5, Z5, K1
-	VBLENDMPS Z9, Z5, K1, Z1
-	VCMPPS $0, Z6, Z6, K1
-	VBLENDMPS Z10, Z6, K1, Z2
-	VCMPPS $0, Z7, Z7, K1
-	VBLENDMPS Z11, Z7, K1, Z3
+	VCMPPS $7, Z4, Z4, K1
+	VMAXPS Z0, Z4, K1, Z4
+	VCMPPS $7, Z5, Z5, K1
+	VMAXPS Z1, Z5, K1, Z5
+	VCMPPS $7, Z6, Z6, K1
+	VMAXPS Z2, Z6, K1, Z6
+	VCMPPS $7, Z7, Z7, K1
+	VMAXPS Z3, Z7, K1, Z7
+	VMOVAPS Z4, Z0
+	VMOVAPS Z5, Z1
+	VMOVAPS Z6, Z2
+	VMOVAPS Z7, Z3
 	ADDQ CX, SI
 	ADDQ $-1, DI
 	CMPQ DI, $1
@@ -37636,9 +39483,9 @@ loop5:
 	JLT done8
 loop7:
 	VMOVUPS 0(SI), Z1
-	VMAXPS Z0, Z1, Z2
-	VCMPPS $0, Z1, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z0
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VMOVAPS Z1, Z0
 	ADDQ CX, SI
 	ADDQ $-1, DI
 	CMPQ DI, $1
@@ -37664,9 +39511,9 @@ done6:
 	JLT done11
 loop10:
 	VMOVUPS.Z 0(SI), K2, Z1
-	VMAXPS Z0, Z1, Z2
-	VCMPPS $0, Z1, Z1, K1
-	VBLENDMPS Z2, Z1, K1, Z0
+	VCMPPS $7, Z1, Z1, K1
+	VMAXPS Z0, Z1, K1, Z1
+	VMOVAPS Z1, Z0
 	ADDQ CX, SI
 	ADDQ $-1, DI
 	CMPQ DI, $1
@@ -40913,10 +42760,119 @@ TEXT ·expRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Z0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Z1
+	VMOVAPS Z1, Z1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z2
+	VSUBPS Z0, Z2, Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VMAXPS Z2, Z3, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS Z3, Z2, Z4
+	VSUBPS Z3, Z4, Z3
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z5, Z3, Z2
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z5, Z3, Z2
+	VPSLLD $23, Z4, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VMULPS Z4, Z3, Z2
+	VMOVUPS Z2, 0(CX)
+	VADDPS Z1, Z2, Z1
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-16, R8
+	CMPQ R8, $16
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z2
+	VSUBPS Z0, Z2, Z0
+	VBROADCASTSS constants<>+4(SB), Z2
+	VMAXPS Z0, Z2, Z0
+	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS Z2, Z0, Z3
+	VSUBPS Z2, Z3, Z2
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VPSLLD $23, Z3, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS Z0, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS Z0, Z4, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS Z0, Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS Z0, Z4, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS Z0, Z3, Z4
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS Z0, Z4, Z3
+	VMULPS Z3, Z2, Z0
+	VMOVUPS Z0, K2, 0(CX)
+	VADDPS Z1, Z0, Z0
+	VBLENDMPS Z0, Z1, K2, Z1
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+	LEAQ (SI)(R8*4), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z1, Z1, Z0
+	VADDPS Z0, Z1, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0xb1, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (BX), Z0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Z1
@@ -40926,8 +42882,8 @@ loop1:
 	VMOVAPS Z1, Z1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z5
 	VMOVUPS 64(DX), Z6
 	VMOVUPS 128(DX), Z7
@@ -41019,11 +42975,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-64, R8
 	CMPQ R8, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z5
 	VSUBPS Z0, Z5, Z5
 	VBROADCASTSS constants<>+4(SB), Z6
@@ -41058,10 +43014,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -41100,7 +43056,7 @@ done6:
 	LEAQ (DX)(R8*4), DX
 	LEAQ (SI)(R8*4), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPS Z4, Z2, Z0
 	VADDPS Z1, Z3, Z1
 	VADDPS Z1, Z0, Z0
@@ -41116,8 +43072,8 @@ done7:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -41128,16 +43084,60 @@ TEXT ·scaleRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $64
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Z0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Z1
+	VMULPS Z0, Z1, Z1
+	VMOVUPS Z1, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-16, DI
+	CMPQ DI, $16
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(CX), K2, Z1
+	VMULPS Z0, Z1, Z0
+	VMOVUPS Z0, K2, 0(BX)
+	LEAQ (BX)(DI*4), BX
+	LEAQ (CX)(DI*4), CX
+	LEAQ (DX)(DI*4), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (AX), Z0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(CX), Z1
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
@@ -41155,11 +43155,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-64, DI
 	CMPQ DI, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(CX), Z1
 	VMULPS Z0, Z1, Z1
 	VMOVUPS Z1, 0(BX)
@@ -41168,10 +43168,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -41183,11 +43183,11 @@ done6:
 	LEAQ (CX)(DI*4), CX
 	LEAQ (DX)(DI*4), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -41198,10 +43198,119 @@ TEXT ·shiftExpRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Z0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Z1
+	VMOVAPS Z1, Z1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z2
+	VSUBPS Z0, Z2, Z2
+	VMOVUPS Z2, 0(CX)
+	VBROADCASTSS constants<>+4(SB), Z3
+	VMAXPS Z2, Z3, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VFMADD213PS Z3, Z2, Z4
+	VSUBPS Z3, Z4, Z3
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z5, Z3, Z2
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z5, Z3, Z2
+	VPSLLD $23, Z4, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VMULPS Z4, Z3, Z2
+	VADDPS Z1, Z2, Z1
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-16, R8
+	CMPQ R8, $16
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z2
+	VSUBPS Z0, Z2, Z0
+	VMOVUPS Z0, K2, 0(CX)
+	VBROADCASTSS constants<>+4(SB), Z2
+	VMAXPS Z0, Z2, Z0
+	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS Z2, Z0, Z3
+	VSUBPS Z2, Z3, Z2
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VPSLLD $23, Z3, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS Z0, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS Z0, Z4, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS Z0, Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS Z0, Z4, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS Z0, Z3, Z4
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS Z0, Z4, Z3
+	VMULPS Z3, Z2, Z0
+	VADDPS Z1, Z0, Z0
+	VBLENDMPS Z0, Z1, K2, Z1
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+	LEAQ (SI)(R8*4), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z1, Z1, Z0
+	VADDPS Z0, Z1, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0xb1, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (BX), Z0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Z1
@@ -41211,8 +43320,8 @@ loop1:
 	VMOVAPS Z1, Z1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z5
 	VMOVUPS 64(DX), Z6
 	VMOVUPS 128(DX), Z7
@@ -41304,11 +43413,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-64, R8
 	CMPQ R8, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z5
 	VSUBPS Z0, Z5, Z5
 	VMOVUPS Z5, 0(CX)
@@ -41343,10 +43452,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -41385,7 +43494,7 @@ done6:
 	LEAQ (DX)(R8*4), DX
 	LEAQ (SI)(R8*4), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPS Z4, Z2, Z0
 	VADDPS Z1, Z3, Z1
 	VADDPS Z1, Z0, Z0
@@ -41401,8 +43510,8 @@ done7:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -41413,16 +43522,60 @@ TEXT ·shiftRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $64
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Z0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Z1
+	VSUBPS Z0, Z1, Z1
+	VMOVUPS Z1, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-16, DI
+	CMPQ DI, $16
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(CX), K2, Z1
+	VSUBPS Z0, Z1, Z0
+	VMOVUPS Z0, K2, 0(BX)
+	LEAQ (BX)(DI*4), BX
+	LEAQ (CX)(DI*4), CX
+	LEAQ (DX)(DI*4), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (AX), Z0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(CX), Z1
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
@@ -41440,11 +43593,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-64, DI
 	CMPQ DI, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(CX), Z1
 	VSUBPS Z0, Z1, Z1
 	VMOVUPS Z1, 0(BX)
@@ -41453,10 +43606,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -41468,11 +43621,11 @@ done6:
 	LEAQ (CX)(DI*4), CX
 	LEAQ (DX)(DI*4), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -41483,10 +43636,69 @@ TEXT ·dotRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $64
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (BX), Z0
+	ADDQ $4, BX
+	VBROADCASTSS constants<>+120(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VMOVUPS 0(SI), Z2
+	VMULPS Z2, Z1, Z1
+	VADDPS Z0, Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-16, R8
+	CMPQ R8, $16
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z1
+	VMOVUPS.Z 0(SI), K2, Z2
+	VMULPS Z2, Z1, Z1
+	VADDPS Z0, Z1, Z1
+	VBLENDMPS Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+	LEAQ (SI)(R8*4), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VPERMILPS $0xb1, Z0, Z1
+	VADDPS Z1, Z0, Z0
+	VMOVSS X0, 0(AX)
+	ADDQ $4, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (BX), Z0
 	ADDQ $4, BX
 	VBROADCASTSS constants<>+120(SB), Z0
@@ -41496,8 +43708,8 @@ loop1:
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
@@ -41519,11 +43731,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-64, R8
 	CMPQ R8, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 0(SI), Z5
 	VMULPS Z5, Z4, Z4
@@ -41533,10 +43745,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-16, R8
 	CMPQ R8, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -41550,7 +43762,7 @@ done6:
 	LEAQ (DX)(R8*4), DX
 	LEAQ (SI)(R8*4), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPS Z3, Z1, Z1
 	VADDPS Z0, Z2, Z0
 	VADDPS Z0, Z1, Z0
@@ -41566,8 +43778,8 @@ done7:
 	ADDQ $4, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -41578,16 +43790,64 @@ TEXT ·softmaxGradRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $64
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Z0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Z1
+	VSUBPS Z0, Z1, Z1
+	VMOVUPS 0(DX), Z2
+	VMULPS Z2, Z1, Z1
+	VMOVUPS Z1, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-16, DI
+	CMPQ DI, $16
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(CX), K2, Z1
+	VSUBPS Z0, Z1, Z0
+	VMOVUPS.Z 0(DX), K2, Z1
+	VMULPS Z1, Z0, Z0
+	VMOVUPS Z0, K2, 0(BX)
+	LEAQ (BX)(DI*4), BX
+	LEAQ (CX)(DI*4), CX
+	LEAQ (DX)(DI*4), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (AX), Z0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(CX), Z1
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
@@ -41613,11 +43873,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-64, DI
 	CMPQ DI, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(CX), Z1
 	VSUBPS Z0, Z1, Z1
 	VMOVUPS 0(DX), Z2
@@ -41628,10 +43888,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -41645,11 +43905,11 @@ done6:
 	LEAQ (CX)(DI*4), CX
 	LEAQ (DX)(DI*4), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -41660,16 +43920,112 @@ TEXT ·logSoftmaxGradRowsloop32AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $64
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSS (AX), Z0
+	ADDQ $4, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $16
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VMAXPS Z1, Z2, Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSUBPS Z2, Z3, Z2
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z2, Z1
+	VPSLLD $23, Z3, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS Z1, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS Z1, Z4, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS Z1, Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS Z1, Z4, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS Z1, Z3, Z4
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS Z1, Z4, Z3
+	VMULPS Z3, Z2, Z1
+	VMOVUPS 0(CX), Z2
+	VFNMADD231PS Z0, Z1, Z2
+	VMOVUPS Z2, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-16, DI
+	CMPQ DI, $16
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPS.Z 0(DX), K2, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VMAXPS Z1, Z2, Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSUBPS Z2, Z3, Z2
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z2, Z1
+	VPSLLD $23, Z3, Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS Z1, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS Z1, Z4, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS Z1, Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS Z1, Z4, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS Z1, Z3, Z4
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS Z1, Z4, Z3
+	VMULPS Z3, Z2, Z1
+	VMOVUPS.Z 0(CX), K2, Z2
+	VFNMADD231PS Z0, Z1, Z2
+	VMOVUPS Z2, K2, 0(BX)
+	LEAQ (BX)(DI*4), BX
+	LEAQ (CX)(DI*4), CX
+	LEAQ (DX)(DI*4), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSS (AX), Z0
 	ADDQ $4, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $64
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z1
 	VMOVUPS 64(DX), Z2
 	VMOVUPS 128(DX), Z3
@@ -41761,11 +44117,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-64, DI
 	CMPQ DI, $64
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $16
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z1
 	VBROADCASTSS constants<>+4(SB), Z2
 	VMAXPS Z1, Z2, Z1
@@ -41800,10 +44156,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-16, DI
 	CMPQ DI, $16
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -41841,11 +44197,11 @@ done6:
 	LEAQ (CX)(DI*4), CX
 	LEAQ (DX)(DI*4), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -43553,6 +45909,195 @@ done2:
 	VZEROUPPER
 	RET
 
+// func drop64AVX512(dst, src []float64, factor float64, counter, key, threshold uint32)
+TEXT ·drop64AVX512(SB), NOSPLIT, $0-68
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), BX
+	VBROADCASTSS counter+56(FP), Z0
+	VPSRLQ $32, Z0, Z0
+	VMOVUPS constants<>+896(SB), Z1
+	VMOVUPS constants<>+960(SB), Z2
+	VMOVUPS constants<>+1984(SB), Z3
+	VMOVUPS constants<>+2048(SB), Z4
+	VPADDD Z1, Z0, Z1
+	VPADDD Z2, Z0, Z2
+	VPADDD Z3, Z0, Z3
+	VPADDD Z4, Z0, Z0
+	VMOVAPS Z1, Z1
+	VMOVAPS Z2, Z2
+	VMOVAPS Z3, Z3
+	VMOVAPS Z0, Z0
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $32
+	JLT done2
+loop1:
+	VBROADCASTSS key+60(FP), Z4
+	VPSRLQ $32, Z4, Z4
+	VPSRLQ $16, Z1, Z5
+	VPSRLQ $16, Z2, Z6
+	VPSRLQ $16, Z3, Z7
+	VPSRLQ $16, Z0, Z8
+	VXORPS Z5, Z1, Z5
+	VXORPS Z6, Z2, Z6
+	VXORPS Z7, Z3, Z7
+	VXORPS Z8, Z0, Z8
+	VBROADCASTSD constants<>+1024(SB), Z9
+	VPMULLD Z9, Z5, Z5
+	VPMULLD Z9, Z6, Z6
+	VPMULLD Z9, Z7, Z7
+	VPMULLD Z9, Z8, Z8
+	VPADDD Z4, Z5, Z5
+	VPADDD Z4, Z6, Z6
+	VPADDD Z4, Z7, Z7
+	VPADDD Z4, Z8, Z4
+	VPSRLQ $13, Z5, Z8
+	VPSRLQ $13, Z6, Z9
+	VPSRLQ $13, Z7, Z10
+	VPSRLQ $13, Z4, Z11
+	VXORPS Z8, Z5, Z5
+	VXORPS Z9, Z6, Z6
+	VXORPS Z10, Z7, Z7
+	VXORPS Z11, Z4, Z4
+	VBROADCASTSD constants<>+1032(SB), Z8
+	VPMULLD Z8, Z5, Z5
+	VPMULLD Z8, Z6, Z6
+	VPMULLD Z8, Z7, Z7
+	VPMULLD Z8, Z4, Z4
+	VPSRLQ $16, Z5, Z8
+	VPSRLQ $16, Z6, Z9
+	VPSRLQ $16, Z7, Z10
+	VPSRLQ $16, Z4, Z11
+	VXORPS Z8, Z5, Z5
+	VXORPS Z9, Z6, Z6
+	VXORPS Z10, Z7, Z7
+	VXORPS Z11, Z4, Z4
+	VBROADCASTSD constants<>+424(SB), Z8
+	VPMULLD Z8, Z5, Z5
+	VPMULLD Z8, Z6, Z6
+	VPMULLD Z8, Z7, Z7
+	VPMULLD Z8, Z4, Z4
+	VPSRLQ $1, Z5, Z5
+	VPSRLQ $1, Z6, Z6
+	VPSRLQ $1, Z7, Z7
+	VPSRLQ $1, Z4, Z4
+	VBROADCASTSS threshold+64(FP), Z8
+	VPSRLQ $32, Z8, Z8
+	VPSUBQ Z8, Z5, Z5
+	VPSUBQ Z8, Z6, Z6
+	VPSUBQ Z8, Z7, Z7
+	VPSUBQ Z8, Z4, Z4
+	VBROADCASTSD constants<>+120(SB), Z8
+	VMOVUPS 0(BX), Z9
+	VMOVUPS 64(BX), Z10
+	VMOVUPS 128(BX), Z11
+	VMOVUPS 192(BX), Z12
+	VBROADCASTSD factor+48(FP), Z13
+	VMULPD Z13, Z9, Z9
+	VMULPD Z13, Z10, Z10
+	VMULPD Z13, Z11, Z11
+	VMULPD Z13, Z12, Z12
+	VPMOVQ2M Z5, K1
+	VBLENDMPD Z8, Z9, K1, Z5
+	VPMOVQ2M Z6, K1
+	VBLENDMPD Z8, Z10, K1, Z6
+	VPMOVQ2M Z7, K1
+	VBLENDMPD Z8, Z11, K1, Z7
+	VPMOVQ2M Z4, K1
+	VBLENDMPD Z8, Z12, K1, Z4
+	VMOVUPS Z5, 0(AX)
+	VMOVUPS Z6, 64(AX)
+	VMOVUPS Z7, 128(AX)
+	VMOVUPS Z4, 192(AX)
+	VBROADCASTSD constants<>+2112(SB), Z4
+	VPADDD Z4, Z1, Z1
+	VPADDD Z4, Z2, Z2
+	VPADDD Z4, Z3, Z3
+	VPADDD Z4, Z0, Z0
+	ADDQ $256, AX
+	ADDQ $256, BX
+	ADDQ $-32, CX
+	CMPQ CX, $32
+	JGE loop1
+done2:
+	CMPQ CX, $8
+	JLT done4
+loop3:
+	VBROADCASTSS key+60(FP), Z0
+	VPSRLQ $32, Z0, Z0
+	VPSRLQ $16, Z1, Z2
+	VXORPS Z2, Z1, Z2
+	VBROADCASTSD constants<>+1024(SB), Z3
+	VPMULLD Z3, Z2, Z2
+	VPADDD Z0, Z2, Z0
+	VPSRLQ $13, Z0, Z2
+	VXORPS Z2, Z0, Z0
+	VBROADCASTSD constants<>+1032(SB), Z2
+	VPMULLD Z2, Z0, Z0
+	VPSRLQ $16, Z0, Z2
+	VXORPS Z2, Z0, Z0
+	VBROADCASTSD constants<>+424(SB), Z2
+	VPMULLD Z2, Z0, Z0
+	VPSRLQ $1, Z0, Z0
+	VBROADCASTSS threshold+64(FP), Z2
+	VPSRLQ $32, Z2, Z2
+	VPSUBQ Z2, Z0, Z0
+	VBROADCASTSD constants<>+120(SB), Z2
+	VMOVUPS 0(BX), Z3
+	VBROADCASTSD factor+48(FP), Z4
+	VMULPD Z4, Z3, Z3
+	VPMOVQ2M Z0, K1
+	VBLENDMPD Z2, Z3, K1, Z0
+	VMOVUPS Z0, 0(AX)
+	VBROADCASTSD constants<>+960(SB), Z0
+	VPADDD Z0, Z1, Z1
+	ADDQ $64, AX
+	ADDQ $64, BX
+	ADDQ $-8, CX
+	CMPQ CX, $8
+	JGE loop3
+done4:
+	CMPQ CX, $1
+	JLT done5
+	XORL R14, R14
+	BTSL CX, R14
+	DECL R14
+	KMOVW R14, K2
+	VBROADCASTSS key+60(FP), Z0
+	VPSRLQ $32, Z0, Z0
+	VPSRLQ $16, Z1, Z2
+	VXORPS Z2, Z1, Z2
+	VBROADCASTSD constants<>+1024(SB), Z3
+	VPMULLD Z3, Z2, Z2
+	VPADDD Z0, Z2, Z0
+	VPSRLQ $13, Z0, Z2
+	VXORPS Z2, Z0, Z0
+	VBROADCASTSD constants<>+1032(SB), Z2
+	VPMULLD Z2, Z0, Z0
+	VPSRLQ $16, Z0, Z2
+	VXORPS Z2, Z0, Z0
+	VBROADCASTSD constants<>+424(SB), Z2
+	VPMULLD Z2, Z0, Z0
+	VPSRLQ $1, Z0, Z0
+	VBROADCASTSS threshold+64(FP), Z2
+	VPSRLQ $32, Z2, Z2
+	VPSUBQ Z2, Z0, Z0
+	VBROADCASTSD constants<>+120(SB), Z2
+	VMOVUPD.Z 0(BX), K2, Z3
+	VBROADCASTSD factor+48(FP), Z4
+	VMULPD Z4, Z3, Z3
+	VPMOVQ2M Z0, K1
+	VBLENDMPD Z2, Z3, K1, Z0
+	VMOVUPD Z0, K2, 0(AX)
+	VBROADCASTSD constants<>+960(SB), Z0
+	VPADDD Z0, Z1, Z0
+	VBLENDMPD Z0, Z1, K2, Z1
+	LEAQ (AX)(CX*8), AX
+	LEAQ (BX)(CX*8), BX
+	XORL CX, CX
+done5:
+	VZEROUPPER
+	RET
+
 // func binaryOpPow64AVX512(dst, a, b []float64)
 TEXT ·binaryOpPow64AVX512(SB), NOSPLIT, $0-72
 	MOVQ dst_base+0(FP), AX
@@ -43611,7 +46156,7 @@ done7:
 	RET
 none2:
 	VBROADCASTSD (CX), Z0
-	VBROADCASTSD constants<>+872(SB), Z1
+	VBROADCASTSD constants<>+1088(SB), Z1
 	VCMPPD $0, Z1, Z0, K1
 	KORTESTW K1, K1
 	JEQ none8
@@ -43709,7 +46254,7 @@ done19:
 	RET
 none14:
 	VBROADCASTSD (CX), Z0
-	VBROADCASTSD constants<>+880(SB), Z1
+	VBROADCASTSD constants<>+1096(SB), Z1
 	VCMPPD $0, Z1, Z0, K1
 	KORTESTW K1, K1
 	JEQ none20
@@ -43762,7 +46307,7 @@ done25:
 	RET
 none20:
 	VBROADCASTSD (CX), Z0
-	VBROADCASTSD constants<>+888(SB), Z1
+	VBROADCASTSD constants<>+1104(SB), Z1
 	VCMPPD $0, Z1, Z0, K1
 	KORTESTW K1, K1
 	JEQ none26
@@ -43814,7 +46359,7 @@ done31:
 	RET
 none26:
 	VBROADCASTSD (CX), Z0
-	VBROADCASTSD constants<>+896(SB), Z1
+	VBROADCASTSD constants<>+1112(SB), Z1
 	VCMPPD $0, Z1, Z0, K1
 	KORTESTW K1, K1
 	JEQ none32
@@ -43870,7 +46415,7 @@ done37:
 	RET
 none32:
 	VBROADCASTSD (CX), Z0
-	VBROADCASTSD constants<>+904(SB), Z1
+	VBROADCASTSD constants<>+1120(SB), Z1
 	VCMPPD $0, Z1, Z0, K1
 	KORTESTW K1, K1
 	JEQ none38
@@ -43880,7 +46425,7 @@ none32:
 loop39:
 	VMOVUPS 0(BX), Z0
 	VMOVUPS 64(BX), Z1
-	VBROADCASTSD constants<>+912(SB), Z2
+	VBROADCASTSD constants<>+1128(SB), Z2
 	VSQRTPD Z0, Z3
 	VSQRTPD Z1, Z4
 	VCMPPD $0, Z2, Z0, K1
@@ -43902,7 +46447,7 @@ done40:
 	JLT done42
 loop41:
 	VMOVUPS 0(BX), Z0
-	VBROADCASTSD constants<>+912(SB), Z1
+	VBROADCASTSD constants<>+1128(SB), Z1
 	VSQRTPD Z0, Z2
 	VCMPPD $0, Z1, Z0, K1
 	VBLENDMPD Z0, Z2, K1, Z0
@@ -43922,7 +46467,7 @@ done42:
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(BX), K2, Z0
-	VBROADCASTSD constants<>+912(SB), Z1
+	VBROADCASTSD constants<>+1128(SB), Z1
 	VSQRTPD Z0, Z2
 	VCMPPD $0, Z1, Z0, K1
 	VBLENDMPD Z0, Z2, K1, Z0
@@ -43937,7 +46482,7 @@ done43:
 	RET
 none38:
 	VBROADCASTSD (CX), Z0
-	VBROADCASTSD constants<>+920(SB), Z1
+	VBROADCASTSD constants<>+1136(SB), Z1
 	VCMPPD $0, Z1, Z0, K1
 	KORTESTW K1, K1
 	JEQ none44
@@ -43947,7 +46492,7 @@ none38:
 loop45:
 	VMOVUPS 0(BX), Z0
 	VMOVUPS 64(BX), Z1
-	VBROADCASTSD constants<>+912(SB), Z2
+	VBROADCASTSD constants<>+1128(SB), Z2
 	VSQRTPD Z0, Z3
 	VSQRTPD Z1, Z4
 	VCMPPD $0, Z2, Z0, K1
@@ -43972,7 +46517,7 @@ done46:
 	JLT done48
 loop47:
 	VMOVUPS 0(BX), Z0
-	VBROADCASTSD constants<>+912(SB), Z1
+	VBROADCASTSD constants<>+1128(SB), Z1
 	VSQRTPD Z0, Z2
 	VCMPPD $0, Z1, Z0, K1
 	VBLENDMPD Z0, Z2, K1, Z0
@@ -43994,7 +46539,7 @@ done48:
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(BX), K2, Z0
-	VBROADCASTSD constants<>+912(SB), Z1
+	VBROADCASTSD constants<>+1128(SB), Z1
 	VSQRTPD Z0, Z2
 	VCMPPD $0, Z1, Z0, K1
 	VBLENDMPD Z0, Z2, K1, Z0
@@ -44073,33 +46618,33 @@ loop50:
 	VFMSUB231PD Z10, Z9, Z18
 	VFMADD231PD Z8, Z11, Z17
 	VFMADD231PD Z10, Z12, Z18
-	VBROADCASTSD constants<>+1000(SB), Z8
-	VBROADCASTSD constants<>+1008(SB), Z10
+	VBROADCASTSD constants<>+1216(SB), Z8
+	VBROADCASTSD constants<>+1224(SB), Z10
 	VMOVAPS Z10, Z11
 	VFMADD231PD Z7, Z8, Z11
 	VFMADD231PD Z9, Z8, Z10
-	VBROADCASTSD constants<>+1016(SB), Z8
+	VBROADCASTSD constants<>+1232(SB), Z8
 	VFMADD213PD Z8, Z7, Z11
 	VFMADD231PD Z9, Z10, Z8
-	VBROADCASTSD constants<>+1024(SB), Z10
+	VBROADCASTSD constants<>+1240(SB), Z10
 	VFMADD213PD Z10, Z7, Z11
 	VFMADD231PD Z9, Z8, Z10
-	VBROADCASTSD constants<>+1032(SB), Z8
+	VBROADCASTSD constants<>+1248(SB), Z8
 	VFMADD213PD Z8, Z7, Z11
 	VFMADD231PD Z9, Z10, Z8
-	VBROADCASTSD constants<>+1040(SB), Z10
+	VBROADCASTSD constants<>+1256(SB), Z10
 	VFMADD213PD Z10, Z7, Z11
 	VFMADD231PD Z9, Z8, Z10
-	VBROADCASTSD constants<>+1048(SB), Z8
+	VBROADCASTSD constants<>+1264(SB), Z8
 	VFMADD213PD Z8, Z7, Z11
 	VFMADD231PD Z9, Z10, Z8
-	VBROADCASTSD constants<>+1056(SB), Z10
+	VBROADCASTSD constants<>+1272(SB), Z10
 	VFMADD213PD Z10, Z7, Z11
 	VFMADD231PD Z9, Z8, Z10
 	VMULPD Z11, Z7, Z7
 	VMULPD Z10, Z9, Z8
-	VBROADCASTSD constants<>+1064(SB), Z9
-	VBROADCASTSD constants<>+1072(SB), Z10
+	VBROADCASTSD constants<>+1280(SB), Z9
+	VBROADCASTSD constants<>+1288(SB), Z10
 	VBROADCASTSD constants<>+120(SB), Z11
 	VADDPD Z11, Z10, Z10
 	VADDPD Z7, Z9, Z11
@@ -44149,8 +46694,8 @@ loop50:
 	VADDPD Z8, Z10, Z8
 	VADDPD Z7, Z3, Z3
 	VADDPD Z8, Z4, Z4
-	VBROADCASTSD constants<>+1080(SB), Z7
-	VBROADCASTSD constants<>+1088(SB), Z8
+	VBROADCASTSD constants<>+1296(SB), Z7
+	VBROADCASTSD constants<>+1304(SB), Z8
 	VMAXPD Z0, Z8, Z8
 	VMINPD Z8, Z7, Z7
 	VMULPD Z7, Z5, Z8
@@ -44162,19 +46707,19 @@ loop50:
 	VBROADCASTSD constants<>+856(SB), Z3
 	VANDPS Z3, Z8, Z4
 	VANDPS Z3, Z9, Z3
-	VBROADCASTSD constants<>+1096(SB), Z10
+	VBROADCASTSD constants<>+1312(SB), Z10
 	VBROADCASTSD constants<>+120(SB), Z11
 	VCMPPD $1, Z10, Z4, K1
 	VBLENDMPD Z5, Z11, K1, Z4
 	VCMPPD $1, Z10, Z3, K1
 	VBLENDMPD Z6, Z11, K1, Z3
-	VBROADCASTSD constants<>+1096(SB), Z5
-	VBROADCASTSD constants<>+1104(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z5
+	VBROADCASTSD constants<>+1320(SB), Z6
 	VMAXPD Z8, Z6, Z8
 	VMAXPD Z9, Z6, Z6
 	VMINPD Z8, Z5, Z8
 	VMINPD Z6, Z5, Z5
-	VBROADCASTSD constants<>+1112(SB), Z6
+	VBROADCASTSD constants<>+1328(SB), Z6
 	VBROADCASTSD constants<>+704(SB), Z9
 	VMOVAPS Z6, Z10
 	VFMADD231PD Z9, Z8, Z10
@@ -44189,33 +46734,33 @@ loop50:
 	VFNMADD231PD Z9, Z6, Z5
 	VADDPD Z4, Z8, Z4
 	VADDPD Z3, Z5, Z3
-	VBROADCASTSD constants<>+1120(SB), Z5
-	VBROADCASTSD constants<>+1128(SB), Z8
+	VBROADCASTSD constants<>+1336(SB), Z5
+	VBROADCASTSD constants<>+1344(SB), Z8
 	VMOVAPS Z8, Z9
 	VFMADD231PD Z4, Z5, Z9
 	VFMADD231PD Z3, Z5, Z8
-	VBROADCASTSD constants<>+1136(SB), Z5
+	VBROADCASTSD constants<>+1352(SB), Z5
 	VFMADD213PD Z5, Z4, Z9
 	VFMADD231PD Z3, Z8, Z5
-	VBROADCASTSD constants<>+1144(SB), Z8
+	VBROADCASTSD constants<>+1360(SB), Z8
 	VFMADD213PD Z8, Z4, Z9
 	VFMADD231PD Z3, Z5, Z8
-	VBROADCASTSD constants<>+1152(SB), Z5
+	VBROADCASTSD constants<>+1368(SB), Z5
 	VFMADD213PD Z5, Z4, Z9
 	VFMADD231PD Z3, Z8, Z5
-	VBROADCASTSD constants<>+1160(SB), Z8
+	VBROADCASTSD constants<>+1376(SB), Z8
 	VFMADD213PD Z8, Z4, Z9
 	VFMADD231PD Z3, Z5, Z8
-	VBROADCASTSD constants<>+1168(SB), Z5
+	VBROADCASTSD constants<>+1384(SB), Z5
 	VFMADD213PD Z5, Z4, Z9
 	VFMADD231PD Z3, Z8, Z5
-	VBROADCASTSD constants<>+1176(SB), Z8
+	VBROADCASTSD constants<>+1392(SB), Z8
 	VFMADD213PD Z8, Z4, Z9
 	VFMADD231PD Z3, Z5, Z8
-	VBROADCASTSD constants<>+1184(SB), Z5
+	VBROADCASTSD constants<>+1400(SB), Z5
 	VFMADD213PD Z5, Z4, Z9
 	VFMADD231PD Z3, Z8, Z5
-	VBROADCASTSD constants<>+1192(SB), Z8
+	VBROADCASTSD constants<>+1408(SB), Z8
 	VFMADD213PD Z8, Z4, Z9
 	VFMADD231PD Z3, Z5, Z8
 	VBROADCASTSD constants<>+816(SB), Z5
@@ -44226,7 +46771,7 @@ loop50:
 	VFMADD231PD Z3, Z5, Z8
 	VSCALEFPD Z10, Z9, Z3
 	VSCALEFPD Z6, Z8, Z4
-	VBROADCASTSD constants<>+904(SB), Z5
+	VBROADCASTSD constants<>+1120(SB), Z5
 	VMULPD Z5, Z7, Z5
 	VRNDSCALEPD $9, Z5, Z6
 	VBROADCASTSD constants<>+680(SB), Z8
@@ -44239,12 +46784,12 @@ loop50:
 	VCMPPD $0, Z5, Z6, K1
 	VBLENDMPD Z4, Z8, K1, Z5
 	VBROADCASTSD constants<>+120(SB), Z6
-	VBROADCASTSD constants<>+992(SB), Z8
+	VBROADCASTSD constants<>+1208(SB), Z8
 	VCMPPD $1, Z6, Z1, K1
 	VBLENDMPD Z8, Z3, K1, Z10
 	VCMPPD $1, Z6, Z2, K1
 	VBLENDMPD Z8, Z4, K1, Z6
-	VBROADCASTSD constants<>+912(SB), Z8
+	VBROADCASTSD constants<>+1128(SB), Z8
 	VCMPPD $0, Z8, Z1, K1
 	VBLENDMPD Z3, Z10, K1, Z3
 	VCMPPD $0, Z8, Z2, K1
@@ -44307,24 +46852,24 @@ loop52:
 	VMOVAPS Z8, Z9
 	VFMSUB231PD Z5, Z4, Z9
 	VFMADD231PD Z5, Z6, Z9
-	VBROADCASTSD constants<>+1000(SB), Z5
-	VBROADCASTSD constants<>+1008(SB), Z6
+	VBROADCASTSD constants<>+1216(SB), Z5
+	VBROADCASTSD constants<>+1224(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1016(SB), Z5
+	VBROADCASTSD constants<>+1232(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1024(SB), Z6
+	VBROADCASTSD constants<>+1240(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1032(SB), Z5
+	VBROADCASTSD constants<>+1248(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1040(SB), Z6
+	VBROADCASTSD constants<>+1256(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1048(SB), Z5
+	VBROADCASTSD constants<>+1264(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1056(SB), Z6
+	VBROADCASTSD constants<>+1272(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
 	VMULPD Z6, Z4, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
-	VBROADCASTSD constants<>+1072(SB), Z6
+	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1288(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z10
 	VADDPD Z10, Z6, Z6
 	VADDPD Z4, Z5, Z10
@@ -44351,8 +46896,8 @@ loop52:
 	VSUBPD Z3, Z7, Z5
 	VADDPD Z4, Z5, Z4
 	VADDPD Z4, Z2, Z2
-	VBROADCASTSD constants<>+1080(SB), Z4
-	VBROADCASTSD constants<>+1088(SB), Z5
+	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1304(SB), Z5
 	VMAXPD Z0, Z5, Z5
 	VMINPD Z5, Z4, Z4
 	VMULPD Z4, Z3, Z5
@@ -44360,15 +46905,15 @@ loop52:
 	VFMADD231PD Z4, Z2, Z3
 	VBROADCASTSD constants<>+856(SB), Z2
 	VANDPS Z2, Z5, Z2
-	VBROADCASTSD constants<>+1096(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z7
 	VCMPPD $1, Z6, Z2, K1
 	VBLENDMPD Z3, Z7, K1, Z2
-	VBROADCASTSD constants<>+1096(SB), Z3
-	VBROADCASTSD constants<>+1104(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z3
+	VBROADCASTSD constants<>+1320(SB), Z6
 	VMAXPD Z5, Z6, Z5
 	VMINPD Z5, Z3, Z3
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z6
 	VFMADD213PD Z5, Z3, Z6
 	VSUBPD Z5, Z6, Z5
@@ -44377,31 +46922,31 @@ loop52:
 	VBROADCASTSD constants<>+720(SB), Z6
 	VFNMADD231PD Z6, Z5, Z3
 	VADDPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z6
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1144(SB), Z6
+	VBROADCASTSD constants<>+1360(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1160(SB), Z6
+	VBROADCASTSD constants<>+1376(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1176(SB), Z6
+	VBROADCASTSD constants<>+1392(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1192(SB), Z6
+	VBROADCASTSD constants<>+1408(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
 	VBROADCASTSD constants<>+816(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VSCALEFPD Z5, Z6, Z2
-	VBROADCASTSD constants<>+904(SB), Z3
+	VBROADCASTSD constants<>+1120(SB), Z3
 	VMULPD Z3, Z4, Z3
 	VRNDSCALEPD $9, Z3, Z5
 	VBROADCASTSD constants<>+680(SB), Z6
@@ -44410,10 +46955,10 @@ loop52:
 	VCMPPD $0, Z3, Z5, K1
 	VBLENDMPD Z2, Z6, K1, Z3
 	VBROADCASTSD constants<>+120(SB), Z5
-	VBROADCASTSD constants<>+992(SB), Z6
+	VBROADCASTSD constants<>+1208(SB), Z6
 	VCMPPD $1, Z5, Z1, K1
 	VBLENDMPD Z6, Z2, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z2, Z5, K1, Z2
 	VRNDSCALEPD $9, Z4, Z5
@@ -44470,24 +47015,24 @@ done53:
 	VMOVAPS Z8, Z9
 	VFMSUB231PD Z5, Z4, Z9
 	VFMADD231PD Z5, Z6, Z9
-	VBROADCASTSD constants<>+1000(SB), Z5
-	VBROADCASTSD constants<>+1008(SB), Z6
+	VBROADCASTSD constants<>+1216(SB), Z5
+	VBROADCASTSD constants<>+1224(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1016(SB), Z5
+	VBROADCASTSD constants<>+1232(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1024(SB), Z6
+	VBROADCASTSD constants<>+1240(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1032(SB), Z5
+	VBROADCASTSD constants<>+1248(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1040(SB), Z6
+	VBROADCASTSD constants<>+1256(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1048(SB), Z5
+	VBROADCASTSD constants<>+1264(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1056(SB), Z6
+	VBROADCASTSD constants<>+1272(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
 	VMULPD Z6, Z4, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
-	VBROADCASTSD constants<>+1072(SB), Z6
+	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1288(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z10
 	VADDPD Z10, Z6, Z6
 	VADDPD Z4, Z5, Z10
@@ -44514,8 +47059,8 @@ done53:
 	VSUBPD Z3, Z7, Z5
 	VADDPD Z4, Z5, Z4
 	VADDPD Z4, Z2, Z2
-	VBROADCASTSD constants<>+1080(SB), Z4
-	VBROADCASTSD constants<>+1088(SB), Z5
+	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1304(SB), Z5
 	VMAXPD Z0, Z5, Z0
 	VMINPD Z0, Z4, Z0
 	VMULPD Z0, Z3, Z4
@@ -44523,15 +47068,15 @@ done53:
 	VFMADD231PD Z0, Z2, Z3
 	VBROADCASTSD constants<>+856(SB), Z2
 	VANDPS Z2, Z4, Z2
-	VBROADCASTSD constants<>+1096(SB), Z5
+	VBROADCASTSD constants<>+1312(SB), Z5
 	VBROADCASTSD constants<>+120(SB), Z6
 	VCMPPD $1, Z5, Z2, K1
 	VBLENDMPD Z3, Z6, K1, Z2
-	VBROADCASTSD constants<>+1096(SB), Z3
-	VBROADCASTSD constants<>+1104(SB), Z5
+	VBROADCASTSD constants<>+1312(SB), Z3
+	VBROADCASTSD constants<>+1320(SB), Z5
 	VMAXPD Z4, Z5, Z4
 	VMINPD Z4, Z3, Z3
-	VBROADCASTSD constants<>+1112(SB), Z4
+	VBROADCASTSD constants<>+1328(SB), Z4
 	VBROADCASTSD constants<>+704(SB), Z5
 	VFMADD213PD Z4, Z3, Z5
 	VSUBPD Z4, Z5, Z4
@@ -44540,31 +47085,31 @@ done53:
 	VBROADCASTSD constants<>+720(SB), Z5
 	VFNMADD231PD Z5, Z4, Z3
 	VADDPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z5
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z5
 	VFMADD231PD Z2, Z3, Z5
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z2, Z5, Z3
-	VBROADCASTSD constants<>+1144(SB), Z5
+	VBROADCASTSD constants<>+1360(SB), Z5
 	VFMADD231PD Z2, Z3, Z5
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z2, Z5, Z3
-	VBROADCASTSD constants<>+1160(SB), Z5
+	VBROADCASTSD constants<>+1376(SB), Z5
 	VFMADD231PD Z2, Z3, Z5
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z2, Z5, Z3
-	VBROADCASTSD constants<>+1176(SB), Z5
+	VBROADCASTSD constants<>+1392(SB), Z5
 	VFMADD231PD Z2, Z3, Z5
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z2, Z5, Z3
-	VBROADCASTSD constants<>+1192(SB), Z5
+	VBROADCASTSD constants<>+1408(SB), Z5
 	VFMADD231PD Z2, Z3, Z5
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z2, Z5, Z3
 	VBROADCASTSD constants<>+816(SB), Z5
 	VFMADD231PD Z2, Z3, Z5
 	VSCALEFPD Z4, Z5, Z2
-	VBROADCASTSD constants<>+904(SB), Z3
+	VBROADCASTSD constants<>+1120(SB), Z3
 	VMULPD Z3, Z0, Z3
 	VRNDSCALEPD $9, Z3, Z4
 	VBROADCASTSD constants<>+680(SB), Z5
@@ -44573,10 +47118,10 @@ done53:
 	VCMPPD $0, Z3, Z4, K1
 	VBLENDMPD Z2, Z5, K1, Z3
 	VBROADCASTSD constants<>+120(SB), Z4
-	VBROADCASTSD constants<>+992(SB), Z5
+	VBROADCASTSD constants<>+1208(SB), Z5
 	VCMPPD $1, Z4, Z1, K1
 	VBLENDMPD Z5, Z2, K1, Z4
-	VBROADCASTSD constants<>+912(SB), Z5
+	VBROADCASTSD constants<>+1128(SB), Z5
 	VCMPPD $0, Z5, Z1, K1
 	VBLENDMPD Z2, Z4, K1, Z2
 	VRNDSCALEPD $9, Z0, Z4
@@ -44637,24 +47182,24 @@ loop56:
 	VMOVAPS Z9, Z10
 	VFMSUB231PD Z6, Z5, Z10
 	VFMADD231PD Z6, Z7, Z10
-	VBROADCASTSD constants<>+1000(SB), Z6
-	VBROADCASTSD constants<>+1008(SB), Z7
+	VBROADCASTSD constants<>+1216(SB), Z6
+	VBROADCASTSD constants<>+1224(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1016(SB), Z6
+	VBROADCASTSD constants<>+1232(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1024(SB), Z7
+	VBROADCASTSD constants<>+1240(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1032(SB), Z6
+	VBROADCASTSD constants<>+1248(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1040(SB), Z7
+	VBROADCASTSD constants<>+1256(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1048(SB), Z6
+	VBROADCASTSD constants<>+1264(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1056(SB), Z7
+	VBROADCASTSD constants<>+1272(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
 	VMULPD Z7, Z5, Z5
-	VBROADCASTSD constants<>+1064(SB), Z6
-	VBROADCASTSD constants<>+1072(SB), Z7
+	VBROADCASTSD constants<>+1280(SB), Z6
+	VBROADCASTSD constants<>+1288(SB), Z7
 	VBROADCASTSD constants<>+120(SB), Z11
 	VADDPD Z11, Z7, Z7
 	VADDPD Z5, Z6, Z11
@@ -44681,8 +47226,8 @@ loop56:
 	VSUBPD Z4, Z8, Z6
 	VADDPD Z5, Z6, Z5
 	VADDPD Z5, Z3, Z3
-	VBROADCASTSD constants<>+1080(SB), Z5
-	VBROADCASTSD constants<>+1088(SB), Z6
+	VBROADCASTSD constants<>+1296(SB), Z5
+	VBROADCASTSD constants<>+1304(SB), Z6
 	VMAXPD Z1, Z6, Z7
 	VMAXPD Z2, Z6, Z6
 	VMINPD Z7, Z5, Z7
@@ -44697,19 +47242,19 @@ loop56:
 	VBROADCASTSD constants<>+856(SB), Z3
 	VANDPS Z3, Z6, Z10
 	VANDPS Z3, Z8, Z3
-	VBROADCASTSD constants<>+1096(SB), Z11
+	VBROADCASTSD constants<>+1312(SB), Z11
 	VBROADCASTSD constants<>+120(SB), Z12
 	VCMPPD $1, Z11, Z10, K1
 	VBLENDMPD Z9, Z12, K1, Z9
 	VCMPPD $1, Z11, Z3, K1
 	VBLENDMPD Z4, Z12, K1, Z3
-	VBROADCASTSD constants<>+1096(SB), Z4
-	VBROADCASTSD constants<>+1104(SB), Z10
+	VBROADCASTSD constants<>+1312(SB), Z4
+	VBROADCASTSD constants<>+1320(SB), Z10
 	VMAXPD Z6, Z10, Z6
 	VMAXPD Z8, Z10, Z8
 	VMINPD Z6, Z4, Z6
 	VMINPD Z8, Z4, Z4
-	VBROADCASTSD constants<>+1112(SB), Z8
+	VBROADCASTSD constants<>+1328(SB), Z8
 	VBROADCASTSD constants<>+704(SB), Z10
 	VMOVAPS Z8, Z11
 	VFMADD231PD Z10, Z6, Z11
@@ -44724,33 +47269,33 @@ loop56:
 	VFNMADD231PD Z10, Z8, Z4
 	VADDPD Z9, Z6, Z6
 	VADDPD Z3, Z4, Z3
-	VBROADCASTSD constants<>+1120(SB), Z4
-	VBROADCASTSD constants<>+1128(SB), Z9
+	VBROADCASTSD constants<>+1336(SB), Z4
+	VBROADCASTSD constants<>+1344(SB), Z9
 	VMOVAPS Z9, Z10
 	VFMADD231PD Z6, Z4, Z10
 	VFMADD231PD Z3, Z4, Z9
-	VBROADCASTSD constants<>+1136(SB), Z4
+	VBROADCASTSD constants<>+1352(SB), Z4
 	VFMADD213PD Z4, Z6, Z10
 	VFMADD231PD Z3, Z9, Z4
-	VBROADCASTSD constants<>+1144(SB), Z9
+	VBROADCASTSD constants<>+1360(SB), Z9
 	VFMADD213PD Z9, Z6, Z10
 	VFMADD231PD Z3, Z4, Z9
-	VBROADCASTSD constants<>+1152(SB), Z4
+	VBROADCASTSD constants<>+1368(SB), Z4
 	VFMADD213PD Z4, Z6, Z10
 	VFMADD231PD Z3, Z9, Z4
-	VBROADCASTSD constants<>+1160(SB), Z9
+	VBROADCASTSD constants<>+1376(SB), Z9
 	VFMADD213PD Z9, Z6, Z10
 	VFMADD231PD Z3, Z4, Z9
-	VBROADCASTSD constants<>+1168(SB), Z4
+	VBROADCASTSD constants<>+1384(SB), Z4
 	VFMADD213PD Z4, Z6, Z10
 	VFMADD231PD Z3, Z9, Z4
-	VBROADCASTSD constants<>+1176(SB), Z9
+	VBROADCASTSD constants<>+1392(SB), Z9
 	VFMADD213PD Z9, Z6, Z10
 	VFMADD231PD Z3, Z4, Z9
-	VBROADCASTSD constants<>+1184(SB), Z4
+	VBROADCASTSD constants<>+1400(SB), Z4
 	VFMADD213PD Z4, Z6, Z10
 	VFMADD231PD Z3, Z9, Z4
-	VBROADCASTSD constants<>+1192(SB), Z9
+	VBROADCASTSD constants<>+1408(SB), Z9
 	VFMADD213PD Z9, Z6, Z10
 	VFMADD231PD Z3, Z4, Z9
 	VBROADCASTSD constants<>+816(SB), Z4
@@ -44761,7 +47306,7 @@ loop56:
 	VFMADD231PD Z3, Z4, Z9
 	VSCALEFPD Z11, Z10, Z3
 	VSCALEFPD Z8, Z9, Z4
-	VBROADCASTSD constants<>+904(SB), Z6
+	VBROADCASTSD constants<>+1120(SB), Z6
 	VMULPD Z6, Z7, Z8
 	VMULPD Z6, Z5, Z6
 	VRNDSCALEPD $9, Z8, Z9
@@ -44775,12 +47320,12 @@ loop56:
 	VCMPPD $0, Z6, Z10, K1
 	VBLENDMPD Z4, Z11, K1, Z6
 	VBROADCASTSD constants<>+120(SB), Z9
-	VBROADCASTSD constants<>+992(SB), Z10
+	VBROADCASTSD constants<>+1208(SB), Z10
 	VCMPPD $1, Z9, Z0, K1
 	VBLENDMPD Z10, Z3, K1, Z11
 	VCMPPD $1, Z9, Z0, K1
 	VBLENDMPD Z10, Z4, K1, Z9
-	VBROADCASTSD constants<>+912(SB), Z10
+	VBROADCASTSD constants<>+1128(SB), Z10
 	VCMPPD $0, Z10, Z0, K1
 	VBLENDMPD Z3, Z11, K1, Z3
 	VCMPPD $0, Z10, Z0, K1
@@ -44809,7 +47354,7 @@ loop56:
 	VBLENDMPD Z5, Z4, K1, Z4
 	VMULPD Z0, Z0, Z5
 	VMULPD Z0, Z5, Z5
-	VBROADCASTSD constants<>+872(SB), Z6
+	VBROADCASTSD constants<>+1088(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z5, Z3, K1, Z3
 	VCMPPD $0, Z6, Z2, K1
@@ -44821,14 +47366,14 @@ loop56:
 	VBLENDMPD Z0, Z4, K1, Z4
 	VMULPD Z0, Z0, Z5
 	VMULPD Z5, Z5, Z5
-	VBROADCASTSD constants<>+880(SB), Z6
+	VBROADCASTSD constants<>+1096(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z5, Z3, K1, Z3
 	VCMPPD $0, Z6, Z2, K1
 	VBLENDMPD Z5, Z4, K1, Z4
 	VBROADCASTSD constants<>+816(SB), Z5
 	VDIVPD Z0, Z5, Z5
-	VBROADCASTSD constants<>+888(SB), Z6
+	VBROADCASTSD constants<>+1104(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z5, Z3, K1, Z3
 	VCMPPD $0, Z6, Z2, K1
@@ -44836,23 +47381,23 @@ loop56:
 	VBROADCASTSD constants<>+816(SB), Z5
 	VDIVPD Z0, Z5, Z5
 	VMULPD Z5, Z5, Z5
-	VBROADCASTSD constants<>+896(SB), Z6
+	VBROADCASTSD constants<>+1112(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z5, Z3, K1, Z3
 	VCMPPD $0, Z6, Z2, K1
 	VBLENDMPD Z5, Z4, K1, Z4
-	VBROADCASTSD constants<>+912(SB), Z5
+	VBROADCASTSD constants<>+1128(SB), Z5
 	VSQRTPD Z0, Z6
 	VCMPPD $0, Z5, Z0, K1
 	VBLENDMPD Z0, Z6, K1, Z5
 	VBROADCASTSD constants<>+856(SB), Z6
 	VANDPS Z6, Z5, Z5
-	VBROADCASTSD constants<>+904(SB), Z6
+	VBROADCASTSD constants<>+1120(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z5, Z3, K1, Z3
 	VCMPPD $0, Z6, Z2, K1
 	VBLENDMPD Z5, Z4, K1, Z4
-	VBROADCASTSD constants<>+912(SB), Z5
+	VBROADCASTSD constants<>+1128(SB), Z5
 	VSQRTPD Z0, Z6
 	VCMPPD $0, Z5, Z0, K1
 	VBLENDMPD Z0, Z6, K1, Z5
@@ -44860,7 +47405,7 @@ loop56:
 	VANDPS Z6, Z5, Z5
 	VBROADCASTSD constants<>+816(SB), Z6
 	VDIVPD Z5, Z6, Z5
-	VBROADCASTSD constants<>+920(SB), Z6
+	VBROADCASTSD constants<>+1136(SB), Z6
 	VCMPPD $0, Z6, Z1, K1
 	VBLENDMPD Z5, Z3, K1, Z1
 	VCMPPD $0, Z6, Z2, K1
@@ -44908,24 +47453,24 @@ loop58:
 	VMOVAPS Z8, Z9
 	VFMSUB231PD Z5, Z4, Z9
 	VFMADD231PD Z5, Z6, Z9
-	VBROADCASTSD constants<>+1000(SB), Z5
-	VBROADCASTSD constants<>+1008(SB), Z6
+	VBROADCASTSD constants<>+1216(SB), Z5
+	VBROADCASTSD constants<>+1224(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1016(SB), Z5
+	VBROADCASTSD constants<>+1232(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1024(SB), Z6
+	VBROADCASTSD constants<>+1240(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1032(SB), Z5
+	VBROADCASTSD constants<>+1248(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1040(SB), Z6
+	VBROADCASTSD constants<>+1256(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1048(SB), Z5
+	VBROADCASTSD constants<>+1264(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1056(SB), Z6
+	VBROADCASTSD constants<>+1272(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
 	VMULPD Z6, Z4, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
-	VBROADCASTSD constants<>+1072(SB), Z6
+	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1288(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z10
 	VADDPD Z10, Z6, Z6
 	VADDPD Z4, Z5, Z10
@@ -44952,8 +47497,8 @@ loop58:
 	VSUBPD Z3, Z7, Z5
 	VADDPD Z4, Z5, Z4
 	VADDPD Z4, Z2, Z2
-	VBROADCASTSD constants<>+1080(SB), Z4
-	VBROADCASTSD constants<>+1088(SB), Z5
+	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1304(SB), Z5
 	VMAXPD Z1, Z5, Z5
 	VMINPD Z5, Z4, Z4
 	VMULPD Z4, Z3, Z5
@@ -44961,15 +47506,15 @@ loop58:
 	VFMADD231PD Z4, Z2, Z3
 	VBROADCASTSD constants<>+856(SB), Z2
 	VANDPS Z2, Z5, Z2
-	VBROADCASTSD constants<>+1096(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z7
 	VCMPPD $1, Z6, Z2, K1
 	VBLENDMPD Z3, Z7, K1, Z2
-	VBROADCASTSD constants<>+1096(SB), Z3
-	VBROADCASTSD constants<>+1104(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z3
+	VBROADCASTSD constants<>+1320(SB), Z6
 	VMAXPD Z5, Z6, Z5
 	VMINPD Z5, Z3, Z3
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z6
 	VFMADD213PD Z5, Z3, Z6
 	VSUBPD Z5, Z6, Z5
@@ -44978,31 +47523,31 @@ loop58:
 	VBROADCASTSD constants<>+720(SB), Z6
 	VFNMADD231PD Z6, Z5, Z3
 	VADDPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z6
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1144(SB), Z6
+	VBROADCASTSD constants<>+1360(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1160(SB), Z6
+	VBROADCASTSD constants<>+1376(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1176(SB), Z6
+	VBROADCASTSD constants<>+1392(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1192(SB), Z6
+	VBROADCASTSD constants<>+1408(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
 	VBROADCASTSD constants<>+816(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VSCALEFPD Z5, Z6, Z2
-	VBROADCASTSD constants<>+904(SB), Z3
+	VBROADCASTSD constants<>+1120(SB), Z3
 	VMULPD Z3, Z4, Z3
 	VRNDSCALEPD $9, Z3, Z5
 	VBROADCASTSD constants<>+680(SB), Z6
@@ -45011,10 +47556,10 @@ loop58:
 	VCMPPD $0, Z3, Z5, K1
 	VBLENDMPD Z2, Z6, K1, Z3
 	VBROADCASTSD constants<>+120(SB), Z5
-	VBROADCASTSD constants<>+992(SB), Z6
+	VBROADCASTSD constants<>+1208(SB), Z6
 	VCMPPD $1, Z5, Z0, K1
 	VBLENDMPD Z6, Z2, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VCMPPD $0, Z6, Z0, K1
 	VBLENDMPD Z2, Z5, K1, Z2
 	VRNDSCALEPD $9, Z4, Z5
@@ -45032,7 +47577,7 @@ loop58:
 	VBLENDMPD Z3, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+872(SB), Z4
+	VBROADCASTSD constants<>+1088(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
@@ -45040,30 +47585,30 @@ loop58:
 	VBLENDMPD Z0, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+880(SB), Z4
+	VBROADCASTSD constants<>+1096(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+888(SB), Z4
+	VBROADCASTSD constants<>+1104(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+896(SB), Z4
+	VBROADCASTSD constants<>+1112(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z3
 	VBROADCASTSD constants<>+856(SB), Z4
 	VANDPS Z4, Z3, Z3
-	VBROADCASTSD constants<>+904(SB), Z4
+	VBROADCASTSD constants<>+1120(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z3
@@ -45071,7 +47616,7 @@ loop58:
 	VANDPS Z4, Z3, Z3
 	VBROADCASTSD constants<>+816(SB), Z4
 	VDIVPD Z3, Z4, Z3
-	VBROADCASTSD constants<>+920(SB), Z4
+	VBROADCASTSD constants<>+1136(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z1
 	VMOVUPS Z1, 0(AX)
@@ -45119,24 +47664,24 @@ done59:
 	VMOVAPS Z8, Z9
 	VFMSUB231PD Z5, Z4, Z9
 	VFMADD231PD Z5, Z6, Z9
-	VBROADCASTSD constants<>+1000(SB), Z5
-	VBROADCASTSD constants<>+1008(SB), Z6
+	VBROADCASTSD constants<>+1216(SB), Z5
+	VBROADCASTSD constants<>+1224(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1016(SB), Z5
+	VBROADCASTSD constants<>+1232(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1024(SB), Z6
+	VBROADCASTSD constants<>+1240(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1032(SB), Z5
+	VBROADCASTSD constants<>+1248(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1040(SB), Z6
+	VBROADCASTSD constants<>+1256(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1048(SB), Z5
+	VBROADCASTSD constants<>+1264(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1056(SB), Z6
+	VBROADCASTSD constants<>+1272(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
 	VMULPD Z6, Z4, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
-	VBROADCASTSD constants<>+1072(SB), Z6
+	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1288(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z10
 	VADDPD Z10, Z6, Z6
 	VADDPD Z4, Z5, Z10
@@ -45163,8 +47708,8 @@ done59:
 	VSUBPD Z3, Z7, Z5
 	VADDPD Z4, Z5, Z4
 	VADDPD Z4, Z2, Z2
-	VBROADCASTSD constants<>+1080(SB), Z4
-	VBROADCASTSD constants<>+1088(SB), Z5
+	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1304(SB), Z5
 	VMAXPD Z1, Z5, Z5
 	VMINPD Z5, Z4, Z4
 	VMULPD Z4, Z3, Z5
@@ -45172,15 +47717,15 @@ done59:
 	VFMADD231PD Z4, Z2, Z3
 	VBROADCASTSD constants<>+856(SB), Z2
 	VANDPS Z2, Z5, Z2
-	VBROADCASTSD constants<>+1096(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z7
 	VCMPPD $1, Z6, Z2, K1
 	VBLENDMPD Z3, Z7, K1, Z2
-	VBROADCASTSD constants<>+1096(SB), Z3
-	VBROADCASTSD constants<>+1104(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z3
+	VBROADCASTSD constants<>+1320(SB), Z6
 	VMAXPD Z5, Z6, Z5
 	VMINPD Z5, Z3, Z3
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z6
 	VFMADD213PD Z5, Z3, Z6
 	VSUBPD Z5, Z6, Z5
@@ -45189,31 +47734,31 @@ done59:
 	VBROADCASTSD constants<>+720(SB), Z6
 	VFNMADD231PD Z6, Z5, Z3
 	VADDPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z6
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1144(SB), Z6
+	VBROADCASTSD constants<>+1360(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1160(SB), Z6
+	VBROADCASTSD constants<>+1376(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1176(SB), Z6
+	VBROADCASTSD constants<>+1392(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1192(SB), Z6
+	VBROADCASTSD constants<>+1408(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
 	VBROADCASTSD constants<>+816(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VSCALEFPD Z5, Z6, Z2
-	VBROADCASTSD constants<>+904(SB), Z3
+	VBROADCASTSD constants<>+1120(SB), Z3
 	VMULPD Z3, Z4, Z3
 	VRNDSCALEPD $9, Z3, Z5
 	VBROADCASTSD constants<>+680(SB), Z6
@@ -45222,10 +47767,10 @@ done59:
 	VCMPPD $0, Z3, Z5, K1
 	VBLENDMPD Z2, Z6, K1, Z3
 	VBROADCASTSD constants<>+120(SB), Z5
-	VBROADCASTSD constants<>+992(SB), Z6
+	VBROADCASTSD constants<>+1208(SB), Z6
 	VCMPPD $1, Z5, Z0, K1
 	VBLENDMPD Z6, Z2, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VCMPPD $0, Z6, Z0, K1
 	VBLENDMPD Z2, Z5, K1, Z2
 	VRNDSCALEPD $9, Z4, Z5
@@ -45243,7 +47788,7 @@ done59:
 	VBLENDMPD Z3, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+872(SB), Z4
+	VBROADCASTSD constants<>+1088(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
@@ -45251,30 +47796,30 @@ done59:
 	VBLENDMPD Z0, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+880(SB), Z4
+	VBROADCASTSD constants<>+1096(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+888(SB), Z4
+	VBROADCASTSD constants<>+1104(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+896(SB), Z4
+	VBROADCASTSD constants<>+1112(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z3
 	VBROADCASTSD constants<>+856(SB), Z4
 	VANDPS Z4, Z3, Z3
-	VBROADCASTSD constants<>+904(SB), Z4
+	VBROADCASTSD constants<>+1120(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z0
@@ -45282,7 +47827,7 @@ done59:
 	VANDPS Z3, Z0, Z0
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z0
-	VBROADCASTSD constants<>+920(SB), Z3
+	VBROADCASTSD constants<>+1136(SB), Z3
 	VCMPPD $0, Z3, Z1, K1
 	VBLENDMPD Z0, Z2, K1, Z0
 	VMOVUPD Z0, K2, 0(AX)
@@ -45357,33 +47902,33 @@ loop61:
 	VFMSUB231PD Z11, Z10, Z19
 	VFMADD231PD Z9, Z12, Z18
 	VFMADD231PD Z11, Z13, Z19
-	VBROADCASTSD constants<>+1000(SB), Z9
-	VBROADCASTSD constants<>+1008(SB), Z11
+	VBROADCASTSD constants<>+1216(SB), Z9
+	VBROADCASTSD constants<>+1224(SB), Z11
 	VMOVAPS Z11, Z12
 	VFMADD231PD Z8, Z9, Z12
 	VFMADD231PD Z10, Z9, Z11
-	VBROADCASTSD constants<>+1016(SB), Z9
+	VBROADCASTSD constants<>+1232(SB), Z9
 	VFMADD213PD Z9, Z8, Z12
 	VFMADD231PD Z10, Z11, Z9
-	VBROADCASTSD constants<>+1024(SB), Z11
+	VBROADCASTSD constants<>+1240(SB), Z11
 	VFMADD213PD Z11, Z8, Z12
 	VFMADD231PD Z10, Z9, Z11
-	VBROADCASTSD constants<>+1032(SB), Z9
+	VBROADCASTSD constants<>+1248(SB), Z9
 	VFMADD213PD Z9, Z8, Z12
 	VFMADD231PD Z10, Z11, Z9
-	VBROADCASTSD constants<>+1040(SB), Z11
+	VBROADCASTSD constants<>+1256(SB), Z11
 	VFMADD213PD Z11, Z8, Z12
 	VFMADD231PD Z10, Z9, Z11
-	VBROADCASTSD constants<>+1048(SB), Z9
+	VBROADCASTSD constants<>+1264(SB), Z9
 	VFMADD213PD Z9, Z8, Z12
 	VFMADD231PD Z10, Z11, Z9
-	VBROADCASTSD constants<>+1056(SB), Z11
+	VBROADCASTSD constants<>+1272(SB), Z11
 	VFMADD213PD Z11, Z8, Z12
 	VFMADD231PD Z10, Z9, Z11
 	VMULPD Z12, Z8, Z8
 	VMULPD Z11, Z10, Z9
-	VBROADCASTSD constants<>+1064(SB), Z10
-	VBROADCASTSD constants<>+1072(SB), Z11
+	VBROADCASTSD constants<>+1280(SB), Z10
+	VBROADCASTSD constants<>+1288(SB), Z11
 	VBROADCASTSD constants<>+120(SB), Z12
 	VADDPD Z12, Z11, Z11
 	VADDPD Z8, Z10, Z12
@@ -45433,8 +47978,8 @@ loop61:
 	VADDPD Z9, Z11, Z9
 	VADDPD Z8, Z4, Z4
 	VADDPD Z9, Z5, Z5
-	VBROADCASTSD constants<>+1080(SB), Z8
-	VBROADCASTSD constants<>+1088(SB), Z9
+	VBROADCASTSD constants<>+1296(SB), Z8
+	VBROADCASTSD constants<>+1304(SB), Z9
 	VMAXPD Z2, Z9, Z10
 	VMAXPD Z3, Z9, Z9
 	VMINPD Z10, Z8, Z10
@@ -45448,19 +47993,19 @@ loop61:
 	VBROADCASTSD constants<>+856(SB), Z4
 	VANDPS Z4, Z9, Z5
 	VANDPS Z4, Z11, Z4
-	VBROADCASTSD constants<>+1096(SB), Z12
+	VBROADCASTSD constants<>+1312(SB), Z12
 	VBROADCASTSD constants<>+120(SB), Z13
 	VCMPPD $1, Z12, Z5, K1
 	VBLENDMPD Z6, Z13, K1, Z5
 	VCMPPD $1, Z12, Z4, K1
 	VBLENDMPD Z7, Z13, K1, Z4
-	VBROADCASTSD constants<>+1096(SB), Z6
-	VBROADCASTSD constants<>+1104(SB), Z7
+	VBROADCASTSD constants<>+1312(SB), Z6
+	VBROADCASTSD constants<>+1320(SB), Z7
 	VMAXPD Z9, Z7, Z9
 	VMAXPD Z11, Z7, Z7
 	VMINPD Z9, Z6, Z9
 	VMINPD Z7, Z6, Z6
-	VBROADCASTSD constants<>+1112(SB), Z7
+	VBROADCASTSD constants<>+1328(SB), Z7
 	VBROADCASTSD constants<>+704(SB), Z11
 	VMOVAPS Z7, Z12
 	VFMADD231PD Z11, Z9, Z12
@@ -45475,33 +48020,33 @@ loop61:
 	VFNMADD231PD Z11, Z7, Z6
 	VADDPD Z5, Z9, Z5
 	VADDPD Z4, Z6, Z4
-	VBROADCASTSD constants<>+1120(SB), Z6
-	VBROADCASTSD constants<>+1128(SB), Z9
+	VBROADCASTSD constants<>+1336(SB), Z6
+	VBROADCASTSD constants<>+1344(SB), Z9
 	VMOVAPS Z9, Z11
 	VFMADD231PD Z5, Z6, Z11
 	VFMADD231PD Z4, Z6, Z9
-	VBROADCASTSD constants<>+1136(SB), Z6
+	VBROADCASTSD constants<>+1352(SB), Z6
 	VFMADD213PD Z6, Z5, Z11
 	VFMADD231PD Z4, Z9, Z6
-	VBROADCASTSD constants<>+1144(SB), Z9
+	VBROADCASTSD constants<>+1360(SB), Z9
 	VFMADD213PD Z9, Z5, Z11
 	VFMADD231PD Z4, Z6, Z9
-	VBROADCASTSD constants<>+1152(SB), Z6
+	VBROADCASTSD constants<>+1368(SB), Z6
 	VFMADD213PD Z6, Z5, Z11
 	VFMADD231PD Z4, Z9, Z6
-	VBROADCASTSD constants<>+1160(SB), Z9
+	VBROADCASTSD constants<>+1376(SB), Z9
 	VFMADD213PD Z9, Z5, Z11
 	VFMADD231PD Z4, Z6, Z9
-	VBROADCASTSD constants<>+1168(SB), Z6
+	VBROADCASTSD constants<>+1384(SB), Z6
 	VFMADD213PD Z6, Z5, Z11
 	VFMADD231PD Z4, Z9, Z6
-	VBROADCASTSD constants<>+1176(SB), Z9
+	VBROADCASTSD constants<>+1392(SB), Z9
 	VFMADD213PD Z9, Z5, Z11
 	VFMADD231PD Z4, Z6, Z9
-	VBROADCASTSD constants<>+1184(SB), Z6
+	VBROADCASTSD constants<>+1400(SB), Z6
 	VFMADD213PD Z6, Z5, Z11
 	VFMADD231PD Z4, Z9, Z6
-	VBROADCASTSD constants<>+1192(SB), Z9
+	VBROADCASTSD constants<>+1408(SB), Z9
 	VFMADD213PD Z9, Z5, Z11
 	VFMADD231PD Z4, Z6, Z9
 	VBROADCASTSD constants<>+816(SB), Z6
@@ -45512,7 +48057,7 @@ loop61:
 	VFMADD231PD Z4, Z6, Z9
 	VSCALEFPD Z12, Z11, Z4
 	VSCALEFPD Z7, Z9, Z5
-	VBROADCASTSD constants<>+904(SB), Z6
+	VBROADCASTSD constants<>+1120(SB), Z6
 	VMULPD Z6, Z10, Z7
 	VMULPD Z6, Z8, Z6
 	VRNDSCALEPD $9, Z7, Z9
@@ -45527,12 +48072,12 @@ loop61:
 	VCMPPD $0, Z6, Z11, K1
 	VBLENDMPD Z5, Z12, K1, Z6
 	VBROADCASTSD constants<>+120(SB), Z9
-	VBROADCASTSD constants<>+992(SB), Z11
+	VBROADCASTSD constants<>+1208(SB), Z11
 	VCMPPD $1, Z9, Z0, K1
 	VBLENDMPD Z11, Z4, K1, Z12
 	VCMPPD $1, Z9, Z1, K1
 	VBLENDMPD Z11, Z5, K1, Z9
-	VBROADCASTSD constants<>+912(SB), Z11
+	VBROADCASTSD constants<>+1128(SB), Z11
 	VCMPPD $0, Z11, Z0, K1
 	VBLENDMPD Z4, Z12, K1, Z4
 	VCMPPD $0, Z11, Z1, K1
@@ -45564,7 +48109,7 @@ loop61:
 	VMULPD Z1, Z1, Z7
 	VMULPD Z0, Z6, Z6
 	VMULPD Z1, Z7, Z7
-	VBROADCASTSD constants<>+872(SB), Z8
+	VBROADCASTSD constants<>+1088(SB), Z8
 	VCMPPD $0, Z8, Z2, K1
 	VBLENDMPD Z6, Z4, K1, Z4
 	VCMPPD $0, Z8, Z3, K1
@@ -45578,7 +48123,7 @@ loop61:
 	VMULPD Z1, Z1, Z7
 	VMULPD Z6, Z6, Z6
 	VMULPD Z7, Z7, Z7
-	VBROADCASTSD constants<>+880(SB), Z8
+	VBROADCASTSD constants<>+1096(SB), Z8
 	VCMPPD $0, Z8, Z2, K1
 	VBLENDMPD Z6, Z4, K1, Z4
 	VCMPPD $0, Z8, Z3, K1
@@ -45586,7 +48131,7 @@ loop61:
 	VBROADCASTSD constants<>+816(SB), Z6
 	VDIVPD Z0, Z6, Z7
 	VDIVPD Z1, Z6, Z6
-	VBROADCASTSD constants<>+888(SB), Z8
+	VBROADCASTSD constants<>+1104(SB), Z8
 	VCMPPD $0, Z8, Z2, K1
 	VBLENDMPD Z7, Z4, K1, Z4
 	VCMPPD $0, Z8, Z3, K1
@@ -45596,12 +48141,12 @@ loop61:
 	VDIVPD Z1, Z6, Z6
 	VMULPD Z7, Z7, Z7
 	VMULPD Z6, Z6, Z6
-	VBROADCASTSD constants<>+896(SB), Z8
+	VBROADCASTSD constants<>+1112(SB), Z8
 	VCMPPD $0, Z8, Z2, K1
 	VBLENDMPD Z7, Z4, K1, Z4
 	VCMPPD $0, Z8, Z3, K1
 	VBLENDMPD Z6, Z5, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VSQRTPD Z0, Z7
 	VSQRTPD Z1, Z8
 	VCMPPD $0, Z6, Z0, K1
@@ -45611,12 +48156,12 @@ loop61:
 	VBROADCASTSD constants<>+856(SB), Z8
 	VANDPS Z8, Z7, Z7
 	VANDPS Z8, Z6, Z6
-	VBROADCASTSD constants<>+904(SB), Z8
+	VBROADCASTSD constants<>+1120(SB), Z8
 	VCMPPD $0, Z8, Z2, K1
 	VBLENDMPD Z7, Z4, K1, Z4
 	VCMPPD $0, Z8, Z3, K1
 	VBLENDMPD Z6, Z5, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VSQRTPD Z0, Z7
 	VSQRTPD Z1, Z8
 	VCMPPD $0, Z6, Z0, K1
@@ -45629,7 +48174,7 @@ loop61:
 	VBROADCASTSD constants<>+816(SB), Z6
 	VDIVPD Z0, Z6, Z0
 	VDIVPD Z1, Z6, Z1
-	VBROADCASTSD constants<>+920(SB), Z6
+	VBROADCASTSD constants<>+1136(SB), Z6
 	VCMPPD $0, Z6, Z2, K1
 	VBLENDMPD Z0, Z4, K1, Z0
 	VCMPPD $0, Z6, Z3, K1
@@ -45679,24 +48224,24 @@ loop63:
 	VMOVAPS Z8, Z9
 	VFMSUB231PD Z5, Z4, Z9
 	VFMADD231PD Z5, Z6, Z9
-	VBROADCASTSD constants<>+1000(SB), Z5
-	VBROADCASTSD constants<>+1008(SB), Z6
+	VBROADCASTSD constants<>+1216(SB), Z5
+	VBROADCASTSD constants<>+1224(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1016(SB), Z5
+	VBROADCASTSD constants<>+1232(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1024(SB), Z6
+	VBROADCASTSD constants<>+1240(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1032(SB), Z5
+	VBROADCASTSD constants<>+1248(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1040(SB), Z6
+	VBROADCASTSD constants<>+1256(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1048(SB), Z5
+	VBROADCASTSD constants<>+1264(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1056(SB), Z6
+	VBROADCASTSD constants<>+1272(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
 	VMULPD Z6, Z4, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
-	VBROADCASTSD constants<>+1072(SB), Z6
+	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1288(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z10
 	VADDPD Z10, Z6, Z6
 	VADDPD Z4, Z5, Z10
@@ -45723,8 +48268,8 @@ loop63:
 	VSUBPD Z3, Z7, Z5
 	VADDPD Z4, Z5, Z4
 	VADDPD Z4, Z2, Z2
-	VBROADCASTSD constants<>+1080(SB), Z4
-	VBROADCASTSD constants<>+1088(SB), Z5
+	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1304(SB), Z5
 	VMAXPD Z1, Z5, Z5
 	VMINPD Z5, Z4, Z4
 	VMULPD Z4, Z3, Z5
@@ -45732,15 +48277,15 @@ loop63:
 	VFMADD231PD Z4, Z2, Z3
 	VBROADCASTSD constants<>+856(SB), Z2
 	VANDPS Z2, Z5, Z2
-	VBROADCASTSD constants<>+1096(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z7
 	VCMPPD $1, Z6, Z2, K1
 	VBLENDMPD Z3, Z7, K1, Z2
-	VBROADCASTSD constants<>+1096(SB), Z3
-	VBROADCASTSD constants<>+1104(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z3
+	VBROADCASTSD constants<>+1320(SB), Z6
 	VMAXPD Z5, Z6, Z5
 	VMINPD Z5, Z3, Z3
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z6
 	VFMADD213PD Z5, Z3, Z6
 	VSUBPD Z5, Z6, Z5
@@ -45749,31 +48294,31 @@ loop63:
 	VBROADCASTSD constants<>+720(SB), Z6
 	VFNMADD231PD Z6, Z5, Z3
 	VADDPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z6
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1144(SB), Z6
+	VBROADCASTSD constants<>+1360(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1160(SB), Z6
+	VBROADCASTSD constants<>+1376(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1176(SB), Z6
+	VBROADCASTSD constants<>+1392(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1192(SB), Z6
+	VBROADCASTSD constants<>+1408(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
 	VBROADCASTSD constants<>+816(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VSCALEFPD Z5, Z6, Z2
-	VBROADCASTSD constants<>+904(SB), Z3
+	VBROADCASTSD constants<>+1120(SB), Z3
 	VMULPD Z3, Z4, Z3
 	VRNDSCALEPD $9, Z3, Z5
 	VBROADCASTSD constants<>+680(SB), Z6
@@ -45782,10 +48327,10 @@ loop63:
 	VCMPPD $0, Z3, Z5, K1
 	VBLENDMPD Z2, Z6, K1, Z3
 	VBROADCASTSD constants<>+120(SB), Z5
-	VBROADCASTSD constants<>+992(SB), Z6
+	VBROADCASTSD constants<>+1208(SB), Z6
 	VCMPPD $1, Z5, Z0, K1
 	VBLENDMPD Z6, Z2, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VCMPPD $0, Z6, Z0, K1
 	VBLENDMPD Z2, Z5, K1, Z2
 	VRNDSCALEPD $9, Z4, Z5
@@ -45803,7 +48348,7 @@ loop63:
 	VBLENDMPD Z3, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+872(SB), Z4
+	VBROADCASTSD constants<>+1088(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
@@ -45811,30 +48356,30 @@ loop63:
 	VBLENDMPD Z0, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+880(SB), Z4
+	VBROADCASTSD constants<>+1096(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+888(SB), Z4
+	VBROADCASTSD constants<>+1104(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+896(SB), Z4
+	VBROADCASTSD constants<>+1112(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z3
 	VBROADCASTSD constants<>+856(SB), Z4
 	VANDPS Z4, Z3, Z3
-	VBROADCASTSD constants<>+904(SB), Z4
+	VBROADCASTSD constants<>+1120(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z0
@@ -45842,7 +48387,7 @@ loop63:
 	VANDPS Z3, Z0, Z0
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z0
-	VBROADCASTSD constants<>+920(SB), Z3
+	VBROADCASTSD constants<>+1136(SB), Z3
 	VCMPPD $0, Z3, Z1, K1
 	VBLENDMPD Z0, Z2, K1, Z0
 	VMOVUPS Z0, 0(AX)
@@ -45892,24 +48437,24 @@ done64:
 	VMOVAPS Z8, Z9
 	VFMSUB231PD Z5, Z4, Z9
 	VFMADD231PD Z5, Z6, Z9
-	VBROADCASTSD constants<>+1000(SB), Z5
-	VBROADCASTSD constants<>+1008(SB), Z6
+	VBROADCASTSD constants<>+1216(SB), Z5
+	VBROADCASTSD constants<>+1224(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1016(SB), Z5
+	VBROADCASTSD constants<>+1232(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1024(SB), Z6
+	VBROADCASTSD constants<>+1240(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1032(SB), Z5
+	VBROADCASTSD constants<>+1248(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1040(SB), Z6
+	VBROADCASTSD constants<>+1256(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
-	VBROADCASTSD constants<>+1048(SB), Z5
+	VBROADCASTSD constants<>+1264(SB), Z5
 	VFMADD231PD Z4, Z6, Z5
-	VBROADCASTSD constants<>+1056(SB), Z6
+	VBROADCASTSD constants<>+1272(SB), Z6
 	VFMADD231PD Z4, Z5, Z6
 	VMULPD Z6, Z4, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
-	VBROADCASTSD constants<>+1072(SB), Z6
+	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1288(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z10
 	VADDPD Z10, Z6, Z6
 	VADDPD Z4, Z5, Z10
@@ -45936,8 +48481,8 @@ done64:
 	VSUBPD Z3, Z7, Z5
 	VADDPD Z4, Z5, Z4
 	VADDPD Z4, Z2, Z2
-	VBROADCASTSD constants<>+1080(SB), Z4
-	VBROADCASTSD constants<>+1088(SB), Z5
+	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1304(SB), Z5
 	VMAXPD Z1, Z5, Z5
 	VMINPD Z5, Z4, Z4
 	VMULPD Z4, Z3, Z5
@@ -45945,15 +48490,15 @@ done64:
 	VFMADD231PD Z4, Z2, Z3
 	VBROADCASTSD constants<>+856(SB), Z2
 	VANDPS Z2, Z5, Z2
-	VBROADCASTSD constants<>+1096(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z6
 	VBROADCASTSD constants<>+120(SB), Z7
 	VCMPPD $1, Z6, Z2, K1
 	VBLENDMPD Z3, Z7, K1, Z2
-	VBROADCASTSD constants<>+1096(SB), Z3
-	VBROADCASTSD constants<>+1104(SB), Z6
+	VBROADCASTSD constants<>+1312(SB), Z3
+	VBROADCASTSD constants<>+1320(SB), Z6
 	VMAXPD Z5, Z6, Z5
 	VMINPD Z5, Z3, Z3
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z6
 	VFMADD213PD Z5, Z3, Z6
 	VSUBPD Z5, Z6, Z5
@@ -45962,31 +48507,31 @@ done64:
 	VBROADCASTSD constants<>+720(SB), Z6
 	VFNMADD231PD Z6, Z5, Z3
 	VADDPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z6
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1144(SB), Z6
+	VBROADCASTSD constants<>+1360(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1160(SB), Z6
+	VBROADCASTSD constants<>+1376(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1176(SB), Z6
+	VBROADCASTSD constants<>+1392(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
-	VBROADCASTSD constants<>+1192(SB), Z6
+	VBROADCASTSD constants<>+1408(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z2, Z6, Z3
 	VBROADCASTSD constants<>+816(SB), Z6
 	VFMADD231PD Z2, Z3, Z6
 	VSCALEFPD Z5, Z6, Z2
-	VBROADCASTSD constants<>+904(SB), Z3
+	VBROADCASTSD constants<>+1120(SB), Z3
 	VMULPD Z3, Z4, Z3
 	VRNDSCALEPD $9, Z3, Z5
 	VBROADCASTSD constants<>+680(SB), Z6
@@ -45995,10 +48540,10 @@ done64:
 	VCMPPD $0, Z3, Z5, K1
 	VBLENDMPD Z2, Z6, K1, Z3
 	VBROADCASTSD constants<>+120(SB), Z5
-	VBROADCASTSD constants<>+992(SB), Z6
+	VBROADCASTSD constants<>+1208(SB), Z6
 	VCMPPD $1, Z5, Z0, K1
 	VBLENDMPD Z6, Z2, K1, Z5
-	VBROADCASTSD constants<>+912(SB), Z6
+	VBROADCASTSD constants<>+1128(SB), Z6
 	VCMPPD $0, Z6, Z0, K1
 	VBLENDMPD Z2, Z5, K1, Z2
 	VRNDSCALEPD $9, Z4, Z5
@@ -46016,7 +48561,7 @@ done64:
 	VBLENDMPD Z3, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+872(SB), Z4
+	VBROADCASTSD constants<>+1088(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
@@ -46024,30 +48569,30 @@ done64:
 	VBLENDMPD Z0, Z2, K1, Z2
 	VMULPD Z0, Z0, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+880(SB), Z4
+	VBROADCASTSD constants<>+1096(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
-	VBROADCASTSD constants<>+888(SB), Z4
+	VBROADCASTSD constants<>+1104(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z3
 	VMULPD Z3, Z3, Z3
-	VBROADCASTSD constants<>+896(SB), Z4
+	VBROADCASTSD constants<>+1112(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z3
 	VBROADCASTSD constants<>+856(SB), Z4
 	VANDPS Z4, Z3, Z3
-	VBROADCASTSD constants<>+904(SB), Z4
+	VBROADCASTSD constants<>+1120(SB), Z4
 	VCMPPD $0, Z4, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
-	VBROADCASTSD constants<>+912(SB), Z3
+	VBROADCASTSD constants<>+1128(SB), Z3
 	VSQRTPD Z0, Z4
 	VCMPPD $0, Z3, Z0, K1
 	VBLENDMPD Z0, Z4, K1, Z0
@@ -46055,7 +48600,7 @@ done64:
 	VANDPS Z3, Z0, Z0
 	VBROADCASTSD constants<>+816(SB), Z3
 	VDIVPD Z0, Z3, Z0
-	VBROADCASTSD constants<>+920(SB), Z3
+	VBROADCASTSD constants<>+1136(SB), Z3
 	VCMPPD $0, Z3, Z1, K1
 	VBLENDMPD Z0, Z2, K1, Z0
 	VMOVUPD Z0, K2, 0(AX)
@@ -46197,7 +48742,7 @@ loop1:
 	VANDPS Z4, Z1, Z1
 	VANDPS Z4, Z2, Z2
 	VANDPS Z4, Z3, Z3
-	VBROADCASTSD constants<>+1208(SB), Z4
+	VBROADCASTSD constants<>+1424(SB), Z4
 	VCMPPD $1, Z0, Z4, K1
 	KORTESTW K1, K1
 	JEQ none3
@@ -46226,8 +48771,8 @@ none5:
 	VZEROUPPER
 	RET
 none6:
-	VBROADCASTSD constants<>+1216(SB), Z4
-	VBROADCASTSD constants<>+1224(SB), Z5
+	VBROADCASTSD constants<>+1432(SB), Z4
+	VBROADCASTSD constants<>+1440(SB), Z5
 	VMOVAPS Z4, Z6
 	VFMADD231PD Z5, Z0, Z6
 	VMOVAPS Z4, Z7
@@ -46239,17 +48784,17 @@ none6:
 	VSUBPD Z4, Z7, Z10
 	VSUBPD Z4, Z8, Z11
 	VSUBPD Z4, Z5, Z4
-	VBROADCASTSD constants<>+1232(SB), Z12
+	VBROADCASTSD constants<>+1448(SB), Z12
 	VFNMADD231PD Z12, Z9, Z0
 	VFNMADD231PD Z12, Z10, Z1
 	VFNMADD231PD Z12, Z11, Z2
 	VFNMADD231PD Z12, Z4, Z3
-	VBROADCASTSD constants<>+1240(SB), Z12
+	VBROADCASTSD constants<>+1456(SB), Z12
 	VFNMADD231PD Z12, Z9, Z0
 	VFNMADD231PD Z12, Z10, Z1
 	VFNMADD231PD Z12, Z11, Z2
 	VFNMADD231PD Z12, Z4, Z3
-	VBROADCASTSD constants<>+1248(SB), Z12
+	VBROADCASTSD constants<>+1464(SB), Z12
 	VFNMADD231PD Z12, Z9, Z0
 	VFNMADD231PD Z12, Z10, Z1
 	VFNMADD231PD Z12, Z11, Z2
@@ -46258,8 +48803,8 @@ none6:
 	VMULPD Z1, Z1, Z9
 	VMULPD Z2, Z2, Z10
 	VMULPD Z3, Z3, Z11
-	VBROADCASTSD constants<>+1256(SB), Z12
-	VBROADCASTSD constants<>+1264(SB), Z13
+	VBROADCASTSD constants<>+1472(SB), Z12
+	VBROADCASTSD constants<>+1480(SB), Z13
 	VMOVAPS Z13, Z14
 	VFMADD231PD Z4, Z12, Z14
 	VMOVAPS Z13, Z15
@@ -46267,22 +48812,22 @@ none6:
 	VMOVAPS Z13, Z16
 	VFMADD231PD Z10, Z12, Z16
 	VFMADD231PD Z11, Z12, Z13
-	VBROADCASTSD constants<>+1272(SB), Z12
+	VBROADCASTSD constants<>+1488(SB), Z12
 	VFMADD213PD Z12, Z4, Z14
 	VFMADD213PD Z12, Z9, Z15
 	VFMADD213PD Z12, Z10, Z16
 	VFMADD231PD Z11, Z13, Z12
-	VBROADCASTSD constants<>+1280(SB), Z13
+	VBROADCASTSD constants<>+1496(SB), Z13
 	VFMADD213PD Z13, Z4, Z14
 	VFMADD213PD Z13, Z9, Z15
 	VFMADD213PD Z13, Z10, Z16
 	VFMADD231PD Z11, Z12, Z13
-	VBROADCASTSD constants<>+1288(SB), Z12
+	VBROADCASTSD constants<>+1504(SB), Z12
 	VFMADD213PD Z12, Z4, Z14
 	VFMADD213PD Z12, Z9, Z15
 	VFMADD213PD Z12, Z10, Z16
 	VFMADD231PD Z11, Z13, Z12
-	VBROADCASTSD constants<>+1296(SB), Z13
+	VBROADCASTSD constants<>+1512(SB), Z13
 	VFMADD213PD Z13, Z4, Z14
 	VFMADD213PD Z13, Z9, Z15
 	VFMADD213PD Z13, Z10, Z16
@@ -46295,8 +48840,8 @@ none6:
 	VFMADD231PD Z1, Z14, Z1
 	VFMADD231PD Z2, Z15, Z2
 	VFMADD231PD Z3, Z13, Z3
-	VBROADCASTSD constants<>+1304(SB), Z12
-	VBROADCASTSD constants<>+1312(SB), Z13
+	VBROADCASTSD constants<>+1520(SB), Z12
+	VBROADCASTSD constants<>+1528(SB), Z13
 	VMOVAPS Z13, Z14
 	VFMADD231PD Z4, Z12, Z14
 	VMOVAPS Z13, Z15
@@ -46304,27 +48849,27 @@ none6:
 	VMOVAPS Z13, Z16
 	VFMADD231PD Z10, Z12, Z16
 	VFMADD231PD Z11, Z12, Z13
-	VBROADCASTSD constants<>+1320(SB), Z12
+	VBROADCASTSD constants<>+1536(SB), Z12
 	VFMADD213PD Z12, Z4, Z14
 	VFMADD213PD Z12, Z9, Z15
 	VFMADD213PD Z12, Z10, Z16
 	VFMADD231PD Z11, Z13, Z12
-	VBROADCASTSD constants<>+1328(SB), Z13
+	VBROADCASTSD constants<>+1544(SB), Z13
 	VFMADD213PD Z13, Z4, Z14
 	VFMADD213PD Z13, Z9, Z15
 	VFMADD213PD Z13, Z10, Z16
 	VFMADD231PD Z11, Z12, Z13
-	VBROADCASTSD constants<>+1336(SB), Z12
+	VBROADCASTSD constants<>+1552(SB), Z12
 	VFMADD213PD Z12, Z4, Z14
 	VFMADD213PD Z12, Z9, Z15
 	VFMADD213PD Z12, Z10, Z16
 	VFMADD231PD Z11, Z13, Z12
-	VBROADCASTSD constants<>+1344(SB), Z13
+	VBROADCASTSD constants<>+1560(SB), Z13
 	VFMADD213PD Z13, Z4, Z14
 	VFMADD213PD Z13, Z9, Z15
 	VFMADD213PD Z13, Z10, Z16
 	VFMADD231PD Z11, Z12, Z13
-	VBROADCASTSD constants<>+920(SB), Z12
+	VBROADCASTSD constants<>+1136(SB), Z12
 	VFMADD213PD Z12, Z4, Z14
 	VFMADD213PD Z12, Z9, Z15
 	VFMADD213PD Z12, Z10, Z16
@@ -46375,7 +48920,7 @@ loop7:
 	VMOVUPS 0(BX), Z0
 	VBROADCASTSD constants<>+856(SB), Z1
 	VANDPS Z1, Z0, Z0
-	VBROADCASTSD constants<>+1208(SB), Z1
+	VBROADCASTSD constants<>+1424(SB), Z1
 	VCMPPD $1, Z0, Z1, K1
 	KORTESTW K1, K1
 	JEQ none9
@@ -46383,42 +48928,42 @@ loop7:
 	VZEROUPPER
 	RET
 none9:
-	VBROADCASTSD constants<>+1216(SB), Z1
-	VBROADCASTSD constants<>+1224(SB), Z2
+	VBROADCASTSD constants<>+1432(SB), Z1
+	VBROADCASTSD constants<>+1440(SB), Z2
 	VFMADD213PD Z1, Z0, Z2
 	VSUBPD Z1, Z2, Z1
-	VBROADCASTSD constants<>+1232(SB), Z3
+	VBROADCASTSD constants<>+1448(SB), Z3
 	VFNMADD231PD Z3, Z1, Z0
-	VBROADCASTSD constants<>+1240(SB), Z3
+	VBROADCASTSD constants<>+1456(SB), Z3
 	VFNMADD231PD Z3, Z1, Z0
-	VBROADCASTSD constants<>+1248(SB), Z3
+	VBROADCASTSD constants<>+1464(SB), Z3
 	VFNMADD231PD Z3, Z1, Z0
 	VMULPD Z0, Z0, Z1
-	VBROADCASTSD constants<>+1256(SB), Z3
-	VBROADCASTSD constants<>+1264(SB), Z4
+	VBROADCASTSD constants<>+1472(SB), Z3
+	VBROADCASTSD constants<>+1480(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1272(SB), Z3
+	VBROADCASTSD constants<>+1488(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1280(SB), Z4
+	VBROADCASTSD constants<>+1496(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1288(SB), Z3
+	VBROADCASTSD constants<>+1504(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1512(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
 	VMULPD Z1, Z4, Z3
 	VFMADD231PD Z0, Z3, Z0
-	VBROADCASTSD constants<>+1304(SB), Z3
-	VBROADCASTSD constants<>+1312(SB), Z4
+	VBROADCASTSD constants<>+1520(SB), Z3
+	VBROADCASTSD constants<>+1528(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1320(SB), Z3
+	VBROADCASTSD constants<>+1536(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1328(SB), Z4
+	VBROADCASTSD constants<>+1544(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1552(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1344(SB), Z4
+	VBROADCASTSD constants<>+1560(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+920(SB), Z3
+	VBROADCASTSD constants<>+1136(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
 	VBROADCASTSD constants<>+816(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
@@ -46445,7 +48990,7 @@ done8:
 	VMOVUPD.Z 0(BX), K2, Z0
 	VBROADCASTSD constants<>+856(SB), Z1
 	VANDPS Z1, Z0, Z0
-	VBROADCASTSD constants<>+1208(SB), Z1
+	VBROADCASTSD constants<>+1424(SB), Z1
 	VCMPPD $1, Z0, Z1, K1
 	KORTESTW K1, K1
 	JEQ none11
@@ -46453,42 +48998,42 @@ done8:
 	VZEROUPPER
 	RET
 none11:
-	VBROADCASTSD constants<>+1216(SB), Z1
-	VBROADCASTSD constants<>+1224(SB), Z2
+	VBROADCASTSD constants<>+1432(SB), Z1
+	VBROADCASTSD constants<>+1440(SB), Z2
 	VFMADD213PD Z1, Z0, Z2
 	VSUBPD Z1, Z2, Z1
-	VBROADCASTSD constants<>+1232(SB), Z3
+	VBROADCASTSD constants<>+1448(SB), Z3
 	VFNMADD231PD Z3, Z1, Z0
-	VBROADCASTSD constants<>+1240(SB), Z3
+	VBROADCASTSD constants<>+1456(SB), Z3
 	VFNMADD231PD Z3, Z1, Z0
-	VBROADCASTSD constants<>+1248(SB), Z3
+	VBROADCASTSD constants<>+1464(SB), Z3
 	VFNMADD231PD Z3, Z1, Z0
 	VMULPD Z0, Z0, Z1
-	VBROADCASTSD constants<>+1256(SB), Z3
-	VBROADCASTSD constants<>+1264(SB), Z4
+	VBROADCASTSD constants<>+1472(SB), Z3
+	VBROADCASTSD constants<>+1480(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1272(SB), Z3
+	VBROADCASTSD constants<>+1488(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1280(SB), Z4
+	VBROADCASTSD constants<>+1496(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1288(SB), Z3
+	VBROADCASTSD constants<>+1504(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1296(SB), Z4
+	VBROADCASTSD constants<>+1512(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
 	VMULPD Z1, Z4, Z3
 	VFMADD231PD Z0, Z3, Z0
-	VBROADCASTSD constants<>+1304(SB), Z3
-	VBROADCASTSD constants<>+1312(SB), Z4
+	VBROADCASTSD constants<>+1520(SB), Z3
+	VBROADCASTSD constants<>+1528(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1320(SB), Z3
+	VBROADCASTSD constants<>+1536(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1328(SB), Z4
+	VBROADCASTSD constants<>+1544(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1552(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1344(SB), Z4
+	VBROADCASTSD constants<>+1560(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+920(SB), Z3
+	VBROADCASTSD constants<>+1136(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
 	VBROADCASTSD constants<>+816(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
@@ -46581,8 +49126,8 @@ loop1:
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS 192(BX), Z3
-	VBROADCASTSD constants<>+1096(SB), Z4
-	VBROADCASTSD constants<>+1104(SB), Z5
+	VBROADCASTSD constants<>+1312(SB), Z4
+	VBROADCASTSD constants<>+1320(SB), Z5
 	VMAXPD Z0, Z5, Z0
 	VMAXPD Z1, Z5, Z1
 	VMAXPD Z2, Z5, Z2
@@ -46591,7 +49136,7 @@ loop1:
 	VMINPD Z1, Z4, Z1
 	VMINPD Z2, Z4, Z2
 	VMINPD Z3, Z4, Z3
-	VBROADCASTSD constants<>+1112(SB), Z4
+	VBROADCASTSD constants<>+1328(SB), Z4
 	VBROADCASTSD constants<>+704(SB), Z5
 	VMOVAPS Z4, Z6
 	VFMADD231PD Z5, Z0, Z6
@@ -46614,8 +49159,8 @@ loop1:
 	VFNMADD231PD Z5, Z7, Z1
 	VFNMADD231PD Z5, Z8, Z2
 	VFNMADD231PD Z5, Z4, Z3
-	VBROADCASTSD constants<>+1120(SB), Z5
-	VBROADCASTSD constants<>+1128(SB), Z9
+	VBROADCASTSD constants<>+1336(SB), Z5
+	VBROADCASTSD constants<>+1344(SB), Z9
 	VMOVAPS Z9, Z10
 	VFMADD231PD Z0, Z5, Z10
 	VMOVAPS Z9, Z11
@@ -46623,42 +49168,42 @@ loop1:
 	VMOVAPS Z9, Z12
 	VFMADD231PD Z2, Z5, Z12
 	VFMADD231PD Z3, Z5, Z9
-	VBROADCASTSD constants<>+1136(SB), Z5
+	VBROADCASTSD constants<>+1352(SB), Z5
 	VFMADD213PD Z5, Z0, Z10
 	VFMADD213PD Z5, Z1, Z11
 	VFMADD213PD Z5, Z2, Z12
 	VFMADD231PD Z3, Z9, Z5
-	VBROADCASTSD constants<>+1144(SB), Z9
+	VBROADCASTSD constants<>+1360(SB), Z9
 	VFMADD213PD Z9, Z0, Z10
 	VFMADD213PD Z9, Z1, Z11
 	VFMADD213PD Z9, Z2, Z12
 	VFMADD231PD Z3, Z5, Z9
-	VBROADCASTSD constants<>+1152(SB), Z5
+	VBROADCASTSD constants<>+1368(SB), Z5
 	VFMADD213PD Z5, Z0, Z10
 	VFMADD213PD Z5, Z1, Z11
 	VFMADD213PD Z5, Z2, Z12
 	VFMADD231PD Z3, Z9, Z5
-	VBROADCASTSD constants<>+1160(SB), Z9
+	VBROADCASTSD constants<>+1376(SB), Z9
 	VFMADD213PD Z9, Z0, Z10
 	VFMADD213PD Z9, Z1, Z11
 	VFMADD213PD Z9, Z2, Z12
 	VFMADD231PD Z3, Z5, Z9
-	VBROADCASTSD constants<>+1168(SB), Z5
+	VBROADCASTSD constants<>+1384(SB), Z5
 	VFMADD213PD Z5, Z0, Z10
 	VFMADD213PD Z5, Z1, Z11
 	VFMADD213PD Z5, Z2, Z12
 	VFMADD231PD Z3, Z9, Z5
-	VBROADCASTSD constants<>+1176(SB), Z9
+	VBROADCASTSD constants<>+1392(SB), Z9
 	VFMADD213PD Z9, Z0, Z10
 	VFMADD213PD Z9, Z1, Z11
 	VFMADD213PD Z9, Z2, Z12
 	VFMADD231PD Z3, Z5, Z9
-	VBROADCASTSD constants<>+1184(SB), Z5
+	VBROADCASTSD constants<>+1400(SB), Z5
 	VFMADD213PD Z5, Z0, Z10
 	VFMADD213PD Z5, Z1, Z11
 	VFMADD213PD Z5, Z2, Z12
 	VFMADD231PD Z3, Z9, Z5
-	VBROADCASTSD constants<>+1192(SB), Z9
+	VBROADCASTSD constants<>+1408(SB), Z9
 	VFMADD213PD Z9, Z0, Z10
 	VFMADD213PD Z9, Z1, Z11
 	VFMADD213PD Z9, Z2, Z12
@@ -46691,11 +49236,11 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Z0
-	VBROADCASTSD constants<>+1096(SB), Z1
-	VBROADCASTSD constants<>+1104(SB), Z2
+	VBROADCASTSD constants<>+1312(SB), Z1
+	VBROADCASTSD constants<>+1320(SB), Z2
 	VMAXPD Z0, Z2, Z0
 	VMINPD Z0, Z1, Z0
-	VBROADCASTSD constants<>+1112(SB), Z1
+	VBROADCASTSD constants<>+1328(SB), Z1
 	VBROADCASTSD constants<>+704(SB), Z2
 	VFMADD213PD Z1, Z0, Z2
 	VSUBPD Z1, Z2, Z1
@@ -46703,24 +49248,24 @@ loop3:
 	VFNMADD231PD Z2, Z1, Z0
 	VBROADCASTSD constants<>+720(SB), Z2
 	VFNMADD231PD Z2, Z1, Z0
-	VBROADCASTSD constants<>+1120(SB), Z2
-	VBROADCASTSD constants<>+1128(SB), Z3
+	VBROADCASTSD constants<>+1336(SB), Z2
+	VBROADCASTSD constants<>+1344(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1136(SB), Z2
+	VBROADCASTSD constants<>+1352(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1144(SB), Z3
+	VBROADCASTSD constants<>+1360(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1152(SB), Z2
+	VBROADCASTSD constants<>+1368(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1160(SB), Z3
+	VBROADCASTSD constants<>+1376(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1168(SB), Z2
+	VBROADCASTSD constants<>+1384(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1176(SB), Z3
+	VBROADCASTSD constants<>+1392(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1184(SB), Z2
+	VBROADCASTSD constants<>+1400(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1192(SB), Z3
+	VBROADCASTSD constants<>+1408(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
 	VBROADCASTSD constants<>+816(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
@@ -46741,11 +49286,11 @@ done4:
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(BX), K2, Z0
-	VBROADCASTSD constants<>+1096(SB), Z1
-	VBROADCASTSD constants<>+1104(SB), Z2
+	VBROADCASTSD constants<>+1312(SB), Z1
+	VBROADCASTSD constants<>+1320(SB), Z2
 	VMAXPD Z0, Z2, Z0
 	VMINPD Z0, Z1, Z0
-	VBROADCASTSD constants<>+1112(SB), Z1
+	VBROADCASTSD constants<>+1328(SB), Z1
 	VBROADCASTSD constants<>+704(SB), Z2
 	VFMADD213PD Z1, Z0, Z2
 	VSUBPD Z1, Z2, Z1
@@ -46753,24 +49298,24 @@ done4:
 	VFNMADD231PD Z2, Z1, Z0
 	VBROADCASTSD constants<>+720(SB), Z2
 	VFNMADD231PD Z2, Z1, Z0
-	VBROADCASTSD constants<>+1120(SB), Z2
-	VBROADCASTSD constants<>+1128(SB), Z3
+	VBROADCASTSD constants<>+1336(SB), Z2
+	VBROADCASTSD constants<>+1344(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1136(SB), Z2
+	VBROADCASTSD constants<>+1352(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1144(SB), Z3
+	VBROADCASTSD constants<>+1360(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1152(SB), Z2
+	VBROADCASTSD constants<>+1368(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1160(SB), Z3
+	VBROADCASTSD constants<>+1376(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1168(SB), Z2
+	VBROADCASTSD constants<>+1384(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1176(SB), Z3
+	VBROADCASTSD constants<>+1392(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
-	VBROADCASTSD constants<>+1184(SB), Z2
+	VBROADCASTSD constants<>+1400(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
-	VBROADCASTSD constants<>+1192(SB), Z3
+	VBROADCASTSD constants<>+1408(SB), Z3
 	VFMADD231PD Z0, Z2, Z3
 	VBROADCASTSD constants<>+816(SB), Z2
 	VFMADD231PD Z0, Z3, Z2
@@ -46798,7 +49343,7 @@ loop1:
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS 192(BX), Z3
-	VBROADCASTSD constants<>+1352(SB), Z4
+	VBROADCASTSD constants<>+1568(SB), Z4
 	VMINPD Z0, Z4, Z5
 	VMINPD Z1, Z4, Z6
 	VMINPD Z2, Z4, Z7
@@ -46906,7 +49451,7 @@ loop1:
 	VFMADD231PD Z6, Z10, Z15
 	VFMADD231PD Z7, Z11, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1360(SB), Z12
+	VBROADCASTSD constants<>+1576(SB), Z12
 	VBROADCASTSD constants<>+808(SB), Z17
 	VADDPD Z17, Z5, Z5
 	VADDPD Z17, Z6, Z6
@@ -46947,7 +49492,7 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Z0
-	VBROADCASTSD constants<>+1352(SB), Z1
+	VBROADCASTSD constants<>+1568(SB), Z1
 	VMINPD Z0, Z1, Z1
 	VBROADCASTSD constants<>+688(SB), Z2
 	VMAXPD Z1, Z2, Z1
@@ -46986,7 +49531,7 @@ loop3:
 	VBROADCASTSD constants<>+816(SB), Z4
 	VFMSUB231PD Z3, Z2, Z4
 	VFMADD231PD Z1, Z2, Z4
-	VBROADCASTSD constants<>+1360(SB), Z3
+	VBROADCASTSD constants<>+1576(SB), Z3
 	VBROADCASTSD constants<>+808(SB), Z5
 	VADDPD Z5, Z1, Z1
 	VMULPD Z1, Z2, Z1
@@ -47009,7 +49554,7 @@ done4:
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(BX), K2, Z0
-	VBROADCASTSD constants<>+1352(SB), Z1
+	VBROADCASTSD constants<>+1568(SB), Z1
 	VMINPD Z0, Z1, Z1
 	VBROADCASTSD constants<>+688(SB), Z2
 	VMAXPD Z1, Z2, Z1
@@ -47048,7 +49593,7 @@ done4:
 	VBROADCASTSD constants<>+816(SB), Z4
 	VFMSUB231PD Z3, Z2, Z4
 	VFMADD231PD Z1, Z2, Z4
-	VBROADCASTSD constants<>+1360(SB), Z3
+	VBROADCASTSD constants<>+1576(SB), Z3
 	VBROADCASTSD constants<>+808(SB), Z5
 	VADDPD Z5, Z1, Z1
 	VMULPD Z1, Z2, Z1
@@ -47289,8 +49834,8 @@ loop1:
 	VMULPD Z10, Z10, Z13
 	VMULPD Z11, Z11, Z14
 	VMULPD Z8, Z8, Z15
-	VBROADCASTSD constants<>+1368(SB), Z16
-	VBROADCASTSD constants<>+1376(SB), Z17
+	VBROADCASTSD constants<>+1584(SB), Z16
+	VBROADCASTSD constants<>+1592(SB), Z17
 	VMOVAPS Z17, Z18
 	VFMADD231PD Z12, Z16, Z18
 	VMOVAPS Z17, Z19
@@ -47298,32 +49843,32 @@ loop1:
 	VMOVAPS Z17, Z20
 	VFMADD231PD Z14, Z16, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1384(SB), Z16
+	VBROADCASTSD constants<>+1600(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1392(SB), Z17
+	VBROADCASTSD constants<>+1608(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1400(SB), Z16
+	VBROADCASTSD constants<>+1616(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1408(SB), Z17
+	VBROADCASTSD constants<>+1624(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1416(SB), Z16
+	VBROADCASTSD constants<>+1632(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1064(SB), Z17
+	VBROADCASTSD constants<>+1280(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
@@ -47365,20 +49910,20 @@ loop3:
 	VADDPD Z2, Z1, Z2
 	VDIVPD Z2, Z1, Z2
 	VMULPD Z2, Z2, Z3
-	VBROADCASTSD constants<>+1368(SB), Z4
-	VBROADCASTSD constants<>+1376(SB), Z5
+	VBROADCASTSD constants<>+1584(SB), Z4
+	VBROADCASTSD constants<>+1592(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1384(SB), Z4
+	VBROADCASTSD constants<>+1600(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1392(SB), Z5
+	VBROADCASTSD constants<>+1608(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1400(SB), Z4
+	VBROADCASTSD constants<>+1616(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1408(SB), Z5
+	VBROADCASTSD constants<>+1624(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1416(SB), Z4
+	VBROADCASTSD constants<>+1632(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
+	VBROADCASTSD constants<>+1280(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
 	VFNMADD213PD Z1, Z5, Z3
 	VFNMADD231PD Z3, Z2, Z1
@@ -47408,20 +49953,20 @@ done4:
 	VADDPD Z2, Z1, Z2
 	VDIVPD Z2, Z1, Z2
 	VMULPD Z2, Z2, Z3
-	VBROADCASTSD constants<>+1368(SB), Z4
-	VBROADCASTSD constants<>+1376(SB), Z5
+	VBROADCASTSD constants<>+1584(SB), Z4
+	VBROADCASTSD constants<>+1592(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1384(SB), Z4
+	VBROADCASTSD constants<>+1600(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1392(SB), Z5
+	VBROADCASTSD constants<>+1608(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1400(SB), Z4
+	VBROADCASTSD constants<>+1616(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1408(SB), Z5
+	VBROADCASTSD constants<>+1624(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1416(SB), Z4
+	VBROADCASTSD constants<>+1632(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
+	VBROADCASTSD constants<>+1280(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
 	VFNMADD213PD Z1, Z5, Z3
 	VFNMADD231PD Z3, Z2, Z1
@@ -47509,8 +50054,8 @@ loop1:
 	VMULPD Z18, Z18, Z21
 	VMULPD Z19, Z19, Z22
 	VMULPD Z16, Z16, Z23
-	VBROADCASTSD constants<>+1368(SB), Z24
-	VBROADCASTSD constants<>+1376(SB), Z25
+	VBROADCASTSD constants<>+1584(SB), Z24
+	VBROADCASTSD constants<>+1592(SB), Z25
 	VMOVAPS Z25, Z26
 	VFMADD231PD Z20, Z24, Z26
 	VMOVAPS Z25, Z27
@@ -47518,32 +50063,32 @@ loop1:
 	VMOVAPS Z25, Z28
 	VFMADD231PD Z22, Z24, Z28
 	VFMADD231PD Z23, Z24, Z25
-	VBROADCASTSD constants<>+1384(SB), Z24
+	VBROADCASTSD constants<>+1600(SB), Z24
 	VFMADD213PD Z24, Z20, Z26
 	VFMADD213PD Z24, Z21, Z27
 	VFMADD213PD Z24, Z22, Z28
 	VFMADD231PD Z23, Z25, Z24
-	VBROADCASTSD constants<>+1392(SB), Z25
+	VBROADCASTSD constants<>+1608(SB), Z25
 	VFMADD213PD Z25, Z20, Z26
 	VFMADD213PD Z25, Z21, Z27
 	VFMADD213PD Z25, Z22, Z28
 	VFMADD231PD Z23, Z24, Z25
-	VBROADCASTSD constants<>+1400(SB), Z24
+	VBROADCASTSD constants<>+1616(SB), Z24
 	VFMADD213PD Z24, Z20, Z26
 	VFMADD213PD Z24, Z21, Z27
 	VFMADD213PD Z24, Z22, Z28
 	VFMADD231PD Z23, Z25, Z24
-	VBROADCASTSD constants<>+1408(SB), Z25
+	VBROADCASTSD constants<>+1624(SB), Z25
 	VFMADD213PD Z25, Z20, Z26
 	VFMADD213PD Z25, Z21, Z27
 	VFMADD213PD Z25, Z22, Z28
 	VFMADD231PD Z23, Z24, Z25
-	VBROADCASTSD constants<>+1416(SB), Z24
+	VBROADCASTSD constants<>+1632(SB), Z24
 	VFMADD213PD Z24, Z20, Z26
 	VFMADD213PD Z24, Z21, Z27
 	VFMADD213PD Z24, Z22, Z28
 	VFMADD231PD Z23, Z25, Z24
-	VBROADCASTSD constants<>+1064(SB), Z25
+	VBROADCASTSD constants<>+1280(SB), Z25
 	VFMADD213PD Z25, Z20, Z26
 	VFMADD213PD Z25, Z21, Z27
 	VFMADD213PD Z25, Z22, Z28
@@ -47607,20 +50152,20 @@ loop3:
 	VADDPD Z4, Z3, Z4
 	VDIVPD Z4, Z3, Z4
 	VMULPD Z4, Z4, Z5
-	VBROADCASTSD constants<>+1368(SB), Z6
-	VBROADCASTSD constants<>+1376(SB), Z7
+	VBROADCASTSD constants<>+1584(SB), Z6
+	VBROADCASTSD constants<>+1592(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1384(SB), Z6
+	VBROADCASTSD constants<>+1600(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1392(SB), Z7
+	VBROADCASTSD constants<>+1608(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1400(SB), Z6
+	VBROADCASTSD constants<>+1616(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1408(SB), Z7
+	VBROADCASTSD constants<>+1624(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1416(SB), Z6
+	VBROADCASTSD constants<>+1632(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1064(SB), Z7
+	VBROADCASTSD constants<>+1280(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
 	VFNMADD213PD Z3, Z7, Z5
 	VFNMADD231PD Z5, Z4, Z3
@@ -47663,20 +50208,20 @@ done4:
 	VADDPD Z4, Z3, Z4
 	VDIVPD Z4, Z3, Z4
 	VMULPD Z4, Z4, Z5
-	VBROADCASTSD constants<>+1368(SB), Z6
-	VBROADCASTSD constants<>+1376(SB), Z7
+	VBROADCASTSD constants<>+1584(SB), Z6
+	VBROADCASTSD constants<>+1592(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1384(SB), Z6
+	VBROADCASTSD constants<>+1600(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1392(SB), Z7
+	VBROADCASTSD constants<>+1608(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1400(SB), Z6
+	VBROADCASTSD constants<>+1616(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1408(SB), Z7
+	VBROADCASTSD constants<>+1624(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
-	VBROADCASTSD constants<>+1416(SB), Z6
+	VBROADCASTSD constants<>+1632(SB), Z6
 	VFMADD231PD Z5, Z7, Z6
-	VBROADCASTSD constants<>+1064(SB), Z7
+	VBROADCASTSD constants<>+1280(SB), Z7
 	VFMADD231PD Z5, Z6, Z7
 	VFNMADD213PD Z3, Z7, Z5
 	VFNMADD231PD Z5, Z4, Z3
@@ -47741,8 +50286,8 @@ loop1:
 	VMULPD Z10, Z10, Z13
 	VMULPD Z11, Z11, Z14
 	VMULPD Z8, Z8, Z15
-	VBROADCASTSD constants<>+1368(SB), Z16
-	VBROADCASTSD constants<>+1376(SB), Z17
+	VBROADCASTSD constants<>+1584(SB), Z16
+	VBROADCASTSD constants<>+1592(SB), Z17
 	VMOVAPS Z17, Z18
 	VFMADD231PD Z12, Z16, Z18
 	VMOVAPS Z17, Z19
@@ -47750,32 +50295,32 @@ loop1:
 	VMOVAPS Z17, Z20
 	VFMADD231PD Z14, Z16, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1384(SB), Z16
+	VBROADCASTSD constants<>+1600(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1392(SB), Z17
+	VBROADCASTSD constants<>+1608(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1400(SB), Z16
+	VBROADCASTSD constants<>+1616(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1408(SB), Z17
+	VBROADCASTSD constants<>+1624(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1416(SB), Z16
+	VBROADCASTSD constants<>+1632(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1064(SB), Z17
+	VBROADCASTSD constants<>+1280(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
@@ -47817,20 +50362,20 @@ loop3:
 	VADDPD Z2, Z1, Z2
 	VDIVPD Z2, Z1, Z2
 	VMULPD Z2, Z2, Z3
-	VBROADCASTSD constants<>+1368(SB), Z4
-	VBROADCASTSD constants<>+1376(SB), Z5
+	VBROADCASTSD constants<>+1584(SB), Z4
+	VBROADCASTSD constants<>+1592(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1384(SB), Z4
+	VBROADCASTSD constants<>+1600(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1392(SB), Z5
+	VBROADCASTSD constants<>+1608(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1400(SB), Z4
+	VBROADCASTSD constants<>+1616(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1408(SB), Z5
+	VBROADCASTSD constants<>+1624(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1416(SB), Z4
+	VBROADCASTSD constants<>+1632(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
+	VBROADCASTSD constants<>+1280(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
 	VFNMADD213PD Z1, Z5, Z3
 	VFNMADD231PD Z3, Z2, Z1
@@ -47860,20 +50405,20 @@ done4:
 	VADDPD Z2, Z1, Z2
 	VDIVPD Z2, Z1, Z2
 	VMULPD Z2, Z2, Z3
-	VBROADCASTSD constants<>+1368(SB), Z4
-	VBROADCASTSD constants<>+1376(SB), Z5
+	VBROADCASTSD constants<>+1584(SB), Z4
+	VBROADCASTSD constants<>+1592(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1384(SB), Z4
+	VBROADCASTSD constants<>+1600(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1392(SB), Z5
+	VBROADCASTSD constants<>+1608(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1400(SB), Z4
+	VBROADCASTSD constants<>+1616(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1408(SB), Z5
+	VBROADCASTSD constants<>+1624(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1416(SB), Z4
+	VBROADCASTSD constants<>+1632(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1064(SB), Z5
+	VBROADCASTSD constants<>+1280(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
 	VFNMADD213PD Z1, Z5, Z3
 	VFNMADD231PD Z3, Z2, Z1
@@ -47958,7 +50503,7 @@ loop1:
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS 192(BX), Z3
-	VBROADCASTSD constants<>+1104(SB), Z4
+	VBROADCASTSD constants<>+1320(SB), Z4
 	VBROADCASTSD constants<>+680(SB), Z5
 	VORPS Z5, Z0, Z6
 	VORPS Z5, Z1, Z7
@@ -47968,7 +50513,7 @@ loop1:
 	VMAXPD Z7, Z4, Z7
 	VMAXPD Z8, Z4, Z8
 	VMAXPD Z5, Z4, Z4
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z9
 	VMOVAPS Z5, Z10
 	VFMADD231PD Z9, Z6, Z10
@@ -47991,8 +50536,8 @@ loop1:
 	VFNMADD231PD Z9, Z11, Z7
 	VFNMADD231PD Z9, Z12, Z8
 	VFNMADD231PD Z9, Z5, Z4
-	VBROADCASTSD constants<>+1120(SB), Z9
-	VBROADCASTSD constants<>+1128(SB), Z13
+	VBROADCASTSD constants<>+1336(SB), Z9
+	VBROADCASTSD constants<>+1344(SB), Z13
 	VMOVAPS Z13, Z14
 	VFMADD231PD Z6, Z9, Z14
 	VMOVAPS Z13, Z15
@@ -48000,42 +50545,42 @@ loop1:
 	VMOVAPS Z13, Z16
 	VFMADD231PD Z8, Z9, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1136(SB), Z9
+	VBROADCASTSD constants<>+1352(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1144(SB), Z13
+	VBROADCASTSD constants<>+1360(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1152(SB), Z9
+	VBROADCASTSD constants<>+1368(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1160(SB), Z13
+	VBROADCASTSD constants<>+1376(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1168(SB), Z9
+	VBROADCASTSD constants<>+1384(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1176(SB), Z13
+	VBROADCASTSD constants<>+1392(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1184(SB), Z9
+	VBROADCASTSD constants<>+1400(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1192(SB), Z13
+	VBROADCASTSD constants<>+1408(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
@@ -48085,11 +50630,11 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Z0
-	VBROADCASTSD constants<>+1104(SB), Z1
+	VBROADCASTSD constants<>+1320(SB), Z1
 	VBROADCASTSD constants<>+680(SB), Z2
 	VORPS Z2, Z0, Z2
 	VMAXPD Z2, Z1, Z1
-	VBROADCASTSD constants<>+1112(SB), Z2
+	VBROADCASTSD constants<>+1328(SB), Z2
 	VBROADCASTSD constants<>+704(SB), Z3
 	VFMADD213PD Z2, Z1, Z3
 	VSUBPD Z2, Z3, Z2
@@ -48097,24 +50642,24 @@ loop3:
 	VFNMADD231PD Z3, Z2, Z1
 	VBROADCASTSD constants<>+720(SB), Z3
 	VFNMADD231PD Z3, Z2, Z1
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z4
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1144(SB), Z4
+	VBROADCASTSD constants<>+1360(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1160(SB), Z4
+	VBROADCASTSD constants<>+1376(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1176(SB), Z4
+	VBROADCASTSD constants<>+1392(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1192(SB), Z4
+	VBROADCASTSD constants<>+1408(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
@@ -48140,11 +50685,11 @@ done4:
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(BX), K2, Z0
-	VBROADCASTSD constants<>+1104(SB), Z1
+	VBROADCASTSD constants<>+1320(SB), Z1
 	VBROADCASTSD constants<>+680(SB), Z2
 	VORPS Z2, Z0, Z2
 	VMAXPD Z2, Z1, Z1
-	VBROADCASTSD constants<>+1112(SB), Z2
+	VBROADCASTSD constants<>+1328(SB), Z2
 	VBROADCASTSD constants<>+704(SB), Z3
 	VFMADD213PD Z2, Z1, Z3
 	VSUBPD Z2, Z3, Z2
@@ -48152,24 +50697,24 @@ done4:
 	VFNMADD231PD Z3, Z2, Z1
 	VBROADCASTSD constants<>+720(SB), Z3
 	VFNMADD231PD Z3, Z2, Z1
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z4
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1144(SB), Z4
+	VBROADCASTSD constants<>+1360(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1160(SB), Z4
+	VBROADCASTSD constants<>+1376(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1176(SB), Z4
+	VBROADCASTSD constants<>+1392(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1192(SB), Z4
+	VBROADCASTSD constants<>+1408(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
@@ -48298,7 +50843,7 @@ loop1:
 	VANDPS Z4, Z1, Z6
 	VANDPS Z4, Z2, Z7
 	VANDPS Z4, Z3, Z4
-	VBROADCASTSD constants<>+1208(SB), Z8
+	VBROADCASTSD constants<>+1424(SB), Z8
 	VCMPPD $1, Z5, Z8, K1
 	KORTESTW K1, K1
 	JEQ none3
@@ -48327,8 +50872,8 @@ none5:
 	VZEROUPPER
 	RET
 none6:
-	VBROADCASTSD constants<>+1112(SB), Z8
-	VBROADCASTSD constants<>+1224(SB), Z9
+	VBROADCASTSD constants<>+1328(SB), Z8
+	VBROADCASTSD constants<>+1440(SB), Z9
 	VMOVAPS Z8, Z10
 	VFMADD231PD Z9, Z5, Z10
 	VMOVAPS Z8, Z11
@@ -48340,17 +50885,17 @@ none6:
 	VSUBPD Z8, Z11, Z14
 	VSUBPD Z8, Z12, Z15
 	VSUBPD Z8, Z9, Z8
-	VBROADCASTSD constants<>+1232(SB), Z16
+	VBROADCASTSD constants<>+1448(SB), Z16
 	VFNMADD231PD Z16, Z13, Z5
 	VFNMADD231PD Z16, Z14, Z6
 	VFNMADD231PD Z16, Z15, Z7
 	VFNMADD231PD Z16, Z8, Z4
-	VBROADCASTSD constants<>+1240(SB), Z16
+	VBROADCASTSD constants<>+1456(SB), Z16
 	VFNMADD231PD Z16, Z13, Z5
 	VFNMADD231PD Z16, Z14, Z6
 	VFNMADD231PD Z16, Z15, Z7
 	VFNMADD231PD Z16, Z8, Z4
-	VBROADCASTSD constants<>+1248(SB), Z16
+	VBROADCASTSD constants<>+1464(SB), Z16
 	VFNMADD231PD Z16, Z13, Z5
 	VFNMADD231PD Z16, Z14, Z6
 	VFNMADD231PD Z16, Z15, Z7
@@ -48359,8 +50904,8 @@ none6:
 	VMULPD Z6, Z6, Z13
 	VMULPD Z7, Z7, Z14
 	VMULPD Z4, Z4, Z15
-	VBROADCASTSD constants<>+1256(SB), Z16
-	VBROADCASTSD constants<>+1264(SB), Z17
+	VBROADCASTSD constants<>+1472(SB), Z16
+	VBROADCASTSD constants<>+1480(SB), Z17
 	VMOVAPS Z17, Z18
 	VFMADD231PD Z8, Z16, Z18
 	VMOVAPS Z17, Z19
@@ -48368,22 +50913,22 @@ none6:
 	VMOVAPS Z17, Z20
 	VFMADD231PD Z14, Z16, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1272(SB), Z16
+	VBROADCASTSD constants<>+1488(SB), Z16
 	VFMADD213PD Z16, Z8, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1280(SB), Z17
+	VBROADCASTSD constants<>+1496(SB), Z17
 	VFMADD213PD Z17, Z8, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1288(SB), Z16
+	VBROADCASTSD constants<>+1504(SB), Z16
 	VFMADD213PD Z16, Z8, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1296(SB), Z17
+	VBROADCASTSD constants<>+1512(SB), Z17
 	VFMADD213PD Z17, Z8, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
@@ -48396,8 +50941,8 @@ none6:
 	VFMADD231PD Z6, Z18, Z6
 	VFMADD231PD Z7, Z19, Z7
 	VFMADD231PD Z4, Z17, Z4
-	VBROADCASTSD constants<>+1304(SB), Z16
-	VBROADCASTSD constants<>+1312(SB), Z17
+	VBROADCASTSD constants<>+1520(SB), Z16
+	VBROADCASTSD constants<>+1528(SB), Z17
 	VMOVAPS Z17, Z18
 	VFMADD231PD Z8, Z16, Z18
 	VMOVAPS Z17, Z19
@@ -48405,27 +50950,27 @@ none6:
 	VMOVAPS Z17, Z20
 	VFMADD231PD Z14, Z16, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1320(SB), Z16
+	VBROADCASTSD constants<>+1536(SB), Z16
 	VFMADD213PD Z16, Z8, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1328(SB), Z17
+	VBROADCASTSD constants<>+1544(SB), Z17
 	VFMADD213PD Z17, Z8, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1336(SB), Z16
+	VBROADCASTSD constants<>+1552(SB), Z16
 	VFMADD213PD Z16, Z8, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1344(SB), Z17
+	VBROADCASTSD constants<>+1560(SB), Z17
 	VFMADD213PD Z17, Z8, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+920(SB), Z16
+	VBROADCASTSD constants<>+1136(SB), Z16
 	VFMADD213PD Z16, Z8, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
@@ -48485,7 +51030,7 @@ loop7:
 	VMOVUPS 0(BX), Z0
 	VBROADCASTSD constants<>+856(SB), Z1
 	VANDPS Z1, Z0, Z1
-	VBROADCASTSD constants<>+1208(SB), Z2
+	VBROADCASTSD constants<>+1424(SB), Z2
 	VCMPPD $1, Z1, Z2, K1
 	KORTESTW K1, K1
 	JEQ none9
@@ -48493,42 +51038,42 @@ loop7:
 	VZEROUPPER
 	RET
 none9:
-	VBROADCASTSD constants<>+1112(SB), Z2
-	VBROADCASTSD constants<>+1224(SB), Z3
+	VBROADCASTSD constants<>+1328(SB), Z2
+	VBROADCASTSD constants<>+1440(SB), Z3
 	VFMADD213PD Z2, Z1, Z3
 	VSUBPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1232(SB), Z4
+	VBROADCASTSD constants<>+1448(SB), Z4
 	VFNMADD231PD Z4, Z2, Z1
-	VBROADCASTSD constants<>+1240(SB), Z4
+	VBROADCASTSD constants<>+1456(SB), Z4
 	VFNMADD231PD Z4, Z2, Z1
-	VBROADCASTSD constants<>+1248(SB), Z4
+	VBROADCASTSD constants<>+1464(SB), Z4
 	VFNMADD231PD Z4, Z2, Z1
 	VMULPD Z1, Z1, Z2
-	VBROADCASTSD constants<>+1256(SB), Z4
-	VBROADCASTSD constants<>+1264(SB), Z5
+	VBROADCASTSD constants<>+1472(SB), Z4
+	VBROADCASTSD constants<>+1480(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1272(SB), Z4
+	VBROADCASTSD constants<>+1488(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1496(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1288(SB), Z4
+	VBROADCASTSD constants<>+1504(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1296(SB), Z5
+	VBROADCASTSD constants<>+1512(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
 	VMULPD Z2, Z5, Z4
 	VFMADD231PD Z1, Z4, Z1
-	VBROADCASTSD constants<>+1304(SB), Z4
-	VBROADCASTSD constants<>+1312(SB), Z5
+	VBROADCASTSD constants<>+1520(SB), Z4
+	VBROADCASTSD constants<>+1528(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1320(SB), Z4
+	VBROADCASTSD constants<>+1536(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1328(SB), Z5
+	VBROADCASTSD constants<>+1544(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1336(SB), Z4
+	VBROADCASTSD constants<>+1552(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1344(SB), Z5
+	VBROADCASTSD constants<>+1560(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+920(SB), Z4
+	VBROADCASTSD constants<>+1136(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
 	VBROADCASTSD constants<>+816(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
@@ -48558,7 +51103,7 @@ done8:
 	VMOVUPD.Z 0(BX), K2, Z0
 	VBROADCASTSD constants<>+856(SB), Z1
 	VANDPS Z1, Z0, Z1
-	VBROADCASTSD constants<>+1208(SB), Z2
+	VBROADCASTSD constants<>+1424(SB), Z2
 	VCMPPD $1, Z1, Z2, K1
 	KORTESTW K1, K1
 	JEQ none11
@@ -48566,42 +51111,42 @@ done8:
 	VZEROUPPER
 	RET
 none11:
-	VBROADCASTSD constants<>+1112(SB), Z2
-	VBROADCASTSD constants<>+1224(SB), Z3
+	VBROADCASTSD constants<>+1328(SB), Z2
+	VBROADCASTSD constants<>+1440(SB), Z3
 	VFMADD213PD Z2, Z1, Z3
 	VSUBPD Z2, Z3, Z2
-	VBROADCASTSD constants<>+1232(SB), Z4
+	VBROADCASTSD constants<>+1448(SB), Z4
 	VFNMADD231PD Z4, Z2, Z1
-	VBROADCASTSD constants<>+1240(SB), Z4
+	VBROADCASTSD constants<>+1456(SB), Z4
 	VFNMADD231PD Z4, Z2, Z1
-	VBROADCASTSD constants<>+1248(SB), Z4
+	VBROADCASTSD constants<>+1464(SB), Z4
 	VFNMADD231PD Z4, Z2, Z1
 	VMULPD Z1, Z1, Z2
-	VBROADCASTSD constants<>+1256(SB), Z4
-	VBROADCASTSD constants<>+1264(SB), Z5
+	VBROADCASTSD constants<>+1472(SB), Z4
+	VBROADCASTSD constants<>+1480(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1272(SB), Z4
+	VBROADCASTSD constants<>+1488(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1280(SB), Z5
+	VBROADCASTSD constants<>+1496(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1288(SB), Z4
+	VBROADCASTSD constants<>+1504(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1296(SB), Z5
+	VBROADCASTSD constants<>+1512(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
 	VMULPD Z2, Z5, Z4
 	VFMADD231PD Z1, Z4, Z1
-	VBROADCASTSD constants<>+1304(SB), Z4
-	VBROADCASTSD constants<>+1312(SB), Z5
+	VBROADCASTSD constants<>+1520(SB), Z4
+	VBROADCASTSD constants<>+1528(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1320(SB), Z4
+	VBROADCASTSD constants<>+1536(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1328(SB), Z5
+	VBROADCASTSD constants<>+1544(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+1336(SB), Z4
+	VBROADCASTSD constants<>+1552(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
-	VBROADCASTSD constants<>+1344(SB), Z5
+	VBROADCASTSD constants<>+1560(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
-	VBROADCASTSD constants<>+920(SB), Z4
+	VBROADCASTSD constants<>+1136(SB), Z4
 	VFMADD231PD Z2, Z5, Z4
 	VBROADCASTSD constants<>+816(SB), Z5
 	VFMADD231PD Z2, Z4, Z5
@@ -48636,7 +51181,7 @@ loop1:
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
 	VMOVUPS 192(BX), Z3
-	VBROADCASTSD constants<>+1104(SB), Z4
+	VBROADCASTSD constants<>+1320(SB), Z4
 	VBROADCASTSD constants<>+680(SB), Z5
 	VORPS Z5, Z0, Z6
 	VORPS Z5, Z1, Z7
@@ -48646,7 +51191,7 @@ loop1:
 	VMAXPD Z7, Z4, Z7
 	VMAXPD Z8, Z4, Z8
 	VMAXPD Z5, Z4, Z4
-	VBROADCASTSD constants<>+1112(SB), Z5
+	VBROADCASTSD constants<>+1328(SB), Z5
 	VBROADCASTSD constants<>+704(SB), Z9
 	VMOVAPS Z5, Z10
 	VFMADD231PD Z9, Z6, Z10
@@ -48669,8 +51214,8 @@ loop1:
 	VFNMADD231PD Z9, Z11, Z7
 	VFNMADD231PD Z9, Z12, Z8
 	VFNMADD231PD Z9, Z5, Z4
-	VBROADCASTSD constants<>+1120(SB), Z9
-	VBROADCASTSD constants<>+1128(SB), Z13
+	VBROADCASTSD constants<>+1336(SB), Z9
+	VBROADCASTSD constants<>+1344(SB), Z13
 	VMOVAPS Z13, Z14
 	VFMADD231PD Z6, Z9, Z14
 	VMOVAPS Z13, Z15
@@ -48678,42 +51223,42 @@ loop1:
 	VMOVAPS Z13, Z16
 	VFMADD231PD Z8, Z9, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1136(SB), Z9
+	VBROADCASTSD constants<>+1352(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1144(SB), Z13
+	VBROADCASTSD constants<>+1360(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1152(SB), Z9
+	VBROADCASTSD constants<>+1368(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1160(SB), Z13
+	VBROADCASTSD constants<>+1376(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1168(SB), Z9
+	VBROADCASTSD constants<>+1384(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1176(SB), Z13
+	VBROADCASTSD constants<>+1392(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
 	VFMADD231PD Z4, Z9, Z13
-	VBROADCASTSD constants<>+1184(SB), Z9
+	VBROADCASTSD constants<>+1400(SB), Z9
 	VFMADD213PD Z9, Z6, Z14
 	VFMADD213PD Z9, Z7, Z15
 	VFMADD213PD Z9, Z8, Z16
 	VFMADD231PD Z4, Z13, Z9
-	VBROADCASTSD constants<>+1192(SB), Z13
+	VBROADCASTSD constants<>+1408(SB), Z13
 	VFMADD213PD Z13, Z6, Z14
 	VFMADD213PD Z13, Z7, Z15
 	VFMADD213PD Z13, Z8, Z16
@@ -48745,8 +51290,8 @@ loop1:
 	VMULPD Z10, Z10, Z13
 	VMULPD Z11, Z11, Z14
 	VMULPD Z8, Z8, Z15
-	VBROADCASTSD constants<>+1424(SB), Z16
-	VBROADCASTSD constants<>+1432(SB), Z17
+	VBROADCASTSD constants<>+1640(SB), Z16
+	VBROADCASTSD constants<>+1648(SB), Z17
 	VMOVAPS Z17, Z18
 	VFMADD231PD Z12, Z16, Z18
 	VMOVAPS Z17, Z19
@@ -48754,42 +51299,42 @@ loop1:
 	VMOVAPS Z17, Z20
 	VFMADD231PD Z14, Z16, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1440(SB), Z16
+	VBROADCASTSD constants<>+1656(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1448(SB), Z17
+	VBROADCASTSD constants<>+1664(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1456(SB), Z16
+	VBROADCASTSD constants<>+1672(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1464(SB), Z17
+	VBROADCASTSD constants<>+1680(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1472(SB), Z16
+	VBROADCASTSD constants<>+1688(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1480(SB), Z17
+	VBROADCASTSD constants<>+1696(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
 	VFMADD231PD Z15, Z16, Z17
-	VBROADCASTSD constants<>+1488(SB), Z16
+	VBROADCASTSD constants<>+1704(SB), Z16
 	VFMADD213PD Z16, Z12, Z18
 	VFMADD213PD Z16, Z13, Z19
 	VFMADD213PD Z16, Z14, Z20
 	VFMADD231PD Z15, Z17, Z16
-	VBROADCASTSD constants<>+1496(SB), Z17
+	VBROADCASTSD constants<>+1712(SB), Z17
 	VFMADD213PD Z17, Z12, Z18
 	VFMADD213PD Z17, Z13, Z19
 	VFMADD213PD Z17, Z14, Z20
@@ -48825,11 +51370,11 @@ done2:
 	JLT done4
 loop3:
 	VMOVUPS 0(BX), Z0
-	VBROADCASTSD constants<>+1104(SB), Z1
+	VBROADCASTSD constants<>+1320(SB), Z1
 	VBROADCASTSD constants<>+680(SB), Z2
 	VORPS Z2, Z0, Z2
 	VMAXPD Z2, Z1, Z1
-	VBROADCASTSD constants<>+1112(SB), Z2
+	VBROADCASTSD constants<>+1328(SB), Z2
 	VBROADCASTSD constants<>+704(SB), Z3
 	VFMADD213PD Z2, Z1, Z3
 	VSUBPD Z2, Z3, Z2
@@ -48837,24 +51382,24 @@ loop3:
 	VFNMADD231PD Z3, Z2, Z1
 	VBROADCASTSD constants<>+720(SB), Z3
 	VFNMADD231PD Z3, Z2, Z1
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z4
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1144(SB), Z4
+	VBROADCASTSD constants<>+1360(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1160(SB), Z4
+	VBROADCASTSD constants<>+1376(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1176(SB), Z4
+	VBROADCASTSD constants<>+1392(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1192(SB), Z4
+	VBROADCASTSD constants<>+1408(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
@@ -48865,24 +51410,24 @@ loop3:
 	VADDPD Z2, Z1, Z2
 	VDIVPD Z2, Z1, Z2
 	VMULPD Z2, Z2, Z3
-	VBROADCASTSD constants<>+1424(SB), Z4
-	VBROADCASTSD constants<>+1432(SB), Z5
+	VBROADCASTSD constants<>+1640(SB), Z4
+	VBROADCASTSD constants<>+1648(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1440(SB), Z4
+	VBROADCASTSD constants<>+1656(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1448(SB), Z5
+	VBROADCASTSD constants<>+1664(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1456(SB), Z4
+	VBROADCASTSD constants<>+1672(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1464(SB), Z5
+	VBROADCASTSD constants<>+1680(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1472(SB), Z4
+	VBROADCASTSD constants<>+1688(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1480(SB), Z5
+	VBROADCASTSD constants<>+1696(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1488(SB), Z4
+	VBROADCASTSD constants<>+1704(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1496(SB), Z5
+	VBROADCASTSD constants<>+1712(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
 	VFNMADD213PD Z1, Z5, Z3
 	VFNMADD231PD Z3, Z2, Z1
@@ -48903,11 +51448,11 @@ done4:
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(BX), K2, Z0
-	VBROADCASTSD constants<>+1104(SB), Z1
+	VBROADCASTSD constants<>+1320(SB), Z1
 	VBROADCASTSD constants<>+680(SB), Z2
 	VORPS Z2, Z0, Z2
 	VMAXPD Z2, Z1, Z1
-	VBROADCASTSD constants<>+1112(SB), Z2
+	VBROADCASTSD constants<>+1328(SB), Z2
 	VBROADCASTSD constants<>+704(SB), Z3
 	VFMADD213PD Z2, Z1, Z3
 	VSUBPD Z2, Z3, Z2
@@ -48915,24 +51460,24 @@ done4:
 	VFNMADD231PD Z3, Z2, Z1
 	VBROADCASTSD constants<>+720(SB), Z3
 	VFNMADD231PD Z3, Z2, Z1
-	VBROADCASTSD constants<>+1120(SB), Z3
-	VBROADCASTSD constants<>+1128(SB), Z4
+	VBROADCASTSD constants<>+1336(SB), Z3
+	VBROADCASTSD constants<>+1344(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1136(SB), Z3
+	VBROADCASTSD constants<>+1352(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1144(SB), Z4
+	VBROADCASTSD constants<>+1360(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1152(SB), Z3
+	VBROADCASTSD constants<>+1368(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1160(SB), Z4
+	VBROADCASTSD constants<>+1376(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1168(SB), Z3
+	VBROADCASTSD constants<>+1384(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1176(SB), Z4
+	VBROADCASTSD constants<>+1392(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
-	VBROADCASTSD constants<>+1184(SB), Z3
+	VBROADCASTSD constants<>+1400(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
-	VBROADCASTSD constants<>+1192(SB), Z4
+	VBROADCASTSD constants<>+1408(SB), Z4
 	VFMADD231PD Z1, Z3, Z4
 	VBROADCASTSD constants<>+816(SB), Z3
 	VFMADD231PD Z1, Z4, Z3
@@ -48943,24 +51488,24 @@ done4:
 	VADDPD Z2, Z1, Z2
 	VDIVPD Z2, Z1, Z2
 	VMULPD Z2, Z2, Z3
-	VBROADCASTSD constants<>+1424(SB), Z4
-	VBROADCASTSD constants<>+1432(SB), Z5
+	VBROADCASTSD constants<>+1640(SB), Z4
+	VBROADCASTSD constants<>+1648(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1440(SB), Z4
+	VBROADCASTSD constants<>+1656(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1448(SB), Z5
+	VBROADCASTSD constants<>+1664(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1456(SB), Z4
+	VBROADCASTSD constants<>+1672(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1464(SB), Z5
+	VBROADCASTSD constants<>+1680(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1472(SB), Z4
+	VBROADCASTSD constants<>+1688(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1480(SB), Z5
+	VBROADCASTSD constants<>+1696(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
-	VBROADCASTSD constants<>+1488(SB), Z4
+	VBROADCASTSD constants<>+1704(SB), Z4
 	VFMADD231PD Z3, Z5, Z4
-	VBROADCASTSD constants<>+1496(SB), Z5
+	VBROADCASTSD constants<>+1712(SB), Z5
 	VFMADD231PD Z3, Z4, Z5
 	VFNMADD213PD Z1, Z5, Z3
 	VFNMADD231PD Z3, Z2, Z1
@@ -53252,10 +55797,63 @@ TEXT ·sumRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Z0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VADDPD Z0, Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z1
+	VADDPD Z0, Z1, Z1
+	VBLENDMPD Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*8), CX
+	LEAQ (DX)(R8*8), DX
+	LEAQ (SI)(R8*8), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (BX), Z0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Z0
@@ -53265,8 +55863,8 @@ loop1:
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
@@ -53280,11 +55878,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
 	VADDPD Z1, Z4, Z1
 	ADDQ $64, CX
@@ -53292,10 +55890,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -53307,7 +55905,7 @@ done6:
 	LEAQ (DX)(R8*8), DX
 	LEAQ (SI)(R8*8), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPD Z3, Z1, Z1
 	VADDPD Z0, Z2, Z0
 	VADDPD Z0, Z1, Z0
@@ -53321,8 +55919,8 @@ done7:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -53333,101 +55931,153 @@ TEXT ·maxRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
 	VBROADCASTSD (BX), Z0
 	ADDQ $8, BX
-	VBROADCASTSD constants<>+912(SB), Z0
+	VBROADCASTSD constants<>+1128(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VMOVAPS Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z1
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VBLENDMPD Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*8), CX
+	LEAQ (DX)(R8*8), DX
+	LEAQ (SI)(R8*8), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VCMPPD $7, Z0, Z0, K1
+	VMAXPD Z1, Z0, K1, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VCMPPD $7, Z0, Z0, K1
+	VMAXPD Z1, Z0, K1, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VCMPPD $7, Z0, Z0, K1
+	VMAXPD Z1, Z0, K1, Z0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
+	VBROADCASTSD (BX), Z0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+1128(SB), Z0
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
 	VMOVUPS 192(DX), Z7
-	VMAXPD Z1, Z4, Z8
-	VMAXPD Z2, Z5, Z9
-	VMAXPD Z3, Z6, Z10
-	VMAXPD Z0, Z7, Z11
-	VCMPPD $0, Z4, Z4, K1
-	VBLENDMPD Z8, Z4, K1, Z1
-	VCMPPD $0, Z5, Z5, K1
-	VBLENDMPD Z9, Z5, K1, Z2
-	VCMPPD $0, Z6, Z6, K1
-	VBLENDMPD Z10, Z6, K1, Z3
-	VCMPPD $0, Z7, Z7, K1
-	VBLENDMPD Z11, Z7, K1, Z0
+	VCMPPD $7, Z4, Z4, K1
+	VMAXPD Z1, Z4, K1, Z4
+	VCMPPD $7, Z5, Z5, K1
+	VMAXPD Z2, Z5, K1, Z5
+	VCMPPD $7, Z6, Z6, K1
+	VMAXPD Z3, Z6, K1, Z6
+	VCMPPD $7, Z7, Z7, K1
+	VMAXPD Z0, Z7, K1, Z7
+	VMOVAPS Z4, Z1
+	VMOVAPS Z5, Z2
+	VMOVAPS Z6, Z3
+	VMOVAPS Z7, Z0
 	ADDQ $256, CX
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
-	VMAXPD Z1, Z4, Z5
-	VCMPPD $0, Z4, Z4, K1
-	VBLENDMPD Z5, Z4, K1, Z1
+	VCMPPD $7, Z4, Z4, K1
+	VMAXPD Z1, Z4, K1, Z4
+	VMOVAPS Z4, Z1
 	ADDQ $64, CX
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
 	KMOVW R14, K2
 	VMOVUPD.Z 0(DX), K2, Z4
-	VMAXPD Z1, Z4, Z5
-	VCMPPD $0, Z4, Z4, K1
-	VBLENDMPD Z5, Z4, K1, Z4
+	VCMPPD $7, Z4, Z4, K1
+	VMAXPD Z1, Z4, K1, Z4
 	VBLENDMPD Z4, Z1, K2, Z1
 	LEAQ (CX)(R8*8), CX
 	LEAQ (DX)(R8*8), DX
 	LEAQ (SI)(R8*8), SI
 	XORL R8, R8
-done7:
-	VMAXPD Z3, Z1, Z3
-	VMAXPD Z0, Z2, Z0
-	VCMPPD $0, Z1, Z1, K1
-	VBLENDMPD Z3, Z1, K1, Z1
-	VCMPPD $0, Z2, Z2, K1
-	VBLENDMPD Z0, Z2, K1, Z0
-	VMAXPD Z0, Z1, Z0
-	VCMPPD $0, Z1, Z1, K1
-	VBLENDMPD Z0, Z1, K1, Z0
-	VSHUFF64X2 $0x4e, Z0, Z0, Z1
-	VMAXPD Z1, Z0, Z1
-	VCMPPD $0, Z0, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z0
-	VSHUFF64X2 $0xb1, Z0, Z0, Z1
-	VMAXPD Z1, Z0, Z1
-	VCMPPD $0, Z0, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z0
-	VPERMILPS $0x4e, Z0, Z1
-	VMAXPD Z1, Z0, Z1
-	VCMPPD $0, Z0, Z0, K1
-	VBLENDMPD Z1, Z0, K1, Z0
-	VMOVSD X0, 0(AX)
+done13:
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z3, Z1, K1, Z1
+	VCMPPD $7, Z2, Z2, K1
+	VMAXPD Z0, Z2, K1, Z2
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z2, Z1, K1, Z1
+	VSHUFF64X2 $0x4e, Z1, Z1, Z0
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VSHUFF64X2 $0xb1, Z1, Z1, Z0
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VPERMILPS $0x4e, Z1, Z0
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VMOVSD X1, 0(AX)
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -53438,21 +56088,74 @@ TEXT ·quickMaxRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
 	VBROADCASTSD (BX), Z0
 	ADDQ $8, BX
-	VBROADCASTSD constants<>+912(SB), Z0
+	VBROADCASTSD constants<>+1128(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VMAXPD Z0, Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z1
+	VMAXPD Z0, Z1, Z1
+	VBLENDMPD Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*8), CX
+	LEAQ (DX)(R8*8), DX
+	LEAQ (SI)(R8*8), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VMAXPD Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VMAXPD Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VMAXPD Z1, Z0, Z0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
+	VBROADCASTSD (BX), Z0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+1128(SB), Z0
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
@@ -53466,11 +56169,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
 	VMAXPD Z1, Z4, Z1
 	ADDQ $64, CX
@@ -53478,10 +56181,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -53493,7 +56196,7 @@ done6:
 	LEAQ (DX)(R8*8), DX
 	LEAQ (SI)(R8*8), SI
 	XORL R8, R8
-done7:
+done13:
 	VMAXPD Z3, Z1, Z1
 	VMAXPD Z0, Z2, Z0
 	VMAXPD Z0, Z1, Z0
@@ -53507,8 +56210,8 @@ done7:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -53519,40 +56222,29 @@ TEXT ·fillRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
 	VBROADCASTSD (AX), Z0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
-	CMPQ DI, $32
-	JLT done4
-loop3:
-	VMOVUPS Z0, 0(BX)
-	VMOVUPS Z0, 64(BX)
-	VMOVUPS Z0, 128(BX)
-	VMOVUPS Z0, 192(BX)
-	ADDQ $256, BX
-	ADDQ $256, CX
-	ADDQ $256, DX
-	ADDQ $-32, DI
-	CMPQ DI, $32
-	JGE loop3
-done4:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done5
+loop4:
 	VMOVUPS Z0, 0(BX)
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop4
+done5:
 	CMPQ DI, $1
-	JLT done7
+	JLT done6
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -53562,11 +56254,62 @@ done6:
 	LEAQ (CX)(DI*8), CX
 	LEAQ (DX)(DI*8), DX
 	XORL DI, DI
-done7:
+done6:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
+	VBROADCASTSD (AX), Z0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JLT done10
+loop9:
+	VMOVUPS Z0, 0(BX)
+	VMOVUPS Z0, 64(BX)
+	VMOVUPS Z0, 128(BX)
+	VMOVUPS Z0, 192(BX)
+	ADDQ $256, BX
+	ADDQ $256, CX
+	ADDQ $256, DX
+	ADDQ $-32, DI
+	CMPQ DI, $32
+	JGE loop9
+done10:
+	CMPQ DI, $8
+	JLT done12
+loop11:
+	VMOVUPS Z0, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop11
+done12:
+	CMPQ DI, $1
+	JLT done13
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD Z0, K2, 0(BX)
+	LEAQ (BX)(DI*8), BX
+	LEAQ (CX)(DI*8), CX
+	LEAQ (DX)(DI*8), DX
+	XORL DI, DI
+done13:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -53683,18 +56426,18 @@ loop3:
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
-	VMAXPD Z0, Z4, Z8
-	VMAXPD Z1, Z5, Z9
-	VMAXPD Z2, Z6, Z10
-	VMAXPD Z3, Z7, Z11
-	VCMPPD $0, Z4, Z4, K1
-	VBLENDMPD Z8, Z4, K1, Z0
-	VCMPPD $0, Z5, Z5, K1
-	VBLENDMPD Z9, Z5, K1, Z1
-	VCMPPD $0, Z6, Z6, K1
-	VBLENDMPD Z10, Z6, K1, Z2
-	VCMPPD $0, Z7, Z7, K1
-	VBLENDMPD Z11, Z7, K1, Z3
+	VCMPPD $7, Z4, Z4, K1
+	VMAXPD Z0, Z4, K1, Z4
+	VCMPPD $7, Z5, Z5, K1
+	VMAXPD Z1, Z5, K1, Z5
+	VCMPPD $7, Z6, Z6, K1
+	VMAXPD Z2, Z6, K1, Z6
+	VCMPPD $7, Z7, Z7, K1
+	VMAXPD Z3, Z7, K1, Z7
+	VMOVAPS Z4, Z0
+	VMOVAPS Z5, Z1
+	VMOVAPS Z6, Z2
+	VMOVAPS Z7, Z3
 	ADDQ CX, SI
 	ADDQ $-1, DI
 	CMPQ DI, $1
@@ -53720,9 +56463,9 @@ loop5:
 	JLT done8
 loop7:
 	VMOVUPS 0(SI), Z1
-	VMAXPD Z0, Z1, Z2
-	VCMPPD $0, Z1, Z1, K1
-	VBLENDMPD Z2, Z1, K1, Z0
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VMOVAPS Z1, Z0
 	ADDQ CX, SI
 	ADDQ $-1, DI
 	CMPQ DI, $1
@@ -53748,9 +56491,9 @@ done6:
 	JLT done11
 loop10:
 	VMOVUPD.Z 0(SI), K2, Z1
-	VMAXPD Z0, Z1, Z2
-	VCMPPD $0, Z1, Z1, K1
-	VBLENDMPD Z2, Z1, K1, Z0
+	VCMPPD $7, Z1, Z1, K1
+	VMAXPD Z0, Z1, K1, Z1
+	VMOVAPS Z1, Z0
 	ADDQ CX, SI
 	ADDQ $-1, DI
 	CMPQ DI, $1
@@ -54217,10 +56960,137 @@ TEXT ·expRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Z0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Z1
+	VMOVAPS Z1, Z1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z2
+	VSUBPD Z0, Z2, Z2
+	VBROADCASTSD constants<>+688(SB), Z3
+	VMAXPD Z2, Z3, Z2
+	VBROADCASTSD constants<>+696(SB), Z3
+	VBROADCASTSD constants<>+704(SB), Z4
+	VFMADD213PD Z3, Z2, Z4
+	VSUBPD Z3, Z4, Z3
+	VBROADCASTSD constants<>+712(SB), Z5
+	VFNMADD231PD Z5, Z3, Z2
+	VBROADCASTSD constants<>+720(SB), Z5
+	VFNMADD231PD Z5, Z3, Z2
+	VPSLLQ $52, Z4, Z3
+	VBROADCASTSD constants<>+728(SB), Z4
+	VBROADCASTSD constants<>+736(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+744(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+752(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+760(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+768(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+776(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+784(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+792(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+800(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+808(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+808(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VMULPD Z5, Z3, Z2
+	VMOVUPS Z2, 0(CX)
+	VADDPD Z1, Z2, Z1
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z2
+	VSUBPD Z0, Z2, Z0
+	VBROADCASTSD constants<>+688(SB), Z2
+	VMAXPD Z0, Z2, Z0
+	VBROADCASTSD constants<>+696(SB), Z2
+	VBROADCASTSD constants<>+704(SB), Z3
+	VFMADD213PD Z2, Z0, Z3
+	VSUBPD Z2, Z3, Z2
+	VBROADCASTSD constants<>+712(SB), Z4
+	VFNMADD231PD Z4, Z2, Z0
+	VBROADCASTSD constants<>+720(SB), Z4
+	VFNMADD231PD Z4, Z2, Z0
+	VPSLLQ $52, Z3, Z2
+	VBROADCASTSD constants<>+728(SB), Z3
+	VBROADCASTSD constants<>+736(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+744(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+752(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+760(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+768(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+776(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+784(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+792(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+800(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+808(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+808(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VMULPD Z4, Z2, Z0
+	VMOVUPD Z0, K2, 0(CX)
+	VADDPD Z1, Z0, Z0
+	VBLENDMPD Z0, Z1, K2, Z1
+	LEAQ (CX)(R8*8), CX
+	LEAQ (DX)(R8*8), DX
+	LEAQ (SI)(R8*8), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z1, Z1, Z0
+	VADDPD Z0, Z1, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (BX), Z0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Z1
@@ -54230,8 +57100,8 @@ loop1:
 	VMOVAPS Z1, Z1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z5
 	VMOVUPS 64(DX), Z6
 	VMOVUPS 128(DX), Z7
@@ -54348,11 +57218,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z5
 	VSUBPD Z0, Z5, Z5
 	VBROADCASTSD constants<>+688(SB), Z6
@@ -54397,10 +57267,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -54449,7 +57319,7 @@ done6:
 	LEAQ (DX)(R8*8), DX
 	LEAQ (SI)(R8*8), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPD Z4, Z2, Z0
 	VADDPD Z1, Z3, Z1
 	VADDPD Z1, Z0, Z0
@@ -54463,8 +57333,8 @@ done7:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -54475,16 +57345,60 @@ TEXT ·scaleRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Z0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Z1
+	VMULPD Z0, Z1, Z1
+	VMOVUPS Z1, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(CX), K2, Z1
+	VMULPD Z0, Z1, Z0
+	VMOVUPD Z0, K2, 0(BX)
+	LEAQ (BX)(DI*8), BX
+	LEAQ (CX)(DI*8), CX
+	LEAQ (DX)(DI*8), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (AX), Z0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(CX), Z1
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
@@ -54502,11 +57416,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(CX), Z1
 	VMULPD Z0, Z1, Z1
 	VMOVUPS Z1, 0(BX)
@@ -54515,10 +57429,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -54530,11 +57444,11 @@ done6:
 	LEAQ (CX)(DI*8), CX
 	LEAQ (DX)(DI*8), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -54545,10 +57459,137 @@ TEXT ·shiftExpRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Z0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Z1
+	VMOVAPS Z1, Z1
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z2
+	VSUBPD Z0, Z2, Z2
+	VMOVUPS Z2, 0(CX)
+	VBROADCASTSD constants<>+688(SB), Z3
+	VMAXPD Z2, Z3, Z2
+	VBROADCASTSD constants<>+696(SB), Z3
+	VBROADCASTSD constants<>+704(SB), Z4
+	VFMADD213PD Z3, Z2, Z4
+	VSUBPD Z3, Z4, Z3
+	VBROADCASTSD constants<>+712(SB), Z5
+	VFNMADD231PD Z5, Z3, Z2
+	VBROADCASTSD constants<>+720(SB), Z5
+	VFNMADD231PD Z5, Z3, Z2
+	VPSLLQ $52, Z4, Z3
+	VBROADCASTSD constants<>+728(SB), Z4
+	VBROADCASTSD constants<>+736(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+744(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+752(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+760(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+768(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+776(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+784(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+792(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+800(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VBROADCASTSD constants<>+808(SB), Z4
+	VFMADD231PD Z2, Z5, Z4
+	VBROADCASTSD constants<>+808(SB), Z5
+	VFMADD231PD Z2, Z4, Z5
+	VMULPD Z5, Z3, Z2
+	VADDPD Z1, Z2, Z1
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z2
+	VSUBPD Z0, Z2, Z0
+	VMOVUPD Z0, K2, 0(CX)
+	VBROADCASTSD constants<>+688(SB), Z2
+	VMAXPD Z0, Z2, Z0
+	VBROADCASTSD constants<>+696(SB), Z2
+	VBROADCASTSD constants<>+704(SB), Z3
+	VFMADD213PD Z2, Z0, Z3
+	VSUBPD Z2, Z3, Z2
+	VBROADCASTSD constants<>+712(SB), Z4
+	VFNMADD231PD Z4, Z2, Z0
+	VBROADCASTSD constants<>+720(SB), Z4
+	VFNMADD231PD Z4, Z2, Z0
+	VPSLLQ $52, Z3, Z2
+	VBROADCASTSD constants<>+728(SB), Z3
+	VBROADCASTSD constants<>+736(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+744(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+752(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+760(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+768(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+776(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+784(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+792(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+800(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VBROADCASTSD constants<>+808(SB), Z3
+	VFMADD231PD Z0, Z4, Z3
+	VBROADCASTSD constants<>+808(SB), Z4
+	VFMADD231PD Z0, Z3, Z4
+	VMULPD Z4, Z2, Z0
+	VADDPD Z1, Z0, Z0
+	VBLENDMPD Z0, Z1, K2, Z1
+	LEAQ (CX)(R8*8), CX
+	LEAQ (DX)(R8*8), DX
+	LEAQ (SI)(R8*8), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z1, Z1, Z0
+	VADDPD Z0, Z1, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (BX), Z0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Z1
@@ -54558,8 +57599,8 @@ loop1:
 	VMOVAPS Z1, Z1
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z5
 	VMOVUPS 64(DX), Z6
 	VMOVUPS 128(DX), Z7
@@ -54676,11 +57717,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z5
 	VSUBPD Z0, Z5, Z5
 	VMOVUPS Z5, 0(CX)
@@ -54725,10 +57766,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -54777,7 +57818,7 @@ done6:
 	LEAQ (DX)(R8*8), DX
 	LEAQ (SI)(R8*8), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPD Z4, Z2, Z0
 	VADDPD Z1, Z3, Z1
 	VADDPD Z1, Z0, Z0
@@ -54791,8 +57832,8 @@ done7:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -54803,16 +57844,60 @@ TEXT ·shiftRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Z0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Z1
+	VSUBPD Z0, Z1, Z1
+	VMOVUPS Z1, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(CX), K2, Z1
+	VSUBPD Z0, Z1, Z0
+	VMOVUPD Z0, K2, 0(BX)
+	LEAQ (BX)(DI*8), BX
+	LEAQ (CX)(DI*8), CX
+	LEAQ (DX)(DI*8), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (AX), Z0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(CX), Z1
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
@@ -54830,11 +57915,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(CX), Z1
 	VSUBPD Z0, Z1, Z1
 	VMOVUPS Z1, 0(BX)
@@ -54843,10 +57928,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -54858,11 +57943,11 @@ done6:
 	LEAQ (CX)(DI*8), CX
 	LEAQ (DX)(DI*8), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -54873,10 +57958,67 @@ TEXT ·dotRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), CX
 	MOVQ a_base+48(FP), DX
 	MOVQ b_base+72(FP), SI
+	MOVQ width+128(FP), DI
+	CMPQ DI, $32
+	JGE long1
 	MOVQ rows+120(FP), DI
 	CMPQ DI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (BX), Z0
+	ADDQ $8, BX
+	VBROADCASTSD constants<>+120(SB), Z0
+	VMOVAPS Z0, Z0
+	MOVQ width+128(FP), R8
+	CMPQ R8, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VMOVUPS 0(SI), Z2
+	VMULPD Z2, Z1, Z1
+	VADDPD Z0, Z1, Z0
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $-8, R8
+	CMPQ R8, $8
+	JGE loop4
+done5:
+	CMPQ R8, $1
+	JLT done6
+	XORL R14, R14
+	BTSL R8, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z1
+	VMOVUPD.Z 0(SI), K2, Z2
+	VMULPD Z2, Z1, Z1
+	VADDPD Z0, Z1, Z1
+	VBLENDMPD Z1, Z0, K2, Z0
+	LEAQ (CX)(R8*8), CX
+	LEAQ (DX)(R8*8), DX
+	LEAQ (SI)(R8*8), SI
+	XORL R8, R8
+done6:
+	VSHUFF64X2 $0x4e, Z0, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VSHUFF64X2 $0xb1, Z0, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VPERMILPS $0x4e, Z0, Z1
+	VADDPD Z1, Z0, Z0
+	VMOVSD X0, 0(AX)
+	ADDQ $8, AX
+	ADDQ $-1, DI
+	CMPQ DI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), DI
+	CMPQ DI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (BX), Z0
 	ADDQ $8, BX
 	VBROADCASTSD constants<>+120(SB), Z0
@@ -54886,8 +58028,8 @@ loop1:
 	VMOVAPS Z0, Z0
 	MOVQ width+128(FP), R8
 	CMPQ R8, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 64(DX), Z5
 	VMOVUPS 128(DX), Z6
@@ -54909,11 +58051,11 @@ loop3:
 	ADDQ $256, SI
 	ADDQ $-32, R8
 	CMPQ R8, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ R8, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z4
 	VMOVUPS 0(SI), Z5
 	VMULPD Z5, Z4, Z4
@@ -54923,10 +58065,10 @@ loop5:
 	ADDQ $64, SI
 	ADDQ $-8, R8
 	CMPQ R8, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ R8, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL R8, R14
 	DECL R14
@@ -54940,7 +58082,7 @@ done6:
 	LEAQ (DX)(R8*8), DX
 	LEAQ (SI)(R8*8), SI
 	XORL R8, R8
-done7:
+done13:
 	VADDPD Z3, Z1, Z1
 	VADDPD Z0, Z2, Z0
 	VADDPD Z0, Z1, Z0
@@ -54954,8 +58096,8 @@ done7:
 	ADDQ $8, AX
 	ADDQ $-1, DI
 	CMPQ DI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -54966,16 +58108,64 @@ TEXT ·softmaxGradRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Z0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(CX), Z1
+	VSUBPD Z0, Z1, Z1
+	VMOVUPS 0(DX), Z2
+	VMULPD Z2, Z1, Z1
+	VMOVUPS Z1, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(CX), K2, Z1
+	VSUBPD Z0, Z1, Z0
+	VMOVUPD.Z 0(DX), K2, Z1
+	VMULPD Z1, Z0, Z0
+	VMOVUPD Z0, K2, 0(BX)
+	LEAQ (BX)(DI*8), BX
+	LEAQ (CX)(DI*8), CX
+	LEAQ (DX)(DI*8), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (AX), Z0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(CX), Z1
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 128(CX), Z3
@@ -55001,11 +58191,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(CX), Z1
 	VSUBPD Z0, Z1, Z1
 	VMOVUPS 0(DX), Z2
@@ -55016,10 +58206,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -55033,11 +58223,11 @@ done6:
 	LEAQ (CX)(DI*8), CX
 	LEAQ (DX)(DI*8), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -55048,16 +58238,132 @@ TEXT ·logSoftmaxGradRowsloop64AVX512(SB), NOSPLIT, $0-136
 	MOVQ dst_base+24(FP), BX
 	MOVQ a_base+48(FP), CX
 	MOVQ b_base+72(FP), DX
+	MOVQ width+128(FP), SI
+	CMPQ SI, $32
+	JGE long1
 	MOVQ rows+120(FP), SI
 	CMPQ SI, $1
-	JLT done2
-loop1:
+	JLT done3
+loop2:
+	VBROADCASTSD (AX), Z0
+	ADDQ $8, AX
+	MOVQ width+128(FP), DI
+	CMPQ DI, $8
+	JLT done5
+loop4:
+	VMOVUPS 0(DX), Z1
+	VBROADCASTSD constants<>+688(SB), Z2
+	VMAXPD Z1, Z2, Z1
+	VBROADCASTSD constants<>+696(SB), Z2
+	VBROADCASTSD constants<>+704(SB), Z3
+	VFMADD213PD Z2, Z1, Z3
+	VSUBPD Z2, Z3, Z2
+	VBROADCASTSD constants<>+712(SB), Z4
+	VFNMADD231PD Z4, Z2, Z1
+	VBROADCASTSD constants<>+720(SB), Z4
+	VFNMADD231PD Z4, Z2, Z1
+	VPSLLQ $52, Z3, Z2
+	VBROADCASTSD constants<>+728(SB), Z3
+	VBROADCASTSD constants<>+736(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+744(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+752(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+760(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+768(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+776(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+784(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+792(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+800(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+808(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+808(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VMULPD Z4, Z2, Z1
+	VMOVUPS 0(CX), Z2
+	VFNMADD231PD Z0, Z1, Z2
+	VMOVUPS Z2, 0(BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $-8, DI
+	CMPQ DI, $8
+	JGE loop4
+done5:
+	CMPQ DI, $1
+	JLT done6
+	XORL R14, R14
+	BTSL DI, R14
+	DECL R14
+	KMOVW R14, K2
+	VMOVUPD.Z 0(DX), K2, Z1
+	VBROADCASTSD constants<>+688(SB), Z2
+	VMAXPD Z1, Z2, Z1
+	VBROADCASTSD constants<>+696(SB), Z2
+	VBROADCASTSD constants<>+704(SB), Z3
+	VFMADD213PD Z2, Z1, Z3
+	VSUBPD Z2, Z3, Z2
+	VBROADCASTSD constants<>+712(SB), Z4
+	VFNMADD231PD Z4, Z2, Z1
+	VBROADCASTSD constants<>+720(SB), Z4
+	VFNMADD231PD Z4, Z2, Z1
+	VPSLLQ $52, Z3, Z2
+	VBROADCASTSD constants<>+728(SB), Z3
+	VBROADCASTSD constants<>+736(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+744(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+752(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+760(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+768(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+776(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+784(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+792(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+800(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VBROADCASTSD constants<>+808(SB), Z3
+	VFMADD231PD Z1, Z4, Z3
+	VBROADCASTSD constants<>+808(SB), Z4
+	VFMADD231PD Z1, Z3, Z4
+	VMULPD Z4, Z2, Z1
+	VMOVUPD.Z 0(CX), K2, Z2
+	VFNMADD231PD Z0, Z1, Z2
+	VMOVUPD Z2, K2, 0(BX)
+	LEAQ (BX)(DI*8), BX
+	LEAQ (CX)(DI*8), CX
+	LEAQ (DX)(DI*8), DX
+	XORL DI, DI
+done6:
+	ADDQ $-1, SI
+	CMPQ SI, $1
+	JGE loop2
+done3:
+	VZEROUPPER
+	RET
+long1:
+	MOVQ rows+120(FP), SI
+	CMPQ SI, $1
+	JLT done8
+loop7:
 	VBROADCASTSD (AX), Z0
 	ADDQ $8, AX
 	MOVQ width+128(FP), DI
 	CMPQ DI, $32
-	JLT done4
-loop3:
+	JLT done10
+loop9:
 	VMOVUPS 0(DX), Z1
 	VMOVUPS 64(DX), Z2
 	VMOVUPS 128(DX), Z3
@@ -55174,11 +58480,11 @@ loop3:
 	ADDQ $256, DX
 	ADDQ $-32, DI
 	CMPQ DI, $32
-	JGE loop3
-done4:
+	JGE loop9
+done10:
 	CMPQ DI, $8
-	JLT done6
-loop5:
+	JLT done12
+loop11:
 	VMOVUPS 0(DX), Z1
 	VBROADCASTSD constants<>+688(SB), Z2
 	VMAXPD Z1, Z2, Z1
@@ -55223,10 +58529,10 @@ loop5:
 	ADDQ $64, DX
 	ADDQ $-8, DI
 	CMPQ DI, $8
-	JGE loop5
-done6:
+	JGE loop11
+done12:
 	CMPQ DI, $1
-	JLT done7
+	JLT done13
 	XORL R14, R14
 	BTSL DI, R14
 	DECL R14
@@ -55274,11 +58580,11 @@ done6:
 	LEAQ (CX)(DI*8), CX
 	LEAQ (DX)(DI*8), DX
 	XORL DI, DI
-done7:
+done13:
 	ADDQ $-1, SI
 	CMPQ SI, $1
-	JGE loop1
-done2:
+	JGE loop7
+done8:
 	VZEROUPPER
 	RET
 
@@ -55472,209 +58778,244 @@ DATA constants<>+852(SB)/4, $0x3fcb6676
 DATA constants<>+856(SB)/4, $0xffffffff
 DATA constants<>+860(SB)/4, $0x7fffffff
 DATA constants<>+868(SB)/4, $0x38100000
-DATA constants<>+876(SB)/4, $0x40080000
-DATA constants<>+884(SB)/4, $0x40100000
-DATA constants<>+892(SB)/4, $0xbff00000
-DATA constants<>+900(SB)/4, $0xc0000000
-DATA constants<>+908(SB)/4, $0x3fe00000
-DATA constants<>+916(SB)/4, $0xfff00000
-DATA constants<>+924(SB)/4, $0xbfe00000
-DATA constants<>+932(SB)/4, $0x00100000
-DATA constants<>+940(SB)/4, $0x43300000
-DATA constants<>+948(SB)/4, $0x00080000
-DATA constants<>+952(SB)/4, $0xffffffff
-DATA constants<>+956(SB)/4, $0x000fffff
-DATA constants<>+964(SB)/4, $0x3fe80000
-DATA constants<>+968(SB)/4, $0x00000433
-DATA constants<>+972(SB)/4, $0x43300000
-DATA constants<>+976(SB)/4, $0x000003ff
-DATA constants<>+980(SB)/4, $0x43300000
-DATA constants<>+988(SB)/4, $0x7ff00000
-DATA constants<>+992(SB)/4, $0x00000001
-DATA constants<>+996(SB)/4, $0x7ff80000
-DATA constants<>+1000(SB)/4, $0xb69b54b6
-DATA constants<>+1004(SB)/4, $0x3fbf36b6
-DATA constants<>+1008(SB)/4, $0xffd3d40a
-DATA constants<>+1012(SB)/4, $0x3fbdd506
-DATA constants<>+1016(SB)/4, $0x5b2ff719
-DATA constants<>+1020(SB)/4, $0x3fc11252
-DATA constants<>+1024(SB)/4, $0xfff44d07
-DATA constants<>+1028(SB)/4, $0x3fc3b134
-DATA constants<>+1032(SB)/4, $0x844bf7fe
-DATA constants<>+1036(SB)/4, $0x3fc745d1
-DATA constants<>+1040(SB)/4, $0x1c5d4c40
-DATA constants<>+1044(SB)/4, $0x3fcc71c7
-DATA constants<>+1048(SB)/4, $0x92492994
-DATA constants<>+1052(SB)/4, $0x3fd24924
-DATA constants<>+1056(SB)/4, $0x9999999a
-DATA constants<>+1060(SB)/4, $0x3fd99999
-DATA constants<>+1064(SB)/4, $0x55555555
-DATA constants<>+1068(SB)/4, $0x3fe55555
-DATA constants<>+1072(SB)/4, $0x55555555
-DATA constants<>+1076(SB)/4, $0x3c855555
-DATA constants<>+1084(SB)/4, $0x44500000
-DATA constants<>+1092(SB)/4, $0xc4500000
-DATA constants<>+1096(SB)/4, $0xf6acad6f
-DATA constants<>+1100(SB)/4, $0x40875427
-DATA constants<>+1104(SB)/4, $0xf6acad6f
-DATA constants<>+1108(SB)/4, $0xc0875427
-DATA constants<>+1116(SB)/4, $0x43380000
-DATA constants<>+1120(SB)/4, $0xe4b9be8c
-DATA constants<>+1124(SB)/4, $0x3e5af4dd
-DATA constants<>+1128(SB)/4, $0xd444b49f
-DATA constants<>+1132(SB)/4, $0x3e928917
-DATA constants<>+1136(SB)/4, $0x236eabcc
-DATA constants<>+1140(SB)/4, $0x3ec71de0
-DATA constants<>+1144(SB)/4, $0x913e6e78
-DATA constants<>+1148(SB)/4, $0x3efa019b
-DATA constants<>+1152(SB)/4, $0x1abe6549
-DATA constants<>+1156(SB)/4, $0x3f2a01a0
-DATA constants<>+1160(SB)/4, $0x1788a24f
-DATA constants<>+1164(SB)/4, $0x3f56c16c
-DATA constants<>+1168(SB)/4, $0x111100df
-DATA constants<>+1172(SB)/4, $0x3f811111
-DATA constants<>+1176(SB)/4, $0x55553d66
-DATA constants<>+1180(SB)/4, $0x3fa55555
-DATA constants<>+1184(SB)/4, $0x55555557
-DATA constants<>+1188(SB)/4, $0x3fc55555
-DATA constants<>+1192(SB)/4, $0x00000001
-DATA constants<>+1196(SB)/4, $0x3fe00000
-DATA constants<>+1200(SB)/4, $0x000003ff
-DATA constants<>+1204(SB)/4, $0x43380000
-DATA constants<>+1212(SB)/4, $0x41300000
-DATA constants<>+1216(SB)/4, $0x00000001
-DATA constants<>+1220(SB)/4, $0x43380000
-DATA constants<>+1224(SB)/4, $0x6dc9c883
-DATA constants<>+1228(SB)/4, $0x3fe45f30
-DATA constants<>+1232(SB)/4, $0x54442d18
-DATA constants<>+1236(SB)/4, $0x3ff921fb
-DATA constants<>+1240(SB)/4, $0x33145c07
-DATA constants<>+1244(SB)/4, $0x3c91a626
-DATA constants<>+1248(SB)/4, $0xb7ed8fbc
-DATA constants<>+1252(SB)/4, $0xb91f1976
-DATA constants<>+1256(SB)/4, $0xe2d75200
-DATA constants<>+1260(SB)/4, $0x3de5daee
-DATA constants<>+1264(SB)/4, $0xc39c55fb
-DATA constants<>+1268(SB)/4, $0xbe5ae5ef
-DATA constants<>+1272(SB)/4, $0x68343e9b
-DATA constants<>+1276(SB)/4, $0x3ec71de3
-DATA constants<>+1280(SB)/4, $0x19da2928
-DATA constants<>+1284(SB)/4, $0xbf2a01a0
-DATA constants<>+1288(SB)/4, $0x111107c0
-DATA constants<>+1292(SB)/4, $0x3f811111
-DATA constants<>+1296(SB)/4, $0x55555554
-DATA constants<>+1300(SB)/4, $0xbfc55555
-DATA constants<>+1304(SB)/4, $0xa5538f4f
-DATA constants<>+1308(SB)/4, $0xbda8f8e4
-DATA constants<>+1312(SB)/4, $0xe132f071
-DATA constants<>+1316(SB)/4, $0x3e21ee9b
-DATA constants<>+1320(SB)/4, $0x7e28bfb5
-DATA constants<>+1324(SB)/4, $0xbe927e4f
-DATA constants<>+1328(SB)/4, $0x19ca6080
-DATA constants<>+1332(SB)/4, $0x3efa01a0
-DATA constants<>+1336(SB)/4, $0x16c152ba
-DATA constants<>+1340(SB)/4, $0xbf56c16c
-DATA constants<>+1344(SB)/4, $0x5555554c
-DATA constants<>+1348(SB)/4, $0x3fa55555
-DATA constants<>+1352(SB)/4, $0xe32a2993
-DATA constants<>+1356(SB)/4, $0x40862fa5
-DATA constants<>+1364(SB)/4, $0x40500000
-DATA constants<>+1368(SB)/4, $0xb72bc789
-DATA constants<>+1372(SB)/4, $0x3fc16a23
-DATA constants<>+1376(SB)/4, $0xe6fa9ec0
-DATA constants<>+1380(SB)/4, $0x3fc0e8b7
-DATA constants<>+1384(SB)/4, $0xc19c3315
-DATA constants<>+1388(SB)/4, $0x3fc3b29d
-DATA constants<>+1392(SB)/4, $0xbf146e29
-DATA constants<>+1396(SB)/4, $0x3fc745ca
-DATA constants<>+1400(SB)/4, $0x2e07f791
-DATA constants<>+1404(SB)/4, $0x3fcc71c7
-DATA constants<>+1408(SB)/4, $0x923dd731
-DATA constants<>+1412(SB)/4, $0x3fd24924
-DATA constants<>+1416(SB)/4, $0x99999f21
-DATA constants<>+1420(SB)/4, $0x3fd99999
-DATA constants<>+1424(SB)/4, $0x0848b406
-DATA constants<>+1428(SB)/4, $0x3fc4b47d
-DATA constants<>+1432(SB)/4, $0xca2a4349
-DATA constants<>+1436(SB)/4, $0x3fb683cd
-DATA constants<>+1440(SB)/4, $0xc9df906b
-DATA constants<>+1444(SB)/4, $0x3fbeb9d2
-DATA constants<>+1448(SB)/4, $0xe149f3e1
-DATA constants<>+1452(SB)/4, $0x3fc10abb
-DATA constants<>+1456(SB)/4, $0xe9653a82
-DATA constants<>+1460(SB)/4, $0x3fc3b18b
-DATA constants<>+1464(SB)/4, $0x03af86e5
-DATA constants<>+1468(SB)/4, $0x3fc745cf
-DATA constants<>+1472(SB)/4, $0x273cd4db
-DATA constants<>+1476(SB)/4, $0x3fcc71c7
-DATA constants<>+1480(SB)/4, $0x923d0cb1
-DATA constants<>+1484(SB)/4, $0x3fd24924
-DATA constants<>+1488(SB)/4, $0x9999a419
-DATA constants<>+1492(SB)/4, $0x3fd99999
-DATA constants<>+1496(SB)/4, $0x55555554
-DATA constants<>+1500(SB)/4, $0x3fe55555
-DATA constants<>+1508(SB)/4, $0x80000000
-DATA constants<>+1540(SB)/4, $0x00000001
-DATA constants<>+1544(SB)/4, $0x00000002
-DATA constants<>+1548(SB)/4, $0x00000003
-DATA constants<>+1552(SB)/4, $0x00000004
-DATA constants<>+1556(SB)/4, $0x00000005
-DATA constants<>+1560(SB)/4, $0x00000006
-DATA constants<>+1564(SB)/4, $0x00000007
-DATA constants<>+1568(SB)/4, $0x00000008
-DATA constants<>+1572(SB)/4, $0x00000009
-DATA constants<>+1576(SB)/4, $0x0000000a
-DATA constants<>+1580(SB)/4, $0x0000000b
-DATA constants<>+1584(SB)/4, $0x0000000c
-DATA constants<>+1588(SB)/4, $0x0000000d
-DATA constants<>+1592(SB)/4, $0x0000000e
-DATA constants<>+1596(SB)/4, $0x0000000f
-DATA constants<>+1600(SB)/4, $0x00000010
-DATA constants<>+1604(SB)/4, $0x00000011
-DATA constants<>+1608(SB)/4, $0x00000012
-DATA constants<>+1612(SB)/4, $0x00000013
-DATA constants<>+1616(SB)/4, $0x00000014
-DATA constants<>+1620(SB)/4, $0x00000015
-DATA constants<>+1624(SB)/4, $0x00000016
-DATA constants<>+1628(SB)/4, $0x00000017
-DATA constants<>+1632(SB)/4, $0x00000018
-DATA constants<>+1636(SB)/4, $0x00000019
-DATA constants<>+1640(SB)/4, $0x0000001a
-DATA constants<>+1644(SB)/4, $0x0000001b
-DATA constants<>+1648(SB)/4, $0x0000001c
-DATA constants<>+1652(SB)/4, $0x0000001d
-DATA constants<>+1656(SB)/4, $0x0000001e
-DATA constants<>+1660(SB)/4, $0x0000001f
-DATA constants<>+1664(SB)/4, $0x00000020
-DATA constants<>+1668(SB)/4, $0x00000021
-DATA constants<>+1672(SB)/4, $0x00000022
-DATA constants<>+1676(SB)/4, $0x00000023
-DATA constants<>+1680(SB)/4, $0x00000024
-DATA constants<>+1684(SB)/4, $0x00000025
-DATA constants<>+1688(SB)/4, $0x00000026
-DATA constants<>+1692(SB)/4, $0x00000027
-DATA constants<>+1696(SB)/4, $0x00000028
-DATA constants<>+1700(SB)/4, $0x00000029
-DATA constants<>+1704(SB)/4, $0x0000002a
-DATA constants<>+1708(SB)/4, $0x0000002b
-DATA constants<>+1712(SB)/4, $0x0000002c
-DATA constants<>+1716(SB)/4, $0x0000002d
-DATA constants<>+1720(SB)/4, $0x0000002e
-DATA constants<>+1724(SB)/4, $0x0000002f
-DATA constants<>+1728(SB)/4, $0x00000030
-DATA constants<>+1732(SB)/4, $0x00000031
-DATA constants<>+1736(SB)/4, $0x00000032
-DATA constants<>+1740(SB)/4, $0x00000033
-DATA constants<>+1744(SB)/4, $0x00000034
-DATA constants<>+1748(SB)/4, $0x00000035
-DATA constants<>+1752(SB)/4, $0x00000036
-DATA constants<>+1756(SB)/4, $0x00000037
-DATA constants<>+1760(SB)/4, $0x00000038
-DATA constants<>+1764(SB)/4, $0x00000039
-DATA constants<>+1768(SB)/4, $0x0000003a
-DATA constants<>+1772(SB)/4, $0x0000003b
-DATA constants<>+1776(SB)/4, $0x0000003c
-DATA constants<>+1780(SB)/4, $0x0000003d
-DATA constants<>+1784(SB)/4, $0x0000003e
-DATA constants<>+1788(SB)/4, $0x0000003f
-GLOBL constants<>(SB), RODATA|NOPTR, $1792
+DATA constants<>+904(SB)/4, $0x00000001
+DATA constants<>+912(SB)/4, $0x00000002
+DATA constants<>+920(SB)/4, $0x00000003
+DATA constants<>+928(SB)/4, $0x00000004
+DATA constants<>+936(SB)/4, $0x00000005
+DATA constants<>+944(SB)/4, $0x00000006
+DATA constants<>+952(SB)/4, $0x00000007
+DATA constants<>+960(SB)/4, $0x00000008
+DATA constants<>+968(SB)/4, $0x00000009
+DATA constants<>+976(SB)/4, $0x0000000a
+DATA constants<>+984(SB)/4, $0x0000000b
+DATA constants<>+992(SB)/4, $0x0000000c
+DATA constants<>+1000(SB)/4, $0x0000000d
+DATA constants<>+1008(SB)/4, $0x0000000e
+DATA constants<>+1016(SB)/4, $0x0000000f
+DATA constants<>+1024(SB)/4, $0x85ebca6b
+DATA constants<>+1032(SB)/4, $0xc2b2ae35
+DATA constants<>+1040(SB)/4, $0x00000010
+DATA constants<>+1060(SB)/4, $0x80000000
+DATA constants<>+1092(SB)/4, $0x40080000
+DATA constants<>+1100(SB)/4, $0x40100000
+DATA constants<>+1108(SB)/4, $0xbff00000
+DATA constants<>+1116(SB)/4, $0xc0000000
+DATA constants<>+1124(SB)/4, $0x3fe00000
+DATA constants<>+1132(SB)/4, $0xfff00000
+DATA constants<>+1140(SB)/4, $0xbfe00000
+DATA constants<>+1148(SB)/4, $0x00100000
+DATA constants<>+1156(SB)/4, $0x43300000
+DATA constants<>+1164(SB)/4, $0x00080000
+DATA constants<>+1168(SB)/4, $0xffffffff
+DATA constants<>+1172(SB)/4, $0x000fffff
+DATA constants<>+1180(SB)/4, $0x3fe80000
+DATA constants<>+1184(SB)/4, $0x00000433
+DATA constants<>+1188(SB)/4, $0x43300000
+DATA constants<>+1192(SB)/4, $0x000003ff
+DATA constants<>+1196(SB)/4, $0x43300000
+DATA constants<>+1204(SB)/4, $0x7ff00000
+DATA constants<>+1208(SB)/4, $0x00000001
+DATA constants<>+1212(SB)/4, $0x7ff80000
+DATA constants<>+1216(SB)/4, $0xb69b54b6
+DATA constants<>+1220(SB)/4, $0x3fbf36b6
+DATA constants<>+1224(SB)/4, $0xffd3d40a
+DATA constants<>+1228(SB)/4, $0x3fbdd506
+DATA constants<>+1232(SB)/4, $0x5b2ff719
+DATA constants<>+1236(SB)/4, $0x3fc11252
+DATA constants<>+1240(SB)/4, $0xfff44d07
+DATA constants<>+1244(SB)/4, $0x3fc3b134
+DATA constants<>+1248(SB)/4, $0x844bf7fe
+DATA constants<>+1252(SB)/4, $0x3fc745d1
+DATA constants<>+1256(SB)/4, $0x1c5d4c40
+DATA constants<>+1260(SB)/4, $0x3fcc71c7
+DATA constants<>+1264(SB)/4, $0x92492994
+DATA constants<>+1268(SB)/4, $0x3fd24924
+DATA constants<>+1272(SB)/4, $0x9999999a
+DATA constants<>+1276(SB)/4, $0x3fd99999
+DATA constants<>+1280(SB)/4, $0x55555555
+DATA constants<>+1284(SB)/4, $0x3fe55555
+DATA constants<>+1288(SB)/4, $0x55555555
+DATA constants<>+1292(SB)/4, $0x3c855555
+DATA constants<>+1300(SB)/4, $0x44500000
+DATA constants<>+1308(SB)/4, $0xc4500000
+DATA constants<>+1312(SB)/4, $0xf6acad6f
+DATA constants<>+1316(SB)/4, $0x40875427
+DATA constants<>+1320(SB)/4, $0xf6acad6f
+DATA constants<>+1324(SB)/4, $0xc0875427
+DATA constants<>+1332(SB)/4, $0x43380000
+DATA constants<>+1336(SB)/4, $0xe4b9be8c
+DATA constants<>+1340(SB)/4, $0x3e5af4dd
+DATA constants<>+1344(SB)/4, $0xd444b49f
+DATA constants<>+1348(SB)/4, $0x3e928917
+DATA constants<>+1352(SB)/4, $0x236eabcc
+DATA constants<>+1356(SB)/4, $0x3ec71de0
+DATA constants<>+1360(SB)/4, $0x913e6e78
+DATA constants<>+1364(SB)/4, $0x3efa019b
+DATA constants<>+1368(SB)/4, $0x1abe6549
+DATA constants<>+1372(SB)/4, $0x3f2a01a0
+DATA constants<>+1376(SB)/4, $0x1788a24f
+DATA constants<>+1380(SB)/4, $0x3f56c16c
+DATA constants<>+1384(SB)/4, $0x111100df
+DATA constants<>+1388(SB)/4, $0x3f811111
+DATA constants<>+1392(SB)/4, $0x55553d66
+DATA constants<>+1396(SB)/4, $0x3fa55555
+DATA constants<>+1400(SB)/4, $0x55555557
+DATA constants<>+1404(SB)/4, $0x3fc55555
+DATA constants<>+1408(SB)/4, $0x00000001
+DATA constants<>+1412(SB)/4, $0x3fe00000
+DATA constants<>+1416(SB)/4, $0x000003ff
+DATA constants<>+1420(SB)/4, $0x43380000
+DATA constants<>+1428(SB)/4, $0x41300000
+DATA constants<>+1432(SB)/4, $0x00000001
+DATA constants<>+1436(SB)/4, $0x43380000
+DATA constants<>+1440(SB)/4, $0x6dc9c883
+DATA constants<>+1444(SB)/4, $0x3fe45f30
+DATA constants<>+1448(SB)/4, $0x54442d18
+DATA constants<>+1452(SB)/4, $0x3ff921fb
+DATA constants<>+1456(SB)/4, $0x33145c07
+DATA constants<>+1460(SB)/4, $0x3c91a626
+DATA constants<>+1464(SB)/4, $0xb7ed8fbc
+DATA constants<>+1468(SB)/4, $0xb91f1976
+DATA constants<>+1472(SB)/4, $0xe2d75200
+DATA constants<>+1476(SB)/4, $0x3de5daee
+DATA constants<>+1480(SB)/4, $0xc39c55fb
+DATA constants<>+1484(SB)/4, $0xbe5ae5ef
+DATA constants<>+1488(SB)/4, $0x68343e9b
+DATA constants<>+1492(SB)/4, $0x3ec71de3
+DATA constants<>+1496(SB)/4, $0x19da2928
+DATA constants<>+1500(SB)/4, $0xbf2a01a0
+DATA constants<>+1504(SB)/4, $0x111107c0
+DATA constants<>+1508(SB)/4, $0x3f811111
+DATA constants<>+1512(SB)/4, $0x55555554
+DATA constants<>+1516(SB)/4, $0xbfc55555
+DATA constants<>+1520(SB)/4, $0xa5538f4f
+DATA constants<>+1524(SB)/4, $0xbda8f8e4
+DATA constants<>+1528(SB)/4, $0xe132f071
+DATA constants<>+1532(SB)/4, $0x3e21ee9b
+DATA constants<>+1536(SB)/4, $0x7e28bfb5
+DATA constants<>+1540(SB)/4, $0xbe927e4f
+DATA constants<>+1544(SB)/4, $0x19ca6080
+DATA constants<>+1548(SB)/4, $0x3efa01a0
+DATA constants<>+1552(SB)/4, $0x16c152ba
+DATA constants<>+1556(SB)/4, $0xbf56c16c
+DATA constants<>+1560(SB)/4, $0x5555554c
+DATA constants<>+1564(SB)/4, $0x3fa55555
+DATA constants<>+1568(SB)/4, $0xe32a2993
+DATA constants<>+1572(SB)/4, $0x40862fa5
+DATA constants<>+1580(SB)/4, $0x40500000
+DATA constants<>+1584(SB)/4, $0xb72bc789
+DATA constants<>+1588(SB)/4, $0x3fc16a23
+DATA constants<>+1592(SB)/4, $0xe6fa9ec0
+DATA constants<>+1596(SB)/4, $0x3fc0e8b7
+DATA constants<>+1600(SB)/4, $0xc19c3315
+DATA constants<>+1604(SB)/4, $0x3fc3b29d
+DATA constants<>+1608(SB)/4, $0xbf146e29
+DATA constants<>+1612(SB)/4, $0x3fc745ca
+DATA constants<>+1616(SB)/4, $0x2e07f791
+DATA constants<>+1620(SB)/4, $0x3fcc71c7
+DATA constants<>+1624(SB)/4, $0x923dd731
+DATA constants<>+1628(SB)/4, $0x3fd24924
+DATA constants<>+1632(SB)/4, $0x99999f21
+DATA constants<>+1636(SB)/4, $0x3fd99999
+DATA constants<>+1640(SB)/4, $0x0848b406
+DATA constants<>+1644(SB)/4, $0x3fc4b47d
+DATA constants<>+1648(SB)/4, $0xca2a4349
+DATA constants<>+1652(SB)/4, $0x3fb683cd
+DATA constants<>+1656(SB)/4, $0xc9df906b
+DATA constants<>+1660(SB)/4, $0x3fbeb9d2
+DATA constants<>+1664(SB)/4, $0xe149f3e1
+DATA constants<>+1668(SB)/4, $0x3fc10abb
+DATA constants<>+1672(SB)/4, $0xe9653a82
+DATA constants<>+1676(SB)/4, $0x3fc3b18b
+DATA constants<>+1680(SB)/4, $0x03af86e5
+DATA constants<>+1684(SB)/4, $0x3fc745cf
+DATA constants<>+1688(SB)/4, $0x273cd4db
+DATA constants<>+1692(SB)/4, $0x3fcc71c7
+DATA constants<>+1696(SB)/4, $0x923d0cb1
+DATA constants<>+1700(SB)/4, $0x3fd24924
+DATA constants<>+1704(SB)/4, $0x9999a419
+DATA constants<>+1708(SB)/4, $0x3fd99999
+DATA constants<>+1712(SB)/4, $0x55555554
+DATA constants<>+1716(SB)/4, $0x3fe55555
+DATA constants<>+1732(SB)/4, $0x00000001
+DATA constants<>+1736(SB)/4, $0x00000002
+DATA constants<>+1740(SB)/4, $0x00000003
+DATA constants<>+1744(SB)/4, $0x00000004
+DATA constants<>+1748(SB)/4, $0x00000005
+DATA constants<>+1752(SB)/4, $0x00000006
+DATA constants<>+1756(SB)/4, $0x00000007
+DATA constants<>+1760(SB)/4, $0x00000008
+DATA constants<>+1764(SB)/4, $0x00000009
+DATA constants<>+1768(SB)/4, $0x0000000a
+DATA constants<>+1772(SB)/4, $0x0000000b
+DATA constants<>+1776(SB)/4, $0x0000000c
+DATA constants<>+1780(SB)/4, $0x0000000d
+DATA constants<>+1784(SB)/4, $0x0000000e
+DATA constants<>+1788(SB)/4, $0x0000000f
+DATA constants<>+1792(SB)/4, $0x00000010
+DATA constants<>+1796(SB)/4, $0x00000011
+DATA constants<>+1800(SB)/4, $0x00000012
+DATA constants<>+1804(SB)/4, $0x00000013
+DATA constants<>+1808(SB)/4, $0x00000014
+DATA constants<>+1812(SB)/4, $0x00000015
+DATA constants<>+1816(SB)/4, $0x00000016
+DATA constants<>+1820(SB)/4, $0x00000017
+DATA constants<>+1824(SB)/4, $0x00000018
+DATA constants<>+1828(SB)/4, $0x00000019
+DATA constants<>+1832(SB)/4, $0x0000001a
+DATA constants<>+1836(SB)/4, $0x0000001b
+DATA constants<>+1840(SB)/4, $0x0000001c
+DATA constants<>+1844(SB)/4, $0x0000001d
+DATA constants<>+1848(SB)/4, $0x0000001e
+DATA constants<>+1852(SB)/4, $0x0000001f
+DATA constants<>+1856(SB)/4, $0x00000020
+DATA constants<>+1860(SB)/4, $0x00000021
+DATA constants<>+1864(SB)/4, $0x00000022
+DATA constants<>+1868(SB)/4, $0x00000023
+DATA constants<>+1872(SB)/4, $0x00000024
+DATA constants<>+1876(SB)/4, $0x00000025
+DATA constants<>+1880(SB)/4, $0x00000026
+DATA constants<>+1884(SB)/4, $0x00000027
+DATA constants<>+1888(SB)/4, $0x00000028
+DATA constants<>+1892(SB)/4, $0x00000029
+DATA constants<>+1896(SB)/4, $0x0000002a
+DATA constants<>+1900(SB)/4, $0x0000002b
+DATA constants<>+1904(SB)/4, $0x0000002c
+DATA constants<>+1908(SB)/4, $0x0000002d
+DATA constants<>+1912(SB)/4, $0x0000002e
+DATA constants<>+1916(SB)/4, $0x0000002f
+DATA constants<>+1920(SB)/4, $0x00000030
+DATA constants<>+1924(SB)/4, $0x00000031
+DATA constants<>+1928(SB)/4, $0x00000032
+DATA constants<>+1932(SB)/4, $0x00000033
+DATA constants<>+1936(SB)/4, $0x00000034
+DATA constants<>+1940(SB)/4, $0x00000035
+DATA constants<>+1944(SB)/4, $0x00000036
+DATA constants<>+1948(SB)/4, $0x00000037
+DATA constants<>+1952(SB)/4, $0x00000038
+DATA constants<>+1956(SB)/4, $0x00000039
+DATA constants<>+1960(SB)/4, $0x0000003a
+DATA constants<>+1964(SB)/4, $0x0000003b
+DATA constants<>+1968(SB)/4, $0x0000003c
+DATA constants<>+1972(SB)/4, $0x0000003d
+DATA constants<>+1976(SB)/4, $0x0000003e
+DATA constants<>+1980(SB)/4, $0x0000003f
+DATA constants<>+1984(SB)/4, $0x00000010
+DATA constants<>+1992(SB)/4, $0x00000011
+DATA constants<>+2000(SB)/4, $0x00000012
+DATA constants<>+2008(SB)/4, $0x00000013
+DATA constants<>+2016(SB)/4, $0x00000014
+DATA constants<>+2024(SB)/4, $0x00000015
+DATA constants<>+2032(SB)/4, $0x00000016
+DATA constants<>+2040(SB)/4, $0x00000017
+DATA constants<>+2048(SB)/4, $0x00000018
+DATA constants<>+2056(SB)/4, $0x00000019
+DATA constants<>+2064(SB)/4, $0x0000001a
+DATA constants<>+2072(SB)/4, $0x0000001b
+DATA constants<>+2080(SB)/4, $0x0000001c
+DATA constants<>+2088(SB)/4, $0x0000001d
+DATA constants<>+2096(SB)/4, $0x0000001e
+DATA constants<>+2104(SB)/4, $0x0000001f
+DATA constants<>+2112(SB)/4, $0x00000020
+GLOBL constants<>(SB), RODATA|NOPTR, $2120

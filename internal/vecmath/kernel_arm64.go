@@ -94,6 +94,7 @@ var assembly64 = map[isa.Set]func(*kernels[float64]){
 		k.scaleColumns = scaleColumns64NEON
 		k.mulSum = mulSum64NEON
 		k.subMul = subMul64NEON
+		k.drop = drop64NEON
 		k.binary[OpPow] = binaryOpPow64NEON
 		k.unary[OpAbs] = unaryOpAbs64NEON
 		k.unary[OpCeil] = unaryOpCeil64NEON
@@ -393,6 +394,9 @@ func mulSum64NEON(sum, x, y []float64)
 
 //go:noescape
 func subMul64NEON(x, mean, y []float64)
+
+//go:noescape
+func drop64NEON(dst, src []float64, factor float64, counter, key, threshold uint32)
 
 //go:noescape
 func binaryOpPow64NEON(dst, a, b []float64)

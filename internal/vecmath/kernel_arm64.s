@@ -2900,8 +2900,8 @@ TEXT ·drop32NEON(SB), NOSPLIT, $0-64
 	MOVD $constants<>(SB), R15
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
-	FMOVS counter+52(FP), F0
-	VDUP V0.S[0], V0.S4
+	MOVWU counter+52(FP), R14
+	VDUP R14, V0.S4
 	FMOVQ 640(R15), F1
 	FMOVQ 656(R15), F2
 	FMOVQ 672(R15), F3
@@ -2918,8 +2918,8 @@ TEXT ·drop32NEON(SB), NOSPLIT, $0-64
 	CMP $16, R2
 	BLT done2
 loop1:
-	FMOVS key+56(FP), F4
-	VDUP V4.S[0], V4.S4
+	MOVWU key+56(FP), R14
+	VDUP R14, V4.S4
 	VUSHR $16, V1.S4, V5.S4
 	VUSHR $16, V2.S4, V6.S4
 	VUSHR $16, V3.S4, V7.S4
@@ -2967,8 +2967,8 @@ loop1:
 	VUSHR $1, V6.S4, V6.S4
 	VUSHR $1, V7.S4, V7.S4
 	VUSHR $1, V4.S4, V4.S4
-	FMOVS threshold+60(FP), F8
-	VDUP V8.S[0], V8.S4
+	MOVWU threshold+60(FP), R14
+	VDUP R14, V8.S4
 	VSUB V8.S4, V5.S4, V5.S4
 	VSUB V8.S4, V6.S4, V6.S4
 	VSUB V8.S4, V7.S4, V7.S4
@@ -3010,8 +3010,8 @@ done2:
 	CMP $4, R2
 	BLT done4
 loop3:
-	FMOVS key+56(FP), F0
-	VDUP V0.S[0], V0.S4
+	MOVWU key+56(FP), R14
+	VDUP R14, V0.S4
 	VUSHR $16, V1.S4, V2.S4
 	VEOR V2.B16, V1.B16, V2.B16
 	FMOVQ 704(R15), F3
@@ -3026,8 +3026,8 @@ loop3:
 	FMOVQ 736(R15), F2
 	MUL_4S(2, 0, 0)
 	VUSHR $1, V0.S4, V0.S4
-	FMOVS threshold+60(FP), F2
-	VDUP V2.S[0], V2.S4
+	MOVWU threshold+60(FP), R14
+	VDUP R14, V2.S4
 	VSUB V2.S4, V0.S4, V0.S4
 	FMOVQ 480(R15), F2
 	FMOVQ 0(R1), F3
@@ -3048,8 +3048,8 @@ done4:
 	CMP $1, R2
 	BLT done6
 loop5:
-	FMOVS key+56(FP), F0
-	VDUP V0.S[0], V0.S4
+	MOVWU key+56(FP), R14
+	VDUP R14, V0.S4
 	VUSHR $16, V1.S4, V2.S4
 	VEOR V2.B16, V1.B16, V2.B16
 	FMOVQ 704(R15), F3
@@ -3064,8 +3064,8 @@ loop5:
 	FMOVQ 736(R15), F2
 	MUL_4S(2, 0, 0)
 	VUSHR $1, V0.S4, V0.S4
-	FMOVS threshold+60(FP), F2
-	VDUP V2.S[0], V2.S4
+	MOVWU threshold+60(FP), R14
+	VDUP R14, V2.S4
 	VSUB V2.S4, V0.S4, V0.S4
 	FMOVQ 480(R15), F2
 	FMOVS 0(R1), F3
@@ -13232,10 +13232,61 @@ TEXT ·sumRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $16, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.S4]
+	ADD $4, R1
+	FMOVQ 480(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $4, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FADD_4S(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-4, R6
+	CMP $4, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVS 0(R3), F1
+	FADD_4S(0, 1, 1)
+	FMOVQ 800(R15), F2
+	CMLT_ZERO_4S(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FADD_4S(1, 0, 0)
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	FADD_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.S4]
 	ADD $4, R1
 	FMOVQ 480(R15), F0
@@ -13245,8 +13296,8 @@ loop1:
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $16, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -13260,11 +13311,11 @@ loop3:
 	ADD $64, R4
 	ADD $-16, R6
 	CMP $16, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FADD_4S(1, 4, 1)
 	ADD $16, R2
@@ -13272,11 +13323,11 @@ loop5:
 	ADD $16, R4
 	ADD $-4, R6
 	CMP $4, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F4
 	FADD_4S(1, 4, 4)
 	FMOVQ 800(R15), F5
@@ -13287,8 +13338,8 @@ loop7:
 	ADD $4, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_4S(3, 1, 1)
 	FADD_4S(0, 2, 0)
 	FADD_4S(0, 1, 0)
@@ -13300,8 +13351,8 @@ done8:
 	ADD $4, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func maxRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -13312,10 +13363,61 @@ TEXT ·maxRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $16, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.S4]
+	ADD $4, R1
+	FMOVQ 624(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $4, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMAX_4S(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-4, R6
+	CMP $4, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVS 0(R3), F1
+	FMAX_4S(0, 1, 1)
+	FMOVQ 800(R15), F2
+	CMLT_ZERO_4S(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FMAX_4S(1, 0, 0)
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	FMAX_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.S4]
 	ADD $4, R1
 	FMOVQ 624(R15), F0
@@ -13325,8 +13427,8 @@ loop1:
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $16, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -13340,11 +13442,11 @@ loop3:
 	ADD $64, R4
 	ADD $-16, R6
 	CMP $16, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FMAX_4S(1, 4, 1)
 	ADD $16, R2
@@ -13352,11 +13454,11 @@ loop5:
 	ADD $16, R4
 	ADD $-4, R6
 	CMP $4, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F4
 	FMAX_4S(1, 4, 4)
 	FMOVQ 800(R15), F5
@@ -13367,8 +13469,8 @@ loop7:
 	ADD $4, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FMAX_4S(3, 1, 1)
 	FMAX_4S(0, 2, 0)
 	FMAX_4S(0, 1, 0)
@@ -13380,8 +13482,8 @@ done8:
 	ADD $4, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func quickMaxRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -13392,10 +13494,61 @@ TEXT ·quickMaxRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $16, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.S4]
+	ADD $4, R1
+	FMOVQ 624(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $4, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMAX_4S(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-4, R6
+	CMP $4, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVS 0(R3), F1
+	FMAX_4S(0, 1, 1)
+	FMOVQ 800(R15), F2
+	CMLT_ZERO_4S(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FMAX_4S(1, 0, 0)
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	FMAX_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.S4]
 	ADD $4, R1
 	FMOVQ 624(R15), F0
@@ -13405,8 +13558,8 @@ loop1:
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $16, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -13420,11 +13573,11 @@ loop3:
 	ADD $64, R4
 	ADD $-16, R6
 	CMP $16, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FMAX_4S(1, 4, 1)
 	ADD $16, R2
@@ -13432,11 +13585,11 @@ loop5:
 	ADD $16, R4
 	ADD $-4, R6
 	CMP $4, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F4
 	FMAX_4S(1, 4, 4)
 	FMOVQ 800(R15), F5
@@ -13447,8 +13600,8 @@ loop7:
 	ADD $4, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FMAX_4S(3, 1, 1)
 	FMAX_4S(0, 2, 0)
 	FMAX_4S(0, 1, 0)
@@ -13460,8 +13613,8 @@ done8:
 	ADD $4, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func fillRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -13472,16 +13625,54 @@ TEXT ·fillRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $16, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.S4]
+	ADD $4, R0
+	MOVD width+128(FP), R5
+	CMP $4, R5
+	BLT done5
+loop4:
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-4, R5
+	CMP $4, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVS F0, 0(R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.S4]
 	ADD $4, R0
 	MOVD width+128(FP), R5
 	CMP $16, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ F0, 0(R1)
 	FMOVQ F0, 16(R1)
 	FMOVQ F0, 32(R1)
@@ -13491,34 +13682,34 @@ loop3:
 	ADD $64, R3
 	ADD $-16, R5
 	CMP $16, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ F0, 0(R1)
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
 	ADD $-4, R5
 	CMP $4, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS F0, 0(R1)
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func sumColumns32NEON(acc, x []float32, rows, stride int)
@@ -16515,10 +16706,117 @@ TEXT ·expRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $16, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.S4]
+	ADD $4, R1
+	FMOVQ 480(R15), F1
+	VMOV V1.B16, V1.B16
+	MOVD width+128(FP), R6
+	CMP $4, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F2
+	FSUB_4S(0, 2, 2)
+	FMOVQ 16(R15), F3
+	FMAX_4S(2, 3, 2)
+	FMOVQ 32(R15), F3
+	FMOVQ 48(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.S4, V2.S4, V5.S4
+	FSUB_4S(3, 5, 3)
+	FMOVQ 64(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	FMOVQ 80(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	VSHL $23, V5.S4, V3.S4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 128(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 144(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 160(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 176(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 176(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMUL_4S(4, 3, 2)
+	FMOVQ F2, 0(R2)
+	FADD_4S(1, 2, 1)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-4, R6
+	CMP $4, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVS 0(R3), F2
+	FSUB_4S(0, 2, 2)
+	FMOVQ 16(R15), F3
+	FMAX_4S(2, 3, 2)
+	FMOVQ 32(R15), F3
+	FMOVQ 48(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.S4, V2.S4, V5.S4
+	FSUB_4S(3, 5, 3)
+	FMOVQ 64(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	FMOVQ 80(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	VSHL $23, V5.S4, V3.S4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 128(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 144(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 160(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 176(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 176(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMUL_4S(4, 3, 2)
+	FMOVS F2, 0(R2)
+	FADD_4S(1, 2, 2)
+	FMOVQ 800(R15), F3
+	CMLT_ZERO_4S(3, 31)
+	VBIT V31.B16, V2.B16, V1.B16
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	FADD_4S(0, 1, 0)
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	FADD_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.S4]
 	ADD $4, R1
 	FMOVQ 480(R15), F1
@@ -16528,8 +16826,8 @@ loop1:
 	VMOV V1.B16, V1.B16
 	MOVD width+128(FP), R6
 	CMP $16, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F5
 	FMOVQ 16(R3), F6
 	FMOVQ 32(R3), F7
@@ -16637,11 +16935,11 @@ loop3:
 	ADD $64, R4
 	ADD $-16, R6
 	CMP $16, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F5
 	FSUB_4S(0, 5, 5)
 	FMOVQ 16(R15), F6
@@ -16677,11 +16975,11 @@ loop5:
 	ADD $16, R4
 	ADD $-4, R6
 	CMP $4, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F5
 	FSUB_4S(0, 5, 5)
 	FMOVQ 16(R15), F6
@@ -16720,8 +17018,8 @@ loop7:
 	ADD $4, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_4S(4, 2, 0)
 	FADD_4S(1, 3, 1)
 	FADD_4S(1, 0, 0)
@@ -16733,8 +17031,8 @@ done8:
 	ADD $4, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func scaleRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -16745,16 +17043,58 @@ TEXT ·scaleRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $16, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.S4]
+	ADD $4, R0
+	MOVD width+128(FP), R5
+	CMP $4, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R2), F1
+	FMUL_4S(0, 1, 1)
+	FMOVQ F1, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-4, R5
+	CMP $4, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVS 0(R2), F1
+	FMUL_4S(0, 1, 1)
+	FMOVS F1, 0(R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.S4]
 	ADD $4, R0
 	MOVD width+128(FP), R5
 	CMP $16, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R2), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 32(R2), F3
@@ -16772,11 +17112,11 @@ loop3:
 	ADD $64, R3
 	ADD $-16, R5
 	CMP $16, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R2), F1
 	FMUL_4S(0, 1, 1)
 	FMOVQ F1, 0(R1)
@@ -16785,11 +17125,11 @@ loop5:
 	ADD $16, R3
 	ADD $-4, R5
 	CMP $4, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R2), F1
 	FMUL_4S(0, 1, 1)
 	FMOVS F1, 0(R1)
@@ -16798,12 +17138,12 @@ loop7:
 	ADD $4, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func shiftExpRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -16814,10 +17154,117 @@ TEXT ·shiftExpRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $16, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.S4]
+	ADD $4, R1
+	FMOVQ 480(R15), F1
+	VMOV V1.B16, V1.B16
+	MOVD width+128(FP), R6
+	CMP $4, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F2
+	FSUB_4S(0, 2, 2)
+	FMOVQ F2, 0(R2)
+	FMOVQ 16(R15), F3
+	FMAX_4S(2, 3, 2)
+	FMOVQ 32(R15), F3
+	FMOVQ 48(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.S4, V2.S4, V5.S4
+	FSUB_4S(3, 5, 3)
+	FMOVQ 64(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	FMOVQ 80(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	VSHL $23, V5.S4, V3.S4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 128(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 144(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 160(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 176(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 176(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMUL_4S(4, 3, 2)
+	FADD_4S(1, 2, 1)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-4, R6
+	CMP $4, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVS 0(R3), F2
+	FSUB_4S(0, 2, 2)
+	FMOVS F2, 0(R2)
+	FMOVQ 16(R15), F3
+	FMAX_4S(2, 3, 2)
+	FMOVQ 32(R15), F3
+	FMOVQ 48(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.S4, V2.S4, V5.S4
+	FSUB_4S(3, 5, 3)
+	FMOVQ 64(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	FMOVQ 80(R15), F4
+	VFMLS V4.S4, V3.S4, V2.S4
+	VSHL $23, V5.S4, V3.S4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 128(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 144(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 160(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMOVQ 176(R15), F5
+	VFMLA V2.S4, V4.S4, V5.S4
+	FMOVQ 176(R15), F4
+	VFMLA V2.S4, V5.S4, V4.S4
+	FMUL_4S(4, 3, 2)
+	FADD_4S(1, 2, 2)
+	FMOVQ 800(R15), F3
+	CMLT_ZERO_4S(3, 31)
+	VBIT V31.B16, V2.B16, V1.B16
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	FADD_4S(0, 1, 0)
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	FADD_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.S4]
 	ADD $4, R1
 	FMOVQ 480(R15), F1
@@ -16827,8 +17274,8 @@ loop1:
 	VMOV V1.B16, V1.B16
 	MOVD width+128(FP), R6
 	CMP $16, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F5
 	FMOVQ 16(R3), F6
 	FMOVQ 32(R3), F7
@@ -16936,11 +17383,11 @@ loop3:
 	ADD $64, R4
 	ADD $-16, R6
 	CMP $16, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F5
 	FSUB_4S(0, 5, 5)
 	FMOVQ F5, 0(R2)
@@ -16976,11 +17423,11 @@ loop5:
 	ADD $16, R4
 	ADD $-4, R6
 	CMP $4, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F5
 	FSUB_4S(0, 5, 5)
 	FMOVS F5, 0(R2)
@@ -17019,8 +17466,8 @@ loop7:
 	ADD $4, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_4S(4, 2, 0)
 	FADD_4S(1, 3, 1)
 	FADD_4S(1, 0, 0)
@@ -17032,8 +17479,8 @@ done8:
 	ADD $4, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func shiftRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -17044,16 +17491,58 @@ TEXT ·shiftRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $16, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.S4]
+	ADD $4, R0
+	MOVD width+128(FP), R5
+	CMP $4, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R2), F1
+	FSUB_4S(0, 1, 1)
+	FMOVQ F1, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-4, R5
+	CMP $4, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVS 0(R2), F1
+	FSUB_4S(0, 1, 1)
+	FMOVS F1, 0(R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.S4]
 	ADD $4, R0
 	MOVD width+128(FP), R5
 	CMP $16, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R2), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 32(R2), F3
@@ -17071,11 +17560,11 @@ loop3:
 	ADD $64, R3
 	ADD $-16, R5
 	CMP $16, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R2), F1
 	FSUB_4S(0, 1, 1)
 	FMOVQ F1, 0(R1)
@@ -17084,11 +17573,11 @@ loop5:
 	ADD $16, R3
 	ADD $-4, R5
 	CMP $4, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R2), F1
 	FSUB_4S(0, 1, 1)
 	FMOVS F1, 0(R1)
@@ -17097,12 +17586,12 @@ loop7:
 	ADD $4, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func dotRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -17113,10 +17602,65 @@ TEXT ·dotRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $16, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.S4]
+	ADD $4, R1
+	FMOVQ 480(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $4, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMOVQ 0(R4), F2
+	FMUL_4S(2, 1, 1)
+	FADD_4S(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-4, R6
+	CMP $4, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVS 0(R3), F1
+	FMOVS 0(R4), F2
+	FMUL_4S(2, 1, 1)
+	FADD_4S(0, 1, 1)
+	FMOVQ 800(R15), F2
+	CMLT_ZERO_4S(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FADD_4S(1, 0, 0)
+	VEXT $4, V0.B16, V0.B16, V1.B16
+	FADD_4S(1, 0, 0)
+	FMOVS F0, 0(R0)
+	ADD $4, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.S4]
 	ADD $4, R1
 	FMOVQ 480(R15), F0
@@ -17126,8 +17670,8 @@ loop1:
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $16, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -17149,11 +17693,11 @@ loop3:
 	ADD $64, R4
 	ADD $-16, R6
 	CMP $16, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FMOVQ 0(R4), F5
 	FMUL_4S(5, 4, 4)
@@ -17163,11 +17707,11 @@ loop5:
 	ADD $16, R4
 	ADD $-4, R6
 	CMP $4, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F4
 	FMOVS 0(R4), F5
 	FMUL_4S(5, 4, 4)
@@ -17180,8 +17724,8 @@ loop7:
 	ADD $4, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_4S(3, 1, 1)
 	FADD_4S(0, 2, 0)
 	FADD_4S(0, 1, 0)
@@ -17193,8 +17737,8 @@ done8:
 	ADD $4, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func softmaxGradRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -17205,16 +17749,62 @@ TEXT ·softmaxGradRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $16, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.S4]
+	ADD $4, R0
+	MOVD width+128(FP), R5
+	CMP $4, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R2), F1
+	FSUB_4S(0, 1, 1)
+	FMOVQ 0(R3), F2
+	FMUL_4S(2, 1, 1)
+	FMOVQ F1, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-4, R5
+	CMP $4, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVS 0(R2), F1
+	FSUB_4S(0, 1, 1)
+	FMOVS 0(R3), F2
+	FMUL_4S(2, 1, 1)
+	FMOVS F1, 0(R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.S4]
 	ADD $4, R0
 	MOVD width+128(FP), R5
 	CMP $16, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R2), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 32(R2), F3
@@ -17240,11 +17830,11 @@ loop3:
 	ADD $64, R3
 	ADD $-16, R5
 	CMP $16, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R2), F1
 	FSUB_4S(0, 1, 1)
 	FMOVQ 0(R3), F2
@@ -17255,11 +17845,11 @@ loop5:
 	ADD $16, R3
 	ADD $-4, R5
 	CMP $4, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R2), F1
 	FSUB_4S(0, 1, 1)
 	FMOVS 0(R3), F2
@@ -17270,12 +17860,12 @@ loop7:
 	ADD $4, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func logSoftmaxGradRowsloop32NEON(results, dst, a, b, values []float32, rows, width int)
@@ -17286,16 +17876,112 @@ TEXT ·logSoftmaxGradRowsloop32NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $16, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.S4]
+	ADD $4, R0
+	MOVD width+128(FP), R5
+	CMP $4, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMOVQ 16(R15), F2
+	FMAX_4S(1, 2, 1)
+	FMOVQ 32(R15), F2
+	FMOVQ 48(R15), F3
+	VMOV V2.B16, V4.B16
+	VFMLA V3.S4, V1.S4, V4.S4
+	FSUB_4S(2, 4, 2)
+	FMOVQ 64(R15), F3
+	VFMLS V3.S4, V2.S4, V1.S4
+	FMOVQ 80(R15), F3
+	VFMLS V3.S4, V2.S4, V1.S4
+	VSHL $23, V4.S4, V2.S4
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	VFMLA V1.S4, V3.S4, V4.S4
+	FMOVQ 128(R15), F3
+	VFMLA V1.S4, V4.S4, V3.S4
+	FMOVQ 144(R15), F4
+	VFMLA V1.S4, V3.S4, V4.S4
+	FMOVQ 160(R15), F3
+	VFMLA V1.S4, V4.S4, V3.S4
+	FMOVQ 176(R15), F4
+	VFMLA V1.S4, V3.S4, V4.S4
+	FMOVQ 176(R15), F3
+	VFMLA V1.S4, V4.S4, V3.S4
+	FMUL_4S(3, 2, 1)
+	FMOVQ 0(R2), F2
+	VFMLS V0.S4, V1.S4, V2.S4
+	FMOVQ F2, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-4, R5
+	CMP $4, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVS 0(R3), F1
+	FMOVQ 16(R15), F2
+	FMAX_4S(1, 2, 1)
+	FMOVQ 32(R15), F2
+	FMOVQ 48(R15), F3
+	VMOV V2.B16, V4.B16
+	VFMLA V3.S4, V1.S4, V4.S4
+	FSUB_4S(2, 4, 2)
+	FMOVQ 64(R15), F3
+	VFMLS V3.S4, V2.S4, V1.S4
+	FMOVQ 80(R15), F3
+	VFMLS V3.S4, V2.S4, V1.S4
+	VSHL $23, V4.S4, V2.S4
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	VFMLA V1.S4, V3.S4, V4.S4
+	FMOVQ 128(R15), F3
+	VFMLA V1.S4, V4.S4, V3.S4
+	FMOVQ 144(R15), F4
+	VFMLA V1.S4, V3.S4, V4.S4
+	FMOVQ 160(R15), F3
+	VFMLA V1.S4, V4.S4, V3.S4
+	FMOVQ 176(R15), F4
+	VFMLA V1.S4, V3.S4, V4.S4
+	FMOVQ 176(R15), F3
+	VFMLA V1.S4, V4.S4, V3.S4
+	FMUL_4S(3, 2, 1)
+	FMOVS 0(R2), F2
+	VFMLS V0.S4, V1.S4, V2.S4
+	FMOVS F2, 0(R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.S4]
 	ADD $4, R0
 	MOVD width+128(FP), R5
 	CMP $16, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F1
 	FMOVQ 16(R3), F2
 	FMOVQ 32(R3), F3
@@ -17403,11 +18089,11 @@ loop3:
 	ADD $64, R3
 	ADD $-16, R5
 	CMP $16, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $4, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F1
 	FMOVQ 16(R15), F2
 	FMAX_4S(1, 2, 1)
@@ -17443,11 +18129,11 @@ loop5:
 	ADD $16, R3
 	ADD $-4, R5
 	CMP $4, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVS 0(R3), F1
 	FMOVQ 16(R15), F2
 	FMAX_4S(1, 2, 1)
@@ -17483,12 +18169,12 @@ loop7:
 	ADD $4, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func swiGLU64NEON(dst, gate, up []float64)
@@ -20211,6 +20897,199 @@ loop7:
 done8:
 	RET
 
+// func drop64NEON(dst, src []float64, factor float64, counter, key, threshold uint32)
+TEXT ·drop64NEON(SB), NOSPLIT, $0-68
+	MOVD $constants<>(SB), R15
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVWU counter+56(FP), R14
+	VDUP R14, V0.D2
+	FMOVQ 2000(R15), F1
+	FMOVQ 2016(R15), F2
+	FMOVQ 2032(R15), F3
+	FMOVQ 2048(R15), F4
+	VADD V1.S4, V0.S4, V1.S4
+	VADD V2.S4, V0.S4, V2.S4
+	VADD V3.S4, V0.S4, V3.S4
+	VADD V4.S4, V0.S4, V0.S4
+	VMOV V1.B16, V1.B16
+	VMOV V2.B16, V2.B16
+	VMOV V3.B16, V3.B16
+	VMOV V0.B16, V0.B16
+	MOVD dst_len+8(FP), R2
+	CMP $8, R2
+	BLT done2
+loop1:
+	MOVWU key+60(FP), R14
+	VDUP R14, V4.D2
+	VUSHR $16, V1.D2, V5.D2
+	VUSHR $16, V2.D2, V6.D2
+	VUSHR $16, V3.D2, V7.D2
+	VUSHR $16, V0.D2, V8.D2
+	VEOR V5.B16, V1.B16, V5.B16
+	VEOR V6.B16, V2.B16, V6.B16
+	VEOR V7.B16, V3.B16, V7.B16
+	VEOR V8.B16, V0.B16, V8.B16
+	FMOVQ 2064(R15), F9
+	MUL_4S(9, 5, 5)
+	MUL_4S(9, 6, 6)
+	MUL_4S(9, 7, 7)
+	MUL_4S(9, 8, 8)
+	VADD V4.S4, V5.S4, V5.S4
+	VADD V4.S4, V6.S4, V6.S4
+	VADD V4.S4, V7.S4, V7.S4
+	VADD V4.S4, V8.S4, V4.S4
+	VUSHR $13, V5.D2, V8.D2
+	VUSHR $13, V6.D2, V9.D2
+	VUSHR $13, V7.D2, V10.D2
+	VUSHR $13, V4.D2, V11.D2
+	VEOR V8.B16, V5.B16, V5.B16
+	VEOR V9.B16, V6.B16, V6.B16
+	VEOR V10.B16, V7.B16, V7.B16
+	VEOR V11.B16, V4.B16, V4.B16
+	FMOVQ 2080(R15), F8
+	MUL_4S(8, 5, 5)
+	MUL_4S(8, 6, 6)
+	MUL_4S(8, 7, 7)
+	MUL_4S(8, 4, 4)
+	VUSHR $16, V5.D2, V8.D2
+	VUSHR $16, V6.D2, V9.D2
+	VUSHR $16, V7.D2, V10.D2
+	VUSHR $16, V4.D2, V11.D2
+	VEOR V8.B16, V5.B16, V5.B16
+	VEOR V9.B16, V6.B16, V6.B16
+	VEOR V10.B16, V7.B16, V7.B16
+	VEOR V11.B16, V4.B16, V4.B16
+	FMOVQ 2096(R15), F8
+	MUL_4S(8, 5, 5)
+	MUL_4S(8, 6, 6)
+	MUL_4S(8, 7, 7)
+	MUL_4S(8, 4, 4)
+	VUSHR $1, V5.D2, V5.D2
+	VUSHR $1, V6.D2, V6.D2
+	VUSHR $1, V7.D2, V7.D2
+	VUSHR $1, V4.D2, V4.D2
+	MOVWU threshold+64(FP), R14
+	VDUP R14, V8.D2
+	VSUB V8.D2, V5.D2, V5.D2
+	VSUB V8.D2, V6.D2, V6.D2
+	VSUB V8.D2, V7.D2, V7.D2
+	VSUB V8.D2, V4.D2, V4.D2
+	FMOVQ 480(R15), F8
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	FMOVQ 48(R1), F12
+	FMOVD factor+48(FP), F13
+	VDUP V13.D[0], V13.D2
+	FMUL_2D(13, 9, 9)
+	FMUL_2D(13, 10, 10)
+	FMUL_2D(13, 11, 11)
+	FMUL_2D(13, 12, 12)
+	CMLT_ZERO_2D(5, 31)
+	VBIT V31.B16, V8.B16, V9.B16
+	CMLT_ZERO_2D(6, 31)
+	VBIT V31.B16, V8.B16, V10.B16
+	CMLT_ZERO_2D(7, 31)
+	VBIT V31.B16, V8.B16, V11.B16
+	CMLT_ZERO_2D(4, 31)
+	VBIT V31.B16, V8.B16, V12.B16
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	FMOVQ F11, 32(R0)
+	FMOVQ F12, 48(R0)
+	FMOVQ 2112(R15), F4
+	VADD V4.S4, V1.S4, V1.S4
+	VADD V4.S4, V2.S4, V2.S4
+	VADD V4.S4, V3.S4, V3.S4
+	VADD V4.S4, V0.S4, V0.S4
+	ADD $64, R0
+	ADD $64, R1
+	ADD $-8, R2
+	CMP $8, R2
+	BGE loop1
+done2:
+	CMP $2, R2
+	BLT done4
+loop3:
+	MOVWU key+60(FP), R14
+	VDUP R14, V0.D2
+	VUSHR $16, V1.D2, V2.D2
+	VEOR V2.B16, V1.B16, V2.B16
+	FMOVQ 2064(R15), F3
+	MUL_4S(3, 2, 2)
+	VADD V0.S4, V2.S4, V0.S4
+	VUSHR $13, V0.D2, V2.D2
+	VEOR V2.B16, V0.B16, V0.B16
+	FMOVQ 2080(R15), F2
+	MUL_4S(2, 0, 0)
+	VUSHR $16, V0.D2, V2.D2
+	VEOR V2.B16, V0.B16, V0.B16
+	FMOVQ 2096(R15), F2
+	MUL_4S(2, 0, 0)
+	VUSHR $1, V0.D2, V0.D2
+	MOVWU threshold+64(FP), R14
+	VDUP R14, V2.D2
+	VSUB V2.D2, V0.D2, V0.D2
+	FMOVQ 480(R15), F2
+	FMOVQ 0(R1), F3
+	FMOVD factor+48(FP), F4
+	VDUP V4.D[0], V4.D2
+	FMUL_2D(4, 3, 3)
+	CMLT_ZERO_2D(0, 31)
+	VBIT V31.B16, V2.B16, V3.B16
+	FMOVQ F3, 0(R0)
+	FMOVQ 2128(R15), F0
+	VADD V0.S4, V1.S4, V1.S4
+	ADD $16, R0
+	ADD $16, R1
+	ADD $-2, R2
+	CMP $2, R2
+	BGE loop3
+done4:
+	CMP $1, R2
+	BLT done6
+loop5:
+	MOVWU key+60(FP), R14
+	VDUP R14, V0.D2
+	VUSHR $16, V1.D2, V2.D2
+	VEOR V2.B16, V1.B16, V2.B16
+	FMOVQ 2064(R15), F3
+	MUL_4S(3, 2, 2)
+	VADD V0.S4, V2.S4, V0.S4
+	VUSHR $13, V0.D2, V2.D2
+	VEOR V2.B16, V0.B16, V0.B16
+	FMOVQ 2080(R15), F2
+	MUL_4S(2, 0, 0)
+	VUSHR $16, V0.D2, V2.D2
+	VEOR V2.B16, V0.B16, V0.B16
+	FMOVQ 2096(R15), F2
+	MUL_4S(2, 0, 0)
+	VUSHR $1, V0.D2, V0.D2
+	MOVWU threshold+64(FP), R14
+	VDUP R14, V2.D2
+	VSUB V2.D2, V0.D2, V0.D2
+	FMOVQ 480(R15), F2
+	FMOVD 0(R1), F3
+	FMOVD factor+48(FP), F4
+	VDUP V4.D[0], V4.D2
+	FMUL_2D(4, 3, 3)
+	CMLT_ZERO_2D(0, 31)
+	VBIT V31.B16, V2.B16, V3.B16
+	FMOVD F3, 0(R0)
+	FMOVQ 2144(R15), F0
+	VADD V0.S4, V1.S4, V0.S4
+	FMOVQ 2160(R15), F2
+	CMLT_ZERO_2D(2, 31)
+	VBIT V31.B16, V0.B16, V1.B16
+	ADD $8, R0
+	ADD $8, R1
+	ADD $-1, R2
+	CMP $1, R2
+	BGE loop5
+done6:
+	RET
+
 // func binaryOpPow64NEON(dst, a, b []float64)
 TEXT ·binaryOpPow64NEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R15
@@ -20269,7 +21148,7 @@ done8:
 	RET
 none2:
 	VLD1R (R2), [V0.D2]
-	FMOVQ 2000(R15), F1
+	FMOVQ 2176(R15), F1
 	FCMEQ_2D(0, 1, 0)
 	VUADDLV V0.B16, V31
 	VMOV V31.H[0], R14
@@ -20365,7 +21244,7 @@ done22:
 	RET
 none16:
 	VLD1R (R2), [V0.D2]
-	FMOVQ 2016(R15), F1
+	FMOVQ 2192(R15), F1
 	FCMEQ_2D(0, 1, 0)
 	VUADDLV V0.B16, V31
 	VMOV V31.H[0], R14
@@ -20417,7 +21296,7 @@ done29:
 	RET
 none23:
 	VLD1R (R2), [V0.D2]
-	FMOVQ 2032(R15), F1
+	FMOVQ 2208(R15), F1
 	FCMEQ_2D(0, 1, 0)
 	VUADDLV V0.B16, V31
 	VMOV V31.H[0], R14
@@ -20468,7 +21347,7 @@ done36:
 	RET
 none30:
 	VLD1R (R2), [V0.D2]
-	FMOVQ 2048(R15), F1
+	FMOVQ 2224(R15), F1
 	FCMEQ_2D(0, 1, 0)
 	VUADDLV V0.B16, V31
 	VMOV V31.H[0], R14
@@ -20523,7 +21402,7 @@ done43:
 	RET
 none37:
 	VLD1R (R2), [V0.D2]
-	FMOVQ 2064(R15), F1
+	FMOVQ 2240(R15), F1
 	FCMEQ_2D(0, 1, 0)
 	VUADDLV V0.B16, V31
 	VMOV V31.H[0], R14
@@ -20534,7 +21413,7 @@ none37:
 loop45:
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 3)
 	FSQRT_2D(1, 4)
 	FCMEQ_2D(0, 2, 5)
@@ -20556,7 +21435,7 @@ done46:
 	BLT done48
 loop47:
 	FMOVQ 0(R1), F0
-	FMOVQ 2080(R15), F1
+	FMOVQ 2256(R15), F1
 	FSQRT_2D(0, 2)
 	FCMEQ_2D(0, 1, 1)
 	VBSL V2.B16, V0.B16, V1.B16
@@ -20573,7 +21452,7 @@ done48:
 	BLT done50
 loop49:
 	FMOVD 0(R1), F0
-	FMOVQ 2080(R15), F1
+	FMOVQ 2256(R15), F1
 	FSQRT_2D(0, 2)
 	FCMEQ_2D(0, 1, 1)
 	VBSL V2.B16, V0.B16, V1.B16
@@ -20589,7 +21468,7 @@ done50:
 	RET
 none44:
 	VLD1R (R2), [V0.D2]
-	FMOVQ 2096(R15), F1
+	FMOVQ 2272(R15), F1
 	FCMEQ_2D(0, 1, 0)
 	VUADDLV V0.B16, V31
 	VMOV V31.H[0], R14
@@ -20600,7 +21479,7 @@ none44:
 loop52:
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 3)
 	FSQRT_2D(1, 4)
 	FCMEQ_2D(0, 2, 5)
@@ -20625,7 +21504,7 @@ done53:
 	BLT done55
 loop54:
 	FMOVQ 0(R1), F0
-	FMOVQ 2080(R15), F1
+	FMOVQ 2256(R15), F1
 	FSQRT_2D(0, 2)
 	FCMEQ_2D(0, 1, 1)
 	VBSL V2.B16, V0.B16, V1.B16
@@ -20644,7 +21523,7 @@ done55:
 	BLT done57
 loop56:
 	FMOVD 0(R1), F0
-	FMOVQ 2080(R15), F1
+	FMOVQ 2256(R15), F1
 	FSQRT_2D(0, 2)
 	FCMEQ_2D(0, 1, 1)
 	VBSL V2.B16, V0.B16, V1.B16
@@ -20671,50 +21550,50 @@ loop58:
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V1.B16, V4.B16
 	VAND V3.B16, V2.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2128(R15), F6
+	FMOVQ 2288(R15), F5
+	FMOVQ 2304(R15), F6
 	FMUL_2D(6, 4, 7)
 	FMUL_2D(6, 3, 6)
 	FCMGT_2D(4, 5, 8)
 	VBSL V4.B16, V7.B16, V8.B16
 	FCMGT_2D(3, 5, 5)
 	VBSL V3.B16, V6.B16, V5.B16
-	FMOVQ 2144(R15), F6
+	FMOVQ 2320(R15), F6
 	VADD V6.D2, V8.D2, V7.D2
 	VADD V6.D2, V5.D2, V5.D2
-	FMOVQ 2160(R15), F6
+	FMOVQ 2336(R15), F6
 	VAND V6.B16, V7.B16, V8.B16
 	VAND V6.B16, V5.B16, V6.B16
-	FMOVQ 2176(R15), F9
+	FMOVQ 2352(R15), F9
 	VADD V9.D2, V8.D2, V8.D2
 	VADD V9.D2, V6.D2, V6.D2
 	VUSHR $52, V7.D2, V7.D2
 	VUSHR $52, V5.D2, V5.D2
-	FMOVQ 2128(R15), F9
+	FMOVQ 2304(R15), F9
 	VORR V9.B16, V7.B16, V7.B16
 	VORR V9.B16, V5.B16, V5.B16
-	FMOVQ 2112(R15), F9
-	FMOVQ 2192(R15), F10
-	FMOVQ 2208(R15), F11
+	FMOVQ 2288(R15), F9
+	FMOVQ 2368(R15), F10
+	FMOVQ 2384(R15), F11
 	FCMGT_2D(4, 9, 12)
 	VBSL V11.B16, V10.B16, V12.B16
 	FCMGT_2D(3, 9, 9)
 	VBSL V11.B16, V10.B16, V9.B16
 	FSUB_2D(12, 7, 7)
 	FSUB_2D(9, 5, 5)
-	FMOVQ 2224(R15), F9
+	FMOVQ 2400(R15), F9
 	FCMGT_2D(4, 9, 10)
 	VBSL V4.B16, V7.B16, V10.B16
 	FCMGT_2D(3, 9, 7)
 	VBSL V3.B16, V5.B16, V7.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2080(R15), F9
+	FMOVQ 2256(R15), F9
 	FCMEQ_2D(4, 5, 11)
 	VBSL V10.B16, V9.B16, V11.B16
 	FCMEQ_2D(3, 5, 5)
 	VBSL V7.B16, V9.B16, V5.B16
 	FMOVQ 480(R15), F7
-	FMOVQ 2240(R15), F9
+	FMOVQ 2416(R15), F9
 	FCMGT_2D(4, 7, 4)
 	VBSL V11.B16, V9.B16, V4.B16
 	FCMGT_2D(3, 7, 3)
@@ -20769,39 +21648,39 @@ loop58:
 	FNEG_2D(18, 18)
 	VFMLA V8.D2, V11.D2, V17.D2
 	VFMLA V10.D2, V12.D2, V18.D2
-	FMOVQ 2256(R15), F8
-	FMOVQ 2272(R15), F10
+	FMOVQ 2432(R15), F8
+	FMOVQ 2448(R15), F10
 	VMOV V10.B16, V11.B16
 	VFMLA V7.D2, V8.D2, V11.D2
 	VFMLA V9.D2, V8.D2, V10.D2
-	FMOVQ 2288(R15), F8
+	FMOVQ 2464(R15), F8
 	VMOV V8.B16, V12.B16
 	VFMLA V7.D2, V11.D2, V12.D2
 	VFMLA V9.D2, V10.D2, V8.D2
-	FMOVQ 2304(R15), F10
+	FMOVQ 2480(R15), F10
 	VMOV V10.B16, V11.B16
 	VFMLA V7.D2, V12.D2, V11.D2
 	VFMLA V9.D2, V8.D2, V10.D2
-	FMOVQ 2320(R15), F8
+	FMOVQ 2496(R15), F8
 	VMOV V8.B16, V12.B16
 	VFMLA V7.D2, V11.D2, V12.D2
 	VFMLA V9.D2, V10.D2, V8.D2
-	FMOVQ 2336(R15), F10
+	FMOVQ 2512(R15), F10
 	VMOV V10.B16, V11.B16
 	VFMLA V7.D2, V12.D2, V11.D2
 	VFMLA V9.D2, V8.D2, V10.D2
-	FMOVQ 2352(R15), F8
+	FMOVQ 2528(R15), F8
 	VMOV V8.B16, V12.B16
 	VFMLA V7.D2, V11.D2, V12.D2
 	VFMLA V9.D2, V10.D2, V8.D2
-	FMOVQ 2368(R15), F10
+	FMOVQ 2544(R15), F10
 	VMOV V10.B16, V11.B16
 	VFMLA V7.D2, V12.D2, V11.D2
 	VFMLA V9.D2, V8.D2, V10.D2
 	FMUL_2D(11, 7, 7)
 	FMUL_2D(10, 9, 8)
-	FMOVQ 2384(R15), F9
-	FMOVQ 2400(R15), F10
+	FMOVQ 2560(R15), F9
+	FMOVQ 2576(R15), F10
 	FMOVQ 480(R15), F11
 	FADD_2D(11, 10, 10)
 	FADD_2D(7, 9, 11)
@@ -20856,8 +21735,8 @@ loop58:
 	FADD_2D(8, 10, 8)
 	FADD_2D(7, 3, 3)
 	FADD_2D(8, 4, 4)
-	FMOVQ 2416(R15), F7
-	FMOVQ 2432(R15), F8
+	FMOVQ 2592(R15), F7
+	FMOVQ 2608(R15), F8
 	FMAX_2D(0, 8, 8)
 	FMIN_2D(8, 7, 7)
 	FMUL_2D(7, 5, 8)
@@ -20873,19 +21752,19 @@ loop58:
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V8.B16, V4.B16
 	VAND V3.B16, V9.B16, V3.B16
-	FMOVQ 2448(R15), F6
+	FMOVQ 2624(R15), F6
 	FMOVQ 480(R15), F11
 	FCMGT_2D(4, 6, 4)
 	VBSL V11.B16, V10.B16, V4.B16
 	FCMGT_2D(3, 6, 3)
 	VBSL V11.B16, V5.B16, V3.B16
-	FMOVQ 2448(R15), F5
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F5
+	FMOVQ 2640(R15), F6
 	FMAX_2D(8, 6, 8)
 	FMAX_2D(9, 6, 6)
 	FMIN_2D(8, 5, 8)
 	FMIN_2D(6, 5, 5)
-	FMOVQ 2480(R15), F6
+	FMOVQ 2656(R15), F6
 	FMOVQ 1664(R15), F9
 	VMOV V6.B16, V10.B16
 	VFMLA V9.D2, V8.D2, V10.D2
@@ -20901,40 +21780,40 @@ loop58:
 	VFMLS V10.D2, V6.D2, V5.D2
 	FADD_2D(4, 8, 4)
 	FADD_2D(3, 5, 3)
-	FMOVQ 2496(R15), F5
-	FMOVQ 2512(R15), F8
+	FMOVQ 2672(R15), F5
+	FMOVQ 2688(R15), F8
 	VMOV V8.B16, V10.B16
 	VFMLA V4.D2, V5.D2, V10.D2
 	VFMLA V3.D2, V5.D2, V8.D2
-	FMOVQ 2528(R15), F5
+	FMOVQ 2704(R15), F5
 	VMOV V5.B16, V11.B16
 	VFMLA V4.D2, V10.D2, V11.D2
 	VFMLA V3.D2, V8.D2, V5.D2
-	FMOVQ 2544(R15), F8
+	FMOVQ 2720(R15), F8
 	VMOV V8.B16, V10.B16
 	VFMLA V4.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V5.D2, V8.D2
-	FMOVQ 2560(R15), F5
+	FMOVQ 2736(R15), F5
 	VMOV V5.B16, V11.B16
 	VFMLA V4.D2, V10.D2, V11.D2
 	VFMLA V3.D2, V8.D2, V5.D2
-	FMOVQ 2576(R15), F8
+	FMOVQ 2752(R15), F8
 	VMOV V8.B16, V10.B16
 	VFMLA V4.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V5.D2, V8.D2
-	FMOVQ 2592(R15), F5
+	FMOVQ 2768(R15), F5
 	VMOV V5.B16, V11.B16
 	VFMLA V4.D2, V10.D2, V11.D2
 	VFMLA V3.D2, V8.D2, V5.D2
-	FMOVQ 2608(R15), F8
+	FMOVQ 2784(R15), F8
 	VMOV V8.B16, V10.B16
 	VFMLA V4.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V5.D2, V8.D2
-	FMOVQ 2624(R15), F5
+	FMOVQ 2800(R15), F5
 	VMOV V5.B16, V11.B16
 	VFMLA V4.D2, V10.D2, V11.D2
 	VFMLA V3.D2, V8.D2, V5.D2
-	FMOVQ 2640(R15), F8
+	FMOVQ 2816(R15), F8
 	VMOV V8.B16, V10.B16
 	VFMLA V4.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V5.D2, V8.D2
@@ -20946,8 +21825,8 @@ loop58:
 	VMOV V8.B16, V10.B16
 	VFMLA V4.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V5.D2, V8.D2
-	FMOVQ 2656(R15), F3
-	FMOVQ 2064(R15), F4
+	FMOVQ 2832(R15), F3
+	FMOVQ 2240(R15), F4
 	VMOV V3.B16, V5.B16
 	VFMLA V4.D2, V9.D2, V5.D2
 	VMOV V3.B16, V11.B16
@@ -20966,7 +21845,7 @@ loop58:
 	VSHL $52, V3.D2, V3.D2
 	FMUL_2D(4, 5, 4)
 	FMUL_2D(3, 6, 3)
-	FMOVQ 2064(R15), F5
+	FMOVQ 2240(R15), F5
 	FMUL_2D(5, 7, 5)
 	FRINTM_2D(5, 6)
 	FMOVQ 1616(R15), F8
@@ -20979,12 +21858,12 @@ loop58:
 	FCMEQ_2D(6, 5, 5)
 	VBSL V8.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F6
-	FMOVQ 2240(R15), F8
+	FMOVQ 2416(R15), F8
 	FCMGT_2D(1, 6, 9)
 	VBSL V4.B16, V8.B16, V9.B16
 	FCMGT_2D(2, 6, 6)
 	VBSL V3.B16, V8.B16, V6.B16
-	FMOVQ 2080(R15), F8
+	FMOVQ 2256(R15), F8
 	FCMEQ_2D(1, 8, 11)
 	VBSL V9.B16, V4.B16, V11.B16
 	FCMEQ_2D(2, 8, 4)
@@ -21018,35 +21897,35 @@ loop60:
 	FMOVQ 0(R1), F1
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V1.B16, V2.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2128(R15), F4
+	FMOVQ 2288(R15), F3
+	FMOVQ 2304(R15), F4
 	FMUL_2D(4, 2, 4)
 	FCMGT_2D(2, 3, 3)
 	VBSL V2.B16, V4.B16, V3.B16
-	FMOVQ 2144(R15), F4
+	FMOVQ 2320(R15), F4
 	VADD V4.D2, V3.D2, V3.D2
-	FMOVQ 2160(R15), F4
+	FMOVQ 2336(R15), F4
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
 	VUSHR $52, V3.D2, V3.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V3.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(2, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 3, 3)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(2, 5, 5)
 	VBSL V2.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(2, 3, 3)
 	VBSL V5.B16, V6.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(2, 5, 2)
 	VBSL V3.B16, V6.B16, V2.B16
 	FMOVQ 1888(R15), F3
@@ -21076,24 +21955,24 @@ loop60:
 	VFMLS V5.D2, V4.D2, V9.D2
 	FNEG_2D(9, 9)
 	VFMLA V5.D2, V6.D2, V9.D2
-	FMOVQ 2256(R15), F5
-	FMOVQ 2272(R15), F6
+	FMOVQ 2432(R15), F5
+	FMOVQ 2448(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2288(R15), F5
+	FMOVQ 2464(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2304(R15), F6
+	FMOVQ 2480(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2320(R15), F5
+	FMOVQ 2496(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2336(R15), F6
+	FMOVQ 2512(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2352(R15), F5
+	FMOVQ 2528(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2368(R15), F6
+	FMOVQ 2544(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
 	FMUL_2D(6, 4, 4)
-	FMOVQ 2384(R15), F5
-	FMOVQ 2400(R15), F6
+	FMOVQ 2560(R15), F5
+	FMOVQ 2576(R15), F6
 	FMOVQ 480(R15), F10
 	FADD_2D(10, 6, 6)
 	FADD_2D(4, 5, 10)
@@ -21123,8 +22002,8 @@ loop60:
 	FSUB_2D(3, 7, 5)
 	FADD_2D(4, 5, 4)
 	FADD_2D(4, 2, 2)
-	FMOVQ 2416(R15), F4
-	FMOVQ 2432(R15), F5
+	FMOVQ 2592(R15), F4
+	FMOVQ 2608(R15), F5
 	FMAX_2D(0, 5, 5)
 	FMIN_2D(5, 4, 4)
 	FMUL_2D(4, 3, 5)
@@ -21134,15 +22013,15 @@ loop60:
 	VFMLA V4.D2, V2.D2, V6.D2
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V5.B16, V2.B16
-	FMOVQ 2448(R15), F3
+	FMOVQ 2624(R15), F3
 	FMOVQ 480(R15), F7
 	FCMGT_2D(2, 3, 2)
 	VBSL V7.B16, V6.B16, V2.B16
-	FMOVQ 2448(R15), F3
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F3
+	FMOVQ 2640(R15), F6
 	FMAX_2D(5, 6, 5)
 	FMIN_2D(5, 3, 3)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F6
 	VMOV V5.B16, V7.B16
 	VFMLA V6.D2, V3.D2, V7.D2
@@ -21152,31 +22031,31 @@ loop60:
 	FMOVQ 1696(R15), F6
 	VFMLS V6.D2, V5.D2, V3.D2
 	FADD_2D(2, 3, 2)
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F6
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2544(R15), F6
+	FMOVQ 2720(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2576(R15), F6
+	FMOVQ 2752(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2608(R15), F6
+	FMOVQ 2784(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2640(R15), F6
+	FMOVQ 2816(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
 	FMOVQ 1888(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V7.B16
 	VFMLA V3.D2, V5.D2, V7.D2
 	FSUB_2D(2, 7, 3)
@@ -21186,7 +22065,7 @@ loop60:
 	FMUL_2D(3, 6, 3)
 	VSHL $52, V2.D2, V2.D2
 	FMUL_2D(2, 3, 2)
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FMUL_2D(3, 4, 3)
 	FRINTM_2D(3, 5)
 	FMOVQ 1616(R15), F6
@@ -21195,10 +22074,10 @@ loop60:
 	FCMEQ_2D(5, 3, 3)
 	VBSL V6.B16, V2.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(1, 5, 5)
 	VBSL V2.B16, V6.B16, V5.B16
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(1, 6, 6)
 	VBSL V5.B16, V2.B16, V6.B16
 	FRINTM_2D(4, 2)
@@ -21223,35 +22102,35 @@ loop62:
 	FMOVD 0(R1), F1
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V1.B16, V2.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2128(R15), F4
+	FMOVQ 2288(R15), F3
+	FMOVQ 2304(R15), F4
 	FMUL_2D(4, 2, 4)
 	FCMGT_2D(2, 3, 3)
 	VBSL V2.B16, V4.B16, V3.B16
-	FMOVQ 2144(R15), F4
+	FMOVQ 2320(R15), F4
 	VADD V4.D2, V3.D2, V3.D2
-	FMOVQ 2160(R15), F4
+	FMOVQ 2336(R15), F4
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
 	VUSHR $52, V3.D2, V3.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V3.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(2, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 3, 3)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(2, 5, 5)
 	VBSL V2.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(2, 3, 3)
 	VBSL V5.B16, V6.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(2, 5, 2)
 	VBSL V3.B16, V6.B16, V2.B16
 	FMOVQ 1888(R15), F3
@@ -21281,24 +22160,24 @@ loop62:
 	VFMLS V5.D2, V4.D2, V9.D2
 	FNEG_2D(9, 9)
 	VFMLA V5.D2, V6.D2, V9.D2
-	FMOVQ 2256(R15), F5
-	FMOVQ 2272(R15), F6
+	FMOVQ 2432(R15), F5
+	FMOVQ 2448(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2288(R15), F5
+	FMOVQ 2464(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2304(R15), F6
+	FMOVQ 2480(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2320(R15), F5
+	FMOVQ 2496(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2336(R15), F6
+	FMOVQ 2512(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2352(R15), F5
+	FMOVQ 2528(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2368(R15), F6
+	FMOVQ 2544(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
 	FMUL_2D(6, 4, 4)
-	FMOVQ 2384(R15), F5
-	FMOVQ 2400(R15), F6
+	FMOVQ 2560(R15), F5
+	FMOVQ 2576(R15), F6
 	FMOVQ 480(R15), F10
 	FADD_2D(10, 6, 6)
 	FADD_2D(4, 5, 10)
@@ -21328,8 +22207,8 @@ loop62:
 	FSUB_2D(3, 7, 5)
 	FADD_2D(4, 5, 4)
 	FADD_2D(4, 2, 2)
-	FMOVQ 2416(R15), F4
-	FMOVQ 2432(R15), F5
+	FMOVQ 2592(R15), F4
+	FMOVQ 2608(R15), F5
 	FMAX_2D(0, 5, 5)
 	FMIN_2D(5, 4, 4)
 	FMUL_2D(4, 3, 5)
@@ -21339,15 +22218,15 @@ loop62:
 	VFMLA V4.D2, V2.D2, V6.D2
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V5.B16, V2.B16
-	FMOVQ 2448(R15), F3
+	FMOVQ 2624(R15), F3
 	FMOVQ 480(R15), F7
 	FCMGT_2D(2, 3, 2)
 	VBSL V7.B16, V6.B16, V2.B16
-	FMOVQ 2448(R15), F3
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F3
+	FMOVQ 2640(R15), F6
 	FMAX_2D(5, 6, 5)
 	FMIN_2D(5, 3, 3)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F6
 	VMOV V5.B16, V7.B16
 	VFMLA V6.D2, V3.D2, V7.D2
@@ -21357,31 +22236,31 @@ loop62:
 	FMOVQ 1696(R15), F6
 	VFMLS V6.D2, V5.D2, V3.D2
 	FADD_2D(2, 3, 2)
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F6
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2544(R15), F6
+	FMOVQ 2720(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2576(R15), F6
+	FMOVQ 2752(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2608(R15), F6
+	FMOVQ 2784(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2640(R15), F6
+	FMOVQ 2816(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
 	FMOVQ 1888(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V7.B16
 	VFMLA V3.D2, V5.D2, V7.D2
 	FSUB_2D(2, 7, 3)
@@ -21391,7 +22270,7 @@ loop62:
 	FMUL_2D(3, 6, 3)
 	VSHL $52, V2.D2, V2.D2
 	FMUL_2D(2, 3, 2)
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FMUL_2D(3, 4, 3)
 	FRINTM_2D(3, 5)
 	FMOVQ 1616(R15), F6
@@ -21400,10 +22279,10 @@ loop62:
 	FCMEQ_2D(5, 3, 3)
 	VBSL V6.B16, V2.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(1, 5, 5)
 	VBSL V2.B16, V6.B16, V5.B16
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(1, 6, 6)
 	VBSL V5.B16, V2.B16, V6.B16
 	FRINTM_2D(4, 2)
@@ -21436,35 +22315,35 @@ loop65:
 	FMOVQ 16(R2), F2
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V0.B16, V3.B16
-	FMOVQ 2112(R15), F4
-	FMOVQ 2128(R15), F5
+	FMOVQ 2288(R15), F4
+	FMOVQ 2304(R15), F5
 	FMUL_2D(5, 3, 5)
 	FCMGT_2D(3, 4, 4)
 	VBSL V3.B16, V5.B16, V4.B16
-	FMOVQ 2144(R15), F5
+	FMOVQ 2320(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
-	FMOVQ 2160(R15), F5
+	FMOVQ 2336(R15), F5
 	VAND V5.B16, V4.B16, V5.B16
-	FMOVQ 2176(R15), F6
+	FMOVQ 2352(R15), F6
 	VADD V6.D2, V5.D2, V5.D2
 	VUSHR $52, V4.D2, V4.D2
-	FMOVQ 2128(R15), F6
+	FMOVQ 2304(R15), F6
 	VORR V6.B16, V4.B16, V4.B16
-	FMOVQ 2112(R15), F6
-	FMOVQ 2192(R15), F7
-	FMOVQ 2208(R15), F8
+	FMOVQ 2288(R15), F6
+	FMOVQ 2368(R15), F7
+	FMOVQ 2384(R15), F8
 	FCMGT_2D(3, 6, 6)
 	VBSL V8.B16, V7.B16, V6.B16
 	FSUB_2D(6, 4, 4)
-	FMOVQ 2224(R15), F6
+	FMOVQ 2400(R15), F6
 	FCMGT_2D(3, 6, 6)
 	VBSL V3.B16, V4.B16, V6.B16
 	FMOVQ 480(R15), F4
-	FMOVQ 2080(R15), F7
+	FMOVQ 2256(R15), F7
 	FCMEQ_2D(3, 4, 4)
 	VBSL V6.B16, V7.B16, V4.B16
 	FMOVQ 480(R15), F6
-	FMOVQ 2240(R15), F7
+	FMOVQ 2416(R15), F7
 	FCMGT_2D(3, 6, 3)
 	VBSL V4.B16, V7.B16, V3.B16
 	FMOVQ 1888(R15), F4
@@ -21494,24 +22373,24 @@ loop65:
 	VFMLS V6.D2, V5.D2, V10.D2
 	FNEG_2D(10, 10)
 	VFMLA V6.D2, V7.D2, V10.D2
-	FMOVQ 2256(R15), F6
-	FMOVQ 2272(R15), F7
+	FMOVQ 2432(R15), F6
+	FMOVQ 2448(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 2288(R15), F6
+	FMOVQ 2464(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 2304(R15), F7
+	FMOVQ 2480(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 2320(R15), F6
+	FMOVQ 2496(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 2336(R15), F7
+	FMOVQ 2512(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 2352(R15), F6
+	FMOVQ 2528(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 2368(R15), F7
+	FMOVQ 2544(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
 	FMUL_2D(7, 5, 5)
-	FMOVQ 2384(R15), F6
-	FMOVQ 2400(R15), F7
+	FMOVQ 2560(R15), F6
+	FMOVQ 2576(R15), F7
 	FMOVQ 480(R15), F11
 	FADD_2D(11, 7, 7)
 	FADD_2D(5, 6, 11)
@@ -21541,8 +22420,8 @@ loop65:
 	FSUB_2D(4, 8, 6)
 	FADD_2D(5, 6, 5)
 	FADD_2D(5, 3, 3)
-	FMOVQ 2416(R15), F5
-	FMOVQ 2432(R15), F6
+	FMOVQ 2592(R15), F5
+	FMOVQ 2608(R15), F6
 	FMAX_2D(1, 6, 7)
 	FMAX_2D(2, 6, 6)
 	FMIN_2D(7, 5, 7)
@@ -21560,19 +22439,19 @@ loop65:
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V6.B16, V4.B16
 	VAND V3.B16, V8.B16, V3.B16
-	FMOVQ 2448(R15), F11
+	FMOVQ 2624(R15), F11
 	FMOVQ 480(R15), F12
 	FCMGT_2D(4, 11, 4)
 	VBSL V12.B16, V9.B16, V4.B16
 	FCMGT_2D(3, 11, 3)
 	VBSL V12.B16, V10.B16, V3.B16
-	FMOVQ 2448(R15), F9
-	FMOVQ 2464(R15), F10
+	FMOVQ 2624(R15), F9
+	FMOVQ 2640(R15), F10
 	FMAX_2D(6, 10, 6)
 	FMAX_2D(8, 10, 8)
 	FMIN_2D(6, 9, 6)
 	FMIN_2D(8, 9, 8)
-	FMOVQ 2480(R15), F9
+	FMOVQ 2656(R15), F9
 	FMOVQ 1664(R15), F10
 	VMOV V9.B16, V11.B16
 	VFMLA V10.D2, V6.D2, V11.D2
@@ -21588,40 +22467,40 @@ loop65:
 	VFMLS V11.D2, V9.D2, V8.D2
 	FADD_2D(4, 6, 4)
 	FADD_2D(3, 8, 3)
-	FMOVQ 2496(R15), F6
-	FMOVQ 2512(R15), F8
+	FMOVQ 2672(R15), F6
+	FMOVQ 2688(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V4.D2, V6.D2, V11.D2
 	VFMLA V3.D2, V6.D2, V8.D2
-	FMOVQ 2528(R15), F6
+	FMOVQ 2704(R15), F6
 	VMOV V6.B16, V12.B16
 	VFMLA V4.D2, V11.D2, V12.D2
 	VFMLA V3.D2, V8.D2, V6.D2
-	FMOVQ 2544(R15), F8
+	FMOVQ 2720(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V4.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V6.D2, V8.D2
-	FMOVQ 2560(R15), F6
+	FMOVQ 2736(R15), F6
 	VMOV V6.B16, V12.B16
 	VFMLA V4.D2, V11.D2, V12.D2
 	VFMLA V3.D2, V8.D2, V6.D2
-	FMOVQ 2576(R15), F8
+	FMOVQ 2752(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V4.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V6.D2, V8.D2
-	FMOVQ 2592(R15), F6
+	FMOVQ 2768(R15), F6
 	VMOV V6.B16, V12.B16
 	VFMLA V4.D2, V11.D2, V12.D2
 	VFMLA V3.D2, V8.D2, V6.D2
-	FMOVQ 2608(R15), F8
+	FMOVQ 2784(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V4.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V6.D2, V8.D2
-	FMOVQ 2624(R15), F6
+	FMOVQ 2800(R15), F6
 	VMOV V6.B16, V12.B16
 	VFMLA V4.D2, V11.D2, V12.D2
 	VFMLA V3.D2, V8.D2, V6.D2
-	FMOVQ 2640(R15), F8
+	FMOVQ 2816(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V4.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V6.D2, V8.D2
@@ -21633,8 +22512,8 @@ loop65:
 	VMOV V8.B16, V11.B16
 	VFMLA V4.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V6.D2, V8.D2
-	FMOVQ 2656(R15), F3
-	FMOVQ 2064(R15), F4
+	FMOVQ 2832(R15), F3
+	FMOVQ 2240(R15), F4
 	VMOV V3.B16, V6.B16
 	VFMLA V4.D2, V10.D2, V6.D2
 	VMOV V3.B16, V12.B16
@@ -21653,7 +22532,7 @@ loop65:
 	VSHL $52, V3.D2, V3.D2
 	FMUL_2D(4, 6, 4)
 	FMUL_2D(3, 8, 3)
-	FMOVQ 2064(R15), F6
+	FMOVQ 2240(R15), F6
 	FMUL_2D(6, 7, 8)
 	FMUL_2D(6, 5, 6)
 	FRINTM_2D(8, 9)
@@ -21667,12 +22546,12 @@ loop65:
 	FCMEQ_2D(10, 6, 6)
 	VBSL V11.B16, V3.B16, V6.B16
 	FMOVQ 480(R15), F9
-	FMOVQ 2240(R15), F10
+	FMOVQ 2416(R15), F10
 	FCMGT_2D(0, 9, 11)
 	VBSL V4.B16, V10.B16, V11.B16
 	FCMGT_2D(0, 9, 9)
 	VBSL V3.B16, V10.B16, V9.B16
-	FMOVQ 2080(R15), F10
+	FMOVQ 2256(R15), F10
 	FCMEQ_2D(0, 10, 12)
 	VBSL V11.B16, V4.B16, V12.B16
 	FCMEQ_2D(0, 10, 4)
@@ -21701,7 +22580,7 @@ loop65:
 	VBSL V6.B16, V3.B16, V4.B16
 	FMUL_2D(0, 0, 3)
 	FMUL_2D(0, 3, 3)
-	FMOVQ 2000(R15), F5
+	FMOVQ 2176(R15), F5
 	FCMEQ_2D(1, 5, 6)
 	VBSL V7.B16, V3.B16, V6.B16
 	FCMEQ_2D(2, 5, 5)
@@ -21713,14 +22592,14 @@ loop65:
 	VBSL V5.B16, V0.B16, V3.B16
 	FMUL_2D(0, 0, 5)
 	FMUL_2D(5, 5, 5)
-	FMOVQ 2016(R15), F6
+	FMOVQ 2192(R15), F6
 	FCMEQ_2D(1, 6, 7)
 	VBSL V4.B16, V5.B16, V7.B16
 	FCMEQ_2D(2, 6, 4)
 	VBSL V3.B16, V5.B16, V4.B16
 	FMOVQ 1888(R15), F3
 	FDIV_2D(0, 3, 3)
-	FMOVQ 2032(R15), F5
+	FMOVQ 2208(R15), F5
 	FCMEQ_2D(1, 5, 6)
 	VBSL V7.B16, V3.B16, V6.B16
 	FCMEQ_2D(2, 5, 5)
@@ -21728,23 +22607,23 @@ loop65:
 	FMOVQ 1888(R15), F3
 	FDIV_2D(0, 3, 3)
 	FMUL_2D(3, 3, 3)
-	FMOVQ 2048(R15), F4
+	FMOVQ 2224(R15), F4
 	FCMEQ_2D(1, 4, 7)
 	VBSL V6.B16, V3.B16, V7.B16
 	FCMEQ_2D(2, 4, 4)
 	VBSL V5.B16, V3.B16, V4.B16
-	FMOVQ 2080(R15), F3
+	FMOVQ 2256(R15), F3
 	FSQRT_2D(0, 5)
 	FCMEQ_2D(0, 3, 3)
 	VBSL V5.B16, V0.B16, V3.B16
 	FMOVQ 1968(R15), F5
 	VAND V5.B16, V3.B16, V3.B16
-	FMOVQ 2064(R15), F5
+	FMOVQ 2240(R15), F5
 	FCMEQ_2D(1, 5, 6)
 	VBSL V7.B16, V3.B16, V6.B16
 	FCMEQ_2D(2, 5, 5)
 	VBSL V4.B16, V3.B16, V5.B16
-	FMOVQ 2080(R15), F3
+	FMOVQ 2256(R15), F3
 	FSQRT_2D(0, 4)
 	FCMEQ_2D(0, 3, 3)
 	VBSL V4.B16, V0.B16, V3.B16
@@ -21752,7 +22631,7 @@ loop65:
 	VAND V4.B16, V3.B16, V3.B16
 	FMOVQ 1888(R15), F4
 	FDIV_2D(3, 4, 3)
-	FMOVQ 2096(R15), F4
+	FMOVQ 2272(R15), F4
 	FCMEQ_2D(1, 4, 1)
 	VBSL V6.B16, V3.B16, V1.B16
 	FCMEQ_2D(2, 4, 2)
@@ -21771,35 +22650,35 @@ loop67:
 	FMOVQ 0(R2), F1
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V0.B16, V2.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2128(R15), F4
+	FMOVQ 2288(R15), F3
+	FMOVQ 2304(R15), F4
 	FMUL_2D(4, 2, 4)
 	FCMGT_2D(2, 3, 3)
 	VBSL V2.B16, V4.B16, V3.B16
-	FMOVQ 2144(R15), F4
+	FMOVQ 2320(R15), F4
 	VADD V4.D2, V3.D2, V3.D2
-	FMOVQ 2160(R15), F4
+	FMOVQ 2336(R15), F4
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
 	VUSHR $52, V3.D2, V3.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V3.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(2, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 3, 3)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(2, 5, 5)
 	VBSL V2.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(2, 3, 3)
 	VBSL V5.B16, V6.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(2, 5, 2)
 	VBSL V3.B16, V6.B16, V2.B16
 	FMOVQ 1888(R15), F3
@@ -21829,24 +22708,24 @@ loop67:
 	VFMLS V5.D2, V4.D2, V9.D2
 	FNEG_2D(9, 9)
 	VFMLA V5.D2, V6.D2, V9.D2
-	FMOVQ 2256(R15), F5
-	FMOVQ 2272(R15), F6
+	FMOVQ 2432(R15), F5
+	FMOVQ 2448(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2288(R15), F5
+	FMOVQ 2464(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2304(R15), F6
+	FMOVQ 2480(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2320(R15), F5
+	FMOVQ 2496(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2336(R15), F6
+	FMOVQ 2512(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2352(R15), F5
+	FMOVQ 2528(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2368(R15), F6
+	FMOVQ 2544(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
 	FMUL_2D(6, 4, 4)
-	FMOVQ 2384(R15), F5
-	FMOVQ 2400(R15), F6
+	FMOVQ 2560(R15), F5
+	FMOVQ 2576(R15), F6
 	FMOVQ 480(R15), F10
 	FADD_2D(10, 6, 6)
 	FADD_2D(4, 5, 10)
@@ -21876,8 +22755,8 @@ loop67:
 	FSUB_2D(3, 7, 5)
 	FADD_2D(4, 5, 4)
 	FADD_2D(4, 2, 2)
-	FMOVQ 2416(R15), F4
-	FMOVQ 2432(R15), F5
+	FMOVQ 2592(R15), F4
+	FMOVQ 2608(R15), F5
 	FMAX_2D(1, 5, 5)
 	FMIN_2D(5, 4, 4)
 	FMUL_2D(4, 3, 5)
@@ -21887,15 +22766,15 @@ loop67:
 	VFMLA V4.D2, V2.D2, V6.D2
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V5.B16, V2.B16
-	FMOVQ 2448(R15), F3
+	FMOVQ 2624(R15), F3
 	FMOVQ 480(R15), F7
 	FCMGT_2D(2, 3, 2)
 	VBSL V7.B16, V6.B16, V2.B16
-	FMOVQ 2448(R15), F3
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F3
+	FMOVQ 2640(R15), F6
 	FMAX_2D(5, 6, 5)
 	FMIN_2D(5, 3, 3)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F6
 	VMOV V5.B16, V7.B16
 	VFMLA V6.D2, V3.D2, V7.D2
@@ -21905,31 +22784,31 @@ loop67:
 	FMOVQ 1696(R15), F6
 	VFMLS V6.D2, V5.D2, V3.D2
 	FADD_2D(2, 3, 2)
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F6
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2544(R15), F6
+	FMOVQ 2720(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2576(R15), F6
+	FMOVQ 2752(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2608(R15), F6
+	FMOVQ 2784(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2640(R15), F6
+	FMOVQ 2816(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
 	FMOVQ 1888(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V7.B16
 	VFMLA V3.D2, V5.D2, V7.D2
 	FSUB_2D(2, 7, 3)
@@ -21939,7 +22818,7 @@ loop67:
 	FMUL_2D(3, 6, 3)
 	VSHL $52, V2.D2, V2.D2
 	FMUL_2D(2, 3, 2)
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FMUL_2D(3, 4, 3)
 	FRINTM_2D(3, 5)
 	FMOVQ 1616(R15), F6
@@ -21948,10 +22827,10 @@ loop67:
 	FCMEQ_2D(5, 3, 3)
 	VBSL V6.B16, V2.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(0, 5, 5)
 	VBSL V2.B16, V6.B16, V5.B16
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(0, 6, 6)
 	VBSL V5.B16, V2.B16, V6.B16
 	FRINTM_2D(4, 2)
@@ -21969,7 +22848,7 @@ loop67:
 	VBSL V2.B16, V3.B16, V4.B16
 	FMUL_2D(0, 0, 2)
 	FMUL_2D(0, 2, 2)
-	FMOVQ 2000(R15), F3
+	FMOVQ 2176(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
@@ -21977,30 +22856,30 @@ loop67:
 	VBSL V3.B16, V0.B16, V2.B16
 	FMUL_2D(0, 0, 3)
 	FMUL_2D(3, 3, 3)
-	FMOVQ 2016(R15), F4
+	FMOVQ 2192(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V2.B16, V3.B16, V4.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
-	FMOVQ 2032(R15), F3
+	FMOVQ 2208(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
 	FMUL_2D(2, 2, 2)
-	FMOVQ 2048(R15), F4
+	FMOVQ 2224(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V3.B16, V2.B16, V4.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 3)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V3.B16, V0.B16, V2.B16
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V2.B16, V2.B16
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 4)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V4.B16, V0.B16, V2.B16
@@ -22008,7 +22887,7 @@ loop67:
 	VAND V4.B16, V2.B16, V2.B16
 	FMOVQ 1888(R15), F4
 	FDIV_2D(2, 4, 2)
-	FMOVQ 2096(R15), F4
+	FMOVQ 2272(R15), F4
 	FCMEQ_2D(1, 4, 1)
 	VBSL V3.B16, V2.B16, V1.B16
 	FMOVQ F1, 0(R0)
@@ -22024,35 +22903,35 @@ loop69:
 	FMOVD 0(R2), F1
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V0.B16, V2.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2128(R15), F4
+	FMOVQ 2288(R15), F3
+	FMOVQ 2304(R15), F4
 	FMUL_2D(4, 2, 4)
 	FCMGT_2D(2, 3, 3)
 	VBSL V2.B16, V4.B16, V3.B16
-	FMOVQ 2144(R15), F4
+	FMOVQ 2320(R15), F4
 	VADD V4.D2, V3.D2, V3.D2
-	FMOVQ 2160(R15), F4
+	FMOVQ 2336(R15), F4
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
 	VUSHR $52, V3.D2, V3.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V3.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(2, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 3, 3)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(2, 5, 5)
 	VBSL V2.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(2, 3, 3)
 	VBSL V5.B16, V6.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(2, 5, 2)
 	VBSL V3.B16, V6.B16, V2.B16
 	FMOVQ 1888(R15), F3
@@ -22082,24 +22961,24 @@ loop69:
 	VFMLS V5.D2, V4.D2, V9.D2
 	FNEG_2D(9, 9)
 	VFMLA V5.D2, V6.D2, V9.D2
-	FMOVQ 2256(R15), F5
-	FMOVQ 2272(R15), F6
+	FMOVQ 2432(R15), F5
+	FMOVQ 2448(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2288(R15), F5
+	FMOVQ 2464(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2304(R15), F6
+	FMOVQ 2480(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2320(R15), F5
+	FMOVQ 2496(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2336(R15), F6
+	FMOVQ 2512(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2352(R15), F5
+	FMOVQ 2528(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2368(R15), F6
+	FMOVQ 2544(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
 	FMUL_2D(6, 4, 4)
-	FMOVQ 2384(R15), F5
-	FMOVQ 2400(R15), F6
+	FMOVQ 2560(R15), F5
+	FMOVQ 2576(R15), F6
 	FMOVQ 480(R15), F10
 	FADD_2D(10, 6, 6)
 	FADD_2D(4, 5, 10)
@@ -22129,8 +23008,8 @@ loop69:
 	FSUB_2D(3, 7, 5)
 	FADD_2D(4, 5, 4)
 	FADD_2D(4, 2, 2)
-	FMOVQ 2416(R15), F4
-	FMOVQ 2432(R15), F5
+	FMOVQ 2592(R15), F4
+	FMOVQ 2608(R15), F5
 	FMAX_2D(1, 5, 5)
 	FMIN_2D(5, 4, 4)
 	FMUL_2D(4, 3, 5)
@@ -22140,15 +23019,15 @@ loop69:
 	VFMLA V4.D2, V2.D2, V6.D2
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V5.B16, V2.B16
-	FMOVQ 2448(R15), F3
+	FMOVQ 2624(R15), F3
 	FMOVQ 480(R15), F7
 	FCMGT_2D(2, 3, 2)
 	VBSL V7.B16, V6.B16, V2.B16
-	FMOVQ 2448(R15), F3
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F3
+	FMOVQ 2640(R15), F6
 	FMAX_2D(5, 6, 5)
 	FMIN_2D(5, 3, 3)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F6
 	VMOV V5.B16, V7.B16
 	VFMLA V6.D2, V3.D2, V7.D2
@@ -22158,31 +23037,31 @@ loop69:
 	FMOVQ 1696(R15), F6
 	VFMLS V6.D2, V5.D2, V3.D2
 	FADD_2D(2, 3, 2)
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F6
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2544(R15), F6
+	FMOVQ 2720(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2576(R15), F6
+	FMOVQ 2752(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2608(R15), F6
+	FMOVQ 2784(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2640(R15), F6
+	FMOVQ 2816(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
 	FMOVQ 1888(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V7.B16
 	VFMLA V3.D2, V5.D2, V7.D2
 	FSUB_2D(2, 7, 3)
@@ -22192,7 +23071,7 @@ loop69:
 	FMUL_2D(3, 6, 3)
 	VSHL $52, V2.D2, V2.D2
 	FMUL_2D(2, 3, 2)
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FMUL_2D(3, 4, 3)
 	FRINTM_2D(3, 5)
 	FMOVQ 1616(R15), F6
@@ -22201,10 +23080,10 @@ loop69:
 	FCMEQ_2D(5, 3, 3)
 	VBSL V6.B16, V2.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(0, 5, 5)
 	VBSL V2.B16, V6.B16, V5.B16
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(0, 6, 6)
 	VBSL V5.B16, V2.B16, V6.B16
 	FRINTM_2D(4, 2)
@@ -22222,7 +23101,7 @@ loop69:
 	VBSL V2.B16, V3.B16, V4.B16
 	FMUL_2D(0, 0, 2)
 	FMUL_2D(0, 2, 2)
-	FMOVQ 2000(R15), F3
+	FMOVQ 2176(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
@@ -22230,30 +23109,30 @@ loop69:
 	VBSL V3.B16, V0.B16, V2.B16
 	FMUL_2D(0, 0, 3)
 	FMUL_2D(3, 3, 3)
-	FMOVQ 2016(R15), F4
+	FMOVQ 2192(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V2.B16, V3.B16, V4.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
-	FMOVQ 2032(R15), F3
+	FMOVQ 2208(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
 	FMUL_2D(2, 2, 2)
-	FMOVQ 2048(R15), F4
+	FMOVQ 2224(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V3.B16, V2.B16, V4.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 3)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V3.B16, V0.B16, V2.B16
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V2.B16, V2.B16
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 4)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V4.B16, V0.B16, V2.B16
@@ -22261,7 +23140,7 @@ loop69:
 	VAND V4.B16, V2.B16, V2.B16
 	FMOVQ 1888(R15), F4
 	FDIV_2D(2, 4, 2)
-	FMOVQ 2096(R15), F4
+	FMOVQ 2272(R15), F4
 	FCMEQ_2D(1, 4, 1)
 	VBSL V3.B16, V2.B16, V1.B16
 	FMOVD F1, 0(R0)
@@ -22284,50 +23163,50 @@ loop71:
 	FMOVQ 1968(R15), F4
 	VAND V4.B16, V0.B16, V5.B16
 	VAND V4.B16, V1.B16, V4.B16
-	FMOVQ 2112(R15), F6
-	FMOVQ 2128(R15), F7
+	FMOVQ 2288(R15), F6
+	FMOVQ 2304(R15), F7
 	FMUL_2D(7, 5, 8)
 	FMUL_2D(7, 4, 7)
 	FCMGT_2D(5, 6, 9)
 	VBSL V5.B16, V8.B16, V9.B16
 	FCMGT_2D(4, 6, 6)
 	VBSL V4.B16, V7.B16, V6.B16
-	FMOVQ 2144(R15), F7
+	FMOVQ 2320(R15), F7
 	VADD V7.D2, V9.D2, V8.D2
 	VADD V7.D2, V6.D2, V6.D2
-	FMOVQ 2160(R15), F7
+	FMOVQ 2336(R15), F7
 	VAND V7.B16, V8.B16, V9.B16
 	VAND V7.B16, V6.B16, V7.B16
-	FMOVQ 2176(R15), F10
+	FMOVQ 2352(R15), F10
 	VADD V10.D2, V9.D2, V9.D2
 	VADD V10.D2, V7.D2, V7.D2
 	VUSHR $52, V8.D2, V8.D2
 	VUSHR $52, V6.D2, V6.D2
-	FMOVQ 2128(R15), F10
+	FMOVQ 2304(R15), F10
 	VORR V10.B16, V8.B16, V8.B16
 	VORR V10.B16, V6.B16, V6.B16
-	FMOVQ 2112(R15), F10
-	FMOVQ 2192(R15), F11
-	FMOVQ 2208(R15), F12
+	FMOVQ 2288(R15), F10
+	FMOVQ 2368(R15), F11
+	FMOVQ 2384(R15), F12
 	FCMGT_2D(5, 10, 13)
 	VBSL V12.B16, V11.B16, V13.B16
 	FCMGT_2D(4, 10, 10)
 	VBSL V12.B16, V11.B16, V10.B16
 	FSUB_2D(13, 8, 8)
 	FSUB_2D(10, 6, 6)
-	FMOVQ 2224(R15), F10
+	FMOVQ 2400(R15), F10
 	FCMGT_2D(5, 10, 11)
 	VBSL V5.B16, V8.B16, V11.B16
 	FCMGT_2D(4, 10, 8)
 	VBSL V4.B16, V6.B16, V8.B16
 	FMOVQ 480(R15), F6
-	FMOVQ 2080(R15), F10
+	FMOVQ 2256(R15), F10
 	FCMEQ_2D(5, 6, 12)
 	VBSL V11.B16, V10.B16, V12.B16
 	FCMEQ_2D(4, 6, 6)
 	VBSL V8.B16, V10.B16, V6.B16
 	FMOVQ 480(R15), F8
-	FMOVQ 2240(R15), F10
+	FMOVQ 2416(R15), F10
 	FCMGT_2D(5, 8, 5)
 	VBSL V12.B16, V10.B16, V5.B16
 	FCMGT_2D(4, 8, 4)
@@ -22382,39 +23261,39 @@ loop71:
 	FNEG_2D(19, 19)
 	VFMLA V9.D2, V12.D2, V18.D2
 	VFMLA V11.D2, V13.D2, V19.D2
-	FMOVQ 2256(R15), F9
-	FMOVQ 2272(R15), F11
+	FMOVQ 2432(R15), F9
+	FMOVQ 2448(R15), F11
 	VMOV V11.B16, V12.B16
 	VFMLA V8.D2, V9.D2, V12.D2
 	VFMLA V10.D2, V9.D2, V11.D2
-	FMOVQ 2288(R15), F9
+	FMOVQ 2464(R15), F9
 	VMOV V9.B16, V13.B16
 	VFMLA V8.D2, V12.D2, V13.D2
 	VFMLA V10.D2, V11.D2, V9.D2
-	FMOVQ 2304(R15), F11
+	FMOVQ 2480(R15), F11
 	VMOV V11.B16, V12.B16
 	VFMLA V8.D2, V13.D2, V12.D2
 	VFMLA V10.D2, V9.D2, V11.D2
-	FMOVQ 2320(R15), F9
+	FMOVQ 2496(R15), F9
 	VMOV V9.B16, V13.B16
 	VFMLA V8.D2, V12.D2, V13.D2
 	VFMLA V10.D2, V11.D2, V9.D2
-	FMOVQ 2336(R15), F11
+	FMOVQ 2512(R15), F11
 	VMOV V11.B16, V12.B16
 	VFMLA V8.D2, V13.D2, V12.D2
 	VFMLA V10.D2, V9.D2, V11.D2
-	FMOVQ 2352(R15), F9
+	FMOVQ 2528(R15), F9
 	VMOV V9.B16, V13.B16
 	VFMLA V8.D2, V12.D2, V13.D2
 	VFMLA V10.D2, V11.D2, V9.D2
-	FMOVQ 2368(R15), F11
+	FMOVQ 2544(R15), F11
 	VMOV V11.B16, V12.B16
 	VFMLA V8.D2, V13.D2, V12.D2
 	VFMLA V10.D2, V9.D2, V11.D2
 	FMUL_2D(12, 8, 8)
 	FMUL_2D(11, 10, 9)
-	FMOVQ 2384(R15), F10
-	FMOVQ 2400(R15), F11
+	FMOVQ 2560(R15), F10
+	FMOVQ 2576(R15), F11
 	FMOVQ 480(R15), F12
 	FADD_2D(12, 11, 11)
 	FADD_2D(8, 10, 12)
@@ -22469,8 +23348,8 @@ loop71:
 	FADD_2D(9, 11, 9)
 	FADD_2D(8, 4, 4)
 	FADD_2D(9, 5, 5)
-	FMOVQ 2416(R15), F8
-	FMOVQ 2432(R15), F9
+	FMOVQ 2592(R15), F8
+	FMOVQ 2608(R15), F9
 	FMAX_2D(2, 9, 10)
 	FMAX_2D(3, 9, 9)
 	FMIN_2D(10, 8, 10)
@@ -22488,19 +23367,19 @@ loop71:
 	FMOVQ 1968(R15), F4
 	VAND V4.B16, V9.B16, V5.B16
 	VAND V4.B16, V11.B16, V4.B16
-	FMOVQ 2448(R15), F7
+	FMOVQ 2624(R15), F7
 	FMOVQ 480(R15), F13
 	FCMGT_2D(5, 7, 5)
 	VBSL V13.B16, V12.B16, V5.B16
 	FCMGT_2D(4, 7, 4)
 	VBSL V13.B16, V6.B16, V4.B16
-	FMOVQ 2448(R15), F6
-	FMOVQ 2464(R15), F7
+	FMOVQ 2624(R15), F6
+	FMOVQ 2640(R15), F7
 	FMAX_2D(9, 7, 9)
 	FMAX_2D(11, 7, 7)
 	FMIN_2D(9, 6, 9)
 	FMIN_2D(7, 6, 6)
-	FMOVQ 2480(R15), F7
+	FMOVQ 2656(R15), F7
 	FMOVQ 1664(R15), F11
 	VMOV V7.B16, V12.B16
 	VFMLA V11.D2, V9.D2, V12.D2
@@ -22516,40 +23395,40 @@ loop71:
 	VFMLS V12.D2, V7.D2, V6.D2
 	FADD_2D(5, 9, 5)
 	FADD_2D(4, 6, 4)
-	FMOVQ 2496(R15), F6
-	FMOVQ 2512(R15), F9
+	FMOVQ 2672(R15), F6
+	FMOVQ 2688(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V5.D2, V6.D2, V12.D2
 	VFMLA V4.D2, V6.D2, V9.D2
-	FMOVQ 2528(R15), F6
+	FMOVQ 2704(R15), F6
 	VMOV V6.B16, V13.B16
 	VFMLA V5.D2, V12.D2, V13.D2
 	VFMLA V4.D2, V9.D2, V6.D2
-	FMOVQ 2544(R15), F9
+	FMOVQ 2720(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V5.D2, V13.D2, V12.D2
 	VFMLA V4.D2, V6.D2, V9.D2
-	FMOVQ 2560(R15), F6
+	FMOVQ 2736(R15), F6
 	VMOV V6.B16, V13.B16
 	VFMLA V5.D2, V12.D2, V13.D2
 	VFMLA V4.D2, V9.D2, V6.D2
-	FMOVQ 2576(R15), F9
+	FMOVQ 2752(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V5.D2, V13.D2, V12.D2
 	VFMLA V4.D2, V6.D2, V9.D2
-	FMOVQ 2592(R15), F6
+	FMOVQ 2768(R15), F6
 	VMOV V6.B16, V13.B16
 	VFMLA V5.D2, V12.D2, V13.D2
 	VFMLA V4.D2, V9.D2, V6.D2
-	FMOVQ 2608(R15), F9
+	FMOVQ 2784(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V5.D2, V13.D2, V12.D2
 	VFMLA V4.D2, V6.D2, V9.D2
-	FMOVQ 2624(R15), F6
+	FMOVQ 2800(R15), F6
 	VMOV V6.B16, V13.B16
 	VFMLA V5.D2, V12.D2, V13.D2
 	VFMLA V4.D2, V9.D2, V6.D2
-	FMOVQ 2640(R15), F9
+	FMOVQ 2816(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V5.D2, V13.D2, V12.D2
 	VFMLA V4.D2, V6.D2, V9.D2
@@ -22561,8 +23440,8 @@ loop71:
 	VMOV V9.B16, V12.B16
 	VFMLA V5.D2, V13.D2, V12.D2
 	VFMLA V4.D2, V6.D2, V9.D2
-	FMOVQ 2656(R15), F4
-	FMOVQ 2064(R15), F5
+	FMOVQ 2832(R15), F4
+	FMOVQ 2240(R15), F5
 	VMOV V4.B16, V6.B16
 	VFMLA V5.D2, V11.D2, V6.D2
 	VMOV V4.B16, V13.B16
@@ -22581,7 +23460,7 @@ loop71:
 	VSHL $52, V4.D2, V4.D2
 	FMUL_2D(5, 6, 5)
 	FMUL_2D(4, 7, 4)
-	FMOVQ 2064(R15), F6
+	FMOVQ 2240(R15), F6
 	FMUL_2D(6, 10, 7)
 	FMUL_2D(6, 8, 6)
 	FRINTM_2D(7, 9)
@@ -22596,12 +23475,12 @@ loop71:
 	FCMEQ_2D(11, 6, 6)
 	VBSL V12.B16, V4.B16, V6.B16
 	FMOVQ 480(R15), F9
-	FMOVQ 2240(R15), F11
+	FMOVQ 2416(R15), F11
 	FCMGT_2D(0, 9, 12)
 	VBSL V5.B16, V11.B16, V12.B16
 	FCMGT_2D(1, 9, 9)
 	VBSL V4.B16, V11.B16, V9.B16
-	FMOVQ 2080(R15), F11
+	FMOVQ 2256(R15), F11
 	FCMEQ_2D(0, 11, 13)
 	VBSL V12.B16, V5.B16, V13.B16
 	FCMEQ_2D(1, 11, 5)
@@ -22633,7 +23512,7 @@ loop71:
 	FMUL_2D(1, 1, 6)
 	FMUL_2D(0, 5, 5)
 	FMUL_2D(1, 6, 6)
-	FMOVQ 2000(R15), F7
+	FMOVQ 2176(R15), F7
 	FCMEQ_2D(2, 7, 8)
 	VBSL V9.B16, V5.B16, V8.B16
 	FCMEQ_2D(3, 7, 5)
@@ -22647,7 +23526,7 @@ loop71:
 	FMUL_2D(1, 1, 7)
 	FMUL_2D(5, 5, 5)
 	FMUL_2D(7, 7, 7)
-	FMOVQ 2016(R15), F8
+	FMOVQ 2192(R15), F8
 	FCMEQ_2D(2, 8, 9)
 	VBSL V6.B16, V5.B16, V9.B16
 	FCMEQ_2D(3, 8, 5)
@@ -22655,7 +23534,7 @@ loop71:
 	FMOVQ 1888(R15), F4
 	FDIV_2D(0, 4, 6)
 	FDIV_2D(1, 4, 4)
-	FMOVQ 2032(R15), F7
+	FMOVQ 2208(R15), F7
 	FCMEQ_2D(2, 7, 8)
 	VBSL V9.B16, V6.B16, V8.B16
 	FCMEQ_2D(3, 7, 6)
@@ -22665,12 +23544,12 @@ loop71:
 	FDIV_2D(1, 4, 4)
 	FMUL_2D(5, 5, 5)
 	FMUL_2D(4, 4, 4)
-	FMOVQ 2048(R15), F7
+	FMOVQ 2224(R15), F7
 	FCMEQ_2D(2, 7, 9)
 	VBSL V8.B16, V5.B16, V9.B16
 	FCMEQ_2D(3, 7, 5)
 	VBSL V6.B16, V4.B16, V5.B16
-	FMOVQ 2080(R15), F4
+	FMOVQ 2256(R15), F4
 	FSQRT_2D(0, 6)
 	FSQRT_2D(1, 7)
 	FCMEQ_2D(0, 4, 8)
@@ -22680,12 +23559,12 @@ loop71:
 	FMOVQ 1968(R15), F6
 	VAND V6.B16, V8.B16, V7.B16
 	VAND V6.B16, V4.B16, V4.B16
-	FMOVQ 2064(R15), F6
+	FMOVQ 2240(R15), F6
 	FCMEQ_2D(2, 6, 8)
 	VBSL V9.B16, V7.B16, V8.B16
 	FCMEQ_2D(3, 6, 6)
 	VBSL V5.B16, V4.B16, V6.B16
-	FMOVQ 2080(R15), F4
+	FMOVQ 2256(R15), F4
 	FSQRT_2D(0, 5)
 	FSQRT_2D(1, 7)
 	FCMEQ_2D(0, 4, 9)
@@ -22698,7 +23577,7 @@ loop71:
 	FMOVQ 1888(R15), F1
 	FDIV_2D(4, 1, 4)
 	FDIV_2D(0, 1, 0)
-	FMOVQ 2096(R15), F1
+	FMOVQ 2272(R15), F1
 	FCMEQ_2D(2, 1, 2)
 	VBSL V8.B16, V4.B16, V2.B16
 	FCMEQ_2D(3, 1, 1)
@@ -22719,35 +23598,35 @@ loop73:
 	FMOVQ 0(R2), F1
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V0.B16, V2.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2128(R15), F4
+	FMOVQ 2288(R15), F3
+	FMOVQ 2304(R15), F4
 	FMUL_2D(4, 2, 4)
 	FCMGT_2D(2, 3, 3)
 	VBSL V2.B16, V4.B16, V3.B16
-	FMOVQ 2144(R15), F4
+	FMOVQ 2320(R15), F4
 	VADD V4.D2, V3.D2, V3.D2
-	FMOVQ 2160(R15), F4
+	FMOVQ 2336(R15), F4
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
 	VUSHR $52, V3.D2, V3.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V3.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(2, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 3, 3)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(2, 5, 5)
 	VBSL V2.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(2, 3, 3)
 	VBSL V5.B16, V6.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(2, 5, 2)
 	VBSL V3.B16, V6.B16, V2.B16
 	FMOVQ 1888(R15), F3
@@ -22777,24 +23656,24 @@ loop73:
 	VFMLS V5.D2, V4.D2, V9.D2
 	FNEG_2D(9, 9)
 	VFMLA V5.D2, V6.D2, V9.D2
-	FMOVQ 2256(R15), F5
-	FMOVQ 2272(R15), F6
+	FMOVQ 2432(R15), F5
+	FMOVQ 2448(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2288(R15), F5
+	FMOVQ 2464(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2304(R15), F6
+	FMOVQ 2480(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2320(R15), F5
+	FMOVQ 2496(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2336(R15), F6
+	FMOVQ 2512(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2352(R15), F5
+	FMOVQ 2528(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2368(R15), F6
+	FMOVQ 2544(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
 	FMUL_2D(6, 4, 4)
-	FMOVQ 2384(R15), F5
-	FMOVQ 2400(R15), F6
+	FMOVQ 2560(R15), F5
+	FMOVQ 2576(R15), F6
 	FMOVQ 480(R15), F10
 	FADD_2D(10, 6, 6)
 	FADD_2D(4, 5, 10)
@@ -22824,8 +23703,8 @@ loop73:
 	FSUB_2D(3, 7, 5)
 	FADD_2D(4, 5, 4)
 	FADD_2D(4, 2, 2)
-	FMOVQ 2416(R15), F4
-	FMOVQ 2432(R15), F5
+	FMOVQ 2592(R15), F4
+	FMOVQ 2608(R15), F5
 	FMAX_2D(1, 5, 5)
 	FMIN_2D(5, 4, 4)
 	FMUL_2D(4, 3, 5)
@@ -22835,15 +23714,15 @@ loop73:
 	VFMLA V4.D2, V2.D2, V6.D2
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V5.B16, V2.B16
-	FMOVQ 2448(R15), F3
+	FMOVQ 2624(R15), F3
 	FMOVQ 480(R15), F7
 	FCMGT_2D(2, 3, 2)
 	VBSL V7.B16, V6.B16, V2.B16
-	FMOVQ 2448(R15), F3
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F3
+	FMOVQ 2640(R15), F6
 	FMAX_2D(5, 6, 5)
 	FMIN_2D(5, 3, 3)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F6
 	VMOV V5.B16, V7.B16
 	VFMLA V6.D2, V3.D2, V7.D2
@@ -22853,31 +23732,31 @@ loop73:
 	FMOVQ 1696(R15), F6
 	VFMLS V6.D2, V5.D2, V3.D2
 	FADD_2D(2, 3, 2)
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F6
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2544(R15), F6
+	FMOVQ 2720(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2576(R15), F6
+	FMOVQ 2752(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2608(R15), F6
+	FMOVQ 2784(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2640(R15), F6
+	FMOVQ 2816(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
 	FMOVQ 1888(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V7.B16
 	VFMLA V3.D2, V5.D2, V7.D2
 	FSUB_2D(2, 7, 3)
@@ -22887,7 +23766,7 @@ loop73:
 	FMUL_2D(3, 6, 3)
 	VSHL $52, V2.D2, V2.D2
 	FMUL_2D(2, 3, 2)
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FMUL_2D(3, 4, 3)
 	FRINTM_2D(3, 5)
 	FMOVQ 1616(R15), F6
@@ -22896,10 +23775,10 @@ loop73:
 	FCMEQ_2D(5, 3, 3)
 	VBSL V6.B16, V2.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(0, 5, 5)
 	VBSL V2.B16, V6.B16, V5.B16
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(0, 6, 6)
 	VBSL V5.B16, V2.B16, V6.B16
 	FRINTM_2D(4, 2)
@@ -22917,7 +23796,7 @@ loop73:
 	VBSL V2.B16, V3.B16, V4.B16
 	FMUL_2D(0, 0, 2)
 	FMUL_2D(0, 2, 2)
-	FMOVQ 2000(R15), F3
+	FMOVQ 2176(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
@@ -22925,30 +23804,30 @@ loop73:
 	VBSL V3.B16, V0.B16, V2.B16
 	FMUL_2D(0, 0, 3)
 	FMUL_2D(3, 3, 3)
-	FMOVQ 2016(R15), F4
+	FMOVQ 2192(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V2.B16, V3.B16, V4.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
-	FMOVQ 2032(R15), F3
+	FMOVQ 2208(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
 	FMUL_2D(2, 2, 2)
-	FMOVQ 2048(R15), F4
+	FMOVQ 2224(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V3.B16, V2.B16, V4.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 3)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V3.B16, V0.B16, V2.B16
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V2.B16, V2.B16
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 4)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V4.B16, V0.B16, V2.B16
@@ -22956,7 +23835,7 @@ loop73:
 	VAND V0.B16, V2.B16, V0.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 0)
-	FMOVQ 2096(R15), F2
+	FMOVQ 2272(R15), F2
 	FCMEQ_2D(1, 2, 1)
 	VBSL V3.B16, V0.B16, V1.B16
 	FMOVQ F1, 0(R0)
@@ -22974,35 +23853,35 @@ loop75:
 	FMOVD 0(R2), F1
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V0.B16, V2.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2128(R15), F4
+	FMOVQ 2288(R15), F3
+	FMOVQ 2304(R15), F4
 	FMUL_2D(4, 2, 4)
 	FCMGT_2D(2, 3, 3)
 	VBSL V2.B16, V4.B16, V3.B16
-	FMOVQ 2144(R15), F4
+	FMOVQ 2320(R15), F4
 	VADD V4.D2, V3.D2, V3.D2
-	FMOVQ 2160(R15), F4
+	FMOVQ 2336(R15), F4
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V4.D2, V4.D2
 	VUSHR $52, V3.D2, V3.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V3.B16, V3.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(2, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 3, 3)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(2, 5, 5)
 	VBSL V2.B16, V3.B16, V5.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(2, 3, 3)
 	VBSL V5.B16, V6.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(2, 5, 2)
 	VBSL V3.B16, V6.B16, V2.B16
 	FMOVQ 1888(R15), F3
@@ -23032,24 +23911,24 @@ loop75:
 	VFMLS V5.D2, V4.D2, V9.D2
 	FNEG_2D(9, 9)
 	VFMLA V5.D2, V6.D2, V9.D2
-	FMOVQ 2256(R15), F5
-	FMOVQ 2272(R15), F6
+	FMOVQ 2432(R15), F5
+	FMOVQ 2448(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2288(R15), F5
+	FMOVQ 2464(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2304(R15), F6
+	FMOVQ 2480(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2320(R15), F5
+	FMOVQ 2496(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2336(R15), F6
+	FMOVQ 2512(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
-	FMOVQ 2352(R15), F5
+	FMOVQ 2528(R15), F5
 	VFMLA V4.D2, V6.D2, V5.D2
-	FMOVQ 2368(R15), F6
+	FMOVQ 2544(R15), F6
 	VFMLA V4.D2, V5.D2, V6.D2
 	FMUL_2D(6, 4, 4)
-	FMOVQ 2384(R15), F5
-	FMOVQ 2400(R15), F6
+	FMOVQ 2560(R15), F5
+	FMOVQ 2576(R15), F6
 	FMOVQ 480(R15), F10
 	FADD_2D(10, 6, 6)
 	FADD_2D(4, 5, 10)
@@ -23079,8 +23958,8 @@ loop75:
 	FSUB_2D(3, 7, 5)
 	FADD_2D(4, 5, 4)
 	FADD_2D(4, 2, 2)
-	FMOVQ 2416(R15), F4
-	FMOVQ 2432(R15), F5
+	FMOVQ 2592(R15), F4
+	FMOVQ 2608(R15), F5
 	FMAX_2D(1, 5, 5)
 	FMIN_2D(5, 4, 4)
 	FMUL_2D(4, 3, 5)
@@ -23090,15 +23969,15 @@ loop75:
 	VFMLA V4.D2, V2.D2, V6.D2
 	FMOVQ 1968(R15), F2
 	VAND V2.B16, V5.B16, V2.B16
-	FMOVQ 2448(R15), F3
+	FMOVQ 2624(R15), F3
 	FMOVQ 480(R15), F7
 	FCMGT_2D(2, 3, 2)
 	VBSL V7.B16, V6.B16, V2.B16
-	FMOVQ 2448(R15), F3
-	FMOVQ 2464(R15), F6
+	FMOVQ 2624(R15), F3
+	FMOVQ 2640(R15), F6
 	FMAX_2D(5, 6, 5)
 	FMIN_2D(5, 3, 3)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F6
 	VMOV V5.B16, V7.B16
 	VFMLA V6.D2, V3.D2, V7.D2
@@ -23108,31 +23987,31 @@ loop75:
 	FMOVQ 1696(R15), F6
 	VFMLS V6.D2, V5.D2, V3.D2
 	FADD_2D(2, 3, 2)
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F6
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2544(R15), F6
+	FMOVQ 2720(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2576(R15), F6
+	FMOVQ 2752(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2608(R15), F6
+	FMOVQ 2784(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
-	FMOVQ 2640(R15), F6
+	FMOVQ 2816(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V2.D2, V6.D2, V3.D2
 	FMOVQ 1888(R15), F6
 	VFMLA V2.D2, V3.D2, V6.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V7.B16
 	VFMLA V3.D2, V5.D2, V7.D2
 	FSUB_2D(2, 7, 3)
@@ -23142,7 +24021,7 @@ loop75:
 	FMUL_2D(3, 6, 3)
 	VSHL $52, V2.D2, V2.D2
 	FMUL_2D(2, 3, 2)
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FMUL_2D(3, 4, 3)
 	FRINTM_2D(3, 5)
 	FMOVQ 1616(R15), F6
@@ -23151,10 +24030,10 @@ loop75:
 	FCMEQ_2D(5, 3, 3)
 	VBSL V6.B16, V2.B16, V3.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(0, 5, 5)
 	VBSL V2.B16, V6.B16, V5.B16
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(0, 6, 6)
 	VBSL V5.B16, V2.B16, V6.B16
 	FRINTM_2D(4, 2)
@@ -23172,7 +24051,7 @@ loop75:
 	VBSL V2.B16, V3.B16, V4.B16
 	FMUL_2D(0, 0, 2)
 	FMUL_2D(0, 2, 2)
-	FMOVQ 2000(R15), F3
+	FMOVQ 2176(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
@@ -23180,30 +24059,30 @@ loop75:
 	VBSL V3.B16, V0.B16, V2.B16
 	FMUL_2D(0, 0, 3)
 	FMUL_2D(3, 3, 3)
-	FMOVQ 2016(R15), F4
+	FMOVQ 2192(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V2.B16, V3.B16, V4.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
-	FMOVQ 2032(R15), F3
+	FMOVQ 2208(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 2)
 	FMUL_2D(2, 2, 2)
-	FMOVQ 2048(R15), F4
+	FMOVQ 2224(R15), F4
 	FCMEQ_2D(1, 4, 4)
 	VBSL V3.B16, V2.B16, V4.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 3)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V3.B16, V0.B16, V2.B16
 	FMOVQ 1968(R15), F3
 	VAND V3.B16, V2.B16, V2.B16
-	FMOVQ 2064(R15), F3
+	FMOVQ 2240(R15), F3
 	FCMEQ_2D(1, 3, 3)
 	VBSL V4.B16, V2.B16, V3.B16
-	FMOVQ 2080(R15), F2
+	FMOVQ 2256(R15), F2
 	FSQRT_2D(0, 4)
 	FCMEQ_2D(0, 2, 2)
 	VBSL V4.B16, V0.B16, V2.B16
@@ -23211,7 +24090,7 @@ loop75:
 	VAND V0.B16, V2.B16, V0.B16
 	FMOVQ 1888(R15), F2
 	FDIV_2D(0, 2, 0)
-	FMOVQ 2096(R15), F2
+	FMOVQ 2272(R15), F2
 	FCMEQ_2D(1, 2, 1)
 	VBSL V3.B16, V0.B16, V1.B16
 	FMOVD F1, 0(R0)
@@ -23353,7 +24232,7 @@ loop1:
 	VAND V4.B16, V1.B16, V1.B16
 	VAND V4.B16, V2.B16, V2.B16
 	VAND V4.B16, V3.B16, V3.B16
-	FMOVQ 2672(R15), F4
+	FMOVQ 2848(R15), F4
 	FCMGT_2D(4, 0, 5)
 	VUADDLV V5.B16, V31
 	VMOV V31.H[0], R14
@@ -23382,8 +24261,8 @@ none5:
 	MOVD R2, ret+48(FP)
 	RET
 none6:
-	FMOVQ 2688(R15), F4
-	FMOVQ 2704(R15), F5
+	FMOVQ 2864(R15), F4
+	FMOVQ 2880(R15), F5
 	VMOV V4.B16, V6.B16
 	VFMLA V5.D2, V0.D2, V6.D2
 	VMOV V4.B16, V7.B16
@@ -23396,17 +24275,17 @@ none6:
 	FSUB_2D(4, 7, 10)
 	FSUB_2D(4, 8, 11)
 	FSUB_2D(4, 9, 4)
-	FMOVQ 2720(R15), F12
+	FMOVQ 2896(R15), F12
 	VFMLS V12.D2, V5.D2, V0.D2
 	VFMLS V12.D2, V10.D2, V1.D2
 	VFMLS V12.D2, V11.D2, V2.D2
 	VFMLS V12.D2, V4.D2, V3.D2
-	FMOVQ 2736(R15), F12
+	FMOVQ 2912(R15), F12
 	VFMLS V12.D2, V5.D2, V0.D2
 	VFMLS V12.D2, V10.D2, V1.D2
 	VFMLS V12.D2, V11.D2, V2.D2
 	VFMLS V12.D2, V4.D2, V3.D2
-	FMOVQ 2752(R15), F12
+	FMOVQ 2928(R15), F12
 	VFMLS V12.D2, V5.D2, V0.D2
 	VFMLS V12.D2, V10.D2, V1.D2
 	VFMLS V12.D2, V11.D2, V2.D2
@@ -23415,8 +24294,8 @@ none6:
 	FMUL_2D(1, 1, 5)
 	FMUL_2D(2, 2, 10)
 	FMUL_2D(3, 3, 11)
-	FMOVQ 2768(R15), F12
-	FMOVQ 2784(R15), F13
+	FMOVQ 2944(R15), F12
+	FMOVQ 2960(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V4.D2, V12.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -23424,7 +24303,7 @@ none6:
 	VMOV V13.B16, V16.B16
 	VFMLA V10.D2, V12.D2, V16.D2
 	VFMLA V11.D2, V12.D2, V13.D2
-	FMOVQ 2800(R15), F12
+	FMOVQ 2976(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V4.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -23432,7 +24311,7 @@ none6:
 	VMOV V12.B16, V15.B16
 	VFMLA V10.D2, V16.D2, V15.D2
 	VFMLA V11.D2, V13.D2, V12.D2
-	FMOVQ 2816(R15), F13
+	FMOVQ 2992(R15), F13
 	VMOV V13.B16, V16.B16
 	VFMLA V4.D2, V17.D2, V16.D2
 	VMOV V13.B16, V17.B16
@@ -23440,7 +24319,7 @@ none6:
 	VMOV V13.B16, V14.B16
 	VFMLA V10.D2, V15.D2, V14.D2
 	VFMLA V11.D2, V12.D2, V13.D2
-	FMOVQ 2832(R15), F12
+	FMOVQ 3008(R15), F12
 	VMOV V12.B16, V15.B16
 	VFMLA V4.D2, V16.D2, V15.D2
 	VMOV V12.B16, V16.B16
@@ -23448,7 +24327,7 @@ none6:
 	VMOV V12.B16, V17.B16
 	VFMLA V10.D2, V14.D2, V17.D2
 	VFMLA V11.D2, V13.D2, V12.D2
-	FMOVQ 2848(R15), F13
+	FMOVQ 3024(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V4.D2, V15.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -23464,8 +24343,8 @@ none6:
 	VFMLA V1.D2, V14.D2, V1.D2
 	VFMLA V2.D2, V15.D2, V2.D2
 	VFMLA V3.D2, V13.D2, V3.D2
-	FMOVQ 2864(R15), F12
-	FMOVQ 2880(R15), F13
+	FMOVQ 3040(R15), F12
+	FMOVQ 3056(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V4.D2, V12.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -23473,7 +24352,7 @@ none6:
 	VMOV V13.B16, V16.B16
 	VFMLA V10.D2, V12.D2, V16.D2
 	VFMLA V11.D2, V12.D2, V13.D2
-	FMOVQ 2896(R15), F12
+	FMOVQ 3072(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V4.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -23481,7 +24360,7 @@ none6:
 	VMOV V12.B16, V15.B16
 	VFMLA V10.D2, V16.D2, V15.D2
 	VFMLA V11.D2, V13.D2, V12.D2
-	FMOVQ 2912(R15), F13
+	FMOVQ 3088(R15), F13
 	VMOV V13.B16, V16.B16
 	VFMLA V4.D2, V17.D2, V16.D2
 	VMOV V13.B16, V17.B16
@@ -23489,7 +24368,7 @@ none6:
 	VMOV V13.B16, V14.B16
 	VFMLA V10.D2, V15.D2, V14.D2
 	VFMLA V11.D2, V12.D2, V13.D2
-	FMOVQ 2928(R15), F12
+	FMOVQ 3104(R15), F12
 	VMOV V12.B16, V15.B16
 	VFMLA V4.D2, V16.D2, V15.D2
 	VMOV V12.B16, V16.B16
@@ -23497,7 +24376,7 @@ none6:
 	VMOV V12.B16, V17.B16
 	VFMLA V10.D2, V14.D2, V17.D2
 	VFMLA V11.D2, V13.D2, V12.D2
-	FMOVQ 2944(R15), F13
+	FMOVQ 3120(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V4.D2, V15.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -23505,7 +24384,7 @@ none6:
 	VMOV V13.B16, V16.B16
 	VFMLA V10.D2, V17.D2, V16.D2
 	VFMLA V11.D2, V12.D2, V13.D2
-	FMOVQ 2096(R15), F12
+	FMOVQ 2272(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V4.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -23562,7 +24441,7 @@ loop7:
 	FMOVQ 0(R1), F0
 	FMOVQ 1968(R15), F1
 	VAND V1.B16, V0.B16, V0.B16
-	FMOVQ 2672(R15), F1
+	FMOVQ 2848(R15), F1
 	FCMGT_2D(1, 0, 1)
 	VUADDLV V1.B16, V31
 	VMOV V31.H[0], R14
@@ -23570,43 +24449,43 @@ loop7:
 	MOVD R2, ret+48(FP)
 	RET
 none9:
-	FMOVQ 2688(R15), F1
-	FMOVQ 2704(R15), F2
+	FMOVQ 2864(R15), F1
+	FMOVQ 2880(R15), F2
 	VMOV V1.B16, V3.B16
 	VFMLA V2.D2, V0.D2, V3.D2
 	FSUB_2D(1, 3, 1)
-	FMOVQ 2720(R15), F2
+	FMOVQ 2896(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
-	FMOVQ 2736(R15), F2
+	FMOVQ 2912(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
-	FMOVQ 2752(R15), F2
+	FMOVQ 2928(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
 	FMUL_2D(0, 0, 1)
-	FMOVQ 2768(R15), F2
-	FMOVQ 2784(R15), F4
+	FMOVQ 2944(R15), F2
+	FMOVQ 2960(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2800(R15), F2
+	FMOVQ 2976(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2816(R15), F4
+	FMOVQ 2992(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2832(R15), F2
+	FMOVQ 3008(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2848(R15), F4
+	FMOVQ 3024(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
 	FMUL_2D(1, 4, 2)
 	VFMLA V0.D2, V2.D2, V0.D2
-	FMOVQ 2864(R15), F2
-	FMOVQ 2880(R15), F4
+	FMOVQ 3040(R15), F2
+	FMOVQ 3056(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2896(R15), F2
+	FMOVQ 3072(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2912(R15), F4
+	FMOVQ 3088(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2928(R15), F2
+	FMOVQ 3104(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2944(R15), F4
+	FMOVQ 3120(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2096(R15), F2
+	FMOVQ 2272(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
 	FMOVQ 1888(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
@@ -23630,7 +24509,7 @@ loop10:
 	FMOVD 0(R1), F0
 	FMOVQ 1968(R15), F1
 	VAND V1.B16, V0.B16, V0.B16
-	FMOVQ 2672(R15), F1
+	FMOVQ 2848(R15), F1
 	FCMGT_2D(1, 0, 1)
 	VUADDLV V1.B16, V31
 	VMOV V31.H[0], R14
@@ -23638,43 +24517,43 @@ loop10:
 	MOVD R2, ret+48(FP)
 	RET
 none12:
-	FMOVQ 2688(R15), F1
-	FMOVQ 2704(R15), F2
+	FMOVQ 2864(R15), F1
+	FMOVQ 2880(R15), F2
 	VMOV V1.B16, V3.B16
 	VFMLA V2.D2, V0.D2, V3.D2
 	FSUB_2D(1, 3, 1)
-	FMOVQ 2720(R15), F2
+	FMOVQ 2896(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
-	FMOVQ 2736(R15), F2
+	FMOVQ 2912(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
-	FMOVQ 2752(R15), F2
+	FMOVQ 2928(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
 	FMUL_2D(0, 0, 1)
-	FMOVQ 2768(R15), F2
-	FMOVQ 2784(R15), F4
+	FMOVQ 2944(R15), F2
+	FMOVQ 2960(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2800(R15), F2
+	FMOVQ 2976(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2816(R15), F4
+	FMOVQ 2992(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2832(R15), F2
+	FMOVQ 3008(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2848(R15), F4
+	FMOVQ 3024(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
 	FMUL_2D(1, 4, 2)
 	VFMLA V0.D2, V2.D2, V0.D2
-	FMOVQ 2864(R15), F2
-	FMOVQ 2880(R15), F4
+	FMOVQ 3040(R15), F2
+	FMOVQ 3056(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2896(R15), F2
+	FMOVQ 3072(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2912(R15), F4
+	FMOVQ 3088(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2928(R15), F2
+	FMOVQ 3104(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
-	FMOVQ 2944(R15), F4
+	FMOVQ 3120(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2096(R15), F2
+	FMOVQ 2272(R15), F2
 	VFMLA V1.D2, V4.D2, V2.D2
 	FMOVQ 1888(R15), F4
 	VFMLA V1.D2, V2.D2, V4.D2
@@ -23768,8 +24647,8 @@ loop1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 2448(R15), F4
-	FMOVQ 2464(R15), F5
+	FMOVQ 2624(R15), F4
+	FMOVQ 2640(R15), F5
 	FMAX_2D(0, 5, 0)
 	FMAX_2D(1, 5, 1)
 	FMAX_2D(2, 5, 2)
@@ -23778,7 +24657,7 @@ loop1:
 	FMIN_2D(1, 4, 1)
 	FMIN_2D(2, 4, 2)
 	FMIN_2D(3, 4, 3)
-	FMOVQ 2480(R15), F4
+	FMOVQ 2656(R15), F4
 	FMOVQ 1664(R15), F5
 	VMOV V4.B16, V6.B16
 	VFMLA V5.D2, V0.D2, V6.D2
@@ -23802,8 +24681,8 @@ loop1:
 	VFMLS V8.D2, V6.D2, V1.D2
 	VFMLS V8.D2, V7.D2, V2.D2
 	VFMLS V8.D2, V4.D2, V3.D2
-	FMOVQ 2496(R15), F8
-	FMOVQ 2512(R15), F9
+	FMOVQ 2672(R15), F8
+	FMOVQ 2688(R15), F9
 	VMOV V9.B16, V10.B16
 	VFMLA V0.D2, V8.D2, V10.D2
 	VMOV V9.B16, V11.B16
@@ -23811,7 +24690,7 @@ loop1:
 	VMOV V9.B16, V12.B16
 	VFMLA V2.D2, V8.D2, V12.D2
 	VFMLA V3.D2, V8.D2, V9.D2
-	FMOVQ 2528(R15), F8
+	FMOVQ 2704(R15), F8
 	VMOV V8.B16, V13.B16
 	VFMLA V0.D2, V10.D2, V13.D2
 	VMOV V8.B16, V10.B16
@@ -23819,7 +24698,7 @@ loop1:
 	VMOV V8.B16, V11.B16
 	VFMLA V2.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V9.D2, V8.D2
-	FMOVQ 2544(R15), F9
+	FMOVQ 2720(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V0.D2, V13.D2, V12.D2
 	VMOV V9.B16, V13.B16
@@ -23827,7 +24706,7 @@ loop1:
 	VMOV V9.B16, V10.B16
 	VFMLA V2.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V8.D2, V9.D2
-	FMOVQ 2560(R15), F8
+	FMOVQ 2736(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V0.D2, V12.D2, V11.D2
 	VMOV V8.B16, V12.B16
@@ -23835,7 +24714,7 @@ loop1:
 	VMOV V8.B16, V13.B16
 	VFMLA V2.D2, V10.D2, V13.D2
 	VFMLA V3.D2, V9.D2, V8.D2
-	FMOVQ 2576(R15), F9
+	FMOVQ 2752(R15), F9
 	VMOV V9.B16, V10.B16
 	VFMLA V0.D2, V11.D2, V10.D2
 	VMOV V9.B16, V11.B16
@@ -23843,7 +24722,7 @@ loop1:
 	VMOV V9.B16, V12.B16
 	VFMLA V2.D2, V13.D2, V12.D2
 	VFMLA V3.D2, V8.D2, V9.D2
-	FMOVQ 2592(R15), F8
+	FMOVQ 2768(R15), F8
 	VMOV V8.B16, V13.B16
 	VFMLA V0.D2, V10.D2, V13.D2
 	VMOV V8.B16, V10.B16
@@ -23851,7 +24730,7 @@ loop1:
 	VMOV V8.B16, V11.B16
 	VFMLA V2.D2, V12.D2, V11.D2
 	VFMLA V3.D2, V9.D2, V8.D2
-	FMOVQ 2608(R15), F9
+	FMOVQ 2784(R15), F9
 	VMOV V9.B16, V12.B16
 	VFMLA V0.D2, V13.D2, V12.D2
 	VMOV V9.B16, V13.B16
@@ -23859,7 +24738,7 @@ loop1:
 	VMOV V9.B16, V10.B16
 	VFMLA V2.D2, V11.D2, V10.D2
 	VFMLA V3.D2, V8.D2, V9.D2
-	FMOVQ 2624(R15), F8
+	FMOVQ 2800(R15), F8
 	VMOV V8.B16, V11.B16
 	VFMLA V0.D2, V12.D2, V11.D2
 	VMOV V8.B16, V12.B16
@@ -23867,7 +24746,7 @@ loop1:
 	VMOV V8.B16, V13.B16
 	VFMLA V2.D2, V10.D2, V13.D2
 	VFMLA V3.D2, V9.D2, V8.D2
-	FMOVQ 2640(R15), F9
+	FMOVQ 2816(R15), F9
 	VMOV V9.B16, V10.B16
 	VFMLA V0.D2, V11.D2, V10.D2
 	VMOV V9.B16, V11.B16
@@ -23891,8 +24770,8 @@ loop1:
 	VMOV V9.B16, V1.B16
 	VFMLA V2.D2, V11.D2, V1.D2
 	VFMLA V3.D2, V8.D2, V9.D2
-	FMOVQ 2656(R15), F2
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F2
+	FMOVQ 2240(R15), F3
 	VMOV V2.B16, V8.B16
 	VFMLA V3.D2, V5.D2, V8.D2
 	VMOV V2.B16, V10.B16
@@ -23943,11 +24822,11 @@ done2:
 	BLT done4
 loop3:
 	FMOVQ 0(R1), F0
-	FMOVQ 2448(R15), F1
-	FMOVQ 2464(R15), F2
+	FMOVQ 2624(R15), F1
+	FMOVQ 2640(R15), F2
 	FMAX_2D(0, 2, 0)
 	FMIN_2D(0, 1, 0)
-	FMOVQ 2480(R15), F1
+	FMOVQ 2656(R15), F1
 	FMOVQ 1664(R15), F2
 	VMOV V1.B16, V3.B16
 	VFMLA V2.D2, V0.D2, V3.D2
@@ -23956,31 +24835,31 @@ loop3:
 	VFMLS V2.D2, V1.D2, V0.D2
 	FMOVQ 1696(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
-	FMOVQ 2496(R15), F2
-	FMOVQ 2512(R15), F3
+	FMOVQ 2672(R15), F2
+	FMOVQ 2688(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2528(R15), F2
+	FMOVQ 2704(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2544(R15), F3
+	FMOVQ 2720(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2560(R15), F2
+	FMOVQ 2736(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2576(R15), F3
+	FMOVQ 2752(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2592(R15), F2
+	FMOVQ 2768(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2608(R15), F3
+	FMOVQ 2784(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2624(R15), F2
+	FMOVQ 2800(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2640(R15), F3
+	FMOVQ 2816(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
 	FMOVQ 1888(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2656(R15), F0
-	FMOVQ 2064(R15), F2
+	FMOVQ 2832(R15), F0
+	FMOVQ 2240(R15), F2
 	VMOV V0.B16, V4.B16
 	VFMLA V2.D2, V1.D2, V4.D2
 	FSUB_2D(0, 4, 2)
@@ -24001,11 +24880,11 @@ done4:
 	BLT done6
 loop5:
 	FMOVD 0(R1), F0
-	FMOVQ 2448(R15), F1
-	FMOVQ 2464(R15), F2
+	FMOVQ 2624(R15), F1
+	FMOVQ 2640(R15), F2
 	FMAX_2D(0, 2, 0)
 	FMIN_2D(0, 1, 0)
-	FMOVQ 2480(R15), F1
+	FMOVQ 2656(R15), F1
 	FMOVQ 1664(R15), F2
 	VMOV V1.B16, V3.B16
 	VFMLA V2.D2, V0.D2, V3.D2
@@ -24014,31 +24893,31 @@ loop5:
 	VFMLS V2.D2, V1.D2, V0.D2
 	FMOVQ 1696(R15), F2
 	VFMLS V2.D2, V1.D2, V0.D2
-	FMOVQ 2496(R15), F2
-	FMOVQ 2512(R15), F3
+	FMOVQ 2672(R15), F2
+	FMOVQ 2688(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2528(R15), F2
+	FMOVQ 2704(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2544(R15), F3
+	FMOVQ 2720(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2560(R15), F2
+	FMOVQ 2736(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2576(R15), F3
+	FMOVQ 2752(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2592(R15), F2
+	FMOVQ 2768(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2608(R15), F3
+	FMOVQ 2784(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2624(R15), F2
+	FMOVQ 2800(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
-	FMOVQ 2640(R15), F3
+	FMOVQ 2816(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
 	FMOVQ 1888(R15), F2
 	VFMLA V0.D2, V3.D2, V2.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V0.D2, V2.D2, V3.D2
-	FMOVQ 2656(R15), F0
-	FMOVQ 2064(R15), F2
+	FMOVQ 2832(R15), F0
+	FMOVQ 2240(R15), F2
 	VMOV V0.B16, V4.B16
 	VFMLA V2.D2, V1.D2, V4.D2
 	FSUB_2D(0, 4, 2)
@@ -24071,7 +24950,7 @@ loop1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 2960(R15), F4
+	FMOVQ 3136(R15), F4
 	FMIN_2D(0, 4, 5)
 	FMIN_2D(1, 4, 6)
 	FMIN_2D(2, 4, 7)
@@ -24211,7 +25090,7 @@ loop1:
 	VFMLA V6.D2, V9.D2, V15.D2
 	VFMLA V7.D2, V10.D2, V16.D2
 	VFMLA V4.D2, V11.D2, V13.D2
-	FMOVQ 2976(R15), F12
+	FMOVQ 3152(R15), F12
 	FMOVQ 1872(R15), F17
 	FADD_2D(17, 5, 5)
 	FADD_2D(17, 6, 6)
@@ -24252,7 +25131,7 @@ done2:
 	BLT done4
 loop3:
 	FMOVQ 0(R1), F0
-	FMOVQ 2960(R15), F1
+	FMOVQ 3136(R15), F1
 	FMIN_2D(0, 1, 1)
 	FMOVQ 1632(R15), F2
 	FMAX_2D(1, 2, 1)
@@ -24293,7 +25172,7 @@ loop3:
 	VFMLS V3.D2, V2.D2, V4.D2
 	FNEG_2D(4, 4)
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2976(R15), F3
+	FMOVQ 3152(R15), F3
 	FMOVQ 1872(R15), F5
 	FADD_2D(5, 1, 1)
 	FMUL_2D(1, 2, 1)
@@ -24313,7 +25192,7 @@ done4:
 	BLT done6
 loop5:
 	FMOVD 0(R1), F0
-	FMOVQ 2960(R15), F1
+	FMOVQ 3136(R15), F1
 	FMIN_2D(0, 1, 1)
 	FMOVQ 1632(R15), F2
 	FMAX_2D(1, 2, 1)
@@ -24354,7 +25233,7 @@ loop5:
 	VFMLS V3.D2, V2.D2, V4.D2
 	FNEG_2D(4, 4)
 	VFMLA V1.D2, V2.D2, V4.D2
-	FMOVQ 2976(R15), F3
+	FMOVQ 3152(R15), F3
 	FMOVQ 1872(R15), F5
 	FADD_2D(5, 1, 1)
 	FMUL_2D(1, 2, 1)
@@ -24560,8 +25439,8 @@ loop1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 2112(R15), F4
-	FMOVQ 2128(R15), F5
+	FMOVQ 2288(R15), F4
+	FMOVQ 2304(R15), F5
 	FMUL_2D(5, 0, 6)
 	FMUL_2D(5, 1, 7)
 	FMUL_2D(5, 2, 8)
@@ -24574,17 +25453,17 @@ loop1:
 	VBSL V2.B16, V8.B16, V7.B16
 	FCMGT_2D(3, 4, 4)
 	VBSL V3.B16, V5.B16, V4.B16
-	FMOVQ 2144(R15), F5
+	FMOVQ 2320(R15), F5
 	VADD V5.D2, V9.D2, V8.D2
 	VADD V5.D2, V6.D2, V6.D2
 	VADD V5.D2, V7.D2, V7.D2
 	VADD V5.D2, V4.D2, V4.D2
-	FMOVQ 2160(R15), F5
+	FMOVQ 2336(R15), F5
 	VAND V5.B16, V8.B16, V9.B16
 	VAND V5.B16, V6.B16, V10.B16
 	VAND V5.B16, V7.B16, V11.B16
 	VAND V5.B16, V4.B16, V5.B16
-	FMOVQ 2176(R15), F12
+	FMOVQ 2352(R15), F12
 	VADD V12.D2, V9.D2, V9.D2
 	VADD V12.D2, V10.D2, V10.D2
 	VADD V12.D2, V11.D2, V11.D2
@@ -24593,14 +25472,14 @@ loop1:
 	VUSHR $52, V6.D2, V6.D2
 	VUSHR $52, V7.D2, V7.D2
 	VUSHR $52, V4.D2, V4.D2
-	FMOVQ 2128(R15), F12
+	FMOVQ 2304(R15), F12
 	VORR V12.B16, V8.B16, V8.B16
 	VORR V12.B16, V6.B16, V6.B16
 	VORR V12.B16, V7.B16, V7.B16
 	VORR V12.B16, V4.B16, V4.B16
-	FMOVQ 2112(R15), F12
-	FMOVQ 2192(R15), F13
-	FMOVQ 2208(R15), F14
+	FMOVQ 2288(R15), F12
+	FMOVQ 2368(R15), F13
+	FMOVQ 2384(R15), F14
 	FCMGT_2D(0, 12, 15)
 	VBSL V14.B16, V13.B16, V15.B16
 	FCMGT_2D(1, 12, 16)
@@ -24613,7 +25492,7 @@ loop1:
 	FSUB_2D(16, 6, 6)
 	FSUB_2D(17, 7, 7)
 	FSUB_2D(12, 4, 4)
-	FMOVQ 2224(R15), F12
+	FMOVQ 2400(R15), F12
 	FCMGT_2D(0, 12, 13)
 	VBSL V0.B16, V8.B16, V13.B16
 	FCMGT_2D(1, 12, 8)
@@ -24623,7 +25502,7 @@ loop1:
 	FCMGT_2D(3, 12, 7)
 	VBSL V3.B16, V4.B16, V7.B16
 	FMOVQ 480(R15), F4
-	FMOVQ 2080(R15), F12
+	FMOVQ 2256(R15), F12
 	FCMEQ_2D(0, 4, 14)
 	VBSL V13.B16, V12.B16, V14.B16
 	FCMEQ_2D(1, 4, 13)
@@ -24633,7 +25512,7 @@ loop1:
 	FCMEQ_2D(3, 4, 4)
 	VBSL V7.B16, V12.B16, V4.B16
 	FMOVQ 480(R15), F6
-	FMOVQ 2240(R15), F7
+	FMOVQ 2416(R15), F7
 	FCMGT_2D(0, 6, 0)
 	VBSL V14.B16, V7.B16, V0.B16
 	FCMGT_2D(1, 6, 1)
@@ -24660,8 +25539,8 @@ loop1:
 	FMUL_2D(10, 10, 13)
 	FMUL_2D(11, 11, 14)
 	FMUL_2D(5, 5, 15)
-	FMOVQ 2992(R15), F16
-	FMOVQ 3008(R15), F17
+	FMOVQ 3168(R15), F16
+	FMOVQ 3184(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V16.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -24669,7 +25548,7 @@ loop1:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V16.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3024(R15), F16
+	FMOVQ 3200(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V12.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -24677,7 +25556,7 @@ loop1:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3040(R15), F17
+	FMOVQ 3216(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V12.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -24685,7 +25564,7 @@ loop1:
 	VMOV V17.B16, V18.B16
 	VFMLA V14.D2, V19.D2, V18.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3056(R15), F16
+	FMOVQ 3232(R15), F16
 	VMOV V16.B16, V19.B16
 	VFMLA V12.D2, V20.D2, V19.D2
 	VMOV V16.B16, V20.B16
@@ -24693,7 +25572,7 @@ loop1:
 	VMOV V16.B16, V21.B16
 	VFMLA V14.D2, V18.D2, V21.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3072(R15), F17
+	FMOVQ 3248(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V19.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -24701,7 +25580,7 @@ loop1:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V21.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3088(R15), F16
+	FMOVQ 3264(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V12.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -24709,7 +25588,7 @@ loop1:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 2384(R15), F17
+	FMOVQ 2560(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V12.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -24748,35 +25627,35 @@ done2:
 	BLT done4
 loop3:
 	FMOVQ 0(R1), F0
-	FMOVQ 2112(R15), F1
-	FMOVQ 2128(R15), F2
+	FMOVQ 2288(R15), F1
+	FMOVQ 2304(R15), F2
 	FMUL_2D(2, 0, 2)
 	FCMGT_2D(0, 1, 1)
 	VBSL V0.B16, V2.B16, V1.B16
-	FMOVQ 2144(R15), F2
+	FMOVQ 2320(R15), F2
 	VADD V2.D2, V1.D2, V1.D2
-	FMOVQ 2160(R15), F2
+	FMOVQ 2336(R15), F2
 	VAND V2.B16, V1.B16, V2.B16
-	FMOVQ 2176(R15), F3
+	FMOVQ 2352(R15), F3
 	VADD V3.D2, V2.D2, V2.D2
 	VUSHR $52, V1.D2, V1.D2
-	FMOVQ 2128(R15), F3
+	FMOVQ 2304(R15), F3
 	VORR V3.B16, V1.B16, V1.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2192(R15), F4
-	FMOVQ 2208(R15), F5
+	FMOVQ 2288(R15), F3
+	FMOVQ 2368(R15), F4
+	FMOVQ 2384(R15), F5
 	FCMGT_2D(0, 3, 3)
 	VBSL V5.B16, V4.B16, V3.B16
 	FSUB_2D(3, 1, 1)
-	FMOVQ 2224(R15), F3
+	FMOVQ 2400(R15), F3
 	FCMGT_2D(0, 3, 3)
 	VBSL V0.B16, V1.B16, V3.B16
 	FMOVQ 480(R15), F1
-	FMOVQ 2080(R15), F4
+	FMOVQ 2256(R15), F4
 	FCMEQ_2D(0, 1, 1)
 	VBSL V3.B16, V4.B16, V1.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2240(R15), F4
+	FMOVQ 2416(R15), F4
 	FCMGT_2D(0, 3, 0)
 	VBSL V1.B16, V4.B16, V0.B16
 	FMOVQ 1888(R15), F1
@@ -24785,20 +25664,20 @@ loop3:
 	FADD_2D(2, 1, 2)
 	FDIV_2D(2, 1, 2)
 	FMUL_2D(2, 2, 3)
-	FMOVQ 2992(R15), F4
-	FMOVQ 3008(R15), F5
+	FMOVQ 3168(R15), F4
+	FMOVQ 3184(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3024(R15), F4
+	FMOVQ 3200(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3040(R15), F5
+	FMOVQ 3216(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3056(R15), F4
+	FMOVQ 3232(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3072(R15), F5
+	FMOVQ 3248(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3088(R15), F4
+	FMOVQ 3264(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 2384(R15), F5
+	FMOVQ 2560(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
 	VMOV V1.B16, V4.B16
 	VFMLS V5.D2, V3.D2, V4.D2
@@ -24816,35 +25695,35 @@ done4:
 	BLT done6
 loop5:
 	FMOVD 0(R1), F0
-	FMOVQ 2112(R15), F1
-	FMOVQ 2128(R15), F2
+	FMOVQ 2288(R15), F1
+	FMOVQ 2304(R15), F2
 	FMUL_2D(2, 0, 2)
 	FCMGT_2D(0, 1, 1)
 	VBSL V0.B16, V2.B16, V1.B16
-	FMOVQ 2144(R15), F2
+	FMOVQ 2320(R15), F2
 	VADD V2.D2, V1.D2, V1.D2
-	FMOVQ 2160(R15), F2
+	FMOVQ 2336(R15), F2
 	VAND V2.B16, V1.B16, V2.B16
-	FMOVQ 2176(R15), F3
+	FMOVQ 2352(R15), F3
 	VADD V3.D2, V2.D2, V2.D2
 	VUSHR $52, V1.D2, V1.D2
-	FMOVQ 2128(R15), F3
+	FMOVQ 2304(R15), F3
 	VORR V3.B16, V1.B16, V1.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2192(R15), F4
-	FMOVQ 2208(R15), F5
+	FMOVQ 2288(R15), F3
+	FMOVQ 2368(R15), F4
+	FMOVQ 2384(R15), F5
 	FCMGT_2D(0, 3, 3)
 	VBSL V5.B16, V4.B16, V3.B16
 	FSUB_2D(3, 1, 1)
-	FMOVQ 2224(R15), F3
+	FMOVQ 2400(R15), F3
 	FCMGT_2D(0, 3, 3)
 	VBSL V0.B16, V1.B16, V3.B16
 	FMOVQ 480(R15), F1
-	FMOVQ 2080(R15), F4
+	FMOVQ 2256(R15), F4
 	FCMEQ_2D(0, 1, 1)
 	VBSL V3.B16, V4.B16, V1.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2240(R15), F4
+	FMOVQ 2416(R15), F4
 	FCMGT_2D(0, 3, 0)
 	VBSL V1.B16, V4.B16, V0.B16
 	FMOVQ 1888(R15), F1
@@ -24853,20 +25732,20 @@ loop5:
 	FADD_2D(2, 1, 2)
 	FDIV_2D(2, 1, 2)
 	FMUL_2D(2, 2, 3)
-	FMOVQ 2992(R15), F4
-	FMOVQ 3008(R15), F5
+	FMOVQ 3168(R15), F4
+	FMOVQ 3184(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3024(R15), F4
+	FMOVQ 3200(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3040(R15), F5
+	FMOVQ 3216(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3056(R15), F4
+	FMOVQ 3232(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3072(R15), F5
+	FMOVQ 3248(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3088(R15), F4
+	FMOVQ 3264(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 2384(R15), F5
+	FMOVQ 2560(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
 	VMOV V1.B16, V4.B16
 	VFMLS V5.D2, V3.D2, V4.D2
@@ -24923,8 +25802,8 @@ loop1:
 	VBSL V12.B16, V11.B16, V10.B16
 	FCMEQ_2D(8, 8, 11)
 	VBSL V12.B16, V8.B16, V11.B16
-	FMOVQ 2112(R15), F8
-	FMOVQ 2128(R15), F12
+	FMOVQ 2288(R15), F8
+	FMOVQ 2304(R15), F12
 	FMUL_2D(12, 5, 14)
 	FMUL_2D(12, 6, 15)
 	FMUL_2D(12, 7, 16)
@@ -24937,17 +25816,17 @@ loop1:
 	VBSL V7.B16, V16.B16, V15.B16
 	FCMGT_2D(4, 8, 8)
 	VBSL V4.B16, V12.B16, V8.B16
-	FMOVQ 2144(R15), F12
+	FMOVQ 2320(R15), F12
 	VADD V12.D2, V17.D2, V16.D2
 	VADD V12.D2, V14.D2, V14.D2
 	VADD V12.D2, V15.D2, V15.D2
 	VADD V12.D2, V8.D2, V8.D2
-	FMOVQ 2160(R15), F12
+	FMOVQ 2336(R15), F12
 	VAND V12.B16, V16.B16, V17.B16
 	VAND V12.B16, V14.B16, V18.B16
 	VAND V12.B16, V15.B16, V19.B16
 	VAND V12.B16, V8.B16, V12.B16
-	FMOVQ 2176(R15), F20
+	FMOVQ 2352(R15), F20
 	VADD V20.D2, V17.D2, V17.D2
 	VADD V20.D2, V18.D2, V18.D2
 	VADD V20.D2, V19.D2, V19.D2
@@ -24956,14 +25835,14 @@ loop1:
 	VUSHR $52, V14.D2, V14.D2
 	VUSHR $52, V15.D2, V15.D2
 	VUSHR $52, V8.D2, V8.D2
-	FMOVQ 2128(R15), F20
+	FMOVQ 2304(R15), F20
 	VORR V20.B16, V16.B16, V16.B16
 	VORR V20.B16, V14.B16, V14.B16
 	VORR V20.B16, V15.B16, V15.B16
 	VORR V20.B16, V8.B16, V8.B16
-	FMOVQ 2112(R15), F20
-	FMOVQ 2192(R15), F21
-	FMOVQ 2208(R15), F22
+	FMOVQ 2288(R15), F20
+	FMOVQ 2368(R15), F21
+	FMOVQ 2384(R15), F22
 	FCMGT_2D(5, 20, 23)
 	VBSL V22.B16, V21.B16, V23.B16
 	FCMGT_2D(6, 20, 24)
@@ -24976,7 +25855,7 @@ loop1:
 	FSUB_2D(24, 14, 14)
 	FSUB_2D(25, 15, 15)
 	FSUB_2D(20, 8, 8)
-	FMOVQ 2224(R15), F20
+	FMOVQ 2400(R15), F20
 	FCMGT_2D(5, 20, 21)
 	VBSL V5.B16, V16.B16, V21.B16
 	FCMGT_2D(6, 20, 16)
@@ -24986,7 +25865,7 @@ loop1:
 	FCMGT_2D(4, 20, 15)
 	VBSL V4.B16, V8.B16, V15.B16
 	FMOVQ 480(R15), F8
-	FMOVQ 2080(R15), F20
+	FMOVQ 2256(R15), F20
 	FCMEQ_2D(5, 8, 22)
 	VBSL V21.B16, V20.B16, V22.B16
 	FCMEQ_2D(6, 8, 21)
@@ -24996,7 +25875,7 @@ loop1:
 	FCMEQ_2D(4, 8, 8)
 	VBSL V15.B16, V20.B16, V8.B16
 	FMOVQ 480(R15), F14
-	FMOVQ 2240(R15), F15
+	FMOVQ 2416(R15), F15
 	FCMGT_2D(5, 14, 5)
 	VBSL V22.B16, V15.B16, V5.B16
 	FCMGT_2D(6, 14, 6)
@@ -25023,8 +25902,8 @@ loop1:
 	FMUL_2D(18, 18, 21)
 	FMUL_2D(19, 19, 22)
 	FMUL_2D(12, 12, 23)
-	FMOVQ 2992(R15), F24
-	FMOVQ 3008(R15), F25
+	FMOVQ 3168(R15), F24
+	FMOVQ 3184(R15), F25
 	VMOV V25.B16, V26.B16
 	VFMLA V20.D2, V24.D2, V26.D2
 	VMOV V25.B16, V27.B16
@@ -25032,7 +25911,7 @@ loop1:
 	VMOV V25.B16, V28.B16
 	VFMLA V22.D2, V24.D2, V28.D2
 	VFMLA V23.D2, V24.D2, V25.D2
-	FMOVQ 3024(R15), F24
+	FMOVQ 3200(R15), F24
 	VMOV V24.B16, V29.B16
 	VFMLA V20.D2, V26.D2, V29.D2
 	VMOV V24.B16, V26.B16
@@ -25040,7 +25919,7 @@ loop1:
 	VMOV V24.B16, V27.B16
 	VFMLA V22.D2, V28.D2, V27.D2
 	VFMLA V23.D2, V25.D2, V24.D2
-	FMOVQ 3040(R15), F25
+	FMOVQ 3216(R15), F25
 	VMOV V25.B16, V28.B16
 	VFMLA V20.D2, V29.D2, V28.D2
 	VMOV V25.B16, V29.B16
@@ -25048,7 +25927,7 @@ loop1:
 	VMOV V25.B16, V26.B16
 	VFMLA V22.D2, V27.D2, V26.D2
 	VFMLA V23.D2, V24.D2, V25.D2
-	FMOVQ 3056(R15), F24
+	FMOVQ 3232(R15), F24
 	VMOV V24.B16, V27.B16
 	VFMLA V20.D2, V28.D2, V27.D2
 	VMOV V24.B16, V28.B16
@@ -25056,7 +25935,7 @@ loop1:
 	VMOV V24.B16, V29.B16
 	VFMLA V22.D2, V26.D2, V29.D2
 	VFMLA V23.D2, V25.D2, V24.D2
-	FMOVQ 3072(R15), F25
+	FMOVQ 3248(R15), F25
 	VMOV V25.B16, V26.B16
 	VFMLA V20.D2, V27.D2, V26.D2
 	VMOV V25.B16, V27.B16
@@ -25064,7 +25943,7 @@ loop1:
 	VMOV V25.B16, V28.B16
 	VFMLA V22.D2, V29.D2, V28.D2
 	VFMLA V23.D2, V24.D2, V25.D2
-	FMOVQ 3088(R15), F24
+	FMOVQ 3264(R15), F24
 	VMOV V24.B16, V29.B16
 	VFMLA V20.D2, V26.D2, V29.D2
 	VMOV V24.B16, V26.B16
@@ -25072,7 +25951,7 @@ loop1:
 	VMOV V24.B16, V27.B16
 	VFMLA V22.D2, V28.D2, V27.D2
 	VFMLA V23.D2, V25.D2, V24.D2
-	FMOVQ 2384(R15), F25
+	FMOVQ 2560(R15), F25
 	VMOV V25.B16, V28.B16
 	VFMLA V20.D2, V29.D2, V28.D2
 	VMOV V25.B16, V29.B16
@@ -25133,35 +26012,35 @@ loop3:
 	FMOVQ 480(R15), F3
 	FCMEQ_2D(2, 2, 4)
 	VBSL V3.B16, V2.B16, V4.B16
-	FMOVQ 2112(R15), F2
-	FMOVQ 2128(R15), F3
+	FMOVQ 2288(R15), F2
+	FMOVQ 2304(R15), F3
 	FMUL_2D(3, 1, 3)
 	FCMGT_2D(1, 2, 2)
 	VBSL V1.B16, V3.B16, V2.B16
-	FMOVQ 2144(R15), F3
+	FMOVQ 2320(R15), F3
 	VADD V3.D2, V2.D2, V2.D2
-	FMOVQ 2160(R15), F3
+	FMOVQ 2336(R15), F3
 	VAND V3.B16, V2.B16, V3.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V3.D2, V3.D2
 	VUSHR $52, V2.D2, V2.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V2.B16, V2.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(1, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 2, 2)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(1, 5, 5)
 	VBSL V1.B16, V2.B16, V5.B16
 	FMOVQ 480(R15), F2
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(1, 2, 2)
 	VBSL V5.B16, V6.B16, V2.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(1, 5, 1)
 	VBSL V2.B16, V6.B16, V1.B16
 	FMOVQ 1888(R15), F2
@@ -25170,20 +26049,20 @@ loop3:
 	FADD_2D(3, 2, 3)
 	FDIV_2D(3, 2, 3)
 	FMUL_2D(3, 3, 5)
-	FMOVQ 2992(R15), F6
-	FMOVQ 3008(R15), F7
+	FMOVQ 3168(R15), F6
+	FMOVQ 3184(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 3024(R15), F6
+	FMOVQ 3200(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 3040(R15), F7
+	FMOVQ 3216(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 3056(R15), F6
+	FMOVQ 3232(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 3072(R15), F7
+	FMOVQ 3248(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 3088(R15), F6
+	FMOVQ 3264(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 2384(R15), F7
+	FMOVQ 2560(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
 	VMOV V2.B16, V6.B16
 	VFMLS V7.D2, V5.D2, V6.D2
@@ -25214,35 +26093,35 @@ loop5:
 	FMOVQ 480(R15), F3
 	FCMEQ_2D(2, 2, 4)
 	VBSL V3.B16, V2.B16, V4.B16
-	FMOVQ 2112(R15), F2
-	FMOVQ 2128(R15), F3
+	FMOVQ 2288(R15), F2
+	FMOVQ 2304(R15), F3
 	FMUL_2D(3, 1, 3)
 	FCMGT_2D(1, 2, 2)
 	VBSL V1.B16, V3.B16, V2.B16
-	FMOVQ 2144(R15), F3
+	FMOVQ 2320(R15), F3
 	VADD V3.D2, V2.D2, V2.D2
-	FMOVQ 2160(R15), F3
+	FMOVQ 2336(R15), F3
 	VAND V3.B16, V2.B16, V3.B16
-	FMOVQ 2176(R15), F5
+	FMOVQ 2352(R15), F5
 	VADD V5.D2, V3.D2, V3.D2
 	VUSHR $52, V2.D2, V2.D2
-	FMOVQ 2128(R15), F5
+	FMOVQ 2304(R15), F5
 	VORR V5.B16, V2.B16, V2.B16
-	FMOVQ 2112(R15), F5
-	FMOVQ 2192(R15), F6
-	FMOVQ 2208(R15), F7
+	FMOVQ 2288(R15), F5
+	FMOVQ 2368(R15), F6
+	FMOVQ 2384(R15), F7
 	FCMGT_2D(1, 5, 5)
 	VBSL V7.B16, V6.B16, V5.B16
 	FSUB_2D(5, 2, 2)
-	FMOVQ 2224(R15), F5
+	FMOVQ 2400(R15), F5
 	FCMGT_2D(1, 5, 5)
 	VBSL V1.B16, V2.B16, V5.B16
 	FMOVQ 480(R15), F2
-	FMOVQ 2080(R15), F6
+	FMOVQ 2256(R15), F6
 	FCMEQ_2D(1, 2, 2)
 	VBSL V5.B16, V6.B16, V2.B16
 	FMOVQ 480(R15), F5
-	FMOVQ 2240(R15), F6
+	FMOVQ 2416(R15), F6
 	FCMGT_2D(1, 5, 1)
 	VBSL V2.B16, V6.B16, V1.B16
 	FMOVQ 1888(R15), F2
@@ -25251,20 +26130,20 @@ loop5:
 	FADD_2D(3, 2, 3)
 	FDIV_2D(3, 2, 3)
 	FMUL_2D(3, 3, 5)
-	FMOVQ 2992(R15), F6
-	FMOVQ 3008(R15), F7
+	FMOVQ 3168(R15), F6
+	FMOVQ 3184(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 3024(R15), F6
+	FMOVQ 3200(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 3040(R15), F7
+	FMOVQ 3216(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 3056(R15), F6
+	FMOVQ 3232(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 3072(R15), F7
+	FMOVQ 3248(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
-	FMOVQ 3088(R15), F6
+	FMOVQ 3264(R15), F6
 	VFMLA V5.D2, V7.D2, V6.D2
-	FMOVQ 2384(R15), F7
+	FMOVQ 2560(R15), F7
 	VFMLA V5.D2, V6.D2, V7.D2
 	VMOV V2.B16, V6.B16
 	VFMLS V7.D2, V5.D2, V6.D2
@@ -25298,8 +26177,8 @@ loop1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 2112(R15), F4
-	FMOVQ 2128(R15), F5
+	FMOVQ 2288(R15), F4
+	FMOVQ 2304(R15), F5
 	FMUL_2D(5, 0, 6)
 	FMUL_2D(5, 1, 7)
 	FMUL_2D(5, 2, 8)
@@ -25312,17 +26191,17 @@ loop1:
 	VBSL V2.B16, V8.B16, V7.B16
 	FCMGT_2D(3, 4, 4)
 	VBSL V3.B16, V5.B16, V4.B16
-	FMOVQ 2144(R15), F5
+	FMOVQ 2320(R15), F5
 	VADD V5.D2, V9.D2, V8.D2
 	VADD V5.D2, V6.D2, V6.D2
 	VADD V5.D2, V7.D2, V7.D2
 	VADD V5.D2, V4.D2, V4.D2
-	FMOVQ 2160(R15), F5
+	FMOVQ 2336(R15), F5
 	VAND V5.B16, V8.B16, V9.B16
 	VAND V5.B16, V6.B16, V10.B16
 	VAND V5.B16, V7.B16, V11.B16
 	VAND V5.B16, V4.B16, V5.B16
-	FMOVQ 2176(R15), F12
+	FMOVQ 2352(R15), F12
 	VADD V12.D2, V9.D2, V9.D2
 	VADD V12.D2, V10.D2, V10.D2
 	VADD V12.D2, V11.D2, V11.D2
@@ -25331,14 +26210,14 @@ loop1:
 	VUSHR $52, V6.D2, V6.D2
 	VUSHR $52, V7.D2, V7.D2
 	VUSHR $52, V4.D2, V4.D2
-	FMOVQ 2128(R15), F12
+	FMOVQ 2304(R15), F12
 	VORR V12.B16, V8.B16, V8.B16
 	VORR V12.B16, V6.B16, V6.B16
 	VORR V12.B16, V7.B16, V7.B16
 	VORR V12.B16, V4.B16, V4.B16
-	FMOVQ 2112(R15), F12
-	FMOVQ 2192(R15), F13
-	FMOVQ 2208(R15), F14
+	FMOVQ 2288(R15), F12
+	FMOVQ 2368(R15), F13
+	FMOVQ 2384(R15), F14
 	FCMGT_2D(0, 12, 15)
 	VBSL V14.B16, V13.B16, V15.B16
 	FCMGT_2D(1, 12, 16)
@@ -25351,7 +26230,7 @@ loop1:
 	FSUB_2D(16, 6, 6)
 	FSUB_2D(17, 7, 7)
 	FSUB_2D(12, 4, 4)
-	FMOVQ 2224(R15), F12
+	FMOVQ 2400(R15), F12
 	FCMGT_2D(0, 12, 13)
 	VBSL V0.B16, V8.B16, V13.B16
 	FCMGT_2D(1, 12, 8)
@@ -25361,7 +26240,7 @@ loop1:
 	FCMGT_2D(3, 12, 7)
 	VBSL V3.B16, V4.B16, V7.B16
 	FMOVQ 480(R15), F4
-	FMOVQ 2080(R15), F12
+	FMOVQ 2256(R15), F12
 	FCMEQ_2D(0, 4, 14)
 	VBSL V13.B16, V12.B16, V14.B16
 	FCMEQ_2D(1, 4, 13)
@@ -25371,7 +26250,7 @@ loop1:
 	FCMEQ_2D(3, 4, 4)
 	VBSL V7.B16, V12.B16, V4.B16
 	FMOVQ 480(R15), F6
-	FMOVQ 2240(R15), F7
+	FMOVQ 2416(R15), F7
 	FCMGT_2D(0, 6, 0)
 	VBSL V14.B16, V7.B16, V0.B16
 	FCMGT_2D(1, 6, 1)
@@ -25398,8 +26277,8 @@ loop1:
 	FMUL_2D(10, 10, 13)
 	FMUL_2D(11, 11, 14)
 	FMUL_2D(5, 5, 15)
-	FMOVQ 2992(R15), F16
-	FMOVQ 3008(R15), F17
+	FMOVQ 3168(R15), F16
+	FMOVQ 3184(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V16.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -25407,7 +26286,7 @@ loop1:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V16.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3024(R15), F16
+	FMOVQ 3200(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V12.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -25415,7 +26294,7 @@ loop1:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3040(R15), F17
+	FMOVQ 3216(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V12.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -25423,7 +26302,7 @@ loop1:
 	VMOV V17.B16, V18.B16
 	VFMLA V14.D2, V19.D2, V18.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3056(R15), F16
+	FMOVQ 3232(R15), F16
 	VMOV V16.B16, V19.B16
 	VFMLA V12.D2, V20.D2, V19.D2
 	VMOV V16.B16, V20.B16
@@ -25431,7 +26310,7 @@ loop1:
 	VMOV V16.B16, V21.B16
 	VFMLA V14.D2, V18.D2, V21.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3072(R15), F17
+	FMOVQ 3248(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V19.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -25439,7 +26318,7 @@ loop1:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V21.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3088(R15), F16
+	FMOVQ 3264(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V12.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -25447,7 +26326,7 @@ loop1:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 2384(R15), F17
+	FMOVQ 2560(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V12.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -25486,35 +26365,35 @@ done2:
 	BLT done4
 loop3:
 	FMOVQ 0(R1), F0
-	FMOVQ 2112(R15), F1
-	FMOVQ 2128(R15), F2
+	FMOVQ 2288(R15), F1
+	FMOVQ 2304(R15), F2
 	FMUL_2D(2, 0, 2)
 	FCMGT_2D(0, 1, 1)
 	VBSL V0.B16, V2.B16, V1.B16
-	FMOVQ 2144(R15), F2
+	FMOVQ 2320(R15), F2
 	VADD V2.D2, V1.D2, V1.D2
-	FMOVQ 2160(R15), F2
+	FMOVQ 2336(R15), F2
 	VAND V2.B16, V1.B16, V2.B16
-	FMOVQ 2176(R15), F3
+	FMOVQ 2352(R15), F3
 	VADD V3.D2, V2.D2, V2.D2
 	VUSHR $52, V1.D2, V1.D2
-	FMOVQ 2128(R15), F3
+	FMOVQ 2304(R15), F3
 	VORR V3.B16, V1.B16, V1.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2192(R15), F4
-	FMOVQ 2208(R15), F5
+	FMOVQ 2288(R15), F3
+	FMOVQ 2368(R15), F4
+	FMOVQ 2384(R15), F5
 	FCMGT_2D(0, 3, 3)
 	VBSL V5.B16, V4.B16, V3.B16
 	FSUB_2D(3, 1, 1)
-	FMOVQ 2224(R15), F3
+	FMOVQ 2400(R15), F3
 	FCMGT_2D(0, 3, 3)
 	VBSL V0.B16, V1.B16, V3.B16
 	FMOVQ 480(R15), F1
-	FMOVQ 2080(R15), F4
+	FMOVQ 2256(R15), F4
 	FCMEQ_2D(0, 1, 1)
 	VBSL V3.B16, V4.B16, V1.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2240(R15), F4
+	FMOVQ 2416(R15), F4
 	FCMGT_2D(0, 3, 0)
 	VBSL V1.B16, V4.B16, V0.B16
 	FMOVQ 1888(R15), F1
@@ -25523,20 +26402,20 @@ loop3:
 	FADD_2D(2, 1, 2)
 	FDIV_2D(2, 1, 2)
 	FMUL_2D(2, 2, 3)
-	FMOVQ 2992(R15), F4
-	FMOVQ 3008(R15), F5
+	FMOVQ 3168(R15), F4
+	FMOVQ 3184(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3024(R15), F4
+	FMOVQ 3200(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3040(R15), F5
+	FMOVQ 3216(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3056(R15), F4
+	FMOVQ 3232(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3072(R15), F5
+	FMOVQ 3248(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3088(R15), F4
+	FMOVQ 3264(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 2384(R15), F5
+	FMOVQ 2560(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
 	VMOV V1.B16, V4.B16
 	VFMLS V5.D2, V3.D2, V4.D2
@@ -25554,35 +26433,35 @@ done4:
 	BLT done6
 loop5:
 	FMOVD 0(R1), F0
-	FMOVQ 2112(R15), F1
-	FMOVQ 2128(R15), F2
+	FMOVQ 2288(R15), F1
+	FMOVQ 2304(R15), F2
 	FMUL_2D(2, 0, 2)
 	FCMGT_2D(0, 1, 1)
 	VBSL V0.B16, V2.B16, V1.B16
-	FMOVQ 2144(R15), F2
+	FMOVQ 2320(R15), F2
 	VADD V2.D2, V1.D2, V1.D2
-	FMOVQ 2160(R15), F2
+	FMOVQ 2336(R15), F2
 	VAND V2.B16, V1.B16, V2.B16
-	FMOVQ 2176(R15), F3
+	FMOVQ 2352(R15), F3
 	VADD V3.D2, V2.D2, V2.D2
 	VUSHR $52, V1.D2, V1.D2
-	FMOVQ 2128(R15), F3
+	FMOVQ 2304(R15), F3
 	VORR V3.B16, V1.B16, V1.B16
-	FMOVQ 2112(R15), F3
-	FMOVQ 2192(R15), F4
-	FMOVQ 2208(R15), F5
+	FMOVQ 2288(R15), F3
+	FMOVQ 2368(R15), F4
+	FMOVQ 2384(R15), F5
 	FCMGT_2D(0, 3, 3)
 	VBSL V5.B16, V4.B16, V3.B16
 	FSUB_2D(3, 1, 1)
-	FMOVQ 2224(R15), F3
+	FMOVQ 2400(R15), F3
 	FCMGT_2D(0, 3, 3)
 	VBSL V0.B16, V1.B16, V3.B16
 	FMOVQ 480(R15), F1
-	FMOVQ 2080(R15), F4
+	FMOVQ 2256(R15), F4
 	FCMEQ_2D(0, 1, 1)
 	VBSL V3.B16, V4.B16, V1.B16
 	FMOVQ 480(R15), F3
-	FMOVQ 2240(R15), F4
+	FMOVQ 2416(R15), F4
 	FCMGT_2D(0, 3, 0)
 	VBSL V1.B16, V4.B16, V0.B16
 	FMOVQ 1888(R15), F1
@@ -25591,20 +26470,20 @@ loop5:
 	FADD_2D(2, 1, 2)
 	FDIV_2D(2, 1, 2)
 	FMUL_2D(2, 2, 3)
-	FMOVQ 2992(R15), F4
-	FMOVQ 3008(R15), F5
+	FMOVQ 3168(R15), F4
+	FMOVQ 3184(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3024(R15), F4
+	FMOVQ 3200(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3040(R15), F5
+	FMOVQ 3216(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3056(R15), F4
+	FMOVQ 3232(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3072(R15), F5
+	FMOVQ 3248(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3088(R15), F4
+	FMOVQ 3264(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 2384(R15), F5
+	FMOVQ 2560(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
 	VMOV V1.B16, V4.B16
 	VFMLS V5.D2, V3.D2, V4.D2
@@ -25691,7 +26570,7 @@ loop1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 2464(R15), F4
+	FMOVQ 2640(R15), F4
 	FMOVQ 1616(R15), F5
 	VORR V5.B16, V0.B16, V6.B16
 	VORR V5.B16, V1.B16, V7.B16
@@ -25701,7 +26580,7 @@ loop1:
 	FMAX_2D(7, 4, 7)
 	FMAX_2D(8, 4, 8)
 	FMAX_2D(5, 4, 4)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F9
 	VMOV V5.B16, V10.B16
 	VFMLA V9.D2, V6.D2, V10.D2
@@ -25725,8 +26604,8 @@ loop1:
 	VFMLS V12.D2, V10.D2, V7.D2
 	VFMLS V12.D2, V11.D2, V8.D2
 	VFMLS V12.D2, V5.D2, V4.D2
-	FMOVQ 2496(R15), F12
-	FMOVQ 2512(R15), F13
+	FMOVQ 2672(R15), F12
+	FMOVQ 2688(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V6.D2, V12.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -25734,7 +26613,7 @@ loop1:
 	VMOV V13.B16, V16.B16
 	VFMLA V8.D2, V12.D2, V16.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2528(R15), F12
+	FMOVQ 2704(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V6.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -25742,7 +26621,7 @@ loop1:
 	VMOV V12.B16, V15.B16
 	VFMLA V8.D2, V16.D2, V15.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2544(R15), F13
+	FMOVQ 2720(R15), F13
 	VMOV V13.B16, V16.B16
 	VFMLA V6.D2, V17.D2, V16.D2
 	VMOV V13.B16, V17.B16
@@ -25750,7 +26629,7 @@ loop1:
 	VMOV V13.B16, V14.B16
 	VFMLA V8.D2, V15.D2, V14.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2560(R15), F12
+	FMOVQ 2736(R15), F12
 	VMOV V12.B16, V15.B16
 	VFMLA V6.D2, V16.D2, V15.D2
 	VMOV V12.B16, V16.B16
@@ -25758,7 +26637,7 @@ loop1:
 	VMOV V12.B16, V17.B16
 	VFMLA V8.D2, V14.D2, V17.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2576(R15), F13
+	FMOVQ 2752(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V6.D2, V15.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -25766,7 +26645,7 @@ loop1:
 	VMOV V13.B16, V16.B16
 	VFMLA V8.D2, V17.D2, V16.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2592(R15), F12
+	FMOVQ 2768(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V6.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -25774,7 +26653,7 @@ loop1:
 	VMOV V12.B16, V15.B16
 	VFMLA V8.D2, V16.D2, V15.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2608(R15), F13
+	FMOVQ 2784(R15), F13
 	VMOV V13.B16, V16.B16
 	VFMLA V6.D2, V17.D2, V16.D2
 	VMOV V13.B16, V17.B16
@@ -25782,7 +26661,7 @@ loop1:
 	VMOV V13.B16, V14.B16
 	VFMLA V8.D2, V15.D2, V14.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2624(R15), F12
+	FMOVQ 2800(R15), F12
 	VMOV V12.B16, V15.B16
 	VFMLA V6.D2, V16.D2, V15.D2
 	VMOV V12.B16, V16.B16
@@ -25790,7 +26669,7 @@ loop1:
 	VMOV V12.B16, V17.B16
 	VFMLA V8.D2, V14.D2, V17.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2640(R15), F13
+	FMOVQ 2816(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V6.D2, V15.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -25814,8 +26693,8 @@ loop1:
 	VMOV V13.B16, V7.B16
 	VFMLA V8.D2, V15.D2, V7.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2656(R15), F4
-	FMOVQ 2064(R15), F8
+	FMOVQ 2832(R15), F4
+	FMOVQ 2240(R15), F8
 	VMOV V4.B16, V12.B16
 	VFMLA V8.D2, V9.D2, V12.D2
 	VMOV V4.B16, V14.B16
@@ -25887,11 +26766,11 @@ done2:
 	BLT done4
 loop3:
 	FMOVQ 0(R1), F0
-	FMOVQ 2464(R15), F1
+	FMOVQ 2640(R15), F1
 	FMOVQ 1616(R15), F2
 	VORR V2.B16, V0.B16, V2.B16
 	FMAX_2D(2, 1, 1)
-	FMOVQ 2480(R15), F2
+	FMOVQ 2656(R15), F2
 	FMOVQ 1664(R15), F3
 	VMOV V2.B16, V4.B16
 	VFMLA V3.D2, V1.D2, V4.D2
@@ -25900,31 +26779,31 @@ loop3:
 	VFMLS V3.D2, V2.D2, V1.D2
 	FMOVQ 1696(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F4
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2544(R15), F4
+	FMOVQ 2720(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2576(R15), F4
+	FMOVQ 2752(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2608(R15), F4
+	FMOVQ 2784(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2640(R15), F4
+	FMOVQ 2816(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
 	FMOVQ 1888(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2656(R15), F1
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F1
+	FMOVQ 2240(R15), F3
 	VMOV V1.B16, V5.B16
 	VFMLA V3.D2, V2.D2, V5.D2
 	FSUB_2D(1, 5, 3)
@@ -25951,11 +26830,11 @@ done4:
 	BLT done6
 loop5:
 	FMOVD 0(R1), F0
-	FMOVQ 2464(R15), F1
+	FMOVQ 2640(R15), F1
 	FMOVQ 1616(R15), F2
 	VORR V2.B16, V0.B16, V2.B16
 	FMAX_2D(2, 1, 1)
-	FMOVQ 2480(R15), F2
+	FMOVQ 2656(R15), F2
 	FMOVQ 1664(R15), F3
 	VMOV V2.B16, V4.B16
 	VFMLA V3.D2, V1.D2, V4.D2
@@ -25964,31 +26843,31 @@ loop5:
 	VFMLS V3.D2, V2.D2, V1.D2
 	FMOVQ 1696(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F4
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2544(R15), F4
+	FMOVQ 2720(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2576(R15), F4
+	FMOVQ 2752(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2608(R15), F4
+	FMOVQ 2784(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2640(R15), F4
+	FMOVQ 2816(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
 	FMOVQ 1888(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2656(R15), F1
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F1
+	FMOVQ 2240(R15), F3
 	VMOV V1.B16, V5.B16
 	VFMLA V3.D2, V2.D2, V5.D2
 	FSUB_2D(1, 5, 3)
@@ -26122,7 +27001,7 @@ loop1:
 	VAND V4.B16, V1.B16, V6.B16
 	VAND V4.B16, V2.B16, V7.B16
 	VAND V4.B16, V3.B16, V4.B16
-	FMOVQ 2672(R15), F8
+	FMOVQ 2848(R15), F8
 	FCMGT_2D(8, 5, 9)
 	VUADDLV V9.B16, V31
 	VMOV V31.H[0], R14
@@ -26151,8 +27030,8 @@ none5:
 	MOVD R2, ret+48(FP)
 	RET
 none6:
-	FMOVQ 2480(R15), F8
-	FMOVQ 2704(R15), F9
+	FMOVQ 2656(R15), F8
+	FMOVQ 2880(R15), F9
 	VMOV V8.B16, V10.B16
 	VFMLA V9.D2, V5.D2, V10.D2
 	VMOV V8.B16, V11.B16
@@ -26165,17 +27044,17 @@ none6:
 	FSUB_2D(8, 11, 14)
 	FSUB_2D(8, 12, 15)
 	FSUB_2D(8, 13, 8)
-	FMOVQ 2720(R15), F16
+	FMOVQ 2896(R15), F16
 	VFMLS V16.D2, V9.D2, V5.D2
 	VFMLS V16.D2, V14.D2, V6.D2
 	VFMLS V16.D2, V15.D2, V7.D2
 	VFMLS V16.D2, V8.D2, V4.D2
-	FMOVQ 2736(R15), F16
+	FMOVQ 2912(R15), F16
 	VFMLS V16.D2, V9.D2, V5.D2
 	VFMLS V16.D2, V14.D2, V6.D2
 	VFMLS V16.D2, V15.D2, V7.D2
 	VFMLS V16.D2, V8.D2, V4.D2
-	FMOVQ 2752(R15), F16
+	FMOVQ 2928(R15), F16
 	VFMLS V16.D2, V9.D2, V5.D2
 	VFMLS V16.D2, V14.D2, V6.D2
 	VFMLS V16.D2, V15.D2, V7.D2
@@ -26184,8 +27063,8 @@ none6:
 	FMUL_2D(6, 6, 9)
 	FMUL_2D(7, 7, 14)
 	FMUL_2D(4, 4, 15)
-	FMOVQ 2768(R15), F16
-	FMOVQ 2784(R15), F17
+	FMOVQ 2944(R15), F16
+	FMOVQ 2960(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V8.D2, V16.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26193,7 +27072,7 @@ none6:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V16.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 2800(R15), F16
+	FMOVQ 2976(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V8.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -26201,7 +27080,7 @@ none6:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 2816(R15), F17
+	FMOVQ 2992(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V8.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -26209,7 +27088,7 @@ none6:
 	VMOV V17.B16, V18.B16
 	VFMLA V14.D2, V19.D2, V18.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 2832(R15), F16
+	FMOVQ 3008(R15), F16
 	VMOV V16.B16, V19.B16
 	VFMLA V8.D2, V20.D2, V19.D2
 	VMOV V16.B16, V20.B16
@@ -26217,7 +27096,7 @@ none6:
 	VMOV V16.B16, V21.B16
 	VFMLA V14.D2, V18.D2, V21.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 2848(R15), F17
+	FMOVQ 3024(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V8.D2, V19.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26233,8 +27112,8 @@ none6:
 	VFMLA V6.D2, V18.D2, V6.D2
 	VFMLA V7.D2, V19.D2, V7.D2
 	VFMLA V4.D2, V17.D2, V4.D2
-	FMOVQ 2864(R15), F16
-	FMOVQ 2880(R15), F17
+	FMOVQ 3040(R15), F16
+	FMOVQ 3056(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V8.D2, V16.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26242,7 +27121,7 @@ none6:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V16.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 2896(R15), F16
+	FMOVQ 3072(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V8.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -26250,7 +27129,7 @@ none6:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 2912(R15), F17
+	FMOVQ 3088(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V8.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -26258,7 +27137,7 @@ none6:
 	VMOV V17.B16, V18.B16
 	VFMLA V14.D2, V19.D2, V18.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 2928(R15), F16
+	FMOVQ 3104(R15), F16
 	VMOV V16.B16, V19.B16
 	VFMLA V8.D2, V20.D2, V19.D2
 	VMOV V16.B16, V20.B16
@@ -26266,7 +27145,7 @@ none6:
 	VMOV V16.B16, V21.B16
 	VFMLA V14.D2, V18.D2, V21.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 2944(R15), F17
+	FMOVQ 3120(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V8.D2, V19.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26274,7 +27153,7 @@ none6:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V21.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 2096(R15), F16
+	FMOVQ 2272(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V8.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -26340,7 +27219,7 @@ loop7:
 	FMOVQ 0(R1), F0
 	FMOVQ 1968(R15), F1
 	VAND V1.B16, V0.B16, V1.B16
-	FMOVQ 2672(R15), F2
+	FMOVQ 2848(R15), F2
 	FCMGT_2D(2, 1, 2)
 	VUADDLV V2.B16, V31
 	VMOV V31.H[0], R14
@@ -26348,43 +27227,43 @@ loop7:
 	MOVD R2, ret+48(FP)
 	RET
 none9:
-	FMOVQ 2480(R15), F2
-	FMOVQ 2704(R15), F3
+	FMOVQ 2656(R15), F2
+	FMOVQ 2880(R15), F3
 	VMOV V2.B16, V4.B16
 	VFMLA V3.D2, V1.D2, V4.D2
 	FSUB_2D(2, 4, 2)
-	FMOVQ 2720(R15), F3
+	FMOVQ 2896(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2736(R15), F3
+	FMOVQ 2912(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2752(R15), F3
+	FMOVQ 2928(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
 	FMUL_2D(1, 1, 2)
-	FMOVQ 2768(R15), F3
-	FMOVQ 2784(R15), F5
+	FMOVQ 2944(R15), F3
+	FMOVQ 2960(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2800(R15), F3
+	FMOVQ 2976(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2816(R15), F5
+	FMOVQ 2992(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2832(R15), F3
+	FMOVQ 3008(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2848(R15), F5
+	FMOVQ 3024(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
 	FMUL_2D(2, 5, 3)
 	VFMLA V1.D2, V3.D2, V1.D2
-	FMOVQ 2864(R15), F3
-	FMOVQ 2880(R15), F5
+	FMOVQ 3040(R15), F3
+	FMOVQ 3056(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2896(R15), F3
+	FMOVQ 3072(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2912(R15), F5
+	FMOVQ 3088(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2928(R15), F3
+	FMOVQ 3104(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2944(R15), F5
+	FMOVQ 3120(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2096(R15), F3
+	FMOVQ 2272(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
 	FMOVQ 1888(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
@@ -26411,7 +27290,7 @@ loop10:
 	FMOVD 0(R1), F0
 	FMOVQ 1968(R15), F1
 	VAND V1.B16, V0.B16, V1.B16
-	FMOVQ 2672(R15), F2
+	FMOVQ 2848(R15), F2
 	FCMGT_2D(2, 1, 2)
 	VUADDLV V2.B16, V31
 	VMOV V31.H[0], R14
@@ -26419,43 +27298,43 @@ loop10:
 	MOVD R2, ret+48(FP)
 	RET
 none12:
-	FMOVQ 2480(R15), F2
-	FMOVQ 2704(R15), F3
+	FMOVQ 2656(R15), F2
+	FMOVQ 2880(R15), F3
 	VMOV V2.B16, V4.B16
 	VFMLA V3.D2, V1.D2, V4.D2
 	FSUB_2D(2, 4, 2)
-	FMOVQ 2720(R15), F3
+	FMOVQ 2896(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2736(R15), F3
+	FMOVQ 2912(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2752(R15), F3
+	FMOVQ 2928(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
 	FMUL_2D(1, 1, 2)
-	FMOVQ 2768(R15), F3
-	FMOVQ 2784(R15), F5
+	FMOVQ 2944(R15), F3
+	FMOVQ 2960(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2800(R15), F3
+	FMOVQ 2976(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2816(R15), F5
+	FMOVQ 2992(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2832(R15), F3
+	FMOVQ 3008(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2848(R15), F5
+	FMOVQ 3024(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
 	FMUL_2D(2, 5, 3)
 	VFMLA V1.D2, V3.D2, V1.D2
-	FMOVQ 2864(R15), F3
-	FMOVQ 2880(R15), F5
+	FMOVQ 3040(R15), F3
+	FMOVQ 3056(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2896(R15), F3
+	FMOVQ 3072(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2912(R15), F5
+	FMOVQ 3088(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2928(R15), F3
+	FMOVQ 3104(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
-	FMOVQ 2944(R15), F5
+	FMOVQ 3120(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
-	FMOVQ 2096(R15), F3
+	FMOVQ 2272(R15), F3
 	VFMLA V2.D2, V5.D2, V3.D2
 	FMOVQ 1888(R15), F5
 	VFMLA V2.D2, V3.D2, V5.D2
@@ -26492,7 +27371,7 @@ loop1:
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
 	FMOVQ 48(R1), F3
-	FMOVQ 2464(R15), F4
+	FMOVQ 2640(R15), F4
 	FMOVQ 1616(R15), F5
 	VORR V5.B16, V0.B16, V6.B16
 	VORR V5.B16, V1.B16, V7.B16
@@ -26502,7 +27381,7 @@ loop1:
 	FMAX_2D(7, 4, 7)
 	FMAX_2D(8, 4, 8)
 	FMAX_2D(5, 4, 4)
-	FMOVQ 2480(R15), F5
+	FMOVQ 2656(R15), F5
 	FMOVQ 1664(R15), F9
 	VMOV V5.B16, V10.B16
 	VFMLA V9.D2, V6.D2, V10.D2
@@ -26526,8 +27405,8 @@ loop1:
 	VFMLS V12.D2, V10.D2, V7.D2
 	VFMLS V12.D2, V11.D2, V8.D2
 	VFMLS V12.D2, V5.D2, V4.D2
-	FMOVQ 2496(R15), F12
-	FMOVQ 2512(R15), F13
+	FMOVQ 2672(R15), F12
+	FMOVQ 2688(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V6.D2, V12.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -26535,7 +27414,7 @@ loop1:
 	VMOV V13.B16, V16.B16
 	VFMLA V8.D2, V12.D2, V16.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2528(R15), F12
+	FMOVQ 2704(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V6.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -26543,7 +27422,7 @@ loop1:
 	VMOV V12.B16, V15.B16
 	VFMLA V8.D2, V16.D2, V15.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2544(R15), F13
+	FMOVQ 2720(R15), F13
 	VMOV V13.B16, V16.B16
 	VFMLA V6.D2, V17.D2, V16.D2
 	VMOV V13.B16, V17.B16
@@ -26551,7 +27430,7 @@ loop1:
 	VMOV V13.B16, V14.B16
 	VFMLA V8.D2, V15.D2, V14.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2560(R15), F12
+	FMOVQ 2736(R15), F12
 	VMOV V12.B16, V15.B16
 	VFMLA V6.D2, V16.D2, V15.D2
 	VMOV V12.B16, V16.B16
@@ -26559,7 +27438,7 @@ loop1:
 	VMOV V12.B16, V17.B16
 	VFMLA V8.D2, V14.D2, V17.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2576(R15), F13
+	FMOVQ 2752(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V6.D2, V15.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -26567,7 +27446,7 @@ loop1:
 	VMOV V13.B16, V16.B16
 	VFMLA V8.D2, V17.D2, V16.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2592(R15), F12
+	FMOVQ 2768(R15), F12
 	VMOV V12.B16, V17.B16
 	VFMLA V6.D2, V14.D2, V17.D2
 	VMOV V12.B16, V14.B16
@@ -26575,7 +27454,7 @@ loop1:
 	VMOV V12.B16, V15.B16
 	VFMLA V8.D2, V16.D2, V15.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2608(R15), F13
+	FMOVQ 2784(R15), F13
 	VMOV V13.B16, V16.B16
 	VFMLA V6.D2, V17.D2, V16.D2
 	VMOV V13.B16, V17.B16
@@ -26583,7 +27462,7 @@ loop1:
 	VMOV V13.B16, V14.B16
 	VFMLA V8.D2, V15.D2, V14.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2624(R15), F12
+	FMOVQ 2800(R15), F12
 	VMOV V12.B16, V15.B16
 	VFMLA V6.D2, V16.D2, V15.D2
 	VMOV V12.B16, V16.B16
@@ -26591,7 +27470,7 @@ loop1:
 	VMOV V12.B16, V17.B16
 	VFMLA V8.D2, V14.D2, V17.D2
 	VFMLA V4.D2, V13.D2, V12.D2
-	FMOVQ 2640(R15), F13
+	FMOVQ 2816(R15), F13
 	VMOV V13.B16, V14.B16
 	VFMLA V6.D2, V15.D2, V14.D2
 	VMOV V13.B16, V15.B16
@@ -26615,8 +27494,8 @@ loop1:
 	VMOV V13.B16, V7.B16
 	VFMLA V8.D2, V15.D2, V7.D2
 	VFMLA V4.D2, V12.D2, V13.D2
-	FMOVQ 2656(R15), F4
-	FMOVQ 2064(R15), F8
+	FMOVQ 2832(R15), F4
+	FMOVQ 2240(R15), F8
 	VMOV V4.B16, V12.B16
 	VFMLA V8.D2, V9.D2, V12.D2
 	VMOV V4.B16, V14.B16
@@ -26666,8 +27545,8 @@ loop1:
 	FMUL_2D(10, 10, 13)
 	FMUL_2D(11, 11, 14)
 	FMUL_2D(8, 8, 15)
-	FMOVQ 3104(R15), F16
-	FMOVQ 3120(R15), F17
+	FMOVQ 3280(R15), F16
+	FMOVQ 3296(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V16.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26675,7 +27554,7 @@ loop1:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V16.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3136(R15), F16
+	FMOVQ 3312(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V12.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -26683,7 +27562,7 @@ loop1:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3152(R15), F17
+	FMOVQ 3328(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V12.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -26691,7 +27570,7 @@ loop1:
 	VMOV V17.B16, V18.B16
 	VFMLA V14.D2, V19.D2, V18.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3168(R15), F16
+	FMOVQ 3344(R15), F16
 	VMOV V16.B16, V19.B16
 	VFMLA V12.D2, V20.D2, V19.D2
 	VMOV V16.B16, V20.B16
@@ -26699,7 +27578,7 @@ loop1:
 	VMOV V16.B16, V21.B16
 	VFMLA V14.D2, V18.D2, V21.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3184(R15), F17
+	FMOVQ 3360(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V19.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26707,7 +27586,7 @@ loop1:
 	VMOV V17.B16, V20.B16
 	VFMLA V14.D2, V21.D2, V20.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3200(R15), F16
+	FMOVQ 3376(R15), F16
 	VMOV V16.B16, V21.B16
 	VFMLA V12.D2, V18.D2, V21.D2
 	VMOV V16.B16, V18.B16
@@ -26715,7 +27594,7 @@ loop1:
 	VMOV V16.B16, V19.B16
 	VFMLA V14.D2, V20.D2, V19.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3216(R15), F17
+	FMOVQ 3392(R15), F17
 	VMOV V17.B16, V20.B16
 	VFMLA V12.D2, V21.D2, V20.D2
 	VMOV V17.B16, V21.B16
@@ -26723,7 +27602,7 @@ loop1:
 	VMOV V17.B16, V18.B16
 	VFMLA V14.D2, V19.D2, V18.D2
 	VFMLA V15.D2, V16.D2, V17.D2
-	FMOVQ 3232(R15), F16
+	FMOVQ 3408(R15), F16
 	VMOV V16.B16, V19.B16
 	VFMLA V12.D2, V20.D2, V19.D2
 	VMOV V16.B16, V20.B16
@@ -26731,7 +27610,7 @@ loop1:
 	VMOV V16.B16, V21.B16
 	VFMLA V14.D2, V18.D2, V21.D2
 	VFMLA V15.D2, V17.D2, V16.D2
-	FMOVQ 3248(R15), F17
+	FMOVQ 3424(R15), F17
 	VMOV V17.B16, V18.B16
 	VFMLA V12.D2, V19.D2, V18.D2
 	VMOV V17.B16, V19.B16
@@ -26774,11 +27653,11 @@ done2:
 	BLT done4
 loop3:
 	FMOVQ 0(R1), F0
-	FMOVQ 2464(R15), F1
+	FMOVQ 2640(R15), F1
 	FMOVQ 1616(R15), F2
 	VORR V2.B16, V0.B16, V2.B16
 	FMAX_2D(2, 1, 1)
-	FMOVQ 2480(R15), F2
+	FMOVQ 2656(R15), F2
 	FMOVQ 1664(R15), F3
 	VMOV V2.B16, V4.B16
 	VFMLA V3.D2, V1.D2, V4.D2
@@ -26787,31 +27666,31 @@ loop3:
 	VFMLS V3.D2, V2.D2, V1.D2
 	FMOVQ 1696(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F4
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2544(R15), F4
+	FMOVQ 2720(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2576(R15), F4
+	FMOVQ 2752(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2608(R15), F4
+	FMOVQ 2784(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2640(R15), F4
+	FMOVQ 2816(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
 	FMOVQ 1888(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2656(R15), F1
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F1
+	FMOVQ 2240(R15), F3
 	VMOV V1.B16, V5.B16
 	VFMLA V3.D2, V2.D2, V5.D2
 	FSUB_2D(1, 5, 3)
@@ -26825,24 +27704,24 @@ loop3:
 	FADD_2D(2, 1, 2)
 	FDIV_2D(2, 1, 2)
 	FMUL_2D(2, 2, 3)
-	FMOVQ 3104(R15), F4
-	FMOVQ 3120(R15), F5
+	FMOVQ 3280(R15), F4
+	FMOVQ 3296(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3136(R15), F4
+	FMOVQ 3312(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3152(R15), F5
+	FMOVQ 3328(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3168(R15), F4
+	FMOVQ 3344(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3184(R15), F5
+	FMOVQ 3360(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3200(R15), F4
+	FMOVQ 3376(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3216(R15), F5
+	FMOVQ 3392(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3232(R15), F4
+	FMOVQ 3408(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3248(R15), F5
+	FMOVQ 3424(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
 	VMOV V1.B16, V4.B16
 	VFMLS V5.D2, V3.D2, V4.D2
@@ -26861,11 +27740,11 @@ done4:
 	BLT done6
 loop5:
 	FMOVD 0(R1), F0
-	FMOVQ 2464(R15), F1
+	FMOVQ 2640(R15), F1
 	FMOVQ 1616(R15), F2
 	VORR V2.B16, V0.B16, V2.B16
 	FMAX_2D(2, 1, 1)
-	FMOVQ 2480(R15), F2
+	FMOVQ 2656(R15), F2
 	FMOVQ 1664(R15), F3
 	VMOV V2.B16, V4.B16
 	VFMLA V3.D2, V1.D2, V4.D2
@@ -26874,31 +27753,31 @@ loop5:
 	VFMLS V3.D2, V2.D2, V1.D2
 	FMOVQ 1696(R15), F3
 	VFMLS V3.D2, V2.D2, V1.D2
-	FMOVQ 2496(R15), F3
-	FMOVQ 2512(R15), F4
+	FMOVQ 2672(R15), F3
+	FMOVQ 2688(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2528(R15), F3
+	FMOVQ 2704(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2544(R15), F4
+	FMOVQ 2720(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2560(R15), F3
+	FMOVQ 2736(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2576(R15), F4
+	FMOVQ 2752(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2592(R15), F3
+	FMOVQ 2768(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2608(R15), F4
+	FMOVQ 2784(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2624(R15), F3
+	FMOVQ 2800(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
-	FMOVQ 2640(R15), F4
+	FMOVQ 2816(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
 	FMOVQ 1888(R15), F3
 	VFMLA V1.D2, V4.D2, V3.D2
 	FMOVQ 1888(R15), F4
 	VFMLA V1.D2, V3.D2, V4.D2
-	FMOVQ 2656(R15), F1
-	FMOVQ 2064(R15), F3
+	FMOVQ 2832(R15), F1
+	FMOVQ 2240(R15), F3
 	VMOV V1.B16, V5.B16
 	VFMLA V3.D2, V2.D2, V5.D2
 	FSUB_2D(1, 5, 3)
@@ -26912,24 +27791,24 @@ loop5:
 	FADD_2D(2, 1, 2)
 	FDIV_2D(2, 1, 2)
 	FMUL_2D(2, 2, 3)
-	FMOVQ 3104(R15), F4
-	FMOVQ 3120(R15), F5
+	FMOVQ 3280(R15), F4
+	FMOVQ 3296(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3136(R15), F4
+	FMOVQ 3312(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3152(R15), F5
+	FMOVQ 3328(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3168(R15), F4
+	FMOVQ 3344(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3184(R15), F5
+	FMOVQ 3360(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3200(R15), F4
+	FMOVQ 3376(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3216(R15), F5
+	FMOVQ 3392(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
-	FMOVQ 3232(R15), F4
+	FMOVQ 3408(R15), F4
 	VFMLA V3.D2, V5.D2, V4.D2
-	FMOVQ 3248(R15), F5
+	FMOVQ 3424(R15), F5
 	VFMLA V3.D2, V4.D2, V5.D2
 	VMOV V1.B16, V4.B16
 	VFMLS V5.D2, V3.D2, V4.D2
@@ -29768,7 +30647,7 @@ done4:
 loop5:
 	FMOVD 0(R0), F4
 	FMOVQ 480(R15), F5
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V4.B16, V5.B16
 	VMOV V5.B16, V4.B16
@@ -29841,7 +30720,7 @@ done6:
 loop7:
 	FMOVD 0(R4), F4
 	FMOVQ 480(R15), F5
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V4.B16, V5.B16
 	VMOV V5.B16, V4.B16
@@ -29993,7 +30872,7 @@ done6:
 loop7:
 	FMOVD 0(R4), F4
 	FMOVQ 480(R15), F5
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V4.B16, V5.B16
 	VMOV V5.B16, V4.B16
@@ -30073,7 +30952,7 @@ loop13:
 	FSUB_2D(1, 6, 6)
 	FSUB_2D(0, 6, 6)
 	FMOVQ 480(R15), F7
-	FMOVQ 3264(R15), F8
+	FMOVQ 2160(R15), F8
 	CMLT_ZERO_2D(8, 31)
 	VBIT V31.B16, V6.B16, V7.B16
 	VMOV V7.B16, V6.B16
@@ -30244,7 +31123,7 @@ done6:
 loop7:
 	FMOVD 0(R5), F4
 	FMOVQ 480(R15), F5
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V4.B16, V5.B16
 	VMOV V5.B16, V4.B16
@@ -30362,7 +31241,7 @@ loop13:
 	FMOVD 0(R6), F6
 	VMOV V2.B16, V7.B16
 	VFMLA V6.D2, V5.D2, V7.D2
-	FMOVQ 3264(R15), F5
+	FMOVQ 2160(R15), F5
 	CMLT_ZERO_2D(5, 31)
 	VBIT V31.B16, V7.B16, V2.B16
 	ADD $8, R6
@@ -30633,7 +31512,7 @@ done6:
 loop7:
 	FMOVD 0(R5), F4
 	FMOVQ 480(R15), F5
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V4.B16, V5.B16
 	VMOV V5.B16, V4.B16
@@ -30713,7 +31592,7 @@ loop13:
 	FSUB_2D(1, 6, 6)
 	FSUB_2D(0, 6, 6)
 	FMOVQ 480(R15), F7
-	FMOVQ 3264(R15), F8
+	FMOVQ 2160(R15), F8
 	CMLT_ZERO_2D(8, 31)
 	VBIT V31.B16, V6.B16, V7.B16
 	VMOV V7.B16, V6.B16
@@ -30883,7 +31762,7 @@ loop19:
 	FMOVD 0(R6), F12
 	VMOV V4.B16, V13.B16
 	VFMLA V12.D2, V11.D2, V13.D2
-	FMOVQ 3264(R15), F11
+	FMOVQ 2160(R15), F11
 	CMLT_ZERO_2D(11, 31)
 	VBIT V31.B16, V13.B16, V4.B16
 	FMOVD 0(R8), F11
@@ -30894,7 +31773,7 @@ loop19:
 	FMOVD 0(R6), F12
 	VMOV V8.B16, V13.B16
 	VFMLA V12.D2, V11.D2, V13.D2
-	FMOVQ 3264(R15), F11
+	FMOVQ 2160(R15), F11
 	CMLT_ZERO_2D(11, 31)
 	VBIT V31.B16, V13.B16, V8.B16
 	ADD $8, R6
@@ -31159,10 +32038,59 @@ TEXT ·sumRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $8, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.D2]
+	ADD $8, R1
+	FMOVQ 480(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $2, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FADD_2D(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-2, R6
+	CMP $2, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVD 0(R3), F1
+	FADD_2D(0, 1, 1)
+	FMOVQ 2160(R15), F2
+	CMLT_ZERO_2D(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FADD_2D(1, 0, 0)
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.D2]
 	ADD $8, R1
 	FMOVQ 480(R15), F0
@@ -31172,8 +32100,8 @@ loop1:
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $8, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -31187,11 +32115,11 @@ loop3:
 	ADD $64, R4
 	ADD $-8, R6
 	CMP $8, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FADD_2D(1, 4, 1)
 	ADD $16, R2
@@ -31199,14 +32127,14 @@ loop5:
 	ADD $16, R4
 	ADD $-2, R6
 	CMP $2, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F4
 	FADD_2D(1, 4, 4)
-	FMOVQ 3264(R15), F5
+	FMOVQ 2160(R15), F5
 	CMLT_ZERO_2D(5, 31)
 	VBIT V31.B16, V4.B16, V1.B16
 	ADD $8, R2
@@ -31214,8 +32142,8 @@ loop7:
 	ADD $8, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_2D(3, 1, 1)
 	FADD_2D(0, 2, 0)
 	FADD_2D(0, 1, 0)
@@ -31225,8 +32153,8 @@ done8:
 	ADD $8, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func maxRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -31237,21 +32165,70 @@ TEXT ·maxRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $8, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
 	VLD1R (R1), [V0.D2]
 	ADD $8, R1
-	FMOVQ 2080(R15), F0
+	FMOVQ 2256(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $2, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMAX_2D(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-2, R6
+	CMP $2, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVD 0(R3), F1
+	FMAX_2D(0, 1, 1)
+	FMOVQ 2160(R15), F2
+	CMLT_ZERO_2D(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FMAX_2D(1, 0, 0)
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
+	VLD1R (R1), [V0.D2]
+	ADD $8, R1
+	FMOVQ 2256(R15), F0
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $8, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -31265,11 +32242,11 @@ loop3:
 	ADD $64, R4
 	ADD $-8, R6
 	CMP $8, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FMAX_2D(1, 4, 1)
 	ADD $16, R2
@@ -31277,14 +32254,14 @@ loop5:
 	ADD $16, R4
 	ADD $-2, R6
 	CMP $2, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F4
 	FMAX_2D(1, 4, 4)
-	FMOVQ 3264(R15), F5
+	FMOVQ 2160(R15), F5
 	CMLT_ZERO_2D(5, 31)
 	VBIT V31.B16, V4.B16, V1.B16
 	ADD $8, R2
@@ -31292,8 +32269,8 @@ loop7:
 	ADD $8, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FMAX_2D(3, 1, 1)
 	FMAX_2D(0, 2, 0)
 	FMAX_2D(0, 1, 0)
@@ -31303,8 +32280,8 @@ done8:
 	ADD $8, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func quickMaxRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -31315,21 +32292,70 @@ TEXT ·quickMaxRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $8, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
 	VLD1R (R1), [V0.D2]
 	ADD $8, R1
-	FMOVQ 2080(R15), F0
+	FMOVQ 2256(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $2, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMAX_2D(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-2, R6
+	CMP $2, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVD 0(R3), F1
+	FMAX_2D(0, 1, 1)
+	FMOVQ 2160(R15), F2
+	CMLT_ZERO_2D(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FMAX_2D(1, 0, 0)
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
+	VLD1R (R1), [V0.D2]
+	ADD $8, R1
+	FMOVQ 2256(R15), F0
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $8, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -31343,11 +32369,11 @@ loop3:
 	ADD $64, R4
 	ADD $-8, R6
 	CMP $8, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FMAX_2D(1, 4, 1)
 	ADD $16, R2
@@ -31355,14 +32381,14 @@ loop5:
 	ADD $16, R4
 	ADD $-2, R6
 	CMP $2, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F4
 	FMAX_2D(1, 4, 4)
-	FMOVQ 3264(R15), F5
+	FMOVQ 2160(R15), F5
 	CMLT_ZERO_2D(5, 31)
 	VBIT V31.B16, V4.B16, V1.B16
 	ADD $8, R2
@@ -31370,8 +32396,8 @@ loop7:
 	ADD $8, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FMAX_2D(3, 1, 1)
 	FMAX_2D(0, 2, 0)
 	FMAX_2D(0, 1, 0)
@@ -31381,8 +32407,8 @@ done8:
 	ADD $8, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func fillRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -31393,16 +32419,54 @@ TEXT ·fillRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $8, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.D2]
+	ADD $8, R0
+	MOVD width+128(FP), R5
+	CMP $2, R5
+	BLT done5
+loop4:
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-2, R5
+	CMP $2, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVD F0, 0(R1)
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.D2]
 	ADD $8, R0
 	MOVD width+128(FP), R5
 	CMP $8, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ F0, 0(R1)
 	FMOVQ F0, 16(R1)
 	FMOVQ F0, 32(R1)
@@ -31412,34 +32476,34 @@ loop3:
 	ADD $64, R3
 	ADD $-8, R5
 	CMP $8, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ F0, 0(R1)
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
 	ADD $-2, R5
 	CMP $2, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD F0, 0(R1)
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func sumColumns64NEON(acc, x []float64, rows, stride int)
@@ -31664,7 +32728,7 @@ loop5:
 	FMOVD 0(R0), F5
 	VMOV V1.B16, V6.B16
 	VFMLA V0.D2, V5.D2, V6.D2
-	FMOVQ 3264(R15), F5
+	FMOVQ 2160(R15), F5
 	CMLT_ZERO_2D(5, 31)
 	VBIT V31.B16, V6.B16, V1.B16
 	ADD $8, R0
@@ -32114,10 +33178,135 @@ TEXT ·expRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $8, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.D2]
+	ADD $8, R1
+	FMOVQ 480(R15), F1
+	VMOV V1.B16, V1.B16
+	MOVD width+128(FP), R6
+	CMP $2, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F2
+	FSUB_2D(0, 2, 2)
+	FMOVQ 1632(R15), F3
+	FMAX_2D(2, 3, 2)
+	FMOVQ 1648(R15), F3
+	FMOVQ 1664(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.D2, V2.D2, V5.D2
+	FSUB_2D(3, 5, 3)
+	FMOVQ 1680(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	FMOVQ 1696(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	VSHL $52, V5.D2, V3.D2
+	FMOVQ 1712(R15), F4
+	FMOVQ 1728(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1744(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1760(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1776(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1792(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1808(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1824(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1840(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1856(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1872(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1872(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMUL_2D(5, 3, 2)
+	FMOVQ F2, 0(R2)
+	FADD_2D(1, 2, 1)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-2, R6
+	CMP $2, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVD 0(R3), F2
+	FSUB_2D(0, 2, 2)
+	FMOVQ 1632(R15), F3
+	FMAX_2D(2, 3, 2)
+	FMOVQ 1648(R15), F3
+	FMOVQ 1664(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.D2, V2.D2, V5.D2
+	FSUB_2D(3, 5, 3)
+	FMOVQ 1680(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	FMOVQ 1696(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	VSHL $52, V5.D2, V3.D2
+	FMOVQ 1712(R15), F4
+	FMOVQ 1728(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1744(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1760(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1776(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1792(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1808(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1824(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1840(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1856(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1872(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1872(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMUL_2D(5, 3, 2)
+	FMOVD F2, 0(R2)
+	FADD_2D(1, 2, 2)
+	FMOVQ 2160(R15), F3
+	CMLT_ZERO_2D(3, 31)
+	VBIT V31.B16, V2.B16, V1.B16
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	FADD_2D(0, 1, 0)
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.D2]
 	ADD $8, R1
 	FMOVQ 480(R15), F1
@@ -32127,8 +33316,8 @@ loop1:
 	VMOV V1.B16, V1.B16
 	MOVD width+128(FP), R6
 	CMP $8, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F5
 	FMOVQ 16(R3), F6
 	FMOVQ 32(R3), F7
@@ -32276,11 +33465,11 @@ loop3:
 	ADD $64, R4
 	ADD $-8, R6
 	CMP $8, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F5
 	FSUB_2D(0, 5, 5)
 	FMOVQ 1632(R15), F6
@@ -32326,11 +33515,11 @@ loop5:
 	ADD $16, R4
 	ADD $-2, R6
 	CMP $2, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F5
 	FSUB_2D(0, 5, 5)
 	FMOVQ 1632(R15), F6
@@ -32371,7 +33560,7 @@ loop7:
 	FMUL_2D(8, 6, 5)
 	FMOVD F5, 0(R2)
 	FADD_2D(2, 5, 5)
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V5.B16, V2.B16
 	ADD $8, R2
@@ -32379,8 +33568,8 @@ loop7:
 	ADD $8, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_2D(4, 2, 0)
 	FADD_2D(1, 3, 1)
 	FADD_2D(1, 0, 0)
@@ -32390,8 +33579,8 @@ done8:
 	ADD $8, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func scaleRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -32402,16 +33591,58 @@ TEXT ·scaleRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $8, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.D2]
+	ADD $8, R0
+	MOVD width+128(FP), R5
+	CMP $2, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R2), F1
+	FMUL_2D(0, 1, 1)
+	FMOVQ F1, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-2, R5
+	CMP $2, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVD 0(R2), F1
+	FMUL_2D(0, 1, 1)
+	FMOVD F1, 0(R1)
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.D2]
 	ADD $8, R0
 	MOVD width+128(FP), R5
 	CMP $8, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R2), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 32(R2), F3
@@ -32429,11 +33660,11 @@ loop3:
 	ADD $64, R3
 	ADD $-8, R5
 	CMP $8, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R2), F1
 	FMUL_2D(0, 1, 1)
 	FMOVQ F1, 0(R1)
@@ -32442,11 +33673,11 @@ loop5:
 	ADD $16, R3
 	ADD $-2, R5
 	CMP $2, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R2), F1
 	FMUL_2D(0, 1, 1)
 	FMOVD F1, 0(R1)
@@ -32455,12 +33686,12 @@ loop7:
 	ADD $8, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func shiftExpRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -32471,10 +33702,135 @@ TEXT ·shiftExpRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $8, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.D2]
+	ADD $8, R1
+	FMOVQ 480(R15), F1
+	VMOV V1.B16, V1.B16
+	MOVD width+128(FP), R6
+	CMP $2, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F2
+	FSUB_2D(0, 2, 2)
+	FMOVQ F2, 0(R2)
+	FMOVQ 1632(R15), F3
+	FMAX_2D(2, 3, 2)
+	FMOVQ 1648(R15), F3
+	FMOVQ 1664(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.D2, V2.D2, V5.D2
+	FSUB_2D(3, 5, 3)
+	FMOVQ 1680(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	FMOVQ 1696(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	VSHL $52, V5.D2, V3.D2
+	FMOVQ 1712(R15), F4
+	FMOVQ 1728(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1744(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1760(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1776(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1792(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1808(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1824(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1840(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1856(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1872(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1872(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMUL_2D(5, 3, 2)
+	FADD_2D(1, 2, 1)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-2, R6
+	CMP $2, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVD 0(R3), F2
+	FSUB_2D(0, 2, 2)
+	FMOVD F2, 0(R2)
+	FMOVQ 1632(R15), F3
+	FMAX_2D(2, 3, 2)
+	FMOVQ 1648(R15), F3
+	FMOVQ 1664(R15), F4
+	VMOV V3.B16, V5.B16
+	VFMLA V4.D2, V2.D2, V5.D2
+	FSUB_2D(3, 5, 3)
+	FMOVQ 1680(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	FMOVQ 1696(R15), F4
+	VFMLS V4.D2, V3.D2, V2.D2
+	VSHL $52, V5.D2, V3.D2
+	FMOVQ 1712(R15), F4
+	FMOVQ 1728(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1744(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1760(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1776(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1792(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1808(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1824(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1840(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1856(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMOVQ 1872(R15), F4
+	VFMLA V2.D2, V5.D2, V4.D2
+	FMOVQ 1872(R15), F5
+	VFMLA V2.D2, V4.D2, V5.D2
+	FMUL_2D(5, 3, 2)
+	FADD_2D(1, 2, 2)
+	FMOVQ 2160(R15), F3
+	CMLT_ZERO_2D(3, 31)
+	VBIT V31.B16, V2.B16, V1.B16
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V1.B16, V1.B16, V0.B16
+	FADD_2D(0, 1, 0)
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.D2]
 	ADD $8, R1
 	FMOVQ 480(R15), F1
@@ -32484,8 +33840,8 @@ loop1:
 	VMOV V1.B16, V1.B16
 	MOVD width+128(FP), R6
 	CMP $8, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F5
 	FMOVQ 16(R3), F6
 	FMOVQ 32(R3), F7
@@ -32633,11 +33989,11 @@ loop3:
 	ADD $64, R4
 	ADD $-8, R6
 	CMP $8, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F5
 	FSUB_2D(0, 5, 5)
 	FMOVQ F5, 0(R2)
@@ -32683,11 +34039,11 @@ loop5:
 	ADD $16, R4
 	ADD $-2, R6
 	CMP $2, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F5
 	FSUB_2D(0, 5, 5)
 	FMOVD F5, 0(R2)
@@ -32728,7 +34084,7 @@ loop7:
 	VFMLA V5.D2, V7.D2, V8.D2
 	FMUL_2D(8, 6, 5)
 	FADD_2D(2, 5, 5)
-	FMOVQ 3264(R15), F6
+	FMOVQ 2160(R15), F6
 	CMLT_ZERO_2D(6, 31)
 	VBIT V31.B16, V5.B16, V2.B16
 	ADD $8, R2
@@ -32736,8 +34092,8 @@ loop7:
 	ADD $8, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_2D(4, 2, 0)
 	FADD_2D(1, 3, 1)
 	FADD_2D(1, 0, 0)
@@ -32747,8 +34103,8 @@ done8:
 	ADD $8, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func shiftRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -32759,16 +34115,58 @@ TEXT ·shiftRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $8, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.D2]
+	ADD $8, R0
+	MOVD width+128(FP), R5
+	CMP $2, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R2), F1
+	FSUB_2D(0, 1, 1)
+	FMOVQ F1, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-2, R5
+	CMP $2, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVD 0(R2), F1
+	FSUB_2D(0, 1, 1)
+	FMOVD F1, 0(R1)
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.D2]
 	ADD $8, R0
 	MOVD width+128(FP), R5
 	CMP $8, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R2), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 32(R2), F3
@@ -32786,11 +34184,11 @@ loop3:
 	ADD $64, R3
 	ADD $-8, R5
 	CMP $8, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R2), F1
 	FSUB_2D(0, 1, 1)
 	FMOVQ F1, 0(R1)
@@ -32799,11 +34197,11 @@ loop5:
 	ADD $16, R3
 	ADD $-2, R5
 	CMP $2, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R2), F1
 	FSUB_2D(0, 1, 1)
 	FMOVD F1, 0(R1)
@@ -32812,12 +34210,12 @@ loop7:
 	ADD $8, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func dotRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -32828,10 +34226,63 @@ TEXT ·dotRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R2
 	MOVD a_base+48(FP), R3
 	MOVD b_base+72(FP), R4
+	MOVD width+128(FP), R5
+	CMP $8, R5
+	BGE long1
 	MOVD rows+120(FP), R5
 	CMP $1, R5
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R1), [V0.D2]
+	ADD $8, R1
+	FMOVQ 480(R15), F0
+	VMOV V0.B16, V0.B16
+	MOVD width+128(FP), R6
+	CMP $2, R6
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMOVQ 0(R4), F2
+	FMUL_2D(2, 1, 1)
+	FADD_2D(0, 1, 0)
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $-2, R6
+	CMP $2, R6
+	BGE loop4
+done5:
+	CMP $1, R6
+	BLT done7
+loop6:
+	FMOVD 0(R3), F1
+	FMOVD 0(R4), F2
+	FMUL_2D(2, 1, 1)
+	FADD_2D(0, 1, 1)
+	FMOVQ 2160(R15), F2
+	CMLT_ZERO_2D(2, 31)
+	VBIT V31.B16, V1.B16, V0.B16
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $-1, R6
+	CMP $1, R6
+	BGE loop6
+done7:
+	VEXT $8, V0.B16, V0.B16, V1.B16
+	FADD_2D(1, 0, 0)
+	FMOVD F0, 0(R0)
+	ADD $8, R0
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R5
+	CMP $1, R5
+	BLT done9
+loop8:
 	VLD1R (R1), [V0.D2]
 	ADD $8, R1
 	FMOVQ 480(R15), F0
@@ -32841,8 +34292,8 @@ loop1:
 	VMOV V0.B16, V0.B16
 	MOVD width+128(FP), R6
 	CMP $8, R6
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
@@ -32864,11 +34315,11 @@ loop3:
 	ADD $64, R4
 	ADD $-8, R6
 	CMP $8, R6
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R6
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F4
 	FMOVQ 0(R4), F5
 	FMUL_2D(5, 4, 4)
@@ -32878,16 +34329,16 @@ loop5:
 	ADD $16, R4
 	ADD $-2, R6
 	CMP $2, R6
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R6
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F4
 	FMOVD 0(R4), F5
 	FMUL_2D(5, 4, 4)
 	FADD_2D(1, 4, 4)
-	FMOVQ 3264(R15), F5
+	FMOVQ 2160(R15), F5
 	CMLT_ZERO_2D(5, 31)
 	VBIT V31.B16, V4.B16, V1.B16
 	ADD $8, R2
@@ -32895,8 +34346,8 @@ loop7:
 	ADD $8, R4
 	ADD $-1, R6
 	CMP $1, R6
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	FADD_2D(3, 1, 1)
 	FADD_2D(0, 2, 0)
 	FADD_2D(0, 1, 0)
@@ -32906,8 +34357,8 @@ done8:
 	ADD $8, R0
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func softmaxGradRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -32918,16 +34369,62 @@ TEXT ·softmaxGradRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $8, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.D2]
+	ADD $8, R0
+	MOVD width+128(FP), R5
+	CMP $2, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R2), F1
+	FSUB_2D(0, 1, 1)
+	FMOVQ 0(R3), F2
+	FMUL_2D(2, 1, 1)
+	FMOVQ F1, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-2, R5
+	CMP $2, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVD 0(R2), F1
+	FSUB_2D(0, 1, 1)
+	FMOVD 0(R3), F2
+	FMUL_2D(2, 1, 1)
+	FMOVD F1, 0(R1)
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.D2]
 	ADD $8, R0
 	MOVD width+128(FP), R5
 	CMP $8, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R2), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 32(R2), F3
@@ -32953,11 +34450,11 @@ loop3:
 	ADD $64, R3
 	ADD $-8, R5
 	CMP $8, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R2), F1
 	FSUB_2D(0, 1, 1)
 	FMOVQ 0(R3), F2
@@ -32968,11 +34465,11 @@ loop5:
 	ADD $16, R3
 	ADD $-2, R5
 	CMP $2, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R2), F1
 	FSUB_2D(0, 1, 1)
 	FMOVD 0(R3), F2
@@ -32983,12 +34480,12 @@ loop7:
 	ADD $8, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 // func logSoftmaxGradRowsloop64NEON(results, dst, a, b, values []float64, rows, width int)
@@ -32999,16 +34496,132 @@ TEXT ·logSoftmaxGradRowsloop64NEON(SB), NOSPLIT, $0-136
 	MOVD dst_base+24(FP), R1
 	MOVD a_base+48(FP), R2
 	MOVD b_base+72(FP), R3
+	MOVD width+128(FP), R4
+	CMP $8, R4
+	BGE long1
 	MOVD rows+120(FP), R4
 	CMP $1, R4
-	BLT done2
-loop1:
+	BLT done3
+loop2:
+	VLD1R (R0), [V0.D2]
+	ADD $8, R0
+	MOVD width+128(FP), R5
+	CMP $2, R5
+	BLT done5
+loop4:
+	FMOVQ 0(R3), F1
+	FMOVQ 1632(R15), F2
+	FMAX_2D(1, 2, 1)
+	FMOVQ 1648(R15), F2
+	FMOVQ 1664(R15), F3
+	VMOV V2.B16, V4.B16
+	VFMLA V3.D2, V1.D2, V4.D2
+	FSUB_2D(2, 4, 2)
+	FMOVQ 1680(R15), F3
+	VFMLS V3.D2, V2.D2, V1.D2
+	FMOVQ 1696(R15), F3
+	VFMLS V3.D2, V2.D2, V1.D2
+	VSHL $52, V4.D2, V2.D2
+	FMOVQ 1712(R15), F3
+	FMOVQ 1728(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1744(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1760(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1776(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1792(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1808(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1824(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1840(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1856(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1872(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1872(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMUL_2D(4, 2, 1)
+	FMOVQ 0(R2), F2
+	VFMLS V0.D2, V1.D2, V2.D2
+	FMOVQ F2, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $-2, R5
+	CMP $2, R5
+	BGE loop4
+done5:
+	CMP $1, R5
+	BLT done7
+loop6:
+	FMOVD 0(R3), F1
+	FMOVQ 1632(R15), F2
+	FMAX_2D(1, 2, 1)
+	FMOVQ 1648(R15), F2
+	FMOVQ 1664(R15), F3
+	VMOV V2.B16, V4.B16
+	VFMLA V3.D2, V1.D2, V4.D2
+	FSUB_2D(2, 4, 2)
+	FMOVQ 1680(R15), F3
+	VFMLS V3.D2, V2.D2, V1.D2
+	FMOVQ 1696(R15), F3
+	VFMLS V3.D2, V2.D2, V1.D2
+	VSHL $52, V4.D2, V2.D2
+	FMOVQ 1712(R15), F3
+	FMOVQ 1728(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1744(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1760(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1776(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1792(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1808(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1824(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1840(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1856(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMOVQ 1872(R15), F3
+	VFMLA V1.D2, V4.D2, V3.D2
+	FMOVQ 1872(R15), F4
+	VFMLA V1.D2, V3.D2, V4.D2
+	FMUL_2D(4, 2, 1)
+	FMOVD 0(R2), F2
+	VFMLS V0.D2, V1.D2, V2.D2
+	FMOVD F2, 0(R1)
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $-1, R5
+	CMP $1, R5
+	BGE loop6
+done7:
+	ADD $-1, R4
+	CMP $1, R4
+	BGE loop2
+done3:
+	RET
+long1:
+	MOVD rows+120(FP), R4
+	CMP $1, R4
+	BLT done9
+loop8:
 	VLD1R (R0), [V0.D2]
 	ADD $8, R0
 	MOVD width+128(FP), R5
 	CMP $8, R5
-	BLT done4
-loop3:
+	BLT done11
+loop10:
 	FMOVQ 0(R3), F1
 	FMOVQ 16(R3), F2
 	FMOVQ 32(R3), F3
@@ -33156,11 +34769,11 @@ loop3:
 	ADD $64, R3
 	ADD $-8, R5
 	CMP $8, R5
-	BGE loop3
-done4:
+	BGE loop10
+done11:
 	CMP $2, R5
-	BLT done6
-loop5:
+	BLT done13
+loop12:
 	FMOVQ 0(R3), F1
 	FMOVQ 1632(R15), F2
 	FMAX_2D(1, 2, 1)
@@ -33206,11 +34819,11 @@ loop5:
 	ADD $16, R3
 	ADD $-2, R5
 	CMP $2, R5
-	BGE loop5
-done6:
+	BGE loop12
+done13:
 	CMP $1, R5
-	BLT done8
-loop7:
+	BLT done15
+loop14:
 	FMOVD 0(R3), F1
 	FMOVQ 1632(R15), F2
 	FMAX_2D(1, 2, 1)
@@ -33256,12 +34869,12 @@ loop7:
 	ADD $8, R3
 	ADD $-1, R5
 	CMP $1, R5
-	BGE loop7
-done8:
+	BGE loop14
+done15:
 	ADD $-1, R4
 	CMP $1, R4
-	BGE loop1
-done2:
+	BGE loop8
+done9:
 	RET
 
 DATA constants<>+0(SB)/4, $0x80000000
@@ -33746,287 +35359,306 @@ DATA constants<>+1976(SB)/4, $0xffffffff
 DATA constants<>+1980(SB)/4, $0x7fffffff
 DATA constants<>+1988(SB)/4, $0x38100000
 DATA constants<>+1996(SB)/4, $0x38100000
-DATA constants<>+2004(SB)/4, $0x40080000
-DATA constants<>+2012(SB)/4, $0x40080000
-DATA constants<>+2020(SB)/4, $0x40100000
-DATA constants<>+2028(SB)/4, $0x40100000
-DATA constants<>+2036(SB)/4, $0xbff00000
-DATA constants<>+2044(SB)/4, $0xbff00000
-DATA constants<>+2052(SB)/4, $0xc0000000
-DATA constants<>+2060(SB)/4, $0xc0000000
-DATA constants<>+2068(SB)/4, $0x3fe00000
-DATA constants<>+2076(SB)/4, $0x3fe00000
-DATA constants<>+2084(SB)/4, $0xfff00000
-DATA constants<>+2092(SB)/4, $0xfff00000
-DATA constants<>+2100(SB)/4, $0xbfe00000
-DATA constants<>+2108(SB)/4, $0xbfe00000
-DATA constants<>+2116(SB)/4, $0x00100000
-DATA constants<>+2124(SB)/4, $0x00100000
-DATA constants<>+2132(SB)/4, $0x43300000
-DATA constants<>+2140(SB)/4, $0x43300000
-DATA constants<>+2148(SB)/4, $0x00080000
-DATA constants<>+2156(SB)/4, $0x00080000
-DATA constants<>+2160(SB)/4, $0xffffffff
-DATA constants<>+2164(SB)/4, $0x000fffff
-DATA constants<>+2168(SB)/4, $0xffffffff
-DATA constants<>+2172(SB)/4, $0x000fffff
-DATA constants<>+2180(SB)/4, $0x3fe80000
-DATA constants<>+2188(SB)/4, $0x3fe80000
-DATA constants<>+2192(SB)/4, $0x00000433
-DATA constants<>+2196(SB)/4, $0x43300000
-DATA constants<>+2200(SB)/4, $0x00000433
-DATA constants<>+2204(SB)/4, $0x43300000
-DATA constants<>+2208(SB)/4, $0x000003ff
-DATA constants<>+2212(SB)/4, $0x43300000
-DATA constants<>+2216(SB)/4, $0x000003ff
-DATA constants<>+2220(SB)/4, $0x43300000
-DATA constants<>+2228(SB)/4, $0x7ff00000
-DATA constants<>+2236(SB)/4, $0x7ff00000
-DATA constants<>+2240(SB)/4, $0x00000001
-DATA constants<>+2244(SB)/4, $0x7ff80000
-DATA constants<>+2248(SB)/4, $0x00000001
-DATA constants<>+2252(SB)/4, $0x7ff80000
-DATA constants<>+2256(SB)/4, $0xb69b54b6
-DATA constants<>+2260(SB)/4, $0x3fbf36b6
-DATA constants<>+2264(SB)/4, $0xb69b54b6
-DATA constants<>+2268(SB)/4, $0x3fbf36b6
-DATA constants<>+2272(SB)/4, $0xffd3d40a
-DATA constants<>+2276(SB)/4, $0x3fbdd506
-DATA constants<>+2280(SB)/4, $0xffd3d40a
-DATA constants<>+2284(SB)/4, $0x3fbdd506
-DATA constants<>+2288(SB)/4, $0x5b2ff719
-DATA constants<>+2292(SB)/4, $0x3fc11252
-DATA constants<>+2296(SB)/4, $0x5b2ff719
-DATA constants<>+2300(SB)/4, $0x3fc11252
-DATA constants<>+2304(SB)/4, $0xfff44d07
-DATA constants<>+2308(SB)/4, $0x3fc3b134
-DATA constants<>+2312(SB)/4, $0xfff44d07
-DATA constants<>+2316(SB)/4, $0x3fc3b134
-DATA constants<>+2320(SB)/4, $0x844bf7fe
-DATA constants<>+2324(SB)/4, $0x3fc745d1
-DATA constants<>+2328(SB)/4, $0x844bf7fe
-DATA constants<>+2332(SB)/4, $0x3fc745d1
-DATA constants<>+2336(SB)/4, $0x1c5d4c40
-DATA constants<>+2340(SB)/4, $0x3fcc71c7
-DATA constants<>+2344(SB)/4, $0x1c5d4c40
-DATA constants<>+2348(SB)/4, $0x3fcc71c7
-DATA constants<>+2352(SB)/4, $0x92492994
-DATA constants<>+2356(SB)/4, $0x3fd24924
-DATA constants<>+2360(SB)/4, $0x92492994
-DATA constants<>+2364(SB)/4, $0x3fd24924
-DATA constants<>+2368(SB)/4, $0x9999999a
-DATA constants<>+2372(SB)/4, $0x3fd99999
-DATA constants<>+2376(SB)/4, $0x9999999a
-DATA constants<>+2380(SB)/4, $0x3fd99999
-DATA constants<>+2384(SB)/4, $0x55555555
-DATA constants<>+2388(SB)/4, $0x3fe55555
-DATA constants<>+2392(SB)/4, $0x55555555
-DATA constants<>+2396(SB)/4, $0x3fe55555
-DATA constants<>+2400(SB)/4, $0x55555555
-DATA constants<>+2404(SB)/4, $0x3c855555
-DATA constants<>+2408(SB)/4, $0x55555555
-DATA constants<>+2412(SB)/4, $0x3c855555
-DATA constants<>+2420(SB)/4, $0x44500000
-DATA constants<>+2428(SB)/4, $0x44500000
-DATA constants<>+2436(SB)/4, $0xc4500000
-DATA constants<>+2444(SB)/4, $0xc4500000
-DATA constants<>+2448(SB)/4, $0xf6acad6f
-DATA constants<>+2452(SB)/4, $0x40875427
-DATA constants<>+2456(SB)/4, $0xf6acad6f
-DATA constants<>+2460(SB)/4, $0x40875427
-DATA constants<>+2464(SB)/4, $0xf6acad6f
-DATA constants<>+2468(SB)/4, $0xc0875427
-DATA constants<>+2472(SB)/4, $0xf6acad6f
-DATA constants<>+2476(SB)/4, $0xc0875427
-DATA constants<>+2484(SB)/4, $0x43380000
-DATA constants<>+2492(SB)/4, $0x43380000
-DATA constants<>+2496(SB)/4, $0xe4b9be8c
-DATA constants<>+2500(SB)/4, $0x3e5af4dd
-DATA constants<>+2504(SB)/4, $0xe4b9be8c
-DATA constants<>+2508(SB)/4, $0x3e5af4dd
-DATA constants<>+2512(SB)/4, $0xd444b49f
-DATA constants<>+2516(SB)/4, $0x3e928917
-DATA constants<>+2520(SB)/4, $0xd444b49f
-DATA constants<>+2524(SB)/4, $0x3e928917
-DATA constants<>+2528(SB)/4, $0x236eabcc
-DATA constants<>+2532(SB)/4, $0x3ec71de0
-DATA constants<>+2536(SB)/4, $0x236eabcc
-DATA constants<>+2540(SB)/4, $0x3ec71de0
-DATA constants<>+2544(SB)/4, $0x913e6e78
-DATA constants<>+2548(SB)/4, $0x3efa019b
-DATA constants<>+2552(SB)/4, $0x913e6e78
-DATA constants<>+2556(SB)/4, $0x3efa019b
-DATA constants<>+2560(SB)/4, $0x1abe6549
-DATA constants<>+2564(SB)/4, $0x3f2a01a0
-DATA constants<>+2568(SB)/4, $0x1abe6549
-DATA constants<>+2572(SB)/4, $0x3f2a01a0
-DATA constants<>+2576(SB)/4, $0x1788a24f
-DATA constants<>+2580(SB)/4, $0x3f56c16c
-DATA constants<>+2584(SB)/4, $0x1788a24f
-DATA constants<>+2588(SB)/4, $0x3f56c16c
-DATA constants<>+2592(SB)/4, $0x111100df
-DATA constants<>+2596(SB)/4, $0x3f811111
-DATA constants<>+2600(SB)/4, $0x111100df
-DATA constants<>+2604(SB)/4, $0x3f811111
-DATA constants<>+2608(SB)/4, $0x55553d66
-DATA constants<>+2612(SB)/4, $0x3fa55555
-DATA constants<>+2616(SB)/4, $0x55553d66
-DATA constants<>+2620(SB)/4, $0x3fa55555
-DATA constants<>+2624(SB)/4, $0x55555557
-DATA constants<>+2628(SB)/4, $0x3fc55555
-DATA constants<>+2632(SB)/4, $0x55555557
-DATA constants<>+2636(SB)/4, $0x3fc55555
-DATA constants<>+2640(SB)/4, $0x00000001
-DATA constants<>+2644(SB)/4, $0x3fe00000
-DATA constants<>+2648(SB)/4, $0x00000001
-DATA constants<>+2652(SB)/4, $0x3fe00000
-DATA constants<>+2656(SB)/4, $0x000003ff
+DATA constants<>+2008(SB)/4, $0x00000001
+DATA constants<>+2016(SB)/4, $0x00000002
+DATA constants<>+2024(SB)/4, $0x00000003
+DATA constants<>+2032(SB)/4, $0x00000004
+DATA constants<>+2040(SB)/4, $0x00000005
+DATA constants<>+2048(SB)/4, $0x00000006
+DATA constants<>+2056(SB)/4, $0x00000007
+DATA constants<>+2064(SB)/4, $0x85ebca6b
+DATA constants<>+2072(SB)/4, $0x85ebca6b
+DATA constants<>+2080(SB)/4, $0xc2b2ae35
+DATA constants<>+2088(SB)/4, $0xc2b2ae35
+DATA constants<>+2096(SB)/4, $0x9e3779b1
+DATA constants<>+2104(SB)/4, $0x9e3779b1
+DATA constants<>+2112(SB)/4, $0x00000008
+DATA constants<>+2120(SB)/4, $0x00000008
+DATA constants<>+2128(SB)/4, $0x00000002
+DATA constants<>+2136(SB)/4, $0x00000002
+DATA constants<>+2144(SB)/4, $0x00000001
+DATA constants<>+2152(SB)/4, $0x00000001
+DATA constants<>+2164(SB)/4, $0x80000000
+DATA constants<>+2180(SB)/4, $0x40080000
+DATA constants<>+2188(SB)/4, $0x40080000
+DATA constants<>+2196(SB)/4, $0x40100000
+DATA constants<>+2204(SB)/4, $0x40100000
+DATA constants<>+2212(SB)/4, $0xbff00000
+DATA constants<>+2220(SB)/4, $0xbff00000
+DATA constants<>+2228(SB)/4, $0xc0000000
+DATA constants<>+2236(SB)/4, $0xc0000000
+DATA constants<>+2244(SB)/4, $0x3fe00000
+DATA constants<>+2252(SB)/4, $0x3fe00000
+DATA constants<>+2260(SB)/4, $0xfff00000
+DATA constants<>+2268(SB)/4, $0xfff00000
+DATA constants<>+2276(SB)/4, $0xbfe00000
+DATA constants<>+2284(SB)/4, $0xbfe00000
+DATA constants<>+2292(SB)/4, $0x00100000
+DATA constants<>+2300(SB)/4, $0x00100000
+DATA constants<>+2308(SB)/4, $0x43300000
+DATA constants<>+2316(SB)/4, $0x43300000
+DATA constants<>+2324(SB)/4, $0x00080000
+DATA constants<>+2332(SB)/4, $0x00080000
+DATA constants<>+2336(SB)/4, $0xffffffff
+DATA constants<>+2340(SB)/4, $0x000fffff
+DATA constants<>+2344(SB)/4, $0xffffffff
+DATA constants<>+2348(SB)/4, $0x000fffff
+DATA constants<>+2356(SB)/4, $0x3fe80000
+DATA constants<>+2364(SB)/4, $0x3fe80000
+DATA constants<>+2368(SB)/4, $0x00000433
+DATA constants<>+2372(SB)/4, $0x43300000
+DATA constants<>+2376(SB)/4, $0x00000433
+DATA constants<>+2380(SB)/4, $0x43300000
+DATA constants<>+2384(SB)/4, $0x000003ff
+DATA constants<>+2388(SB)/4, $0x43300000
+DATA constants<>+2392(SB)/4, $0x000003ff
+DATA constants<>+2396(SB)/4, $0x43300000
+DATA constants<>+2404(SB)/4, $0x7ff00000
+DATA constants<>+2412(SB)/4, $0x7ff00000
+DATA constants<>+2416(SB)/4, $0x00000001
+DATA constants<>+2420(SB)/4, $0x7ff80000
+DATA constants<>+2424(SB)/4, $0x00000001
+DATA constants<>+2428(SB)/4, $0x7ff80000
+DATA constants<>+2432(SB)/4, $0xb69b54b6
+DATA constants<>+2436(SB)/4, $0x3fbf36b6
+DATA constants<>+2440(SB)/4, $0xb69b54b6
+DATA constants<>+2444(SB)/4, $0x3fbf36b6
+DATA constants<>+2448(SB)/4, $0xffd3d40a
+DATA constants<>+2452(SB)/4, $0x3fbdd506
+DATA constants<>+2456(SB)/4, $0xffd3d40a
+DATA constants<>+2460(SB)/4, $0x3fbdd506
+DATA constants<>+2464(SB)/4, $0x5b2ff719
+DATA constants<>+2468(SB)/4, $0x3fc11252
+DATA constants<>+2472(SB)/4, $0x5b2ff719
+DATA constants<>+2476(SB)/4, $0x3fc11252
+DATA constants<>+2480(SB)/4, $0xfff44d07
+DATA constants<>+2484(SB)/4, $0x3fc3b134
+DATA constants<>+2488(SB)/4, $0xfff44d07
+DATA constants<>+2492(SB)/4, $0x3fc3b134
+DATA constants<>+2496(SB)/4, $0x844bf7fe
+DATA constants<>+2500(SB)/4, $0x3fc745d1
+DATA constants<>+2504(SB)/4, $0x844bf7fe
+DATA constants<>+2508(SB)/4, $0x3fc745d1
+DATA constants<>+2512(SB)/4, $0x1c5d4c40
+DATA constants<>+2516(SB)/4, $0x3fcc71c7
+DATA constants<>+2520(SB)/4, $0x1c5d4c40
+DATA constants<>+2524(SB)/4, $0x3fcc71c7
+DATA constants<>+2528(SB)/4, $0x92492994
+DATA constants<>+2532(SB)/4, $0x3fd24924
+DATA constants<>+2536(SB)/4, $0x92492994
+DATA constants<>+2540(SB)/4, $0x3fd24924
+DATA constants<>+2544(SB)/4, $0x9999999a
+DATA constants<>+2548(SB)/4, $0x3fd99999
+DATA constants<>+2552(SB)/4, $0x9999999a
+DATA constants<>+2556(SB)/4, $0x3fd99999
+DATA constants<>+2560(SB)/4, $0x55555555
+DATA constants<>+2564(SB)/4, $0x3fe55555
+DATA constants<>+2568(SB)/4, $0x55555555
+DATA constants<>+2572(SB)/4, $0x3fe55555
+DATA constants<>+2576(SB)/4, $0x55555555
+DATA constants<>+2580(SB)/4, $0x3c855555
+DATA constants<>+2584(SB)/4, $0x55555555
+DATA constants<>+2588(SB)/4, $0x3c855555
+DATA constants<>+2596(SB)/4, $0x44500000
+DATA constants<>+2604(SB)/4, $0x44500000
+DATA constants<>+2612(SB)/4, $0xc4500000
+DATA constants<>+2620(SB)/4, $0xc4500000
+DATA constants<>+2624(SB)/4, $0xf6acad6f
+DATA constants<>+2628(SB)/4, $0x40875427
+DATA constants<>+2632(SB)/4, $0xf6acad6f
+DATA constants<>+2636(SB)/4, $0x40875427
+DATA constants<>+2640(SB)/4, $0xf6acad6f
+DATA constants<>+2644(SB)/4, $0xc0875427
+DATA constants<>+2648(SB)/4, $0xf6acad6f
+DATA constants<>+2652(SB)/4, $0xc0875427
 DATA constants<>+2660(SB)/4, $0x43380000
-DATA constants<>+2664(SB)/4, $0x000003ff
 DATA constants<>+2668(SB)/4, $0x43380000
-DATA constants<>+2676(SB)/4, $0x41300000
-DATA constants<>+2684(SB)/4, $0x41300000
-DATA constants<>+2688(SB)/4, $0x00000001
-DATA constants<>+2692(SB)/4, $0x43380000
-DATA constants<>+2696(SB)/4, $0x00000001
-DATA constants<>+2700(SB)/4, $0x43380000
-DATA constants<>+2704(SB)/4, $0x6dc9c883
-DATA constants<>+2708(SB)/4, $0x3fe45f30
-DATA constants<>+2712(SB)/4, $0x6dc9c883
-DATA constants<>+2716(SB)/4, $0x3fe45f30
-DATA constants<>+2720(SB)/4, $0x54442d18
-DATA constants<>+2724(SB)/4, $0x3ff921fb
-DATA constants<>+2728(SB)/4, $0x54442d18
-DATA constants<>+2732(SB)/4, $0x3ff921fb
-DATA constants<>+2736(SB)/4, $0x33145c07
-DATA constants<>+2740(SB)/4, $0x3c91a626
-DATA constants<>+2744(SB)/4, $0x33145c07
-DATA constants<>+2748(SB)/4, $0x3c91a626
-DATA constants<>+2752(SB)/4, $0xb7ed8fbc
-DATA constants<>+2756(SB)/4, $0xb91f1976
-DATA constants<>+2760(SB)/4, $0xb7ed8fbc
-DATA constants<>+2764(SB)/4, $0xb91f1976
-DATA constants<>+2768(SB)/4, $0xe2d75200
-DATA constants<>+2772(SB)/4, $0x3de5daee
-DATA constants<>+2776(SB)/4, $0xe2d75200
-DATA constants<>+2780(SB)/4, $0x3de5daee
-DATA constants<>+2784(SB)/4, $0xc39c55fb
-DATA constants<>+2788(SB)/4, $0xbe5ae5ef
-DATA constants<>+2792(SB)/4, $0xc39c55fb
-DATA constants<>+2796(SB)/4, $0xbe5ae5ef
-DATA constants<>+2800(SB)/4, $0x68343e9b
-DATA constants<>+2804(SB)/4, $0x3ec71de3
-DATA constants<>+2808(SB)/4, $0x68343e9b
-DATA constants<>+2812(SB)/4, $0x3ec71de3
-DATA constants<>+2816(SB)/4, $0x19da2928
-DATA constants<>+2820(SB)/4, $0xbf2a01a0
-DATA constants<>+2824(SB)/4, $0x19da2928
-DATA constants<>+2828(SB)/4, $0xbf2a01a0
-DATA constants<>+2832(SB)/4, $0x111107c0
-DATA constants<>+2836(SB)/4, $0x3f811111
-DATA constants<>+2840(SB)/4, $0x111107c0
-DATA constants<>+2844(SB)/4, $0x3f811111
-DATA constants<>+2848(SB)/4, $0x55555554
-DATA constants<>+2852(SB)/4, $0xbfc55555
-DATA constants<>+2856(SB)/4, $0x55555554
-DATA constants<>+2860(SB)/4, $0xbfc55555
-DATA constants<>+2864(SB)/4, $0xa5538f4f
-DATA constants<>+2868(SB)/4, $0xbda8f8e4
-DATA constants<>+2872(SB)/4, $0xa5538f4f
-DATA constants<>+2876(SB)/4, $0xbda8f8e4
-DATA constants<>+2880(SB)/4, $0xe132f071
-DATA constants<>+2884(SB)/4, $0x3e21ee9b
-DATA constants<>+2888(SB)/4, $0xe132f071
-DATA constants<>+2892(SB)/4, $0x3e21ee9b
-DATA constants<>+2896(SB)/4, $0x7e28bfb5
-DATA constants<>+2900(SB)/4, $0xbe927e4f
-DATA constants<>+2904(SB)/4, $0x7e28bfb5
-DATA constants<>+2908(SB)/4, $0xbe927e4f
-DATA constants<>+2912(SB)/4, $0x19ca6080
-DATA constants<>+2916(SB)/4, $0x3efa01a0
-DATA constants<>+2920(SB)/4, $0x19ca6080
-DATA constants<>+2924(SB)/4, $0x3efa01a0
-DATA constants<>+2928(SB)/4, $0x16c152ba
-DATA constants<>+2932(SB)/4, $0xbf56c16c
-DATA constants<>+2936(SB)/4, $0x16c152ba
-DATA constants<>+2940(SB)/4, $0xbf56c16c
-DATA constants<>+2944(SB)/4, $0x5555554c
-DATA constants<>+2948(SB)/4, $0x3fa55555
-DATA constants<>+2952(SB)/4, $0x5555554c
-DATA constants<>+2956(SB)/4, $0x3fa55555
-DATA constants<>+2960(SB)/4, $0xe32a2993
-DATA constants<>+2964(SB)/4, $0x40862fa5
-DATA constants<>+2968(SB)/4, $0xe32a2993
-DATA constants<>+2972(SB)/4, $0x40862fa5
-DATA constants<>+2980(SB)/4, $0x40500000
-DATA constants<>+2988(SB)/4, $0x40500000
-DATA constants<>+2992(SB)/4, $0xb72bc789
-DATA constants<>+2996(SB)/4, $0x3fc16a23
-DATA constants<>+3000(SB)/4, $0xb72bc789
-DATA constants<>+3004(SB)/4, $0x3fc16a23
-DATA constants<>+3008(SB)/4, $0xe6fa9ec0
-DATA constants<>+3012(SB)/4, $0x3fc0e8b7
-DATA constants<>+3016(SB)/4, $0xe6fa9ec0
-DATA constants<>+3020(SB)/4, $0x3fc0e8b7
-DATA constants<>+3024(SB)/4, $0xc19c3315
-DATA constants<>+3028(SB)/4, $0x3fc3b29d
-DATA constants<>+3032(SB)/4, $0xc19c3315
-DATA constants<>+3036(SB)/4, $0x3fc3b29d
-DATA constants<>+3040(SB)/4, $0xbf146e29
-DATA constants<>+3044(SB)/4, $0x3fc745ca
-DATA constants<>+3048(SB)/4, $0xbf146e29
-DATA constants<>+3052(SB)/4, $0x3fc745ca
-DATA constants<>+3056(SB)/4, $0x2e07f791
-DATA constants<>+3060(SB)/4, $0x3fcc71c7
-DATA constants<>+3064(SB)/4, $0x2e07f791
-DATA constants<>+3068(SB)/4, $0x3fcc71c7
-DATA constants<>+3072(SB)/4, $0x923dd731
-DATA constants<>+3076(SB)/4, $0x3fd24924
-DATA constants<>+3080(SB)/4, $0x923dd731
-DATA constants<>+3084(SB)/4, $0x3fd24924
-DATA constants<>+3088(SB)/4, $0x99999f21
-DATA constants<>+3092(SB)/4, $0x3fd99999
-DATA constants<>+3096(SB)/4, $0x99999f21
-DATA constants<>+3100(SB)/4, $0x3fd99999
-DATA constants<>+3104(SB)/4, $0x0848b406
-DATA constants<>+3108(SB)/4, $0x3fc4b47d
-DATA constants<>+3112(SB)/4, $0x0848b406
-DATA constants<>+3116(SB)/4, $0x3fc4b47d
-DATA constants<>+3120(SB)/4, $0xca2a4349
-DATA constants<>+3124(SB)/4, $0x3fb683cd
-DATA constants<>+3128(SB)/4, $0xca2a4349
-DATA constants<>+3132(SB)/4, $0x3fb683cd
-DATA constants<>+3136(SB)/4, $0xc9df906b
-DATA constants<>+3140(SB)/4, $0x3fbeb9d2
-DATA constants<>+3144(SB)/4, $0xc9df906b
-DATA constants<>+3148(SB)/4, $0x3fbeb9d2
-DATA constants<>+3152(SB)/4, $0xe149f3e1
-DATA constants<>+3156(SB)/4, $0x3fc10abb
-DATA constants<>+3160(SB)/4, $0xe149f3e1
-DATA constants<>+3164(SB)/4, $0x3fc10abb
-DATA constants<>+3168(SB)/4, $0xe9653a82
-DATA constants<>+3172(SB)/4, $0x3fc3b18b
-DATA constants<>+3176(SB)/4, $0xe9653a82
-DATA constants<>+3180(SB)/4, $0x3fc3b18b
-DATA constants<>+3184(SB)/4, $0x03af86e5
-DATA constants<>+3188(SB)/4, $0x3fc745cf
-DATA constants<>+3192(SB)/4, $0x03af86e5
-DATA constants<>+3196(SB)/4, $0x3fc745cf
-DATA constants<>+3200(SB)/4, $0x273cd4db
-DATA constants<>+3204(SB)/4, $0x3fcc71c7
-DATA constants<>+3208(SB)/4, $0x273cd4db
-DATA constants<>+3212(SB)/4, $0x3fcc71c7
-DATA constants<>+3216(SB)/4, $0x923d0cb1
-DATA constants<>+3220(SB)/4, $0x3fd24924
-DATA constants<>+3224(SB)/4, $0x923d0cb1
-DATA constants<>+3228(SB)/4, $0x3fd24924
-DATA constants<>+3232(SB)/4, $0x9999a419
-DATA constants<>+3236(SB)/4, $0x3fd99999
-DATA constants<>+3240(SB)/4, $0x9999a419
-DATA constants<>+3244(SB)/4, $0x3fd99999
-DATA constants<>+3248(SB)/4, $0x55555554
-DATA constants<>+3252(SB)/4, $0x3fe55555
-DATA constants<>+3256(SB)/4, $0x55555554
-DATA constants<>+3260(SB)/4, $0x3fe55555
-DATA constants<>+3268(SB)/4, $0x80000000
-GLOBL constants<>(SB), RODATA|NOPTR, $3280
+DATA constants<>+2672(SB)/4, $0xe4b9be8c
+DATA constants<>+2676(SB)/4, $0x3e5af4dd
+DATA constants<>+2680(SB)/4, $0xe4b9be8c
+DATA constants<>+2684(SB)/4, $0x3e5af4dd
+DATA constants<>+2688(SB)/4, $0xd444b49f
+DATA constants<>+2692(SB)/4, $0x3e928917
+DATA constants<>+2696(SB)/4, $0xd444b49f
+DATA constants<>+2700(SB)/4, $0x3e928917
+DATA constants<>+2704(SB)/4, $0x236eabcc
+DATA constants<>+2708(SB)/4, $0x3ec71de0
+DATA constants<>+2712(SB)/4, $0x236eabcc
+DATA constants<>+2716(SB)/4, $0x3ec71de0
+DATA constants<>+2720(SB)/4, $0x913e6e78
+DATA constants<>+2724(SB)/4, $0x3efa019b
+DATA constants<>+2728(SB)/4, $0x913e6e78
+DATA constants<>+2732(SB)/4, $0x3efa019b
+DATA constants<>+2736(SB)/4, $0x1abe6549
+DATA constants<>+2740(SB)/4, $0x3f2a01a0
+DATA constants<>+2744(SB)/4, $0x1abe6549
+DATA constants<>+2748(SB)/4, $0x3f2a01a0
+DATA constants<>+2752(SB)/4, $0x1788a24f
+DATA constants<>+2756(SB)/4, $0x3f56c16c
+DATA constants<>+2760(SB)/4, $0x1788a24f
+DATA constants<>+2764(SB)/4, $0x3f56c16c
+DATA constants<>+2768(SB)/4, $0x111100df
+DATA constants<>+2772(SB)/4, $0x3f811111
+DATA constants<>+2776(SB)/4, $0x111100df
+DATA constants<>+2780(SB)/4, $0x3f811111
+DATA constants<>+2784(SB)/4, $0x55553d66
+DATA constants<>+2788(SB)/4, $0x3fa55555
+DATA constants<>+2792(SB)/4, $0x55553d66
+DATA constants<>+2796(SB)/4, $0x3fa55555
+DATA constants<>+2800(SB)/4, $0x55555557
+DATA constants<>+2804(SB)/4, $0x3fc55555
+DATA constants<>+2808(SB)/4, $0x55555557
+DATA constants<>+2812(SB)/4, $0x3fc55555
+DATA constants<>+2816(SB)/4, $0x00000001
+DATA constants<>+2820(SB)/4, $0x3fe00000
+DATA constants<>+2824(SB)/4, $0x00000001
+DATA constants<>+2828(SB)/4, $0x3fe00000
+DATA constants<>+2832(SB)/4, $0x000003ff
+DATA constants<>+2836(SB)/4, $0x43380000
+DATA constants<>+2840(SB)/4, $0x000003ff
+DATA constants<>+2844(SB)/4, $0x43380000
+DATA constants<>+2852(SB)/4, $0x41300000
+DATA constants<>+2860(SB)/4, $0x41300000
+DATA constants<>+2864(SB)/4, $0x00000001
+DATA constants<>+2868(SB)/4, $0x43380000
+DATA constants<>+2872(SB)/4, $0x00000001
+DATA constants<>+2876(SB)/4, $0x43380000
+DATA constants<>+2880(SB)/4, $0x6dc9c883
+DATA constants<>+2884(SB)/4, $0x3fe45f30
+DATA constants<>+2888(SB)/4, $0x6dc9c883
+DATA constants<>+2892(SB)/4, $0x3fe45f30
+DATA constants<>+2896(SB)/4, $0x54442d18
+DATA constants<>+2900(SB)/4, $0x3ff921fb
+DATA constants<>+2904(SB)/4, $0x54442d18
+DATA constants<>+2908(SB)/4, $0x3ff921fb
+DATA constants<>+2912(SB)/4, $0x33145c07
+DATA constants<>+2916(SB)/4, $0x3c91a626
+DATA constants<>+2920(SB)/4, $0x33145c07
+DATA constants<>+2924(SB)/4, $0x3c91a626
+DATA constants<>+2928(SB)/4, $0xb7ed8fbc
+DATA constants<>+2932(SB)/4, $0xb91f1976
+DATA constants<>+2936(SB)/4, $0xb7ed8fbc
+DATA constants<>+2940(SB)/4, $0xb91f1976
+DATA constants<>+2944(SB)/4, $0xe2d75200
+DATA constants<>+2948(SB)/4, $0x3de5daee
+DATA constants<>+2952(SB)/4, $0xe2d75200
+DATA constants<>+2956(SB)/4, $0x3de5daee
+DATA constants<>+2960(SB)/4, $0xc39c55fb
+DATA constants<>+2964(SB)/4, $0xbe5ae5ef
+DATA constants<>+2968(SB)/4, $0xc39c55fb
+DATA constants<>+2972(SB)/4, $0xbe5ae5ef
+DATA constants<>+2976(SB)/4, $0x68343e9b
+DATA constants<>+2980(SB)/4, $0x3ec71de3
+DATA constants<>+2984(SB)/4, $0x68343e9b
+DATA constants<>+2988(SB)/4, $0x3ec71de3
+DATA constants<>+2992(SB)/4, $0x19da2928
+DATA constants<>+2996(SB)/4, $0xbf2a01a0
+DATA constants<>+3000(SB)/4, $0x19da2928
+DATA constants<>+3004(SB)/4, $0xbf2a01a0
+DATA constants<>+3008(SB)/4, $0x111107c0
+DATA constants<>+3012(SB)/4, $0x3f811111
+DATA constants<>+3016(SB)/4, $0x111107c0
+DATA constants<>+3020(SB)/4, $0x3f811111
+DATA constants<>+3024(SB)/4, $0x55555554
+DATA constants<>+3028(SB)/4, $0xbfc55555
+DATA constants<>+3032(SB)/4, $0x55555554
+DATA constants<>+3036(SB)/4, $0xbfc55555
+DATA constants<>+3040(SB)/4, $0xa5538f4f
+DATA constants<>+3044(SB)/4, $0xbda8f8e4
+DATA constants<>+3048(SB)/4, $0xa5538f4f
+DATA constants<>+3052(SB)/4, $0xbda8f8e4
+DATA constants<>+3056(SB)/4, $0xe132f071
+DATA constants<>+3060(SB)/4, $0x3e21ee9b
+DATA constants<>+3064(SB)/4, $0xe132f071
+DATA constants<>+3068(SB)/4, $0x3e21ee9b
+DATA constants<>+3072(SB)/4, $0x7e28bfb5
+DATA constants<>+3076(SB)/4, $0xbe927e4f
+DATA constants<>+3080(SB)/4, $0x7e28bfb5
+DATA constants<>+3084(SB)/4, $0xbe927e4f
+DATA constants<>+3088(SB)/4, $0x19ca6080
+DATA constants<>+3092(SB)/4, $0x3efa01a0
+DATA constants<>+3096(SB)/4, $0x19ca6080
+DATA constants<>+3100(SB)/4, $0x3efa01a0
+DATA constants<>+3104(SB)/4, $0x16c152ba
+DATA constants<>+3108(SB)/4, $0xbf56c16c
+DATA constants<>+3112(SB)/4, $0x16c152ba
+DATA constants<>+3116(SB)/4, $0xbf56c16c
+DATA constants<>+3120(SB)/4, $0x5555554c
+DATA constants<>+3124(SB)/4, $0x3fa55555
+DATA constants<>+3128(SB)/4, $0x5555554c
+DATA constants<>+3132(SB)/4, $0x3fa55555
+DATA constants<>+3136(SB)/4, $0xe32a2993
+DATA constants<>+3140(SB)/4, $0x40862fa5
+DATA constants<>+3144(SB)/4, $0xe32a2993
+DATA constants<>+3148(SB)/4, $0x40862fa5
+DATA constants<>+3156(SB)/4, $0x40500000
+DATA constants<>+3164(SB)/4, $0x40500000
+DATA constants<>+3168(SB)/4, $0xb72bc789
+DATA constants<>+3172(SB)/4, $0x3fc16a23
+DATA constants<>+3176(SB)/4, $0xb72bc789
+DATA constants<>+3180(SB)/4, $0x3fc16a23
+DATA constants<>+3184(SB)/4, $0xe6fa9ec0
+DATA constants<>+3188(SB)/4, $0x3fc0e8b7
+DATA constants<>+3192(SB)/4, $0xe6fa9ec0
+DATA constants<>+3196(SB)/4, $0x3fc0e8b7
+DATA constants<>+3200(SB)/4, $0xc19c3315
+DATA constants<>+3204(SB)/4, $0x3fc3b29d
+DATA constants<>+3208(SB)/4, $0xc19c3315
+DATA constants<>+3212(SB)/4, $0x3fc3b29d
+DATA constants<>+3216(SB)/4, $0xbf146e29
+DATA constants<>+3220(SB)/4, $0x3fc745ca
+DATA constants<>+3224(SB)/4, $0xbf146e29
+DATA constants<>+3228(SB)/4, $0x3fc745ca
+DATA constants<>+3232(SB)/4, $0x2e07f791
+DATA constants<>+3236(SB)/4, $0x3fcc71c7
+DATA constants<>+3240(SB)/4, $0x2e07f791
+DATA constants<>+3244(SB)/4, $0x3fcc71c7
+DATA constants<>+3248(SB)/4, $0x923dd731
+DATA constants<>+3252(SB)/4, $0x3fd24924
+DATA constants<>+3256(SB)/4, $0x923dd731
+DATA constants<>+3260(SB)/4, $0x3fd24924
+DATA constants<>+3264(SB)/4, $0x99999f21
+DATA constants<>+3268(SB)/4, $0x3fd99999
+DATA constants<>+3272(SB)/4, $0x99999f21
+DATA constants<>+3276(SB)/4, $0x3fd99999
+DATA constants<>+3280(SB)/4, $0x0848b406
+DATA constants<>+3284(SB)/4, $0x3fc4b47d
+DATA constants<>+3288(SB)/4, $0x0848b406
+DATA constants<>+3292(SB)/4, $0x3fc4b47d
+DATA constants<>+3296(SB)/4, $0xca2a4349
+DATA constants<>+3300(SB)/4, $0x3fb683cd
+DATA constants<>+3304(SB)/4, $0xca2a4349
+DATA constants<>+3308(SB)/4, $0x3fb683cd
+DATA constants<>+3312(SB)/4, $0xc9df906b
+DATA constants<>+3316(SB)/4, $0x3fbeb9d2
+DATA constants<>+3320(SB)/4, $0xc9df906b
+DATA constants<>+3324(SB)/4, $0x3fbeb9d2
+DATA constants<>+3328(SB)/4, $0xe149f3e1
+DATA constants<>+3332(SB)/4, $0x3fc10abb
+DATA constants<>+3336(SB)/4, $0xe149f3e1
+DATA constants<>+3340(SB)/4, $0x3fc10abb
+DATA constants<>+3344(SB)/4, $0xe9653a82
+DATA constants<>+3348(SB)/4, $0x3fc3b18b
+DATA constants<>+3352(SB)/4, $0xe9653a82
+DATA constants<>+3356(SB)/4, $0x3fc3b18b
+DATA constants<>+3360(SB)/4, $0x03af86e5
+DATA constants<>+3364(SB)/4, $0x3fc745cf
+DATA constants<>+3368(SB)/4, $0x03af86e5
+DATA constants<>+3372(SB)/4, $0x3fc745cf
+DATA constants<>+3376(SB)/4, $0x273cd4db
+DATA constants<>+3380(SB)/4, $0x3fcc71c7
+DATA constants<>+3384(SB)/4, $0x273cd4db
+DATA constants<>+3388(SB)/4, $0x3fcc71c7
+DATA constants<>+3392(SB)/4, $0x923d0cb1
+DATA constants<>+3396(SB)/4, $0x3fd24924
+DATA constants<>+3400(SB)/4, $0x923d0cb1
+DATA constants<>+3404(SB)/4, $0x3fd24924
+DATA constants<>+3408(SB)/4, $0x9999a419
+DATA constants<>+3412(SB)/4, $0x3fd99999
+DATA constants<>+3416(SB)/4, $0x9999a419
+DATA constants<>+3420(SB)/4, $0x3fd99999
+DATA constants<>+3424(SB)/4, $0x55555554
+DATA constants<>+3428(SB)/4, $0x3fe55555
+DATA constants<>+3432(SB)/4, $0x55555554
+DATA constants<>+3436(SB)/4, $0x3fe55555
+GLOBL constants<>(SB), RODATA|NOPTR, $3440

@@ -40,15 +40,9 @@ func (r Rows[T]) Store(src []T) {
 	case elem.Plain:
 		copy(dense.Cast[T](r.Data)[:len(src)], src)
 	case elem.Float16:
-		dst := dense.Cast[half.Float16](r.Data)[:len(src)]
-		for i, x := range src {
-			dst[i] = half.NewFloat16(float32(x))
-		}
+		half.Narrow(dense.Cast[half.Float16](r.Data)[:len(src)], src)
 	case elem.BFloat16:
-		dst := dense.Cast[half.BFloat16](r.Data)[:len(src)]
-		for i, x := range src {
-			dst[i] = half.NewBFloat16(float32(x))
-		}
+		half.Narrow(dense.Cast[half.BFloat16](r.Data)[:len(src)], src)
 	}
 }
 

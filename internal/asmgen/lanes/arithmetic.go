@@ -81,8 +81,11 @@ func (k *Builder) AddInt(a, b Vec) Vec { return k.apply(addInt, []Vec{a, b}) }
 // SubInt returns a - b for lanes of unsigned integers.
 func (k *Builder) SubInt(a, b Vec) Vec { return k.apply(subInt, []Vec{a, b}) }
 
-// MulInt returns a · b for lanes of uint32. Only float32 kernels have it.
-func (k *Builder) MulInt(a, b Vec) Vec { return k.apply(mulInt, []Vec{a, b}) }
+// Add32 returns a + b modulo 2³², for lanes that are less than that.
+func (k *Builder) Add32(a, b Vec) Vec { return k.apply(add32, []Vec{a, b}) }
+
+// Mul32 returns a · b modulo 2³², for lanes that are less than that.
+func (k *Builder) Mul32(a, b Vec) Vec { return k.apply(mul32, []Vec{a, b}) }
 
 // ShiftLeft returns a << n for lanes of unsigned integers.
 func (k *Builder) ShiftLeft(a Vec, n int) Vec { return k.apply(shiftLeft, []Vec{a}, n) }

@@ -85,6 +85,20 @@ func (k *Builder) UnlessAllSet(s Slice, body func()) {
 	k.control(label, nil, skip)
 }
 
+// ShortOrLong emits body twice, as the rest of the kernel. If n elements do not
+// fill a Vec, the kernel runs a copy in which each Vec is one register. That makes
+// variables and Reduce cheaper.
+func (k *Builder) ShortOrLong(n Word, body func()) {
+	long, group := k.newLabel("long"), k.group
+	k.control(jumpUnlessLess, n.value, k.Step(), long)
+	k.group, k.width = 1, 1
+	body()
+	k.Exit()
+	k.group, k.width = group, group
+	k.control(label, nil, long)
+	body()
+}
+
 // Exit returns from the kernel.
 func (k *Builder) Exit() { k.control(leave, nil) }
 

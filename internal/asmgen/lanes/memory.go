@@ -33,9 +33,14 @@ func frameAddress(c gotypes.Component) string {
 	return basic.Addr.Asm()
 }
 
-// Arg returns an argument that has the size of a lane, in every lane.
+// Arg returns an argument of the kernel's float type, in every lane.
 func (k *Builder) Arg(name string) Vec {
 	return Vec{k.define(splatArg, nil, frameAddress(k.signature.Params().Lookup(name)))}
+}
+
+// Uint32Arg returns a uint32 argument, in every lane.
+func (k *Builder) Uint32Arg(name string) Vec {
+	return Vec{k.define(splatUint32Arg, nil, frameAddress(k.signature.Params().Lookup(name)))}
 }
 
 // Return makes the first lane of v the kernel's result.

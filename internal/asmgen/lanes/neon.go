@@ -85,7 +85,8 @@ func neon(size int) *target {
 		xor:        "VEOR V{b}.B16, V{a}.B16, V{d}.B16",
 		addInt:     "VADD V{b}.{L}, V{a}.{L}, V{d}.{L}",
 		subInt:     "VSUB V{b}.{L}, V{a}.{L}, V{d}.{L}",
-		mulInt:     "MUL_4S({b}, {a}, {d})",
+		add32:      "VADD V{b}.S4, V{a}.S4, V{d}.S4",
+		mul32:      "MUL_4S({b}, {a}, {d})",
 		shiftLeft:  "VSHL $%d, V{a}.{L}, V{d}.{L}",
 		shiftRight: "VUSHR $%d, V{a}.{L}, V{d}.{L}",
 		widenLow:   "FCVTL_2D({a}, {d})",
@@ -108,17 +109,18 @@ func neon(size int) *target {
 		splatAt:         "ADD $%d, {a}, R14; VLD1R (R14), [V{d}.{L}]",
 		prefetch:        "PRFM %d({a}), PLDL1KEEP",
 
-		load:          "FMOVQ %d({a}), F{d}",
-		loadOne:       "FMOV{S} %d({a}), F{d}",
-		store:         "FMOVQ F{b}, %d({a})",
-		storeOne:      "FMOV{S} F{b}, %d({a})",
-		splat:         "VLD1R ({a}), [V{d}.{L}]",
-		splatArg:      "FMOV{S} %s, F{d}; VDUP V{d}.{S}[0], V{d}.{L}",
-		loadScalar:    "FMOVD %s, F{d}",
-		splatConstant: "FMOVQ %d(R15), F{d}",
-		loadConstant:  "FMOVQ %d(R15), F{d}",
-		result:        "FMOV{S} F{a}, %s",
-		result64:      "FMOVD F{a}, %s",
+		load:           "FMOVQ %d({a}), F{d}",
+		loadOne:        "FMOV{S} %d({a}), F{d}",
+		store:          "FMOVQ F{b}, %d({a})",
+		storeOne:       "FMOV{S} F{b}, %d({a})",
+		splat:          "VLD1R ({a}), [V{d}.{L}]",
+		splatArg:       "FMOV{S} %s, F{d}; VDUP V{d}.{S}[0], V{d}.{L}",
+		splatUint32Arg: "MOVWU %s, R14; VDUP R14, V{d}.{L}",
+		loadScalar:     "FMOVD %s, F{d}",
+		splatConstant:  "FMOVQ %d(R15), F{d}",
+		loadConstant:   "FMOVQ %d(R15), F{d}",
+		result:         "FMOV{S} F{a}, %s",
+		result64:       "FMOVD F{a}, %s",
 
 		loadWord:        "MOVD %s, {d}",
 		resultWord:      "MOVD {a}, %s",
@@ -138,7 +140,6 @@ func neon(size int) *target {
 	if size == 8 {
 		sizes = strings.NewReplacer("{S}", "D", "{L}", "D2", "{A}", "2D")
 		withUntied(forms, map[op]string{widenLow: forms[move][0].text, narrow: "VDUP V{a}.D[0], V{d}.D2"})
-		delete(forms, mulInt)
 	}
 	return &target{"NEON", 16, size, 16 / size, numbered("", 31), numbered("R", 14), replaced(forms, sizes)}
 }

@@ -80,7 +80,8 @@ const (
 	xor
 	addInt
 	subInt
-	mulInt
+	add32
+	mul32
 	shiftLeft
 	shiftRight
 	widenLow // the low half of the lanes, as float64
@@ -115,6 +116,7 @@ const (
 	splatAt
 	splat
 	splatArg
+	splatUint32Arg
 	loadScalar
 	splatConstant
 	loadConstant

@@ -25,7 +25,7 @@ func avx2(size int) *target {
 
 // avx512 keeps the mask of a comparison in K1, and that of the end of a slice in K2.
 func avx512(size int) *target {
-	return x86("AVX512", 64, 32, size, map[op]string{
+	t := x86("AVX512", 64, 32, size, map[op]string{
 		floor:      "VRNDSCALEP{S} $9, V{a}, V{d}",
 		ceil:       "VRNDSCALEP{S} $10, V{a}, V{d}",
 		less:       "VCMPP{S} $1, V{b}, V{a}, K1",
@@ -54,6 +54,10 @@ func avx512(size int) *target {
 		loadEightFloat16:  "VCVTPH2PS %d({a}), H{d}",
 		loadEightBFloat16: "VPMOVZXWD %d({a}), H{d}; VPSLLD $16, H{d}, H{d}",
 	})
+	// The maximum is b if either is NaN, so it is taken only where a is not.
+	s := map[int]string{4: "S", 8: "D"}[size]
+	t.forms[maxOrNaN] = []form{{"VCMPP" + s + " $7, Z{d}, Z{d}, K1; VMAXP" + s + " Z{b}, Z{d}, K1, Z{d}", 0}}
+	return t
 }
 
 // x86 returns a target. In its texts, V is a whole register and H its low half.
@@ -74,7 +78,8 @@ func x86(name string, bytes, registers, size int, own map[op]string) *target {
 		xor:        "VXORPS V{b}, V{a}, V{d}",
 		addInt:     "VPADD{I} V{b}, V{a}, V{d}",
 		subInt:     "VPSUB{I} V{b}, V{a}, V{d}",
-		mulInt:     "VPMULLD V{b}, V{a}, V{d}",
+		add32:      "VPADDD V{b}, V{a}, V{d}",
+		mul32:      "VPMULLD V{b}, V{a}, V{d}",
 		shiftLeft:  "VPSLL{I} $%d, V{a}, V{d}",
 		shiftRight: "VPSRL{I} $%d, V{a}, V{d}",
 		widenLow:   "VCVTPS2PD H{a}, V{d}",
@@ -96,17 +101,18 @@ func x86(name string, bytes, registers, size int, own map[op]string) *target {
 		splatAt:         "VBROADCASTS{S} %d({a}), V{d}",
 		prefetch:        "PREFETCHT0 %d({a})",
 
-		load:          "VMOVUPS %d({a}), V{d}",
-		loadOne:       "VMOVS{S} %d({a}), X{d}",
-		store:         "VMOVUPS V{b}, %d({a})",
-		storeOne:      "VMOVS{S} X{b}, %d({a})",
-		splat:         "VBROADCASTS{S} ({a}), V{d}",
-		splatArg:      "VBROADCASTS{S} %s, V{d}",
-		loadScalar:    "VMOVSD %s, X{d}",
-		splatConstant: "VBROADCASTS{S} constants<>+%d(SB), V{d}",
-		loadConstant:  "VMOVUPS constants<>+%d(SB), V{d}",
-		result:        "VMOVS{S} X{a}, %s",
-		result64:      "VMOVSD X{a}, %s",
+		load:           "VMOVUPS %d({a}), V{d}",
+		loadOne:        "VMOVS{S} %d({a}), X{d}",
+		store:          "VMOVUPS V{b}, %d({a})",
+		storeOne:       "VMOVS{S} X{b}, %d({a})",
+		splat:          "VBROADCASTS{S} ({a}), V{d}",
+		splatArg:       "VBROADCASTS{S} %s, V{d}",
+		splatUint32Arg: "VBROADCASTSS %s, V{d}",
+		loadScalar:     "VMOVSD %s, X{d}",
+		splatConstant:  "VBROADCASTS{S} constants<>+%d(SB), V{d}",
+		loadConstant:   "VMOVUPS constants<>+%d(SB), V{d}",
+		result:         "VMOVS{S} X{a}, %s",
+		result64:       "VMOVSD X{a}, %s",
 
 		loadWord:        "MOVQ %s, {d}",
 		resultWord:      "MOVQ {a}, %s",
@@ -126,7 +132,7 @@ func x86(name string, bytes, registers, size int, own map[op]string) *target {
 	if size == 8 {
 		float, integer = "D", "Q"
 		texts[widenLow], texts[narrow] = texts[move], "VBROADCASTSD X{a}, V{d}"
-		delete(texts, mulInt)
+		texts[splatUint32Arg] += "; VPSRLQ $32, V{d}, V{d}"
 	}
 	whole, half := "Y{", "X{"
 	if bytes == 64 {

@@ -24,7 +24,7 @@ func columnKernel(name, signature string, strip func(*lanes.Builder)) lanes.Kern
 // hide replaces the values whose bits are not set in the word that visible is at.
 func hide(k *lanes.Builder, values lanes.Vec, visible lanes.Slice, with float64) lanes.Vec {
 	bitToSign := k.Table(func(column int) uint64 { return 1 << (31 - column) })
-	return k.IfNegative(k.MulInt(k.Splat(visible), bitToSign), values, k.Const(with))
+	return k.IfNegative(k.Mul32(k.Splat(visible), bitToSign), values, k.Const(with))
 }
 
 func clearHidden(k *lanes.Builder) {

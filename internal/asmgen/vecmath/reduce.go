@@ -48,7 +48,7 @@ func rowKernel(name string, f *fold, step func(*lanes.Builder, row) lanes.Vec) l
 		results, values := k.Slice("results"), k.Slice("values")
 		r := row{dst: k.Slice("dst"), a: k.Slice("a"), b: k.Slice("b")}
 		along := func(body func()) { k.FirstElements(k.Word("width"), body, r.dst, r.a, r.b) }
-		k.Repeat(k.Word("rows"), 1, func() {
+		oneRow := func() {
 			r.value = k.Splat(values)
 			k.Advance(values, 1)
 			if f == nil {
@@ -59,7 +59,8 @@ func rowKernel(name string, f *fold, step func(*lanes.Builder, row) lanes.Vec) l
 			along(func() { k.Set(total, f.combine(k, step(k, r), total)) })
 			k.StoreLane(results, k.Reduce(total, func(a, b lanes.Vec) lanes.Vec { return f.combine(k, a, b) }), 0)
 			k.Advance(results, 1)
-		})
+		}
+		k.ShortOrLong(k.Word("width"), func() { k.Repeat(k.Word("rows"), 1, oneRow) })
 	})
 }
 
