@@ -57,7 +57,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer vm.Close()
 	if err := vm.RunAll(); err != nil {
 		log.Fatal(err)
 	}

@@ -192,7 +192,8 @@ func (l *layout) biasStrides(shape []int, cached bool) (strides [4]int, err erro
 		}
 	}
 	if !fits {
-		return strides, fmt.Errorf("bias has shape %v, must be [S, Skeys] or [B, H, S, Skeys], which is %v, with 1 for an axis to broadcast", shape, want)
+		return strides, fmt.Errorf("bias has shape %v, must be [S, Skeys] or [B, H, S, Skeys], which is %v, with 1 for an axis to broadcast",
+			shape, want)
 	}
 	return strides, nil
 }

@@ -92,7 +92,9 @@ func (r *rotation[T]) recoverUnrotated(s *sequence) error {
 // transformKeys loads the keys in the given slots of src, passes them to rotate, and stores
 // them in dst. It works on 128 tokens at a time, so that the tables of cosines and sines
 // stay small and all have the same size.
-func (r *rotation[T]) transformKeys(s *sequence, dst, src *kvBuffer, slots span, rotate func(x []T, shape []int, positions []float64) error) error {
+func (r *rotation[T]) transformKeys(s *sequence, dst, src *kvBuffer, slots span,
+	rotate func(x []T, shape []int, positions []float64) error,
+) error {
 	const chunkSize = 128
 	scratch := runsOf[T]().Get()
 	defer scratch.release()

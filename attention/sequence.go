@@ -81,7 +81,7 @@ func (s *sequence) keepUnrotated(keep bool) {
 func (s *sequence) copyFrom(src *sequence) *sequence {
 	old := *s
 	*s = *src
-	s.used, s.dropped = span{0, src.used.len()}, append(old.dropped[:0], src.dropped...)
+	s.used, s.dropped = span{0, src.used.len()}, slices.Clone(src.dropped)
 	slots := old.keys.slots
 	if slots < s.used.len() || slots > src.keys.slots {
 		slots = min(withHeadroom(s.used.len()), src.keys.slots)

@@ -77,7 +77,7 @@ type class struct {
 
 	// The frequencies.
 	baseKey              string                   // the top-level key that replaces rope_theta
-	duplicateBaseKey     string                   // a second key for the base, which transformers 5 ignores but other code reads; it must agree
+	duplicateBaseKey     string                   // a key for the base that other code reads and transformers 5 ignores; must agree
 	readsRopeRatio       bool                     // rope_ratio multiplies the base
 	reordersFrequencies  bool                     // see reorderedFrequencies
 	scalingNames         map[string]string        // maps the model's own names of scalings to the usual ones

@@ -189,7 +189,7 @@ func FuzzParse(f *testing.F) {
 	}
 	for _, modelType := range hfconfig.ModelTypes() {
 		f.Add([]byte(file(modelType, deepSeekYaRN)), "")
-		f.Add([]byte(file(modelType, bothTypes+", "+mapping)), full)
+		f.Add([]byte(file(modelType, bothTypes+", "+perType)), full)
 	}
 	f.Fuzz(func(t *testing.T, config []byte, layerType string) {
 		checkRotary(t)(hfconfig.Parse(config, layerType))

@@ -12,7 +12,7 @@ import (
 
 const (
 	bothTypes = `"layer_types": ["sliding_attention", "full_attention"]`
-	mapping   = `"rope_parameters": {
+	perType   = `"rope_parameters": {
 		"full_attention": {"rope_type": "linear", "factor": 8, "rope_theta": 700},
 		"sliding_attention": {"rope_type": "default", "rope_theta": 300}}`
 	fullIsNull = `"rope_parameters": {"full_attention": null, "sliding_attention": {"rope_theta": 300}}`
@@ -26,12 +26,12 @@ func TestLayerTypes(t *testing.T) {
 	quarter := scaling(rope.Proportional{Fraction: 0.25, Factor: 1})
 	resaved := file("gemma4_text", bothTypes+`, "per_layer_config": {"01": {"head_dim": 384, "num_key_value_heads": 2}}`)
 	checkRules(t, []rule{
-		{"per-type parameters, full", file("gemma3", mapping), full, head(256, base(700), byEight)},
-		{"per-type parameters, sliding", file("gemma3", mapping), sliding, head(256, base(300))},
-		{"per-type parameters in any class", file("llama", mapping), full, head(64, base(700), byEight)},
+		{"per-type parameters, full", file("gemma3", perType), full, head(256, base(700), byEight)},
+		{"per-type parameters, sliding", file("gemma3", perType), sliding, head(256, base(300))},
+		{"per-type parameters in any class", file("llama", perType), full, head(64, base(700), byEight)},
 		{"per-type parameters beside a null", file("llama", fullIsNull), sliding, head(64, base(300))},
 		{"per-type parameters fall back on the top level", file("gemma3", `"rope_local_base_freq": 300, "rope_parameters": {"full_attention": {}}`), sliding, head(256, base(300))},
-		{"rope_scaling over per-type parameters", file("gemma3", mapping+`, "rope_scaling": {"rope_type": "dynamic", "factor": 2}`), full,
+		{"rope_scaling over per-type parameters", file("gemma3", perType+`, "rope_scaling": {"rope_type": "dynamic", "factor": 2}`), full,
 			head(256, base(700), scaling(rope.DynamicNTK{Factor: 2, MaxLength: 131072}))},
 		{"a layer's object ignores the top-level original length", file("gemma3", `"original_max_position_embeddings": 256,
 			"rope_parameters": {"full_attention": {"rope_type": "yarn", "factor": 2, "truncate": false}}`), full,
@@ -70,7 +70,7 @@ func TestLayerTypeErrors(t *testing.T) {
 		{file("modernbert", ""), "", both},
 		{file("olmo3", `"rope_scaling": {"rope_type": "linear", "factor": 2}`), "", both},
 		{file("cohere2", ""), "", both},
-		{file("llama", mapping), "", both},
+		{file("llama", perType), "", both},
 		{file("llama", fullIsNull), "", both},
 		{file("gemma3", ""), "global", both},
 		{file("llama", ""), chunked, []string{full}},

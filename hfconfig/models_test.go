@@ -95,7 +95,7 @@ func TestUnknownModelType(t *testing.T) {
 		{"harmless keys", file("novel", `"rope_theta": 1e4, "moe_layer_freq": 1, "use_peft": true, "max_window_layers": 2,
 			"vision_config": {"rope_theta": 5}, "label2id": {"rope": 0}, "ffn": [{"width": 3}]`), "", head(64, adjacent)},
 		{"no type", `{"head_dim": 64, "rope_theta": 1e4}`, "", head(64, adjacent)},
-		{"mapping", file("novel", `"rope_parameters": {"sliding_attention": {"rope_theta": 50}}`), sliding, head(64, adjacent, base(50))},
+		{"per-type parameters", file("novel", `"rope_parameters": {"sliding_attention": {"rope_theta": 50}}`), sliding, head(64, adjacent, base(50))},
 		{"known type, permuted weights", file("mixtral", ""), "", head(64, adjacent, base(1e6))},
 	} {
 		t.Run(r.name, func(t *testing.T) {
