@@ -101,15 +101,15 @@ func Narrow[H Float, T elem.Float](dst []H, src []T) {
 }
 
 // Widen writes the values of src to dst, which is at least as long.
-func Widen[H Float](dst []float32, src []H) {
+func Widen[H Float, T elem.Float](dst []T, src []H) {
 	switch src := any(src).(type) {
 	case []Float16:
 		for i, h := range src {
-			dst[i] = h.Float32()
+			dst[i] = T(h.Float32())
 		}
 	case []BFloat16:
 		for i, h := range src {
-			dst[i] = h.Float32()
+			dst[i] = T(h.Float32())
 		}
 	}
 }

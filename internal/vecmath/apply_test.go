@@ -191,7 +191,7 @@ func resultsIgnoreTheCut[T elem.Float](t *testing.T, rng *rand.Rand) {
 		for i := range a {
 			a[i], b[i] = values[rng.IntN(len(values))], values[rng.IntN(len(values))]
 		}
-		for f := range len(unaryFormulas) {
+		for f := range unaryFormulas {
 			for i := range a {
 				Apply(Unary(f), want[i:i+1], a[i:i+1])
 			}
@@ -200,7 +200,7 @@ func resultsIgnoreTheCut[T elem.Float](t *testing.T, rng *rand.Rand) {
 			requireSame(t, want, got, "in place", f)
 		}
 		one := min(n, 1)
-		for f := range len(binaryFormulas) {
+		for f := range binaryFormulas {
 			for _, operands := range [][2][]T{{a, b}, {a[:one], b}, {a, b[:one]}, {a[:one], b[:one]}} {
 				a, b := operands[0], operands[1]
 				for i := range want {

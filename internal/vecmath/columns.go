@@ -124,9 +124,9 @@ func DotColumns[T elem.Float](x, y []T) (dots Row[T]) {
 	return dots
 }
 
-// SoftmaxColumnsGrad turns grad, the gradient with respect to some rows p of a
-// softmax, into the gradient with respect to its argument. The mean is DotColumns
-// of the two over all rows.
+// SoftmaxColumnsGrad takes p, some rows of a softmax, and their gradient grad. It
+// replaces grad with the gradient of the softmax's argument. mean must be the
+// DotColumns of grad and p over all rows.
 func SoftmaxColumnsGrad[T elem.Float](grad, p []T, mean *Row[T]) {
 	mustHaveRows(len(p)/Columns, grad, p)
 	for at := 0; at < len(p); at += chunkSize {

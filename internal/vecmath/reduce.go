@@ -22,9 +22,6 @@ func MaxRows[T elem.Float](dst, x []T) {
 	active[T]().maxRows.run(dst, x, x, x, dst, divide(len(x), len(dst)))
 }
 
-// Sum is SumRows for one row, without the last rounding to T.
-func Sum[T elem.Float](x []T) float64 { return active[T]().sumRows.runRow(x, x, x, 0) }
-
 // Max returns the largest element of x, or -Inf if there is none. It is faster than
 // MaxRows, because it may ignore a NaN.
 func Max[T elem.Float](x []T) T { return T(active[T]().quickMaxRows.runRow(x, x, x, 0)) }

@@ -50,8 +50,8 @@ const (
 	// Together is how many vectors a kernel takes at once, unless there is only one.
 	// The number of rows in a call of the dots kernel is also a multiple of it.
 	Together = 4
-	// blockBytes is about how much a kernel call reads. Meanwhile it fetches the
-	// next block, and both stay in the fastest cache.
+	// blockBytes is about how much a kernel call reads. The kernel also prefetches
+	// the next block, and the two fit in the L1 cache.
 	blockBytes = 4096
 )
 
@@ -77,8 +77,8 @@ func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 	}
 }
 
-// AddWeighted adds scores[i*lanes+j] times row i to vector j of sums, for the first count
-// rows. sums holds vectors as x does for Dots.
+// AddWeighted adds scores[i*lanes+j] times row i to vector j of sums, for the first
+// count rows. sums holds one vector of the rows' width, or a multiple of Together.
 func (r Rows[T]) AddWeighted(sums, scores []T, lanes, count int) {
 	vectors := len(sums) / r.Width
 	r.mustHold(count, vectors, lanes, len(scores))
@@ -131,25 +131,16 @@ func nonFiniteGeneric[T elem.Float](x []T) (sum T) {
 	return sum
 }
 
-// element returns element i of data in a format.
-func element[T elem.Float](data []byte, format, i int) T {
-	switch elem.Format(format) {
-	case elem.Float16:
-		return T(dense.Cast[half.Float16](data)[i].Float32())
-	case elem.BFloat16:
-		return T(dense.Cast[half.BFloat16](data)[i].Float32())
-	default:
-		return dense.Cast[T](data)[i]
-	}
-}
-
 func widenGeneric[T elem.Float](dst []T, src []byte, format, count int) {
-	for i := range dst[:count] {
-		dst[i] = element[T](src, format, i)
+	if elem.Format(format) == elem.Float16 {
+		half.Widen(dst, dense.Cast[half.Float16](src)[:count])
+	} else {
+		half.Widen(dst, dense.Cast[half.BFloat16](src)[:count])
 	}
 }
 
-// eachPart yields the rows of a kernel call as T, a part at a time.
+// eachPart calls visit on the rows of a kernel call, as T. A row of 16-bit floats is
+// widened and visited in parts.
 func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, visit func(i, column int, part []T)) {
 	var buffer Row[T]
 	for i := range count {

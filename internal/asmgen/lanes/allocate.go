@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// A register is a virtual one, until allocate gives it a name.
+// A register is virtual until allocate gives it the name of a real one.
 type register struct {
 	general bool      // holds an address or a count
 	defined int       // the instruction that makes a vector
@@ -14,7 +14,7 @@ type register struct {
 	name    string
 }
 
-// A span is a range of instructions, with both ends.
+// A span is a range of instructions, including both ends.
 type span struct{ first, last int }
 
 // An instruction can be written in any of its forms.
@@ -31,7 +31,8 @@ func (k *Builder) allocate() (lines []string, ok bool) {
 	holders := map[string]*register{}
 	for at, in := range k.code {
 		free := func(name string) bool { return holders[name] == nil || holders[name].live.last <= at }
-		// A tied operand is best the variable being set, or else one that ends here.
+		// Prefer a form that needs no move: its tied operand is the variable being
+		// set, or is not used again.
 		f := in.forms[max(0, slices.IndexFunc(in.forms, func(f form) bool {
 			return f.tied == untied || in.src[f.tied] == in.dst || in.dst.name == "" && free(in.src[f.tied].name)
 		}))]
@@ -66,7 +67,8 @@ func (k *Builder) candidates(in instruction, f form, free func(name string) bool
 	})
 }
 
-// findLiveSpans also replaces each alias with its variable.
+// findLiveSpans finds the first and last use of each register. It also replaces
+// each alias with its variable.
 func (k *Builder) findLiveSpans() {
 	var spans []*span
 	touch := func(r *register, at int) *register {

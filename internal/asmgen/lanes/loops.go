@@ -41,7 +41,7 @@ func (k *Builder) maskedStep(left *register, body func(), slices []Slice) {
 	k.control(label, nil, done)
 }
 
-// Step returns the most elements that a Vec holds here.
+// Step returns how many elements a full step of the current loop takes.
 func (k *Builder) Step() int {
 	if k.fill == firstLane {
 		return 1
@@ -51,7 +51,7 @@ func (k *Builder) Step() int {
 
 // Strips covers the columns of row-major matrices with strips as wide as a Vec,
 // and calls body for each. There, Load and Store address the strip's part of a
-// row. Slices that body moves must be made in it.
+// row. A Slice that body moves must also be created in body.
 func (k *Builder) Strips(columns int, body func()) {
 	k.width = min(k.group, columns/k.lanes())
 	for k.column = 0; k.column < columns; k.column += k.Step() {

@@ -13,7 +13,7 @@ func (k *Builder) Word(name string) Word { return Word{k.word(k.signature.Params
 // Registers returns how many vector registers there are.
 func (k *Builder) Registers() int { return len(k.vectors) }
 
-// Cases emits body for each of some values of an int argument.
+// Cases emits a switch on an int argument, with a copy of body for each value.
 func (k *Builder) Cases(name string, body func(value int), values ...int) {
 	k.width = 1
 	for _, value := range values {
@@ -21,7 +21,7 @@ func (k *Builder) Cases(name string, body func(value int), values ...int) {
 	}
 }
 
-// Repeat emits a loop that takes step from left for as long as it can.
+// Repeat emits a loop that runs while left is at least step, and subtracts step each time.
 func (k *Builder) Repeat(left Word, step int, body func()) { k.loop(left.value, step, body, nil) }
 
 // Copy returns another Slice at the place where s is.
@@ -37,7 +37,8 @@ func (k *Builder) Skip(s Slice, w Word) { k.emit(addWords, nil, []*register{s.ad
 // SkipBytes moves s by n bytes.
 func (k *Builder) SkipBytes(s Slice, n int) { k.increase(s.address, n) }
 
-// Prefetch asks for the next n bytes of s, which need not exist, and moves past them.
+// Prefetch loads the next n bytes of s into the cache, and moves past them. They
+// need not exist.
 func (k *Builder) Prefetch(s Slice, n int) {
 	const line = 64
 	for at := 0; at < n; at += line {
@@ -49,7 +50,7 @@ func (k *Builder) Prefetch(s Slice, n int) {
 // AddProduct adds a·b to a variable, in every lane.
 func (k *Builder) AddProduct(variable, a, b Vec) { k.SetAll(variable, k.MulAdd(a, b, variable)) }
 
-// SplatAt returns element i from s on, in every lane.
+// SplatAt returns the element that is i places after s, in every lane.
 func (k *Builder) SplatAt(s Slice, i int) Vec {
 	return Vec{k.define(splatAt, []*register{s.address}, i*k.size)}
 }
@@ -88,13 +89,13 @@ type Step struct {
 	Registers int
 
 	k            *Builder
-	lanes        int // that are in use in each register
+	lanes        int // the number of lanes in use in each register
 	store        op
 	loadByFormat [3]op
 }
 
-// Across emits loops along a row of so many elements, with ever shorter steps:
-// from most registers, a power of two, down to one element.
+// Across emits loops along a row of the given length, with ever shorter steps. The
+// first takes most registers, which is a power of two, and the last takes one element.
 func (k *Builder) Across(elements Word, most int, body func(Step)) {
 	var steps []Step
 	for n := most; n > 0; n /= 2 {

@@ -69,7 +69,7 @@ func (k *Builder) Store(s Slice, v Vec) {
 
 func (k *Builder) offset(register int) int { return k.column*k.size + register*k.bytes }
 
-// Splat returns the element that s is at, in every lane, whatever the strip.
+// Splat returns the element that s is at, in every lane. It ignores strips.
 func (k *Builder) Splat(s Slice) Vec { return Vec{k.define(splat, []*register{s.address})} }
 
 // Const returns x in every lane.

@@ -7,10 +7,10 @@ import (
 
 // A target is an instruction set and a float type.
 type target struct {
-	name     string // of its constant in package isa
-	bytes    int    // in a register
-	size     int    // of a lane, in bytes
-	copies   int    // of a constant in the pool
+	name     string // the name of its constant in package isa
+	bytes    int    // the size of a register
+	size     int    // the size of a lane, in bytes
+	copies   int    // how often the pool repeats a constant, so that splatConstant can load it
 	vectors  []string
 	generals []string
 	forms    map[op][]form
@@ -73,7 +73,7 @@ const (
 	less // sets the lanes of a mask, which only the next instruction may read
 	lessEqual
 	equal
-	blend // by that mask
+	blend // selects lanes by that mask
 	ifNegative
 	and
 	or
@@ -88,7 +88,7 @@ const (
 	widenHigh
 	add64
 	mulAdd64
-	subScalar // of the first float64
+	subScalar // works on the first float64 only
 	divScalar
 	sqrtScalar
 	narrow // the first float64, rounded to the float type, in every lane
@@ -103,7 +103,7 @@ const (
 	loadOne
 	store
 	storeOne
-	loadEight // only where a register holds more
+	loadEight // only for targets with more than eight lanes
 	storeEight
 	storeFour
 	loadFloat16
@@ -133,7 +133,7 @@ const (
 	jumpUnlessLess
 	jumpUnlessEqual
 	jumpIfAllSet
-	jumpIfNone // of the lanes of a mask are set
+	jumpIfNone // jumps if no lane of a mask is set
 	enter
 	leave
 
@@ -142,7 +142,7 @@ const (
 	ldexp
 	getExponent
 	getMantissa
-	setMask // selects as many lanes as a word says, for the next three
+	setMask // selects as many lanes as a word says, for the three masked ops
 	loadMasked
 	storeMasked
 	blendMasked

@@ -51,10 +51,10 @@ func (n norm) forward(k *lanes.Builder) {
 		scale, load := n.moments(k, x)
 		gain, bias := k.Slice("gain"), k.Slice("bias")
 		k.Elements(func() {
-			if unit := k.Mul(load(x), scale); n.layer {
-				k.Store(dst, k.MulAdd(unit, k.Load(gain), k.Load(bias)))
+			if normalized := k.Mul(load(x), scale); n.layer {
+				k.Store(dst, k.MulAdd(normalized, k.Load(gain), k.Load(bias)))
 			} else {
-				k.Store(dst, k.Mul(unit, k.Load(gain)))
+				k.Store(dst, k.Mul(normalized, k.Load(gain)))
 			}
 		}, gain, bias, dst, x)
 	})
@@ -64,13 +64,13 @@ func (n norm) backward(k *lanes.Builder) {
 	dx, dy, x := k.Slice("dx"), k.Slice("dy"), k.Slice("x")
 	k.Repeat(k.Word("rows"), 1, func() {
 		scale, load := n.moments(k, x)
-		unit := func(x lanes.Slice) lanes.Vec { return k.Mul(load(x), scale) }
-		along, mean := n.weightGradients(k, k.Copy(dy), k.Copy(x), unit)
+		normalized := func(x lanes.Slice) lanes.Vec { return k.Mul(load(x), scale) }
+		along, mean := n.weightGradients(k, k.Copy(dy), k.Copy(x), normalized)
 		for add := range 2 {
 			k.When(k.Word("add"), add, func() {
 				gain := k.Slice("gain")
 				k.Elements(func() {
-					d := k.NegMulAdd(unit(x), along, k.Mul(k.Load(dy), k.Load(gain)))
+					d := k.NegMulAdd(normalized(x), along, k.Mul(k.Load(dy), k.Load(gain)))
 					if n.layer {
 						d = k.Sub(d, mean)
 					}
@@ -85,14 +85,14 @@ func (n norm) backward(k *lanes.Builder) {
 }
 
 // weightGradients adds a row's terms to dgain and dbias. It returns the means
-// of dy·gain·unit and, for a layer norm, of dy·gain.
-func (n norm) weightGradients(k *lanes.Builder, dy, x lanes.Slice, unit func(lanes.Slice) lanes.Vec) (along, mean lanes.Vec) {
+// of dy·gain·normalized and, for a layer norm, of dy·gain.
+func (n norm) weightGradients(k *lanes.Builder, dy, x lanes.Slice, normalized func(lanes.Slice) lanes.Vec) (along, mean lanes.Vec) {
 	gain, dgain, dbias := k.Slice("gain"), k.Slice("dgain"), k.Slice("dbias")
 	if along = k.Var(k.Const(0)); n.layer {
 		mean = k.Var(k.Const(0))
 	}
 	k.Elements(func() {
-		term := k.Mul(unit(x), k.Load(dy))
+		term := k.Mul(normalized(x), k.Load(dy))
 		k.Store(dgain, k.Add(k.Load(dgain), term))
 		k.Set(along, k.MulAdd(term, k.Load(gain), along))
 		if n.layer {
