@@ -8,16 +8,16 @@ import (
 // maxAxes bounds the number of position axes; models use two or three.
 const maxAxes = 1 << 10
 
-// An axisMap says which of a token's positions each pair turns by.
+// An axisMap says which of a token's positions each pair rotates by.
 type axisMap struct {
-	count  int
+	count  int   // of position axes
 	ofPair []int // nil without an option for axes
-	// rung, if not nil, is the index of each pair's frequency in the usual list.
-	rung []int
+	// freqIndex, if not nil, is the index of each pair's frequency in the list that the base gives.
+	freqIndex []int
 }
 
-// WithAxisMap gives each token a position on each of several axes, and turns
-// pair i by the one on axis axisOfPair[i]. Positions become [A,S] or [A,B,S].
+// WithAxisMap gives each token a position on each of several axes, and rotates
+// pair i by the position on axis axisOfPair[i]. Positions become [A,S] or [A,B,S].
 // It replaces, and is replaced by, [WithMRoPE] and [WithAxial].
 func WithAxisMap(axes int, axisOfPair []int) Option {
 	axisOfPair = slices.Clone(axisOfPair)
@@ -41,7 +41,7 @@ func withAxes(build func(pairs int) (axisMap, error)) Option {
 	return func(s *settings) { s.axes = build }
 }
 
-// Sections says how M-RoPE deals pairs to the time, height and width axes. With
+// Sections says how M-RoPE assigns pairs to the time, height and width axes. With
 // sections of 4, 2 and 2 pairs:
 //
 //	Sectioned     t t t t h h w w
@@ -50,19 +50,19 @@ func withAxes(build func(pairs int) (axisMap, error)) Option {
 type Sections int
 
 const (
-	// Sectioned gives each axis a run of pairs, as Qwen2-VL does.
+	// Sectioned gives each axis consecutive pairs, as Qwen2-VL does.
 	Sectioned Sections = iota
-	// Interleaved deals pairs to the axes in turn, and to time once an axis has
-	// had its number, as Qwen3-VL does.
+	// Interleaved cycles through the axes, as Qwen3-VL does. Once height or width has
+	// all the pairs of its section, its later turns go to time.
 	Interleaved
-	// Alternating deals the first two sections to height and width in turn, and
-	// the third to time, as ERNIE 4.5 VL does.
+	// Alternating gives the pairs of the first two sections to height and width
+	// alternately, and those of the third to time, as ERNIE 4.5 VL does.
 	Alternating
 )
 
 // WithMRoPE gives each token a time, a height and a width position, on axes 0, 1
 // and 2. The three sections are a config's mrope_section: they count pairs, and
-// must add up to all of them.
+// must add up to the number of pairs.
 func WithMRoPE(layout Sections, n0, n1, n2 int) Option {
 	return withAxes(func(pairs int) (axisMap, error) {
 		if layout < Sectioned || layout > Alternating {
@@ -99,8 +99,8 @@ const (
 )
 
 // WithAxial gives each token two positions, such as a patch's row and column.
-// The first half of the pairs turn by the first, and the rest by the second. The
-// rotary width must be a multiple of 4.
+// The first half of the pairs rotate by the first position, and the rest by the
+// second. The rotary width must be a multiple of 4.
 func WithAxial(frequencies Axial) Option {
 	return withAxes(func(pairs int) (axisMap, error) {
 		if frequencies != SharedFrequencies && frequencies != StaggeredFrequencies {
@@ -109,12 +109,12 @@ func WithAxial(frequencies Axial) Option {
 		if pairs%2 != 0 {
 			return axisMap{}, fmt.Errorf("rotary width is %d, must be a multiple of 4 for WithAxial", 2*pairs)
 		}
-		m := axisMap{count: 2, ofPair: make([]int, pairs), rung: make([]int, pairs)}
+		m := axisMap{count: 2, ofPair: make([]int, pairs), freqIndex: make([]int, pairs)}
 		for i := range pairs {
 			axis, j := i/(pairs/2), i%(pairs/2)
-			m.ofPair[i], m.rung[i] = axis, 2*j
+			m.ofPair[i], m.freqIndex[i] = axis, 2*j
 			if frequencies == StaggeredFrequencies {
-				m.rung[i] += axis
+				m.freqIndex[i] += axis
 			}
 		}
 		return m, nil

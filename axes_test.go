@@ -11,7 +11,7 @@ import (
 )
 
 func TestAxes(t *testing.T) {
-	usual := ladder(10000, 16)
+	usual := frequencies(10000, 16)
 	even, odd := []float64{usual[0], usual[2], usual[4], usual[6]}, []float64{usual[1], usual[3], usual[5], usual[7]}
 	halves := []int{0, 0, 0, 0, 1, 1, 1, 1}
 	for name, c := range map[string]struct {

@@ -16,12 +16,12 @@ func Backward(dy *tensor.Dense, positions []int, opts ...Option) (*tensor.Dense,
 }
 
 // Backward writes to dst the gradient of [Rotator.Forward] with respect to its
-// input, given the gradient src of its result. It has the same rules.
+// input, given the gradient src of its result. Its arguments follow the rules of Forward.
 func (r *Rotator[T]) Backward(dst, src []T, shape, positions []int) error {
 	return r.rotate(dst, src, shape, dense.Ints(positions), backward)
 }
 
-// BackwardAt is [Rotator.Backward] for positions that need not be whole.
+// BackwardAt is [Rotator.Backward] for positions that may be fractional.
 func (r *Rotator[T]) BackwardAt(dst, src []T, shape []int, positions []float64) error {
 	return r.rotate(dst, src, shape, dense.Float64s(positions), backward)
 }
@@ -32,7 +32,8 @@ func (r *rotation) transposed() *rotation { return &rotation{r.plan, r.layout, r
 func (k byPositions[T]) Transposed() graph.Transposable[T] { return byPositions[T]{k.transposed()} }
 func (k byTables[T]) Transposed() graph.Transposable[T]    { return byTables[T]{k.transposed()} }
 
-// unwanted takes the gradient of a constant table when the other is learned.
+// unwanted has storage for the gradient of one table when only the other's is
+// needed, since the kernel always computes both.
 var unwanted pool.Of[[]byte]
 
 // Backward gives the gradients of both tables in one pass over x and dy.
@@ -41,8 +42,8 @@ func (k byTables[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 	if k.dir == backward {
 		x, dy = dy, x // ⟨Rᵀx, dy⟩ = ⟨R·dy, x⟩
 	}
-	s, spare := sweeps.Get(), unwanted.Get()
-	sum := func(table int) []byte {
+	s, spare := tilers.Get(), unwanted.Get()
+	zeroedGrad := func(table int) []byte {
 		g := bytesOf(grads[table])
 		if len(g) == 0 {
 			g = pool.Resize(spare, len(in.Numbers(table).Bytes()))
@@ -50,8 +51,8 @@ func (k byTables[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 		clear(g)
 		return g
 	}
-	s.correlate(kernelsOf[T](), k.rotation, bytesOf(dy), bytesOf(x), sum(1), sum(2))
-	sweeps.Put(s)
+	s.tableGrad(kernelsOf[T](), k.rotation, bytesOf(dy), bytesOf(x), zeroedGrad(1), zeroedGrad(2))
+	tilers.Put(s)
 	unwanted.Put(spare)
 	return nil
 }

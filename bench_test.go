@@ -273,7 +273,7 @@ func applying(opts ...rope.Option) builder {
 	}
 }
 
-// composed is x*cos + (x@P)*sin on [B*H*S,D], the fastest RoPE in stock ops.
+// composed is x*cos + (x@P)*sin on [B*H*S,D], the fastest RoPE in Gorgonia's own ops.
 func composed(x *gorgonia.Node) (*gorgonia.Node, gorgonia.Nodes) {
 	g, shape := x.Graph(), x.Shape()
 	swap := make([]float32, shape[1]*shape[1])

@@ -1,14 +1,14 @@
 // Package rope is Rotary Position Embedding (RoPE) for Gorgonia.
 //
 // RoPE, from Su et al., "RoFormer" (arXiv:2104.09864), splits an attention head
-// into pairs of channels and turns pair i of the token at position p by the
+// into pairs of channels and rotates pair i of the token at position p by the
 // angle t = p·f[i]:
 //
 //	(a, b) → m·(a·cos t − b·sin t, a·sin t + b·cos t)
 //
-// The score of a turned query and key then depends only on the distance between
+// The score of a rotated query and key then depends only on the distance between
 // them. By default f[i] = 10000^(−2i/R) for R rotated channels, and the
-// attention factor m is 1. The gradient is the same with the sine negated.
+// attention factor m is 1. The gradient is the same rotation with the sine negated.
 //
 // [Apply] adds the rotation to a graph, [Forward] and [Backward] work on
 // tensors, and a [Rotator] works on slices. All three take the same options and

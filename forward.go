@@ -20,18 +20,18 @@ func (r *Rotator[T]) Forward(dst, src []T, shape, positions []int) error {
 	return r.rotate(dst, src, shape, dense.Ints(positions), forward)
 }
 
-// ForwardAt is [Rotator.Forward] for positions that need not be whole.
+// ForwardAt is [Rotator.Forward] for positions that may be fractional.
 func (r *Rotator[T]) ForwardAt(dst, src []T, shape []int, positions []float64) error {
 	return r.rotate(dst, src, shape, dense.Float64s(positions), forward)
 }
 
 func (k byPositions[T]) Forward(y []T, in graph.Args[T]) error {
-	return k.turn(kernelsOf[T](), bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1))
+	return k.rotateAt(kernelsOf[T](), bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1))
 }
 
 func (k byTables[T]) Forward(y []T, in graph.Args[T]) error {
-	s := sweeps.Get()
+	s := tilers.Get()
 	s.rotate(kernelsOf[T](), k.rotation, bytesOf(y), in.Numbers(0).Bytes(), in.Numbers(1).Bytes(), in.Numbers(2).Bytes())
-	sweeps.Put(s)
+	tilers.Put(s)
 	return nil
 }

@@ -156,7 +156,7 @@ func TestLargeShapes(t *testing.T) {
 		for _, pairing := range bothPairings {
 			for _, rotary := range []int{shape[4], 4} {
 				m := plain(shape[4], 2, pairing)
-				m.freq = ladder(10000, rotary)
+				m.freq = frequencies(10000, rotary)
 				opts := []rope.Option{rope.WithSeqAxis(2), rope.WithPairing(pairing), rope.WithRotaryDim(rotary)}
 				r := must(rope.NewRotator[float32](shape[4], opts...))
 				x, positions := normal[float32](seeded(1), size(shape)), scattered(seeded(2), shape[0]*shape[2], 1e6)
@@ -195,7 +195,7 @@ func TestPairingLightsOnlyThePartner(t *testing.T) {
 func TestPartialRotation(t *testing.T) {
 	for _, pairing := range bothPairings {
 		m, with := plain(21, 1, pairing), rope.WithPairing(pairing)
-		m.freq = ladder(10000, 8)
+		m.freq = frequencies(10000, 8)
 		allTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryDim(8))
 		m.offset = 5
 		allTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryDim(8), rope.WithRotaryOffset(5))
@@ -215,7 +215,7 @@ func TestPartialRotation(t *testing.T) {
 
 func TestFrequencyOptions(t *testing.T) {
 	m, shape, positions := plain(8, 0, rope.Adjacent), []int{3, 8}, []int{7, -2, 7}
-	m.freq = ladder(5e5, 8)
+	m.freq = frequencies(5e5, 8)
 	allTypes(t, m, shape, positions, rope.WithBase(1), rope.WithBase(5e5))
 
 	m.freq = []float64{0.5, 0, -2, 1e9}
@@ -232,7 +232,7 @@ func TestAccuracy(t *testing.T) {
 	shape, x := []int{8, seq, width}, normal[float32](seeded(1), 8*seq*width)
 	for _, last := range []int{4096, 1 << 17, 1 << 20, 1<<24 + 1, -1 << 24} {
 		want, positions := make([]float64, len(x)), count(last-seq+1, seq)
-		freq := ladder(10000, width)
+		freq := frequencies(10000, width)
 		for i := 0; i < len(x); i += 2 {
 			p, f := float64(positions[i/width%seq]), freq[i%width/2]
 			angle := float64(p * f)

@@ -2457,9 +2457,9 @@ head25:
 	VZEROUPPER
 	RET
 
-// func correlateNearF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradNearF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·correlateNearF32AVX2(SB), NOSPLIT, $8-136
+TEXT ·tableGradNearF32AVX2(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -2588,9 +2588,9 @@ done5:
 	VZEROUPPER
 	RET
 
-// func correlateFarF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradFarF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, FMA3
-TEXT ·correlateFarF32AVX2(SB), NOSPLIT, $8-136
+TEXT ·tableGradFarF32AVX2(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
@@ -3349,9 +3349,9 @@ skip51:
 	VZEROUPPER
 	RET
 
-// func correlateNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·correlateNearF64AVX2(SB), NOSPLIT, $8-136
+TEXT ·tableGradNearF64AVX2(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -3453,9 +3453,9 @@ done11:
 	VZEROUPPER
 	RET
 
-// func correlateFarF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradFarF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, FMA3
-TEXT ·correlateFarF64AVX2(SB), NOSPLIT, $8-136
+TEXT ·tableGradFarF64AVX2(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
@@ -7333,9 +7333,9 @@ head69:
 	VZEROUPPER
 	RET
 
-// func correlateNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateNearF32AVX512(SB), NOSPLIT, $8-136
+TEXT ·tableGradNearF32AVX512(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -7491,9 +7491,9 @@ done25:
 	VZEROUPPER
 	RET
 
-// func correlateFarF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradFarF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateFarF32AVX512(SB), NOSPLIT, $8-136
+TEXT ·tableGradFarF32AVX512(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX
@@ -8373,9 +8373,9 @@ skip194:
 	VZEROUPPER
 	RET
 
-// func correlateNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX2, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateNearF64AVX512(SB), NOSPLIT, $8-136
+TEXT ·tableGradNearF64AVX512(SB), NOSPLIT, $8-136
 	MOVQ    geo+96(FP), AX
 	MOVQ    out_base+0(FP), CX
 	MOVQ    in_base+24(FP), DX
@@ -8504,9 +8504,9 @@ done31:
 	VZEROUPPER
 	RET
 
-// func correlateFarF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+// func tableGradFarF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 // Requires: AVX, AVX512DQ, AVX512F, FMA3
-TEXT ·correlateFarF64AVX512(SB), NOSPLIT, $8-136
+TEXT ·tableGradFarF64AVX512(SB), NOSPLIT, $8-136
 	MOVQ   geo+96(FP), AX
 	MOVQ   out_base+0(FP), CX
 	MOVQ   in_base+24(FP), DX

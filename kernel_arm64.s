@@ -15,7 +15,7 @@
 #define table_stride R5
 #define row_bytes    R6
 
-// The next pair in them, with the second members' addresses for far kernels.
+// The next pair in them, with the addresses of its second channel for far kernels.
 #define out_a R7
 #define out_b R8
 #define in_a  R9
@@ -32,7 +32,7 @@
 #define lead_bytes R22
 #define tail_bytes R23
 
-// V0, V1: first and second members.  V2, V3: cosines and sines.
+// V0, V1: first and second channels of the pairs.  V2, V3: cosines and sines.
 // V4, V5: results.  V30: −0 in every lane.  V31: the direction's sign bits.
 // For bfloat16, V27: 0.  V28: 1.  V29: 0x7fff.
 
@@ -42,7 +42,7 @@
 	VMOV  V30.B16, d.B16; \
 	VFMLA a.LANES, b.LANES, d.LANES
 
-#define TURN(LANES) \
+#define ROTATE(LANES) \
 	VEOR  V31.B16, V3.B16, V3.B16; \
 	PRODUCT(V0, V3, V5, LANES); \
 	VEOR  V30.B16, V3.B16, V3.B16; \
@@ -52,26 +52,26 @@
 
 #define NEAR_VECTOR(LANES) \
 	VLD2.P 32(in_a), [V0.LANES, V1.LANES]; \
-	TURN(LANES); \
+	ROTATE(LANES); \
 	VST2.P [V4.LANES, V5.LANES], 32(out_a)
 
 #define FAR_VECTOR(LANES) \
 	VLD1.P 16(in_a), [V0.LANES]; \
 	VLD1.P 16(in_b), [V1.LANES]; \
-	TURN(LANES); \
+	ROTATE(LANES); \
 	VST1.P [V4.LANES], 16(out_a); \
 	VST1.P [V5.LANES], 16(out_b)
 
-// SCALAR turns one pair in the lowest lane. A near kernel finds its second
-// member at in_a, which has just moved past the first.
+// SCALAR rotates one pair in the lowest lane. A near kernel finds its second
+// channel at in_a, which has just moved past the first.
 #define SCALAR(in_second, out_second, LANES, MOVE, SIZE) \
 	MOVE SIZE(in_a), F0; \
 	MOVE SIZE(in_second), F1; \
-	TURN(LANES); \
+	ROTATE(LANES); \
 	MOVE F4, SIZE(out_a); \
 	MOVE F5, SIZE(out_second)
 
-// WIDEN and NARROW convert the low four lanes of the members and of the results,
+// WIDEN and NARROW convert the low four lanes of the inputs and of the results,
 // in place. The assembler lacks FCVTL and FCVTN.
 #define FCVTL(v) WORD $(0x0e217800 | v<<5 | v)
 #define FCVTN(v) WORD $(0x0e216800 | v<<5 | v)
@@ -82,7 +82,8 @@
 	VZIP1 V0.H8, V27.H8, V0.H8; \
 	VZIP1 V1.H8, V27.H8, V1.H8
 
-// ROUND_BF16 adds just under a half, and 1 more to an odd number. A NaN needs no
+// ROUND_BF16 rounds to nearest even: it adds 0x7fff, and 1 more if the part kept is
+// odd. A NaN needs no
 // care: one that comes from bfloat16 or from arithmetic ends in 16 zeros.
 #define ROUND_BF16(v) \
 	VUSHR $16, v.S4, V6.S4; \
@@ -101,25 +102,25 @@
 
 #define NEAR_VECTOR16(WIDEN, NARROW) \
 	VLD2.P 16(in_a), [V0.H4, V1.H4]; \
-	WIDEN; TURN(S4); NARROW; \
+	WIDEN; ROTATE(S4); NARROW; \
 	VST2.P [V4.H4, V5.H4], 16(out_a)
 
 #define FAR_VECTOR16(WIDEN, NARROW) \
 	VLD1.P 8(in_a), [V0.H4]; \
 	VLD1.P 8(in_b), [V1.H4]; \
-	WIDEN; TURN(S4); NARROW; \
+	WIDEN; ROTATE(S4); NARROW; \
 	VST1.P [V4.H4], 8(out_a); \
 	VST1.P [V5.H4], 8(out_b)
 
 #define SCALAR16(in_second, out_second, WIDEN, NARROW) \
 	VLD1.P 2(in_a), V0.H[0]; \
 	VLD1.P 2(in_second), V1.H[0]; \
-	WIDEN; TURN(S4); NARROW; \
+	WIDEN; ROTATE(S4); NARROW; \
 	VST1.P V4.H[0], 2(out_a); \
 	VST1.P V5.H[0], 2(out_second)
 
-// MARGIN copies so many bytes from in_p to out_p, and moves both past them.
-#define MARGIN(bytes, in_p, out_p, wide, narrow, end) \
+// PASSTHROUGH copies the given number of bytes from in_p to out_p, and moves both past them.
+#define PASSTHROUGH(bytes, in_p, out_p, wide, narrow, end) \
 	MOVD   bytes, bytes_left; \
 wide: \
 	CMP    $16, bytes_left; \
@@ -173,7 +174,7 @@ token: \
 head: \
 	MOVD out_head, out_a; \
 	MOVD in_head, in_a; \
-	MARGIN(lead_bytes, in_a, out_a, wideBefore, narrowBefore, turn); \
+	PASSTHROUGH(lead_bytes, in_a, out_a, wideBefore, narrowBefore, turn); \
 	ADD  row_bytes>>(SHIFT-STORED), out_a, out_b; \
 	ADD  row_bytes>>(SHIFT-STORED), in_a, in_b; \
 	MOVD cos_row, cos_p; \
@@ -196,7 +197,7 @@ scalar: \
 	SUBS $SIZE, bytes_left; \
 	BNE  scalar; \
 done: \
-	MARGIN(tail_bytes, in_second, out_second, wideAfter, narrowAfter, next); \
+	PASSTHROUGH(tail_bytes, in_second, out_second, wideAfter, narrowAfter, next); \
 	ADD  head_stride, out_head; \
 	ADD  head_stride, in_head; \
 	SUBS $1, heads_left; \

@@ -10,23 +10,23 @@ import (
 // genericKernels run on any CPU, and define what the others must do.
 func genericKernels() kernelSet {
 	return kernelSet{
-		f32:  kernels{rotate: over(rotateGeneric[float32]), correlate: over(correlateGeneric[float32]), size: 4, tables: table.Float32},
-		f64:  kernels{rotate: over(rotateGeneric[float64]), correlate: over(correlateGeneric[float64]), size: 8, tables: table.Float64},
-		f16:  kernels{rotate: over(rotateWidened[half.Float16]), size: 2, tables: table.Float32},
-		bf16: kernels{rotate: over(rotateWidened[half.BFloat16]), size: 2, tables: table.Float32},
+		f32:  kernels{rotate: forAnySpan(rotateGeneric[float32]), tableGrad: forAnySpan(tableGradGeneric[float32]), size: 4, tables: table.Float32},
+		f64:  kernels{rotate: forAnySpan(rotateGeneric[float64]), tableGrad: forAnySpan(tableGradGeneric[float64]), size: 8, tables: table.Float64},
+		f16:  kernels{rotate: forAnySpan(rotateWidened[half.Float16]), size: 2, tables: table.Float32},
+		bf16: kernels{rotate: forAnySpan(rotateWidened[half.BFloat16]), size: 2, tables: table.Float32},
 	}
 }
 
-// over makes a loop over elements the kernel for every span.
-func over[E any, T dense.Float](loop func(out, in []E, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
+// forAnySpan makes both the near and the far kernel out of a loop on typed slices.
+func forAnySpan[E any, T dense.Float](loop func(out, in []E, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
 	k := func(out, in, cos, sin []byte, g *geometry, repeats, tokens, heads, pairs int) {
 		loop(dense.Cast[E](out), dense.Cast[E](in), dense.Cast[T](cos), dense.Cast[T](sin), g, repeats, tokens, heads, pairs)
 	}
 	return rowKernels{k, k}
 }
 
-// eachHead copies the margins of each head from in to out, and visits the
-// channels between them, with the index of their table row.
+// eachHead copies the passthrough channels of each head from in to out. It calls
+// visit with the rotated channels, and with the index at which their table row starts.
 func eachHead[E any](out, in []E, g *geometry, repeats, tokens, heads, pairs int, visit func(out, in []E, row int)) {
 	for repeat := range repeats {
 		at := repeat * g.repeatStride
@@ -44,15 +44,15 @@ func eachHead[E any](out, in []E, g *geometry, repeats, tokens, heads, pairs int
 	}
 }
 
-// rotateGeneric writes the rotated pairs of src to dst, and copies the margins.
-// The span is 1, or equals pairs.
+// rotateGeneric writes the rotated pairs of src to dst, and copies the passthrough
+// channels. The span is 1, or equals pairs.
 func rotateGeneric[T dense.Float](dst, src, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int) {
 	eachHead(dst, src, g, repeats, tokens, heads, pairs, func(y, x []T, row int) {
-		turnPairs(y, x, cos[row:][:pairs], sin[row:][:pairs], g)
+		rotatePairs(y, x, cos[row:][:pairs], sin[row:][:pairs], g)
 	})
 }
 
-func turnPairs[T dense.Float](y, x, cos, sin []T, g *geometry) {
+func rotatePairs[T dense.Float](y, x, cos, sin []T, g *geometry) {
 	sign, step, span := T(1), g.step(), g.span
 	if g.dir == backward {
 		sign = -1
@@ -72,15 +72,16 @@ func rotateWidened[H half.Float](dst, src []H, cos, sin []float32, g *geometry, 
 	wide := pool.Resize(buffer, 2*pairs)
 	eachHead(dst, src, g, repeats, tokens, heads, pairs, func(y, x []H, row int) {
 		half.Widen(wide, x)
-		turnPairs(wide, wide, cos[row:][:pairs], sin[row:][:pairs], g)
+		rotatePairs(wide, wide, cos[row:][:pairs], sin[row:][:pairs], g)
 		half.Narrow(y, wide)
 	})
 	widened.Put(buffer)
 }
 
-// correlateGeneric adds to dcos and dsin the gradient of a forward rotation of x
-// with respect to its tables. The span is 1, or equals pairs, and there are no margins.
-func correlateGeneric[T dense.Float](dy, x, dcos, dsin []T, g *geometry, repeats, tokens, heads, pairs int) {
+// tableGradGeneric adds to dcos and dsin the gradient of a forward rotation of x
+// with respect to its tables. The span is 1, or equals pairs, and no channel
+// passes through.
+func tableGradGeneric[T dense.Float](dy, x, dcos, dsin []T, g *geometry, repeats, tokens, heads, pairs int) {
 	step := g.step()
 	eachHead(dy, x, g, repeats, tokens, heads, pairs, func(dy, x []T, row int) {
 		dcos, dsin := dcos[row:][:pairs], dsin[row:][:pairs]

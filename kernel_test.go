@@ -37,8 +37,8 @@ func genericOf[T dense.Float]() *kernels {
 	return (&Rotator[T]{kernels: kernelsOf[T]()}).WithGenericKernels().kernels
 }
 
-func rotateOn[E, T any](k *kernels, r rotation, dst, src []E, cos, sin []T) *sweep {
-	s := new(sweep)
+func rotateOn[E, T any](k *kernels, r rotation, dst, src []E, cos, sin []T) *tiler {
+	s := new(tiler)
 	s.rotate(k, &r, bytesOf(dst), bytesOf(src), bytesOf(cos), bytesOf(sin))
 	return s
 }
@@ -80,10 +80,10 @@ func eachShape(t *testing.T, visit func(t *testing.T, h *plan, l layout, what st
 					continue
 				}
 				for i, l := range layouts {
-					margin := (pairs + i) % 2 * 3
-					h, err := planForHead(2*pairs+2*margin, []Option{WithPairing(pairing), WithRotaryOffset(margin), WithRotaryDim(2 * pairs)})
+					passthrough := (pairs + i) % 2 * 3
+					h, err := planForHead(2*pairs+2*passthrough, []Option{WithPairing(pairing), WithRotaryOffset(passthrough), WithRotaryDim(2 * pairs)})
 					require.NoError(t, err)
-					visit(t, h, l, fmt.Sprintf("%d pairs, margin %d, %+v", pairs, margin, l))
+					visit(t, h, l, fmt.Sprintf("%d pairs, passthrough %d, %+v", pairs, passthrough, l))
 				}
 			}
 		})
@@ -118,9 +118,9 @@ func testRotate[T dense.Float](t *testing.T, k *kernels) {
 	})
 }
 
-func TestKernelCorrelate(t *testing.T) { eachKernel(t, testCorrelate[float32], testCorrelate[float64]) }
+func TestKernelTableGrad(t *testing.T) { eachKernel(t, testTableGrad[float32], testTableGrad[float64]) }
 
-func testCorrelate[T dense.Float](t *testing.T, k *kernels) {
+func testTableGrad[T dense.Float](t *testing.T, k *kernels) {
 	rng, generic := rand.New(rand.NewPCG(2, 0)), genericOf[T]()
 	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
 		x, dy := uniform[T](rng, l.size(h)), uniform[T](rng, l.size(h))
@@ -128,8 +128,8 @@ func testCorrelate[T dense.Float](t *testing.T, k *kernels) {
 		edge := guard.Edge(rng.IntN(2))
 		dcos, dsin := guard.Clone(t, wantCos, edge), guard.Clone(t, wantSin, edge)
 		r := &rotation{h, l, forward}
-		new(sweep).correlate(generic, r, bytesOf(dy), bytesOf(x), bytesOf(wantCos), bytesOf(wantSin))
-		new(sweep).correlate(k, r, bytesOf(guard.Clone(t, dy, edge)), bytesOf(guard.Clone(t, x, edge)), bytesOf(dcos), bytesOf(dsin))
+		new(tiler).tableGrad(generic, r, bytesOf(dy), bytesOf(x), bytesOf(wantCos), bytesOf(wantSin))
+		new(tiler).tableGrad(k, r, bytesOf(guard.Clone(t, dy, edge)), bytesOf(guard.Clone(t, x, edge)), bytesOf(dcos), bytesOf(dsin))
 		terms := float64(2*l.repeats*l.heads + 1)
 		requireAlike(t, wantCos, dcos, terms*terms*epsilon[T](), what)
 		requireAlike(t, wantSin, dsin, terms*terms*epsilon[T](), what)

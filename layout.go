@@ -7,14 +7,17 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// A layout says which table row serves each head. The tensor is
-// [blocks, repeats, tokens, heads, head] and the table [blocks, tokens, pairs].
+// A layout says which row of the cosine and sine tables each head uses. It views
+// the tensor as [blocks, repeats, tokens, heads, head width], and a table as
+// [blocks, tokens, pairs]. So a block has positions of its own, and all its repeats
+// and heads share them. For example, [B,H,S,D] with positions [B,S] has B blocks, H
+// repeats, S tokens and 1 head.
 type layout struct{ blocks, repeats, tokens, heads int }
 
 func (l layout) rows() int     { return l.blocks * l.tokens }
 func (l layout) allHeads() int { return l.rows() * l.repeats * l.heads }
 
-// layoutOf returns the layout of a shape, with a block for each member of the batch.
+// layoutOf returns the layout of a shape, with a block for each sequence of the batch.
 func (p *plan) layoutOf(shape []int) (layout, error) {
 	if err := checkShape(shape); err != nil {
 		return layout{}, err
@@ -29,6 +32,7 @@ func (p *plan) layoutOf(shape []int) (layout, error) {
 	return p.layoutAlong(shape, p.seqAxis.or(last-1)), nil
 }
 
+// layoutAlong is layoutOf for a valid shape and a given sequence axis.
 func (p *plan) layoutAlong(shape []int, seqAxis int) layout {
 	l := layout{1, 1, 1, p.heads}
 	for axis, n := range shape[:len(shape)-1] {
@@ -46,8 +50,8 @@ func (p *plan) layoutAlong(shape []int, seqAxis int) layout {
 	return l
 }
 
-// fit returns the layout for a table with a row for each token of the sequence,
-// or of the whole batch.
+// fit returns the layout for a table with a row for each token of the batch if
+// perBatch is set, and otherwise for one that all sequences share.
 func (l layout) fit(perBatch bool) layout {
 	if !perBatch {
 		l.blocks, l.repeats = 1, l.blocks*l.repeats
@@ -62,7 +66,8 @@ func (l layout) fit(perBatch bool) layout {
 	return l
 }
 
-// fitCount returns the layout for a flat list of positions on some axes.
+// fitCount returns the layout for a flat list of count positions, on the given
+// number of position axes.
 func (l layout) fitCount(name string, count, axes int) (layout, error) {
 	shared := int64(axes) * int64(l.tokens)
 	if perBatch := shared * int64(l.blocks); int64(count) == shared || int64(count) == perBatch {
@@ -78,7 +83,7 @@ func (l layout) fitCount(name string, count, axes int) (layout, error) {
 	return layout{}, fmt.Errorf("%s has %d entries, must have %s", name, count, rule)
 }
 
-// fitShape returns the layout for positions of the given shape, on x.
+// fitShape returns the layout for a tensor of shape x and positions of the given shape.
 func (p *plan) fitShape(x []int, name string, shape []int) (layout, error) {
 	l, err := p.layoutOf(x)
 	if err != nil {
@@ -86,7 +91,7 @@ func (p *plan) fitShape(x []int, name string, shape []int) (layout, error) {
 	}
 	count, err := dense.Size(shape)
 	if err != nil {
-		return layout{}, blame(name, err)
+		return layout{}, withName(name, err)
 	}
 	if l, err = p.fitPositions(l, len(x), name, shape, count); err != nil {
 		return layout{}, p.suggestSeqAxis(err, x, shape, count)
@@ -107,7 +112,7 @@ func (p *plan) suggestSeqAxis(err error, x, shape []int, count int) error {
 
 // fitPositions is fitShape for a tensor of the given layout and rank.
 func (p *plan) fitPositions(l layout, rank int, name string, shape []int, count int) (layout, error) {
-	axes := p.spectrum.Axes
+	axes := p.spec.Axes
 	if len(shape) <= 1 {
 		return l.fitCount(name, count, axes)
 	}

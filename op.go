@@ -43,8 +43,9 @@ func Apply[P Positions](x *gorgonia.Node, positions P, opts ...Option) (*gorgoni
 // the shape [S,R/2] or [B,S,R/2]. They are used as given, and need not lie on the
 // unit circle. Options that choose the angles are an error.
 //
-// The result is differentiable with respect to all three inputs. Tables that
-// are not trained should both be constants, which saves computing their gradient.
+// The result is differentiable with respect to all three inputs. Package machine
+// skips the gradient of tables that are not trained. Gorgonia's own machines skip it
+// only if both tables are constants.
 func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, error) {
 	in, errX := graph.Data("x", x)
 	cosines, errCos := graph.Data("cos", cos)
@@ -59,13 +60,14 @@ func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, er
 	return apply(r, byTables[float32]{r}, byTables[float64]{r}, in, cosines, sines)
 }
 
-// The kernels of the two ops, whose methods are in forward.go and backward.go.
+// These are the kernels of Apply and ApplyTables. Their methods are in
+// forward.go and backward.go.
 type (
 	byPositions[T dense.Float] struct{ *rotation }
 	byTables[T dense.Float]    struct{ *rotation }
 )
 
-// apply adds the node with the kernel that suits x, the first input.
+// apply adds the node with the kernel for the dtype of x, which is the first input.
 func apply(r *rotation, single graph.Transposable[float32], double graph.Transposable[float64], inputs ...graph.Input) (*gorgonia.Node, error) {
 	spec := graph.Spec{Package: "rope", Name: "RoPE", Shape: inputs[0].Shape, Reuse: r.reuseOutput, InPlace: true}
 	if inputs[0].Dtype == tensor.Float64 {
@@ -81,7 +83,7 @@ func rotationByPositions(x, positions graph.Input, opts []Option) (*rotation, er
 	}
 	if positions.Fixed != nil {
 		if _, err := dense.NumbersOver(positions.Dtype, positions.Fixed.Raw).Largest(); err != nil {
-			return nil, blame("positions", err)
+			return nil, withName("positions", err)
 		}
 	}
 	l, err := p.fitShape(x.Shape, "positions", positions.Shape)

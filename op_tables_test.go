@@ -31,7 +31,7 @@ func TestTablesOnTheCircleAreApply(t *testing.T) {
 		node, positions := input(g, "x", dense(x, shape...)), count(0, size(layout)/4)
 		want := map[*gorgonia.Node][]float64{}
 		for range 2 { // constants that differ only in the middle
-			cos, sin := tablesFor(positions, ladder(10000, 8))
+			cos, sin := tablesFor(positions, frequencies(10000, 8))
 			y := must(rope.ApplyTables(node, gorgonia.NewConstant(dense(cos, layout...)), gorgonia.NewConstant(dense(sin, layout...)), opts...))
 			want[y] = rotated(x, shape, positions, opts...)
 			positions[10] = 99

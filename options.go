@@ -9,9 +9,9 @@ import (
 // earlier one of the same kind. The function that takes the options checks them.
 type Option func(*settings)
 
-// settings are the options as given, before the width of a head is known.
+// settings are the options as given, before the head width is known.
 type settings struct {
-	// Which channels turn.
+	// These say which channels rotate, and how x is laid out.
 	pairing      Pairing
 	rotaryDim    optional[int]
 	rotaryOffset int
@@ -22,7 +22,7 @@ type settings struct {
 	reuseOutput bool
 }
 
-// angles are the settings that say by how much they turn.
+// angles are the settings that decide the angles of the rotation.
 type angles struct {
 	base        optional[float64]
 	frequencies optional[[]float64]
@@ -50,7 +50,7 @@ func (o optional[T]) or(fallback T) T {
 	return fallback
 }
 
-// set applies the options, and checks what it can without a width of head.
+// set applies the options, and checks those that do not depend on the head width.
 func (s *settings) set(opts []Option) error {
 	s.heads = 1
 	for i, opt := range opts {
@@ -68,8 +68,8 @@ func (s *settings) set(opts []Option) error {
 	return positive("length", s.length.or(1))
 }
 
-// A Pairing says which channels turn together. Weights trained with one give
-// wrong results with another. With eight channels, the pairs are numbered
+// A Pairing says which two channels rotate together. Weights trained with one
+// pairing give wrong results with another. With eight channels, the pairs are numbered
 //
 //	Adjacent   0 0 1 1 2 2 3 3
 //	Halves     0 1 2 3 0 1 2 3
@@ -97,7 +97,7 @@ func (p Pairing) String() string {
 	return fmt.Sprintf("Pairing(%d)", int(p))
 }
 
-// WithPairing sets which channels turn together. The default is [Adjacent].
+// WithPairing sets which two channels rotate together. The default is [Adjacent].
 func WithPairing(p Pairing) Option { return func(s *settings) { s.pairing = p } }
 
 // WithRotaryDim rotates r channels of each head and copies the others. The
@@ -142,9 +142,9 @@ func WithLength(length float64) Option { return func(s *settings) { s.length = s
 // WithClockwise negates every angle, as nanochat does.
 func WithClockwise() Option { return func(s *settings) { s.clockwise = true } }
 
-// WithOutputReuse makes a node, and its gradient node, write to the same buffer
-// on every run instead of allocating one. Each run then overwrites the result of
-// the last, and clones of the graph share the buffer, so they must take turns.
-// It has no effect outside a graph, or on package machine, which plans its own
-// buffers.
+// WithOutputReuse is for Gorgonia's TapeMachine and LispMachine. It makes a node,
+// and its gradient node, write to the same buffer on every run instead of allocating
+// one. Each run then overwrites the result of the last. Clones of the graph share
+// the buffer, so they must not run at the same time. The option has no effect outside
+// a graph, or on package machine, which plans its own buffers.
 func WithOutputReuse() Option { return func(s *settings) { s.reuseOutput = true } }

@@ -11,17 +11,18 @@ import (
 // maxHeadDim bounds the frequency list, and the length of one kernel call.
 const maxHeadDim = 1 << 20
 
-// A plan is a list of options checked against a width of head. It is immutable.
+// A plan holds the options, checked for one head width, and what follows from
+// them. It is immutable.
 type plan struct {
 	settings
 	width int // channels in a head
-	pairs int // of those that turn
-	span  int // distance between partners
+	pairs int // pairs of channels that rotate
+	span  int // distance between the two channels of a pair
 
-	axisMap  axisMap
-	unscaled []float64
-	variable bool           // whether the length matters
-	spectrum table.Spectrum // at the fixed length, or else at 1
+	axisMap         axisMap
+	unscaled        []float64  // the frequencies before scaling
+	lengthDependent bool       // whether the frequencies depend on the sequence length
+	spec            table.Spec // for the length of WithLength, or else for a length of 1
 }
 
 func planForHead(width int, opts []Option) (*plan, error) {
@@ -32,7 +33,7 @@ func planForHead(width int, opts []Option) (*plan, error) {
 	return p, p.complete(width)
 }
 
-// planForShape reads the width of a head from the shape of x.
+// planForShape reads the head width from the shape of x.
 func planForShape(shape []int, opts []Option) (*plan, error) {
 	p := new(plan)
 	if err := p.set(opts); err != nil {
@@ -56,7 +57,7 @@ func (p *plan) complete(width int) error {
 	case width < 2 || width > maxHeadDim:
 		return fmt.Errorf("head width is %d, must be even and from 2 to %d", width, maxHeadDim)
 	case offset < 0 || offset >= width:
-		return fmt.Errorf("rotary offset is %d, must be from 0 to below the head width %d", offset, width)
+		return fmt.Errorf("rotary offset is %d, must be at least 0 and less than the head width %d", offset, width)
 	case rotary == width && width%2 != 0:
 		return fmt.Errorf("head width is %d, must be even", width)
 	case rotary < 2 || rotary%2 != 0:
@@ -85,16 +86,17 @@ func checkShape(shape []int) error {
 		return errors.New("x has shape [], must have at least one axis")
 	}
 	_, err := dense.Size(shape)
-	return blame("x", err)
+	return withName("x", err)
 }
 
-// blame completes an error from package dense or table, if there is one.
-func blame(operand string, err error) error {
+// withName puts the operand's name before an error from package dense or table, whose
+// errors read on from a name. It returns nil for nil.
+func withName(operand string, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("%s %w", operand, err)
 }
 
-// prefixed readies an error, if there is one, to leave the package.
-func prefixed(err error) error { return blame("rope:", err) }
+// prefixed starts an error with the package's name. It returns nil for nil.
+func prefixed(err error) error { return withName("rope:", err) }

@@ -26,7 +26,7 @@ type model struct {
 	seqAxis       int
 }
 
-func ladder(base float64, rotary int) []float64 {
+func frequencies(base float64, rotary int) []float64 {
 	freq := make([]float64, rotary/2)
 	for i := range freq {
 		freq[i] = math.Pow(base, -2*float64(i)/float64(rotary))
@@ -35,7 +35,7 @@ func ladder(base float64, rotary int) []float64 {
 }
 
 func plain(width, seqAxis int, pairing rope.Pairing) model {
-	return model{width: width, pairing: pairing, freq: ladder(10000, width), factor: 1, axes: 1, seqAxis: seqAxis}
+	return model{width: width, pairing: pairing, freq: frequencies(10000, width), factor: 1, axes: 1, seqAxis: seqAxis}
 }
 
 func (m model) channels(pair int) (a, b int) {

@@ -20,7 +20,7 @@ func NewRotator[T float32 | float64](headDim int, opts ...Option) (*Rotator[T], 
 	return newRotator[T](kernelsOf[T](), headDim, opts)
 }
 
-// A Format says which float 16 bits stand for.
+// A Format is a 16-bit floating-point format.
 type Format = elem.Format
 
 const (
@@ -54,12 +54,12 @@ func newRotator[T float32 | float64 | ~uint16](k *kernels, headDim int, opts []O
 func (r *Rotator[T]) rotate(dst, src []T, shape []int, positions dense.Numbers, dir direction) error {
 	l, err := r.layoutOf(dst, src, shape)
 	if err == nil {
-		if l, err = l.fitCount("positions", positions.Len(), r.plan.spectrum.Axes); err != nil {
+		if l, err = l.fitCount("positions", positions.Len(), r.plan.spec.Axes); err != nil {
 			err = r.plan.suggestSeqAxis(err, shape, nil, positions.Len())
 		}
 	}
 	if err == nil {
-		err = (&rotation{r.plan, l, dir}).turn(r.kernels, bytesOf(dst), bytesOf(src), positions)
+		err = (&rotation{r.plan, l, dir}).rotateAt(r.kernels, bytesOf(dst), bytesOf(src), positions)
 	}
 	return prefixed(err)
 }
@@ -77,7 +77,7 @@ func (r *Rotator[T]) layoutOf(dst, src []T, shape []int) (layout, error) {
 	case len(dst) != size:
 		err = fmt.Errorf("dst has %d elements, must have %d for shape %s", len(dst), size, dense.Format(shape))
 	case &dst[0] != &src[0] && dense.Overlap(dst, src):
-		err = errors.New("dst and src partly overlap, must be the same slice or apart")
+		err = errors.New("dst and src partly overlap, must be the same slice or not overlap")
 	}
 	return l, err
 }

@@ -23,8 +23,8 @@ type Scaling interface {
 	Scale(freq []float64, base, length float64) (attentionFactor float64, err error)
 }
 
-// snapshot returns one of this package's scalings as a value that the caller
-// cannot change, and any other as it is.
+// snapshot copies one of this package's scalings, so that the caller cannot change
+// it later. It returns a user's scaling unchanged.
 func snapshot(s Scaling) Scaling {
 	switch s.(type) {
 	case *Linear, *DynamicNTK, *YaRN, *Llama3, *LongRoPE, *Proportional:
@@ -39,7 +39,8 @@ func snapshot(s Scaling) Scaling {
 	return s
 }
 
-// dependsOnLength assumes that a scaling does unless it is known not to.
+// dependsOnLength reports whether the scaling may depend on the sequence length. It
+// assumes that a user's scaling does.
 func dependsOnLength(s Scaling) bool {
 	switch s := s.(type) {
 	case nil, Linear, YaRN, Llama3, Proportional:
@@ -82,9 +83,9 @@ func (s DynamicNTK) Scale(freq []float64, _, length float64) (float64, error) {
 		return 0, err
 	}
 	if stretch != 1 && len(freq) > 1 {
-		// The new base leaves the first pair alone, slows the last by stretch,
-		// and those between them geometrically. This runs for every token when
-		// decoding, so only every eighth pair gets an exponential of its own.
+		// The new base leaves the first frequency alone, divides the last by stretch,
+		// and divides those between by a geometric series. This runs for every token
+		// when decoding, so it calls Exp only for every eighth pair.
 		step := -math.Log(stretch) / float64(len(freq)-1)
 		ratio, slowdown := math.Exp(step), 1.0
 		for i := 1; i < len(freq); i++ {
@@ -97,7 +98,7 @@ func (s DynamicNTK) Scale(freq []float64, _, length float64) (float64, error) {
 	return 1, nil
 }
 
-// stretch returns how many times slower the last pair turns at a length.
+// stretch returns the divisor of the last frequency at a length.
 func (s DynamicNTK) stretch(length float64) (float64, error) {
 	if s.Alpha != 0 {
 		return s.Alpha, positive("DynamicNTK.Alpha", s.Alpha)
@@ -110,14 +111,14 @@ func (s DynamicNTK) stretch(length float64) (float64, error) {
 	return s.Factor*length/limit - s.Factor + 1, err
 }
 
-// YaRN keeps the fast pairs, divides the slow ones by Factor, blends those
-// between, and lengthens the result (Peng et al., arXiv:2309.00071). It needs a
+// YaRN keeps the high frequencies, divides the low ones by Factor, blends those
+// between, and sets an attention factor (Peng et al., arXiv:2309.00071). It needs a
 // base. Below, h(k) is 1 + 0.1·k·ln Factor, or 1 if Factor ≤ 1.
 type YaRN struct {
 	Factor         float64 // positive
 	OriginalLength int     // positive
-	// Pairs that turn more than BetaFast times in OriginalLength are fast, and
-	// fewer than BetaSlow times slow. Zero means 32 and 1.
+	// A frequency is high if it makes more than BetaFast full turns in OriginalLength,
+	// and low if it makes fewer than BetaSlow. Zero means 32 and 1 respectively.
 	BetaFast, BetaSlow float64
 	// AttentionFactor, if zero, is h(MScale)/h(MScaleAllDim) when neither of
 	// those is zero, and h(1) otherwise.
@@ -184,9 +185,9 @@ func (s YaRN) SoftmaxMultiplier() float64 {
 
 func (s YaRN) h(k float64) float64 { return 1 + 0.1*k*math.Log(max(s.Factor, 1)) }
 
-// Llama3 keeps the pairs that turn more than HighFreqFactor times in
-// OriginalLength, divides by Factor those that turn fewer than LowFreqFactor
-// times, and blends those between. All must be positive.
+// Llama3 keeps the frequencies that make more than HighFreqFactor full turns in
+// OriginalLength, divides by Factor those that make fewer than LowFreqFactor, and
+// blends those between. All four fields must be positive.
 type Llama3 struct {
 	Factor, LowFreqFactor, HighFreqFactor float64
 	OriginalLength                        int
@@ -257,8 +258,8 @@ func (s LongRoPE) Scale(freq []float64, _, length float64) (float64, error) {
 	return factor, nil
 }
 
-// Proportional turns only the first Fraction of the pairs, as Gemma 4 does.
-// Unlike with [WithRotaryDim], frequencies and partners are the whole head's.
+// Proportional rotates only the first Fraction of the pairs, as Gemma 4 does.
+// Unlike with [WithRotaryDim], the frequencies and the pairing are those of the whole head.
 type Proportional struct {
 	Fraction float64 // above 0, at most 1
 	Factor   float64 // divides the frequencies; zero means 1
@@ -277,7 +278,7 @@ func (s Proportional) Scale(freq []float64, base, length float64) (float64, erro
 	return Linear{factor}.Scale(freq, base, length)
 }
 
-// blend returns from at a weight of 0 or less, and to at 1 or more.
+// blend interpolates linearly between from and to, with the weight clamped to [0, 1].
 func blend(from, to, weight float64) float64 {
 	weight = min(max(weight, 0), 1)
 	return (1-weight)*from + weight*to

@@ -64,11 +64,11 @@ func TestScaledFrequencies(t *testing.T) {
 		factor  float64
 	}{
 		{rope.Linear{Factor: 4}, 1, v{0.25, 0.025, 0.0025, 0.00025}, 1},
-		{rope.DynamicNTK{Factor: 2, MaxLength: 100}, 100, ladder(1e4, 8), 1},
-		{rope.DynamicNTK{Factor: 2, MaxLength: 100}, 450, ladder(1e4*math.Pow(8, 8./6), 8), 1},
-		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 100, ladder(1e4*81, 8), 1},
-		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 450, ladder(1e4*81, 8), 1},
-		{rope.DynamicNTK{Alpha: 27}, 1e6, ladder(1e4*81, 8), 1},
+		{rope.DynamicNTK{Factor: 2, MaxLength: 100}, 100, frequencies(1e4, 8), 1},
+		{rope.DynamicNTK{Factor: 2, MaxLength: 100}, 450, frequencies(1e4*math.Pow(8, 8./6), 8), 1},
+		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 100, frequencies(1e4*81, 8), 1},
+		{rope.DynamicNTK{Factor: 2, MaxLength: 100, Alpha: 27}, 450, frequencies(1e4*81, 8), 1},
+		{rope.DynamicNTK{Alpha: 27}, 1e6, frequencies(1e4*81, 8), 1},
 		{rope.YaRN{Factor: 4, OriginalLength: 1000}, 1, truncated, h(1)},
 		{rope.YaRN{Factor: 4, OriginalLength: 1000, MScale: 2}, 1, truncated, h(1)},
 		{rope.YaRN{Factor: 4, OriginalLength: 1000, MScale: 2, MScaleAllDim: 3}, 1, truncated, h(2) / h(3)},
@@ -92,7 +92,7 @@ func TestScaledFrequencies(t *testing.T) {
 			require.InDelta(t, c.factor, d.AttentionFactor, 1e-15)
 		})
 	}
-	require.InEpsilonSlice(t, ladder(1e4*math.Pow(8, 128./126), 128), describe(128, rope.DynamicNTK{Factor: 2, MaxLength: 100}, 450).Frequencies, 1e-14)
+	require.InEpsilonSlice(t, frequencies(1e4*math.Pow(8, 128./126), 128), describe(128, rope.DynamicNTK{Factor: 2, MaxLength: 100}, 450).Frequencies, 1e-14)
 	require.Equal(t, v{1}, describe(2, rope.DynamicNTK{Factor: 2, MaxLength: 4}, 99).Frequencies)
 }
 

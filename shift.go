@@ -12,9 +12,9 @@ import (
 // p becomes the key rotated at p+delta. The options must be those that rotated
 // it. The attention factor is not applied again.
 //
-// The deltas are laid out as positions are, or are a single one for every token
-// and axis. Deltas do not tell the length of the sequence, so a scaling that may
-// depend on it needs [WithLength].
+// Give either one delta, which applies to every token and axis, or deltas laid out
+// as positions are. Deltas do not reveal the length of the sequence, so a scaling
+// that may depend on the length needs [WithLength].
 func Shift(k *tensor.Dense, deltas []int, opts ...Option) error {
 	if isFloat64(k) {
 		return shiftTensor[float64](k, deltas, opts)
@@ -30,7 +30,7 @@ func shiftTensor[T dense.Float](k *tensor.Dense, deltas []int, opts []Option) er
 	if err := r.Shift(data, k.Shape(), deltas); err != nil || shared {
 		return err
 	}
-	return prefixed(blame("k", dense.Store(k, data)))
+	return prefixed(withName("k", dense.Store(k, data)))
 }
 
 // Shift is the function [Shift] for a row-major slice of the given shape.
@@ -39,20 +39,20 @@ func (r *Rotator[T]) Shift(k []T, shape, deltas []int) error {
 	if err != nil {
 		return prefixed(err)
 	}
-	if r.plan.variable {
+	if r.plan.lengthDependent {
 		return errors.New("rope: the scaling may depend on the length, Shift must have it fixed by WithLength")
 	}
-	spectrum := r.plan.spectrum
-	spectrum.Factor = 1
+	spec := r.plan.spec
+	spec.Factor = 1
 	if len(deltas) == 1 {
-		spectrum.Axes, spectrum.AxisOf = 1, nil
+		spec.Axes, spec.AxisOf = 1, nil
 		l = layout{1, 1, 1, l.allHeads()}
 	}
-	if l, err = l.fitCount("deltas", len(deltas), spectrum.Axes); err != nil {
+	if l, err = l.fitCount("deltas", len(deltas), spec.Axes); err != nil {
 		return prefixed(r.plan.suggestSeqAxis(err, shape, nil, len(deltas)))
 	}
-	s := sweeps.Get()
-	err = s.turn(r.kernels, &rotation{r.plan, l, forward}, bytesOf(k), bytesOf(k), &spectrum, dense.Ints(deltas))
-	sweeps.Put(s)
-	return prefixed(blame("deltas", err))
+	s := tilers.Get()
+	err = s.rotateAt(r.kernels, &rotation{r.plan, l, forward}, bytesOf(k), bytesOf(k), &spec, dense.Ints(deltas))
+	tilers.Put(s)
+	return prefixed(withName("deltas", err))
 }

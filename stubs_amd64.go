@@ -11,10 +11,10 @@ func rotateNearF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geome
 func rotateFarF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateNearF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradNearF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateFarF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradFarF32AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
 func rotateNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
@@ -23,10 +23,10 @@ func rotateNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geome
 func rotateFarF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradNearF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateFarF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradFarF64AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
 func rotateNearF16AVX2(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
@@ -47,10 +47,10 @@ func rotateNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geo
 func rotateFarF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradNearF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateFarF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradFarF32AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
 func rotateNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
@@ -59,10 +59,10 @@ func rotateNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geo
 func rotateFarF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradNearF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
-func correlateFarF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
+func tableGradFarF64AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)
 
 //go:noescape
 func rotateNearF16AVX512(out []byte, in []byte, cos []byte, sin []byte, geo *geometry, repeats int, tokens int, heads int, pairs int)

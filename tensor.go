@@ -8,13 +8,14 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// rotatorFor returns a Rotator for x, and its elements as dense.Floats does.
+// rotatorFor returns a Rotator for x, and the elements of x in row-major order. They
+// are the tensor's own storage if shared is true, and otherwise a copy.
 func rotatorFor[T dense.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, shared bool, err error) {
 	if x != nil && x.Dtype().Type != nil && x.Dtype() != dense.Dtype[T]() {
 		return r, nil, false, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())
 	}
 	if data, shared, err = dense.Floats[T](x); err != nil {
-		return r, nil, false, prefixed(blame("x", err))
+		return r, nil, false, prefixed(withName("x", err))
 	}
 	p, err := planForShape(x.Shape(), opts)
 	return Rotator[T]{p, kernelsOf[T]()}, data, shared, prefixed(err)

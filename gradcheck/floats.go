@@ -14,7 +14,7 @@ import (
 
 func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
-// rootMeanSquare counts what is not finite as 0, since a mask may hold -Inf.
+// rootMeanSquare counts NaN and the infinities as 0, since a mask may hold -Inf.
 func rootMeanSquare(values []float64) (norm float64) {
 	for _, v := range values {
 		if finite(v) {

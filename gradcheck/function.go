@@ -17,14 +17,15 @@ import (
 	"github.com/gorgonia-rope/rope/internal/program"
 )
 
-// A function is a weighted sum of y, in a private copy of the graph below y.
+// A function is the scalar whose gradient is checked: a weighted sum of y. It has a
+// private copy of the nodes that y depends on.
 type function struct {
 	y, dy             *gorgonia.Node
 	forward, backward *program.Program
 	inputs            []*input
 
-	weights, base   []float64 // base is y where the inputs are
-	norm            float64   // of a node's elements times their gradients: the scale of rounding
+	weights, base   []float64 // base is y at the unperturbed inputs
+	norm            float64   // the scale of rounding errors; see measureRounding
 	largestGradient float64
 	size            int // elements in all nodes
 	hasFloat32      bool
@@ -32,16 +33,16 @@ type function struct {
 	restore func() // undoes what runs change in the ops, which the copy shares with the user's graph
 }
 
-// An input is one whose gradient is checked.
+// An input is an input node whose gradient is checked.
 type input struct {
 	name               string
 	shape              []int
 	node, gradientNode *gorgonia.Node
 	values             floats
 
-	at, gradient []float64
-	magnitude    float64 // the root mean square of at, or 1 if that is 0
-	typical      float64 // the root mean square of gradient
+	at, gradient []float64 // the unperturbed values, and the gradient there
+	magnitude    float64   // the root mean square of at, or 1 if that is 0
+	typical      float64   // the root mean square of gradient
 }
 
 func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*function, error) {
@@ -91,8 +92,8 @@ func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*func
 	return f, nil
 }
 
-// signedUnit returns a number whose magnitude is from 0.5 to 1, so that nothing
-// is left out and no two faults cancel.
+// signedUnit returns a number of random sign whose magnitude is from 0.5 to 1. As a
+// weight it leaves no element out, and makes it unlikely that two faults cancel.
 func signedUnit(random *rand.Rand) float64 {
 	u := random.Float64() - 0.5
 	return u + math.Copysign(0.5, u)
@@ -132,7 +133,7 @@ func (f *function) copyNode(g *gorgonia.ExprGraph, n *gorgonia.Node, copies map[
 	return nil
 }
 
-// newInput gives n a value of its own, which can be moved.
+// newInput gives n a value of its own, which can be perturbed.
 func newInput(name string, n *gorgonia.Node) (*input, error) {
 	elements, err := graph.Elements(n.Value(), n.Shape())
 	if err != nil {
@@ -149,7 +150,7 @@ func newInput(name string, n *gorgonia.Node) (*input, error) {
 	return x, nil
 }
 
-// differentiate computes y and the gradients where the inputs are.
+// differentiate computes y and the gradients at the unperturbed inputs.
 func (f *function) differentiate() error {
 	var wrt gorgonia.Nodes
 	for _, x := range f.inputs {
@@ -200,11 +201,12 @@ func (f *function) differentiate() error {
 	if change, err := f.change(); err != nil || math.Abs(change) <= 8*precisionOf(f).epsilon*f.norm {
 		return err
 	}
-	return errors.New("y changes from run to run, must depend on the inputs alone: use nn.Dropout in place of gorgonia.Dropout")
+	return errors.New("y changes from run to run, must depend on the inputs alone: make each source of random numbers an input")
 }
 
-// measureRounding sets norm to the largest that any one node has. That of y
-// alone is too small where large terms cancel.
+// measureRounding sets f.norm to the largest norm, over all nodes, of the node's value
+// times its gradient. Looking at y alone would underestimate the rounding error where
+// large terms cancel.
 func (f *function) measureRounding() error {
 	var pairs gorgonia.Nodes
 	for _, n := range introspect.Sorted(gorgonia.Nodes{f.y}) {
@@ -219,7 +221,7 @@ func (f *function) measureRounding() error {
 		size := max(1, pair[0].DataSize())
 		values, err := floatsOf(pair[0], size)
 		gradient, gradientErr := floatsOf(pair[1], size)
-		if err != nil || gradientErr != nil { // a stock op may give another form
+		if err != nil || gradientErr != nil { // Gorgonia's ops may give another shape or dtype
 			continue
 		}
 		terms := values.all()
@@ -240,7 +242,7 @@ func run(nodes gorgonia.Nodes) (*program.Program, error) {
 	return p, p.Run()
 }
 
-// change returns how far the function is from its base at the inputs' values.
+// change runs the graph, and returns how much the perturbation has changed the function.
 func (f *function) change() (sum float64, err error) {
 	if err := f.forward.Run(); err != nil {
 		return 0, err

@@ -2,15 +2,16 @@
 // differences.
 //
 // [Check] weights the elements of y at random, which makes a scalar, and takes
-// that scalar's gradient. It then moves the elements of each input: one at a time
-// in a small graph, and in a large one a block at a time, along a random
-// direction. So every element is covered, in a number of runs that falls as the
-// graph grows. A block that fails is halved until one element is left.
+// that scalar's gradient. It then perturbs the elements of each input. In a small
+// graph it takes one element at a time. In a large graph it takes a block of elements
+// at a time, along a random direction, so that it covers every element in few runs.
+// If a block fails, it halves the block until one element is left.
 //
-// A difference counts only if it exceeds the tolerance and also the error of the
-// measurement, which Check estimates from a range of steps. Rounding and kinks,
-// such as that of Rectify, therefore raise no alarm. The price is that float32
-// can hide a fault that is small beside the rounding of y: prefer float64.
+// A mismatch counts only if it exceeds both the tolerance and the error of the
+// differences, which Check estimates by trying several step sizes. So rounding errors,
+// and points without a derivative such as Rectify's at 0, raise no false alarm. The
+// price is that float32 can hide a fault that is smaller than the rounding error of
+// y, so prefer float64.
 package gradcheck
 
 import (
@@ -32,7 +33,7 @@ type settings struct {
 	tolerance *float64
 }
 
-// WithSeed chooses other weights and directions. The default is 0.
+// WithSeed chooses other random weights and directions. The default is 0.
 func WithSeed(seed uint64) Option { return func(s *settings) { s.seed = seed } }
 
 // WithTolerance sets the relative difference that is allowed, between 0 and 1.
@@ -45,8 +46,8 @@ func WithTolerance(relative float64) Option { return func(s *settings) { s.toler
 //
 // The node y is float32 or float64, of any shape. Every input that it depends on
 // must have a value. Check works on a copy, before or after gorgonia.Grad, and
-// leaves the graph and its values as they were. Random nodes and the masks of
-// nn.Dropout are held still.
+// leaves the graph and its values as they were. Random nodes and dropout masks keep
+// the same values throughout the check.
 func Check(y *gorgonia.Node, wrt gorgonia.Nodes, opts ...Option) error {
 	if err := check(y, wrt, opts); err != nil {
 		return fmt.Errorf("gradcheck: %w", err)
@@ -90,7 +91,7 @@ func check(y *gorgonia.Node, wrt gorgonia.Nodes, opts []Option) (err error) {
 	return nil
 }
 
-// A checker holds one call of Check.
+// A checker holds the state of one call of Check.
 type checker struct {
 	*function
 	precision
@@ -98,9 +99,10 @@ type checker struct {
 }
 
 const (
+	// maxProbes bounds the number of blocks that are measured.
 	maxProbes = 1024
-	// effort bounds the number of probes times the elements in the graph.
-	effort = 1 << 27
+	// maxWork bounds that number times the number of elements in the graph.
+	maxWork = 1 << 27
 )
 
 func (c checker) checkInput(x *input) error {
@@ -110,7 +112,7 @@ func (c checker) checkInput(x *input) error {
 		}
 	}
 	size := len(x.at)
-	blocks := min(size, max(c.leastBlocks, min(maxProbes, effort/c.size)/len(c.inputs)))
+	blocks := min(size, max(c.leastBlocks, min(maxProbes, maxWork/c.size)/len(c.inputs)))
 	for i := range blocks {
 		b := block{x, size * i / blocks, size * (i + 1) / blocks}
 		if m, err := c.measure(b); err != nil {
@@ -125,8 +127,8 @@ func (c checker) checkInput(x *input) error {
 	return nil
 }
 
-// locate returns the error for a block that has failed once, or nil if it does
-// not fail again.
+// locate finds the worst element of a block that has failed once, and returns the
+// error for it. It returns nil if the failure does not repeat.
 func (c checker) locate(b block) error {
 	worst, m := b, measurement{excess: math.Inf(1)}
 	for worst.to-worst.from > 1 {
@@ -146,7 +148,7 @@ func (c checker) locate(b block) error {
 			}
 		}
 	}
-	// A fault can be plain in the block though rounding hides it in each element.
+	// Rounding can hide a fault in each single element, although the whole block shows it.
 	for again := 0; m.excess <= 1 && again < 2; again++ {
 		if whole, err := c.measure(b); err != nil || whole.excess <= 1 {
 			return err

@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/custom"
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
@@ -109,7 +110,7 @@ func TestDroppedShareOfAFanOut(t *testing.T) {
 	}
 }
 
-func TestStockInverseSqrt(t *testing.T) {
+func TestGorgoniasInverseSqrt(t *testing.T) {
 	for _, dtype := range dtypes {
 		b := graphtest.New(dtype, 0)
 		x := b.Input([]float64{4})
@@ -229,7 +230,7 @@ func TestGraphIsLeftAsItWas(t *testing.T) {
 	require.Equal(t, before, snapshot())
 }
 
-func TestStockStateIsHeldStill(t *testing.T) {
+func TestRandomNodesAndStatisticsStayFixed(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 0)
 	x := b.Normal(1, 2, 2, 3, 3)
 	normal, _, _, op, err := gorgonia.BatchNorm(x, b.Normal(1, 1, 2, 1, 1), b.Normal(1, 1, 2, 1, 1), 0.9, 1e-5)
@@ -257,6 +258,10 @@ func TestBadArguments(t *testing.T) {
 	x, unused := b.Normal(1, 64), b.Normal(1, 64)
 	empty := gorgonia.NewVector(b.Graph, tensor.Float64, gorgonia.WithName("empty"), gorgonia.WithShape(64))
 	y, wrt := must(gorgonia.Sin(x)), gorgonia.Nodes{x}
+	drifting := must(custom.Apply("Noise", nil, func(y []float64, _ [][]float64) error {
+		y[0] = b.Random.Float64()
+		return nil
+	}, func([][]float64, []float64, [][]float64) error { return nil }, x))
 	for text, err := range map[string]error{
 		"y is nil":                           gradcheck.Check(nil, wrt),
 		"wrt is empty":                       gradcheck.Check(y, nil),
@@ -265,6 +270,7 @@ func TestBadArguments(t *testing.T) {
 		"does not depend on input x1":        gradcheck.Check(y, gorgonia.Nodes{unused}),
 		"node empty: the input has no value": gradcheck.Check(must(gorgonia.Add(x, empty)), wrt),
 		"of y is NaN":                        gradcheck.Check(must(gorgonia.Log(x)), wrt),
+		"changes from run to run":            gradcheck.Check(drifting, wrt),
 		"option 0 is nil":                    gradcheck.Check(y, wrt, nil),
 		"tolerance is NaN":                   gradcheck.Check(y, wrt, gradcheck.WithTolerance(math.NaN())),
 	} {

@@ -10,7 +10,7 @@ import (
 type precision struct {
 	epsilon, tolerance   float64
 	firstStep, leastStep float64
-	leastBlocks          int // in an input, so that a fault in a few elements exceeds the tolerance
+	leastBlocks          int // per input; with fewer, a fault in a few elements could stay within the tolerance
 }
 
 func precisionOf(f *function) precision {
@@ -20,7 +20,7 @@ func precisionOf(f *function) precision {
 	return precision{0x1p-52, 1e-6, 0x1p-16, 0x1p-36, 1}
 }
 
-// stepRatio is that between one step and the next.
+// stepRatio is the ratio of one step size to the next.
 const stepRatio = 4
 
 // A block is a range of an input's elements.
@@ -31,7 +31,7 @@ type block struct {
 
 // A measurement compares a gradient with differences along one direction.
 type measurement struct {
-	slope  float64 // by the differences
+	slope  float64 // the derivative according to the central difference
 	excess float64 // the disagreement, as a multiple of what is allowed
 }
 
@@ -39,11 +39,12 @@ type measurement struct {
 type sample struct {
 	step     float64
 	slope    float64
-	gap      float64 // from the gradient
-	rounding float64 // the least error that slope may have
+	gap      float64 // slope minus the derivative that the gradient gives
+	rounding float64 // the error that rounding alone may cause in slope
 	bend     float64 // how far the one-sided differences are from slope
 }
 
+// measure compares the gradient of a block with central differences along one direction.
 func (c checker) measure(b block) (measurement, error) {
 	direction := make([]float64, b.to-b.from)
 	var squares, largest float64
@@ -57,13 +58,14 @@ func (c checker) measure(b block) (measurement, error) {
 			largest = max(largest, math.Abs(x))
 		}
 	}
-	// A gradient that should be 0 carries the rounding of those around it.
+	// A gradient that should be 0 can still carry the rounding error of larger ones.
 	allowed := c.tolerance*math.Sqrt(squares) + 8*c.epsilon*c.largestGradient
 
-	// One step settles most blocks. It is longer where rounding would hide the gradient.
+	// One step size is enough for most blocks. It is larger where rounding would
+	// otherwise hide the gradient.
 	longest := max(b.magnitude, largest, 1) * math.Sqrt(c.firstStep)
-	plain := 32 * c.epsilon * c.norm / (b.typical*math.Sqrt(float64(len(direction))) + math.SmallestNonzeroFloat64)
-	first, err := c.sample(b, direction, max(c.firstStep*max(b.magnitude, largest/16, 1.0/16), min(plain, longest/stepRatio)))
+	visible := 32 * c.epsilon * c.norm / (b.typical*math.Sqrt(float64(len(direction))) + math.SmallestNonzeroFloat64)
+	first, err := c.sample(b, direction, max(c.firstStep*max(b.magnitude, largest/16, 1.0/16), min(visible, longest/stepRatio)))
 	if gap := math.Abs(first.gap); err != nil || gap <= allowed+first.rounding {
 		return measurement{first.slope, gap / (allowed + first.rounding + math.SmallestNonzeroFloat64)}, err
 	}
@@ -72,25 +74,26 @@ func (c checker) measure(b block) (measurement, error) {
 	least := max(c.leastStep*min(b.magnitude, 1), 4*c.epsilon*largest) // smaller ones would round away
 	for step := longest; step >= least; step /= stepRatio {
 		s, err := c.sample(b, direction, step)
-		// A step that y does not feel would agree with any gradient that is missing.
+		// A step too small to change y gives a slope of 0, which would agree with a missing gradient.
 		if gap := math.Abs(s.gap); err != nil || gap < allowed && s.slope != 0 {
 			return measurement{s.slope, gap / allowed}, err
 		}
 		samples = append(samples, s)
 	}
-	best, doubt := mostCertain(samples)
-	if !finite(doubt) {
+	best, uncertainty := mostCertain(samples)
+	if !finite(uncertainty) {
 		return measurement{}, fmt.Errorf("y is not finite on both sides of input %s, must be to have a gradient", b.name)
 	}
 	var kink float64
-	if math.Abs(best.gap) > allowed+doubt {
+	if math.Abs(best.gap) > allowed+uncertainty {
 		kink, err = c.kink(b, direction, best.step)
 	}
-	return measurement{best.slope, math.Abs(best.gap) / (allowed + doubt + kink + math.SmallestNonzeroFloat64)}, err
+	return measurement{best.slope, math.Abs(best.gap) / (allowed + uncertainty + kink + math.SmallestNonzeroFloat64)}, err
 }
 
-// kink returns how far the gradient along a direction is from its mean at the
-// two ends of a step. That shows kinks on both sides, whose bends can cancel.
+// kink returns how far the gradient along a direction is from the mean of the gradients
+// at the two ends of a step. That detects points without a derivative on both sides,
+// whose effects on the one-sided differences can cancel.
 func (c checker) kink(b block, direction []float64, step float64) (float64, error) {
 	defer b.values.set(b.from, b.at[b.from:b.to])
 	var sum float64
@@ -121,31 +124,33 @@ func (b block) move(direction []float64, by float64) {
 	b.values.set(b.from, moved)
 }
 
-// mostCertain returns the sample that agrees best with those beside it, and how
-// wrong it may be. Steps that leap over a feature of the function agree well too,
-// so it starts from the smallest and stops at one that contradicts the best so far.
+// mostCertain returns the sample that agrees best with its neighbours, and a bound on
+// its error. Steps that are much wider than a feature of the function also agree with
+// each other. So it starts from the smallest step, and stops at the first sample that
+// contradicts the best so far.
 func mostCertain(samples []sample) (best sample, least float64) {
 	least = math.Inf(1)
 	for i := len(samples) - 2; i > 0; i-- {
 		s := samples[i]
 		spread := max(math.Abs(s.slope-samples[i-1].slope)/stepRatio, math.Abs(s.slope-samples[i+1].slope))
-		doubt := 4*(spread+s.rounding) + s.bend
-		if math.Abs(s.slope-best.slope) > least+doubt {
+		uncertainty := 4*(spread+s.rounding) + s.bend
+		if math.Abs(s.slope-best.slope) > least+uncertainty {
 			break
 		}
-		if doubt < least {
-			best, least = s, doubt
+		if uncertainty < least {
+			best, least = s, uncertainty
 		}
 	}
 	return best, least
 }
 
+// sample takes the central difference along a direction at one step size.
 func (c checker) sample(b block, direction []float64, step float64) (sample, error) {
 	defer b.values.set(b.from, b.at[b.from:b.to])
 	var (
 		change          [2]float64
 		expected        float64
-		asked, achieved float64 // the step along the direction, and after rounding
+		asked, achieved float64 // the step along the direction, before and after rounding
 	)
 	for side, sign := range [2]float64{1, -1} {
 		b.move(direction, sign*step)

@@ -1,4 +1,5 @@
-// Package graph is the one way in which this module makes an op.
+// Package graph turns this module's kernels into Gorgonia ops. Every op of the module
+// is made here.
 //
 // An op is a [Kernel], which is only its arithmetic. [Apply] does the rest: it
 // checks the inputs when the node is made and their values on each run, names
@@ -20,52 +21,55 @@ import (
 // Unless it is also [Differentiable] or [Transposable], differentiating it is an
 // error.
 type Kernel[T dense.Float] interface {
-	// Forward sets all of out, which may hold anything.
+	// Forward sets every element of out, whose old contents are undefined.
 	Forward(out []T, in Args[T]) error
 }
 
 // A Differentiable kernel gives the gradients of all its inputs in one pass.
 type Differentiable[T dense.Float] interface {
 	Kernel[T]
-	// Backward sets all of each grads[i] that is not nil, given the gradient of
-	// the result.
+	// Backward sets every element of each grads[i] that is not nil, given the
+	// gradient dy of the result.
 	Backward(grads [][]T, dy []T, in Args[T]) error
 }
 
-// A Transposable kernel is linear in its first input. That input's gradient is
-// the transposed kernel with dy in its place, so the input need not be kept.
-// Backward, if there is one, serves only the other inputs.
+// A Transposable kernel is linear in its first input. The gradient of that input is
+// the transposed kernel applied to dy, so the input need not be kept. Backward, if
+// the kernel has it, is asked only for the gradients of the other inputs.
 type Transposable[T dense.Float] interface {
 	Kernel[T]
 	Transposed() Transposable[T]
 }
 
 // A Stateful kernel changes something besides its result, such as a cache. A
-// clone of its graph would share that, and so refuses to run it.
+// clone of its graph would share that state, so running it in a clone is an error.
 type Stateful interface {
-	// Undo takes back the last Forward, which succeeded, because the run that it
-	// was part of has failed.
+	// Undo reverses the last Forward. It is called when that Forward succeeded, but a
+	// later part of the same run failed.
 	Undo()
 }
 
-// A Spec describes a node, and what its kernel allows and wants.
+// A Spec describes a node. The fields from Reuse on are optional hints, which let a
+// machine save time or memory.
 type Spec struct {
 	Package string // starts every error
 	Name    string // of the node
 	Shape   []int  // of the result; empty for a scalar
 
-	// Reuse makes each run of a stock machine overwrite the results of the last.
+	// Reuse makes each run of a TapeMachine or LispMachine overwrite the results of the last.
 	Reuse bool
 	// InPlace allows out to be the storage of the first input.
 	InPlace bool
-	// GradInPlace allows grads[0] to be the storage of dy, and GradOverInput that
-	// of the first input.
+	// GradInPlace allows grads[0] to be the storage of dy, and GradOverInput allows
+	// it to be the storage of the first input.
 	GradInPlace, GradOverInput bool
-	// GradAdds says that the first input's gradient heeds Args.Add.
+	// GradAdds says that the kernel honours Args.Add.
 	GradAdds bool
-	// Recompute says that the result is better computed twice than held for a gradient.
+	// Recompute says that the result is cheap, so that a machine may compute it again
+	// in the backward pass instead of holding it.
 	Recompute bool
-	// GradsEarly asks for Args.Grad, and needs some Saved.
+	// GradsEarly says that Forward can start on the gradients, through Args.Grad. It
+	// has no effect unless Saved is positive.
 	GradsEarly bool
 	// Saved is the length of Args.Saved.
 	Saved int
@@ -73,12 +77,14 @@ type Spec struct {
 	ReadsResult bool
 }
 
-// Args are the values of a node's inputs on one run, checked and for reading only.
+// Args are the values of a node's inputs on one run. They have been checked, and
+// the kernel must not change them.
 type Args[T dense.Float] struct {
-	// Saved is storage that Forward fills for Backward, and Result is what Forward
-	// gave. Both are nil unless the machine can keep them and a gradient follows.
+	// Saved is state that Forward saves for Backward, and Result is the result of
+	// Forward. Both are nil unless the machine can keep them and a backward pass follows.
 	Saved, Result []T
-	// Add asks for the first input's gradient to be added to what its storage holds.
+	// Add asks the kernel to add the first input's gradient to its storage, instead of
+	// overwriting that.
 	Add bool
 	// BFloat16 asks for matrix products on operands rounded to bfloat16.
 	BFloat16 bool
@@ -87,8 +93,8 @@ type Args[T dense.Float] struct {
 	grads [][]byte
 }
 
-// Grad returns to Forward the storage that Backward will get as grads[i], provided
-// that both get Saved. Otherwise it is nil.
+// Grad gives Forward the storage that Backward will get as grads[i]. It is nil unless
+// the Spec has GradsEarly and both calls get Saved.
 func (a Args[T]) Grad(i int) []T {
 	if i >= len(a.grads) {
 		return nil
@@ -102,7 +108,7 @@ func (a Args[T]) Floats(i int) []T { return dense.Cast[T](a.in[i].Bytes()) }
 // Numbers returns input i in row-major order.
 func (a Args[T]) Numbers(i int) dense.Numbers { return a.in[i] }
 
-// Apply adds a node to the graph of its inputs, or else leaves that as it was.
+// Apply adds a node to the graph of its inputs. After an error the graph is unchanged.
 func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node, error) {
 	g, err := checkedGraph(inputs)
 	if err != nil {
@@ -118,7 +124,7 @@ func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node,
 	}
 	s.Shape, inputs = slices.Clone(s.Shape), slices.Clone(inputs)
 	if _, ok := k.(Stateful); ok {
-		inputs = append(inputs, witness())
+		inputs = append(inputs, runID())
 	}
 	return (&call[T]{s, k, inputs}).node(nodesIn(g, inputs)), nil
 }

@@ -16,8 +16,8 @@ type derivative interface {
 	steps(forward *Step) ([]*op, error)
 }
 
-// operandsOf returns what a step reads: the op's operands with dy after them, or
-// in a transposed kernel in place of the first.
+// operandsOf returns the operands of the gradient step s. They are the forward
+// operands followed by dy, except that for a transposed kernel dy replaces the first.
 func operandsOf[V any](s *op, operands []V, dy V) []V {
 	if s.GradientOf == nil {
 		return slices.Concat([]V{dy}, operands[1:])
@@ -97,8 +97,8 @@ func (o *op) errSecondOrder() error {
 	return fmt.Errorf("%s: %s is a gradient, and cannot be differentiated again: write the first derivative as a forward expression", o.pkg, o.name)
 }
 
-// DiffWRT implements gorgonia.SDOp. An op without a derivative claims one too:
-// Grad then asks for it and fails, where it would have left out the op's share.
+// DiffWRT implements gorgonia.SDOp. It reports true even if the kernel has no
+// gradient. Grad then calls SymDiff and fails, instead of silently leaving the op out.
 func (o *op) DiffWRT(inputs int) []bool {
 	wrt := make([]bool, inputs)
 	for i, in := range o.inputs[:min(inputs, len(o.inputs))] {
@@ -113,7 +113,7 @@ func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgon
 	if err != nil {
 		return nil, err
 	}
-	// A second Grad passes over every node that has a gradient already.
+	// A second Grad skips every node that already has a gradient, so the result would be wrong.
 	if o.isGradient && slices.ContainsFunc(introspect.Sorted(operands), func(n *gorgonia.Node) bool { return n.Deriv() != nil }) {
 		return nil, o.errSecondOrder()
 	}

@@ -75,21 +75,21 @@ func multiply(t *testing.T, a, b node, served *int) node {
 
 func newVM(t *testing.T, kind string, g *gorgonia.ExprGraph, evaluating bool) gorgonia.VM {
 	var (
-		stock []gorgonia.VMOpt
-		own   []machine.Option
+		vmOpts []gorgonia.VMOpt
+		own    []machine.Option
 	)
 	if evaluating {
-		stock, own = append(stock, gorgonia.EvalMode()), append(own, machine.WithEvalMode())
+		vmOpts, own = append(vmOpts, gorgonia.EvalMode()), append(own, machine.WithEvalMode())
 	}
 	switch kind {
 	case "tape":
-		return gorgonia.NewTapeMachine(g, stock...)
+		return gorgonia.NewTapeMachine(g, vmOpts...)
 	case "traced":
-		return gorgonia.NewTapeMachine(g, append(stock, gorgonia.TraceExec())...)
+		return gorgonia.NewTapeMachine(g, append(vmOpts, gorgonia.TraceExec())...)
 	case "lisp":
-		return gorgonia.NewLispMachine(g, stock...)
+		return gorgonia.NewLispMachine(g, vmOpts...)
 	case "lisp forward":
-		return gorgonia.NewLispMachine(g, append(stock, gorgonia.ExecuteFwdOnly())...)
+		return gorgonia.NewLispMachine(g, append(vmOpts, gorgonia.ExecuteFwdOnly())...)
 	}
 	m, err := machine.New(g, own...)
 	require.NoError(t, err)

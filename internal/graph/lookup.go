@@ -6,7 +6,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// KernelOf returns the kernel with which [Apply] made n, or else nil.
+// KernelOf returns the kernel of n if [Apply] made that node, and otherwise nil.
 func KernelOf[T dense.Float](n *gorgonia.Node) Kernel[T] {
 	if o, ok := n.Op().(*op); ok {
 		if c, ok := o.derivative.(*call[T]); ok {

@@ -15,9 +15,9 @@ import (
 
 // An op is the gorgonia.Op of one node, and of that node's clones.
 //
-// Gorgonia silently merges nodes that hash alike. An op hashes a serial number
-// within its graph and not its settings, so that none can be left out, not even
-// one that has no printed form, such as a user's scaling.
+// Gorgonia silently merges nodes whose hashes are equal. So an op's hash comes from a
+// serial number that is unique in its graph, and not from its settings. Hashing those
+// could miss one, and some cannot be hashed at all, such as a user's scaling.
 type op struct {
 	Step
 	name   string
@@ -28,8 +28,8 @@ type op struct {
 
 	derivative derivative // nil if the op has none
 	isGradient bool
-	draws      uint64 // if the op is a draw, the number of them in its graph so far
-	stock             // what the stock machines need
+	draws      uint64 // if the op makes a draw, how many ops in the graph do so, up to this one
+	vmState
 }
 
 var (
@@ -79,8 +79,8 @@ func (o *op) String() string { return o.name }
 // Arity implements gorgonia.Op.
 func (o *op) Arity() int { return len(o.inputs) }
 
-// Type implements gorgonia.Op. Type inference recycles the result, so each call
-// builds a new one, and takes the variable 'b' for itself.
+// Type implements gorgonia.Op. Each call builds a new type, because Gorgonia's type
+// inference recycles it. The variables start at 'c', because the inference uses 'b'.
 func (o *op) Type() hm.Type {
 	if len(o.inputs) == 0 {
 		return o.resultType()

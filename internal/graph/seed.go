@@ -14,16 +14,17 @@ import (
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
-// A draw is the value of a seed's node on one run.
+// A draw is what a seed input gives its kernel on one run: random bits, and 1 if the
+// machine is training.
 type draw struct{ bits, training uint64 }
 
 const drawName = "draw"
 
 var drawShape = []int{2}
 
-// Seed returns an input that supplies random bits. From a number they are new on
-// each run, in a sequence that the number decides. From a node of one element
-// they depend on its value alone. Each such input of a graph has other bits.
+// Seed returns an input that supplies random bits. If from is a number, each run gets
+// new bits, in a sequence that the number determines. If it is a node of one element,
+// the bits depend only on the node's value. No two such inputs of a graph get the same bits.
 func Seed[S int | int64 | uint64 | *gorgonia.Node](from S) (Input, error) {
 	n, isNode := any(from).(*gorgonia.Node)
 	if !isNode {
@@ -42,8 +43,8 @@ func Seed[S int | int64 | uint64 | *gorgonia.Node](from S) (Input, error) {
 // same in Forward and Backward.
 func (a Args[T]) Seed(i int) uint64 { return dense.Cast[draw](a.in[i].Bytes())[0].bits }
 
-// Training reports whether input i, which came from [Seed], is to be used. It is
-// not when the machine is in Gorgonia's evaluation mode.
+// Training reports whether the machine is in training mode, and not in evaluation mode.
+// Input i must have come from [Seed].
 func (a Args[T]) Training(i int) bool { return dense.Cast[draw](a.in[i].Bytes())[0].training != 0 }
 
 // draws adds the node that turns the value of source into a draw for each run.
@@ -61,8 +62,8 @@ func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
 	o.compute = func(f *Frame) error {
 		var run, value uint64
 		if in.node == nil {
-			// Evaluation and gradient checks leave the sequence where it is.
-			if run = runs.Load(); !f.Repeatable && (!f.Evaluating || in.Name == witnessName) {
+			// Evaluation and gradient checks do not advance the sequence.
+			if run = runs.Load(); !f.Repeatable && (!f.Evaluating || in.Name == runIDName) {
 				run = runs.Add(1) - 1
 			}
 		}
@@ -87,18 +88,19 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-const witnessName = "witness"
+const runIDName = "run ID"
 
-// witness returns an input that tells a graph from its clones. They share its
-// op, and a stock machine shows an op only values. But no two runs give the same
-// draw, and only the graph that is running has this run's bound to its node.
-func witness() Input {
+// runID returns an input by which an op can tell whether its own graph is running, or a
+// clone. Clones share the op, and Gorgonia's machines pass it values, not nodes. This
+// input has a different value on every run, so the op compares the value that it gets
+// with the one that is bound to the node in its own graph.
+func runID() Input {
 	in, _ := Seed(0) // a number cannot fail
-	in.Name = witnessName
+	in.Name = runIDName
 	return in
 }
 
-// inOwnGraph reports whether a stock machine took the operands of a stateful op
+// inOwnGraph reports whether a TapeMachine or LispMachine took the operands of a stateful op
 // from the graph that the op was made for.
 func (o *op) inOwnGraph(in []dense.Numbers) bool {
 	last := len(in) - 1

@@ -8,49 +8,52 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// A Step is an op of this module as a machine that plans its own buffers sees
-// it. Sizes count bytes.
+// A Step is the view of one of this module's ops that package program needs in order
+// to plan its memory. Sizes count bytes.
 type Step struct {
-	// Results has the size of each result. Gorgonia knows only one for a node, so
-	// a step with several has a node for each that is a Part of it.
+	// Results has the size of each result. A Gorgonia node has only one result, so a
+	// step with several gets an extra node for each of them: see Part.
 	Results []int
 	// Overwrites is the operand whose storage the first result may take, or -1.
 	Overwrites int
+	// Adds says that the step honours Frame.Add.
+	Adds bool
 
-	// Adds says that the step heeds Frame.Add, and Recompute that it may be run twice.
-	Adds, Recompute bool
+	// These are the hints of the same names in a Spec.
+	Saved                              int
+	Recompute, ReadsResult, GradsEarly bool
 
-	// These say what a gradient would like of this step's Frame.
-	Saved                   int
-	ReadsResult, GradsEarly bool
-	// Of lists the inputs of another step whose gradients the results are.
+	// Of is set if the step computes gradients. Result i is then the gradient of
+	// input Of[i] of the forward step.
 	Of []int
-	// GradientOf, if not nil, is the step whose operands start this one's.
+	// GradientOf is that forward step, if this step's operands start with its operands.
+	// It is nil for a transposed kernel.
 	GradientOf *Step
-	// Undo, if not nil, takes back a run.
+	// Undo is set for a Stateful kernel, and reverses its last run.
 	Undo func()
 
-	// These two kinds are not run. A Literal is the value itself. A Part, unless
-	// it is -1, is the result with that index of the only operand.
+	// A step with a Literal is not run: the literal is its value.
 	Literal []byte
-	Part    int
+	// A step whose Part is not -1 is not run either: its value is the result with that
+	// index of its only operand.
+	Part int
 
 	pkg     string
 	inputs  []Input
 	compute func(*Frame) error
 }
 
-// A Frame is what a step runs on. One serves for many steps in turn.
+// A Frame holds the arguments of a step. A machine reuses one for all its steps.
 type Frame struct {
-	In            []dense.Numbers // as many as the operands' nodes declare
+	In            []dense.Numbers // each has as many elements as its node declares
 	Out           [][]byte        // nil for a result that is not wanted
 	Saved, Result []byte          // see Args
 	Grads         [][]byte        // see Args.Grad
-	Add           bool            // to what the first result's storage holds
+	Add           bool            // see Args
 
 	BFloat16   bool
 	Evaluating bool // Gorgonia's evaluation mode
-	Repeatable bool // every run makes the same draws
+	Repeatable bool // every run uses the same random numbers
 
 	grads32 [][]float32
 	grads64 [][]float64

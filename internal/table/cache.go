@@ -14,17 +14,17 @@ const (
 	// The bounds on the shared tables of one element type.
 	maxSharedTables = 16
 	maxSharedBytes  = 40 << 20
-	// maxTableBytes leaves room for two, so that one can be recycled while the
-	// other is in use.
+	// maxTableBytes is the largest shared table. Two of them fit in the cache, so
+	// that one can be recycled while the other is in use.
 	maxTableBytes = 18 << 20
 
-	// maxUnproven bounds the shared tables that have been used only once, so
-	// that positions which never recur cycle through a few warm buffers and do
-	// not push out those that do.
-	maxUnproven = 4
+	// maxUsedOnce bounds the shared tables that have been used only once. Positions
+	// that never recur, as in decoding, then reuse a few buffers, and do not evict the
+	// tables of positions that do recur.
+	maxUsedOnce = 4
 
-	// maxSmallEntries bounds the tables that are quicker to build again than to
-	// share between cores.
+	// maxSmallEntries is the size up to which a table is quicker to build again
+	// than to share between cores.
 	maxSmallEntries = 512
 )
 
@@ -45,7 +45,8 @@ type Cache struct {
 	shared []*Table
 	clock  atomic.Uint64
 
-	// Tables too large to share last until the garbage collector finds them idle.
+	// oversize keeps the tables that are too large to share, until the garbage
+	// collector finds them unused.
 	oversize pool.Of[Table]
 }
 
@@ -59,13 +60,13 @@ const (
 )
 
 // Acquire returns the table for positions of shape [axes, tokens], which stays
-// valid until its Release. A small one is built in the caller's own. The error,
-// for a position out of range, continues the name of the positions.
-func (c *Cache) Acquire(own *Table, s *Spectrum, positions dense.Numbers) (*Table, error) {
+// valid until its Release. A small table is not shared, and is built in own. A
+// position out of range gives an error, which reads on from the name of the positions.
+func (c *Cache) Acquire(own *Table, s *Spec, positions dense.Numbers) (*Table, error) {
 	t := own
 	switch entries := positions.Len() / s.Axes * len(s.Freq); {
 	case entries <= maxSmallEntries:
-	case entries > (maxTableBytes-16*positions.Len())/(2*c.EntryBytes): // it keeps its positions twice
+	case entries > (maxTableBytes-16*positions.Len())/(2*c.EntryBytes): // a table holds two copies of its positions
 		t = c.oversize.Get()
 		t.lease = oversize
 	default:
@@ -95,11 +96,11 @@ func (t *Table) Release() {
 	}
 }
 
-func (c *Cache) find(s *Spectrum, positions dense.Numbers) *Table {
+func (c *Cache) find(s *Spec, positions dense.Numbers) *Table {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for _, t := range c.shared {
-		if t.positions.Len() == positions.Len() && t.spectrum.equal(s) && t.positions.Equal(positions) {
+		if t.positions.Len() == positions.Len() && t.spec.equal(s) && t.positions.Equal(positions) {
 			t.users.Add(1)
 			t.lastUsed.Store(c.clock.Add(1))
 			t.reused.Store(true)
@@ -109,26 +110,27 @@ func (c *Cache) find(s *Spectrum, positions dense.Numbers) *Table {
 	return nil
 }
 
-// recycle returns a table that nobody else has: an old one if room must be made.
+// recycle returns a table for the caller to fill. If the cache must make room, it
+// reuses the evicted table, unless that is still in use.
 func (c *Cache) recycle() *Table {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	unproven := 0
+	usedOnce := 0
 	for _, t := range c.shared {
 		if !t.reused.Load() {
-			unproven++
+			usedOnce++
 		}
 	}
-	crowded := unproven >= maxUnproven
-	if crowded || c.isFull() {
-		if t := c.evict(crowded); t.users.Load() == 0 {
+	tooManyUsedOnce := usedOnce >= maxUsedOnce
+	if tooManyUsedOnce || c.isFull() {
+		if t := c.evict(tooManyUsedOnce); t.users.Load() == 0 {
 			return t
 		}
 	}
 	return new(Table)
 }
 
-// isFull reports whether another table like the largest would pass the bounds.
+// isFull reports whether adding a table as large as the largest would exceed the bounds.
 func (c *Cache) isFull() bool {
 	largest := 0
 	for _, t := range c.shared {
@@ -157,11 +159,11 @@ func (c *Cache) insert(t *Table) {
 	}
 }
 
-// evict removes and returns the table that has gone unused longest.
-func (c *Cache) evict(onlyUnproven bool) *Table {
+// evict removes and returns the least recently used table.
+func (c *Cache) evict(onlyUsedOnce bool) *Table {
 	oldest := -1
 	for i, t := range c.shared {
-		if (!onlyUnproven || !t.reused.Load()) && (oldest < 0 || t.lastUsed.Load() < c.shared[oldest].lastUsed.Load()) {
+		if (!onlyUsedOnce || !t.reused.Load()) && (oldest < 0 || t.lastUsed.Load() < c.shared[oldest].lastUsed.Load()) {
 			oldest = i
 		}
 	}

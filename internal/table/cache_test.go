@@ -20,7 +20,7 @@ func newSource(t *testing.T) source { return source{&Cache{EntryBytes: 4, sincos
 func (s source) hold(first, rows int) *Table {
 	positions := make([]int, rows)
 	positions[0] = first
-	t, err := s.Acquire(new(Table), &Spectrum{Freq: slices.Repeat([]float64{1}, 64), Factor: 1, Axes: 1}, dense.Ints(positions))
+	t, err := s.Acquire(new(Table), &Spec{Freq: slices.Repeat([]float64{1}, 64), Factor: 1, Axes: 1}, dense.Ints(positions))
 	require.NoError(s.t, err)
 	return t
 }
@@ -56,14 +56,14 @@ func TestLargeTablesAreRecycled(t *testing.T) {
 	}
 }
 
-func TestPassingPositionsDoNotEvictRecurringOnes(t *testing.T) {
+func TestOneOffPositionsDoNotEvictRecurringOnes(t *testing.T) {
 	s := newSource(t)
 	s.use(-1, 100)
 	recurring := s.use(-1, 100)
 	for i := range 100 {
 		s.use(i, 100)
 	}
-	require.Len(t, s.shared, 1+maxUnproven)
+	require.Len(t, s.shared, 1+maxUsedOnce)
 	require.Same(t, recurring, s.shared[0])
 }
 

@@ -19,7 +19,8 @@ type kernels struct{ f32, f64 sincosKernel }
 
 var genericKernels = kernels{sincosGeneric[float32], sincosGeneric[float64]}
 
-// sincosGeneric scales the cosine and sine of each angle, and rounds them once.
+// sincosGeneric multiplies the cosine and sine of each angle by the factor in float64,
+// and rounds each product to T.
 func sincosGeneric[T dense.Float](cosBytes, sinBytes []byte, angles []float64, factor float64) {
 	cos, sin := dense.Cast[T](cosBytes), dense.Cast[T](sinBytes)
 	for i, angle := range angles {

@@ -13,38 +13,38 @@ import (
 )
 
 const (
-	// anglesPerItem is how many angles one work item turns into entries.
+	// anglesPerItem is the number of entries that a thread computes at a time.
 	anglesPerItem = 1024
 	// padding rounds the entries up to whole cache lines and whole vectors.
 	padding = 16
 )
 
-// A Spectrum is all that turns positions into cosines and sines. Variants of
-// RoPE differ in nothing else.
-type Spectrum struct {
+// A Spec has everything needed to compute cosines and sines from positions.
+// The variants of RoPE differ only in this.
+type Spec struct {
 	Freq   []float64 // of each pair
-	Factor float64
-	Axes   int   // how many positions a token has
-	AxisOf []int // which of them each pair turns by; nil for the first
+	Factor float64   // the attention factor
+	Axes   int       // how many positions a token has
+	AxisOf []int     // which of them each pair rotates by; nil means the first
 }
 
-func (s *Spectrum) equal(t *Spectrum) bool {
+func (s *Spec) equal(t *Spec) bool {
 	return s.Factor == t.Factor && s.Axes == t.Axes &&
 		dense.Float64s(s.Freq).Equal(dense.Float64s(t.Freq)) && dense.Ints(s.AxisOf).Equal(dense.Ints(t.AxisOf))
 }
 
-// A Table holds Factor·cos t and Factor·sin t for each token and pair. It is
-// known by the contents that it was built from, so a table that is found again
-// has the bits that building it again would give.
+// A Table holds Factor·cos t and Factor·sin t for each token and pair. The cache
+// looks it up by the values of its spec and positions, so a cached table has the
+// same bits as a new one would.
 type Table struct {
 	Cos, Sin []byte // [tokens, pairs] in the cache's type, and then padding
 	storage  []byte
 
 	cache     *Cache
-	spectrum  Spectrum      // with storage of its own
-	sincos    sincosKernel  // one that suits the spectrum
+	spec      Spec          // a copy, with its own slices
+	sincos    sincosKernel  // a kernel that can handle the spec's largest angle
 	positions dense.Numbers // empty while the table is invalid
-	at        []float64     // the same, as [axes, tokens]
+	at        []float64     // the positions as floats, in the shape [axes, tokens]
 
 	lease    lease
 	users    atomic.Int32
@@ -54,13 +54,13 @@ type Table struct {
 
 // size returns the bytes that the table holds on to.
 func (t *Table) size() int {
-	return cap(t.storage) + t.positions.Size() + 8*(cap(t.at)+cap(t.spectrum.Freq)+cap(t.spectrum.AxisOf))
+	return cap(t.storage) + t.positions.Size() + 8*(cap(t.at)+cap(t.spec.Freq)+cap(t.spec.AxisOf))
 }
 
 // update makes t the table for the positions, in its old storage if it can.
-func (t *Table) update(c *Cache, s *Spectrum, positions dense.Numbers) (err error) {
-	if own := &t.spectrum; t.cache != c || !own.equal(s) {
-		*own = Spectrum{append(own.Freq[:0], s.Freq...), s.Factor, s.Axes, append(own.AxisOf[:0], s.AxisOf...)}
+func (t *Table) update(c *Cache, s *Spec, positions dense.Numbers) (err error) {
+	if own := &t.spec; t.cache != c || !own.equal(s) {
+		*own = Spec{append(own.Freq[:0], s.Freq...), s.Factor, s.Axes, append(own.AxisOf[:0], s.AxisOf...)}
 		t.cache, t.sincos = c, c.sincos
 		if slices.ContainsFunc(s.Freq, func(f float64) bool { return math.Abs(f) > maxAngle/dense.MaxPosition }) {
 			t.sincos = c.sincosOfAnyAngle
@@ -80,29 +80,29 @@ func (t *Table) update(c *Cache, s *Spectrum, positions dense.Numbers) (err erro
 		t.storage = make([]byte, 2*bytes)
 	}
 	t.Cos, t.Sin = t.storage[:bytes], t.storage[bytes:2*bytes]
-	parallel.Do((*filling)(t), (entries+anglesPerItem-1)/anglesPerItem, time.Duration(entries))
+	parallel.Do((*fillTask)(t), (entries+anglesPerItem-1)/anglesPerItem, time.Duration(entries))
 	return nil
 }
 
-// filling is the task of computing a table's entries.
-type filling Table
+// A fillTask computes a table's entries on several threads.
+type fillTask Table
 
 var angleBuffers pool.Of[[anglesPerItem]float64]
 
-func (t *filling) Run(item int) {
+func (t *fillTask) Run(item int) {
 	size := t.cache.EntryBytes
 	start := item * anglesPerItem * size
 	end := min(start+anglesPerItem*size, len(t.Cos))
 	buffer := angleBuffers.Get()
 	angles := buffer[:(end-start)/size]
-	t.spectrum.angles(angles, t.at, item*anglesPerItem)
-	t.sincos(t.Cos[start:end], t.Sin[start:end], angles, t.spectrum.Factor)
+	t.spec.angles(angles, t.at, item*anglesPerItem)
+	t.sincos(t.Cos[start:end], t.Sin[start:end], angles, t.spec.Factor)
 	angleBuffers.Put(buffer)
 }
 
 // angles fills dst with the angles of a table from entry start on, and with
 // zeros past its end.
-func (s *Spectrum) angles(dst, positions []float64, start int) {
+func (s *Spec) angles(dst, positions []float64, start int) {
 	rows := len(positions) / s.Axes
 	row, pair := start/len(s.Freq), start%len(s.Freq)
 	for ; len(dst) > 0 && row < rows; row, pair = row+1, 0 {

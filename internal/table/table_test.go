@@ -45,7 +45,7 @@ func testSincos[T dense.Float](t *testing.T, sincos sincosKernel, bound float64)
 
 // firstSine returns the first entry of a table of one pair.
 func firstSine(t *testing.T, own *Table, freq float64, positions dense.Numbers) float64 {
-	got, err := Float64.Acquire(own, &Spectrum{Freq: []float64{freq}, Factor: 1, Axes: 1}, positions)
+	got, err := Float64.Acquire(own, &Spec{Freq: []float64{freq}, Factor: 1, Axes: 1}, positions)
 	require.NoError(t, err)
 	defer got.Release()
 	return dense.Cast[float64](got.Sin)[0]
@@ -68,7 +68,7 @@ func TestPositionsWithTheSameBitsDiffer(t *testing.T) {
 
 func TestOwnTableServesBothTypes(t *testing.T) {
 	own, positions := new(Table), dense.Ints([]int{2})
-	_, err := Float32.Acquire(own, &Spectrum{Freq: []float64{1}, Factor: 1, Axes: 1}, positions)
+	_, err := Float32.Acquire(own, &Spec{Freq: []float64{1}, Factor: 1, Axes: 1}, positions)
 	require.NoError(t, err)
 	require.InDelta(t, math.Sin(2), firstSine(t, own, 1, positions), 1e-15)
 }

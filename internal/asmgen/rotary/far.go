@@ -8,8 +8,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// far operations hold first members a in one register and second members b in
-// another, so they need no shuffles.
+// far operations hold the first channel a of each pair in one register, and the
+// second channel b in another, so they need no shuffles.
 type far struct {
 	target
 	sign reg.VecVirtual
@@ -46,13 +46,13 @@ func (f *farRotation) begin(s strip) state {
 
 func (f *farRotation) head(s strip, st state) {
 	n := f.bytes(s)
-	ya, yb := f.turn(n, s.load(n, s.at(s.in, 1)), s.load(n, s.at(s.inFar, 1)), st)
+	ya, yb := f.rotate(n, s.load(n, s.at(s.in, 1)), s.load(n, s.at(s.inFar, 1)), st)
 	s.store(n, ya, s.at(s.out, 1))
 	s.later(func() { s.store(n, yb, s.at(s.outFar, 1)) })
 }
 
-// turn returns the rotated members, in new registers of n bytes.
-func (f *farRotation) turn(n int, a, b reg.VecVirtual, st state) (ya, yb reg.VecVirtual) {
+// rotate returns the rotated channels, in new registers of n bytes.
+func (f *farRotation) rotate(n int, a, b reg.VecVirtual, st state) (ya, yb reg.VecVirtual) {
 	ya, yb = simd.Register(n), simd.Register(n)
 	f.mul(b, st.sin, ya)
 	f.mul(a, st.sin, yb)
@@ -61,13 +61,13 @@ func (f *farRotation) turn(n int, a, b reg.VecVirtual, st state) (ya, yb reg.Vec
 	return ya, yb
 }
 
-type farCorrelation struct{ far }
+type farTableGrad struct{ far }
 
-func (*farCorrelation) setup(reg.Register)    {}
-func (*farCorrelation) writes() bool          { return false }
-func (f *farCorrelation) begin(s strip) state { return zeros(f.bytes(s)) }
+func (*farTableGrad) setup(reg.Register)    {}
+func (*farTableGrad) writes() bool          { return false }
+func (f *farTableGrad) begin(s strip) state { return zeros(f.bytes(s)) }
 
-func (f *farCorrelation) head(s strip, st state) {
+func (f *farTableGrad) head(s strip, st state) {
 	n := f.bytes(s)
 	a, b := s.load(n, s.at(s.in, 1)), s.load(n, s.at(s.inFar, 1))
 	da, db := s.load(n, s.at(s.out, 1)), s.load(n, s.at(s.outFar, 1))
@@ -77,12 +77,12 @@ func (f *farCorrelation) head(s strip, st state) {
 	f.subProduct(b, da, st.sin)
 }
 
-func (f *farCorrelation) end(s strip, st state) {
+func (f *farTableGrad) end(s strip, st state) {
 	f.accumulate(f.bytes(s), st.cos, s.entry(s.cos))
 	f.accumulate(f.bytes(s), st.sin, s.entry(s.sin))
 }
 
-// zeros returns two sums of n bytes.
+// zeros returns two accumulators of n bytes, set to zero.
 func zeros(n int) state {
 	st := state{simd.Register(n), simd.Register(n)}
 	build.VXORPS(st.cos, st.cos, st.cos)

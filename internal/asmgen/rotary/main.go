@@ -1,5 +1,9 @@
-// Command rotary generates the amd64 kernels of package rope, whose
-// kernel_generic.go says what they do.
+// Command rotary generates the amd64 kernels of package rope. That package's
+// kernel_generic.go has the Go loops that they equal, and its kernel.go explains
+// near and far kernels.
+//
+// rows.go emits the loops over tokens, heads and pairs. An operation, from near.go,
+// far.go or half.go, emits their body, which handles one register's worth of pairs.
 package main
 
 import (
@@ -27,8 +31,8 @@ func main() {
 			t := target{isa, e}
 			t.rows("rotateNear", &nearRotation{near{target: t}})
 			t.rows("rotateFar", &farRotation{far{target: t}})
-			t.rows("correlateNear", &nearCorrelation{near{target: t}})
-			t.rows("correlateFar", &farCorrelation{far{target: t}})
+			t.rows("tableGradNear", &nearTableGrad{near{target: t}})
+			t.rows("tableGradFar", &farTableGrad{far{target: t}})
 		}
 		t := target{isa, f16}
 		if isa == simd.AVX512 {
@@ -44,11 +48,12 @@ func main() {
 	build.Generate()
 }
 
-// signature is that of a rowKernel, for some type of geometry.
+// signature is the type of a rowKernel, with the type of its geometry left open.
 const signature = "func(out, in, cos, sin []byte, geo *%s, repeats, tokens, heads, pairs int)"
 
-// useGeometry gives the assembly the offsets of that type's fields, and the
-// stubs its name, without loading a package that needs the stubs to compile.
+// useGeometry makes the assembly include the offsets of the geometry's fields, and
+// puts the type's name into the stubs. avo cannot load package rope to find the type,
+// because that package needs the stubs to compile.
 func useGeometry(f *ir.File) error {
 	f.Includes = append(f.Includes, "go_asm.h")
 	pkg := types.NewPackage("rope", "rope")
@@ -61,8 +66,8 @@ func useGeometry(f *ir.File) error {
 	return err
 }
 
-// checkRegisters refuses an AVX2 kernel that avo has given a register of AVX-512,
-// which the assembler would accept.
+// checkRegisters fails if avo has given an AVX2 kernel a register that only AVX-512
+// has. The assembler would accept it.
 func checkRegisters(f *ir.Function) error {
 	for _, r := range f.Allocation {
 		if strings.HasSuffix(f.Name, simd.AVX2.Name) && r.Kind() == reg.KindVector && int(r.Index()) >= simd.AVX2.Registers {
@@ -72,7 +77,7 @@ func checkRegisters(f *ir.Function) error {
 	return nil
 }
 
-// An element is a type that heads hold.
+// An element is the element type of a tensor.
 type element struct {
 	name string
 	size int // bytes in memory

@@ -8,12 +8,12 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// near operations hold both members of a pair in one register, and move them
+// near operations hold both channels of a pair in one register, and move them
 // with the shuffles of the geometry's lanes.
 type near struct {
 	target
 	partner reg.VecVirtual
-	table   reg.VecVirtual // between a head's order and a table's
+	table   reg.VecVirtual // shuffles between the order of a head and that of a table
 	sign    reg.VecVirtual
 }
 
@@ -41,9 +41,9 @@ func shuffle(bytes int, order, v reg.VecVirtual) reg.VecVirtual {
 	return result
 }
 
-// partners returns a new register with the members of each pair swapped. A pair lies
-// within 16 bytes on AVX2, since some CPUs are slow to shuffle further, and for
-// float16, whose conversions need the units that do.
+// partners returns a new register with the channels of each pair swapped. In two
+// cases a pair must lie within 16 bytes. On AVX2, some CPUs are slow to shuffle
+// further. For float16, the conversions need the execution units that do so.
 func (n *near) partners(bytes int, v reg.VecVirtual) reg.VecVirtual {
 	if n.isa == simd.AVX512 && n.element != f16 {
 		return shuffle(bytes, n.partner, v)
@@ -71,7 +71,7 @@ func (n *nearRotation) begin(s strip) state {
 }
 
 // spread reads half as many bytes as it returns, and puts each table entry under
-// both members of its pair. A broadcast costs no more than a load, and defines
+// both channels of its pair. A broadcast costs no more than a load, and defines
 // the whole register.
 func (n *nearRotation) spread(bytes int, from operand.Mem) reg.VecVirtual {
 	v := simd.Register(bytes)
@@ -86,7 +86,7 @@ func (n *nearRotation) spread(bytes int, from operand.Mem) reg.VecVirtual {
 		build.VBROADCASTSS(from, v)
 	}
 	if bytes == 32 {
-		// Each half holds every entry, so the cheaper shuffle within halves serves.
+		// Each half holds every entry, so the cheaper shuffle within each half is enough.
 		build.VPERMILPS(n.table.AsY(), v, v)
 		return v
 	}
@@ -102,20 +102,20 @@ func (n *nearRotation) head(s strip, st state) {
 	s.store(bytes, y, s.at(s.out, 2))
 }
 
-type nearCorrelation struct{ near }
+type nearTableGrad struct{ near }
 
-func (n *nearCorrelation) setup(geometry reg.Register) { n.loadLanes(geometry, "lanes_collect") }
-func (*nearCorrelation) writes() bool                  { return false }
-func (n *nearCorrelation) begin(s strip) state         { return zeros(n.bytes(s)) }
+func (n *nearTableGrad) setup(geometry reg.Register) { n.loadLanes(geometry, "lanes_collect") }
+func (*nearTableGrad) writes() bool                  { return false }
+func (n *nearTableGrad) begin(s strip) state         { return zeros(n.bytes(s)) }
 
-func (n *nearCorrelation) head(s strip, st state) {
+func (n *nearTableGrad) head(s strip, st state) {
 	bytes := n.bytes(s)
 	x, dy := s.load(bytes, s.at(s.in, 2)), s.load(bytes, s.at(s.out, 2))
 	n.addProduct(x, dy, st.cos)
 	n.addProduct(n.partners(bytes, x), dy, st.sin)
 }
 
-func (n *nearCorrelation) end(s strip, st state) {
+func (n *nearTableGrad) end(s strip, st state) {
 	bytes := n.bytes(s)
 	fold := func(v reg.VecVirtual, to operand.Mem) {
 		n.add(n.partners(bytes, v), v, v)

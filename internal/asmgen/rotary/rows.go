@@ -13,10 +13,10 @@ import (
 // maxUnrolledStrips bounds the size of a loop's body.
 const maxUnrolledStrips = 16
 
-// unrolledPairs returns the numbers of pairs that get a loop of their own in a
-// rotation. Each load in it has a constant stride, which the CPU can prefetch,
-// and a token's table row stays in registers across its heads if it fits. The
-// other targets gain too little: they wait on memory, or on their arithmetic.
+// unrolledPairs returns the numbers of pairs that get an unrolled loop in a
+// rotation. Each load in such a loop has a constant stride, which the CPU can prefetch.
+// A token's table row stays in registers across its heads if it fits. Targets without
+// such loops would gain too little, because memory or arithmetic limits them.
 func (t target) unrolledPairs() []int {
 	switch {
 	case t.element == f32:
@@ -30,8 +30,8 @@ func (t target) unrolledPairs() []int {
 // prefetchBytes is how far ahead of the loads a streaming loop fetches.
 const prefetchBytes = 8192
 
-// An operation is what a row kernel does to a strip: as many pairs as one
-// register, or a part of one, covers.
+// An operation is what a row kernel does to a strip. A strip is the pairs that
+// fill one vector register, or a part of one.
 type operation interface {
 	// setup loads what stays the same for the whole call.
 	setup(geometry reg.Register)
@@ -44,7 +44,7 @@ type operation interface {
 	// writes reports whether the operation writes heads.
 	writes() bool
 
-	// begin prepares a strip for a token, in two registers.
+	// begin loads a token's cosines and sines for the strip, or zeroes their gradients.
 	begin(s strip) state
 	// head handles the strip in one head.
 	head(s strip, st state)
@@ -106,7 +106,7 @@ type walk struct {
 	out, in, cos, sin       reg.Register
 	outFar, inFar           reg.Register // a span further on, for far operations
 	headStride, tableStride reg.Register
-	rowBytes                reg.Register // of as many elements as there are pairs
+	rowBytes                reg.Register // the size of an element times the number of pairs
 	delayed                 []func()
 	repeatGap               operand.Mem // from the end of one repeat to the start of the next
 }
@@ -180,10 +180,10 @@ func (t target) rows(name string, op operation) {
 		jumpIf(build.JNE, "stream", w.streaming)
 	}
 	if op.writes() {
-		margins := build.GP64()
-		build.MOVQ(field("geometry_before", g), margins)
-		build.ORQ(field("geometry_after", g), margins)
-		jumpIf(build.JNZ, "partial", func() { w.general(w.margins(g)) })
+		copied := build.GP64()
+		build.MOVQ(field("geometry_before", g), copied)
+		build.ORQ(field("geometry_after", g), copied)
+		jumpIf(build.JNZ, "partial", func() { w.general(w.passthrough(g)) })
 	}
 	for _, pairs := range t.unrolledPairs() {
 		if strips := w.cut(pairs); op.writes() && len(strips) <= maxUnrolledStrips {
@@ -198,7 +198,7 @@ func (t target) rows(name string, op operation) {
 	}
 }
 
-// cut covers some pairs with the fewest strips.
+// cut divides a number of pairs into the fewest strips.
 func (w *walk) cut(pairs int) (strips []strip) {
 	for first, n := 0, w.op.pairsPerVector(); first < pairs; n /= 2 {
 		for ; first+n <= pairs; first += n {
@@ -238,7 +238,8 @@ func (w *walk) advance(bytes operand.Op) {
 	}
 }
 
-// canHold leaves registers for the shuffles and for the strip in hand.
+// canHold reports whether the table entries of all the strips can stay in registers.
+// It leaves 8 registers for the shuffles and for the current strip.
 func (w *walk) canHold(strips []strip) bool { return 2*len(strips) <= w.isa.Registers-8 }
 
 func (w *walk) unrolled(strips []strip) {
@@ -290,8 +291,9 @@ func (w *walk) vectors(index, limit reg.Register, stream bool) {
 	build.JLT(top)
 }
 
-// general handles any number of pairs: whole vectors, and then a narrower strip
-// for each bit of what remains. It emits before and after around each head.
+// general handles any number of pairs: first whole vectors, and then one narrower
+// strip for each bit that is set in the remainder. It calls before and after to emit
+// code around each head.
 func (w *walk) general(before, after func()) {
 	widest, whole := w.op.pairsPerStep(), build.GP64()
 	build.MOVQ(w.rowBytes, whole)

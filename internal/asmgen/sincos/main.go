@@ -1,5 +1,5 @@
-// Command sincos generates the amd64 kernels of package table, whose
-// kernel_generic.go says what they do.
+// Command sincos generates the amd64 kernels of package table. That package's
+// kernel_generic.go has the Go loop that they equal.
 package main
 
 import (
@@ -34,7 +34,7 @@ func main() {
 type target struct {
 	isa  simd.ISA
 	size int // of an entry, in bytes
-	// degree ends the series. The first terms left out are below 1e-11 for
+	// degree is the highest power in the series. The first terms left out are below 1e-11 for
 	// float32 and 5e-17 for float64.
 	degree int
 }

@@ -11,11 +11,13 @@ import (
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
-// stock is the part of an op that runs it on the TapeMachine and the LispMachine.
-type stock struct {
+// This file runs an op on Gorgonia's TapeMachine and LispMachine.
+
+// vmState is the state that an op needs only on those machines.
+type vmState struct {
 	reuse      bool
 	kept       []byte // the last result, if it is reused
-	offset     int    // of a Part in its operand
+	offset     int    // in bytes, of a Part in its operand
 	evaluating atomic.Bool
 }
 
@@ -33,8 +35,9 @@ func (o *op) SetTraining(training bool) error {
 // TakesModeFromRun implements introspect.ModelessOp.
 func (*op) TakesModeFromRun() {}
 
-// Do implements gorgonia.Op. Several results lie end to end in one vector. The
-// value always has a new header, since machines write to it and recycle it.
+// Do implements gorgonia.Op. If there are several results, they lie end to end in
+// one vector. The value always has a new tensor header, because Gorgonia's machines
+// change headers and recycle them.
 func (o *op) Do(values ...gorgonia.Value) (gorgonia.Value, error) {
 	f, err := o.load(values)
 	if err != nil {
@@ -94,7 +97,8 @@ func (f *Frame) release() {
 	frames.Put(f)
 }
 
-// storage returns room for the results, of any content, apart from the inputs.
+// storage returns memory for the results that does not overlap the inputs. Its
+// contents are undefined.
 func (o *op) storage(inputs []dense.Numbers) []byte {
 	// The last result may have been fed back as an input.
 	if o.kept != nil && !slices.ContainsFunc(inputs, func(in dense.Numbers) bool { return dense.Overlap(in.Bytes(), o.kept) }) {
@@ -107,7 +111,7 @@ func (o *op) storage(inputs []dense.Numbers) []byte {
 	return result
 }
 
-// runInto computes the results end to end.
+// runInto computes the results, and stores them end to end in packed.
 func (o *op) runInto(packed []byte, f *Frame) error {
 	for _, size := range o.Results {
 		f.Out, packed = append(f.Out, packed[:size:size]), packed[size:]
@@ -123,7 +127,8 @@ func (o *op) DoDiff(_ gorgonia.ExecutionContext, operands gorgonia.Nodes, result
 	}
 	steps, err := o.gradientSteps()
 	if err != nil {
-		// An op cannot tell beforehand that a backward pass will follow.
+		// The forward pass could not know that this failing backward pass would follow,
+		// so undo what it did to caches.
 		for _, n := range slices.Backward(result.Graph().AllNodes()) {
 			if other, ok := n.Op().(*op); ok && other.Undo != nil {
 				other.Undo()

@@ -8,23 +8,23 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// margins returns functions that emit the copying of the channels before and
+// passthrough returns functions that emit the copying of the channels before and
 // after the rotated ones.
-func (w *walk) margins(geometry reg.Register) (before, after func()) {
+func (w *walk) passthrough(geometry reg.Register) (before, after func()) {
 	length, start := w.inBytes(field("geometry_before", geometry)), build.GP64()
 	w.advance(length)
 	build.MOVQ(length, start)
 	build.NEGQ(start)
-	before = w.margin(start, length)
+	before = w.copyBytes(start, length)
 
 	start = build.GP64()
 	build.LEAQ(operand.Mem{Base: w.rowBytes, Index: w.rowBytes, Scale: 1}, start)
-	return before, w.margin(start, w.inBytes(field("geometry_after", geometry)))
+	return before, w.copyBytes(start, w.inBytes(field("geometry_after", geometry)))
 }
 
-// margin returns a function that emits a copy of some bytes from in to out. The
+// copyBytes returns a function that emits a copy of some bytes from in to out. The
 // bounds live on the stack, since the loops around it use every register.
-func (w *walk) margin(start, length reg.Register) func() {
+func (w *walk) copyBytes(start, length reg.Register) func() {
 	from, bytes, wholeEnd := spill(start), spill(length), build.AllocLocal(8)
 	build.ANDQ(operand.I32(-w.isa.Bytes), length)
 	build.ADDQ(start, length)

@@ -19,7 +19,7 @@ const (
 	maxFrequency = math.MaxFloat64 / dense.MaxPosition
 )
 
-// chooseAngles completes a plan that has its pairs.
+// chooseAngles works out the position axes and the frequencies, once p.pairs is set.
 func (p *plan) chooseAngles() (err error) {
 	if p.axisMap.count = 1; p.axes != nil {
 		if p.axisMap, err = p.axes(p.pairs); err != nil {
@@ -35,7 +35,7 @@ func (p *plan) chooseAngles() (err error) {
 		p.unscaled = geometric(p.base.value, p.pairs)
 	case p.base.given:
 		return errors.New("WithBase conflicts with WithFrequencies, only one may be given")
-	case p.axisMap.rung != nil:
+	case p.axisMap.freqIndex != nil:
 		return errors.New("WithAxial conflicts with WithFrequencies, use WithAxisMap instead")
 	case len(p.frequencies.value) != p.pairs:
 		return fmt.Errorf("frequencies has %d entries, must have one for each of %d pairs", len(p.frequencies.value), p.pairs)
@@ -46,13 +46,14 @@ func (p *plan) chooseAngles() (err error) {
 		(!v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()) {
 		return errors.New("scaling is nil, must be a Scaling")
 	}
-	p.variable = !p.length.given && dependsOnLength(p.scaling.value)
-	return p.tune(&p.spectrum, p.length.or(1))
+	p.lengthDependent = !p.length.given && dependsOnLength(p.scaling.value)
+	return p.specForLength(&p.spec, p.length.or(1))
 }
 
-// tune sets dst to the spectrum at a length, and reuses its storage.
-func (p *plan) tune(dst *table.Spectrum, length float64) (err error) {
-	*dst = table.Spectrum{Freq: append(dst.Freq[:0], p.unscaled...), Factor: 1, Axes: p.axisMap.count, AxisOf: p.axisMap.ofPair}
+// specForLength sets dst to the scaled frequencies and the attention factor for a sequence
+// length. It reuses the storage of dst.
+func (p *plan) specForLength(dst *table.Spec, length float64) (err error) {
+	*dst = table.Spec{Freq: append(dst.Freq[:0], p.unscaled...), Factor: 1, Axes: p.axisMap.count, AxisOf: p.axisMap.ofPair}
 	if p.scaling.given {
 		if dst.Factor, err = scale(p.scaling.value, dst.Freq, p.base.value, length); err != nil {
 			return err
@@ -61,10 +62,10 @@ func (p *plan) tune(dst *table.Spectrum, length float64) (err error) {
 			return fmt.Errorf("attention factor is %v, must be finite as a float32 and positive", dst.Factor)
 		}
 	}
-	if p.axisMap.rung != nil {
+	if p.axisMap.freqIndex != nil {
 		dst.Freq = append(dst.Freq, dst.Freq...)
-		for i, rung := range p.axisMap.rung {
-			dst.Freq[i] = dst.Freq[p.pairs+rung]
+		for i, freqIndex := range p.axisMap.freqIndex {
+			dst.Freq[i] = dst.Freq[p.pairs+freqIndex]
 		}
 		dst.Freq = dst.Freq[:p.pairs]
 	}
@@ -79,7 +80,7 @@ func (p *plan) tune(dst *table.Spectrum, length float64) (err error) {
 	return nil
 }
 
-// scale calls what may be the user's code, and reports its panic as an error.
+// scale calls s.Scale, which may be the user's code, and turns a panic into an error.
 func scale(s Scaling, freq []float64, base, length float64) (factor float64, err error) {
 	returned := false
 	defer func() {
@@ -93,55 +94,56 @@ func scale(s Scaling, freq []float64, base, length float64) (factor float64, err
 	return factor, err
 }
 
-// A lastSpectrum remembers a spectrum that depended on the length.
-type lastSpectrum struct {
-	table.Spectrum
+// A lastSpec remembers the frequencies for one plan and sequence length, for
+// scalings that depend on the length.
+type lastSpec struct {
+	table.Spec
 	plan   *plan
 	length float64
 }
 
-// of returns the spectrum in force for a call's positions.
-func (s *lastSpectrum) of(p *plan, positions dense.Numbers) (*table.Spectrum, error) {
-	if !p.variable {
-		return &p.spectrum, nil
+// of returns the frequencies that apply to a call's positions.
+func (s *lastSpec) of(p *plan, positions dense.Numbers) (*table.Spec, error) {
+	if !p.lengthDependent {
+		return &p.spec, nil
 	}
 	largest, err := positions.Largest()
 	if err != nil {
-		return nil, blame("positions", err)
+		return nil, withName("positions", err)
 	}
 	if length := largest + 1; s.plan != p || s.length != length {
 		s.plan = nil
-		if err := p.tune(&s.Spectrum, length); err != nil {
+		if err := p.specForLength(&s.Spec, length); err != nil {
 			return nil, err
 		}
 		s.plan, s.length = p, length
 	}
-	return &s.Spectrum, nil
+	return &s.Spec, nil
 }
 
-type ladder struct {
+type baseFrequencies struct {
 	base float64
 	freq []float64
 }
 
-// lastLadder spares the tensor functions, which check their options on every
-// call, from powers that take longer than a small rotation.
-var lastLadder atomic.Pointer[ladder]
+// lastBase caches the last result of geometric. The functions on tensors check
+// their options on every call, and the powers take longer than a small rotation.
+var lastBase atomic.Pointer[baseFrequencies]
 
-// geometric returns base^(−i/pairs) for each pair, for reading only.
+// geometric returns base^(−i/pairs) for each pair. The caller must not change the slice.
 func geometric(base float64, pairs int) []float64 {
-	if l := lastLadder.Load(); l != nil && l.base == base && len(l.freq) == pairs {
+	if l := lastBase.Load(); l != nil && l.base == base && len(l.freq) == pairs {
 		return l.freq
 	}
 	freq := make([]float64, pairs)
 	for i := range freq {
 		freq[i] = math.Pow(base, -float64(i)/float64(pairs))
 	}
-	lastLadder.Store(&ladder{base, freq})
+	lastBase.Store(&baseFrequencies{base, freq})
 	return freq
 }
 
-// A Description is what a list of options comes to for one width of head.
+// A Description holds the settings that a list of options gives for one head width.
 type Description struct {
 	HeadDim, RotaryDim, RotaryOffset int
 	Pairing                          Pairing
@@ -155,7 +157,7 @@ type Description struct {
 	AttentionFactor float64
 
 	Axes       int   // how many positions a token has
-	AxisOfPair []int // which of them each pair turns by
+	AxisOfPair []int // which of them each pair rotates by
 }
 
 // Describe checks the options for heads of headDim channels, and returns what
@@ -165,12 +167,12 @@ func Describe(headDim int, opts ...Option) (Description, error) {
 	if err != nil {
 		return Description{}, prefixed(err)
 	}
-	s := &p.spectrum
+	s := &p.spec
 	axisOf := make([]int, p.pairs)
 	copy(axisOf, s.AxisOf)
 	return Description{
 		HeadDim: p.width, RotaryDim: 2 * p.pairs, RotaryOffset: p.rotaryOffset, Pairing: p.pairing,
-		Base: p.base.value, Scaling: p.scaling.value, LengthDependent: p.variable,
+		Base: p.base.value, Scaling: p.scaling.value, LengthDependent: p.lengthDependent,
 		Frequencies: slices.Clone(s.Freq), AttentionFactor: s.Factor,
 		Axes: s.Axes, AxisOfPair: axisOf,
 	}, nil

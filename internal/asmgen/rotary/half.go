@@ -29,9 +29,10 @@ func storeFloat16(n int, v reg.VecVirtual, to operand.Mem) {
 	storeBytes(n/2, rounded, to)
 }
 
-// float16Adjacent is the near rotation on AVX-512, for a span of 1 alone. Spreading
-// table entries that serve only one head takes more shuffles than parting the
-// members does, so its general loop parts them, two vectors at a time.
+// float16Adjacent is the near rotation on AVX-512, for a span of 1 only. When a
+// table row serves just one head, spreading its entries takes more shuffles than
+// separating the two channels of each pair. So the general loop separates the
+// channels, two vectors at a time.
 type float16Adjacent struct {
 	nearRotation
 	apart          farRotation
@@ -62,7 +63,7 @@ func (r *float16Adjacent) head(s strip, st state) {
 	a, b := build.ZMM(), build.ZMM()
 	build.VPERMW(s.at(s.in, 2), r.parted, a)
 	build.VEXTRACTI64X4(operand.U8(1), a, b.AsY())
-	a, b = r.apart.turn(64, loadFloat16(64, a.AsY()), loadFloat16(64, b.AsY()), st)
+	a, b = r.apart.rotate(64, loadFloat16(64, a.AsY()), loadFloat16(64, b.AsY()), st)
 	build.VCVTPS2PH(nearestEven, a, a.AsY())
 	build.VCVTPS2PH(nearestEven, b, b.AsY())
 	build.VPERMT2W(b, r.joined, a)
@@ -71,8 +72,8 @@ func (r *float16Adjacent) head(s strip, st state) {
 
 // A bfloat16Rotation is a farRotation that converts with integers, since the
 // instructions of AVX512_BF16 turn subnormals into zeros. An adjacent pair fills
-// a 32-bit lane and is parted without a shuffle, so it is the near kernel too,
-// for a span of 1 alone.
+// a 32-bit lane, and its channels can be separated without a shuffle. So this is
+// also the near kernel, for a span of 1 only.
 type bfloat16Rotation struct {
 	farRotation
 	adjacent bool
@@ -153,12 +154,15 @@ func (r *bfloat16Rotation) load(n int, from operand.Mem) reg.VecVirtual {
 	return v
 }
 
-// rounded returns both rotated members as bfloat16: in turns if they are adjacent,
-// and else one after the other, in all 64 bytes or in each 16. It sorts the words
-// into those kept and those lost, to round both members at once. A NaN needs no
-// care: one that comes from bfloat16 or from arithmetic ends in 16 zeros.
+// rounded rotates a and b, and returns both results as bfloat16 in one register. They
+// are interleaved if the pairs are adjacent. Otherwise those of a come before those of
+// b: over the whole of a 64-byte register, or within each 16 bytes of a narrower one.
+//
+// To round both at once, it gathers the high 16 bits of each float32, which are kept,
+// in one register, and the low 16 bits, which are lost, in another. A NaN needs no
+// special case: one that comes from bfloat16 or from arithmetic ends in 16 zeros.
 func (r *bfloat16Rotation) rounded(n int, a, b reg.VecVirtual, st state) reg.VecVirtual {
-	a, b = r.turn(n, a, b, st)
+	a, b = r.rotate(n, a, b, st)
 	kept, lost := simd.Register(n), a
 	if n == 64 {
 		build.VMOVAPS(r.high, kept)
@@ -189,7 +193,7 @@ func (r *bfloat16Rotation) rounded(n int, a, b reg.VecVirtual, st state) reg.Vec
 	return kept
 }
 
-// loadBytes is simd.Load, but also for 2 bytes, after which it leaves anything.
+// loadBytes is simd.Load, but also takes 2 bytes. The rest of the register is then undefined.
 func loadBytes(n int, from operand.Mem) reg.VecVirtual {
 	if n > 2 {
 		return simd.Load(n, from)
@@ -199,7 +203,7 @@ func loadBytes(n int, from operand.Mem) reg.VecVirtual {
 	return v
 }
 
-// storeBytes stores the first n bytes of v, a power of two from 2 on.
+// storeBytes stores the first n bytes of v, where n is a power of two and at least 2.
 func storeBytes(n int, v reg.VecVirtual, to operand.Mem) {
 	if n > 2 {
 		simd.Move(n, simd.Narrow(v, n), to)

@@ -10,13 +10,14 @@ import (
 )
 
 const (
-	// tileBytes is the work in one kernel call: enough to hide the cost of the
-	// call, and little enough to share out and not to hold up the scheduler,
-	// which cannot preempt assembly.
+	// tileBytes is the size of the work in one kernel call. It is large enough to
+	// hide the cost of the call. It is small enough to share between threads, and
+	// not to hold up the scheduler, which cannot preempt assembly.
 	tileBytes = 64 << 10
-	// A tensor of more than cachedBytes does not stay in a core's own cache, and
-	// would push its table out too. With few heads to a row, its tiles therefore
-	// take only runBytes from each repeat, and use the rows for several.
+	// A tensor of more than cachedBytes does not fit in a core's own cache, and
+	// would evict its table too. If fewer than fewHeads adjacent heads share a table
+	// row, a tile therefore takes only runBytes from each repeat, and covers several
+	// repeats with the same table rows.
 	cachedBytes = 1 << 20
 	runBytes    = 16 << 10
 	fewHeads    = 4
@@ -24,53 +25,55 @@ const (
 	streamBytes = 16 << 20
 )
 
-// A rotation is a plan for a tensor of one layout, in one direction. Its methods
-// and a sweep's expect sizes that have been checked.
+// A rotation is a plan for a tensor of one layout, in one direction. Its methods,
+// and those of a tiler, expect sizes that have been checked.
 type rotation struct {
 	*plan
 	layout layout
 	dir    direction
 }
 
-// turn writes src turned by the positions to dst, which is src or is apart from it.
-func (r *rotation) turn(k *kernels, dst, src []byte, positions dense.Numbers) error {
-	s := sweeps.Get()
-	spectrum, err := s.spectrum.of(r.plan, positions)
+// rotateAt writes src rotated by the positions to dst. The two are the same slice, or
+// do not overlap.
+func (r *rotation) rotateAt(k *kernels, dst, src []byte, positions dense.Numbers) error {
+	s := tilers.Get()
+	spec, err := s.spec.of(r.plan, positions)
 	if err == nil {
-		err = blame("positions", s.turn(k, r, dst, src, spectrum, positions))
+		err = withName("positions", s.rotateAt(k, r, dst, src, spec, positions))
 	}
-	sweeps.Put(s)
+	tilers.Put(s)
 	return err
 }
 
-var sweeps pool.Of[sweep]
+var tilers pool.Of[tiler]
 
-// A sweep runs a kernel over a tensor, one tile at a time. The tiles depend on
+// A tiler runs a kernel over a tensor, one tile at a time. The tiles depend on
 // the shape alone, so any number of threads gives the same bits.
-type sweep struct {
+type tiler struct {
 	rotation
 	kernels           *kernels
 	kernel            rowKernel
 	out, in, cos, sin []byte
 
-	// A tile takes one kernel call, or one for each half of a head when a far
-	// kernel meets Quarters.
+	// A tile takes one kernel call, or one for each half of a head if the pairing
+	// is Quarters and the kernel is a far one.
 	calls      int
 	geometry   [2]geometry
 	callPairs  int
 	joinTokens bool // whether a tile's tokens can be passed as one long head
 
-	tile  layout // the most that a tile holds; blocks is unused
-	tiles layout // how many there are along each axis
+	tile  layout // the largest extent of a tile along each axis; blocks is unused
+	tiles layout // the number of tiles along each axis
 
-	// The next call may need the same.
-	spectrum lastSpectrum
-	table    table.Table
+	// These are kept from the last call, since the next often needs the same.
+	spec  lastSpec
+	table table.Table
 }
 
-// turn is rotate with the tables of some positions. It fails if one is out of range.
-func (s *sweep) turn(k *kernels, r *rotation, dst, src []byte, spectrum *table.Spectrum, positions dense.Numbers) error {
-	t, err := k.tables.Acquire(&s.table, spectrum, positions)
+// rotateAt finds or builds the tables of the positions, and calls rotate. It fails if a
+// position is out of range.
+func (s *tiler) rotateAt(k *kernels, r *rotation, dst, src []byte, spec *table.Spec, positions dense.Numbers) error {
+	t, err := k.tables.Acquire(&s.table, spec, positions)
 	if err != nil {
 		return err
 	}
@@ -79,14 +82,15 @@ func (s *sweep) turn(k *kernels, r *rotation, dst, src []byte, spectrum *table.S
 	return nil
 }
 
-// rotate writes src turned by the tables to dst, which is src or is apart from it.
-func (s *sweep) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
+// rotate writes src rotated by the tables to dst. The two are the same slice, or do
+// not overlap.
+func (s *tiler) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
 	s.prepare(k, k.rotate, r)
 	s.out, s.in, s.cos, s.sin = dst, src, cos, sin
 
 	first, last := &s.geometry[0], &s.geometry[s.calls-1]
 	switch {
-	case dense.Address(dst) == dense.Address(src):
+	case dense.Address(dst) == dense.Address(src): // in place, with nothing to copy
 	case r.width != 2*r.pairs:
 		first.before, last.after = r.rotaryOffset, r.width-r.rotaryOffset-2*r.pairs
 	case len(dst) >= streamBytes && k.streams():
@@ -101,22 +105,24 @@ func (s *sweep) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
 	if l := &r.layout; k.work(len(dst)) <= tileBytes && l.blocks == 1 {
 		s.runTile(0, 0, l.repeats, l.tokens, l.heads)
 	} else {
-		s.cut()
+		s.chooseTiles()
 		parallel.Do(s, s.tiles.allHeads(), k.cost(len(dst)))
 	}
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
 
-// correlate adds to dcos and dsin the gradient of the tables that turned x forward.
-func (s *sweep) correlate(k *kernels, r *rotation, dy, x, dcos, dsin []byte) {
-	s.prepare(k, k.correlate, r)
+// tableGrad adds to dcos and dsin the gradients of the tables, given the input x
+// of a forward rotation and the gradient dy of its result.
+func (s *tiler) tableGrad(k *kernels, r *rotation, dy, x, dcos, dsin []byte) {
+	s.prepare(k, k.tableGrad, r)
 	s.out, s.in, s.cos, s.sin = dy, x, dcos, dsin
-	s.cut()
-	parallel.Do((*sweepByRows)(s), s.tiles.rows(), k.cost(len(x)))
+	s.chooseTiles()
+	parallel.Do((*tilerByRows)(s), s.tiles.rows(), k.cost(len(x)))
 	s.out, s.in, s.cos, s.sin = nil, nil, nil, nil
 }
 
-func (s *sweep) prepare(k *kernels, job rowKernels, r *rotation) {
+// prepare chooses between the near and the far kernel, and fills in its geometry.
+func (s *tiler) prepare(k *kernels, job rowKernels, r *rotation) {
 	s.rotation, s.kernels = *r, k
 	l, g := &r.layout, &s.geometry[0]
 	*g = geometry{span: r.span, headStride: r.width, repeatStride: l.tokens * l.heads * r.width, tableStride: r.pairs, dir: r.dir}
@@ -131,8 +137,8 @@ func (s *sweep) prepare(k *kernels, job rowKernels, r *rotation) {
 	}
 }
 
-// cut chooses the tiles.
-func (s *sweep) cut() {
+// chooseTiles chooses the size of a tile, and counts the tiles.
+func (s *tiler) chooseTiles() {
 	along := func(n, most int) (each, count int) {
 		each = ceilDiv(n, ceilDiv(n, max(1, most)))
 		return each, ceilDiv(n, each)
@@ -141,7 +147,7 @@ func (s *sweep) cut() {
 	if w.repeats > 1 && w.heads < fewHeads && len(s.in) > cachedBytes {
 		run = runBytes
 	}
-	// A tile that lacks some of a token's heads gets one token, as kernels need.
+	// If a tile cannot hold all the heads of a token, it gets a single token, as the kernels require.
 	s.tile.heads, s.tiles.heads = along(w.heads, run/headBytes)
 	s.tile.tokens, s.tiles.tokens = along(w.tokens, run/(w.heads*headBytes))
 	s.tile.repeats, s.tiles.repeats = along(w.repeats, tileBytes/(s.tile.tokens*s.tile.heads*headBytes))
@@ -149,7 +155,7 @@ func (s *sweep) cut() {
 }
 
 // Run handles one tile. Consecutive tiles use the same table rows where they can.
-func (s *sweep) Run(item int) {
+func (s *tiler) Run(item int) {
 	item, head := item/s.tiles.heads, item%s.tiles.heads*s.tile.heads
 	item, repeat := item/s.tiles.repeats, item%s.tiles.repeats*s.tile.repeats
 	block, token := item/s.tiles.tokens, item%s.tiles.tokens*s.tile.tokens
@@ -158,18 +164,20 @@ func (s *sweep) Run(item int) {
 		min(s.tile.repeats, w.repeats-repeat), min(s.tile.tokens, w.tokens-token), min(s.tile.heads, w.heads-head))
 }
 
-// sweepByRows gives one thread all the tiles that add to the same table rows.
-type sweepByRows sweep
+// tilerByRows gives one thread all the tiles that add to the same table rows, so
+// that no two threads write to one row.
+type tilerByRows tiler
 
-func (s *sweepByRows) Run(item int) {
+func (s *tilerByRows) Run(item int) {
 	n := s.tiles.repeats * s.tiles.heads
 	for i := range n {
-		(*sweep)(s).Run(item*n + i)
+		(*tiler)(s).Run(item*n + i)
 	}
 }
 
-// runTile is the only caller of row kernels. Its slicing is their bounds check.
-func (s *sweep) runTile(firstHead, firstRow, repeats, tokens, heads int) {
+// runTile is the only caller of row kernels. They check no bounds, so it slices
+// their arguments first, which panics if the tile is out of range.
+func (s *tiler) runTile(firstHead, firstRow, repeats, tokens, heads int) {
 	size, entry := s.kernels.size, s.kernels.tables.EntryBytes
 	start, end := firstHead*s.width*size, ((firstHead+tokens*heads)*s.width+(repeats-1)*s.geometry[0].repeatStride)*size
 	out, in := s.out[start:end:len(s.out)], s.in[start:end:len(s.in)]
