@@ -4,9 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/introspect"
@@ -110,6 +112,13 @@ func TestDefects(t *testing.T) {
 			assert.ErrorContains(t, err, c.want, c.name)
 		}
 	}
+}
+
+func TestGradcheckLeavesASoftMaxUnderPow(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	y := must(gorgonia.Pow(must(gorgonia.SoftMax(b.Input([]float64{0, 0}, 2))), gorgonia.NewConstant(2.0)))
+	require.NoError(t, gradcheck.Check(y, b.Inputs))
+	checkValues(t, y, func([]int) float64 { return 0.25 })
 }
 
 func TestGradientsOfTies(t *testing.T) {

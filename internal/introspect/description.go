@@ -1,5 +1,11 @@
 // Package introspect holds all that this module knows of Gorgonia's internals:
 // its private fields, the names of its op types, and its defects.
+//
+// [Describe] says what one node computes. It works from the table in table.go, which
+// has a row for every op type. The rows of the ops that this module computes are in
+// computed.go, and those of the ops that Gorgonia computes in delegated.go. To compute
+// one more op here, give its row a function that sets a [Kind], and handle that kind
+// in package program. [CheckDefects] looks for wrong graphs of ops that are right.
 package introspect
 
 import (
@@ -23,7 +29,7 @@ const (
 	Read
 	// Custom is an op from outside Gorgonia: this module's, or a user's.
 	Custom
-	// Delegated is one of Gorgonia's ops that Gorgonia's own code runs correctly.
+	// Delegated is one of Gorgonia's ops that is run through its [Call].
 	Delegated
 )
 

@@ -33,11 +33,17 @@ func SetTraining(nodes gorgonia.Nodes, training bool) error {
 	return nil
 }
 
-// SaveState returns a function that undoes what runs change in the ops of the
-// nodes: the running statistics of each BatchNorm.
+// SaveState returns a function that undoes what runs and gorgonia.Grad change in the
+// ops of the nodes: the running statistics of a BatchNorm, and whether a SoftMax gives
+// logarithms.
 func SaveState(nodes gorgonia.Nodes) (restore func()) {
-	saved := map[*tensor.Dense][]byte{}
+	saved, flags := map[*tensor.Dense][]byte{}, map[*bool]bool{}
 	for _, n := range nodes {
+		if typeName(n.Op()) == "softmaxOp" {
+			if isLog := get[bool](fieldsOf(n.Op()), "isLog"); isLog.CanAddr() {
+				flags[(*bool)(isLog.Addr().UnsafePointer())] = isLog.Bool()
+			}
+		}
 		for _, t := range statistics(n) {
 			saved[t] = slices.Clone(t.Raw)
 		}
@@ -45,6 +51,9 @@ func SaveState(nodes gorgonia.Nodes) (restore func()) {
 	return func() {
 		for t, raw := range saved {
 			copy(t.Raw, raw)
+		}
+		for flag, value := range flags {
+			*flag = value
 		}
 	}
 }
