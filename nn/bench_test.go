@@ -51,3 +51,27 @@ func BenchmarkOps(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkFusedLosses runs both passes of each loss, by tokens×width×classes.
+func BenchmarkFusedLosses(b *testing.B) {
+	for _, s := range [][3]int{{512, 576, 49152}, {1024, 256, 32000}, {2048, 64, 4096}, {16, 128, 1000}} {
+		for i, head := range []string{"frozen", "trained"} {
+			for _, name := range []string{"LinearCrossEntropy", "LinearLogProbs"} {
+				b.Run(fmt.Sprintf("%dx%dx%d/%s/%s", s[0], s[1], s[2], head, name), func(b *testing.B) {
+					g := graphtest.New(tensor.Float32, 0)
+					y := gorgonia.Must(fusedLosses[name](g.Normal(1, s[0], s[1]), g.Normal(0.05, s[2], s[1]), make([]int, s[0])))
+					if !y.IsScalar() {
+						y = gorgonia.Must(gorgonia.Sum(y))
+					}
+					vm := opMachines["machine"](b, y, g.Inputs[:1+i])
+					require.NoError(b, vm.RunAll())
+					for b.Loop() {
+						if err := vm.RunAll(); err != nil {
+							b.Fatal(err)
+						}
+					}
+				})
+			}
+		}
+	}
+}

@@ -10,8 +10,8 @@ import (
 )
 
 // Dropout sets each element of x to 0 with probability p, and divides the others
-// by 1-p. p is at least 0 and below 1. No mask is stored: the backward pass makes
-// it again, and it is the same on every CPU.
+// by 1-p. p is at least 0 and below 1. No mask is stored: the backward pass computes
+// it again. The mask is the same on every CPU.
 //
 // With a number as the seed, each run draws a new mask, and a program that builds
 // the same graph with the same seed gets the same sequence of them. With a scalar
@@ -20,9 +20,9 @@ import (
 // of its own, even if they all share one seed.
 //
 // For evaluation, pass a p of 0, or run the graph with machine.WithEvalMode or
-// gorgonia.EvalMode. The result then equals x. A stock machine leaves its mode in
-// the graph, so all the stock machines of a graph follow the newest: give
-// evaluation a graph of its own.
+// gorgonia.EvalMode. The result then equals x. Gorgonia's TapeMachine and
+// LispMachine store their mode in the graph, so all such machines of one graph have
+// the mode of the newest. With them, give evaluation a graph of its own.
 func Dropout[S int | int64 | uint64 | *gorgonia.Node](x *gorgonia.Node, p float64, seed S) (*gorgonia.Node, error) {
 	b := newBuilder("Dropout")
 	shape := b.elements("x", x)

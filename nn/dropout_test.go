@@ -22,8 +22,8 @@ func dropoutInput(dtype tensor.Dtype) *gorgonia.Node {
 	return opInput(gorgonia.NewGraph(), dtype, slices.Repeat([]float64{3}, dropoutSize), 100, dropoutSize/100)
 }
 
-// checkShare holds the number of true cases within 5 deviations of its mean.
-func checkShare(t *testing.T, p float64, is func(i int) bool) {
+// checkFraction checks that the number of true cases is within 5 deviations of its mean.
+func checkFraction(t *testing.T, p float64, is func(i int) bool) {
 	t.Helper()
 	count := 0
 	for i := range dropoutSize {
@@ -36,7 +36,7 @@ func checkShare(t *testing.T, p float64, is func(i int) bool) {
 
 func TestDropoutIsTheSameOnEveryMachineAndDtype(t *testing.T) {
 	want := opValue(t, "machine", gorgonia.Must(nn.Dropout(dropoutInput(tensor.Float64), 0.25, 42)))
-	checkShare(t, 0.25, func(i int) bool { return want[i] == 0 })
+	checkFraction(t, 0.25, func(i int) bool { return want[i] == 0 })
 	wantGrad := opRandom(-1, dropoutSize)
 	for i, y := range want {
 		require.Contains(t, []float64{0, 4}, y)
@@ -66,7 +66,7 @@ func TestDropoutMasksAreIndependent(t *testing.T) {
 	otherRun := graphtest.Floats(a.Value())
 	otherSeed := opValue(t, "machine", gorgonia.Must(nn.Dropout(dropoutInput(tensor.Float32), 0.5, 8)))
 	for _, other := range [][]float64{otherNode, otherRun, otherSeed} {
-		checkShare(t, 0.5, func(i int) bool { return first[i] == other[i] })
+		checkFraction(t, 0.5, func(i int) bool { return first[i] == other[i] })
 	}
 }
 
@@ -85,7 +85,7 @@ func TestDropoutFollowsTheValueOfASeedNode(t *testing.T) {
 	}
 	whole, resumed := masks(0, 1, 2), masks(2)
 	assert.Equal(t, whole[2], resumed[0])
-	checkShare(t, 0.5, func(i int) bool { return whole[1][i] == whole[2][i] })
+	checkFraction(t, 0.5, func(i int) bool { return whole[1][i] == whole[2][i] })
 }
 
 func TestDropoutCanBeOff(t *testing.T) {

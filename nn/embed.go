@@ -17,8 +17,8 @@ import (
 // and the result is then float32.
 //
 // The table may also serve as the weight of a [Linear] head, which ties the two.
-// Or it may be an activation, to pick tokens from: row b·S + s of a [B, S, width]
-// one is token s of sequence b.
+// The table may also be an activation from which to select tokens: row b·S + s of a
+// [B, S, width] activation is token s of sequence b.
 func Embed[I *gorgonia.Node | []int](table *gorgonia.Node, ids I) (*gorgonia.Node, error) {
 	b := newBuilder("Embed")
 	w, tableShape := b.weightMatrix("table", table)
@@ -67,7 +67,7 @@ func (k *embed[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 	if !in.Add {
 		j.run(k.table.dims)
 	}
-	for i, id := range j.indices { // on one thread, since ids repeat
+	for i, id := range j.indices { // on one thread, because ids may repeat
 		sum := rowOf(grads[0], int(id), k.table.cols)
 		vecmath.Add(sum, sum, rowOf(dy, i, k.table.cols))
 	}

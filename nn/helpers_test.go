@@ -151,9 +151,9 @@ func checkClose(t *testing.T, dtype tensor.Dtype, want, got []float64) {
 	}
 }
 
-// check holds the values to the formula, and the gradients to gradcheck and then
-// to each other: on every machine, in both dtypes, wanted together or alone, and
-// on any number of threads.
+// check compares the values with the formula, and runs gradcheck. It then checks that
+// the gradients are the same on every machine, in both dtypes, whether they are asked
+// for together or alone, and on any number of threads.
 func (c opCase) check(t *testing.T) {
 	t.Run(fmt.Sprint(c.inputs), func(t *testing.T) {
 		require.NoError(t, c.gradcheck(t))
@@ -179,8 +179,7 @@ func (c opCase) check(t *testing.T) {
 	})
 }
 
-// gradcheck skips the cases that are large in order to span several ranges of rows, when
-// time is short.
+// gradcheck skips large cases under -short. They are there to span several ranges of rows.
 func (c opCase) gradcheck(t *testing.T) error {
 	y, in := c.graph(t, tensor.Float64)
 	if testing.Short() && in[0].DataSize()+in[len(in)-1].DataSize() > 1000 {

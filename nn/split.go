@@ -10,11 +10,11 @@ import (
 )
 
 // Split cuts the channels of x into parts of the given widths, which must be
-// positive and add up to the last axis. It takes a fused projection apart into
-// q, k and v, where Gorgonia may merge two results of its own Slice into one.
+// positive and add up to the last axis. Use it to take a fused projection apart into
+// q, k and v, because Gorgonia may merge two results of its own Slice by mistake.
 //
-// A part may go unused. A LispMachine would take it for a cost, so give that
-// machine g.SubgraphRoots(cost).
+// A part may go unused. A LispMachine would treat an unused part as a cost, so give
+// that machine g.SubgraphRoots(cost).
 func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 	b := newBuilder("Split")
 	shape, d := b.activation("x", x)
@@ -32,7 +32,7 @@ func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 	for i, width := range widths {
 		c := channels{d, offset, width}
 		var err error
-		if parts[i], err = b.build(withWidth(shape, width), &cut[float32]{c}, &cut[float64]{c}); err != nil {
+		if parts[i], err = b.build(withWidth(shape, width), &sliceChannels[float32]{c}, &sliceChannels[float64]{c}); err != nil {
 			return nil, err
 		}
 		offset += width
@@ -46,33 +46,33 @@ type channels struct {
 	offset, width int
 }
 
-// cut takes the whole matrix, and gives the channels.
-type cut[T dense.Float] struct{ channels }
+// sliceChannels takes the whole matrix, and gives the channels.
+type sliceChannels[T dense.Float] struct{ channels }
 
-func (k *cut[T]) Transposed() graph.Transposable[T] { return &pad[T]{k.channels} }
+func (k *sliceChannels[T]) Transposed() graph.Transposable[T] { return &padChannels[T]{k.channels} }
 
-func (k *cut[T]) Forward(out []T, in graph.Args[T]) error {
+func (k *sliceChannels[T]) Forward(out []T, in graph.Args[T]) error {
 	forwardJob(k, out, in).runAndRelease(dims{k.whole.rows, k.width})
 	return nil
 }
 
-func (k *cut[T]) forwardRows(j *job[T], r parallel.Range) {
+func (k *sliceChannels[T]) forwardRows(j *job[T], r parallel.Range) {
 	for i := r.From; i < r.To; i++ {
 		copy(j.row(j.out, i), rowOf(j.in.Floats(0), i, k.whole.cols)[k.offset:])
 	}
 }
 
-// pad takes the channels, and gives the whole matrix with zeros in the others.
-type pad[T dense.Float] struct{ channels }
+// padChannels takes the channels, and gives the whole matrix with zeros in the others.
+type padChannels[T dense.Float] struct{ channels }
 
-func (k *pad[T]) Transposed() graph.Transposable[T] { return &cut[T]{k.channels} }
+func (k *padChannels[T]) Transposed() graph.Transposable[T] { return &sliceChannels[T]{k.channels} }
 
-func (k *pad[T]) Forward(out []T, in graph.Args[T]) error {
+func (k *padChannels[T]) Forward(out []T, in graph.Args[T]) error {
 	forwardJob(k, out, in).runAndRelease(k.whole)
 	return nil
 }
 
-func (k *pad[T]) forwardRows(j *job[T], r parallel.Range) {
+func (k *padChannels[T]) forwardRows(j *job[T], r parallel.Range) {
 	for i := r.From; i < r.To; i++ {
 		row, dy := j.row(j.out, i), rowOf(j.in.Floats(0), i, k.width)
 		if part := row[k.offset:][:k.width]; j.in.Add {

@@ -1,8 +1,8 @@
 // Package dense gives checked access to the elements of Gorgonia's tensors.
 //
-// No test or copy in package tensor is right for every layout, so this package
-// goes by shape, strides and backing length alone. Errors have no prefix, and
-// read as the continuation of an operand's name: "x " + err.Error().
+// Package tensor's own layout checks and copies are wrong for some views, so this
+// package relies only on a tensor's shape, strides and storage length. Errors have no
+// prefix. The caller puts an operand's name in front of them: "x " + err.Error().
 package dense
 
 import (
@@ -28,8 +28,8 @@ func Dtype[T Float]() tensor.Dtype {
 	return tensor.Float64
 }
 
-// ForType returns whichever argument has type V. It bridges generic code and
-// values that exist once for each element type.
+// ForType returns whichever argument has type V. Generic code uses it to choose
+// between the float32 and the float64 instance of a variable.
 func ForType[V, A, B any](a A, b B) V {
 	if v, ok := any(a).(V); ok {
 		return v
@@ -61,7 +61,7 @@ func Size(shape []int) (int, error) {
 	return int(size), nil
 }
 
-// Format prints a shape without making it escape to the heap.
+// Format prints a shape. It copies the shape, so that the caller's stays on the stack.
 func Format(shape []int) string { return fmt.Sprint(append([]int{}, shape...)) }
 
 // New returns a row-major tensor backed by data, which must fit the shape.
@@ -71,7 +71,7 @@ func New[T Float](shape []int, data []T) *tensor.Dense {
 
 // Over is New for the bytes of any dtype without pointers.
 func Over(dtype tensor.Dtype, shape []int, raw []byte) *tensor.Dense {
-	// WithBacking would hold the storage as a uintptr, and needs it typed.
+	// tensor.WithBacking needs a typed slice, and briefly holds it only as a uintptr.
 	t := tensor.New(tensor.Of(dtype))
 	own := tensor.Shape(shape).Clone()
 	t.AP, t.Raw = tensor.MakeAP(own, own.CalcStrides(), 0, tensor.NotTriangle), raw

@@ -20,9 +20,9 @@ type number interface {
 }
 
 // Numbers is a list of integers or floats of any one type, such as positions.
-// It borrows its storage, and compares lists without converting them.
+// It does not own its storage. Two lists are compared without converting them.
 type Numbers struct {
-	// Four words at most, which the compiler keeps in registers.
+	// The compiler keeps a struct in registers only if it has at most four words.
 	raw   []byte
 	kind  uint8 // a reflect.Kind, kindFloat16 or kindBFloat16
 	shift uint8 // log2 of the bytes in an entry

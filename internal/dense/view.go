@@ -64,14 +64,14 @@ func isRowMajor(shape, strides []int) bool {
 	return true
 }
 
-// eachRun visits the elements in row-major order, as runs of n that start at
-// the given row-major index and storage offset and lie stride apart.
+// eachRun visits the elements in row-major order, in runs of n elements that lie
+// stride apart. index and offset are where a run starts in row-major order and in storage.
 func (v view) eachRun(visit func(index, offset, n, stride int)) {
 	if v.strides == nil {
 		visit(0, 0, v.size, 1)
 		return
 	}
-	// Trailing axes that continue one another make a single run.
+	// Trailing axes whose elements are evenly spaced make a single run.
 	outer := len(v.shape) - 1
 	n, stride := v.shape[outer], v.strides[outer]
 	for outer > 0 && v.strides[outer-1] == n*stride {

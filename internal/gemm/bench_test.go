@@ -24,7 +24,7 @@ func reportFlops(b *testing.B, multiplyAdds int) {
 	b.ReportMetric(2*float64(multiplyAdds)*float64(b.N)/float64(b.Elapsed()), "GFLOP/s")
 }
 
-// BenchmarkPeak repeats one tile, in the first-level cache of each core. It is the
+// BenchmarkPeak repeats one tile, in the L1 cache of each core. It is the
 // limit for the other benchmarks.
 func BenchmarkPeak(b *testing.B) {
 	const terms, repeats = 128, 1000

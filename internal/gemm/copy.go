@@ -6,7 +6,7 @@ import "github.com/gorgonia-rope/rope/internal/elem"
 func Copy[T elem.Float](dst, src Matrix[T]) {
 	rows, cols := src.rows, src.cols
 	require(dst.rows == rows && dst.cols == cols)
-	if cols > maxCols { // long rows repay a call to the built-in
+	if cols > maxCols { // the built-in copy is faster for long rows
 		copyGeneric(dst.first, dst.stride, src.first, src.stride, rows, cols)
 		return
 	}

@@ -9,7 +9,7 @@ import (
 
 //go:generate go run -C ../asmgen ./gemm -out ../gemm/kernel_amd64.s -stubs ../gemm/stubs_amd64.go -pkg gemm
 
-// PerNanosecond is roughly how many multiply-adds one thread does.
+// PerNanosecond is roughly how many multiply-adds one thread does in a nanosecond.
 const PerNanosecond = 64
 
 // kernels are the routines of one instruction set, for one type. They check
@@ -54,9 +54,10 @@ type multiplier[T elem.Float] struct {
 	// dots takes operands of T, and rounds them itself if the precision needs that.
 	dots dotsKernel[T, T]
 
-	// If these are not nil, an element of product's operands holds the bits of
-	// two bfloat16. They round neighbours in a row, or in a column, into one such
-	// pair, with the first in its low half. A last element is paired with 0.
+	// If these are not nil, an element of product's operands holds the bits of two
+	// bfloat16. They round two neighbours in a row, or in a column, into one such
+	// element, with the first in its low half. The last of an odd number is paired
+	// with 0.
 	pairAlong, pairDown mover[T]
 	// dotsPairs is dots for operands that pairAlong has packed.
 	dotsPairs dotsKernel[T, T]
@@ -80,7 +81,7 @@ var chosen = kernelsFor(isa.Best())
 
 func active[T elem.Float]() *kernels[T] { return byType[T, kernels[T]](&chosen.for32, &chosen.for64) }
 
-// byType returns whichever of two instances of a generic type is V, that for T.
+// byType returns for32 if T is float32, and otherwise for64. V is the type of that one.
 func byType[T elem.Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
 	if sizeOf[T]() == 4 {
 		return (*V)(unsafe.Pointer(for32))

@@ -8,7 +8,7 @@ import (
 )
 
 func assembly() map[isa.Set]kernelSet {
-	// Half of the second-level cache that is usual with each instruction set.
+	// Half of the L2 cache that is usual with each instruction set.
 	const panelAVX2, panelAVX512 = 256 << 10, 512 << 10
 	var bfloat16 *multiplier[float32]
 	if isa.HasFastBFloat16Product() {

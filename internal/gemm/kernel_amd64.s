@@ -2495,9 +2495,9 @@ TEXT ·transpose32AVX2(SB), NOSPLIT, $0-48
 	MOVQ dstRow+8(FP), AX
 	MOVQ srcRow+24(FP), CX
 	CMPQ rows+32(FP), $0x00000008
-	JLT  bandDone1
+	JLT  rowsDone3
 
-band1:
+rows3:
 	MOVQ dst+0(FP), DX
 	LEAQ (AX)(AX*2), BX
 	MOVQ src+16(FP), SI
@@ -2542,9 +2542,9 @@ blockDone1:
 	ADDQ   $0x20, dst+0(FP)
 	SUBQ   $0x00000008, rows+32(FP)
 	CMPQ   rows+32(FP), $0x00000008
-	JGE    band1
+	JGE    rows3
 
-bandDone1:
+rowsDone3:
 	VZEROUPPER
 	RET
 
@@ -7544,9 +7544,9 @@ TEXT ·copy32AVX512(SB), NOSPLIT, $0-48
 	CMPQ cols+40(FP), $0x20
 	JNE  otherWidth2
 	CMPQ BX, $0x00000001
-	JLT  rowsDone3
+	JLT  rowsDone4
 
-rows3:
+rows4:
 	VMOVUPS (CX), Z0
 	VMOVUPS Z0, (AX)
 	VMOVUPS 64(CX), Z0
@@ -7555,14 +7555,14 @@ rows3:
 	ADDQ    dstRow+8(FP), AX
 	SUBQ    $0x00000001, BX
 	CMPQ    BX, $0x00000001
-	JGE     rows3
+	JGE     rows4
 
-rowsDone3:
+rowsDone4:
 otherWidth2:
 	CMPQ BX, $0x00000001
-	JLT  rowsDone4
+	JLT  rowsDone5
 
-rows4:
+rows5:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
@@ -7595,9 +7595,9 @@ noTail11:
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
 	CMPQ BX, $0x00000001
-	JGE  rows4
+	JGE  rows5
 
-rowsDone4:
+rowsDone5:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
@@ -7616,9 +7616,9 @@ TEXT ·transpose32AVX512(SB), NOSPLIT, $0-48
 	MOVQ dstRow+8(FP), AX
 	MOVQ srcRow+24(FP), CX
 	CMPQ rows+32(FP), $0x00000010
-	JLT  bandDone2
+	JLT  rowsDone6
 
-band2:
+rows6:
 	MOVQ dst+0(FP), DX
 	LEAQ (AX)(AX*2), BX
 	MOVQ src+16(FP), SI
@@ -7675,13 +7675,13 @@ blockDone2:
 	ADDQ   $0x40, dst+0(FP)
 	SUBQ   $0x00000010, rows+32(FP)
 	CMPQ   rows+32(FP), $0x00000010
-	JGE    band2
+	JGE    rows6
 
-bandDone2:
+rowsDone6:
 	CMPQ rows+32(FP), $0x00000008
-	JLT  bandDone3
+	JLT  rowsDone7
 
-band3:
+rows7:
 	MOVQ dst+0(FP), DX
 	LEAQ (AX)(AX*2), BX
 	MOVQ src+16(FP), SI
@@ -7726,9 +7726,9 @@ blockDone3:
 	ADDQ   $0x20, dst+0(FP)
 	SUBQ   $0x00000008, rows+32(FP)
 	CMPQ   rows+32(FP), $0x00000008
-	JGE    band3
+	JGE    rows7
 
-bandDone3:
+rowsDone7:
 	VZEROUPPER
 	RET
 
@@ -14913,9 +14913,9 @@ TEXT ·pairDown32AVX512(SB), NOSPLIT, $0-48
 	CMPQ    cols+40(FP), $0x20
 	JNE     otherWidth3
 	CMPQ    BX, $0x00000002
-	JLT     rowsDone5
+	JLT     rowsDone8
 
-rows5:
+rows8:
 	VMOVUPS                                          (CX)(DX*1), Z2
 	VMOVUPS                                          (CX), Z3
 	LONG $0x486ff262; WORD $0xd372 // VCVTNE2PS2BF16 Z3, Z2, Z2
@@ -14930,14 +14930,14 @@ rows5:
 	ADDQ                                             dstRow+8(FP), AX
 	SUBQ                                             $0x00000002, BX
 	CMPQ                                             BX, $0x00000002
-	JGE                                              rows5
+	JGE                                              rows8
 
-rowsDone5:
+rowsDone8:
 otherWidth3:
 	CMPQ BX, $0x00000002
-	JLT  rowsDone6
+	JLT  rowsDone9
 
-rows6:
+rows9:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
@@ -14976,9 +14976,9 @@ noTail23:
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000002, BX
 	CMPQ BX, $0x00000002
-	JGE  rows6
+	JGE  rows9
 
-rowsDone6:
+rowsDone9:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
@@ -14989,9 +14989,9 @@ rowsDone6:
 	CMPQ cols+40(FP), $0x20
 	JNE  otherWidth4
 	CMPQ BX, $0x00000001
-	JLT  rowsDone7
+	JLT  rowsDone10
 
-rows7:
+rows10:
 	VMOVUPS                                          (CX), Z2
 	LONG $0x487ff262; WORD $0xd272 // VCVTNE2PS2BF16 Z2, Z0, Z2
 	VPERMW                                           Z2, Z1, Z2
@@ -15004,14 +15004,14 @@ rows7:
 	ADDQ                                             dstRow+8(FP), AX
 	SUBQ                                             $0x00000001, BX
 	CMPQ                                             BX, $0x00000001
-	JGE                                              rows7
+	JGE                                              rows10
 
-rowsDone7:
+rowsDone10:
 otherWidth4:
 	CMPQ BX, $0x00000001
-	JLT  rowsDone8
+	JLT  rowsDone11
 
-rows8:
+rows11:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
@@ -15048,9 +15048,9 @@ noTail24:
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
 	CMPQ BX, $0x00000001
-	JGE  rows8
+	JGE  rows11
 
-rowsDone8:
+rowsDone11:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
@@ -17013,9 +17013,9 @@ TEXT ·copy64AVX2(SB), NOSPLIT, $0-48
 	CMPQ cols+40(FP), $0x08
 	JNE  otherWidth5
 	CMPQ BX, $0x00000001
-	JLT  rowsDone9
+	JLT  rowsDone12
 
-rows9:
+rows12:
 	VMOVUPS (CX), Y0
 	VMOVUPS Y0, (AX)
 	VMOVUPS 32(CX), Y0
@@ -17024,14 +17024,14 @@ rows9:
 	ADDQ    dstRow+8(FP), AX
 	SUBQ    $0x00000001, BX
 	CMPQ    BX, $0x00000001
-	JGE     rows9
+	JGE     rows12
 
-rowsDone9:
+rowsDone12:
 otherWidth5:
 	CMPQ BX, $0x00000001
-	JLT  rowsDone10
+	JLT  rowsDone13
 
-rows10:
+rows13:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
@@ -17064,9 +17064,9 @@ noTail29:
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
 	CMPQ BX, $0x00000001
-	JGE  rows10
+	JGE  rows13
 
-rowsDone10:
+rowsDone13:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
@@ -19915,9 +19915,9 @@ TEXT ·copy64AVX512(SB), NOSPLIT, $0-48
 	CMPQ cols+40(FP), $0x10
 	JNE  otherWidth6
 	CMPQ BX, $0x00000001
-	JLT  rowsDone11
+	JLT  rowsDone14
 
-rows11:
+rows14:
 	VMOVUPS (CX), Z0
 	VMOVUPS Z0, (AX)
 	VMOVUPS 64(CX), Z0
@@ -19926,14 +19926,14 @@ rows11:
 	ADDQ    dstRow+8(FP), AX
 	SUBQ    $0x00000001, BX
 	CMPQ    BX, $0x00000001
-	JGE     rows11
+	JGE     rows14
 
-rowsDone11:
+rowsDone14:
 otherWidth6:
 	CMPQ BX, $0x00000001
-	JLT  rowsDone12
+	JLT  rowsDone15
 
-rows12:
+rows15:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
@@ -19967,9 +19967,9 @@ noTail35:
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
 	CMPQ BX, $0x00000001
-	JGE  rows12
+	JGE  rows15
 
-rowsDone12:
+rowsDone15:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)

@@ -8,7 +8,7 @@ import (
 )
 
 func assembly() map[isa.Set]kernelSet {
-	const panel = 512 << 10 // half of the second-level cache of a server's core
+	const panel = 512 << 10 // half of the L2 cache of a server's core
 	return map[isa.Set]kernelSet{
 		isa.NEON: {
 			kernels[float32]{

@@ -3471,8 +3471,8 @@ TEXT ·transpose32NEON(SB), NOSPLIT, $0-48
 	MOVD rows+32(FP), R4
 	MOVD cols+40(FP), R5
 	SUBS $4, R4
-	BLT bandDone266
-band265:
+	BLT rowsDone266
+rows265:
 	MOVD R2, R8
 	ADD R3, R8, R9
 	ADD R3, R9, R10
@@ -3509,8 +3509,8 @@ blockDone268:
 	ADD $4, R6
 	ADD $16, R0
 	SUBS $4, R4
-	BGE band265
-bandDone266:
+	BGE rows265
+rowsDone266:
 	ADD $4, R4
 	RET
 

@@ -1,9 +1,11 @@
 package gemm
 
 import (
+	"sync"
 	"unsafe"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/half"
 )
 
 const genericWidth = 8
@@ -12,6 +14,7 @@ const genericWidth = 8
 func generic[T elem.Float]() kernels[T] {
 	return kernels[T]{
 		full:      multiplier[T]{height: 4, width: genericWidth, panelBytes: 128 << 10, product: productGeneric[T], dots: dotsGeneric[T]},
+		dotsHalf:  halfKernels[T]{elem.Float16: dotsHalfGeneric[T](float16Values), elem.BFloat16: dotsHalfGeneric[T](bfloat16Values)},
 		copy:      copyGeneric[T],
 		transpose: transposeGeneric[T],
 	}
@@ -73,6 +76,44 @@ func dotsGeneric[T elem.Float](c *T, cRow int, a *T, aRow int, b *T, bRow, m, n,
 			store(advance(c, i*cRow+j), alpha, add, (s0+s1)+(s2+s3))
 		}
 	}
+}
+
+// In Go, looking up a 16-bit float is faster than converting it. Each table is built
+// when it is first needed.
+var (
+	float16Values  = sync.OnceValue(valuesOf[half.Float16])
+	bfloat16Values = sync.OnceValue(valuesOf[half.BFloat16])
+)
+
+type halfTable [1 << 16]float32
+
+func valuesOf[H half.Float]() *halfTable {
+	var table halfTable
+	for bits := range table {
+		table[bits] = H(bits).Float32()
+	}
+	return &table
+}
+
+func dotsHalfGeneric[T elem.Float](table func() *halfTable) dotsKernel[T, uint16] {
+	return func(c *T, cRow int, a *T, aRow int, b *uint16, bRow, m, n, k int, alpha T, add bool) {
+		for j := range n {
+			for i := range m {
+				sum := dotHalf(unsafe.Slice(advance(a, i*aRow), k), unsafe.Slice(advance(b, j*bRow), k), table())
+				store(advance(c, i*cRow+j), alpha, add, sum)
+			}
+		}
+	}
+}
+
+// dotHalf takes slices whose length is a multiple of 4.
+func dotHalf[T elem.Float](x []T, y []uint16, values *halfTable) T {
+	var s0, s1, s2, s3 T
+	for l := 0; l < len(x)-3 && l < len(y)-3; l += 4 {
+		s0, s1 = s0+x[l]*T(values[y[l]]), s1+x[l+1]*T(values[y[l+1]])
+		s2, s3 = s2+x[l+2]*T(values[y[l+2]]), s3+x[l+3]*T(values[y[l+3]])
+	}
+	return (s0 + s1) + (s2 + s3)
 }
 
 func copyGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {

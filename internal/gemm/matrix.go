@@ -1,6 +1,15 @@
 // Package gemm multiplies and copies strided matrices, with kernels for AVX2,
 // AVX-512 and NEON. [Product] takes matrices of any size and uses every thread.
-// The rest works on the calling goroutine, and suits matrices that fit its cache.
+// The other functions work on the calling goroutine, and all but [SerialProduct] are
+// meant for matrices that fit in its cache.
+//
+// A product is C = A·B, where C is m×n and each sum has k terms. A large one is cut
+// up in the usual way (Goto and van de Geijn, 2008):
+//
+//	block   the part of C that one thread computes
+//	panel   a packed copy of part of B, which stays in the L2 cache
+//	strip   the columns of a panel that one tile covers
+//	tile    the part of C whose sums a kernel keeps in registers
 //
 // A result must not overlap an operand. Sizes that do not agree are a bug in
 // the caller, and panic before any kernel runs.
@@ -17,7 +26,7 @@ func sizeOf[T elem.Float]() int { return int(unsafe.Sizeof(T(0))) }
 
 // A Matrix is a row-major view of one or more elements. It is checked when it is
 // made, so a kernel may trust it. It holds a pointer and not a slice because the
-// compiler keeps only four words in registers, which small products notice.
+// compiler keeps at most four words in registers, and that matters to small products.
 type Matrix[T elem.Float] struct {
 	first              *T
 	rows, cols, stride int

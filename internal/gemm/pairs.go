@@ -2,13 +2,13 @@ package gemm
 
 import "github.com/gorgonia-rope/rope/internal/elem"
 
-// This file is the precision BFloat16 on the calling goroutine, for a caller that
-// rounds an operand once and uses it often. It needs [HasBFloat16] and float32.
-// An element of a paired matrix holds two neighbouring terms of a sum, and
-// [Copy] and [Transpose] move it like any other.
+// These functions multiply at the precision BFloat16 on the calling goroutine. They
+// are for a caller that rounds an operand once and uses it often, and they need
+// [HasBFloat16] and float32. Each element of a paired matrix holds two bfloat16:
+// neighbouring terms of a sum. [Copy] and [Transpose] move it like any other element.
 
-// PairAlong rounds neighbours in the rows of src into the pairs of dst, which has
-// half as many columns. A last element is paired with 0.
+// PairAlong rounds each two neighbours in a row of src into one element of dst, which
+// has half as many columns. The last of an odd number is paired with 0.
 func PairAlong[T elem.Float](dst, src Matrix[T]) {
 	require(dst.rows == src.rows && dst.cols == ceilDiv(src.cols, 2))
 	for i := 0; i < src.rows; i += maxRows {
@@ -24,13 +24,13 @@ func PairDown[T elem.Float](dst, src Matrix[T]) {
 	}
 }
 
-// MulPairs is [Mul] for an A that is paired along and a B that is paired down.
+// MulPairs is [Mul] for an A from [PairAlong] and a B from [PairDown].
 func MulPairs[T elem.Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	require(a.rows == c.rows && a.cols == b.rows)
 	active[T]().bfloat16.mul(c, a, b, false, alpha, mode)
 }
 
-// MulPairsTransA is [MulTransA] for operands that are both paired down.
+// MulPairsTransA is [MulTransA] for operands that both come from [PairDown].
 func MulPairsTransA[T elem.Float](c, a, b Matrix[T], alpha T, mode Mode) {
 	require(a.cols == c.rows && a.rows == b.rows)
 	active[T]().bfloat16.mul(c, a, b, true, alpha, mode)

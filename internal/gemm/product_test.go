@@ -189,7 +189,7 @@ func TestBlocksAreSharedEvenly(t *testing.T) {
 	}
 }
 
-// Skip it under QEMU for amd64, as the like test of the other functions.
+// Skip it under QEMU for amd64, like the guard page test of the other functions.
 func TestProductStaysOffGuardPages(t *testing.T) {
 	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
 		for _, edge := range []guard.Edge{guard.Start, guard.End} {

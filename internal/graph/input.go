@@ -13,8 +13,8 @@ import (
 )
 
 // An Input is an operand that has been checked but not yet added to a graph, so
-// that a call which fails can leave the graph as it was. The errors of the
-// functions that make one start with its name, and lack the package's.
+// that a call which fails can leave the graph as it was. The functions that make
+// one return errors that start with its name. The caller adds the package's name.
 type Input struct {
 	Name  string
 	Dtype tensor.Dtype
@@ -103,8 +103,8 @@ func newInput[P *gorgonia.Node | []int](operand P) (Input, error) {
 	return in, nil
 }
 
-// graphOf returns the one graph that the inputs belong to. Constants may belong
-// to any, or to none.
+// graphOf returns the one graph that the inputs belong to. A constant may belong
+// to any graph, or to none.
 func graphOf(inputs []Input) (*gorgonia.ExprGraph, error) {
 	var g, ofConstant *gorgonia.ExprGraph
 	for _, in := range inputs {
@@ -150,10 +150,10 @@ func nodesIn(g *gorgonia.ExprGraph, inputs []Input) gorgonia.Nodes {
 }
 
 // literal gives a fixed value a node of its own, because Gorgonia merges
-// constants that differ only in the middle.
+// constants whose first and last elements are equal.
 func (in Input) literal(g *gorgonia.ExprGraph) *gorgonia.Node {
-	// A constant that is already in g needs a reader all the same, or else a
-	// LispMachine takes it for a cost.
+	// A constant that is already in g must still be an operand of some node, or a
+	// LispMachine would treat it as a cost.
 	var (
 		ignored  []Input
 		operands gorgonia.Nodes

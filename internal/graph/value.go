@@ -12,10 +12,10 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// Elements returns the elements of v in row-major order, for reading only,
-// provided that v has the shape that its node declared, which Gorgonia does not
-// ensure. Axes of length 1 are ignored, since Gorgonia adds and drops them
-// freely. Errors continue the name of the node.
+// Elements returns the elements of v in row-major order, for reading only. It
+// checks that v has the shape that its node declared, which Gorgonia does not
+// ensure. Axes of length 1 are ignored, since Gorgonia adds and drops them freely.
+// The caller puts the node's name in front of an error.
 func Elements(v gorgonia.Value, shape []int) (elements dense.Numbers, err error) {
 	var actual []int
 	if t, ok := v.(*tensor.Dense); ok && t != nil {
@@ -32,6 +32,7 @@ func Elements(v gorgonia.Value, shape []int) (elements dense.Numbers, err error)
 	return elements, err
 }
 
+// sameAxes reports whether two shapes are equal apart from axes of length 1.
 func sameAxes(a, b []int) bool {
 	for {
 		switch {

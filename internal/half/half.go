@@ -1,8 +1,8 @@
 // Package half has the two 16-bit floats. They are for storage: arithmetic is
 // done in float32, which holds each of their values exactly.
 //
-// Rounding is to nearest, ties to even. Subnormals are kept, what is too large
-// becomes an infinity, and a NaN stays a NaN.
+// Rounding is to nearest, ties to even. Subnormals are kept, a value that is too
+// large becomes an infinity, and a NaN stays a NaN.
 package half
 
 import (
@@ -11,8 +11,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// A Float16 is the bits of an IEEE 754 binary16: a sign, 5 of exponent and 10
-// of fraction.
+// A Float16 is the bits of an IEEE 754 binary16: a sign, 5 bits of exponent and
+// 10 of fraction.
 type Float16 uint16
 
 // A BFloat16 is the high half of a float32: a sign, 8 bits of exponent and 7 of
@@ -30,7 +30,7 @@ const (
 	sign16, infinity16          = 1 << 15, 0x1f << 10
 
 	dropped16 = 23 - 10          // bits of fraction that a Float16 lacks
-	rebias16  = (127 - 15) << 23 // between the exponents, in a float32's bits
+	rebias16  = (127 - 15) << 23 // difference of the exponent biases, in a float32's bits
 )
 
 // NewFloat16 rounds f.
@@ -46,7 +46,8 @@ func NewFloat16(f float32) Float16 {
 	case abs >= normal:
 		return sign | Float16(roundOff(abs-rebias16, dropped16))
 	}
-	// Floats from ½ on are spaced as the subnormals are, so the sum rounds.
+	// Between 0.5 and 1, float32 values are as far apart as Float16 subnormals. So
+	// adding 0.5 rounds f, and leaves the subnormal in the low bits of the sum.
 	return sign | Float16(math.Float32bits(math.Float32frombits(abs)+0.5))
 }
 
@@ -59,7 +60,7 @@ func NewBFloat16(f float32) BFloat16 {
 	return BFloat16(roundOff(bits, 16))
 }
 
-// roundOff drops the n low bits. A carry out of a fraction raises its exponent.
+// roundOff rounds the n low bits away. A carry out of the fraction raises the exponent.
 func roundOff(bits uint32, n uint) uint32 { return (bits + 1<<(n-1) - 1 + bits>>n&1) >> n }
 
 // Float32 returns the value of h.
@@ -76,14 +77,6 @@ func (h Float16) Float32() float32 {
 
 // Float32 returns the value of h.
 func (h BFloat16) Float32() float32 { return math.Float32frombits(uint32(h) << 16) }
-
-// New rounds f to either type.
-func New[H Float](f float32) H {
-	if _, brain := any(H(0)).(BFloat16); brain {
-		return H(NewBFloat16(f))
-	}
-	return H(NewFloat16(f))
-}
 
 // Narrow rounds src into dst, which is at least as long. A float64 is rounded to
 // float32 first.

@@ -6,12 +6,12 @@ import (
 	"testing"
 )
 
-func TestFloat16(t *testing.T)  { testFormat[Float16](t, 10, 15) }
-func TestBFloat16(t *testing.T) { testFormat[BFloat16](t, 7, 127) }
+func TestFloat16(t *testing.T)  { testFormat(t, NewFloat16, 10, 15) }
+func TestBFloat16(t *testing.T) { testFormat(t, NewBFloat16, 7, 127) }
 
 // testFormat checks every value against the definition of the format, and the
 // rounding on both sides of every tie.
-func testFormat[H Float](t *testing.T, fractionBits, bias int) {
+func testFormat[H Float](t *testing.T, round func(float32) H, fractionBits, bias int) {
 	value := func(h H) float32 {
 		exponent, fraction := int(h)>>fractionBits, int(h)&(1<<fractionBits-1)
 		if exponent > 0 {
@@ -20,7 +20,7 @@ func testFormat[H Float](t *testing.T, fractionBits, bias int) {
 		return float32(math.Ldexp(float64(fraction), max(exponent, 1)-bias-fractionBits))
 	}
 	rounds := func(f float32, want H) {
-		if got, negative := New[H](f), New[H](-f); got != want || negative != want|sign16 {
+		if got, negative := round(f), round(-f); got != want || negative != want|sign16 {
 			t.Fatalf("±%g rounds to %#x and %#x, want %#x", f, got, negative, want)
 		}
 	}
@@ -43,7 +43,7 @@ func testFormat[H Float](t *testing.T, fractionBits, bias int) {
 		t.Errorf("infinity is %g", infinity.Float32())
 	}
 	for _, bits := range []uint32{0x7f800001, 0x7fc00000, 0x7fffffff, 0xff801000, 0xffffffff} {
-		if h := New[H](math.Float32frombits(bits)); h&^sign16 <= infinity || !math.IsNaN(float64(h.Float32())) {
+		if h := round(math.Float32frombits(bits)); h&^sign16 <= infinity || !math.IsNaN(float64(h.Float32())) {
 			t.Errorf("the NaN %#x became %#x", bits, h)
 		}
 	}

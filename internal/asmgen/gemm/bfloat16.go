@@ -11,18 +11,18 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// bfloat16 emits the kernels of that precision. They multiply words that each
-// hold two bfloat16, as those for float32 do with another instruction.
+// bfloat16 emits the kernels of that precision. They are the float32 kernels with
+// another multiply-add instruction, which takes lanes that each hold two bfloat16.
 func (t target) bfloat16() {
 	accumulate := func(a, b, sum reg.Register) { emitMissing("VDPBF16PS", []operand.Op{a, b, sum}, a, b, sum) }
 	t.product("productPairs", accumulate)
 	// Memory limits dot products, so they can afford to leave half the lanes 0.
-	dotter{t, accumulate, func(a access, from operand.Mem) reg.VecVirtual {
+	dotsEmitter{t, accumulate, func(a access, from operand.Mem) reg.VecVirtual {
 		v := a.load(from)
 		emitMissing("VCVTNEPS2BF16", []operand.Op{v}, v, v) // sets the low half, and clears the rest
 		return v
 	}, ""}.dots("dotsRounded", dotsParameters)
-	dotter{t, accumulate, access.load, ""}.dots("dotsPairs", dotsParameters)
+	dotsEmitter{t, accumulate, access.load, ""}.dots("dotsPairs", dotsParameters)
 	t.pairAlong()
 	t.pairDown()
 }
@@ -72,10 +72,10 @@ func (t target) pairDown() {
 	}
 	t.function("pairDown", moveParameters)
 	zero, interleave := t.zeros(1, 1)[0][0], t.whole().load(table)
-	for _, few := range []int{2, 1} {
-		t.mergeRows(few, func(a access, src []operand.Mem) reg.Register {
+	for _, group := range []int{2, 1} {
+		t.mergeRows(group, func(a access, src []operand.Mem) reg.Register {
 			below := zero
-			if few == 2 {
+			if group == 2 {
 				below = a.load(src[1])
 			}
 			pairs := rounded(a.load(src[0]), below)
@@ -94,7 +94,7 @@ var missing = map[string]struct{ prefix, opcode uint64 }{
 	"VCVTNE2PS2BF16": {0b11, 0x72}, // F2
 }
 
-// emitMissing emits such an instruction, which writes its last operand.
+// emitMissing emits one of the missing instructions. It writes its last operand.
 func emitMissing(name string, reads []operand.Op, operands ...operand.Op) {
 	build.Instruction(&ir.Instruction{Opcode: name, Operands: operands, Inputs: reads, Outputs: operands[len(operands)-1:]})
 }

@@ -14,22 +14,22 @@ func (t target) copyRows() {
 	simd.Return()
 }
 
-// mergeRows emits a loop that makes one row of dst from each few rows of src. It
-// leaves the arguments at the rows that remain.
-func (t target) mergeRows(few int, merge func(a access, src []operand.Mem) reg.Register) {
+// mergeRows emits a loop that makes one row of dst from each group of rows of src. It
+// leaves the arguments pointing at the rows that remain.
+func (t target) mergeRows(group int, merge func(a access, src []operand.Mem) reg.Register) {
 	dstTop, srcTop, srcRow, left := load("dst"), load("src"), load("srcRow"), load("rows")
 	vector := func(a access, dst, src reg.Register, offset int) {
 		from := []operand.Mem{{Base: src, Disp: offset}, {Base: src, Disp: offset, Index: srcRow, Scale: 1}}
-		a.store(merge(a, from[:few]), operand.Mem{Base: dst, Disp: offset})
+		a.store(merge(a, from[:group]), operand.Mem{Base: dst, Disp: offset})
 	}
 	eachRow := func(row func()) {
-		while("rows", left, few, func() {
+		while("rows", left, group, func() {
 			row()
-			build.LEAQ(operand.Mem{Base: srcTop, Index: srcRow, Scale: uint8(few)}, srcTop)
+			build.LEAQ(operand.Mem{Base: srcTop, Index: srcRow, Scale: uint8(group)}, srcTop)
 			build.ADDQ(simd.Argument("dstRow"), dstTop)
 		})
 	}
-	// The width of a strip, which packing asks for most, needs no inner loop.
+	// Packing mostly copies rows as wide as a strip, which need no inner loop.
 	other := simd.NewLabel("otherWidth")
 	build.CMPQ(simd.Argument("cols"), operand.U8(2*t.lanes()))
 	build.JNE(other)
@@ -51,14 +51,14 @@ func (t target) mergeRows(few int, merge func(a access, src []operand.Mem) reg.R
 	build.MOVQ(left, simd.Argument("rows"))
 }
 
-// transpose moves float32 in bands of as many rows as a vector has lanes, so that
-// it stores whole vectors. AVX-512 ends with a band of AVX2's.
+// transpose moves float32 in groups of as many rows as a vector has lanes, so that
+// it stores whole vectors. AVX-512 handles a last group of 8 rows as AVX2 does.
 func (t target) transpose() {
 	t.function("transpose", moveParameters)
 	dstRow, srcRow := load("dstRow"), load("srcRow")
 	for bytes := t.Bytes; bytes >= simd.AVX2.Bytes; bytes /= 2 {
 		height := bytes / t.size
-		while("band", simd.Argument("rows"), height, func() {
+		while("rows", simd.Argument("rows"), height, func() {
 			dst, src := newRows(simd.Argument("dst"), quad, dstRow), newRows(simd.Argument("src"), height, srcRow)
 			while("block", load("cols"), quad, func() {
 				for i, column := range transposeQuads(loadQuads(src, bytes), bytes) {
@@ -74,10 +74,11 @@ func (t target) transpose() {
 	simd.Return()
 }
 
-// quad is how many float32 a cheap shuffle reaches across.
+// quad is the number of float32 in 128 bits. Shuffles within them are cheap.
 const quad = 4
 
-// loadQuads returns vectors of which the i-th has the starts of rows i, i+4 and so on.
+// loadQuads returns four vectors. Vector i has the first four elements of rows i, i+4
+// and so on.
 func loadQuads(src rows, bytes int) (in [quad]reg.VecVirtual) {
 	insert := build.VINSERTF128
 	if bytes == simd.AVX512.Bytes {
@@ -93,7 +94,7 @@ func loadQuads(src rows, bytes int) (in [quad]reg.VecVirtual) {
 	return in
 }
 
-// transposeQuads transposes the 4×4 block at each place of four vectors.
+// transposeQuads transposes the 4×4 block in each 128 bits of four vectors.
 func transposeQuads(in [quad]reg.VecVirtual, bytes int) (out [quad]reg.VecVirtual) {
 	interleave := func(low, high func(...operand.Op), a, b operand.Op) (l, h reg.VecVirtual) {
 		l, h = simd.Register(bytes), simd.Register(bytes)

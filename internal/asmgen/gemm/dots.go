@@ -8,8 +8,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
 )
 
-// A dotter emits dot products at one precision.
-type dotter struct {
+// A dotsEmitter emits dot products at one precision.
+type dotsEmitter struct {
 	target
 	accumulate accumulator
 	read       func(access, operand.Mem) reg.VecVirtual
@@ -17,7 +17,7 @@ type dotter struct {
 }
 
 // readB loads a vector of B, and widens it if it is in 16 bits.
-func (t dotter) readB(a access, from operand.Mem) reg.VecVirtual {
+func (t dotsEmitter) readB(a access, from operand.Mem) reg.VecVirtual {
 	if t.formatOfB == "" {
 		return t.read(a, from)
 	}
@@ -32,7 +32,7 @@ func (t dotter) readB(a access, from operand.Mem) reg.VecVirtual {
 }
 
 // bytesOfB returns how far readB moves along a row.
-func (t dotter) bytesOfB() operand.Op {
+func (t dotsEmitter) bytesOfB() operand.Op {
 	if t.formatOfB == "" {
 		return operand.U8(t.Bytes)
 	}
@@ -40,7 +40,7 @@ func (t dotter) bytesOfB() operand.Op {
 }
 
 // along is target.along, but the rows of a 16-bit B have no partial vector.
-func (t dotter) along(n reg.Register, body func(access)) {
+func (t dotsEmitter) along(n reg.Register, body func(access)) {
 	if t.formatOfB == "" {
 		t.target.along(n, body)
 		return
@@ -48,9 +48,10 @@ func (t dotter) along(n reg.Register, body func(access)) {
 	while("vector", n, t.lanes(), func() { body(t.whole()) })
 }
 
-// dots takes one row from each quarter of B at a time, and then the rest singly.
+// dots takes one row from each quarter of B at a time, and then the last n%4 rows one
+// by one.
 // Memory serves four long streams faster than four neighbouring rows.
-func (t dotter) dots(name string, p parameters) {
+func (t dotsEmitter) dots(name string, p parameters) {
 	t.function(name, p)
 	if t.formatOfB != "" {
 		build.SHLQ(operand.U8(1), simd.Argument("bRow"))
@@ -115,7 +116,7 @@ type rowPrefetcher struct {
 	step    operand.Mem // in bytes, for each vector of a pass
 }
 
-func (t dotter) newRowPrefetcher(height int) rowPrefetcher {
+func (t dotsEmitter) newRowPrefetcher(height int) rowPrefetcher {
 	p := rowPrefetcher{build.AllocLocal(8), build.AllocLocal(8)}
 	// The step is that of B itself, times height / max(m, height).
 	tallest := load("m")
@@ -136,7 +137,7 @@ func (p rowPrefetcher) startRow() {
 }
 
 // multiplyStreams returns the lane by lane sums of rows of A times rows of B.
-func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem, prefetch rowPrefetcher) [][]reg.VecVirtual {
+func (t dotsEmitter) multiplyStreams(aTop reg.Register, height int, bApart operand.Mem, prefetch rowPrefetcher) [][]reg.VecVirtual {
 	sums := t.zeros(height, streams)
 	aRows, bRows := newRows(aTop, height, load("aRow")), newRows(simd.Argument("b"), streams, clone(bApart))
 	ahead := rows{[]reg.GPVirtual{clone(prefetch.address)}, bRows.stride, bRows.stride3}
@@ -169,7 +170,7 @@ func (t dotter) multiplyStreams(aTop reg.Register, height int, bApart operand.Me
 }
 
 // multiplyRow returns the lane by lane sums of one row of A times one of B.
-func (t dotter) multiplyRow(aTop reg.Register) reg.VecVirtual {
+func (t dotsEmitter) multiplyRow(aTop reg.Register) reg.VecVirtual {
 	sums := t.zeros(1, streams)[0]
 	x, y, left := clone(aTop), load("b"), load("k")
 	step := func(a access, sum reg.VecVirtual) {

@@ -1,5 +1,5 @@
-// Command gemm generates the kernels of package internal/gemm, whose table of
-// kernels documents them.
+// Command gemm generates the kernels of package internal/gemm. The file kernel.go of
+// that package says what each one computes.
 package main
 
 import (
@@ -32,7 +32,7 @@ func pick[V any](e element, for32, for64 V) V {
 	return for64
 }
 
-// shift turns a count of elements into bytes.
+// shift returns the left shift that turns a count of elements into bytes.
 func (e element) shift() int { return bits.TrailingZeros(uint(e.size)) }
 
 func (e element) symbol(kernel, isa string) string { return fmt.Sprint(kernel, 8*e.size, isa) }

@@ -33,8 +33,14 @@ const (
 `
 )
 
-// A neon writes arm64 assembly for one type. avo knows only amd64, so the
-// kernels name their registers themselves.
+// A neon writes arm64 assembly for one type. The kernels name their registers
+// themselves.
+//
+// avo knows only amd64. Package lanes has only operations that all targets share, and
+// the inner loop of product depends on four that are particular to arm64: a multiply-add
+// by one lane, a load of four vectors, an indexed scalar load, and a subtraction that
+// sets the flags. With them it takes 35 instructions for 24 multiply-adds, and without
+// them 44.
 type neon struct {
 	element
 	code, stubs *bytes.Buffer
@@ -107,7 +113,7 @@ func (k *neon) label(name string) string {
 
 func (k *neon) here(label string) { fmt.Fprintf(k.code, "%s:\n", label) }
 
-// while emits a loop that takes step from left for as long as it has as much.
+// while emits a loop that runs body and subtracts step from left, while left >= step.
 func (k *neon) while(name, left string, step int, body func()) {
 	top, done := k.label(name), k.label(name+"Done")
 	k.emit("SUBS $%d, %s; BLT %s", step, left, done)

@@ -77,7 +77,7 @@ func (k *neon) product() {
 	k.emit("RET")
 }
 
-// dots takes the rows of B in the order of its namesake for amd64. A tile's sums
+// dots reads the rows of B in the same order as the amd64 kernel. A tile's sums
 // are in V0 to V15.
 func (k *neon) dots(formatOfB halfFormat) {
 	const (
@@ -168,7 +168,7 @@ func (k *neon) transpose() {
 	)
 	from := strings.Fields("R8 R9 R10 R11")
 	k.function("transpose", moveParameters)
-	k.while("band", rows, side, func() {
+	k.while("rows", rows, side, func() {
 		k.rows(from, src, srcRow)
 		k.emit("ADD %s, %s, %s; MOVD %s, %s; MOVD %s, %s", srcRow, from[side-1], src, dst, to, cols, left)
 		k.while("block", left, side, func() {

@@ -57,7 +57,7 @@ func (s strip) cover() {
 	}
 }
 
-// prefetchTile asks for a tile of C, which arrives while its sums are formed.
+// prefetchTile prefetches a tile of C, which arrives while its sums are computed.
 func (s strip) prefetchTile(cTop reg.Register, height int) {
 	cRows := newRows(cTop, height, load("cRow"))
 	for i := range height {

@@ -15,18 +15,18 @@ func writeX86() {
 	masks := maskTable()
 	for _, e := range elements {
 		for _, t := range []target{
-			// The tallest tile leaves four registers for operands on AVX2. On
-			// AVX-512 it keeps a core busy even if another thread shares it.
+			// On AVX2, the tallest tile leaves four registers for operands. On AVX-512,
+			// it is tall enough to keep a core busy even if another thread shares the core.
 			{simd.AVX2, e, pick(e, []int{6, 4, 2, 1}, []int{6, 2, 1}), masks},
 			{simd.AVX512, e, pick(e, []int{12, 8, 4, 2, 1}, []int{12, 4, 1}), masks},
 		} {
 			t.product("product", t.mulAdd)
-			dotter{t, t.mulAdd, access.load, ""}.dots(dotsFor(""))
+			dotsEmitter{t, t.mulAdd, access.load, ""}.dots(dotsFor(""))
 			t.copyRows()
 			if e == float32s {
 				t.transpose()
 				for _, f := range halfFormats {
-					dotter{t, t.mulAdd, access.load, f}.dots(dotsFor(f))
+					dotsEmitter{t, t.mulAdd, access.load, f}.dots(dotsFor(f))
 				}
 			}
 			if t.ISA == simd.AVX512 && e == float32s {
@@ -103,7 +103,7 @@ func clone(from operand.Op) reg.GPVirtual {
 	return r
 }
 
-// while emits a loop that takes step from left for as long as it has as much.
+// while emits a loop that runs body and subtracts step from left, while left >= step.
 func while(name string, left operand.Op, step int, body func()) {
 	top, done := simd.NewLabel(name), simd.NewLabel(name+"Done")
 	build.CMPQ(left, operand.U32(step))
@@ -125,7 +125,7 @@ func unlessZero(name string, n operand.Op, body func()) {
 	simd.Here(done)
 }
 
-// rows addresses rows of a matrix through one register for every four of them.
+// rows addresses the rows of a matrix, with one base register for every four rows.
 type rows struct {
 	bases           []reg.GPVirtual
 	stride, stride3 reg.Register

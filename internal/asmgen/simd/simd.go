@@ -74,7 +74,7 @@ func Load(n int, from operand.Mem) reg.VecVirtual {
 
 var labels = map[string]int{}
 
-// NewLabel returns a label that no other has the name of.
+// NewLabel returns a label with a unique name.
 func NewLabel(name string) operand.LabelRef {
 	labels[name]++
 	return operand.LabelRef(fmt.Sprintf("%s%d", name, labels[name]))
