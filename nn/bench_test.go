@@ -1,6 +1,7 @@
 package nn_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -64,7 +65,7 @@ func BenchmarkFusedLosses(b *testing.B) {
 						y = gorgonia.Must(gorgonia.Sum(y))
 					}
 					vm := opMachines["machine"](b, y, g.Inputs[:1+i])
-					require.NoError(b, vm.RunAll())
+					require.NoError(b, errors.Join(vm.RunAll(), vm.RunAll()))
 					for b.Loop() {
 						if err := vm.RunAll(); err != nil {
 							b.Fatal(err)

@@ -74,8 +74,13 @@ func tokenLoss[T dense.Float](exps, logits []T, label int) (loss, sum float64) {
 	return gap + math.Log(sum), sum
 }
 
-// tokenGradient turns the exps of tokenLoss into the gradient of factor · loss.
+// tokenGradient turns the exps of tokenLoss into the gradient of factor · loss. exps
+// may be a part of the row, in which case label may lie outside it.
 func tokenGradient[T dense.Float](exps []T, sum float64, label int, factor T) {
+	if label < 0 || label >= len(exps) {
+		vecmath.Scale(exps, exps, T(float64(factor)/sum))
+		return
+	}
 	own := float64(exps[label])/sum - 1
 	vecmath.Scale(exps, exps, T(float64(factor)/sum))
 	exps[label] = factor * T(own)

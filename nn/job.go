@@ -61,9 +61,8 @@ type pass[T dense.Float] struct {
 	out, dy []T
 	grads   [][]T
 
-	// These are for the losses.
-	factor        T // scales the gradient
-	wantsGradient bool
+	factor T // scales the gradient of a loss
+	headPass[T]
 
 	dims
 	ranges int

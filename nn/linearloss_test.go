@@ -99,6 +99,21 @@ func TestLinearLogProbsInChunks(t *testing.T) {
 	assert.True(t, slices.Equal(fused.onThreads(t, 1), fused.onThreads(t, 4)), "the bits depend on the threads")
 }
 
+// There are more tokens than a chunk has, and more classes than a block, of which the
+// last is short. The largest logit of a token may lie in any block.
+func TestFusedLossesInTiles(t *testing.T) {
+	const tokens, width, classes = 1400, 3, 1100
+	labels := someLabels(tokens, classes)
+	c := opCase{inputs: [][]int{{tokens, width}, {classes, width}}, shape: []int{tokens}}
+	c.build = func(in gorgonia.Nodes) (*gorgonia.Node, error) {
+		return nn.LinearLogProbs(in[0], in[1], labels, nn.WithLogitCap(4))
+	}
+	y, _ := c.graph(t, tensor.Float32)
+	checkClose(t, tensor.Float32, plainLogProbs(plainCap(plainLinear(c.data()[0], c.data()[1], width), 4), labels), opValue(t, "machine", y))
+	// The TapeMachine's backward pass uses tiles that span all classes.
+	checkClose(t, tensor.Float32, c.gradients(t, "tape", tensor.Float32, 0, 1), c.gradients(t, "machine", tensor.Float32, 0, 1))
+}
+
 // Dividing by a sequence's number of labels gives such a gradient if it has none.
 func TestLinearLogProbsIgnoresTheGradientOfAnIgnoredToken(t *testing.T) {
 	for _, wanted := range []int{1, 2} {

@@ -59,6 +59,12 @@ func newProjection[T dense.Float](w weightMatrix, in graph.Args[T]) (projection[
 	return projection[T]{gemm.Stored[T](value.Bytes(), w.format, w.rows, w.cols), w.cols, w.rows, gemm.Precision(in.BFloat16)}, nil
 }
 
+// outputs returns the projection onto n of the outputs, from the given one on.
+func (p projection[T]) outputs(first, n int) projection[T] {
+	p.w, p.out = p.w.Block(first, 0, n, p.in), n
+	return p
+}
+
 func matrixOf[T dense.Float](data []T, cols int) gemm.Matrix[T] {
 	return gemm.Dense(data, len(data)/cols, cols)
 }

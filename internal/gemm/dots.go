@@ -58,7 +58,7 @@ func (p *job[T]) byDots(pack *packer[T], c, a Matrix[T], b Operand[T]) {
 		direct.run(c, a, (*uint16)(b.first), b.stride, p.alpha, p.mode)
 	default:
 		for j := 0; j < c.cols; j += widenedRows {
-			wide := pack.widen(b.block(0, j, p.k, widenedRows))
+			wide := pack.widen(b.Block(0, j, p.k, widenedRows))
 			p.dots.run(c.Block(0, j, c.rows, wide.rows), a, wide.first, wide.stride, p.alpha, p.mode)
 		}
 	}

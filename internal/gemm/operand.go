@@ -67,9 +67,9 @@ func (o Operand[T]) strides() (row, col int) {
 	return o.stride, 1
 }
 
-// block returns the block of the given size at (i, j), cut off at the operand's
+// Block returns the block of the given size at (i, j), cut off at the operand's
 // edges. If nothing is left of it, the result has no rows.
-func (o Operand[T]) block(i, j, rows, cols int) Operand[T] {
+func (o Operand[T]) Block(i, j, rows, cols int) Operand[T] {
 	if o.transposed {
 		i, j, rows, cols = j, i, cols, rows
 	}

@@ -132,13 +132,13 @@ func (p *packer[T]) packB(b Operand[T]) Matrix[T] {
 	panel := scratch(&p.b, ceilDiv(cols, p.width), ceilDiv(depth, p.termsPerElement())*p.width)
 	if b.transposed {
 		for s := range panel.rows {
-			strip := p.packAlong(b.block(0, s*p.width, depth, p.width))
+			strip := p.packAlong(b.Block(0, s*p.width, depth, p.width))
 			Transpose(Strided(panel.Row(s), strip.cols, strip.rows, p.width), strip)
 		}
 		return panel
 	}
 	for l := 0; l < depth; l += packDepth {
-		rows, at := p.widen(b.block(l, 0, packDepth, cols)), l/p.termsPerElement()*p.width
+		rows, at := p.widen(b.Block(l, 0, packDepth, cols)), l/p.termsPerElement()*p.width
 		for s := range panel.rows {
 			p.packDown(panel.at(s, at), p.width, rows.Block(0, s*p.width, rows.rows, min(p.width, cols-s*p.width)))
 		}

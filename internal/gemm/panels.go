@@ -38,10 +38,10 @@ func (p *job[T]) byPanels(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 		if nextL >= p.k {
 			nextL, nextJ = 0, j+width
 		}
-		panel := pack.packB(b.block(l, j, depth, width))
-		pack.prefetch.b = cursorOver(b.block(nextL, nextJ, depth, width))
+		panel := pack.packB(b.Block(l, j, depth, width))
+		pack.prefetch.b = cursorOver(b.Block(nextL, nextJ, depth, width))
 		p.multiplyPanel(pack, c.Block(0, j, c.rows, min(width, c.cols-j)),
-			a.block(0, l, c.rows, depth), a.block(0, nextL, c.rows, depth), panel, p.mode || l > 0)
+			a.Block(0, l, c.rows, depth), a.Block(0, nextL, c.rows, depth), panel, p.mode || l > 0)
 		l, j = nextL, nextJ
 	}
 }
@@ -55,13 +55,13 @@ func (p *job[T]) multiplyPanel(pack *packer[T], c Matrix[T], a, nextA Operand[T]
 		height = p.height // the widened rows then stay in the L1 cache
 	}
 	for top := 0; top < c.rows; top += height {
-		packed := pack.packA(a.block(top, 0, height, p.k), panel.rows)
+		packed := pack.packA(a.Block(top, 0, height, p.k), panel.rows)
 		rows, depth := packed.size()
 		aRow, aCol := packed.strides()
 
-		next := a.block(top+height, 0, height, p.k)
+		next := a.Block(top+height, 0, height, p.k)
 		if next.rows == 0 {
-			next = nextA.block(0, 0, height, p.k)
+			next = nextA.Block(0, 0, height, p.k)
 		}
 		pack.prefetch.a = cursorOver(next)
 		pack.prefetch.setInterval(ceilDiv(rows, p.height)*panel.rows*depth, ceilDiv(c.rows-top, height))

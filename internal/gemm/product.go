@@ -222,7 +222,7 @@ func partSize(n, count, unit int) int { return ceilDiv(ceilDiv(n, count), unit) 
 func (p *job[T]) Run(item int) {
 	across := ceilDiv(p.n, p.cols)
 	i, j := item/across*p.rows, item%across*p.cols
-	p.computeBlock(p.c.block(i, j, p.rows, p.cols).matrix(), p.a.block(i, 0, p.rows, p.k), p.b.block(0, j, p.k, p.cols))
+	p.computeBlock(p.c.Block(i, j, p.rows, p.cols).matrix(), p.a.Block(i, 0, p.rows, p.k), p.b.Block(0, j, p.k, p.cols))
 }
 
 // computeBlock computes a block of C, given as it is stored, from its rows of A and
@@ -263,7 +263,7 @@ func (p *job[T]) multiply(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 		p.byDots(pack, c, a.matrix(), b)
 	case byRows:
 		for l := 0; l < p.k; l += rowsAtOnce {
-			active[T]().full.mul(c, a.block(0, l, c.rows, rowsAtOnce).matrix(), b.block(l, 0, rowsAtOnce, c.cols).matrix(),
+			active[T]().full.mul(c, a.Block(0, l, c.rows, rowsAtOnce).matrix(), b.Block(l, 0, rowsAtOnce, c.cols).matrix(),
 				a.transposed, p.alpha, p.mode || l > 0)
 		}
 	case unblocked:

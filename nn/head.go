@@ -1,0 +1,207 @@
+package nn
+
+import (
+	"math"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/gemm"
+	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// This file has the arithmetic that LinearCrossEntropy and LinearLogProbs share. It
+// computes the logits one tile at a time: a chunk of tokens by a block of classes.
+//
+// The gradient of a logit needs its token's softmax denominator. A pass that finds
+// both must therefore use tiles that span all classes, and so have few tokens. Any
+// other pass uses squarer tiles, which stay in the cache and read w less often.
+
+// A head is a model's last projection together with its labels.
+type head struct {
+	x      dims
+	w      weightMatrix
+	labels indexRange
+	lossSettings
+}
+
+// newHead adds the inputs of a fused loss. It also returns the axes of x that count
+// tokens.
+func newHead[L *gorgonia.Node | []int](b *builder, x, w *gorgonia.Node, labels L, opts []LossOption) (head, []int) {
+	shape, d := b.activation("x", x)
+	weight := b.projectionWeight(w, d.cols)
+	h := head{d, weight, labelsFor(b, shape, weight.rows, labels), applyOptions(b, opts)}
+	b.require(!h.capped || 0x1p-126 <= h.logitCap && h.logitCap <= math.MaxFloat32,
+		"logit cap is %v, must be positive and within the range of float32", h.logitCap)
+	b.spec.Saved, b.spec.GradsEarly = h.workspaceSize(), true
+	return h, shape[:len(shape)-1]
+}
+
+const (
+	// cachedLogits is the size of a tile that stays in the cache.
+	cachedLogits = 1 << 20
+	// A tile that spans all classes has from minChunk to maxChunk tokens. Each chunk
+	// reads w and adds to its gradient, so small chunks cost time, and large ones memory.
+	minChunk, maxChunk = 32, 512
+)
+
+// wideTile returns the size of a tile that spans all classes.
+func (h head) wideTile() dims {
+	rows := max(minChunk, min(maxChunk, 2*h.x.cols, (h.x.rows+2)/3), cachedLogits/h.w.rows)
+	return dims{min(rows, h.x.rows), h.w.rows}
+}
+
+// cachedTile returns the size of a tile that need not span all classes.
+func (h head) cachedTile() dims {
+	rows := min(h.x.rows, max(2*maxChunk, cachedLogits/h.w.rows))
+	return dims{rows, min(h.w.rows, cachedLogits/rows)}
+}
+
+// workspaceSize returns the room for two numbers for each token, and for a tile with
+// its rows of x and dx.
+func (h head) workspaceSize() int {
+	size := func(tile dims) int { return tile.size() + 2*tile.rows*h.x.cols }
+	return 2*h.x.rows + max(size(h.wideTile()), size(h.cachedTile()))
+}
+
+// A headPass is the state of a job that goes through the tiles.
+type headPass[T dense.Float] struct {
+	// A token's softmax is exp(logit - largest[token]) / sums[token].
+	largest, sums []T
+	// hasSums says that the forward pass has left those two in Args.Saved.
+	hasSums       bool
+	wantsGradient bool
+	firstClass    int // of the present tile
+}
+
+// A headKernel takes x, w and the labels. Where the machine provides Args.Saved, that
+// is its workspace.
+type headKernel[T dense.Float] struct{ head }
+
+// compute sets j.losses to each token's cross-entropy, or to 0 if it is ignored. It
+// also sets those of dx and dw that are not nil to the gradients of
+//
+//	j.factor · Σ j.dy[token] · j.losses[token]
+//
+// in which a nil j.dy stands for ones. The job must have read the labels.
+func (k *headKernel[T]) compute(j *job[T], dx, dw []T) error {
+	whole, err := newProjection(k.w, j.in)
+	if err != nil {
+		return err
+	}
+	workspace := j.in.Saved
+	if workspace == nil {
+		var s scratch[T]
+		workspace, s = borrow[T](k.workspaceSize())
+		defer s.release()
+	}
+	take := func(n int) (part []T) {
+		part, workspace = workspace[:n], workspace[n:]
+		return part
+	}
+	j.wantsGradient = dx != nil || dw != nil
+	tile, width := k.cachedTile(), k.x.cols
+	if j.wantsGradient && !j.hasSums {
+		tile = k.wideTile()
+	}
+	xRows, dxRows, logits := take(tile.rows*width), take(tile.rows*width), take(tile.size())
+	j.largest, j.sums = take(k.x.rows), take(k.x.rows)
+	clear(pool.Resize(&j.losses, k.x.rows))
+
+	dwMode := gemm.Set
+	for next := j.nextChunk(0, tile.rows, dx, width); len(j.chunk) > 0; next = j.nextChunk(next, tile.rows, dx, width) {
+		tokens := len(j.chunk)
+		for i, token := range j.chunk {
+			copy(rowOf(xRows, i, width), rowOf(j.in.Floats(0), token, width))
+		}
+		for j.firstClass = 0; j.firstClass < k.w.rows; j.firstClass += tile.cols {
+			p := whole.outputs(j.firstClass, min(tile.cols, k.w.rows-j.firstClass))
+			j.out = logits[:tokens*p.out]
+			p.forward(j.out, xRows[:tokens*width])
+			j.run(dims{tokens, p.out}) // replaces the logits with their gradient
+			if dw != nil {
+				p.weightGradient(dw[j.firstClass*width:][:p.out*width], j.out, xRows[:tokens*width], dwMode)
+			}
+			if dx != nil {
+				p.inputGradient(dxRows[:tokens*width], j.out, j.firstClass > 0)
+			}
+		}
+		for i := 0; i < tokens && dx != nil; i++ {
+			copy(rowOf(dx, j.chunk[i], width), rowOf(dxRows, i, width))
+		}
+		dwMode = gemm.Add
+	}
+	if dwMode == gemm.Set { // no token has a label
+		clear(dw)
+	}
+	return nil
+}
+
+// nextChunk sets j.chunk to at most n tokens that have a label, from the given token
+// on, and returns where it stopped. It clears the rows of dx, if any, that it skips.
+func (j *job[T]) nextChunk(token, n int, dx []T, width int) int {
+	j.chunk = j.chunk[:0]
+	for ; token < len(j.indices) && len(j.chunk) < n; token++ {
+		if j.indices[token] >= 0 {
+			j.chunk = append(j.chunk, token)
+		} else if dx != nil {
+			clear(rowOf(dx, token, width))
+		}
+	}
+	return token
+}
+
+// forwardRows adds some rows of a tile to their tokens' losses, and replaces the
+// logits with their gradient if one is wanted.
+func (k *headKernel[T]) forwardRows(j *job[T], r parallel.Range) {
+	var capped []T
+	if k.capped {
+		var s scratch[T]
+		capped, s = borrow[T](j.cols)
+		defer s.release()
+	}
+	for i := r.From; i < r.To; i++ {
+		token, row := j.chunk[i], j.row(j.out, i)
+		label, logits, factor := int(j.indices[token])-j.firstClass, row, j.factor
+		if k.capped {
+			copy(capped, row)
+			vecmath.SoftCap(capped, T(k.logitCap))
+			logits = capped
+		}
+		if j.hasSums {
+			vecmath.ExpSum(row, logits, j.largest[token])
+		} else {
+			k.addToLoss(j, token, label, row, logits)
+		}
+		if !j.wantsGradient {
+			continue
+		}
+		if j.dy != nil {
+			factor *= j.dy[token]
+		}
+		tokenGradient(row, float64(j.sums[token]), label, factor)
+		if k.capped {
+			vecmath.SoftCapGrad(row, capped, T(k.logitCap))
+		}
+	}
+}
+
+// addToLoss takes a block of a token's logits, in which the label may or may not lie.
+// It sets exps, which may be logits, to exp(logit - the largest logit so far).
+func (k *headKernel[T]) addToLoss(j *job[T], token, label int, exps, logits []T) {
+	if 0 <= label && label < len(logits) {
+		j.losses[token] = -float64(logits[label])
+	}
+	largest, sum := vecmath.Max(logits), 0.0
+	if j.firstClass > 0 {
+		largest = max(largest, j.largest[token])
+		sum = float64(j.sums[token]) * math.Exp(float64(j.largest[token])-float64(largest))
+	}
+	sum += vecmath.ExpSum(exps, logits, largest)
+	j.largest[token], j.sums[token] = largest, T(sum)
+	if j.firstClass+len(logits) == k.w.rows {
+		j.losses[token] = j.losses[token] + float64(largest) + math.Log(sum)
+	}
+}
