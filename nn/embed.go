@@ -52,9 +52,8 @@ func (k *embed[T]) Forward(out []T, in graph.Args[T]) error {
 }
 
 func (k *embed[T]) forwardRows(j *job[T], r parallel.Range) {
-	table := vecmath.Rows[T]{Data: j.in.Numbers(0).Bytes(), Format: k.table.format}
 	for i := r.From; i < r.To; i++ {
-		table.Skip(int(j.indices[i]) * j.cols).Load(j.row(j.out, i))
+		loadRow(j.row(j.out, i), k.table, int(j.indices[i]), j.in)
 	}
 }
 

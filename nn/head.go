@@ -6,6 +6,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -15,9 +16,11 @@ import (
 // This file has the arithmetic that LinearCrossEntropy and LinearLogProbs share. It
 // computes the logits one tile at a time: a chunk of tokens by a block of classes.
 //
-// The gradient of a logit needs its token's softmax denominator. A pass that finds
-// both must therefore use tiles that span all classes, and so have few tokens. Any
-// other pass uses squarer tiles, which stay in the cache and read w less often.
+// The gradient of a logit needs its token's softmax denominator, which is known only
+// after the last block. A token's row of dx can be summed without it and divided at the
+// end, as FlashAttention does with its output. But dw mixes the tokens. So a pass that
+// computes both dw and the denominators uses tiles that span all classes, and have few
+// tokens. Every other pass uses squarer tiles, which stay in the cache and read w less often.
 
 // A head is a model's last projection together with its labels.
 type head struct {
@@ -62,8 +65,11 @@ func (h head) cachedTile() dims {
 // workspaceSize returns the room for two numbers for each token, and for a tile with
 // its rows of x and dx.
 func (h head) workspaceSize() int {
-	size := func(tile dims) int { return tile.size() + 2*tile.rows*h.x.cols }
-	return 2*h.x.rows + max(size(h.wideTile()), size(h.cachedTile()))
+	size := func(tile dims) int { return 2*h.x.rows + 2*tile.rows*h.x.cols + tile.size() }
+	if h.w.format != elem.Plain { // there is no dw
+		return size(h.cachedTile())
+	}
+	return max(size(h.wideTile()), size(h.cachedTile()))
 }
 
 // A headPass is the state of a job that goes through the tiles.
@@ -74,6 +80,7 @@ type headPass[T dense.Float] struct {
 	hasSums       bool
 	wantsGradient bool
 	firstClass    int // of the present tile
+	dxRows        []T // of the present chunk
 }
 
 // A headKernel takes x, w and the labels. Where the machine provides Args.Saved, that
@@ -103,11 +110,11 @@ func (k *headKernel[T]) compute(j *job[T], dx, dw []T) error {
 	}
 	j.wantsGradient = dx != nil || dw != nil
 	tile, width := k.cachedTile(), k.x.cols
-	if j.wantsGradient && !j.hasSums {
+	if dw != nil && !j.hasSums {
 		tile = k.wideTile()
 	}
-	xRows, dxRows, logits := take(tile.rows*width), take(tile.rows*width), take(tile.size())
-	j.largest, j.sums = take(k.x.rows), take(k.x.rows)
+	j.largest, j.sums, j.dxRows = take(k.x.rows), take(k.x.rows), take(tile.rows*width)
+	xRows, logits := take(tile.rows*width), take(tile.size())
 	clear(pool.Resize(&j.losses, k.x.rows))
 
 	dwMode := gemm.Set
@@ -125,11 +132,11 @@ func (k *headKernel[T]) compute(j *job[T], dx, dw []T) error {
 				p.weightGradient(dw[j.firstClass*width:][:p.out*width], j.out, xRows[:tokens*width], dwMode)
 			}
 			if dx != nil {
-				p.inputGradient(dxRows[:tokens*width], j.out, j.firstClass > 0)
+				p.inputGradient(j.dxRows[:tokens*width], j.out, j.firstClass > 0)
 			}
 		}
 		for i := 0; i < tokens && dx != nil; i++ {
-			copy(rowOf(dx, j.chunk[i], width), rowOf(dxRows, i, width))
+			copy(rowOf(dx, j.chunk[i], width), rowOf(j.dxRows, i, width))
 		}
 		dwMode = gemm.Add
 	}
@@ -164,44 +171,89 @@ func (k *headKernel[T]) forwardRows(j *job[T], r parallel.Range) {
 	}
 	for i := r.From; i < r.To; i++ {
 		token, row := j.chunk[i], j.row(j.out, i)
-		label, logits, factor := int(j.indices[token])-j.firstClass, row, j.factor
+		label, logits := int(j.indices[token])-j.firstClass, row
 		if k.capped {
 			copy(capped, row)
 			vecmath.SoftCap(capped, T(k.logitCap))
 			logits = capped
 		}
+		rescale := 1.0
 		if j.hasSums {
 			vecmath.ExpSum(row, logits, j.largest[token])
 		} else {
-			k.addToLoss(j, token, label, row, logits)
+			rescale = k.addToLoss(j, token, label, row, logits)
 		}
 		if !j.wantsGradient {
 			continue
 		}
-		if j.dy != nil {
-			factor *= j.dy[token]
+
+		isComplete := j.hasSums || j.firstClass+j.cols == k.w.rows // the token's sum
+		if isComplete {
+			tokenGradient(row, float64(j.sums[token]), label, j.factorOf(token))
+		} else if 0 <= label && label < j.cols {
+			row[label] = 0 // finishInputGradient adds this term
 		}
-		tokenGradient(row, float64(j.sums[token]), label, factor)
 		if k.capped {
 			vecmath.SoftCapGrad(row, capped, T(k.logitCap))
+		}
+		if j.hasSums || j.firstClass == 0 {
+			continue
+		}
+		if dx := rowOf(j.dxRows, i, k.x.cols); isComplete {
+			k.finishInputGradient(j, token, dx, rescale)
+		} else if rescale != 1 {
+			vecmath.Scale(dx, dx, T(rescale))
 		}
 	}
 }
 
+// factorOf returns the gradient with respect to a token's loss.
+func (j *job[T]) factorOf(token int) T {
+	if j.dy == nil {
+		return j.factor
+	}
+	return j.factor * j.dy[token]
+}
+
 // addToLoss takes a block of a token's logits, in which the label may or may not lie.
-// It sets exps, which may be logits, to exp(logit - the largest logit so far).
-func (k *headKernel[T]) addToLoss(j *job[T], token, label int, exps, logits []T) {
+// It sets exps, which may be logits, to exp(logit - the largest logit so far). It returns
+// the factor that makes the exponentials of earlier blocks relative to that logit too.
+func (k *headKernel[T]) addToLoss(j *job[T], token, label int, exps, logits []T) (rescale float64) {
 	if 0 <= label && label < len(logits) {
 		j.losses[token] = -float64(logits[label])
 	}
 	largest, sum := vecmath.Max(logits), 0.0
 	if j.firstClass > 0 {
 		largest = max(largest, j.largest[token])
-		sum = float64(j.sums[token]) * math.Exp(float64(j.largest[token])-float64(largest))
+		rescale = math.Exp(float64(j.largest[token]) - float64(largest))
+		sum = rescale * float64(j.sums[token])
 	}
 	sum += vecmath.ExpSum(exps, logits, largest)
 	j.largest[token], j.sums[token] = largest, T(sum)
 	if j.firstClass+len(logits) == k.w.rows {
 		j.losses[token] = j.losses[token] + float64(largest) + math.Log(sum)
 	}
+	return rescale
+}
+
+// finishInputGradient is called in a token's last block. So far dx holds Σ exp · w over
+// the classes of the earlier blocks, other than the label. It turns that into the
+// gradient from those blocks.
+func (k *headKernel[T]) finishInputGradient(j *job[T], token int, dx []T, rescale float64) {
+	factor, sum, label := float64(j.factorOf(token)), float64(j.sums[token]), int(j.indices[token])
+	vecmath.Scale(dx, dx, T(factor*rescale/sum))
+	if label >= j.firstClass {
+		return
+	}
+	loss := j.losses[token]
+	factor *= math.Expm1(-loss) // the label's probability, less 1
+	if k.capped {
+		tanh := (float64(j.largest[token]) + math.Log(sum) - loss) / k.logitCap
+		factor *= 1 - tanh*tanh
+	}
+	term, s := borrow[T](len(dx))
+	defer s.release()
+	loadRow(term, k.w, label, j.in)
+	vecmath.Scale(term, term, T(factor))
+	vecmath.Add(dx, dx, term)
 }

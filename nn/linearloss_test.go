@@ -102,16 +102,25 @@ func TestLinearLogProbsInChunks(t *testing.T) {
 // There are more tokens than a chunk has, and more classes than a block, of which the
 // last is short. The largest logit of a token may lie in any block.
 func TestFusedLossesInTiles(t *testing.T) {
-	const tokens, width, classes = 1400, 3, 1100
+	const tokens, width, classes, limit = 1400, 3, 2100, 4
 	labels := someLabels(tokens, classes)
-	c := opCase{inputs: [][]int{{tokens, width}, {classes, width}}, shape: []int{tokens}}
-	c.build = func(in gorgonia.Nodes) (*gorgonia.Node, error) {
-		return nn.LinearLogProbs(in[0], in[1], labels, nn.WithLogitCap(4))
+	for _, opts := range [][]nn.LossOption{nil, {nn.WithLogitCap(limit)}} {
+		c := opCase{inputs: [][]int{{tokens, width}, {classes, width}}, shape: []int{tokens}}
+		c.build = func(in gorgonia.Nodes) (*gorgonia.Node, error) {
+			return nn.LinearLogProbs(in[0], in[1], labels, opts...)
+		}
+		logits := plainLinear(c.data()[0], c.data()[1], width)
+		if opts != nil {
+			plainCap(logits, limit)
+		}
+		y, _ := c.graph(t, tensor.Float32)
+		checkClose(t, tensor.Float32, plainLogProbs(logits, labels), opValue(t, "machine", y))
+
+		// For dw, the TapeMachine uses tiles that span all classes.
+		want := c.gradients(t, "tape", tensor.Float32, 0, 1)
+		checkClose(t, tensor.Float32, want, c.gradients(t, "machine", tensor.Float32, 0, 1))
+		checkClose(t, tensor.Float32, want[:tokens*width], c.gradients(t, "machine", tensor.Float32, 0, 0))
 	}
-	y, _ := c.graph(t, tensor.Float32)
-	checkClose(t, tensor.Float32, plainLogProbs(plainCap(plainLinear(c.data()[0], c.data()[1], width), 4), labels), opValue(t, "machine", y))
-	// The TapeMachine's backward pass uses tiles that span all classes.
-	checkClose(t, tensor.Float32, c.gradients(t, "tape", tensor.Float32, 0, 1), c.gradients(t, "machine", tensor.Float32, 0, 1))
 }
 
 // Dividing by a sequence's number of labels gives such a gradient if it has none.

@@ -10,6 +10,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // A weightMatrix is the input of an op that may be stored in 16 bits.
@@ -42,6 +43,11 @@ func (w weightMatrix) check(value dense.Numbers) error {
 		return fmt.Errorf("%s has dtype %s, must be %v", w.name, value.TypeName(), w.dtype)
 	}
 	return nil
+}
+
+// loadRow sets dst to row i of w, widened if w is in 16 bits.
+func loadRow[T dense.Float](dst []T, w weightMatrix, i int, in graph.Args[T]) {
+	vecmath.Rows[T]{Data: in.Numbers(w.input).Bytes(), Format: w.format}.Skip(i * w.cols).Load(dst)
 }
 
 // A projection computes y = x·wᵀ and its gradients, for any number of tokens.

@@ -75,6 +75,26 @@ func TestHalfWeightsEqualTheirWidenedCopies(t *testing.T) {
 	}
 }
 
+// The classes fill several blocks, and most labels lie in another than the last.
+func TestHalfHeadInTiles(t *testing.T) {
+	const tokens, width, classes = 300, 2, 7100
+	for _, dtype := range halfDtypes {
+		_, values := halfMatrix(dtype, classes, width)
+		gradient := func(on string, frozen bool) []float64 {
+			g := gorgonia.NewGraph()
+			x, w := opInput(g, tensor.Float32, opRandom(0, tokens, width), tokens, width), halfNode(g, dtype, classes, width)
+			if !frozen {
+				w = opInput(g, tensor.Float32, values, classes, width)
+			}
+			y := gorgonia.Must(nn.LinearLogProbs(x, w, someLabels(tokens, classes)))
+			return opGradients(t, on, opWeighted(y), x)
+		}
+		for on := range opMachines {
+			checkClose(t, tensor.Float32, gradient("tape", false), gradient(on, true))
+		}
+	}
+}
+
 func TestHalfWeightWithFloat64AndATrainedBias(t *testing.T) {
 	for _, dtype := range halfDtypes {
 		_, w := halfMatrix(dtype, 5, 16)
