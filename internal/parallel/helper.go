@@ -7,20 +7,21 @@ import (
 )
 
 const (
-	// linger is about how long a helper polls for another job before it exits.
-	linger = 100 * time.Microsecond
+	// pollTime is about how long a helper polls for another job before it exits.
+	pollTime = 100 * time.Microsecond
 	// pollsPerYield spaces the calls to the scheduler some microseconds apart.
 	pollsPerYield = 1 << 14
-	// lingerPolls stands for linger, because the clock stands still for a helper
-	// that was started in a testing/synctest bubble.
-	lingerPolls = 16 * pollsPerYield
-	// maxJobs ends a helper even if callers keep it busy, since such a bubble
-	// waits for it.
+	// maxPolls is pollTime as a count. A helper cannot use the clock, which does not
+	// advance if the helper was started in a testing/synctest bubble.
+	maxPolls = 16 * pollsPerYield
+	// maxJobs is the number of jobs after which a helper exits even if more are coming.
+	// A synctest bubble cannot end until the goroutines that were started in it have.
 	maxJobs = 1 << 14
 )
 
 // A helper is a mailbox and the goroutine, if any, that polls it. The mailbox
-// holds nil when there is no goroutine, one of the markers, or a job on offer.
+// holds nil if there is no goroutine. Otherwise it holds the marker idle, the marker
+// busy, or a job that the goroutine has not taken yet.
 type helper struct {
 	mailbox atomic.Pointer[job]
 	serve   func() // bound once, since a go statement with arguments allocates
@@ -32,8 +33,8 @@ var (
 	idle, busy = new(job), new(job) // markers
 
 	epoch = time.Now()
-	// lastUnaided is when a short job last found a helper missing.
-	lastUnaided atomic.Int64
+	// lastMissed is when a short job last found that a helper was not running.
+	lastMissed atomic.Int64
 )
 
 func init() {
@@ -61,19 +62,20 @@ func offer(j *job, cost time.Duration) (offered uint64) {
 			go helpers[i].serve()
 		}
 	}
-	// The scheduler keeps the newest goroutine for this thread, and other
-	// threads sleep before they take it. Let that one not be a helper.
+	// Go's scheduler reserves the newest goroutine for the current thread, and other
+	// threads wait before they steal it. Start an empty one, so that it is not a helper.
 	go func() {}()
 	return offered
 }
 
-// worthStarting reports whether a job is long, or one of a run of short ones.
+// worthStarting reports whether to start helpers for a job: if it is long, or if it
+// closely follows another short one.
 func worthStarting(cost time.Duration) bool {
 	if cost >= wakeCost {
 		return true
 	}
 	now := time.Since(epoch)
-	return now-time.Duration(lastUnaided.Swap(int64(now))) < linger
+	return now-time.Duration(lastMissed.Swap(int64(now))) < pollTime
 }
 
 // withdraw takes back the offers that nobody took, and waits for the rest.
@@ -106,7 +108,7 @@ func (h *helper) poll(worker int) {
 			j.finished.Add(1)
 			polls = 0
 		} else if polls%pollsPerYield == 0 {
-			if polls >= lingerPolls && h.mailbox.CompareAndSwap(idle, nil) {
+			if polls >= maxPolls && h.mailbox.CompareAndSwap(idle, nil) {
 				return
 			}
 			yield()
@@ -114,7 +116,8 @@ func (h *helper) poll(worker int) {
 	}
 }
 
-// help is work on a helper, where a panic would end the process.
+// help calls work on a helper's goroutine. It hands a panic to the caller of Do, since
+// a panic here would end the process.
 func (j *job) help(worker int) {
 	defer func() {
 		if p := recover(); p != nil {

@@ -1,9 +1,11 @@
 // Package parallel spreads jobs as short as a few microseconds over threads.
 //
-// Waking a thread takes longer than such a job, so a helper goroutine that has
-// finished one polls briefly for the next, and then exits. A caller always
-// works on its own job and never waits for a helper to start: when the machine
-// is busy, a job simply runs on the goroutine that brought it.
+// [Do] runs a list of items, and [DoRanges] cuts a range of indices into items.
+//
+// Waking a thread takes longer than such a job. So a helper goroutine that has
+// finished one job polls briefly for the next, and only then exits. The caller works
+// on its own job, and never waits for a helper to start. If no helper is free, the
+// whole job runs on the caller's goroutine.
 package parallel
 
 import (
@@ -16,11 +18,12 @@ import (
 const (
 	maxWorkers = 64
 
-	// minShare is the least work that repays handing it to a polling helper.
+	// minShare is the least work that is worth handing to a helper that is polling.
 	minShare = 2 * time.Microsecond
-	// wakeCost is the least work that repays starting a helper for one job.
+	// wakeCost is the least work for which one job is worth starting a helper.
 	wakeCost = 30 * time.Microsecond
-	// cacheLine covers the pairs of 64-byte lines that some CPUs fetch together.
+	// cacheLine is the padding between threads' counters. Some CPUs fetch lines of 64
+	// bytes in pairs.
 	cacheLine = 128
 )
 
@@ -42,7 +45,7 @@ var callers atomic.Int32
 // and returns when all have finished. The cost is a rough estimate of the
 // whole job's time on one thread. Do allocates nothing once warm, and may be
 // called from many goroutines and from within a task. A panic in the task
-// reaches the caller, once no thread is at work on it.
+// reaches the caller after every thread has left the job.
 func Do(task Task, items int, cost time.Duration) {
 	workers := min(items, int(min(cost/minShare, maxWorkers)))
 	if workers > 1 {
@@ -63,6 +66,7 @@ func Do(task Task, items int, cost time.Duration) {
 	j.work(0)
 }
 
+// finish waits for the helpers, and passes on a panic of theirs.
 func (j *job) finish(offered uint64) {
 	withdraw(j, offered)
 	if p := j.panicked.Load(); p != nil {
@@ -85,6 +89,7 @@ type job struct {
 	shares   [maxWorkers]share
 }
 
+// A share is the items from next up to end, which are one worker's until others run out.
 type share struct {
 	next atomic.Int64
 	end  int64

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// cores is how many threads can run at once. More would take turns, and a job
-// would wait out the turn of every thread that holds one of its items.
+// cores is how many threads can run at once. With more threads, the system would
+// suspend some in the middle of an item, and the whole job would wait for them.
 var cores = withinQuota(os.DirFS("/"), runtime.NumCPU())
 
 // Threads returns the most threads that work on a job: GOMAXPROCS, unless the
@@ -19,8 +19,8 @@ var cores = withinQuota(os.DirFS("/"), runtime.NumCPU())
 func Threads() int { return min(runtime.GOMAXPROCS(0), cores) }
 
 // withinQuota lowers n to the CPU quota, rounded up, of the process's Linux
-// control groups and their parents. The runtime knows that only for programs
-// that declare Go 1.25, and does not tell it.
+// control groups and their parents. Go's runtime reads that quota only in programs
+// that declare Go 1.25 or later, and does not export it.
 func withinQuota(root fs.FS, n int) int {
 	read := func(name ...string) string {
 		text, _ := fs.ReadFile(root, path.Join(name...)) // no file, no quota

@@ -8,8 +8,9 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// An arena is the scratch of one run at a time. Only the program that allocated
-// it keeps it alive, so it goes when the largest of a set of programs does.
+// An arena is the memory of the scratch region, which serves one run at a time. Only
+// the program that allocated it holds a strong pointer to it. So it is freed with that
+// program, which is the largest of those that share it.
 type arena struct {
 	bytes []byte
 	self  weak.Pointer[arena]
@@ -31,8 +32,8 @@ func (p *Program) borrow() *arena {
 	return p.arena
 }
 
-// takeIdle returns an idle arena of at least the given size. Failing that, it
-// frees the idle ones, since the new one will serve their programs too.
+// takeIdle returns an idle arena of at least the given size. If there is none, it
+// frees the idle ones, because the caller will allocate one that is large enough for all.
 func takeIdle(size int) *arena {
 	idle.Lock()
 	defer idle.Unlock()
@@ -57,6 +58,7 @@ func (a *arena) giveBack() {
 	idle.arenas = append(idle.arenas, a.self)
 }
 
+// alignedBytes allocates the memory of a region.
 func alignedBytes(size int) []byte {
 	bytes := make([]byte, size+alignment)
 	preferHugePages(bytes)
