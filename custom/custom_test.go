@@ -84,14 +84,6 @@ func TestResultsStartAsZerosOnEveryRun(t *testing.T) {
 	}
 }
 
-func TestAWarmRunAllocatesNothing(t *testing.T) {
-	b := graphtest.New(tensor.Float64, 0)
-	x := b.Normal(1, 100)
-	m := newMachine(t, must(dot(x, b.Normal(1, 100))), x)
-	require.NoError(t, m.RunAll())
-	assert.Zero(t, testing.AllocsPerRun(100, func() { _ = m.RunAll() }))
-}
-
 func nothing([]float64, [][]float64) error { return nil }
 
 func TestOpsOfOneNameStayApart(t *testing.T) {

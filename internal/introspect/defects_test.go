@@ -90,6 +90,11 @@ func TestDefects(t *testing.T) {
 			w, part := b.Normal(1, 3, 256), columns(x, 0, 256)
 			grad(t, times(times(w, part), part), w)
 		}},
+		{"most of an axis, used twice", "", func(x node) { a := columns(x, 1, 512); grad(t, times(a, must(gorgonia.Sin(a))), x) }},
+		{"the start of an axis, used twice", "", func(x node) { a := columns(x, 0, 300); grad(t, times(a, must(gorgonia.Sin(a))), x) }},
+		{"quarters, after Grad", merged, func(x node) {
+			grad(t, times(times(columns(x, 0, 128), columns(x, 384, 512)), must(gorgonia.Add(columns(x, 128, 256), columns(x, 256, 384)))), x)
+		}},
 		{"parts that do not merge", "", func(x node) { a := columns(x, 0, 200); grad(t, times(times(a, a), columns(x, 200, 400)), x) }},
 		{"a negative step", "must ascend", func(x node) { must(gorgonia.Slice(x, gorgonia.S(0, 2, -1))) }},
 

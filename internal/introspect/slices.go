@@ -1,6 +1,7 @@
 package introspect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -132,33 +133,41 @@ func hasRepeatedSlices(whole *gorgonia.Node, axis int) bool {
 
 // checkMergedSliceUses looks for merged slices of n after gorgonia.Grad, which erases
 // the record that a slice was built again. What remains is that a part of the axis is
-// never read, and that the slices have enough uses to have covered that part.
+// never read, and that the uses of the slices, some of them moved by whole periods,
+// would cover the axis exactly.
 func (g describedGraph) checkMergedSliceUses(n *gorgonia.Node) error {
 	parts := g.differentiatedReaders(n)
 	if len(parts) == 0 || !g.hasGradient(n) || !g.is(parts[0], Slice) {
 		return nil
 	}
 	axis := g[parts[0]].Cut.Axis
-	var read, usable [slicePeriod]int // entries, by their index modulo the period
+	length := g[n].Shape[axis]
+	if length <= slicePeriod {
+		return nil
+	}
+	var (
+		startingAt = map[int]*gorgonia.Node{}
+		congruent  [slicePeriod]*gorgonia.Node // by their start modulo the period
+		unplaced   = map[*gorgonia.Node]int{}  // uses
+	)
 	for _, part := range parts {
 		c := g[part].Cut
 		if !g.is(part, Slice) || c.Axis != axis || c.Step != 1 {
 			return nil
 		}
-		for i, uses := c.Start, g.uses(part); i < c.End; i++ {
-			read[i%slicePeriod]++
-			usable[i%slicePeriod] += uses
-		}
+		startingAt[c.Start], congruent[c.Start%slicePeriod], unplaced[part] = part, part, g.uses(part)
 	}
-	length, hasGap := g[n].Shape[axis], false
-	for i := range min(length, slicePeriod) {
-		entries := (length - i + slicePeriod - 1) / slicePeriod
-		if usable[i] < entries {
+	at, moved := 0, false
+	for at < length {
+		part := cmp.Or(startingAt[at], congruent[at%slicePeriod])
+		if unplaced[part] == 0 {
 			return nil
 		}
-		hasGap = hasGap || read[i] < entries
+		c := g[part].Cut
+		unplaced[part]--
+		at, moved = at+c.End-c.Start, moved || c.Start != at
 	}
-	if !hasGap {
+	if at != length || !moved {
 		return nil
 	}
 	return fmt.Errorf("one part of it is used several times and another never, as when gorgonia.Slice has merged parts "+
