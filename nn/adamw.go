@@ -154,7 +154,7 @@ func (a *AdamW) Update() error {
 	})
 }
 
-// do has what the calls that take gradients share.
+// do checks the solver, makes the call, cleans up after it and prefixes its error.
 func (a *AdamW) do(call func() error) error {
 	if a == nil || a.epsilon == 0 {
 		return errors.New("nn: the solver is empty, must come from NewAdamW")

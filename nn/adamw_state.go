@@ -26,10 +26,10 @@ type solverState struct {
 	byNode    map[*gorgonia.Node]*param
 
 	// restored is the Weights of a checkpoint from the middle of an accumulation.
-	// The next update takes from it the tensors that no call has shown by then.
+	// The next update finds in it the weights that have been in no call since Restore.
 	restored Weights
-	// expected is set from Restore until a call shows that the nodes are named as
-	// they were saved. It has the names that show this.
+	// expected has the names that the restored checkpoint knows. The next call must
+	// have a weight with one of them, and then clears it.
 	expected map[string]bool
 }
 
@@ -51,7 +51,7 @@ type param struct {
 	rateFactor float64
 
 	// These are set only during a call.
-	nodes   []*gorgonia.Node // that gave a gradient; nil for any other ValueGrad
+	nodes   []*gorgonia.Node // those that gave a gradient, with nil for a ValueGrad that is no node
 	inPlace []byte           // a gradient that Step uses without adding it to sum
 }
 
@@ -63,7 +63,7 @@ func newSolverState() solverState {
 }
 
 // paramOf returns the state of the weight v, with its current elements. The
-// weight's node may be nil. Errors lack their subject, which is the weight.
+// weight's node may be nil. The caller puts the weight's name before an error.
 func (a *AdamW) paramOf(v gorgonia.Value, name func() string, node *gorgonia.Node) (*param, error) {
 	raw, err := bytesOfValue(v)
 	if err != nil {

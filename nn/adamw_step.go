@@ -115,8 +115,8 @@ func (a *AdamW) gather(model []gorgonia.ValueGrad) (tied bool, err error) {
 	return tied, a.state.checkNames(a.gradients)
 }
 
-// gradientOf returns the fields of a paramGradient. Errors lack their subject,
-// which is the gradient.
+// gradientOf returns the fields of a paramGradient. The caller puts "the gradient"
+// before an error.
 func (p *param) gradientOf(item gorgonia.ValueGrad) (raw []byte, dual gorgonia.Value, err error) {
 	v, err := item.Grad()
 	if err != nil || v == nil {
@@ -159,6 +159,7 @@ func (a *AdamW) dropGradients() {
 }
 
 // updateFromSums updates every weight that has had a gradient since the last update.
+// Sums that are not finite, as from a damaged file, are dropped so that training can go on.
 func (a *AdamW) updateFromSums() error {
 	for i, p := range a.state.params {
 		if p.inPlace != nil {

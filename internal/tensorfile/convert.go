@@ -21,7 +21,7 @@ func Narrow(dst []byte, src []float32, dtype tensor.Dtype) {
 }
 
 // CheckRange returns an error if Narrow would turn a finite value into an
-// infinity. The error is a sentence without its subject, the tensor's name.
+// infinity. The caller puts the tensor's name before the error.
 func CheckRange(src []float32, dtype tensor.Dtype) error {
 	// Each limit lies halfway between the largest value and the next power of two.
 	limit := 0x1.ffp127

@@ -65,8 +65,8 @@ func open(path string) (*file, error) {
 	return f, nil
 }
 
-// readHeader reads and checks the header of a file of the given size. Its errors
-// are sentences without their subject, the file's name.
+// readHeader reads and checks the header of a file of the given size. The caller
+// puts the file's name before an error.
 func (f *file) readHeader(size uint64) error {
 	var start [8]byte
 	if _, err := io.ReadFull(f, start[:]); err != nil {

@@ -145,7 +145,7 @@ func readIndex(path string) (map[string]string, error) {
 }
 
 // checkShards returns the entries by name. Each must appear once, in the shard
-// that the index gives. Errors are sentences without their subject, the index.
+// that the index gives. The caller puts the index's name before an error.
 func checkShards(entries []entry, shardOf map[string]string) (map[string]entry, error) {
 	byName := map[string]entry{}
 	for _, e := range entries {
