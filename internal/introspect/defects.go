@@ -40,6 +40,7 @@ var defects = []func(describedGraph, *gorgonia.Node) error{
 	describedGraph.checkLogSumExp,
 	describedGraph.checkNorm,
 	describedGraph.checkGradientFormula,
+	describedGraph.checkAt,
 	describedGraph.checkConcatGradient,
 	describedGraph.checkSecondGrad,
 }
@@ -146,6 +147,23 @@ func (g describedGraph) checkGradientFormula(n *gorgonia.Node) error {
 		return nil
 	}
 	return fmt.Errorf("gorgonia.%s has a wrong gradient: use %s instead", name, instead)
+}
+
+// checkAt looks for an At on a path from a differentiated input to the cost. Grad
+// takes its result for a constant.
+func (g describedGraph) checkAt(n *gorgonia.Node) error {
+	if typeName(n.Op()) == "atOp" && g.leadsToCost(n, map[*gorgonia.Node]bool{}) && slices.ContainsFunc(Sorted(Operands(n)), g.hasGradient) {
+		return errors.New("gorgonia.At has no gradient, and Grad has left out its share: use Slice")
+	}
+	return nil
+}
+
+// leadsToCost reports whether a node that has a gradient depends on n.
+func (g describedGraph) leadsToCost(n *gorgonia.Node, seen map[*gorgonia.Node]bool) bool {
+	seen[n] = true
+	return slices.ContainsFunc(Readers(n), func(reader *gorgonia.Node) bool {
+		return g[reader] != nil && !seen[reader] && (g.hasGradient(reader) || g.leadsToCost(reader, seen))
+	})
 }
 
 // checkSecondGrad looks for a node that got its gradient after all its operands
