@@ -52,8 +52,9 @@ func (k *embed[T]) Forward(out []T, in graph.Args[T]) error {
 }
 
 func (k *embed[T]) forwardRows(j *job[T], r parallel.Range) {
+	table := rowsOf(&k.table, &j.in)
 	for i := r.From; i < r.To; i++ {
-		loadRow(j.row(j.out, i), k.table, int(j.indices[i]), j.in)
+		table.Skip(int(j.indices[i]) * j.cols).Load(j.row(j.out, i))
 	}
 }
 

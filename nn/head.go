@@ -253,7 +253,7 @@ func (k *headKernel[T]) finishInputGradient(j *job[T], token int, dx []T, rescal
 	}
 	term, s := borrow[T](len(dx))
 	defer s.release()
-	loadRow(term, k.w, label, j.in)
+	rowsOf(&k.w, &j.in).Skip(label * len(dx)).Load(term)
 	vecmath.Scale(term, term, T(factor))
 	vecmath.Add(dx, dx, term)
 }

@@ -102,6 +102,9 @@ func TestLinearLogProbsInChunks(t *testing.T) {
 // There are more tokens than a chunk has, and more classes than a block, of which the
 // last is short. The largest logit of a token may lie in any block.
 func TestFusedLossesInTiles(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes millions of logits")
+	}
 	const tokens, width, classes, limit = 1400, 3, 2100, 4
 	labels := someLabels(tokens, classes)
 	for _, opts := range [][]nn.LossOption{nil, {nn.WithLogitCap(limit)}} {

@@ -45,9 +45,9 @@ func (w weightMatrix) check(value dense.Numbers) error {
 	return nil
 }
 
-// loadRow sets dst to row i of w, widened if w is in 16 bits.
-func loadRow[T dense.Float](dst []T, w weightMatrix, i int, in graph.Args[T]) {
-	vecmath.Rows[T]{Data: in.Numbers(w.input).Bytes(), Format: w.format}.Skip(i * w.cols).Load(dst)
+// rowsOf returns the value of w, from which rows can be loaded in any format.
+func rowsOf[T dense.Float](w *weightMatrix, in *graph.Args[T]) vecmath.Rows[T] {
+	return vecmath.Rows[T]{Data: in.Numbers(w.input).Bytes(), Format: w.format, Width: w.cols, Stride: w.cols}
 }
 
 // A projection computes y = x·wᵀ and its gradients, for any number of tokens.

@@ -2179,11 +2179,6 @@ tile15:
 	JLT    vectorDone3
 
 vector3:
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PS Y5, Y4, Y0
@@ -2205,11 +2200,6 @@ vectorDone3:
 	LEAQ        masks<>+32(SB), R12
 	NEGQ        R11
 	VMOVUPS     (R12)(R11*4), Y4
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMASKMOVPS  (SI), Y4, Y5
 	VMASKMOVPS  (R8), Y4, Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -7293,11 +7283,6 @@ tile43:
 	JLT    vectorDone17
 
 vector17:
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -7320,11 +7305,6 @@ vectorDone17:
 	BTSQ        R11, R12
 	DECQ        R12
 	KMOVW       R12, K1
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMOVUPS.Z   (SI), K1, Z4
 	VMOVUPS.Z   (R8), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -13375,11 +13355,6 @@ tile73:
 	JLT    vectorDone33
 
 vector33:
-	PREFETCHT0                                      (R10)
-	PREFETCHT0                                      (R10)(DI*1)
-	PREFETCHT0                                      (R10)(DI*2)
-	PREFETCHT0                                      (R10)(R9*1)
-	ADDQ                                            8(SP), R10
 	VMOVUPS                                         (SI), Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS                                         (R8), Z5
@@ -13407,11 +13382,6 @@ vectorDone33:
 	BTSQ                                            R11, R12
 	DECQ                                            R12
 	KMOVW                                           R12, K1
-	PREFETCHT0                                      (R10)
-	PREFETCHT0                                      (R10)(DI*1)
-	PREFETCHT0                                      (R10)(DI*2)
-	PREFETCHT0                                      (R10)(R9*1)
-	ADDQ                                            8(SP), R10
 	VMOVUPS.Z                                       (SI), K1, Z4
 	LONG $0x487ef262; WORD $0xe472 // VCVTNEPS2BF16 Z4, Z4
 	VMOVUPS.Z                                       (R8), K1, Z5
@@ -14568,11 +14538,6 @@ tile78:
 	JLT    vectorDone38
 
 vector38:
-	PREFETCHT0                                  (R10)
-	PREFETCHT0                                  (R10)(DI*1)
-	PREFETCHT0                                  (R10)(DI*2)
-	PREFETCHT0                                  (R10)(R9*1)
-	ADDQ                                        8(SP), R10
 	VMOVUPS                                     (SI), Z4
 	VMOVUPS                                     (R8), Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
@@ -14595,11 +14560,6 @@ vectorDone38:
 	BTSQ                                        R11, R12
 	DECQ                                        R12
 	KMOVW                                       R12, K1
-	PREFETCHT0                                  (R10)
-	PREFETCHT0                                  (R10)(DI*1)
-	PREFETCHT0                                  (R10)(DI*2)
-	PREFETCHT0                                  (R10)(R9*1)
-	ADDQ                                        8(SP), R10
 	VMOVUPS.Z                                   (SI), K1, Z4
 	VMOVUPS.Z                                   (R8), K1, Z5
 	LONG $0x485ef262; WORD $0xc552 // VDPBF16PS Z5, Z4, Z0
@@ -16771,11 +16731,6 @@ tile91:
 	JLT    vectorDone45
 
 vector45:
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Y4
 	VMOVUPS     (R8), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -16798,11 +16753,6 @@ vectorDone45:
 	LEAQ        masks<>+32(SB), R12
 	NEGQ        R11
 	VMOVUPS     (R12)(R11*4), Y4
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMASKMOVPS  (SI), Y4, Y5
 	VMASKMOVPS  (R8), Y4, Y6
 	VFMADD231PD Y6, Y5, Y0
@@ -19665,11 +19615,6 @@ tile105:
 	JLT    vectorDone51
 
 vector51:
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMOVUPS     (SI), Z4
 	VMOVUPS     (R8), Z5
 	VFMADD231PD Z5, Z4, Z0
@@ -19693,11 +19638,6 @@ vectorDone51:
 	BTSQ        R11, R12
 	DECQ        R12
 	KMOVW       R12, K1
-	PREFETCHT0  (R10)
-	PREFETCHT0  (R10)(DI*1)
-	PREFETCHT0  (R10)(DI*2)
-	PREFETCHT0  (R10)(R9*1)
-	ADDQ        8(SP), R10
 	VMOVUPS.Z   (SI), K1, Z4
 	VMOVUPS.Z   (R8), K1, Z5
 	VFMADD231PD Z5, Z4, Z0

@@ -142,10 +142,13 @@ func (t dotsEmitter) multiplyStreams(aTop reg.Register, height int, bApart opera
 	aRows, bRows := newRows(aTop, height, load("aRow")), newRows(simd.Argument("b"), streams, clone(bApart))
 	ahead := rows{[]reg.GPVirtual{clone(prefetch.address)}, bRows.stride, bRows.stride3}
 	t.along(load("k"), func(a access) {
-		for j := range streams {
-			build.PREFETCHT0(ahead.at(j))
+		// One row times a full-width B is limited by its loads, so prefetches only slow it.
+		if height > 1 || t.formatOfB != "" {
+			for j := range streams {
+				build.PREFETCHT0(ahead.at(j))
+			}
+			ahead.advance(prefetch.step)
 		}
-		ahead.advance(prefetch.step)
 		together := height
 		if a.mask != nil {
 			together = 1 // leaves a register for the mask
