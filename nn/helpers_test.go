@@ -2,7 +2,6 @@ package nn_test
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/gradcheck"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/machine"
 )
@@ -138,17 +138,11 @@ func (c opCase) gradients(t *testing.T, on string, dtype tensor.Dtype, first, la
 // checkClose allows an error of some roundings of the largest value, or of 1.
 func checkClose(t *testing.T, dtype tensor.Dtype, want, got []float64) {
 	t.Helper()
-	require.Len(t, got, len(want))
-	bound := 32 * 0x1p-52
+	tolerance := 32 * 0x1p-52
 	if dtype == tensor.Float32 {
-		bound = 32 * 0x1p-23
+		tolerance = 32 * 0x1p-23
 	}
-	bound *= max(1, slices.Max(want), -slices.Min(want))
-	for i := range want {
-		if !(math.Abs(got[i]-want[i]) <= bound) {
-			t.Fatalf("element %d is %v, want %v within %v", i, got[i], want[i], bound)
-		}
-	}
+	approx.Relative(t, want, got, tolerance)
 }
 
 // check compares the values with the formula, and runs gradcheck. It then checks that
