@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/hfconfig"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
 )
@@ -187,5 +188,5 @@ func (b block) check(kind string) {
 func (b block) compare(name string, got []float32) {
 	want := b.recorded[name].Float32s()
 	largest := math.Max(float64(slices.Max(want)), -float64(slices.Min(want)))
-	requireClose(b.t, name, want, got, 1e-5*largest)
+	approx.Absolute(b.t, want, got, 1e-5*largest, name)
 }

@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
@@ -54,13 +55,6 @@ func tensorOf[T dense.Float](a array) *tensor.Dense {
 	return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(convert[T](a.Data)))
 }
 
-func requireClose[T dense.Float](t *testing.T, name string, want []float32, got []T, tolerance float64) {
-	t.Helper()
-	require.NotEmpty(t, want, name)
-	require.Len(t, got, len(want), name)
-	require.InDeltaSlice(t, want, got, tolerance, name)
-}
-
 // A graphCase is an op with its inputs and its expected output y. grads are the expected
 // gradients of the inputs, given the gradient dy of the output.
 type graphCase struct {
@@ -99,11 +93,11 @@ func checkGraph[T dense.Float](t *testing.T, c graphCase) {
 			defer vm.Close()
 			require.NoError(t, vm.RunAll())
 
-			requireClose(t, "y", c.y, y.Value().Data().([]T), c.tolerance)
+			approx.Absolute(t, c.y, y.Value().Data().([]T), c.tolerance, "y")
 			for i, input := range inputs {
 				grad, err := input.Grad()
 				require.NoError(t, err)
-				requireClose(t, "gradient of "+input.Name(), c.grads[i], grad.Data().([]T), c.tolerance)
+				approx.Absolute(t, c.grads[i], grad.Data().([]T), c.tolerance, "gradient of "+input.Name())
 			}
 		})
 	}

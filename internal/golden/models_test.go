@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/hfconfig"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
@@ -55,18 +56,18 @@ func checkModel[T dense.Float](t *testing.T, c modelCase, r hfconfig.Rotary) {
 		require.NoError(t, err)
 		got := make([]T, len(c.X))
 		require.NoError(t, rotator.Forward(got, convert[T](c.X), c.Shape, c.Positions))
-		requireClose(t, "y", c.Y, got, c.Tolerance)
+		approx.Absolute(t, c.Y, got, c.Tolerance, "y")
 		require.NoError(t, rotator.Backward(got, convert[T](c.DY), c.Shape, c.Positions))
-		requireClose(t, "dx", c.DX, got, c.Tolerance)
+		approx.Absolute(t, c.DX, got, c.Tolerance, "dx")
 	})
 
 	t.Run("tensor", func(t *testing.T) {
 		y, err := rope.Forward(tensorOf[T](x), c.Positions, r.Options...)
 		require.NoError(t, err)
-		requireClose(t, "y", c.Y, y.Data().([]T), c.Tolerance)
+		approx.Absolute(t, c.Y, y.Data().([]T), c.Tolerance, "y")
 		dx, err := rope.Backward(tensorOf[T](dy), c.Positions, r.Options...)
 		require.NoError(t, err)
-		requireClose(t, "dx", c.DX, dx.Data().([]T), c.Tolerance)
+		approx.Absolute(t, c.DX, dx.Data().([]T), c.Tolerance, "dx")
 	})
 
 	for name, apply := range map[string]func(gorgonia.Nodes) (*gorgonia.Node, error){

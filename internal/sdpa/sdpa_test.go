@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -17,21 +17,6 @@ import (
 
 // The tolerances allow 64 roundings, since an exponential magnifies those of a score.
 const tolerance32, tolerance64 = 64 * 0x1p-24, 64 * 0x1p-53
-
-// requireClose compares within a tolerance relative to the largest element, or to 1.
-func requireClose(t *testing.T, want, got []float64, tolerance float64, what string) {
-	t.Helper()
-	require.Len(t, got, len(want), what)
-	largest := 1.0
-	for _, x := range want {
-		largest = max(largest, math.Abs(x))
-	}
-	for i := range want {
-		if !(math.Abs(got[i]-want[i]) <= tolerance*largest) {
-			t.Fatalf("%s: element %d is %v, want %v", what, i, got[i], want[i])
-		}
-	}
-}
 
 // shapes reach each way of cutting the work. TestShapesReachEveryCut checks that.
 // The sizes are S, H, key heads, D and Dv.
@@ -81,8 +66,8 @@ func TestResultsAndGradientsMatchTheFormula(t *testing.T) {
 		for _, save := range []bool{false, true} {
 			got32, got64 := compute[float32](c, in, save), compute[float64](c, in, save)
 			for i, name := range outputNames {
-				requireClose(t, want[i], got32[i], tolerance32, fmt.Sprint("float32 ", name, ", saving ", save))
-				requireClose(t, want[i], got64[i], tolerance64, fmt.Sprint("float64 ", name, ", saving ", save))
+				approx.Relative(t, want[i], got32[i], tolerance32, fmt.Sprint("float32 ", name, ", saving ", save))
+				approx.Relative(t, want[i], got64[i], tolerance64, fmt.Sprint("float64 ", name, ", saving ", save))
 			}
 		}
 	})
@@ -93,7 +78,7 @@ func TestWeightsMatchTheFormula(t *testing.T) {
 		_, want := c.reference(in)
 		got, head := nans[float64](len(want)/c.Heads), c.Heads-1
 		Weights(got, newProblem[float64](c, in), head)
-		requireClose(t, row(want, head, len(got)), got, tolerance64, "weights")
+		approx.Relative(t, row(want, head, len(got)), got, tolerance64, "weights")
 	})
 }
 
@@ -138,7 +123,7 @@ func TestKeysAsACacheStoresThem(t *testing.T) {
 				s.BiasIndices = append(s.BiasIndices, c.keys-1-key)
 			}
 			Forward(got, p)
-			requireClose(t, want[0], convert[float64](got), tolerance32, fmt.Sprint(queries, " queries on ", format))
+			approx.Relative(t, want[0], convert[float64](got), tolerance32, fmt.Sprint(queries, " queries on ", format))
 		}
 	}
 }
