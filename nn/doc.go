@@ -29,8 +29,10 @@
 // inputs.
 //
 // The matrix itself has no gradient: if you ask for one, gorgonia.Grad fails with
-// "Non Differentiable WRTs". Every other op refuses the matrix. To train it or to use
-// it elsewhere, convert it to float32 with [Weights.Widen] before you make its node.
+// "Non Differentiable WRTs". Our other ops refuse the matrix, and machine.New refuses
+// Gorgonia's ops on it. Gorgonia's unary functions, such as Tanh, panic on it, as they
+// do on integers. To train the matrix or to use it elsewhere, convert it to float32
+// with [Weights.Widen] before you make its node.
 //
 // # Running
 //

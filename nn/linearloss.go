@@ -48,7 +48,7 @@ func LinearCrossEntropy[L *gorgonia.Node | []int](x, w *gorgonia.Node, labels L,
 // Each token may get any gradient, so weighted losses, preference losses such as
 // DPO, and perplexity can be built on it. If w is frozen, it takes as long as
 // LinearCrossEntropy. If w is trained, the backward pass computes the logits again,
-// so it takes up to a third longer.
+// so it takes about a third longer.
 func LinearLogProbs[L *gorgonia.Node | []int](x, w *gorgonia.Node, labels L, opts ...LossOption) (*gorgonia.Node, error) {
 	b := newBuilder("LinearLogProbs")
 	h, tokens := newHead(b, x, w, labels, opts)
