@@ -18,6 +18,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -480,5 +481,23 @@ func TestIntAndBoolOpsAgreeWithFloats(t *testing.T) {
 		check("Sum", func(a, _ node) (node, error) { return gorgonia.Sum(a, axis) }, shape, nil)
 		check("Max", func(a, _ node) (node, error) { return gorgonia.Max(a, axis) }, shape, nil)
 		check("SizeOf", func(a, _ node) (node, error) { return gorgonia.SizeOf(axis, a) }, shape, nil)
+	}
+}
+
+// A forwardOp has UsePreallocDo, which a gradientOp inherits by accident.
+type (
+	forwardOp  struct{ gorgonia.Iop }
+	gradientOp struct{ *forwardOp }
+)
+
+func (*forwardOp) UsePreallocDo(into gorgonia.Value, _ ...gorgonia.Value) (gorgonia.Value, error) {
+	return into, nil
+}
+
+func TestAnInheritedUsePreallocDoIsNotCalled(t *testing.T) {
+	for op, want := range map[gorgonia.Op]bool{&forwardOp{}: true, gradientOp{&forwardOp{}}: false} {
+		d, err := introspect.Describe(must(gorgonia.ApplyOp(op, graphtest.New(tensor.Float64, 0).Normal(1, 3))))
+		require.NoError(t, err)
+		assert.Equal(t, want, d.DoInto != nil, "%T", op)
 	}
 }

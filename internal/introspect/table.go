@@ -3,6 +3,7 @@ package introspect
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -127,7 +128,10 @@ func Describe(n *gorgonia.Node) (Description, error) {
 	}
 	if name == "" {
 		d.Kind, d.Call = Custom, Call{Do: op.Do, Overwrites: op.OverwritesInput()}
-		allowPrealloc(this, &d)
+		// The TapeMachine always uses UsePreallocDo if the op says these two things.
+		if !mayInheritPrealloc(op) || op.ReturnsPtr() && op.CallsExtern() {
+			allowPrealloc(this, &d)
+		}
 		return d, nil
 	}
 
@@ -165,6 +169,16 @@ func allowPrealloc(n *node, d *Description) {
 	if op, ok := n.Op().(gorgonia.UsePreallocDoer); ok && dense.Plain(d.Dtype) && len(d.Shape) > 0 {
 		d.DoInto = op.UsePreallocDo
 	}
+}
+
+// mayInheritPrealloc reports whether the op embeds a type that has UsePreallocDo. A
+// gradient op often embeds its forward op, and then inherits a method that computes
+// the wrong thing.
+func mayInheritPrealloc(op gorgonia.Op) bool {
+	v, doer := reflect.Indirect(reflect.ValueOf(op)), reflect.TypeFor[gorgonia.UsePreallocDoer]()
+	return v.Kind() == reflect.Struct && slices.ContainsFunc(reflect.VisibleFields(v.Type()), func(f reflect.StructField) bool {
+		return f.Anonymous && (f.Type.Implements(doer) || reflect.PointerTo(f.Type).Implements(doer))
+	})
 }
 
 func delegate(*node, *Description) error { return nil }
