@@ -14,12 +14,13 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/half"
 )
 
 func TestWorkedRotation(t *testing.T) {
 	got := rotated([]float64{1, 0.5, -0.8, 0.3}, []int{4}, []int{2})
-	requireClose(t, []float64{-0.8707955500, 0.7012240086, -0.8058396053, 0.2839410686}, got, 1e-10)
+	approx.Absolute(t, []float64{-0.8707955500, 0.7012240086, -0.8058396053, 0.2839410686}, got, 1e-10)
 
 	x := make([]float64, 64)
 	x[2] = 1
@@ -60,9 +61,9 @@ func requireModel[T float](t *testing.T, m model, shape, positions []int, opts .
 	r, y, dx := must(rope.NewRotator[T](m.width, opts...)), make([]T, len(x)), slices.Clone(x)
 
 	require.NoError(t, r.Forward(y, x, shape, positions))
-	requireClose(t, m.apply(convert[float64](x), shape, at, 1), y, bound)
+	approx.Absolute(t, m.apply(convert[float64](x), shape, at, 1), y, bound)
 	require.NoError(t, r.Backward(dx, dx, shape, positions))
-	requireClose(t, m.apply(convert[float64](x), shape, at, -1), dx, bound)
+	approx.Absolute(t, m.apply(convert[float64](x), shape, at, -1), dx, bound)
 
 	require.Equal(t, y, rotated(x, shape, positions, opts...))
 	require.Equal(t, dx, must(rope.Backward(dense(x, shape...), positions, opts...)).Data())
@@ -163,7 +164,7 @@ func TestLargeShapes(t *testing.T) {
 				serial, parallel := make([]float32, len(x)), make([]float32, len(x))
 				runtime.GOMAXPROCS(1)
 				require.NoError(t, r.Forward(serial, x, shape, positions))
-				requireClose(t, m.apply(convert[float64](x), shape, convert[float64](positions), 1), serial, 1e-6)
+				approx.Absolute(t, m.apply(convert[float64](x), shape, convert[float64](positions), 1), serial, 1e-6)
 				runtime.GOMAXPROCS(5)
 				if !testing.Short() {
 					requireRounded[half.BFloat16](t, rope.BFloat16, shape[4], shape, positions, opts...)
@@ -242,7 +243,7 @@ func TestAccuracy(t *testing.T) {
 			a, b := float64(x[i]), float64(x[i+1])
 			want[i], want[i+1] = a*cos-b*sin, a*sin+b*cos
 		}
-		requireClose(t, want, rotated(x, shape, positions), 1e-6)
+		approx.Absolute(t, want, rotated(x, shape, positions), 1e-6)
 	}
 }
 
@@ -251,9 +252,9 @@ func TestFractionalAndExtremePositions(t *testing.T) {
 	m, r := plain(16, 0, rope.Adjacent), must(rope.NewRotator[float64](16))
 	x, y := normal[float64](seeded(1), 64), make([]float64, 64)
 	require.NoError(t, r.ForwardAt(y, x, shape, positions))
-	requireClose(t, m.apply(x, shape, positions, 1), y, 1e-14)
+	approx.Absolute(t, m.apply(x, shape, positions, 1), y, 1e-14)
 	require.NoError(t, r.BackwardAt(y, x, shape, positions))
-	requireClose(t, m.apply(x, shape, positions, -1), y, 1e-14)
+	approx.Absolute(t, m.apply(x, shape, positions, -1), y, 1e-14)
 }
 
 func TestGroupedHeadsShareARotator(t *testing.T) {
@@ -263,7 +264,7 @@ func TestGroupedHeadsShareARotator(t *testing.T) {
 		x := normal[float32](seeded(uint64(heads)), size(shape))
 		want := plain(16, 1, rope.Adjacent).apply(convert[float64](x), shape, convert[float64](positions), 1)
 		require.NoError(t, r.Forward(x, x, shape, positions))
-		requireClose(t, want, x, 1e-6)
+		approx.Absolute(t, want, x, 1e-6)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/approx"
 )
 
 func tablesFor(positions []int, freq []float64) (cos, sin []float64) {
@@ -37,7 +38,7 @@ func TestTablesOnTheCircleAreApply(t *testing.T) {
 			positions[10] = 99
 		}
 		for y, values := range want {
-			requireClose(t, values, evaluate[float64](t, y), 1e-14)
+			approx.Absolute(t, values, evaluate[float64](t, y), 1e-14)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/gradcheck"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
@@ -37,8 +38,8 @@ func checkGradients(t *testing.T, shapes [][]int, build func(in gorgonia.Nodes) 
 	in := newInputs()
 	require.NoError(t, gradcheck.Check(build(in), in))
 	want := gradients(machines["machine"]) // which gradcheck runs on too
-	requireClose(t, want, gradients(machines["tape"]), 1e-12)
-	requireClose(t, want, gradients(machines["lisp"]), 1e-12)
+	approx.Absolute(t, want, gradients(machines["tape"]), 1e-12)
+	approx.Absolute(t, want, gradients(machines["lisp"]), 1e-12)
 }
 
 func TestGradient(t *testing.T) {
@@ -109,7 +110,7 @@ func TestScalarPositions(t *testing.T) {
 			g := gorgonia.NewGraph()
 			node := input(g, "x", dense(x, shape...))
 			dx := run(t, project(must(rope.Apply(node, newNode(g))), dense(x, shape...)), node)[0]
-			requireClose(t, plain(8, 1, rope.Adjacent).apply(x, shape, []float64{position}, -1), elements[float64](dx), 1e-14)
+			approx.Absolute(t, plain(8, 1, rope.Adjacent).apply(x, shape, []float64{position}, -1), elements[float64](dx), 1e-14)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/approx"
 )
 
 // forAll checks a property on random heads, settings and inputs.
@@ -47,7 +48,7 @@ func TestScoreDependsOnTheGapAlone(t *testing.T) {
 func TestBackwardUndoesForward(t *testing.T) {
 	forAll(t, func(t *testing.T, rng *rand.Rand, shape []int, x, _ []float64, opts []rope.Option) {
 		positions := scattered(rng, shape[0]*shape[1], 1<<29)
-		requireClose(t, x, unrotated(rotated(x, shape, positions, opts...), shape, positions, opts...), 1e-14)
+		approx.Absolute(t, x, unrotated(rotated(x, shape, positions, opts...), shape, positions, opts...), 1e-14)
 	})
 }
 

@@ -131,16 +131,6 @@ func tolerance[T float]() float64 {
 	return 1e-14
 }
 
-func requireClose[T float](t *testing.T, want []float64, got []T, tolerance float64) {
-	t.Helper()
-	require.Len(t, got, len(want))
-	for i, w := range want {
-		if !(math.Abs(w-float64(got[i])) <= tolerance) {
-			require.Failf(t, "values differ", "element %d is %v, want %v within %g", i, got[i], w, tolerance)
-		}
-	}
-}
-
 // must unwraps a result that the test does not expect to fail.
 func must[V any](v V, err error) V {
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/approx"
 )
 
 // scaleFunc is a user's own scaling.
@@ -157,7 +158,7 @@ func TestScalingThatFailsLaterLeavesDstAlone(t *testing.T) {
 	require.NoError(t, r.Forward(x, x, []int{2}, []int{1}))
 	require.ErrorIs(t, r.Forward(x, x, []int{2}, []int{10}), tooLong)
 	require.NoError(t, r.Forward(x, x, []int{2}, []int{1}))
-	requireClose(t, []float64{math.Cos(2), math.Sin(2)}, x, 1e-6)
+	approx.Absolute(t, []float64{math.Cos(2), math.Sin(2)}, x, 1e-6)
 }
 
 // Keys that are cached under Alpha stay valid however long the text grows.

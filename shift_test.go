@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/approx"
 )
 
 func TestShiftEqualsRotatingLater(t *testing.T) {
@@ -23,7 +24,7 @@ func TestShiftEqualsRotatingLater(t *testing.T) {
 				}
 				k := dense(rotated(x, shape, positions, opts...), shape...)
 				require.NoError(t, rope.Shift(k, deltas, opts...))
-				requireClose(t, rotated(x, shape, later, opts...), k.Float64s(), 1e-12)
+				approx.Absolute(t, rotated(x, shape, later, opts...), k.Float64s(), 1e-12)
 			}
 		}
 	}
