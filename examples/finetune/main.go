@@ -19,7 +19,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -59,6 +59,7 @@ func main() {
 	check(os.MkdirAll(*outDir, 0o777))
 	ensure(len(must(os.ReadDir(*outDir))) == 0, "-out %s has files, must be new or empty", *outDir)
 
+	debug.SetGCPercent(10) // by default, garbage may grow as large as the model
 	m := load(*modelDir)
 	examples := readExamples(*dataFile, m.Weights[m.embedding].Shape()[0])
 	sample := examples[:min(len(examples), 16)]
@@ -72,7 +73,6 @@ func main() {
 	check(nn.Save(*outDir, m.Weights))
 	stop()
 	ensure(err == nil, "%v; the updates before that are saved in %s", err, *outDir)
-	runtime.GC() // frees the model before its saved copy is loaded
 	fmt.Printf("loss of the model in %s: %.6f\n", *outDir, load(*outDir).evaluate(sample))
 }
 
@@ -294,6 +294,8 @@ func (m *model) train(interrupted context.Context, examples []example) (nn.Weigh
 		opts = append(opts, machine.WithBFloat16())
 	}
 	run, solver := m.runner(adapters, opts...), must(nn.NewAdamW(*rate, nn.WithWeightDecay(0), nn.WithClipNorm(1)))
+	// The longest line goes first, so that a lack of memory shows before there is work to lose.
+	run(slices.MaxFunc(examples, func(a, b example) int { return len(a.tokens) - len(b.tokens) }))
 	bar := progressbar.Default(int64(*steps))
 	var order []int
 	for step := range *steps {
@@ -329,7 +331,6 @@ func (m *model) merge(adapters nn.Weights) {
 	}
 	for weight := range m.Weights {
 		if name := strings.TrimSuffix(weight, ".weight"); adapters[name+".A"] != nil {
-			runtime.GC() // frees the float32 copy of the previous matrix
 			check(m.Weights.Widen(weight))
 			blas32.Gemm(blas.NoTrans, blas.NoTrans, 1, matrix(adapters[name+".B"]), matrix(adapters[name+".A"]), 1, matrix(m.Weights[weight]))
 		}
