@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 func TestAxes(t *testing.T) {
@@ -42,20 +43,20 @@ func TestAxes(t *testing.T) {
 
 func TestEqualAxesArePlainRoPE(t *testing.T) {
 	shape, positions := []int{2, 200, 24}, count(7, 200)
-	x := normal[float32](seeded(1), size(shape))
+	x := reference.Normal[float32](seeded(1), size(shape))
 	require.Equal(t, rotated(x, shape, positions), rotated(x, shape, slices.Repeat(positions, 3), rope.WithMRoPE(rope.Interleaved, 4, 4, 4)))
 }
 
 func TestOneAxisMayBeSpelledOut(t *testing.T) {
 	g, shape := gorgonia.NewGraph(), []int{2, 3, 4}
-	x := normal[float32](seeded(1), size(shape))
+	x := reference.Normal[float32](seeded(1), size(shape))
 	y := must(rope.Apply(input(g, "x", dense(x, shape...)), input(g, "p", dense(count(0, 6), 1, 2, 3)), rope.WithAxisMap(1, []int{0, 0})))
 	require.Equal(t, rotated(x, shape, count(0, 6)), evaluate[float32](t, y))
 }
 
 func TestPositionNodesWithAxes(t *testing.T) {
 	shape, opts := []int{2, 5, 12}, []rope.Option{rope.WithMRoPE(rope.Sectioned, 2, 2, 2), rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 4})}
-	x := normal[float32](seeded(1), size(shape))
+	x := reference.Normal[float32](seeded(1), size(shape))
 	for _, layout := range [][]int{{3, 5}, {3, 1, 5}, {3, 2, 5}} {
 		g, positions := gorgonia.NewGraph(), scattered(seeded(2), size(layout), 50)
 		y := must(rope.Apply(input(g, "x", dense(x, shape...)), input(g, "p", dense(positions, layout...)), opts...))

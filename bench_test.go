@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/machine"
 )
@@ -57,7 +58,7 @@ func besideCopy[T any](b *testing.B, call func(), dst, src []T) {
 
 func BenchmarkSlices(b *testing.B) {
 	for _, shape := range peerShapes {
-		src, dst, positions := normal[float32](seeded(1), size(shape)), make([]float32, size(shape)), count(1000, shape[1])
+		src, dst, positions := reference.Normal[float32](seeded(1), size(shape)), make([]float32, size(shape)), count(1000, shape[1])
 		for _, pairing := range bothPairings {
 			r := must(rope.NewRotator[float32](shape[3], rope.WithSeqAxis(1), rope.WithPairing(pairing)))
 			generic := r.WithGenericKernels()
@@ -84,7 +85,7 @@ func BenchmarkSlices16(b *testing.B) {
 func bench16[H half.Float](b *testing.B, format rope.Format) {
 	for _, shape := range append(slices.Clone(peerShapes), []int{2, 300, 3, 80}, []int{16, 1024, 1, 64}) {
 		src, dst, positions := make([]H, size(shape)), make([]H, size(shape)), count(1000, shape[1])
-		half.Narrow(src, normal[float32](seeded(1), len(src)))
+		half.Narrow(src, reference.Normal[float32](seeded(1), len(src)))
 		for _, pairing := range bothPairings {
 			r := must(rope.NewRotator16[H](format, shape[3], rope.WithSeqAxis(1), rope.WithPairing(pairing)))
 			b.Run(fmt.Sprint(label(shape), "/", pairing), func(b *testing.B) {
@@ -156,7 +157,7 @@ func benchFeature[T float](b *testing.B, f feature) {
 	n, width := size(f.shape), f.shape[len(f.shape)-1]
 	d := must(rope.Describe(width, f.opts...))
 	extra := len(f.positions) / d.Axes * d.RotaryDim / 2
-	src, dst := normal[T](seeded(1), n+extra), make([]T, n+extra)
+	src, dst := reference.Normal[T](seeded(1), n+extra), make([]T, n+extra)
 	r := must(rope.NewRotator[T](width, f.opts...))
 	besideCopy(b, func() { check(r.Forward(dst[:n], src[:n], f.shape, f.positions)) }, dst, src)
 }
@@ -174,7 +175,7 @@ func BenchmarkUses(b *testing.B) {
 		run := func(name string, call func()) {
 			b.Run(label(shape)+"/"+name, func(b *testing.B) { besideCopy(b, call, dst[:n], src[:n]) })
 		}
-		r, fractional := newRotator(), convert[float64](positions)
+		r, fractional := newRotator(), reference.Convert[float64](positions)
 		fractional[0] += 0.5
 		run("aligned", func() { check(r.Forward(dst[:n], src[:n], shape, positions)) })
 		run("unaligned", func() { check(r.Forward(dst[1:n+1], src[3:], shape, positions)) })
@@ -218,7 +219,7 @@ func BenchmarkConcurrent(b *testing.B) {
 var graphShapes = [][]int{{1, 32, 1, 128}, {8, 4, 128, 32}, {4, 8, 512, 64}}
 
 func randomTensor(shape ...int) *tensor.Dense {
-	return dense(normal[float32](seeded(1), size(shape)), shape...)
+	return dense(reference.Normal[float32](seeded(1), size(shape)), shape...)
 }
 
 var sink []float32
@@ -296,7 +297,7 @@ func BenchmarkGraph(b *testing.B) {
 		})
 
 		r, positions := must(rope.NewRotator[float32](width)), count(0, seq)
-		x, y, dy, dx := normal[float32](seeded(1), n), make([]float32, n), normal[float32](seeded(2), n), make([]float32, n)
+		x, y, dy, dx := reference.Normal[float32](seeded(1), n), make([]float32, n), reference.Normal[float32](seeded(2), n), make([]float32, n)
 		slicePasses := func() {
 			check(r.Forward(y, x, shape, positions))
 			check(r.Backward(dx, dy, shape, positions))

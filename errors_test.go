@@ -12,6 +12,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 func errorOf[V any](_ V, err error) error { return err }
@@ -87,7 +89,7 @@ func TestBadOptions(t *testing.T) {
 }
 
 func TestBadSlices(t *testing.T) {
-	r, memory := must(rope.NewRotator[float32](4)), normal[float32](seeded(1), 48)
+	r, memory := must(rope.NewRotator[float32](4)), reference.Normal[float32](seeded(1), 48)
 	before, dst, src := slices.Clone(memory), memory[:24], memory[24:]
 	shape, positions := []int{2, 3, 4}, count(1, 3)
 	for message, err := range map[string]error{
@@ -190,7 +192,7 @@ func TestScalingPanicsAtSomeLength(t *testing.T) {
 
 	g := gorgonia.NewGraph()
 	must(gorgonia.Sum(must(rope.Apply(input(g, "x", x), []int{9}, opt))))
-	require.ErrorContains(t, runTape(g), message)
+	require.ErrorContains(t, graphtest.RunTape(g), message)
 	// A LispMachine would go on to its backward pass after RunAll has returned.
 	require.ErrorContains(t, gorgonia.NewLispMachine(g, gorgonia.ExecuteFwdOnly()).RunAll(), message)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/internal/half"
 )
 
@@ -49,21 +50,21 @@ func TestWorkedScores(t *testing.T) {
 		"after a shift":    {v{math.Pi / 3}, v{2, 1}, v{1, -1}, 102, 105, -1},
 	} {
 		shape, opt := []int{len(c.q)}, rope.WithFrequencies(c.freq)
-		assert.InDelta(t, c.score, dot(rotated(c.q, shape, []int{c.m}, opt), rotated(c.k, shape, []int{c.n}, opt)), 1e-10, name)
+		assert.InDelta(t, c.score, reference.Dot(rotated(c.q, shape, []int{c.m}, opt), rotated(c.k, shape, []int{c.n}, opt)), 1e-10, name)
 	}
 }
 
 // requireModel holds every interface to the model, and to each other's bits.
 func requireModel[T float](t *testing.T, m model, shape, positions []int, opts ...rope.Option) {
 	t.Helper()
-	x, at := normal[T](seeded(1), size(shape)), convert[float64](positions)
+	x, at := reference.Normal[T](seeded(1), size(shape)), reference.Convert[float64](positions)
 	bound := tolerance[T]() * m.factor
 	r, y, dx := must(rope.NewRotator[T](m.width, opts...)), make([]T, len(x)), slices.Clone(x)
 
 	require.NoError(t, r.Forward(y, x, shape, positions))
-	approx.Absolute(t, m.apply(convert[float64](x), shape, at, 1), y, bound)
+	approx.Absolute(t, m.apply(reference.Convert[float64](x), shape, at, 1), y, bound)
 	require.NoError(t, r.Backward(dx, dx, shape, positions))
-	approx.Absolute(t, m.apply(convert[float64](x), shape, at, -1), dx, bound)
+	approx.Absolute(t, m.apply(reference.Convert[float64](x), shape, at, -1), dx, bound)
 
 	require.Equal(t, y, rotated(x, shape, positions, opts...))
 	require.Equal(t, dx, must(rope.Backward(dense(x, shape...), positions, opts...)).Data())
@@ -88,7 +89,7 @@ func allTypes(t *testing.T, m model, shape, positions []int, opts ...rope.Option
 func requireRounded[H half.Float](t *testing.T, format rope.Format, width int, shape, positions []int, opts ...rope.Option) {
 	t.Helper()
 	x, wide := make([]H, size(shape)), make([]float32, size(shape))
-	half.Narrow(x, normal[float32](seeded(1), len(x)))
+	half.Narrow(x, reference.Normal[float32](seeded(1), len(x)))
 	half.Widen(wide, x)
 	got := everyMethod(must(rope.NewRotator16[H](format, width, opts...)), x, shape, positions)
 	for i, y := range everyMethod(must(rope.NewRotator[float32](width, opts...)), wide, shape, positions) {
@@ -101,7 +102,7 @@ func everyMethod[T float | ~uint16](r *rope.Rotator[T], x []T, shape, positions 
 	for i := range y {
 		y[i] = slices.Clone(x)
 	}
-	fractional := convert[float64](positions)
+	fractional := reference.Convert[float64](positions)
 	fractional[0] += 0.25
 	check(r.Forward(y[0], x, shape, positions))
 	check(r.Backward(y[1], y[1], shape, positions))
@@ -160,11 +161,11 @@ func TestLargeShapes(t *testing.T) {
 				m.freq = frequencies(10000, rotary)
 				opts := []rope.Option{rope.WithSeqAxis(2), rope.WithPairing(pairing), rope.WithRotaryDim(rotary)}
 				r := must(rope.NewRotator[float32](shape[4], opts...))
-				x, positions := normal[float32](seeded(1), size(shape)), scattered(seeded(2), shape[0]*shape[2], 1e6)
+				x, positions := reference.Normal[float32](seeded(1), size(shape)), scattered(seeded(2), shape[0]*shape[2], 1e6)
 				serial, parallel := make([]float32, len(x)), make([]float32, len(x))
 				runtime.GOMAXPROCS(1)
 				require.NoError(t, r.Forward(serial, x, shape, positions))
-				approx.Absolute(t, m.apply(convert[float64](x), shape, convert[float64](positions), 1), serial, 1e-6)
+				approx.Absolute(t, m.apply(reference.Convert[float64](x), shape, reference.Convert[float64](positions), 1), serial, 1e-6)
 				runtime.GOMAXPROCS(5)
 				if !testing.Short() {
 					requireRounded[half.BFloat16](t, rope.BFloat16, shape[4], shape, positions, opts...)
@@ -203,7 +204,7 @@ func TestPartialRotation(t *testing.T) {
 		m.offset = 13
 		allTypes(t, m, []int{2, 3, 21}, count(4, 3), with, rope.WithRotaryOffset(13))
 
-		x := append(normal[float64](seeded(1), 12), math.Inf(1), math.Copysign(0, -1), math.NaN(), 7)
+		x := append(reference.Normal[float64](seeded(1), 12), math.Inf(1), math.Copysign(0, -1), math.NaN(), 7)
 		y := rotated(x, []int{16}, []int{9}, with, rope.WithRotaryDim(8), rope.WithScaling(rope.YaRN{Factor: 1, OriginalLength: 64, AttentionFactor: 2}))
 		for i := 8; i < 16; i++ {
 			require.Equal(t, math.Float64bits(x[i]), math.Float64bits(y[i]), "channel %d must be copied", i)
@@ -230,7 +231,7 @@ func TestFrequencyOptions(t *testing.T) {
 // TestAccuracy compares with angles that carry twice the digits of a float64.
 func TestAccuracy(t *testing.T) {
 	const width, seq = 128, 64
-	shape, x := []int{8, seq, width}, normal[float32](seeded(1), 8*seq*width)
+	shape, x := []int{8, seq, width}, reference.Normal[float32](seeded(1), 8*seq*width)
 	for _, last := range []int{4096, 1 << 17, 1 << 20, 1<<24 + 1, -1 << 24} {
 		want, positions := make([]float64, len(x)), count(last-seq+1, seq)
 		freq := frequencies(10000, width)
@@ -250,7 +251,7 @@ func TestAccuracy(t *testing.T) {
 func TestFractionalAndExtremePositions(t *testing.T) {
 	shape, positions := []int{4, 16}, []float64{0.5, -1e-3, 1 << 32, -1 << 32}
 	m, r := plain(16, 0, rope.Adjacent), must(rope.NewRotator[float64](16))
-	x, y := normal[float64](seeded(1), 64), make([]float64, 64)
+	x, y := reference.Normal[float64](seeded(1), 64), make([]float64, 64)
 	require.NoError(t, r.ForwardAt(y, x, shape, positions))
 	approx.Absolute(t, m.apply(x, shape, positions, 1), y, 1e-14)
 	require.NoError(t, r.BackwardAt(y, x, shape, positions))
@@ -261,8 +262,8 @@ func TestGroupedHeadsShareARotator(t *testing.T) {
 	r, positions := must(rope.NewRotator[float32](16, rope.WithSeqAxis(1))), count(3, 5)
 	for _, heads := range []int{8, 2, 1} {
 		shape := []int{2, 5, heads, 16}
-		x := normal[float32](seeded(uint64(heads)), size(shape))
-		want := plain(16, 1, rope.Adjacent).apply(convert[float64](x), shape, convert[float64](positions), 1)
+		x := reference.Normal[float32](seeded(uint64(heads)), size(shape))
+		want := plain(16, 1, rope.Adjacent).apply(reference.Convert[float64](x), shape, reference.Convert[float64](positions), 1)
 		require.NoError(t, r.Forward(x, x, shape, positions))
 		approx.Absolute(t, want, x, 1e-6)
 	}
@@ -274,7 +275,7 @@ func TestConcurrentCalls(t *testing.T) {
 	var wg sync.WaitGroup
 	for worker := range 24 {
 		shape := []int{16, 1 + worker%3*64, 64}
-		x, positions := normal[float32](seeded(1), size(shape)), count(worker*9, shape[1])
+		x, positions := reference.Normal[float32](seeded(1), size(shape)), count(worker*9, shape[1])
 		want, got := make([]float32, len(x)), make([]float32, len(x))
 		require.NoError(t, r.Forward(want, x, shape, positions))
 		wg.Add(1)

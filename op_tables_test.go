@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 func tablesFor(positions []int, freq []float64) (cos, sin []float64) {
@@ -25,7 +26,7 @@ func tablesFor(positions []int, freq []float64) (cos, sin []float64) {
 
 func TestTablesOnTheCircleAreApply(t *testing.T) {
 	shape := []int{2, 3, 20, 12}
-	x := normal[float64](seeded(1), size(shape))
+	x := reference.Normal[float64](seeded(1), size(shape))
 	opts := []rope.Option{rope.WithPairing(rope.Halves), rope.WithRotaryDim(8), rope.WithRotaryOffset(2)}
 	for _, layout := range [][]int{{20, 4}, {1, 20, 4}, {2, 20, 4}} {
 		g := gorgonia.NewGraph()
@@ -61,7 +62,7 @@ func TestTableGradients(t *testing.T) {
 	})
 	t.Run("one table constant", func(t *testing.T) {
 		checkGradients(t, [][]int{{3, 4}, {3, 2}}, func(in gorgonia.Nodes) *gorgonia.Node {
-			return must(rope.ApplyTables(in[0], gorgonia.NewConstant(dense(normal[float64](seeded(7), 6), 3, 2)), in[1]))
+			return must(rope.ApplyTables(in[0], gorgonia.NewConstant(dense(reference.Normal[float64](seeded(7), 6), 3, 2)), in[1]))
 		})
 	})
 }
@@ -70,7 +71,7 @@ func TestTableGradients(t *testing.T) {
 func TestLargeTableGradients(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	shape, table := []int{2, 3, 700, 32}, []int{2, 700, 16}
-	random := func(seed uint64, shape []int) []float64 { return normal[float64](seeded(seed), size(shape)) }
+	random := func(seed uint64, shape []int) []float64 { return reference.Normal[float64](seeded(seed), size(shape)) }
 	var first []float64
 	for _, threads := range []int{1, 4} {
 		runtime.GOMAXPROCS(threads)
@@ -79,7 +80,7 @@ func TestLargeTableGradients(t *testing.T) {
 		cost := project(must(rope.ApplyTables(input(g, "x", dense(random(3, shape), shape...)), cos, sin)), dense(random(4, shape), shape...))
 		grads := machines["tape"](t, cost, cos, sin)
 		got := slices.Concat(grads[0].Data().([]float64), grads[1].Data().([]float64))
-		require.InDelta(t, cost.Value().Data(), dot(got, slices.Concat(random(1, table), random(2, table))), 1e-9)
+		require.InDelta(t, cost.Value().Data(), reference.Dot(got, slices.Concat(random(1, table), random(2, table))), 1e-9)
 		if first == nil {
 			first = got
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // checkGradients runs gradcheck, and holds every machine to the same gradients.
@@ -28,7 +29,7 @@ func checkGradients(t *testing.T, shapes [][]int, build func(in gorgonia.Nodes) 
 	gradients := func(run runner) (all []float64) {
 		in, untouched := newInputs(), newInputs()
 		y := build(in)
-		for i, grad := range run(t, project(y, dense(normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in...) {
+		for i, grad := range run(t, project(y, dense(reference.Normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in...) {
 			all = append(all, elements[float64](grad)...)
 			require.Equal(t, untouched[i].Value().Data(), in[i].Value().Data(), "an input changed")
 		}
@@ -77,7 +78,7 @@ func TestGradientThroughAttention(t *testing.T) {
 }
 
 func TestPositionNodeTypes(t *testing.T) {
-	x, shape := normal[float32](seeded(1), 24), []int{3, 8}
+	x, shape := reference.Normal[float32](seeded(1), 24), []int{3, 8}
 	want := rotated(rotated(x, shape, []int{7, 0, 100}), shape, []int{7, 0, 100})
 	for _, positions := range []*tensor.Dense{
 		dense([]int{7, 0, 100}, 3), dense([]int8{7, 0, 100}, 3), dense([]int16{7, 0, 100}, 3), dense([]int32{7, 0, 100}, 3),
@@ -96,7 +97,7 @@ func TestPositionNodeTypes(t *testing.T) {
 }
 
 func TestScalarPositions(t *testing.T) {
-	x, shape := normal[float64](seeded(1), 16), []int{2, 1, 8}
+	x, shape := reference.Normal[float64](seeded(1), 16), []int{2, 1, 8}
 	for position, newNode := range map[float64]func(*gorgonia.ExprGraph) *gorgonia.Node{
 		1: func(*gorgonia.ExprGraph) *gorgonia.Node { return gorgonia.NewConstant(1) }, // named like Grad's seed
 		9: func(g *gorgonia.ExprGraph) *gorgonia.Node {
@@ -126,7 +127,7 @@ func TestConstantsOfTheGraph(t *testing.T) {
 func TestPositionsChangeBetweenRuns(t *testing.T) {
 	for _, seq := range []int{2, 300} { // the tables of the two sizes are kept differently
 		g, shape := gorgonia.NewGraph(), []int{2, seq, 8}
-		x, positions := normal[float32](seeded(1), size(shape)), dense(count(0, 2*seq), 2, seq)
+		x, positions := reference.Normal[float32](seeded(1), size(shape)), dense(count(0, 2*seq), 2, seq)
 		node := input(g, "p", positions)
 		y := must(rope.Apply(input(g, "x", dense(x, shape...)), node))
 		vm := gorgonia.NewTapeMachine(g)
@@ -148,7 +149,7 @@ func TestPositionsChangeBetweenRuns(t *testing.T) {
 
 func TestOpsNeverMerge(t *testing.T) {
 	g, shape := gorgonia.NewGraph(), []int{20, 20, 8}
-	x := normal[float32](seeded(1), size(shape))
+	x := reference.Normal[float32](seeded(1), size(shape))
 	node, first, second := input(g, "x", dense(x, shape...)), count(0, 20), count(0, 20)
 	second[10] = 500
 	want := map[*gorgonia.Node][]float32{}
@@ -166,7 +167,7 @@ func TestOpsNeverMerge(t *testing.T) {
 		}
 	}
 	require.Len(t, want, 40)
-	require.NoError(t, runTape(g))
+	require.NoError(t, graphtest.RunTape(g))
 	for n, y := range want {
 		require.Equal(t, y, n.Value().Data())
 	}
@@ -175,7 +176,7 @@ func TestOpsNeverMerge(t *testing.T) {
 
 func TestOutputReuse(t *testing.T) {
 	g, shape, positions := gorgonia.NewGraph(), []int{3, 8}, count(1, 3)
-	x := normal[float32](seeded(1), 24)
+	x := reference.Normal[float32](seeded(1), 24)
 	node := input(g, "x", dense(x, shape...))
 	y := must(rope.Apply(node, positions, rope.WithOutputReuse()))
 	first := evaluate[float32](t, y)
@@ -193,7 +194,7 @@ func TestOutputReuse(t *testing.T) {
 }
 
 func TestClonedGraph(t *testing.T) {
-	g, x := gorgonia.NewGraph(), normal[float32](seeded(1), 24)
+	g, x := gorgonia.NewGraph(), reference.Normal[float32](seeded(1), 24)
 	gorgonia.WithName("y")(must(rope.Apply(input(g, "x", dense(x, 3, 8)), count(1, 3))))
 	clone := g.Clone().(*gorgonia.ExprGraph)
 	require.Equal(t, rotated(x, []int{3, 8}, count(1, 3)), evaluate[float32](t, clone.ByName("y")[0]))
@@ -214,7 +215,7 @@ func TestRunRejectsBadValues(t *testing.T) {
 		x := gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithName("x"), gorgonia.WithShape(3, 8), gorgonia.WithValue(c.x))
 		p := gorgonia.NewVector(g, tensor.Float64, gorgonia.WithName("p"), gorgonia.WithShape(3), gorgonia.WithValue(c.positions))
 		op := must(rope.Apply(x, p)).Op()
-		require.ErrorContains(t, runTape(g), message)
+		require.ErrorContains(t, graphtest.RunTape(g), message)
 
 		_, err := op.Do(dense(make([]float64, 24), 3, 8), dense([]float64{0, 1, 2}, 3))
 		require.ErrorContains(t, err, "x has dtype float64, must be float32")

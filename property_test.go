@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // forAll checks a property on random heads, settings and inputs.
@@ -17,7 +18,7 @@ func forAll(t *testing.T, property func(t *testing.T, rng *rand.Rand, shape []in
 		rng := seeded(seed)
 		rotary, offset := 4*(1+rng.IntN(20)), rng.IntN(3)
 		shape := []int{1 + rng.IntN(3), 1 + rng.IntN(6), rotary + offset + rng.IntN(3)}
-		property(t, rng, shape, normal[float64](rng, size(shape)), normal[float64](rng, size(shape)), []rope.Option{
+		property(t, rng, shape, reference.Normal[float64](rng, size(shape)), reference.Normal[float64](rng, size(shape)), []rope.Option{
 			rope.WithPairing(rope.Pairing(rng.IntN(3))), rope.WithBase(math.Pow(10, 1+5*rng.Float64())),
 			rope.WithRotaryDim(rotary), rope.WithRotaryOffset(offset),
 		})
@@ -31,7 +32,7 @@ func unrotated(dy []float64, shape, positions []int, opts ...rope.Option) []floa
 func TestNormIsKept(t *testing.T) {
 	forAll(t, func(t *testing.T, rng *rand.Rand, shape []int, x, _ []float64, opts []rope.Option) {
 		y := rotated(x, shape, scattered(rng, shape[1], 1<<29), opts...)
-		require.InEpsilon(t, dot(x, x), dot(y, y), 1e-14)
+		require.InEpsilon(t, reference.Dot(x, x), reference.Dot(y, y), 1e-14)
 	})
 }
 
@@ -39,7 +40,7 @@ func TestScoreDependsOnTheGapAlone(t *testing.T) {
 	forAll(t, func(t *testing.T, rng *rand.Rand, shape []int, q, k []float64, opts []rope.Option) {
 		m, n := rng.IntN(100), rng.IntN(100)
 		score := func(shift int) float64 {
-			return dot(rotated(q, shape, count(m+shift, shape[1]), opts...), rotated(k, shape, count(n+shift, shape[1]), opts...))
+			return reference.Dot(rotated(q, shape, count(m+shift, shape[1]), opts...), rotated(k, shape, count(n+shift, shape[1]), opts...))
 		}
 		require.InDelta(t, score(0), score(1e6), 1e6*0x1p-52*float64(len(q))) // the rounding of the angles
 	})
@@ -57,7 +58,7 @@ func TestBackwardIsTheAdjointUnderEveryScaling(t *testing.T) {
 		positions := scattered(rng, shape[1], 1000)
 		for _, s := range scalings(len(must(rope.Describe(shape[2], opts...)).Frequencies)) {
 			opts := append(opts, rope.WithScaling(s))
-			require.InDelta(t, dot(rotated(x, shape, positions, opts...), dy), dot(x, unrotated(dy, shape, positions, opts...)), 1e-12, "%T", s)
+			require.InDelta(t, reference.Dot(rotated(x, shape, positions, opts...), dy), reference.Dot(x, unrotated(dy, shape, positions, opts...)), 1e-12, "%T", s)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -83,23 +84,6 @@ func size(shape []int) int { return tensor.Shape(shape).TotalSize() }
 
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
-// normal returns unit-normal values that float32 holds exactly.
-func normal[T float](rng *rand.Rand, n int) []T {
-	x := make([]T, n)
-	for i := range x {
-		x[i] = T(float32(rng.NormFloat64()))
-	}
-	return x
-}
-
-func convert[To, From float | int](from []From) []To {
-	to := make([]To, len(from))
-	for i, v := range from {
-		to[i] = To(v)
-	}
-	return to
-}
-
 func count(from, n int) []int {
 	positions := make([]int, n)
 	for i := range positions {
@@ -114,13 +98,6 @@ func scattered(rng *rand.Rand, n, limit int) []int {
 		positions[i] = rng.IntN(2*limit+1) - limit
 	}
 	return positions
-}
-
-func dot(a, b []float64) (sum float64) {
-	for i := range a {
-		sum += a[i] * b[i]
-	}
-	return sum
 }
 
 // tolerance is the promised accuracy for unit-normal input.
@@ -162,16 +139,10 @@ func elements[T float](v gorgonia.Value) []T {
 	return data
 }
 
-func runTape(g *gorgonia.ExprGraph) error {
-	vm := gorgonia.NewTapeMachine(g)
-	defer vm.Close()
-	return vm.RunAll()
-}
-
 // evaluate runs the graph of y forward.
 func evaluate[T float](t *testing.T, y *gorgonia.Node) []T {
 	t.Helper()
-	require.NoError(t, runTape(y.Graph()))
+	require.NoError(t, graphtest.RunTape(y.Graph()))
 	return y.Value().Data().([]T)
 }
 
@@ -189,7 +160,7 @@ var machines = map[string]runner{
 	},
 	"tape": func(t *testing.T, cost *gorgonia.Node, wrt ...*gorgonia.Node) (values []gorgonia.Value) {
 		grads := must(gorgonia.Grad(cost, wrt...))
-		require.NoError(t, runTape(cost.Graph()))
+		require.NoError(t, graphtest.RunTape(cost.Graph()))
 		for _, n := range grads {
 			values = append(values, n.Value())
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // scaleFunc is a user's own scaling.
@@ -107,10 +108,10 @@ func TestScalingsReachEveryInterface(t *testing.T) {
 }
 
 func TestExplicitAttentionFactorReplacesTheDerivedOne(t *testing.T) {
-	x := normal[float64](seeded(1), 64)
+	x := reference.Normal[float64](seeded(1), 64)
 	for _, factor := range []float64{1, 1.5} {
 		y := rotated(x, []int{64}, []int{77}, rope.WithScaling(rope.YaRN{Factor: 64, OriginalLength: 4096, AttentionFactor: factor}))
-		require.InEpsilon(t, factor, math.Sqrt(dot(y, y)/dot(x, x)), 1e-15)
+		require.InEpsilon(t, factor, math.Sqrt(reference.Dot(y, y)/reference.Dot(x, x)), 1e-15)
 	}
 }
 
@@ -123,7 +124,7 @@ func TestSoftmaxMultiplier(t *testing.T) {
 
 func TestLengthComesFromTheCallAlone(t *testing.T) {
 	for _, s := range []rope.Scaling{rope.DynamicNTK{Factor: 2, MaxLength: 4096}, longRoPE(8, 4096), byLength} {
-		r, x := must(rope.NewRotator[float64](16, rope.WithScaling(s))), normal[float64](seeded(1), 16)
+		r, x := must(rope.NewRotator[float64](16, rope.WithScaling(s))), reference.Normal[float64](seeded(1), 16)
 		for _, position := range []int{5, 90000, 5, 6000, 4095, 4096, 4095} {
 			got := make([]float64, 16)
 			require.NoError(t, r.Forward(got, x, []int{16}, []int{position}))

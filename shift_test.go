@@ -8,11 +8,12 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 func TestShiftEqualsRotatingLater(t *testing.T) {
 	shape := []int{2, 3, 4, 20}
-	x := normal[float64](seeded(1), size(shape))
+	x := reference.Normal[float64](seeded(1), size(shape))
 	for _, s := range scalings(6) {
 		for axes, axisOpt := range map[int]rope.Option{1: rope.WithPairing(rope.Halves), 3: rope.WithMRoPE(rope.Sectioned, 2, 2, 2)} {
 			opts := []rope.Option{rope.WithScaling(s), rope.WithLength(500), rope.WithRotaryDim(12), rope.WithRotaryOffset(4), axisOpt}

@@ -8,11 +8,14 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // views returns a [4,8] tensor in each memory layout.
 func views() map[string]*tensor.Dense {
-	random := func(shape ...int) *tensor.Dense { return dense(normal[float64](seeded(1), size(shape)), shape...) }
+	random := func(shape ...int) *tensor.Dense {
+		return dense(reference.Normal[float64](seeded(1), size(shape)), shape...)
+	}
 	slice := func(t *tensor.Dense, s ...tensor.Slice) *tensor.Dense { return must(t.Slice(s...)).(*tensor.Dense) }
 	transposed := func(t *tensor.Dense) *tensor.Dense {
 		check(t.T())
@@ -25,7 +28,7 @@ func views() map[string]*tensor.Dense {
 		"clone of slice":     slice(random(4, 11), nil, tensor.S(1, 9)).Clone().(*tensor.Dense),
 		"transposed":         transposed(random(8, 4)),
 		"slice of transpose": slice(transposed(random(8, 7)), tensor.S(1, 5)),
-		"column-major":       tensor.New(tensor.WithShape(4, 8), tensor.AsFortran(normal[float64](seeded(1), 32))),
+		"column-major":       tensor.New(tensor.WithShape(4, 8), tensor.AsFortran(reference.Normal[float64](seeded(1), 32))),
 	}
 }
 
@@ -55,7 +58,7 @@ func TestViewsEqualTheirCopies(t *testing.T) {
 }
 
 func TestTransposedHeadsAndPositions(t *testing.T) {
-	x, positions := dense(normal[float32](seeded(1), 240), 2, 5, 3, 8), dense(count(0, 10), 5, 2)
+	x, positions := dense(reference.Normal[float32](seeded(1), 240), 2, 5, 3, 8), dense(count(0, 10), 5, 2)
 	check(x.T(0, 2, 1, 3))
 	check(positions.T())
 	g := gorgonia.NewGraph()

@@ -16,6 +16,8 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/gradcheck"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -54,7 +56,7 @@ func (p *problem) drawOptions(rng *rand.Rand) {
 		p.window = pick(rng, 0, 0, 0, 0, 1, 2, 7, 32, 33, p.tokens*2/3, math.MaxInt)
 	}
 	if rng.IntN(3) == 0 {
-		p.sinks = normal(rng, p.heads)
+		p.sinks = reference.Normal[float64](rng, p.heads)
 		p.sinks[0] = pick(rng, p.sinks[0], 5, math.Inf(-1))
 	}
 	if rng.IntN(3) == 0 {
@@ -77,7 +79,7 @@ func (p *problem) drawOptions(rng *rand.Rand) {
 // drawBias draws a bias that may broadcast along any axis, and may mask keys with -Inf.
 func (p *problem) drawBias(rng *rand.Rand) {
 	p.biasShape = [...]int{pick(rng, 1, p.batch), pick(rng, 1, p.heads), pick(rng, 1, p.tokens, p.tokens), pick(rng, 1, p.keys, p.keys, p.keys)}
-	p.bias = normal(rng, tensor.Shape(p.biasShape[:]).TotalSize())
+	p.bias = reference.Normal[float64](rng, tensor.Shape(p.biasShape[:]).TotalSize())
 	hidden := pick(rng, 0, 0.1, 0.7)
 	for i := range p.bias {
 		if rng.Float64() < hidden {
@@ -152,7 +154,7 @@ func TestWeights(t *testing.T) {
 		p, dtype := randomProblem(rng), pick(rng, dtypes...)
 		m, head := p.build(t, dtype), rng.IntN(p.heads)
 		weights := must(attention.Weights(m.out, head))
-		require.NoError(t, runTape(m.g))
+		require.NoError(t, graphtest.RunTape(m.g))
 		want, wantWeights := p.reference(t)
 		assert.Equal(t, []int{p.batch, p.tokens, p.keys}, []int(weights.Shape()))
 		requireClose(t, wantWeights[head], floats(weights.Value()), tolerances[dtype], p)
@@ -174,7 +176,7 @@ func TestDropoutMasks(t *testing.T) {
 	// The mask must be uncorrelated along each axis of [B, S, H, Skeys].
 	factors := p.dropoutFactors(t)
 	for _, lag := range []int{0, 1, p.keys, p.heads * p.keys, 16 * p.heads * p.keys, len(factors) / 2} {
-		want, got := 1.0, dot(factors[lag:], factors)/float64(len(factors)-lag)
+		want, got := 1.0, reference.Dot(factors[lag:], factors)/float64(len(factors)-lag)
 		if lag == 0 {
 			want = 1 / (1 - p.dropout)
 		}
@@ -393,7 +395,7 @@ func TestEveryFormOfInput(t *testing.T) {
 			out, err = attention.Causal(qkv[0], qkv[1], qkv[2], f.positions.(*gorgonia.Node), 2, f.opts...)
 		}
 		require.NoError(t, err, name)
-		require.NoError(t, runTape(g), name)
+		require.NoError(t, graphtest.RunTape(g), name)
 		assert.Equal(t, []int(qkv[0].Shape()), []int(out.Value().Shape()), name)
 		requireClose(t, want, floats(out.Value()), tolerances[tensor.Float64], name)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
 // sliceTokens returns x[:, from:to] for an x of shape [lists, n, ...].
@@ -66,7 +67,7 @@ func (g generator) run(p *problem) ([]float64, error) {
 	if m.ids != nil {
 		require.NoError(g, gorgonia.Let(m.ids, ints(p.ids, p.batch, p.tokens)))
 	}
-	if err := runTape(m.g); err != nil {
+	if err := graphtest.RunTape(m.g); err != nil {
 		return nil, err
 	}
 	return floats(m.out.Value()), nil
@@ -79,7 +80,7 @@ func (g generator) step(n int) {
 	require.NoError(g, err)
 	require.Equal(g, from+n, g.cache.Len())
 	whole := g.p.part(0, from+n).build(g, g.dtype)
-	require.NoError(g, runTape(whole.g))
+	require.NoError(g, graphtest.RunTape(whole.g))
 	want := sliceTokens(floats(whole.out.Value()), g.p.batch, from+n, from, from+n)
 	requireClose(g, want, got, tolerances[g.dtype], fmt.Sprint(g.p, " from token ", from))
 }

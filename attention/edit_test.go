@@ -13,6 +13,8 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // A history applies random runs and edits to a cache. It applies the same to a plain list
@@ -75,7 +77,7 @@ func (h *history) run(n int) {
 	p.batch, p.tokens, p.keys, p.qkv, p.ids = len(h.sequences), from+n, from+n, [3][]float64{}, nil
 	for b := range h.sequences {
 		for range n {
-			q, k, v := normal(h.rng, p.heads*p.dim), normal(h.rng, p.keyHeads*p.dim), normal(h.rng, p.keyHeads*p.valueDim)
+			q, k, v := reference.Normal[float64](h.rng, p.heads*p.dim), reference.Normal[float64](h.rng, p.keyHeads*p.dim), reference.Normal[float64](h.rng, p.keyHeads*p.valueDim)
 			h.sequences[b] = append(h.sequences[b], token{[3][]float64{q, k, v}, pick(h.rng, 0, 0, 0, 0, 1, -1)})
 		}
 		for _, token := range h.sequences[b] {
@@ -96,7 +98,7 @@ func (h *history) run(n int) {
 
 	m, head := p.part(from, from+n).build(h, h.dtype, attention.WithCache(h.cache)), h.rng.IntN(p.heads)
 	weights := must(attention.Weights(m.out, head))
-	require.NoError(h, runTape(m.g), h.log)
+	require.NoError(h, graphtest.RunTape(m.g), h.log)
 	want, wantWeights := p.reference(h)
 	what := fmt.Sprint(&p, h.log)
 	requireClose(h, sliceTokens(want[0], p.batch, p.tokens, from, p.tokens), floats(m.out.Value()), h.tolerance, what)
@@ -184,7 +186,7 @@ func TestBadEditsLeaveTheCacheUnchanged(t *testing.T) {
 	g.step(1)
 	cacheOf := func(p *problem, opts ...attention.CacheOption) *attention.Cache {
 		cache := newCache(t, 100, opts...)
-		require.NoError(t, runTape(p.build(t, tensor.Float64, attention.WithCache(cache)).g))
+		require.NoError(t, graphtest.RunTape(p.build(t, tensor.Float64, attention.WithCache(cache)).g))
 		return cache
 	}
 	c := g.cache

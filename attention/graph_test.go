@@ -42,7 +42,7 @@ func TestGradientsMatchCentralDifferences(t *testing.T) {
 			for _, sign := range []float64{1, -1} {
 				x[j] = centre + sign*step
 				m, loss := residualLoss(t, p)
-				require.NoError(t, runTape(m.g))
+				require.NoError(t, graphtest.RunTape(m.g))
 				difference += sign * loss.Value().Data().(float64)
 			}
 			x[j], want[i] = centre, append(want[i], difference/(2*step))
@@ -83,7 +83,7 @@ func TestConstantKeysAndValues(t *testing.T) {
 		} else {
 			_, err := gorgonia.Grad(loss, q)
 			require.NoError(t, err)
-			require.NoError(t, runTape(g))
+			require.NoError(t, graphtest.RunTape(g))
 		}
 		grad, err := q.Grad()
 		require.NoError(t, err)
@@ -160,10 +160,10 @@ func TestOutputReuse(t *testing.T) {
 func TestReusedOutputMayBeFedBack(t *testing.T) {
 	p := newProblem(1, 5, 1, 1, 4)
 	m := p.build(t, tensor.Float64, attention.WithOutputReuse())
-	require.NoError(t, runTape(m.g))
+	require.NoError(t, graphtest.RunTape(m.g))
 	p.qkv[2] = floats(m.out.Value())
 	require.NoError(t, gorgonia.Let(m.qkv[2], m.out.Value()))
-	require.NoError(t, runTape(m.g))
+	require.NoError(t, graphtest.RunTape(m.g))
 	assert.Equal(t, p.qkv[2], floats(m.qkv[2].Value()))
 	requireClose(t, p.want(t)[0], floats(m.out.Value()), tolerances[tensor.Float64], "second result")
 }
@@ -179,7 +179,7 @@ func TestClonesRunConcurrently(t *testing.T) {
 		wg.Add(1)
 		go func() {
 			defer wg.Done()
-			if assert.NoError(t, runTape(g)) {
+			if assert.NoError(t, graphtest.RunTape(g)) {
 				assert.Equal(t, want, floats(g.ByName("out")[0].Value()))
 			}
 		}()
@@ -203,7 +203,7 @@ func TestGorgoniaDoesNotMergeDifferentOps(t *testing.T) {
 	} {
 		nodes = append(nodes, must(attention.Causal(x, x, x, straight, 1, opt)))
 	}
-	require.NoError(t, runTape(g))
+	require.NoError(t, graphtest.RunTape(g))
 	distinct := map[string]bool{}
 	for _, n := range nodes {
 		distinct[fmt.Sprint(floats(n.Value()))] = true
@@ -221,7 +221,7 @@ func TestTransposedValuesMatchTheirCopies(t *testing.T) {
 		require.NoError(t, view.T())
 		require.NoError(t, gorgonia.Let(n, view))
 	}
-	require.NoError(t, runTape(m.g))
+	require.NoError(t, graphtest.RunTape(m.g))
 	assert.Equal(t, p.got(t, tensor.Float32)[0], floats(m.out.Value()))
 }
 
@@ -355,7 +355,7 @@ func TestBadValuesAreErrors(t *testing.T) {
 		change(c)
 		_, err := c.apply()
 		require.NoError(t, err, want)
-		assert.ErrorContains(t, runTape(c.g), "attention: "+want)
+		assert.ErrorContains(t, graphtest.RunTape(c.g), "attention: "+want)
 	}
 }
 
@@ -366,7 +366,7 @@ func TestFlatBatchNeedsDistinctSegmentIDs(t *testing.T) {
 		x := input(c.g, "x", tensor.Float64, p.qkv[0], 6, 16)
 		out, err := attention.Causal(x, x, x, flat, 4, segments(c))
 		if err == nil {
-			err = runTape(c.g)
+			err = graphtest.RunTape(c.g)
 		}
 		if err != nil {
 			return nil, err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
 // meanOfVisible runs one head with q = k = 0, which gives each token the mean of the values
@@ -28,7 +29,7 @@ func meanOfVisible(values, positions []float64, shape []int, opts ...attention.O
 	}
 	y, err := attention.Causal(zero, zero, v, node, 1, opts...)
 	if err == nil {
-		err = runTape(g)
+		err = graphtest.RunTape(g)
 	}
 	if err != nil {
 		return nil, err
@@ -103,7 +104,7 @@ func TestWithACacheShapesAloneDecideTheBatch(t *testing.T) {
 		c.positions, c.opts = c.floats(test.positions...), append(c.opts, attention.WithCache(cache))
 		if _, err := c.apply(); test.length == 0 {
 			assert.ErrorContains(t, err, "give the batch size with WithBatch", test.positions)
-		} else if assert.NoError(t, errors.Join(err, runTape(c.g)), test.positions) {
+		} else if assert.NoError(t, errors.Join(err, graphtest.RunTape(c.g)), test.positions) {
 			assert.Equal(t, test.length, cache.Len(), test.positions)
 		}
 	}
@@ -152,10 +153,10 @@ func TestPaddingDoesNotSetTheLengthOfAScaling(t *testing.T) {
 	p := newProblem(1, 3, 1, 1, 2)
 	p.rope, p.ids = longRoPE(2), []int{0, 0, -1}
 	want := p.part(0, 2).build(t, tensor.Float64)
-	require.NoError(t, runTape(want.g))
+	require.NoError(t, graphtest.RunTape(want.g))
 	for _, opts := range [][]attention.Option{nil, {attention.WithCache(newCache(t, 3))}} {
 		got := p.build(t, tensor.Float64, opts...)
-		require.NoError(t, runTape(got.g))
+		require.NoError(t, graphtest.RunTape(got.g))
 		assert.InDeltaSlice(t, floats(want.out.Value()), floats(got.out.Value())[:4], 1e-14)
 	}
 }
@@ -191,10 +192,10 @@ func TestACloneCannotShareACache(t *testing.T) {
 	m := newProblem(1, 2, 1, 1, 2).build(t, tensor.Float32, attention.WithCache(cache))
 	for _, ran := range []bool{false, true} {
 		if ran {
-			require.NoError(t, runTape(m.g))
+			require.NoError(t, graphtest.RunTape(m.g))
 			cache.Reset()
 		}
-		assert.ErrorContains(t, runTape(m.g.Clone().(*gorgonia.ExprGraph)), "clone")
+		assert.ErrorContains(t, graphtest.RunTape(m.g.Clone().(*gorgonia.ExprGraph)), "clone")
 		assert.ErrorContains(t, runMachine(m.g.Clone().(*gorgonia.ExprGraph)), "clone")
 		assert.Zero(t, cache.Len())
 	}
@@ -206,10 +207,10 @@ func TestAnEmptyCacheTakesAnyBatchSize(t *testing.T) {
 		return newProblem(batch, 2, 1, 1, 2).build(t, tensor.Float32, attention.WithCache(cache)).g
 	}
 	four, three := of(4), of(3)
-	require.NoError(t, runTape(three))
-	assert.ErrorContains(t, runTape(four), "op has 4 sequences, must match the 3 that the cache holds")
+	require.NoError(t, graphtest.RunTape(three))
+	assert.ErrorContains(t, graphtest.RunTape(four), "op has 4 sequences, must match the 3 that the cache holds")
 	cache.Reset()
-	assert.NoError(t, runTape(four))
+	assert.NoError(t, graphtest.RunTape(four))
 }
 
 func TestLispMachineGradientErrorLeavesTheCacheUnchanged(t *testing.T) {
@@ -288,11 +289,11 @@ func TestCacheMemoryOverheadIsSmall(t *testing.T) {
 		p, cache := newProblem(1, 9, 8, 8, 256), newCache(t, 1<<20, format...)
 		p.noRoPE = true
 		m := p.build(t, tensor.Float32, attention.WithCache(cache))
-		require.NoError(t, runTape(m.g))
+		require.NoError(t, graphtest.RunTape(m.g))
 		cache.Reset()
 		before := live()
 		for cache.Len() < 288 {
-			require.NoError(t, runTape(m.g))
+			require.NoError(t, graphtest.RunTape(m.g))
 		}
 		content := float64(cache.Len() * 2 * p.keyHeads * p.dim * size)
 		assert.Less(t, live()-before, 1.25*content, fmt.Sprint(size, " bytes an element"))

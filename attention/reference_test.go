@@ -16,6 +16,7 @@ import (
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -51,17 +52,8 @@ func newProblem(batch, tokens, heads, keyHeads, dim int) *problem {
 // fill draws q, k, v and the result's gradient.
 func (p *problem) fill(rng *rand.Rand) {
 	queries, keys := p.batch*p.tokens*p.heads, p.batch*p.keys*p.keyHeads
-	p.qkv = [3][]float64{normal(rng, queries*p.dim), normal(rng, keys*p.dim), normal(rng, keys*p.valueDim)}
-	p.grad = normal(rng, queries*p.valueDim)
-}
-
-// normal returns values that float32 holds exactly.
-func normal(rng *rand.Rand, n int) []float64 {
-	x := make([]float64, n)
-	for i := range x {
-		x[i] = float64(float32(rng.NormFloat64()))
-	}
-	return x
+	p.qkv = [3][]float64{reference.Normal[float64](rng, queries*p.dim), reference.Normal[float64](rng, keys*p.dim), reference.Normal[float64](rng, keys*p.valueDim)}
+	p.grad = reference.Normal[float64](rng, queries*p.valueDim)
 }
 
 func (p *problem) String() string {
@@ -151,7 +143,7 @@ func (p *problem) reference(t testing.TB) (r results, weights [][]float64) {
 			top := sink
 			for _, key := range p.visible(b, s) {
 				e := term{key: key, at: (b*p.keys+key)*p.keyHeads + h/(p.heads/p.keyHeads), slope: scale, keep: 1}
-				if e.score = scale * dot(query, k[e.at*p.dim:]); p.softCap != 0 {
+				if e.score = scale * reference.Dot(query, k[e.at*p.dim:]); p.softCap != 0 {
 					tanh := math.Tanh(e.score / p.softCap)
 					e.score, e.slope = p.softCap*tanh, scale*(1-tanh*tanh)
 				}
@@ -164,7 +156,7 @@ func (p *problem) reference(t testing.TB) (r results, weights [][]float64) {
 				if factors != nil {
 					e.keep = factors[i*p.keys+key]
 				}
-				e.dTerm = e.keep * dot(dy, v[e.at*p.valueDim:])
+				e.dTerm = e.keep * reference.Dot(dy, v[e.at*p.valueDim:])
 				terms, top = append(terms, e), max(top, e.score)
 			}
 			if len(terms) == 0 {
@@ -211,19 +203,12 @@ func (p problem) dropoutFactors(t testing.TB) []float64 {
 		p.qkv[2][i*p.keys+i/p.keyHeads%p.keys] = 1
 	}
 	m := p.build(t, tensor.Float32)
-	require.NoError(t, runTape(m.g))
+	require.NoError(t, graphtest.RunTape(m.g))
 	factors := floats(m.out.Value())
 	for i, weight := range factors {
 		factors[i] = math.Ceil(min(weight, 1)) / (1 - p.dropout)
 	}
 	return factors
-}
-
-func dot(x, y []float64) (sum float64) {
-	for i := range x {
-		sum += x[i] * y[i]
-	}
-	return sum
 }
 
 func addTo(dst []float64, factor float64, x []float64) {
@@ -252,7 +237,7 @@ func (p problem) rotate(t testing.TB, x, grad []float64) (y, dx []float64) {
 	require.NoError(t, err)
 	grads, err := gorgonia.Backpropagate(gorgonia.Nodes{out}, gorgonia.Nodes{input(g, "grad", tensor.Float64, grad, shape...)}, gorgonia.Nodes{in})
 	require.NoError(t, err)
-	require.NoError(t, runTape(g))
+	require.NoError(t, graphtest.RunTape(g))
 	return floats(out.Value()), floats(grads[0].Value())
 }
 
@@ -331,7 +316,7 @@ func (m model) differentiate(t testing.TB, grad []float64) gorgonia.Nodes {
 
 // got computes the problem with the op, on a TapeMachine.
 func (p *problem) got(t testing.TB, dtype tensor.Dtype) results {
-	return p.gotWith(t, dtype, func(g *gorgonia.ExprGraph, _ gorgonia.Nodes) error { return runTape(g) })
+	return p.gotWith(t, dtype, func(g *gorgonia.ExprGraph, _ gorgonia.Nodes) error { return graphtest.RunTape(g) })
 }
 
 // gotOnMachine is got on package machine, which passes the result and the softmax
@@ -361,19 +346,13 @@ func runMachine(g *gorgonia.ExprGraph, opts ...machine.Option) error {
 	return vm.RunAll()
 }
 
-func runTape(g *gorgonia.ExprGraph) error {
-	vm := gorgonia.NewTapeMachine(g)
-	defer vm.Close()
-	return vm.RunAll()
-}
-
 func input(g *gorgonia.ExprGraph, name string, dtype tensor.Dtype, data []float64, shape ...int) *gorgonia.Node {
 	return gorgonia.NodeFromAny(g, newTensor(dtype, data, shape...), gorgonia.WithName(name))
 }
 
 func newTensor(dtype tensor.Dtype, data []float64, shape ...int) *tensor.Dense {
 	if dtype == tensor.Float32 {
-		return dense.New(shape, convert[float32](data))
+		return dense.New(shape, reference.Convert[float32](data))
 	}
 	return dense.New(shape, slices.Clone(data))
 }
@@ -385,14 +364,6 @@ func ints(data []int, shape ...int) *tensor.Dense {
 }
 
 var floats = graphtest.Floats
-
-func convert[To, From float32 | float64](x []From) []To {
-	y := make([]To, len(x))
-	for i := range x {
-		y[i] = To(x[i])
-	}
-	return y
-}
 
 // tolerances allow 64 roundings, since an exponential magnifies those of a score.
 var tolerances = map[tensor.Dtype]float64{tensor.Float32: 64 * 0x1p-24, tensor.Float64: 64 * 0x1p-53}

@@ -46,15 +46,11 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 			t.Logf("seed %d: Gorgonia cannot build the graph: %.200v", seed, err)
 			continue
 		}
-		// A slice of a long axis that is read twice can look like two that Gorgonia has merged.
-		if err = checkRandomGraph(g); err != nil && strings.Contains(err.Error(), "modulo 256") {
-			continue
-		}
 		ran++
 		for _, v := range g.Values {
 			ops[v.Op] = true
 		}
-		if err == nil {
+		if err = checkRandomGraph(g); err == nil {
 			continue
 		}
 		failures++

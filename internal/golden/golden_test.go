@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // eachCase runs test on each ONNX case if onnx is set, and otherwise on each case from
@@ -43,16 +44,8 @@ type array struct {
 	Data  []float32
 }
 
-func convert[T dense.Float](values []float32) []T {
-	out := make([]T, len(values))
-	for i, v := range values {
-		out[i] = T(v)
-	}
-	return out
-}
-
 func tensorOf[T dense.Float](a array) *tensor.Dense {
-	return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(convert[T](a.Data)))
+	return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(reference.Convert[T](a.Data)))
 }
 
 // A graphCase is an op with its inputs and its expected output y. grads are the expected

@@ -13,6 +13,7 @@ import (
 	"github.com/gorgonia-rope/rope/hfconfig"
 	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // A modelCase is one call of a model's rotation in transformers.
@@ -55,9 +56,9 @@ func checkModel[T dense.Float](t *testing.T, c modelCase, r hfconfig.Rotary) {
 		rotator, err := rope.NewRotator[T](r.HeadDim, r.Options...)
 		require.NoError(t, err)
 		got := make([]T, len(c.X))
-		require.NoError(t, rotator.Forward(got, convert[T](c.X), c.Shape, c.Positions))
+		require.NoError(t, rotator.Forward(got, reference.Convert[T](c.X), c.Shape, c.Positions))
 		approx.Absolute(t, c.Y, got, c.Tolerance, "y")
-		require.NoError(t, rotator.Backward(got, convert[T](c.DY), c.Shape, c.Positions))
+		require.NoError(t, rotator.Backward(got, reference.Convert[T](c.DY), c.Shape, c.Positions))
 		approx.Absolute(t, c.DX, got, c.Tolerance, "dx")
 	})
 

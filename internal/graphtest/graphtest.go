@@ -78,3 +78,10 @@ func Grad(n *gorgonia.Node) []float64 {
 	}
 	return Floats(v)
 }
+
+// RunTape runs a graph once on Gorgonia's TapeMachine.
+func RunTape(g *gorgonia.ExprGraph) error {
+	vm := gorgonia.NewTapeMachine(g)
+	defer vm.Close()
+	return vm.RunAll()
+}

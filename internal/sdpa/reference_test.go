@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // A testCase has the sizes and options of a problem. Its values are drawn by inputs.
@@ -106,7 +107,7 @@ func (c *testCase) reference(in inputs) (out outputs, weights []float64) {
 		biasAt := func(key int) int { return b*strides[0] + h*strides[1] + s*strides[2] + key*strides[3] }
 		// exp returns e to the score, and the derivative of the score by q·k.
 		exp := func(key int) (e, slope float64) {
-			score, slope := testScale*dot(q, row(in.k, keyRow(key), c.Dim)), testScale
+			score, slope := testScale*reference.Dot(q, row(in.k, keyRow(key), c.Dim)), testScale
 			if c.softCap != 0 {
 				tanh := math.Tanh(score / c.softCap)
 				score, slope = c.softCap*tanh, slope*(1-tanh*tanh)
@@ -134,13 +135,13 @@ func (c *testCase) reference(in inputs) (out outputs, weights []float64) {
 			addScaled(row(y, query, c.ValueDim), e/sum, row(in.v, keyRow(key), c.ValueDim))
 			addScaled(row(dv, keyRow(key), c.ValueDim), e/sum, dy)
 		}
-		mean := dot(dy, row(y, query, c.ValueDim))
+		mean := reference.Dot(dy, row(y, query, c.ValueDim))
 		if c.sinks {
 			dSinks[h] -= math.Exp(in.sinks[h]) / sum * mean
 		}
 		for _, key := range keys {
 			e, slope := exp(key)
-			dScore := e / sum * (dot(dy, row(in.v, keyRow(key), c.ValueDim)) - mean)
+			dScore := e / sum * (reference.Dot(dy, row(in.v, keyRow(key), c.ValueDim)) - mean)
 			addScaled(row(dq, query, c.Dim), dScore*slope, row(in.k, keyRow(key), c.Dim))
 			addScaled(row(dk, keyRow(key), c.Dim), dScore*slope, q)
 			if len(dBias) > 0 {
@@ -153,25 +154,10 @@ func (c *testCase) reference(in inputs) (out outputs, weights []float64) {
 
 func row[T elem.Float](x []T, i, width int) []T { return x[i*width:][:width] }
 
-func dot(x, y []float64) (sum float64) {
-	for i := range x {
-		sum += x[i] * y[i]
-	}
-	return sum
-}
-
 func addScaled(dst []float64, factor float64, x []float64) {
 	for i := range dst {
 		dst[i] += factor * x[i]
 	}
-}
-
-// convert returns x in another type, or nil if x is empty.
-func convert[To, From elem.Float](x []From) (y []To) {
-	for _, value := range x {
-		y = append(y, To(value))
-	}
-	return y
 }
 
 // nans returns an output buffer in which an element that is never written shows.
@@ -186,11 +172,11 @@ func nans[T elem.Float](n int) []T {
 func newProblem[T elem.Float](c *testCase, in inputs) *Problem[T] {
 	strides := c.biasStrides()
 	p := &Problem[T]{
-		Sizes: c.Sizes, Band: c.Band, Q: convert[T](in.q), Scale: testScale, Cap: T(c.softCap), Sinks: convert[T](in.sinks),
-		Bias: Bias[T]{convert[T](in.bias), strides[0], strides[1], strides[2], strides[3]},
+		Sizes: c.Sizes, Band: c.Band, Q: reference.Convert[T](in.q), Scale: testScale, Cap: T(c.softCap), Sinks: reference.Convert[T](in.sinks),
+		Bias: Bias[T]{reference.Convert[T](in.bias), strides[0], strides[1], strides[2], strides[3]},
 	}
 	for b := range c.batch {
-		k, v := convert[T](row(in.k, b, len(in.k)/c.batch)), convert[T](row(in.v, b, len(in.v)/c.batch))
+		k, v := reference.Convert[T](row(in.k, b, len(in.k)/c.batch)), reference.Convert[T](row(in.v, b, len(in.v)/c.batch))
 		s := Sequence[T]{Keys: c.keys, K: Interleaved(k, c.KeyHeads, c.Dim), V: Interleaved(v, c.KeyHeads, c.ValueDim)}
 		if c.id != nil {
 			s.KeyIDs = c.ids(b)
@@ -210,9 +196,9 @@ func compute[T elem.Float](c *testCase, in inputs, save bool) (out outputs) {
 	}
 	Forward(y, p)
 	d := Gradients[T]{nans[T](len(in.q)), nans[T](len(in.k)), nans[T](len(in.v)), nans[T](len(in.sinks)), nans[T](len(in.bias))}
-	Backward(d, convert[T](in.dy), p)
+	Backward(d, reference.Convert[T](in.dy), p)
 	for i, x := range [...][]T{y, d.Q, d.K, d.V, d.Sinks, d.Bias} {
-		out[i] = convert[float64](x)
+		out[i] = reference.Convert[float64](x)
 	}
 	return out
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -111,7 +112,7 @@ func TestKeysAsACacheStoresThem(t *testing.T) {
 				rows := vecmath.Rows[float32]{Data: dense.Cast[byte](make([]float32, len(x))), Format: format, Width: c.Dim, Stride: c.Dim}
 				heads := Heads[float32]{rows, c.keys * c.Dim}
 				for i := range c.keys * c.KeyHeads {
-					heads.From(i%c.KeyHeads, i/c.KeyHeads).Store(convert[float32](row(x, i, c.Dim)))
+					heads.From(i%c.KeyHeads, i/c.KeyHeads).Store(reference.Convert[float32](row(x, i, c.Dim)))
 				}
 				return heads
 			}
@@ -123,7 +124,7 @@ func TestKeysAsACacheStoresThem(t *testing.T) {
 				s.BiasIndices = append(s.BiasIndices, c.keys-1-key)
 			}
 			Forward(got, p)
-			approx.Relative(t, want[0], convert[float64](got), tolerance32, fmt.Sprint(queries, " queries on ", format))
+			approx.Relative(t, want[0], reference.Convert[float64](got), tolerance32, fmt.Sprint(queries, " queries on ", format))
 		}
 	}
 }
