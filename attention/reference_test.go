@@ -35,11 +35,6 @@ type problem struct {
 	sinks, bias                    []float64
 	biasShape                      [4]int
 	grad                           []float64 // of the result
-
-	// The gradient of a sink adds up a term of either sign for each query. Its rounding error thus
-	// follows the Euclidean norm of the terms, which may far exceed their sum. reference sets this
-	// to the largest such norm of any head.
-	sinkTermsNorm float64
 }
 
 func newProblem(batch, tokens, heads, keyHeads, dim int) *problem {
@@ -127,7 +122,7 @@ func (p *problem) reference(t testing.TB) (r results, weights [][]float64) {
 	y, dq, dk, dv, dSinks, dBias := zeros(p.grad), zeros(q), zeros(k), zeros(v), zeros(p.sinks), zeros(p.bias)
 	for h := range p.heads {
 		weights = append(weights, make([]float64, p.batch*p.tokens*p.keys))
-		norm := 0.0
+		var sinkWeights, means []float64 // of each query
 		for row := range p.batch * p.tokens {
 			type term struct {
 				key, at, bias             int
@@ -168,9 +163,7 @@ func (p *problem) reference(t testing.TB) (r results, weights [][]float64) {
 				mean += math.Exp(e.score-top) * e.dTerm
 			}
 			if mean /= sum; p.sinks != nil {
-				dSink := math.Exp(sink-top) / sum * mean
-				dSinks[h], norm = dSinks[h]-dSink, math.Hypot(norm, dSink)
-				p.sinkTermsNorm = max(p.sinkTermsNorm, norm)
+				sinkWeights, means = append(sinkWeights, math.Exp(sink-top)/sum), append(means, mean)
 			}
 			for _, e := range terms {
 				weight := math.Exp(e.score-top) / sum
@@ -184,6 +177,9 @@ func (p *problem) reference(t testing.TB) (r results, weights [][]float64) {
 					dBias[e.bias] += dScore
 				}
 			}
+		}
+		if p.sinks != nil {
+			dSinks[h] = -reference.Dot(sinkWeights, means)
 		}
 	}
 	_, dq = p.rotate(t, p.qkv[0], dq)
@@ -370,23 +366,17 @@ var tolerances = map[tensor.Dtype]float64{tensor.Float32: 64 * 0x1p-24, tensor.F
 
 var dtypes = []tensor.Dtype{tensor.Float32, tensor.Float64}
 
-// magnitude returns the largest absolute value in x that is not NaN, or 1 if that is larger.
-func magnitude(x []float64) float64 {
-	largest := 1.0
-	for _, value := range x {
-		if math.Abs(value) > largest {
-			largest = math.Abs(value)
-		}
-	}
-	return largest
-}
-
-// requireClose compares within a tolerance relative to the magnitude of want. It skips the
-// elements where want is NaN.
+// requireClose compares within a tolerance relative to the largest element, or to 1 if that
+// is larger. It skips the elements where want is NaN.
 func requireClose(t testing.TB, want, got []float64, tolerance float64, what any) {
 	t.Helper()
 	require.Len(t, got, len(want), what)
-	largest := magnitude(want)
+	largest := 1.0
+	for _, x := range want {
+		if math.Abs(x) > largest {
+			largest = math.Abs(x)
+		}
+	}
 	for i := range want {
 		if !math.IsNaN(want[i]) && !(math.Abs(got[i]-want[i]) <= tolerance*largest) {
 			t.Fatalf("%v: element %d is %v, want %v", what, i, got[i], want[i])
@@ -409,10 +399,6 @@ func (p *problem) compare(t *testing.T, want, got results, tolerance float64, ho
 	t.Helper()
 	require.Len(t, got, len(want))
 	for i := range want {
-		tolerance := tolerance
-		if i == 4 && p.sinks != nil {
-			tolerance *= max(1, p.sinkTermsNorm/magnitude(want[i]))
-		}
 		requireClose(t, want[i], got[i], tolerance, fmt.Sprint(p, " ", how, " ", resultNames[i]))
 	}
 }

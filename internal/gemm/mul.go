@@ -16,7 +16,7 @@ const (
 const (
 	maxRows  = 192 // a multiple of every tile's height
 	maxCols  = 256
-	maxDepth = 256
+	maxDepth = 256 // of float32, and half that of float64, whose long sums then round less
 )
 
 // Mul computes alpha·A·B into C on the calling goroutine, without copying the
@@ -40,11 +40,12 @@ func (u *multiplier[T]) mul(c, a, b Matrix[T], transposed bool, alpha T, mode Mo
 	if transposed {
 		aRow, aCol = aCol, aRow
 	}
-	for l := 0; l < k; l += maxDepth {
+	depth := maxDepth * 4 / sizeOf[T]()
+	for l := 0; l < k; l += depth {
 		for i := 0; i < m; i += maxRows {
 			for j := 0; j < n; j += maxCols {
 				u.product(c.at(i, j), c.stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.stride, u.width,
-					min(maxRows, m-i), min(maxCols, n-j), min(maxDepth, k-l), alpha, mode == Add || l > 0, nil)
+					min(maxRows, m-i), min(maxCols, n-j), min(depth, k-l), alpha, mode == Add || l > 0, nil)
 			}
 		}
 	}

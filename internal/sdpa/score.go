@@ -67,10 +67,14 @@ func (t *tile[T]) dropout(x []T) {
 // addSinkGrads adds a query block's terms to the gradient of the sinks. A sink has no
 // value, so its term is minus its weight times the mean (see backwardTile).
 func (t *tile[T]) addSinkGrads(dSinks []T, n *vecmath.Norms[T], mean *vecmath.Row[T]) {
-	for column := range t.columns() {
-		if head := t.headOf(column); !isNegInf(t.problem.Sinks[head]) {
-			dSinks[head] -= T(math.Exp(float64(t.problem.Sinks[head]-n.Top[column]))) / n.Sum[column] * mean[column]
+	for first := range t.heads.len() {
+		head := t.headOf(first)
+		sink := t.problem.Sinks[head]
+		var sum float64 // of the block alone, so that fewer additions round at the size of the total
+		for column := first; column < t.columns() && !isNegInf(sink); column += t.heads.len() {
+			sum += math.Exp(float64(sink-n.Top[column])) / float64(n.Sum[column]) * float64(mean[column])
 		}
+		dSinks[head] -= T(sum)
 	}
 }
 

@@ -1,6 +1,7 @@
 package reference
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 )
@@ -26,10 +27,20 @@ func Normal[T float32 | float64](random *rand.Rand, n int) []T {
 	return x
 }
 
-// Dot returns the sum of the products of the elements of a and b.
-func Dot(a, b []float64) (sum float64) {
-	for i := range a {
-		sum += a[i] * b[i]
+// Dot returns the dot product of x with as many elements of y. It carries its rounding
+// errors along and adds them at the end (Ogita, Rump and Oishi, 2005), because a long
+// plain sum would be less exact than the ops that it checks.
+func Dot(x, y []float64) float64 {
+	var sum, lost float64
+	for i := range x {
+		product := float64(x[i] * y[i])
+		next := sum + product
+		added := next - sum
+		lost += math.FMA(x[i], y[i], -product) + (sum - (next - added)) + (product - added)
+		sum = next
 	}
-	return sum
+	if math.IsNaN(lost) { // the sum is not finite
+		return sum
+	}
+	return sum + lost
 }
