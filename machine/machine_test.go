@@ -141,6 +141,27 @@ func TestAReadCanBeFedBack(t *testing.T) {
 	}
 }
 
+// This is how Gorgonia's examples step through a data set.
+func TestASliceCanBeMovedBetweenRuns(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x := b.Input([]float64{1, 2, 3, 4, 5, 6}, 3, 2)
+	row := must(gorgonia.Slice(x, gorgonia.S(0)))
+	loss := must(gorgonia.Sum(must(gorgonia.Square(row))))
+	grad(t, loss, x)
+	m := run(t, b.Graph)
+	require.NoError(t, gorgonia.UnsafeLet(row, gorgonia.S(1)))
+	require.NoError(t, m.RunAll())
+	assert.Equal(t, []float64{25}, floats(loss.Value()))
+	assert.Equal(t, []float64{0, 0, 6, 8, 0, 0}, graphtest.Grad(x))
+
+	require.NoError(t, gorgonia.UnsafeLet(row, gorgonia.S(3)))
+	require.ErrorContains(t, m.RunAll(), "gorgonia.Slice")
+	assert.Nil(t, loss.Value())
+	require.NoError(t, gorgonia.UnsafeLet(row, gorgonia.S(2)))
+	require.NoError(t, m.RunAll())
+	assert.Equal(t, []float64{61}, floats(loss.Value()))
+}
+
 func TestSineOfAHugeFloat32(t *testing.T) {
 	b := graphtest.New(tensor.Float32, 0)
 	x := b.Input([]float64{1e30, -3e9}, 2)

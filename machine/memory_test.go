@@ -56,28 +56,47 @@ func TestWarmRunAllocatesNothing(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// BenchmarkMemoryOfEightLengths reports what eight machines for training hold,
-// their gradients included, over what the largest holds alone.
-func BenchmarkMemoryOfEightLengths(b *testing.B) {
-	held := func(lengths ...int) float64 {
+// BenchmarkMemoryOfFourLengths reports what four machines for training hold, their
+// gradients included, over what the largest holds alone. The weights outweigh the activations.
+func BenchmarkMemoryOfFourLengths(b *testing.B) {
+	held := func(store *machine.GradientStore, lengths ...int) float64 {
 		var (
 			graphs   []*graphtest.Builder
 			machines []*machine.Machine
 		)
 		for _, tokens := range lengths {
 			g := graphtest.New(tensor.Float32, 0)
-			grad(b, sample.Transformer(g, 2, 16, tokens, 128), g.Inputs...)
+			grad(b, sample.Transformer(g, 4, 1, tokens, 512), g.Inputs...)
 			graphs = append(graphs, g)
 		}
 		before := liveBytes()
 		for _, g := range graphs {
-			machines = append(machines, run(b, g.Graph))
+			machines = append(machines, run(b, g.Graph, machine.WithSharedGradients(store)))
 		}
 		defer runtime.KeepAlive(machines)
 		return float64(liveBytes() - before)
 	}
 	for b.Loop() {
-		b.ReportMetric(held(32, 64, 96, 128, 160, 192, 224, 256)/held(256), "x")
+		one := held(nil, 256)
+		b.ReportMetric(held(nil, 32, 64, 128, 256)/one, "x-apart")
+		b.ReportMetric(held(new(machine.GradientStore), 32, 64, 128, 256)/one, "x-shared")
+	}
+}
+
+// BenchmarkNew compiles chains of Gorgonia's ops with their gradients.
+func BenchmarkNew(b *testing.B) {
+	for _, layers := range []int{50, 400} {
+		g := graphtest.New(tensor.Float32, 0)
+		x := g.Normal(1, 64, 128)
+		for range layers {
+			x = must(gorgonia.Add(x, must(gorgonia.Tanh(must(gorgonia.BroadcastHadamardProd(x, g.Normal(1, 1, 128), nil, []byte{0}))))))
+		}
+		grad(b, must(gorgonia.Mean(x)), g.Inputs...)
+		b.Run(fmt.Sprint(len(g.Graph.AllNodes()), " nodes"), func(b *testing.B) {
+			for b.Loop() {
+				newMachine(b, g.Graph)
+			}
+		})
 	}
 }
 

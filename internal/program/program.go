@@ -23,6 +23,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/loop"
 )
 
@@ -42,7 +43,10 @@ type Options struct {
 
 // A Program runs on one goroutine at a time.
 type Program struct {
+	nodes   gorgonia.Nodes
 	options Options
+	// slicesMoved reports whether a gorgonia.Slice has other bounds than were compiled.
+	slicesMoved func() bool
 
 	slots  []*slot // all but the constants
 	inputs []*slot
@@ -59,7 +63,8 @@ type Program struct {
 	sizes  [regions]int
 	arena  *arena // the scratch that this program last allocated
 
-	frame graph.Frame // the arguments of the kernel that is running
+	frame   graph.Frame // the arguments of the kernel that is running
+	largest [1]float64  // room for one float, for the NaN watch
 }
 
 // A step computes one or more slots.
@@ -84,7 +89,7 @@ type step struct {
 
 // New compiles the nodes, each of which must come after its operands.
 func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
-	p := &Program{options: options}
+	p := &Program{nodes: nodes, options: options, slicesMoved: introspect.WatchSlices(nodes)}
 	if err := p.compile(nodes); err != nil {
 		return nil, err
 	}
@@ -96,6 +101,20 @@ func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 	p.fuse()
 	p.plan()
 	return p, nil
+}
+
+// recompile compiles the nodes again, and keeps the memory that still fits.
+func (p *Program) recompile() error {
+	next, err := New(p.nodes, p.options)
+	if err != nil {
+		return err
+	}
+	p.detachGradients()
+	if next.arena = p.arena; next.sizes[ownRegion] == p.sizes[ownRegion] {
+		next.memory[ownRegion] = p.memory[ownRegion]
+	}
+	*p = *next
+	return nil
 }
 
 // blame names the node at fault in an error.

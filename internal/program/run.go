@@ -18,6 +18,12 @@ var ErrNoValue = errors.New("the input has no value: give it one with gorgonia.L
 // Run computes every node. If it fails, only the inputs have values, and ops
 // with a state are as they were.
 func (p *Program) Run() error {
+	if p.slicesMoved() {
+		if err := p.recompile(); err != nil {
+			p.abandon(0)
+			return err
+		}
+	}
 	if store := p.options.Gradients; store != nil {
 		if err := store.acquire(p); err != nil {
 			return err

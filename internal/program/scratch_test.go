@@ -15,7 +15,9 @@ func TestProgramsShareTheLargestArena(t *testing.T) {
 	runtime.GC() // takes the arenas of earlier tests
 	var programs []*Program
 	for _, size := range []int{100, 300, 200, 800, 400} {
-		p := &Program{sizes: [regions]int{scratchRegion: size}}
+		p, err := New(nil, Options{})
+		require.NoError(t, err)
+		p.sizes[scratchRegion] = size
 		require.NoError(t, p.Run())
 		programs = append(programs, p)
 	}

@@ -20,7 +20,7 @@ func (p *Program) watch(at *progress, slots []*slot) error {
 		return nil
 	}
 	for _, s := range slots {
-		if s != nil && (s.data.Is(tensor.Float32) && hasNaN[float32](s) || s.data.Is(tensor.Float64) && hasNaN[float64](s)) {
+		if s != nil && (s.data.Is(tensor.Float32) && hasNaN[float32](p, s) || s.data.Is(tensor.Float64) && hasNaN[float64](p, s)) {
 			at.node = s.node
 			return ErrNaN
 		}
@@ -28,10 +28,11 @@ func (p *Program) watch(at *progress, slots []*slot) error {
 	return nil
 }
 
-func hasNaN[T elem.Float](s *slot) bool {
-	var largest [1]T // which is NaN if any element is
-	if s.data.Len() > 0 {
-		vecmath.MaxRows(largest[:], dense.Cast[T](s.data.Bytes()))
+func hasNaN[T elem.Float](p *Program, s *slot) bool {
+	if s.data.Len() == 0 {
+		return false
 	}
+	largest := dense.Cast[T](p.largest[:])[:1] // which is NaN if any element is
+	vecmath.MaxRows(largest, dense.Cast[T](s.data.Bytes()))
 	return math.IsNaN(float64(largest[0]))
 }
