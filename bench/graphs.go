@@ -137,16 +137,18 @@ func (r graphResult) agrees(other graphResult) bool {
 	return near(r.Loss, other.Loss) && slices.EqualFunc(r.Norms, other.Norms, near)
 }
 
-// allocations returns the number that a call makes, on all threads.
+// allocations returns the number that a call makes, on all threads. It is the least
+// of several calls, because the runtime's own goroutines are counted too.
 func allocations(call func()) uint64 {
-	const calls = 4
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	for range calls {
+	least := uint64(math.MaxUint64)
+	for range 4 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
 		call()
+		runtime.ReadMemStats(&after)
+		least = min(least, after.Mallocs-before.Mallocs)
 	}
-	runtime.ReadMemStats(&after)
-	return (after.Mallocs - before.Mallocs) / calls
+	return least
 }
 
 // elements returns the numbers of a float32 or float64 value.
