@@ -57,9 +57,10 @@ const vocabulary, width, hidden, heads, keyHeads = 50, 32, 48, 4, 2
 type tinyModel struct {
 	config  string // the keys of config.json other than the sizes
 	headDim int
-	formats []rope.Format // none for float32
-	biased  []string      // the projections that have a bias
-	without string        // a tied weight that the file leaves out
+	format  rope.Format // of all weights, if half is set
+	half    bool
+	biased  []string // the projections that have a bias
+	without string   // a tied weight that the file leaves out
 	sharded bool
 
 	// What transformers gets on testData, so that Go alone can check the model.
@@ -70,7 +71,7 @@ var tinyModels = map[string]tinyModel{
 	"llama": {
 		config: `"model_type":"llama", "tie_word_embeddings":true, "rms_norm_eps":0.01, "rope_theta":500, "rope_scaling":
 			{"rope_type":"llama3", "factor":8, "low_freq_factor":1, "high_freq_factor":4, "original_max_position_embeddings":16}`,
-		headDim: 8, formats: []rope.Format{rope.BFloat16}, without: "lm_head.weight", loss: 4.7472261,
+		headDim: 8, half: true, format: rope.BFloat16, without: "lm_head.weight", loss: 4.7472261,
 	},
 	"llama with biases": {
 		config: `"model_type":"llama", "tie_word_embeddings":true, "attention_bias":true, "mlp_bias":true,
@@ -79,7 +80,7 @@ var tinyModels = map[string]tinyModel{
 	},
 	"mistral": {
 		config:  `"model_type":"mistral", "sliding_window":5`,
-		headDim: 8, formats: []rope.Format{rope.Float16}, sharded: true, loss: 4.9450432,
+		headDim: 8, half: true, format: rope.Float16, sharded: true, loss: 4.9450432,
 	},
 	"qwen2": {
 		config: `"model_type":"qwen2", "use_sliding_window":true, "sliding_window":6, "max_window_layers":1,
@@ -88,7 +89,7 @@ var tinyModels = map[string]tinyModel{
 	},
 	"qwen3": {
 		config:  `"model_type":"qwen3", "head_dim":16`,
-		headDim: 16, formats: []rope.Format{rope.BFloat16}, loss: 5.0620431,
+		headDim: 16, half: true, format: rope.BFloat16, loss: 5.0620431,
 	},
 }
 
@@ -132,8 +133,8 @@ func (m tinyModel) weights() nn.Weights {
 func (m tinyModel) write(dir string) string {
 	w := m.weights()
 	names := slices.Sorted(maps.Keys(w))
-	for _, format := range m.formats {
-		check(w.Narrow(format, names...))
+	if m.half {
+		check(w.Narrow(m.format, names...))
 	}
 	files, weightMap := map[string]nn.Weights{}, map[string]string{}
 	for i, name := range names {
