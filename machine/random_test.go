@@ -31,7 +31,8 @@ var wantedOps = strings.Split("Abs;Sign;Ceil;Floor;Sin;Cos;Exp;Expm1;Log;Log2;Lo
 	"Reshape;Transpose;Slice;stepped Slice;Slice of one entry;Concat;ByIndices;Sum;Mean;Max;SoftMax;LogSoftMax;Dropout;"+
 	"Mul by a scalar;Mul of a vector and a vector;Mul of a vector and a matrix;Mul of a matrix and a vector;Mul of a matrix and a matrix;"+
 	"BatchedMatMul[false, false];BatchedMatMul[false, true];BatchedMatMul[true, false];BatchedMatMul[true, true];"+
-	"rope.Apply;attention.Causal;nn.Linear;nn.Embed;nn.RMSNorm;nn.LayerNorm;nn.GELU;nn.SwiGLU;nn.CrossEntropy;nn.LinearCrossEntropy", ";")
+	"rope.Apply;attention.Causal;nn.Linear;nn.Embed;nn.RMSNorm;nn.LayerNorm;nn.GELU;nn.SwiGLU;nn.CrossEntropy;nn.LinearCrossEntropy;"+
+	"nn.SoftMax;nn.LogSoftMax;nn.Concat", ";")
 
 // For a longer search: go test ./machine -run RandomGraphs -seeds 50000
 func TestRandomGraphsMatchTheReference(t *testing.T) {
@@ -122,7 +123,8 @@ func checkRandomGraph(g *paired.Graph) (err error) {
 	}
 	onOneThread := outcomes(g)
 	// The count includes the runtime's own goroutines, so one run without allocations is enough.
-	for try := 1; testing.AllocsPerRun(1, func() { _ = m.RunAll() }) > 0; try++ {
+	// The race detector, which runs with -short, drops pooled memory.
+	for try := 1; !testing.Short() && testing.AllocsPerRun(1, func() { _ = m.RunAll() }) > 0; try++ {
 		if try == 5 {
 			return errors.New("warm runs allocate")
 		}

@@ -39,17 +39,18 @@ type smooth struct {
 
 var square = smooth{"Square", gorgonia.Square, func(x float64) float64 { return x * x }, func(x, _ float64) float64 { return 2 * x }, false}
 
+var tanh = smooth{"Tanh", gorgonia.Tanh, math.Tanh, func(_, y float64) float64 { return 1 - y*y }, false}
+
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 var smoothFunctions = []smooth{
-	square,
+	square, tanh,
 	{"Neg", gorgonia.Neg, func(x float64) float64 { return -x }, func(_, _ float64) float64 { return -1 }, false},
 	{"Cube", gorgonia.Cube, func(x float64) float64 { return x * x * x }, func(x, _ float64) float64 { return 3 * x * x }, false},
 	{"Sin", gorgonia.Sin, math.Sin, func(x, _ float64) float64 { return math.Cos(x) }, false},
 	{"Cos", gorgonia.Cos, math.Cos, func(x, _ float64) float64 { return -math.Sin(x) }, false},
 	{"Exp", gorgonia.Exp, math.Exp, func(_, y float64) float64 { return y }, false},
 	{"Expm1", gorgonia.Expm1, math.Expm1, func(x, _ float64) float64 { return math.Exp(x) }, false},
-	{"Tanh", gorgonia.Tanh, math.Tanh, func(_, y float64) float64 { return 1 - y*y }, false},
 	{"Sigmoid", gorgonia.Sigmoid, sigmoid, func(_, y float64) float64 { return y * (1 - y) }, false},
 	{"Softplus", gorgonia.Softplus, func(x float64) float64 { return math.Log1p(math.Exp(x)) }, func(x, _ float64) float64 { return sigmoid(x) }, false},
 	{"Log", gorgonia.Log, math.Log, func(x, _ float64) float64 { return 1 / x }, true},
@@ -191,7 +192,7 @@ func (g *Graph) binary(f binary, a, b *Value) *Value {
 		return f.node(a, b)
 	}}
 	if left != nil || right != nil {
-		o.name, o.settings = "Broadcast"+f.name, fmt.Sprint(left, ", ", right)
+		o.name, o.settings = "Broadcast"+f.name, fmt.Sprintf("%d, %d", left, right)
 	}
 	return g.apply(o, a, b)
 }

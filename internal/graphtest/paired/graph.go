@@ -259,6 +259,9 @@ func (g *Graph) length(limit int) int {
 
 // moderate scales a value down if it is large, so that no later step overflows.
 func (g *Graph) moderate(x *Value) *Value {
+	if x.dropped { // its size depends on the masks of the run
+		return g.smooth(tanh, x)
+	}
 	largest := max(slices.Max(x.Reference.Data), -slices.Min(x.Reference.Data))
 	if largest <= 6 {
 		return x

@@ -21,7 +21,7 @@ func layerStep(g *Graph, x *Value) *Value {
 	layer := func(name string, y *reference.Tensor, node func() (*gorgonia.Node, error), others ...*Value) *Value {
 		return g.apply(op{name: name, node: node, reference: y}, append([]*Value{x}, others...)...)
 	}
-	switch g.Random.IntN(8) {
+	switch g.Random.IntN(11) {
 	case 0:
 		return g.unary("nn.GELU", nn.GELU, x, r.GELU(), false)
 	case 1:
@@ -47,6 +47,14 @@ func layerStep(g *Graph, x *Value) *Value {
 	case 6:
 		labels := g.indices(rows, width)
 		return layer("nn.CrossEntropy", r.CrossEntropy(labels), func() (*gorgonia.Node, error) { return nn.CrossEntropy(x.Node, labels) })
+	case 7:
+		return g.unary("nn.SoftMax", nn.SoftMax, x, r.SoftMax(1), false)
+	case 8:
+		return g.unary("nn.LogSoftMax", nn.LogSoftMax, x, r.LogSoftMax(1), false)
+	case 9:
+		axis, other := g.Random.IntN(2), g.like(rows, width)
+		y := reference.Concat(axis, r, other.Reference)
+		return layer("nn.Concat", y, func() (*gorgonia.Node, error) { return nn.Concat(axis, x.Node, other.Node) }, other)
 	default:
 		w := g.like(g.width(x, width), width)
 		w = g.binary(product, w, g.constant(0.5/float64(width))) // keeps the logits moderate
