@@ -25,12 +25,7 @@ type solverState struct {
 	byName    map[string]*param
 	byNode    map[*gorgonia.Node]*param
 
-	// restored is the Weights of a checkpoint from the middle of an accumulation.
-	// The next update finds in it the weights that have been in no call since Restore.
-	restored Weights
-	// expected has the names that the restored checkpoint knows. The next call must
-	// have a weight with one of them, and then clears it.
-	expected map[string]bool
+	restoredState
 }
 
 // A param is the solver's state for one weight. Its byte slices hold row-major
@@ -124,8 +119,8 @@ func (a *AdamW) bind(v gorgonia.Value, name string, node *gorgonia.Node, size in
 	if node != nil {
 		st.byNode[node] = p
 	}
-	if t := st.restored[name]; t != nil && t.Uintptr() != v.Uintptr() {
-		st.restored = nil // the model is a copy of the checkpoint's weights
+	if t := st.checkpoint[name]; t != nil && t.Uintptr() != v.Uintptr() {
+		st.modelIsCopy = true
 	}
 	return p, nil
 }
@@ -135,36 +130,6 @@ func (p *param) fits(v gorgonia.Value) error {
 		return fmt.Errorf("is %v of shape %s, but the solver's state for it is %v of shape %v",
 			v.Dtype(), dense.Format(v.Shape()), p.dtype, p.shape)
 	}
-	return nil
-}
-
-// bindRestored finds the tensor of each weight that has a restored sum of
-// gradients and has been in no call since.
-func (a *AdamW) bindRestored() error {
-	for _, p := range a.state.params {
-		if p.value != nil || len(p.sum) == 0 {
-			continue
-		}
-		if t := a.state.restored[p.name]; t != nil {
-			if _, err := a.paramOf(t, func() string { return p.name }, nil); err != nil {
-				return fmt.Errorf("weight %q %w", p.name, err)
-			}
-		}
-		if p.value == nil {
-			return fmt.Errorf("weight %q has accumulated gradients, but the solver does not know its tensor: "+
-				"set the checkpoint's Weights to the model's before Restore", p.name)
-		}
-	}
-	return nil
-}
-
-// checkNames refuses a restored state that belongs to none of the weights, since
-// they would all start afresh without a sign of it.
-func (st *solverState) checkNames(gradients []paramGradient) error {
-	if len(st.expected) > 0 && !slices.ContainsFunc(gradients, func(g paramGradient) bool { return st.expected[g.name] }) {
-		return fmt.Errorf("no weight has a name of the restored state, such as %q: name the nodes as they were saved", st.params[0].name)
-	}
-	st.expected = nil
 	return nil
 }
 

@@ -120,7 +120,8 @@ func (a *AdamW) gather(model []gorgonia.ValueGrad) (tied bool, err error) {
 func (p *param) gradientOf(item gorgonia.ValueGrad) (raw []byte, dual gorgonia.Value, err error) {
 	v, err := item.Grad()
 	if err != nil || v == nil {
-		return nil, nil, errors.New("is missing: call gorgonia.Grad, and run the graph before the step")
+		return nil, nil, errors.New("is missing: call gorgonia.Grad and run the graph first, " +
+			"and if machines share their gradients, pass the nodes of the one that ran last")
 	}
 	if raw, err = bytesOfValue(v); err != nil {
 		return nil, nil, err
@@ -192,5 +193,5 @@ func (a *AdamW) update(sums []paramGradient, norm float64) {
 	for _, g := range sums {
 		writeBack(g.value, g.weight)
 	}
-	a.state.accumulated, a.state.restored = 0, nil
+	a.state.accumulated, a.state.checkpoint = 0, nil
 }

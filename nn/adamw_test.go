@@ -203,6 +203,24 @@ func TestAdamWOnEveryMachineWithTwoGraphs(t *testing.T) {
 	}
 }
 
+func TestAdamWRefusesSharedGradientsThatAnotherRunOverwrote(t *testing.T) {
+	w, store := nn.Weights{"a": vectorOf(1.0, 2.0), "b": vectorOf(3.0, 4.0)}, new(machine.GradientStore)
+	graphs := []*gorgonia.ExprGraph{gorgonia.NewGraph(), gorgonia.NewGraph()}
+	for _, g := range graphs {
+		sum := gorgonia.Must(gorgonia.Add(gorgonia.Must(w.Node(g, "a")), gorgonia.Must(w.Node(g, "b"))))
+		_, err := gorgonia.Grad(gorgonia.Must(gorgonia.Sum(gorgonia.Must(gorgonia.Square(sum)))), w.Nodes(g)...)
+		require.NoError(t, err)
+		vm, err := machine.New(g, machine.WithSharedGradients(store))
+		require.NoError(t, err)
+		require.NoError(t, vm.RunAll())
+	}
+	solver := newSolver(t, 0.1)
+	for _, node := range w.Nodes(graphs[0]) {
+		assert.ErrorContains(t, solver.Step([]gorgonia.ValueGrad{node}), "pass the nodes of the one that ran last")
+	}
+	assert.NoError(t, solver.Step(gorgonia.NodesToValueGrads(w.Nodes(graphs[1]))))
+}
+
 func TestAdamWSumsOverNodesOfOneTensorAndCountsANodeOnce(t *testing.T) {
 	g, w := gorgonia.NewGraph(), vectorOf(1.0, 2.0)
 	node := func(name string, grad ...float64) *gorgonia.Node {

@@ -156,6 +156,9 @@ func Load(path string, opts ...LoadOption) (*Checkpoint, error) {
 	if err := c.decodeSolver(); err != nil {
 		return nil, fmt.Errorf("nn: %s: the solver's state %w", path, err)
 	}
+	if c.solver != nil && c.solver.accumulated > 0 {
+		watchCopies(c.Weights)
+	}
 	for name := range c.Weights {
 		if dtype := content.Stored[name]; dense.IsHalf(dtype) {
 			c.Formats[name] = dense.FormatOf(dtype)

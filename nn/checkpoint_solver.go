@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/tensorfile"
 )
 
 // The stored form of a solver. These names, and what they mean in version 1,
@@ -132,50 +130,5 @@ func (c *Checkpoint) decodeParam(w storedWeight) error {
 		}
 	}
 	c.solver.params = append(c.solver.params, p)
-	return nil
-}
-
-// Restore replaces the solver's state with a copy of the one that [WithSolver]
-// saved. With the same rate, options and gradients, training then goes on bit for
-// bit, also from the middle of an accumulation.
-//
-// Each weight finds its state by the name of its node, or by a name that is tied to
-// that one in c.Weights. A weight without a state starts afresh. The next call that
-// takes gradients fails if the checkpoint knows none of its weights' names.
-//
-// A weight may have accumulated gradients and be in no later call before the next
-// update. The solver then updates its tensor in c.Weights. So if the model does not
-// use those tensors, as after [Weights.CopyFrom], set c.Weights to the model's first.
-func (a *AdamW) Restore(c *Checkpoint) error {
-	if c == nil || c.solver == nil {
-		return errors.New("nn: the checkpoint has no solver's state, must be saved with WithSolver")
-	}
-	st := newSolverState()
-	if st.accumulated = c.solver.accumulated; st.accumulated > 0 {
-		st.restored = c.Weights
-	}
-	st.expected = map[string]bool{}
-	for i, saved := range c.solver.params {
-		p := *saved
-		p.order, p.mean, p.variance, p.sum = i, slices.Clone(p.mean), slices.Clone(p.variance), slices.Clone(p.sum)
-		st.params, st.byName[p.name] = append(st.params, &p), &p
-		st.expected[p.name] = true
-	}
-	// If the nodes had the names of c.Weights, training may resume with any of those.
-	if len(st.params) > 0 && c.Weights[st.params[0].name] != nil {
-		for name := range c.Weights {
-			st.expected[name] = true
-		}
-	}
-	for _, names := range tensorfile.Ties(c.Weights) {
-		var found *param
-		for _, name := range names {
-			found = cmp.Or(found, st.byName[name])
-		}
-		for _, name := range names {
-			st.byName[name] = cmp.Or(st.byName[name], found)
-		}
-	}
-	a.state = st
 	return nil
 }

@@ -76,6 +76,30 @@ func TestAnUpdateNeverGoesToACheckpointThatWasCopied(t *testing.T) {
 	assert.Equal(t, []float64{0.25}, copied.Float64s())
 }
 
+// The checkpoint has accumulated gradients for "matrix", which is in no later call.
+func TestAnUpdateAfterCopyFromGoesToTheModel(t *testing.T) {
+	for _, trainsCopy := range []bool{true, false} {
+		c, err := nn.Load(version1)
+		require.NoError(t, err)
+		delete(c.Weights, "ids")
+		copied := nn.Weights{"matrix": tensor.Ones(tensor.Float32, 2, 2), "größe": vectorOf(0.0)}
+		require.NoError(t, copied.CopyFrom(c.Weights))
+		model, other := copied, c.Weights
+		if !trainsCopy {
+			model, other = other, model
+		}
+
+		solver := version1Solver(t)
+		require.NoError(t, solver.Restore(c))
+		require.NoError(t, solver.SetRate(1))
+		assert.ErrorContains(t, solver.Update(), "cannot tell which tensor is the model's")
+		require.NoError(t, solver.Accumulate([]gorgonia.ValueGrad{&givenGradient{"größe", model["größe"], vectorOf(0.0)}}, 0))
+		require.NoError(t, solver.Update())
+		assert.InDeltaSlice(t, []float32{0.99 - 1, -1.98 - 1, 0.495 + 1, 3.96 - 1}, model["matrix"].Float32s(), 1e-6)
+		assert.Equal(t, []float32{1, -2, 0.5, 4}, other["matrix"].Float32s())
+	}
+}
+
 func TestOneCheckpointRestoresTwice(t *testing.T) {
 	c, err := nn.Load(version1)
 	require.NoError(t, err)

@@ -188,6 +188,7 @@ func (w Weights) CopyFrom(src Weights) error {
 	}
 	for name, to := range w {
 		writeBack(to, elementsAs(to.Dtype(), src[name]))
+		recordCopy(src[name], w)
 	}
 	return nil
 }
