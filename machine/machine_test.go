@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 
@@ -123,6 +124,38 @@ func TestResultCanBeFedBack(t *testing.T) {
 		assert.Equal(t, []float64{2, 6}, floats(x.Value()))
 		assert.Equal(t, []float64{6, 42}, floats(y.Value()))
 	}
+}
+
+func TestAViewOfAResultCanBeFedBack(t *testing.T) {
+	b := graphtest.New(tensor.Float64, 0)
+	x := b.Input([]float64{1, 2, 3, 4}, 2, 2)
+	y := must(gorgonia.Add(x, x))
+	m := run(t, b.Graph)
+	view := y.Value().(*tensor.Dense).ShallowClone()
+	require.NoError(t, view.T())
+	require.NoError(t, gorgonia.Let(x, view))
+	require.NoError(t, m.RunAll())
+	assert.Equal(t, []float64{2, 6, 4, 8}, floats(x.Value()))
+	assert.Equal(t, []float64{4, 12, 8, 16}, floats(y.Value()))
+}
+
+func TestLongFloat32SumsStayExact(t *testing.T) {
+	const rows = 1 << 19
+	for _, shape := range [][]int{{2, rows, 2}, {1, 2 * rows, 2}, {4, rows, 1}} {
+		b := graphtest.New(tensor.Float32, 0)
+		mean := must(gorgonia.Mean(b.Input(slices.Repeat([]float64{0.1}, 4*rows), shape...), 1))
+		run(t, b.Graph)
+		assert.InEpsilon(t, 0.1, floats(mean.Value())[0], 2e-5, shape) // adding row by row is off by 4e-3
+	}
+}
+
+func TestAGraphBeyondAnyMemoryIsRefused(t *testing.T) {
+	if math.MaxInt == math.MaxInt32 {
+		t.Skip("an int cannot hold the shape")
+	}
+	x := gorgonia.NewMatrix(gorgonia.NewGraph(), tensor.Float64, gorgonia.WithName("x"), gorgonia.WithShape(1<<25, 1<<25))
+	_, err := machine.New(must(gorgonia.Exp(x)).Graph())
+	require.ErrorContains(t, err, "must fit in memory")
 }
 
 func TestAReadCanBeFedBack(t *testing.T) {

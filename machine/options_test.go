@@ -52,7 +52,7 @@ func TestNaNWatchSeesGradientsAndConstants(t *testing.T) {
 	x := b.Input([]float64{0, 1}, 2)
 	grad(t, must(gorgonia.Sum(must(gorgonia.Sqrt(must(gorgonia.Square(x)))))), x)
 	named("dx", x.Deriv())
-	require.ErrorContains(t, newMachine(t, b.Graph, machine.WithNaNWatch()).RunAll(), "node dx: ")
+	require.Regexp(t, "node dx: .* as the gradient of x0$", newMachine(t, b.Graph, machine.WithNaNWatch()).RunAll())
 
 	g := gorgonia.NewGraph()
 	named("logarithm", must(gorgonia.Log(g.Constant(gorgonia.NewF64(-1)))))

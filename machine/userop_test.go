@@ -22,6 +22,8 @@ type cube struct {
 	isGradient bool
 	// into says what UsePreallocDo does, in a preallocatingCube.
 	into func() error
+	// plainGradient gives the gradient no UsePreallocDo.
+	plainGradient bool
 }
 
 func (c cube) WriteHash(h hash.Hash) {
@@ -33,7 +35,7 @@ func (c cube) WriteHash(h hash.Hash) {
 func (cube) DiffWRT(int) []bool { return []bool{true} }
 
 func (c cube) op() gorgonia.Op {
-	if c.into != nil {
+	if c.into != nil && (!c.isGradient || !c.plainGradient) {
 		return preallocatingCube{c}
 	}
 	return c
@@ -72,14 +74,16 @@ func (c preallocatingCube) UsePreallocDo(out gorgonia.Value, in ...gorgonia.Valu
 
 func TestAUsersOpMayKeepItsOperand(t *testing.T) {
 	calls := 0
-	for name, into := range map[string]func() error{
-		"only Do":             nil,
-		"UsePreallocDo":       func() error { calls++; return nil },
-		"UsePreallocDo fails": func() error { return errors.New("not implemented") },
+	for name, op := range map[string]cube{
+		"only Do":                    {},
+		"UsePreallocDo":              {into: func() error { calls++; return nil }},
+		"UsePreallocDo only forward": {into: func() error { return nil }, plainGradient: true},
+		"UsePreallocDo fails":        {into: func() error { return errors.New("not implemented") }},
 	} {
+		op.x = new([]float64)
 		b := graphtest.New(tensor.Float64, 0)
 		x := b.Normal(1, 100)
-		y := must(gorgonia.ApplyOp(cube{x: new([]float64), into: into}.op(), must(gorgonia.Sin(x))))
+		y := must(gorgonia.ApplyOp(op.op(), must(gorgonia.Sin(x))))
 		grad(t, must(gorgonia.Sum(must(gorgonia.Exp(y)))), x)
 		require.NoError(t, run(t, b.Graph).RunAll())
 		for i, dx := range graphtest.Grad(x) {

@@ -3,13 +3,12 @@ package loop
 import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
-	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/strided"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// operandRegisters is the number of registers for copies of operands.
+// operandRegisters is the number of registers for copies of operands, and for subtotals.
 const operandRegisters = 2
 
 // A block is the parts of a loop that one thread is working on.
@@ -44,7 +43,13 @@ func (b *block[T]) run(in *instruction) {
 	case SoftmaxGrad:
 		vecmath.SoftmaxGrad(dst, b.read(in, 0, from, n), b.read(in, 1, from, n), in.Count, in.Log)
 	case Concat:
-		b.concat(in, dst, from)
+		b.scatter(in, dst, from, false)
+	case Scatter:
+		adds := b.startSum(in, 1, dst, from)
+		if !adds {
+			clear(dst)
+		}
+		b.scatter(in, dst, from, adds)
 	case Reduce:
 		b.reduce(in, dst, from)
 	case Product:
@@ -75,7 +80,7 @@ func (b *block[T]) read(in *instruction, i, from, n int) []T {
 // readOrScalar is read, but if scalar is set it returns a repeated element only once.
 func (b *block[T]) readOrScalar(in *instruction, i, from, n int, scalar bool) []T {
 	o := &in.In[i]
-	if at, stride, ok := o.View.Run(from, n); ok && (stride == 1 || stride == 0 && scalar) {
+	if at, stride, ok := o.View.EvenlySpaced(from, n); ok && (stride == 1 || stride == 0 && scalar) {
 		data, origin := b.array(o.Array)
 		return data[at-origin:][:1+(n-1)*stride]
 	}
@@ -89,26 +94,35 @@ func (b *block[T]) copyTo(dst []T, o *Operand, from int) {
 	strided.Copy(dst, data, strided.View{Offset: o.View.Offset - origin, Dims: o.View.Dims}, from)
 }
 
-// concat fills dst with the result from element from on, which may be within a row.
-func (b *block[T]) concat(in *instruction, dst []T, from int) {
-	width := b.loop.arrays[in.Out].Len / in.Outer
-	for len(dst) > 0 {
-		row, col := from/width, from%width
-		rows, n := 1, min(len(dst), width-col)
-		if col == 0 && len(dst) >= 2*width {
-			rows = len(dst) / width
-			n = rows * width
+// startSum sets dst to the elements of operand i from element from on, unless it is
+// their memory already. It reports false if the instruction has no such operand.
+func (b *block[T]) startSum(in *instruction, i int, dst []T, from int) bool {
+	if i == len(in.In) {
+		return false
+	}
+	o := &in.In[i]
+	if data, origin := b.array(o.Array); &data[o.View.Index(from)-origin] != &dst[0] {
+		b.copyTo(dst, o, from)
+	}
+	return true
+}
+
+// scatter writes or adds to dst those elements of the operands that belong there. dst is
+// the result from element from on.
+func (b *block[T]) scatter(in *instruction, dst []T, from int, add bool) {
+	for i, into := range in.Into {
+		first, end := into.Before(from), into.Before(from+len(dst))
+		if first == end {
+			continue
 		}
-		left := 0 // the column at which the operand starts
-		for i := range in.In {
-			cols := in.In[i].View.Len() / in.Outer
-			if rows > 1 {
-				gemm.Copy(gemm.Strided(dst[left:], rows, cols, width), gemm.Dense(b.read(in, i, row*cols, rows*cols), rows, cols))
-			} else if start, end := max(left, col), min(left+cols, col+n); start < end {
-				b.copyTo(dst[start-col:end-col], &in.In[i], row*cols+start-left)
-			}
-			left += cols
+		into.Offset -= from
+		x := b.read(in, i, first, end-first)
+		if add {
+			sum := b.register(1)[:len(x)]
+			strided.Copy(sum, dst, into, first)
+			vecmath.Combine(vecmath.OpAdd, sum, sum, x)
+			x = sum
 		}
-		dst, from = dst[n:], from+n
+		strided.Scatter(dst, x, into, first)
 	}
 }

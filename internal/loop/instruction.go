@@ -12,7 +12,7 @@
 //	y = x/s        128                   memory
 //
 // A block is as many parts as fit in the first-level cache, and a register is a
-// buffer for one block of an array. The loop runs all its instructions on one
+// buffer, in that cache, for one block of an array. The loop runs all its instructions on one
 // block, each as a call to a vector kernel, before it goes on to the next. Threads
 // take ranges of blocks. Neither blocks nor ranges depend on the number of threads,
 // so the results do not either.
@@ -40,8 +40,12 @@ const (
 	Softmax
 	// SoftmaxGrad takes y and dy of a Softmax with the same fields, and gives dx.
 	SoftmaxGrad
-	// Concat takes each operand as Outer rows, and joins their rows.
+	// Concat puts each operand i into the view Into[i] of the result. Those views are
+	// slices of the result's Outer rows, and cover them.
 	Concat
+	// Scatter adds x to the view Into[0] of the result, which is a slice of its Outer
+	// rows. The result starts as the second operand, or as zeros if there is none.
+	Scatter
 	// Reduce takes x as [Outer, Count, Inner], and combines the middle axis with
 	// Binary, which is OpAdd or OpMax. Unless Inner is 1, x must be contiguous.
 	Reduce
@@ -59,6 +63,7 @@ type Op struct {
 	Outer, Count, Inner int
 	M, N, K             int
 	Log, BFloat16       bool
+	Into                []strided.View
 	Mask                *vecmath.Mask // the caller changes it between runs
 }
 
@@ -119,10 +124,16 @@ func (op *Op) Parts(out int) int {
 	return out
 }
 
-// PartsReading is [Op.Parts] for an instruction that reads a view of an array of n
-// elements which the same loop computes.
-func (op *Op) PartsReading(v strided.View, n int) int {
-	if op.Kind == Concat || op.cutsColumns() {
+// readsByRows reports whether a part of the result needs only the same part of the
+// given operand if the parts are whole rows, but not otherwise.
+func (op *Op) readsByRows(operand int) bool {
+	return operand < len(op.Into) || op.cutsColumns()
+}
+
+// PartsReading is [Op.Parts] for an instruction that has an operand which the same loop
+// computes. That operand is the view v of an array of n elements.
+func (op *Op) PartsReading(operand int, v strided.View, n int) int {
+	if op.readsByRows(operand) {
 		return GCD(op.Outer, v.Parts(n))
 	}
 	return v.Parts(n)
@@ -142,7 +153,7 @@ func (op *Op) Span(out int) int {
 
 // inPlace reports whether the result may have the storage of the given operand.
 func (op *Op) inPlace(operand int) bool {
-	return op.Kind != Concat && op.Kind != Reduce && (op.Kind != Product || operand == 2)
+	return op.Kind != Reduce && (op.Kind != Product || operand == 2)
 }
 
 // GCD returns the greatest common divisor of two positive numbers.

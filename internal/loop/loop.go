@@ -38,7 +38,6 @@ type loop[T elem.Float] struct {
 	parts, blockParts, rangeParts int
 	cost                          time.Duration // on one thread
 
-	// The first registers are for copies of operands that are not contiguous.
 	registers, registerLen int
 	partialsLen            int
 
@@ -55,9 +54,9 @@ type array struct {
 
 type instruction struct {
 	Instruction
-	partLen  int        // of the result, or of the operand if the result accumulates
-	partials int        // where its partial sums start, which are a row for each range
-	factors  [2]factors // of a Product
+	partLen  int            // of the result, or of the operand if the result accumulates
+	partials int            // where its partial sums start, which are a row for each range
+	factors  [2]matrixBatch // of a Product
 }
 
 // New returns a loop that runs the code in the given number of parts. That must
@@ -74,8 +73,8 @@ func New[T elem.Float](code []Instruction, arrays []Array, parts int) Loop {
 			compiled.partLen = in.Count * in.Inner / parts
 		}
 		if in.Kind == Product {
-			compiled.factors[0], _ = factorsOf(in.In[0].View, in.Outer, in.M, in.K)
-			compiled.factors[1], _ = factorsOf(in.In[1].View, in.Outer, in.K, in.N)
+			compiled.factors[0], _ = matrixBatchOf(in.In[0].View, in.Outer, in.M, in.K)
+			compiled.factors[1], _ = matrixBatchOf(in.In[1].View, in.Outer, in.K, in.N)
 		}
 		l.code, l.cost = append(l.code, compiled), l.cost+cost[T](&in.Op, arrays[in.Out].Len)
 	}
@@ -108,7 +107,7 @@ func (l *loop[T]) chooseBlocks() {
 		}
 		for _, o := range in.In {
 			if in.Kind != Product {
-				tileParts = max(tileParts, parallel.Ranges(o.View.Tile(), max(1, o.View.Len()/l.parts)))
+				tileParts = max(tileParts, parallel.Ranges(o.View.MinCopyLen(), max(1, o.View.Len()/l.parts)))
 			}
 		}
 	}
@@ -133,15 +132,9 @@ func (l *loop[T]) ranges() int { return parallel.Ranges(l.parts, l.rangeParts) }
 // used again after the last instruction that reads it.
 func (l *loop[T]) assignRegisters(code []Instruction, arrays []Array) {
 	holders := make([]int, operandRegisters) // the array in each register
+	blockLen := 0
 	for at, in := range l.code {
-		for _, o := range in.In {
-			switch {
-			case in.Kind == Concat:
-				l.registerLen = max(l.registerLen, in.partLen)
-			case in.Kind != Copy && in.Kind != Product && !o.View.IsContiguous():
-				l.registerLen = max(l.registerLen, o.View.Len()/l.parts)
-			}
-		}
+		blockLen = max(blockLen, l.scratchLen(&in))
 		out := &l.arrays[in.Out]
 		if out.Stored {
 			continue
@@ -153,9 +146,27 @@ func (l *loop[T]) assignRegisters(code []Instruction, arrays []Array) {
 			free, holders = len(holders)-operandRegisters, append(holders, 0)
 		}
 		out.register = operandRegisters + free
-		holders[out.register], l.registerLen = in.Out, max(l.registerLen, out.partLen)
+		holders[out.register], blockLen = in.Out, max(blockLen, out.partLen*l.blockParts)
 	}
-	l.registers, l.registerLen = len(holders), roundUp(l.registerLen*l.blockParts, cacheLine/sizeOf[T]())
+	l.registers, l.registerLen = len(holders), roundUp(blockLen, cacheLine/sizeOf[T]())
+}
+
+// scratchLen returns how many elements an instruction needs in the first registers.
+func (l *loop[T]) scratchLen(in *instruction) (n int) {
+	switch {
+	case in.Kind == Copy, in.Kind == Product:
+		return 0
+	case in.readsByRows(0):
+		return in.partLen * l.blockParts
+	case in.Kind == Reduce:
+		n = in.Inner
+	}
+	for _, o := range in.In {
+		if !o.View.IsContiguous() {
+			n = max(n, o.View.Len()/l.parts*l.blockParts)
+		}
+	}
+	return n
 }
 
 func reads(code []Instruction, array int) bool {
@@ -171,8 +182,7 @@ func CanOverwrite(code []Instruction, arrays []Array, out, in int) bool {
 	written := false
 	for _, instr := range code {
 		for i, o := range instr.In {
-			if o.Array == in && (written || !o.View.IsWhole(arrays[in].Len) || instr.Kind == Concat || instr.cutsColumns() ||
-				instr.Out == out && !instr.inPlace(i)) {
+			if o.Array == in && (written || !o.View.IsWhole(arrays[in].Len) || instr.readsByRows(i) || instr.Out == out && !instr.inPlace(i)) {
 				return false
 			}
 		}
@@ -184,7 +194,7 @@ func CanOverwrite(code []Instruction, arrays []Array, out, in int) bool {
 // buffers holds the memory of registers and of partial sums between uses.
 var buffers pool.Of[[]byte]
 
-// borrow returns n elements of any value that start on a cache line, and the buffer
+// borrow returns n uninitialized elements that start on a cache line, and the buffer
 // to put back.
 func borrow[T elem.Float](n int) ([]T, *[]byte) {
 	buffer := buffers.Get()

@@ -6,8 +6,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/strided"
 )
 
-// factors is an operand of a Product: matrices that package gemm can read where they lie.
-type factors struct {
+// A matrixBatch is an operand of a Product: matrices that package gemm can read where they lie.
+type matrixBatch struct {
 	starts             strided.View // the first element of each matrix
 	rows, cols, stride int          // as stored
 	transposed         bool
@@ -16,18 +16,18 @@ type factors struct {
 // IsMatrices reports whether a Product can read v as n matrices of [rows, cols].
 // Either the rows or the columns of each must be contiguous.
 func IsMatrices(v strided.View, n, rows, cols int) bool {
-	_, ok := factorsOf(v, n, rows, cols)
+	_, ok := matrixBatchOf(v, n, rows, cols)
 	return ok
 }
 
-func factorsOf(v strided.View, n, rows, cols int) (factors, bool) {
+func matrixBatchOf(v strided.View, n, rows, cols int) (matrixBatch, bool) {
 	axes, ok := v.Split(n, rows, cols)
 	if !ok || len(axes[1]) > 1 || len(axes[2]) > 1 {
-		return factors{}, false
+		return matrixBatch{}, false
 	}
 	// stored tries one order of the axes. An axis of length 1 has no dim, and fits any stride.
-	stored := func(rows, cols int, down, across []strided.Dim, transposed bool) (factors, bool) {
-		f := factors{strided.View{Offset: v.Offset, Dims: axes[0]}, rows, cols, cols, transposed}
+	stored := func(rows, cols int, down, across []strided.Dim, transposed bool) (matrixBatch, bool) {
+		f := matrixBatch{strided.View{Offset: v.Offset, Dims: axes[0]}, rows, cols, cols, transposed}
 		if rows > 1 {
 			f.stride = down[0].Stride
 		}
@@ -52,22 +52,10 @@ func (b *block[T]) matrix(in *instruction, operand, i int) gemm.Operand[T] {
 
 // product fills dst with whole matrices of the result, from element from on.
 func (b *block[T]) product(in *instruction, dst []T, from int) {
-	mode := gemm.Set
-	if len(in.In) > 2 {
-		if mode = gemm.Add; !b.isAt(dst, &in.In[2], from) {
-			b.copyTo(dst, &in.In[2], from)
-		}
-	}
-	size := in.M * in.N
+	mode, size := gemm.Mode(b.startSum(in, 2, dst, from)), in.M*in.N
 	for i := from / size; len(dst) > 0; i, dst = i+1, dst[size:] {
 		multiply(gemm.Dense(dst, in.M, in.N), b.matrix(in, 0, i), b.matrix(in, 1, i), mode, in.BFloat16, b.loop.parts > 1)
 	}
-}
-
-// isAt reports whether element from of an operand is dst[0].
-func (b *block[T]) isAt(dst []T, o *Operand, from int) bool {
-	data, origin := b.array(o.Array)
-	return &data[o.View.Index(from)-origin] == &dst[0]
 }
 
 func multiply[T elem.Float](c gemm.Matrix[T], a, b gemm.Operand[T], mode gemm.Mode, bfloat16, serial bool) {

@@ -56,7 +56,7 @@ func (p *Program) compile(nodes gorgonia.Nodes) error {
 	}
 	for i, n := range p.options.Keep {
 		if _, ok := c.valueOf[n]; !ok {
-			return fmt.Errorf("kept node %d is nil, a statement or outside the graph, must have a value in it", i)
+			return fmt.Errorf("kept node %d is nil, a Read or outside the graph, must be a node of the graph that has a value", i)
 		}
 	}
 	return nil
@@ -97,7 +97,7 @@ func (c *compiler) add(n *gorgonia.Node, d *introspect.Description) error {
 	for _, source := range introspect.Operands(n) {
 		o, ok := c.valueOf[source]
 		if !ok {
-			return errors.New("it reads a statement, which has no value")
+			return errors.New("its operand is a gorgonia.Read, which has no value")
 		}
 		in = append(in, o)
 	}
@@ -128,7 +128,7 @@ func (c *compiler) add(n *gorgonia.Node, d *introspect.Description) error {
 // addInput adds a slot that each run loads from its node. A constant scalar is
 // read now instead, so that arithmetic on it can be done now too.
 func (c *compiler) addInput(d *introspect.Description) (operand, error) {
-	if d.Kind == introspect.Constant && len(d.Shape) == 0 && isFloat(d.Dtype) && c.node.Value().Dtype() == d.Dtype {
+	if d.Kind == introspect.Constant && !c.options.WatchNaN && len(d.Shape) == 0 && isFloat(d.Dtype) && c.node.Value().Dtype() == d.Dtype {
 		data, err := graph.Elements(c.node.Value(), nil)
 		return c.constant(append([]byte{}, data.Bytes()...)), err
 	}

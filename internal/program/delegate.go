@@ -20,7 +20,7 @@ import (
 // allocate, and the plan holds its operands and its result for it instead.
 type delegatedCall struct {
 	introspect.Call
-	copiesPlanned bool
+	clonesOperands bool
 }
 
 func (c *compiler) addDelegated(d *introspect.Description, in []operand) operand {
@@ -29,8 +29,8 @@ func (c *compiler) addDelegated(d *introspect.Description, in []operand) operand
 		call.DoInto = nil
 	}
 	isUsers, preallocates := d.Kind == introspect.Custom, call.DoInto != nil
-	call.copiesPlanned = isUsers && !preallocates
-	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, retains: isUsers && preallocates}, elements(d.Shape))
+	call.clonesOperands = isUsers && !preallocates
+	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, isUsers: isUsers, retains: isUsers && preallocates}, elements(d.Shape))
 	result.planned, result.declared = preallocates, d.Shape
 	return result
 }
@@ -63,7 +63,7 @@ func (call *delegatedCall) run(p *Program, st *step) error {
 func (call *delegatedCall) operands(st *step) ([]gorgonia.Value, error) {
 	values := make([]gorgonia.Value, len(st.in))
 	for i, o := range st.in {
-		// Where the slot has a value, the op gets that, even if it is unlike its node.
+		// Pass the original value if there is one, even if its dtype or shape differs from the node's.
 		asGiven := o.value != nil && o.node == introspect.Operands(st.node)[i]
 		if asGiven && isOpaque(o.value) {
 			values[i] = o.value
@@ -77,11 +77,11 @@ func (call *delegatedCall) operands(st *step) ([]gorgonia.Value, error) {
 			}
 		}
 		raw := data.Bytes()
-		if i == call.Overwrites || data.Len() == 1 || o.constant || o.planned && call.copiesPlanned {
+		if i == call.Overwrites || data.Len() == 1 || o.constant || o.planned && call.clonesOperands {
 			raw = slices.Clone(raw)
 		}
 		if asGiven {
-			values[i] = withEngine(like(o.value, raw))
+			values[i] = withEngine(valueLike(o.value, raw))
 		} else {
 			values[i] = withEngine(graph.Over(o.dtype, o.shape, raw))
 		}
@@ -116,7 +116,7 @@ func takeResult(st *step, v gorgonia.Value) error {
 	if slices.ContainsFunc(st.in, func(o operand) bool { return dense.Overlap(raw, o.data.Bytes()) }) {
 		raw = slices.Clone(raw)
 	}
-	out.adopt(like(v, raw), raw)
+	out.adopt(valueLike(v, raw), raw)
 	return nil
 }
 
@@ -140,8 +140,8 @@ func isOpaque(v gorgonia.Value) bool {
 	return true
 }
 
-// like returns a value over raw that has the type and shape of v.
-func like(v gorgonia.Value, raw []byte) gorgonia.Value {
+// valueLike returns a value over raw that has the type and shape of v.
+func valueLike(v gorgonia.Value, raw []byte) gorgonia.Value {
 	if t, ok := v.(*tensor.Dense); ok {
 		return dense.Over(t.Dtype(), t.Shape(), raw)
 	}

@@ -13,14 +13,23 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// elementwise returns the n elements of a Unary or Binary op. An operand may have
+func (c *compiler) unary(f vecmath.Unary, x operand) operand {
+	return c.elementwise(loop.Op{Kind: loop.Unary, Unary: f}, x)
+}
+
+func (c *compiler) binary(f vecmath.Binary, a, b operand) operand {
+	return c.elementwise(loop.Op{Kind: loop.Binary, Binary: f}, a, b)
+}
+
+// elementwise returns the result of a Unary or Binary op. An operand may have
 // one element. It saves the work that Gorgonia's gradients are full of: products
 // with 1, arithmetic on constants, and arithmetic on repeated elements.
-func (c *compiler) elementwise(op loop.Op, n int, in ...operand) operand {
+func (c *compiler) elementwise(op loop.Op, in ...operand) operand {
+	n := max(in[0].view.Len(), in[len(in)-1].view.Len())
 	for i, o := range in {
 		if o.view.Len() == 1 {
-			in[i] = repeated(o, n)
-		} else if o.view.Tile() > 1 { // so that all its readers share one transpose
+			in[i] = c.repeat(o, 1, n, 1)
+		} else if o.view.MinCopyLen() > 1 { // so that all its readers share one transpose
 			in[i] = c.contiguous(o)
 		}
 	}
@@ -33,18 +42,12 @@ func (c *compiler) elementwise(op loop.Op, n int, in ...operand) operand {
 		}
 	}
 	if distinct, repeats, ok := unrepeat(in); ok {
-		return c.elementwise(op, max(distinct[0].view.Len(), distinct[len(in)-1].view.Len()), distinct...).through(repeats)
+		return c.elementwise(op, distinct...).withView(repeats)
 	}
-	if n == 1 && !c.options.WatchNaN && !slices.ContainsFunc(in, func(o operand) bool { return !isNumber(o) }) {
+	if n == 1 && !c.options.WatchNaN && !slices.ContainsFunc(in, func(o operand) bool { return !isScalarConstant(o) }) {
 		return c.constant(forDtype(c.dtype, evaluate[float32], evaluate[float64])(op, in))
 	}
 	return c.emit(op, n, in...)
-}
-
-// repeated returns the one element of x, n times.
-func repeated(x operand, n int) operand {
-	v, _ := x.view.Repeat(1, n, 1)
-	return x.through(v)
 }
 
 // unrepeat reports whether the operands all repeat their elements in the same way,
@@ -60,21 +63,21 @@ func unrepeat(in []operand) (distinct []operand, repeats strided.View, ok bool) 
 		case view.Len() > most:
 			most, repeats = view.Len(), pattern
 		}
-		distinct = append(distinct, o.through(view))
+		distinct = append(distinct, o.withView(view))
 	}
 	return distinct, repeats, most < n
 }
 
-// number returns an operand that repeats a constant n times.
-func (c *compiler) number(x float64, n int) operand {
-	return repeated(c.constant(forDtype(c.dtype, dense.Cast[byte]([]float32{float32(x)}), dense.Cast[byte]([]float64{x}))), n)
+// scalar returns a constant of the current dtype.
+func (c *compiler) scalar(x float64) operand {
+	return c.constant(forDtype(c.dtype, dense.Cast[byte]([]float32{float32(x)}), dense.Cast[byte]([]float64{x})))
 }
 
-// isNumber reports whether every element of x is one constant.
-func isNumber(x operand) bool { return x.constant && x.len == 1 }
+// isScalarConstant reports whether every element of x is one constant.
+func isScalarConstant(x operand) bool { return x.constant && x.len == 1 }
 
 func isOne(x operand) bool {
-	return isNumber(x) && forDtype(x.dtype, firstElement[float32], firstElement[float64])(x) == 1
+	return isScalarConstant(x) && forDtype(x.dtype, firstElement[float32], firstElement[float64])(x) == 1
 }
 
 func firstElement[T elem.Float](x operand) float64 { return float64(dense.Cast[T](x.data.Bytes())[0]) }

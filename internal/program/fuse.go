@@ -19,11 +19,11 @@ const (
 	lookAhead = 8
 )
 
-// A group is a step that is no instruction, or else instructions that will be one loop.
+// A group is the instructions of one future loop, or a single step that cannot be fused.
 type group struct {
 	steps []*step
 	at    int // its place in the order of the groups
-	parts int // the most into which the loop can be cut; 0 if it is no loop
+	parts int // the most into which the loop can be cut; 0 for a step that cannot be fused
 	span  int // the most elements that an instruction covers
 }
 
@@ -85,7 +85,8 @@ func (f *fusion) moveLater(g *group, end int) bool {
 	if firstReader < math.MaxInt && f.join(g, f.groups[firstReader]) {
 		return true
 	}
-	// The last scalar steps of a loss would keep its sum from joining the backward pass.
+	// Move unread scalar steps to the end, so that the sum before them can fuse with
+	// the backward pass.
 	if firstReader == math.MaxInt && g.at < end && g.isScalar() {
 		f.groups[g.at], g.at = nil, len(f.groups)
 		f.groups = append(f.groups, g)
@@ -127,14 +128,14 @@ func (f *fusion) join(g, later *group) bool {
 	for _, st := range g.steps {
 		result := st.out[0]
 		for _, reader := range later.steps {
-			for _, o := range reader.in {
+			for i, o := range reader.in {
 				if o.slot != result {
 					continue
 				}
 				if st.instruction.Accumulates() {
 					return false
 				}
-				parts = loop.GCD(parts, reader.instruction.PartsReading(o.view, result.len))
+				parts = loop.GCD(parts, reader.instruction.PartsReading(i, o.view, result.len))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package program_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,4 +47,24 @@ func TestGradientsThatNobodyAskedForTakeNoMemory(t *testing.T) {
 	}
 	scratch, kept := compile(t, x, adapter).Bytes()
 	assert.Less(t, scratch+kept, width*width, "a frozen weight's gradient would be four times that")
+}
+
+// The gradient of each step has the size of all the steps.
+func TestGradientsOfManySlicesOrGathersAreAddedInPlace(t *testing.T) {
+	const steps, width = 100, 512
+	for name, take := range map[string]func(x *gorgonia.Node, step int) *gorgonia.Node{
+		"Slice": func(x *gorgonia.Node, step int) *gorgonia.Node { return must(gorgonia.Slice(x, gorgonia.S(step))) },
+		"ByIndices": func(x *gorgonia.Node, step int) *gorgonia.Node {
+			index := tensor.New(tensor.WithShape(1), tensor.WithBacking([]int{step}))
+			return must(gorgonia.ByIndices(x, gorgonia.NodeFromAny(x.Graph(), index, gorgonia.WithName(fmt.Sprint("index", step))), 0))
+		},
+	} {
+		x := graphtest.New(tensor.Float32, 0).Normal(1, steps, width)
+		state := take(x, 0)
+		for step := 1; step < steps; step++ {
+			state = must(gorgonia.Tanh(must(gorgonia.Add(state, take(x, step)))))
+		}
+		scratch, kept := compile(t, state, x).Bytes()
+		assert.Less(t, scratch+kept, 4*int(x.Value().MemSize()), name)
+	}
 }

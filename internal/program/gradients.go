@@ -49,7 +49,7 @@ func (g *gradient) attach() {
 	}
 	raw := g.copy.data.Bytes()
 	if attached, _ := g.input.Grad(); attached != g.header || !isHeaderOf(attached, v.Shape(), raw) {
-		g.header = like(v, raw)
+		g.header = valueLike(v, raw)
 		gorgonia.WithGrad(g.header)(g.input)
 	}
 }

@@ -17,8 +17,6 @@ type kernelCall struct {
 	forwardResult *slot
 	// backward is set in a forward step that already starts on the gradients.
 	backward *step
-	// adds says that the first result is added to an extra, last operand.
-	adds bool
 }
 
 // addKernel compiles a node that package graph made.
@@ -34,7 +32,7 @@ func (c *compiler) addKernel(k *graph.Step, d *introspect.Description, in []oper
 		return whole(s)
 	}
 
-	st := &step{in: c.allContiguous(in...), run: runKernel, kernel: &kernelCall{Step: k}}
+	st := &step{in: c.allContiguous(in...), run: runKernel, canAdd: k.Adds, kernel: &kernelCall{Step: k}}
 	st.canOverwrite = func(result, operand int) bool { return result == 0 && operand == k.Overwrites }
 	result := c.addStep(st, n)
 	if len(k.Results) > 1 {
@@ -84,7 +82,7 @@ func runKernel(p *Program, st *step) error {
 		}
 		f.Out = append(f.Out, raw)
 	}
-	f.Saved, f.Result, f.Add = p.bytes(k.saved), nil, k.adds
+	f.Saved, f.Result, f.Add = p.bytes(k.saved), nil, st.startSum(f.Out[0])
 	if k.forwardResult != nil {
 		f.Result = k.forwardResult.data.Bytes()
 	}
@@ -94,11 +92,6 @@ func runKernel(p *Program, st *step) error {
 			if s != nil {
 				f.Grads[k.backward.kernel.Of[result]] = p.bytes(s.buffer)
 			}
-		}
-	}
-	if k.adds {
-		if term := f.In[len(f.In)-1].Bytes(); &term[0] != &f.Out[0][0] {
-			copy(f.Out[0], term)
 		}
 	}
 	return k.Run(f)

@@ -2,7 +2,6 @@ package program
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/loop"
@@ -15,37 +14,37 @@ func (c *compiler) lower(d *introspect.Description, in []operand) (operand, erro
 	n := elements(d.Shape)
 	switch d.Kind {
 	case introspect.Unary:
-		return c.elementwise(loop.Op{Kind: loop.Unary, Unary: d.Unary}, n, in...), nil
+		return c.unary(d.Unary, in[0]), nil
 	case introspect.Binary:
-		return c.elementwise(loop.Op{Kind: loop.Binary, Binary: d.Binary}, n, in...), nil
+		return c.binary(d.Binary, in[0], in[1]), nil
 	case introspect.Size:
-		return c.number(float64(d.Count), n), nil
+		return c.repeat(c.scalar(float64(d.Count)), 1, n, 1), nil
 	case introspect.Reshape:
 		return in[0], nil
 	case introspect.Transpose:
 		return c.transpose(in[0], in[0].shape, d.Axes...), nil
 	case introspect.Slice:
-		outer, length, inner := around(in[0].shape, d.Cut.Axis, d.Cut.Axis+1)
+		outer, length, inner := splitShape(in[0].shape, d.Cut.Axis, d.Cut.Axis+1)
 		return c.slice(in[0], outer, length, inner, d.Cut.Start, n/outer/inner, d.Cut.Step), nil
 	case introspect.SliceGrad:
 		return c.sliceGrad(in[0].shape, d.Cut, in[1]), nil
 	case introspect.Repeat:
-		return c.changeView(in[0], func(v strided.View) (strided.View, bool) { return v.Repeat(d.Outer, d.Count, d.Inner) }), nil
+		return c.repeat(in[0], d.Outer, d.Count, d.Inner), nil
 	case introspect.Concat:
-		return c.concat(d.Outer, in...), nil
+		return c.concat(d.Outer, n, in), nil
 	case introspect.Sum, introspect.Max:
 		return c.reduce(d, in[0]), nil
 	case introspect.Softmax:
-		return c.softmax(loop.Softmax, d, in[0]), nil
+		return c.softmax(d, in[0]), nil
 	case introspect.SoftmaxGrad:
-		return c.softmax(loop.SoftmaxGrad, d, in[1], in[2]), nil
+		return c.softmaxGrad(d, in[1], in[2]), nil
 	case introspect.Product:
 		op := loop.Op{Kind: loop.Product, Outer: d.Outer, M: d.M, N: d.N, K: d.K, BFloat16: c.options.BFloat16}
 		return c.emit(op, n, c.matrices(in[0], d.Outer, d.M, d.K, d.TransA), c.matrices(in[1], d.Outer, d.K, d.N, d.TransB)), nil
 	case introspect.Gather:
-		return c.addStep(&step{in: c.allContiguous(in[0], in[1]), run: gather{d.Outer, d.Count, d.Inner}.forward}, n), nil
+		return c.gather(d, in[0], in[1]), nil
 	case introspect.GatherGrad:
-		return c.addStep(&step{in: c.allContiguous(in[1], in[2]), run: gather{d.Outer, d.Count, d.Inner}.backward}, n), nil
+		return c.gather(d, in[1], in[2]), nil
 	case introspect.Dropout:
 		return c.dropout(c.node, d.P, in[0]), nil
 	case introspect.DropoutGrad:
@@ -56,59 +55,30 @@ func (c *compiler) lower(d *introspect.Description, in []operand) (operand, erro
 
 // emit adds an instruction whose result has n elements.
 func (c *compiler) emit(op loop.Op, n int, in ...operand) operand {
-	return c.addStep(&step{in: in, instruction: &op}, n)
+	return c.addStep(&step{in: in, instruction: &op, canAdd: op.Kind == loop.Product || op.Kind == loop.Scatter}, n)
 }
 
-// around returns a shape as three axes. The middle one merges those from first up to end.
-func around(shape []int, first, end int) (outer, length, inner int) {
+// splitShape returns a shape as three axes. The middle one merges those from first up to end.
+func splitShape(shape []int, first, end int) (outer, length, inner int) {
 	return elements(shape[:first]), elements(shape[first:end]), elements(shape[end:])
 }
 
-// concat joins the rows of operands that each have the given number of rows.
-func (c *compiler) concat(rows int, in ...operand) operand {
-	if len(in) == 1 {
-		return in[0]
-	}
-	n := 0
+// concat takes the operands and the result of n elements as rows, and joins their rows.
+func (c *compiler) concat(rows, n int, in []operand) operand {
+	op, col := loop.Op{Kind: loop.Concat, Outer: rows}, 0
 	for _, o := range in {
-		n += o.view.Len()
+		cols := o.view.Len() / rows
+		into, _ := strided.Whole(n).Slice(rows, n/rows, 1, col, cols, 1)
+		op.Into, col = append(op.Into, into), col+cols
 	}
-	return c.emit(loop.Op{Kind: loop.Concat, Outer: rows}, n, in...)
-}
-
-// pad takes x as rows, and puts zeros to the left and to the right of each.
-func (c *compiler) pad(x operand, rows, left, right int) operand {
-	in := []operand{x}
-	if left > 0 {
-		in = slices.Insert(in, 0, c.number(0, rows*left))
-	}
-	if right > 0 {
-		in = append(in, c.number(0, rows*right))
-	}
-	return c.concat(rows, in...)
+	return c.emit(op, n, in...)
 }
 
 // sliceGrad puts dy where a slice of an array of the given shape took it from.
 func (c *compiler) sliceGrad(shape []int, cut introspect.Cut, dy operand) operand {
-	outer, length, inner := around(shape, cut.Axis, cut.Axis+1)
-	entries := dy.view.Len() / outer / inner
-	// Put zeros after each entry for the ones that the step skipped, but not after the last.
-	covered := (entries-1)*cut.Step + 1
-	if entries > 1 {
-		spaced := c.pad(dy, outer*entries, 0, (cut.Step-1)*inner)
-		dy = c.slice(spaced, outer, entries*cut.Step, inner, 0, covered, 1)
-	}
-	return c.pad(dy, outer, cut.Start*inner, (length-cut.Start-covered)*inner)
-}
-
-// softmax adds a Softmax or its gradient. Those work on rows, so it moves any other
-// axis to the end and back.
-func (c *compiler) softmax(kind loop.Kind, d *introspect.Description, in ...operand) operand {
-	for i := range in {
-		in[i] = c.transpose(in[i], []int{d.Outer, d.Count, d.Inner}, 0, 2, 1)
-	}
-	rows := c.emit(loop.Op{Kind: kind, Outer: d.Outer * d.Inner, Count: d.Count, Log: d.Log}, elements(d.Shape), in...)
-	return c.transpose(rows, []int{d.Outer, d.Inner, d.Count}, 0, 2, 1)
+	outer, length, inner := splitShape(shape, cut.Axis, cut.Axis+1)
+	into, _ := strided.Whole(elements(shape)).Slice(outer, length, inner, cut.Start, dy.view.Len()/outer/inner, cut.Step)
+	return c.emit(loop.Op{Kind: loop.Scatter, Outer: outer, Into: []strided.View{into}}, elements(shape), dy)
 }
 
 // matrices returns x as n matrices of [rows, cols] that a product can read. If

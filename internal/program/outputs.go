@@ -100,7 +100,7 @@ func (r read) copyValue(inputs []*slot) (err error) {
 	if raw := storageLike(old, v); raw != nil && !slices.ContainsFunc(inputs, func(s *slot) bool { return s.isStoredIn(raw) }) {
 		copy(raw, data.Bytes())
 	} else {
-		*r.into = like(v, slices.Clone(data.Bytes()))
+		*r.into = valueLike(v, slices.Clone(data.Bytes()))
 	}
 	return nil
 }
@@ -124,7 +124,7 @@ func (s *slot) isStoredIn(raw []byte) bool {
 	case *tensor.Dense:
 		return dense.Overlap(v.Raw, raw)
 	case gorgonia.Scalar:
-		return v.Uintptr() == dense.Address(raw)
+		return v.Uintptr()-dense.Address(raw) < uintptr(len(raw))
 	}
 	return false
 }

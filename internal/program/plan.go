@@ -53,14 +53,16 @@ func (p *Program) plan() {
 	p.place(created)
 }
 
-// findLastUses sets lastUse in each slot, and done in each step.
+// findLastUses sets lastUse in each slot, and lastUsed in each step.
 func (p *Program) findLastUses() {
-	lastRetaining := 0
+	lastUsersOp := 0
 	for i, st := range slices.Backward(p.steps) {
 		until := i
+		if st.isUsers {
+			lastUsersOp = max(lastUsersOp, i)
+		}
 		if st.retains {
-			lastRetaining = max(lastRetaining, i)
-			until = lastRetaining
+			until = lastUsersOp
 		}
 		for _, s := range slices.Concat(st.reads(), st.out) {
 			if s != nil {
@@ -70,7 +72,7 @@ func (p *Program) findLastUses() {
 	}
 	for _, s := range p.slots {
 		if !s.kept() && len(p.steps) > 0 {
-			p.steps[s.lastUse].done = append(p.steps[s.lastUse].done, s)
+			p.steps[s.lastUse].lastUsed = append(p.steps[s.lastUse].lastUsed, s)
 		}
 	}
 }

@@ -77,15 +77,21 @@ type step struct {
 	// canOverwrite reports whether a result may take the buffer of an operand. It is
 	// nil if none may.
 	canOverwrite func(result, operand int) bool
-	// retains says that the op may use its operands and its result again, when a
-	// later step that also retains computes its gradient.
-	retains bool
-	// done lists the slots that no later step needs.
-	done []*slot
+	// canAdd says that the step could add its first result to an extra, last operand,
+	// and adds that it does.
+	canAdd, adds bool
+	// isUsers marks a user's op. It retains if it may keep the memory of its operands
+	// and of its result, for a later op of the user's that computes its gradient.
+	isUsers, retains bool
+	// lastUsed lists the slots that no later step needs.
+	lastUsed []*slot
 
 	instruction *loop.Op    // until fusion, if the step is one instruction of a loop
 	kernel      *kernelCall // if the step is a kernel of this module
 }
+
+// maxBytes is more memory than any host has, and less than make would panic at.
+const maxBytes = 64 << 40
 
 // New compiles the nodes, each of which must come after its operands.
 func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
@@ -100,6 +106,9 @@ func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 	}
 	p.fuse()
 	p.plan()
+	if total := p.sizes[scratchRegion] + p.sizes[ownRegion] + p.sizes[gradientRegion]; uint64(total) > maxBytes {
+		return nil, fmt.Errorf("the graph's values need more than %d TiB, must fit in memory", maxBytes>>40)
+	}
 	return p, nil
 }
 

@@ -14,9 +14,9 @@ import (
 // reduce returns the Sum or the Max of x. It reduces each run of neighbouring axes
 // at once, from the last run to the first.
 func (c *compiler) reduce(d *introspect.Description, x operand) operand {
-	op := loop.Op{Kind: loop.Reduce, Binary: vecmath.OpAdd}
+	f := vecmath.OpAdd
 	if d.Kind == introspect.Max {
-		op.Binary = vecmath.OpMax
+		f = vecmath.OpMax
 	}
 	shape := slices.Clone(x.shape)
 	for end := len(shape); end > 0; {
@@ -24,15 +24,19 @@ func (c *compiler) reduce(d *introspect.Description, x operand) operand {
 		for first > 0 && (shape[first-1] == 1 || slices.Contains(d.Axes, first-1)) {
 			first--
 		}
-		if op.Outer, op.Count, op.Inner = around(shape, first, end); op.Count > 1 {
-			x = c.reduceMiddle(op, x)
-		}
+		outer, length, inner := splitShape(shape, first, end)
+		x = c.reduceMiddle(f, x, outer, length, inner)
 		shape, end = slices.Delete(shape, first, end), first-1
 	}
 	return x
 }
 
-func (c *compiler) reduceMiddle(op loop.Op, x operand) operand {
+// reduceMiddle takes x as [outer, length, inner], and combines the middle axis with f.
+func (c *compiler) reduceMiddle(f vecmath.Binary, x operand, outer, length, inner int) operand {
+	if length == 1 {
+		return x
+	}
+	op := loop.Op{Kind: loop.Reduce, Binary: f, Outer: outer, Count: length, Inner: inner}
 	if !isFloat(c.dtype) {
 		return c.addStep(&step{in: []operand{x}, run: integerReduction(op).run}, op.Outer*op.Inner)
 	}

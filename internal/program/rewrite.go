@@ -37,17 +37,22 @@ func (st *step) isSum() bool {
 	return op != nil && op.Kind == loop.Binary && op.Binary == vecmath.OpAdd && st.in[0].isWhole() && st.in[1].isWhole()
 }
 
-// addTo makes a step add its first result to another slot, if it can.
-func (st *step) addTo(term *slot) bool {
-	switch last := len(st.in); {
-	case st.kernel != nil && st.kernel.Adds && !st.kernel.adds:
-		st.kernel.adds = true
-		st.canOverwrite = func(result, operand int) bool { return result == 0 && operand == last }
-	case st.instruction == nil || st.instruction.Kind != loop.Product || last > 2:
-		return false
+// addTo makes a step add its first result to another slot, which becomes its last operand.
+func (st *step) addTo(term *slot) {
+	last := len(st.in)
+	st.in, st.canAdd, st.adds = append(st.in, whole(term)), false, true
+	st.canOverwrite = func(result, operand int) bool { return result == 0 && operand == last }
+}
+
+// startSum reports whether the step adds to its last operand. If so it copies that to
+// the memory of the result, unless the two are the same.
+func (st *step) startSum(result []byte) bool {
+	if st.adds {
+		if term := st.in[len(st.in)-1].data.Bytes(); &term[0] != &result[0] {
+			copy(result, term)
+		}
 	}
-	st.in = append(st.in, whole(term))
-	return true
+	return st.adds
 }
 
 // foldSums removes a sum if the step that makes its later term can add that to the
@@ -70,15 +75,16 @@ func (p *Program) foldSums() {
 		isNeeded := func(s *slot) bool {
 			return s.kept() || slices.ContainsFunc(readers[s], func(reader int) bool { return reader >= at && reader != i })
 		}
-		if maker := p.steps[at]; madeBy[earlier] < at && maker.out[0] == later && !isNeeded(earlier) && !isNeeded(later) && maker.addTo(earlier) {
+		if maker := p.steps[at]; madeBy[earlier] < at && maker.canAdd && maker.out[0] == later && !isNeeded(earlier) && !isNeeded(later) {
+			maker.addTo(earlier)
 			maker.out[0], madeBy[st.out[0]], p.steps[i] = st.out[0], at, nil
 		}
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(st *step) bool { return st == nil })
 }
 
-// worthRecomputing is the least memory that recomputing must save, since it takes a
-// fiftieth of a transformer's time. Tests lower it.
+// worthRecomputing is the least memory that recomputing must save, since it costs
+// about 2% of a training step. Tests lower it.
 var worthRecomputing = 100 << 20
 
 // recomputeCheapSteps runs cheap kernels again in the backward pass, so that their

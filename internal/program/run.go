@@ -20,7 +20,7 @@ var ErrNoValue = errors.New("the input has no value: give it one with gorgonia.L
 func (p *Program) Run() error {
 	if p.slicesMoved() {
 		if err := p.recompile(); err != nil {
-			p.abandon(0)
+			p.rollBack(0)
 			return err
 		}
 	}
@@ -42,7 +42,7 @@ func (p *Program) Run() error {
 	err := p.run(&at)
 	if err != nil {
 		err = blame(at.node, err)
-		p.abandon(at.steps)
+		p.rollBack(at.steps)
 	}
 	// Nothing may keep the scratch alive but the program that allocated it.
 	f := &p.frame
@@ -81,15 +81,15 @@ func (p *Program) run(at *progress) (err error) {
 		if err := p.watch(at, st.out); err != nil {
 			return err
 		}
-		for _, s := range st.done {
+		for _, s := range st.lastUsed {
 			s.forget()
 		}
 	}
 	return p.bindOutputs(at)
 }
 
-// abandon takes back a run that failed after the given number of steps.
-func (p *Program) abandon(finished int) {
+// rollBack takes back a run that failed after the given number of steps.
+func (p *Program) rollBack(finished int) {
 	for _, st := range slices.Backward(p.steps[:finished]) {
 		if st.kernel != nil && st.kernel.Undo != nil {
 			st.kernel.Undo()
@@ -125,9 +125,9 @@ func (p *Program) load(s *slot) (err error) {
 	if s.data, err = graph.Elements(v, shape); err != nil {
 		return err
 	}
-	if raw := s.data.Bytes(); dense.Overlap(raw, p.memory[ownRegion]) || dense.Overlap(raw, p.memory[gradientRegion]) {
+	if s.isStoredIn(p.memory[ownRegion]) || s.isStoredIn(p.memory[gradientRegion]) {
 		// A result has been fed back, and this run is about to overwrite it.
-		if err := gorgonia.UnsafeLet(s.node, like(v, slices.Clone(raw))); err != nil {
+		if err := gorgonia.UnsafeLet(s.node, valueLike(v, slices.Clone(s.data.Bytes()))); err != nil {
 			return err
 		}
 		return p.load(s)

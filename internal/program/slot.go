@@ -64,8 +64,8 @@ func whole(s *slot) operand { return operand{slot: s, view: strided.Whole(s.len)
 
 func (o operand) isWhole() bool { return o.view.IsWhole(o.len) }
 
-// through returns another view of the same slot.
-func (o operand) through(v strided.View) operand { return operand{slot: o.slot, view: v} }
+// withView returns another view of the same slot.
+func (o operand) withView(v strided.View) operand { return operand{slot: o.slot, view: v} }
 
 // numbers returns the elements of a contiguous operand. Only an operand that is a
 // whole slot may have another dtype than its node, as positions may.

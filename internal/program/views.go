@@ -53,14 +53,18 @@ func copyBytes(p *Program, st *step) error {
 }
 
 // changeView applies a change to the view of x. If that view cannot express the
-// result, it applies the change to a contiguous copy, which always can.
+// result, it applies the change to a contiguous copy, on which it always succeeds.
 func (c *compiler) changeView(x operand, change func(strided.View) (strided.View, bool)) operand {
 	v, ok := change(x.view)
 	if !ok {
 		x = c.contiguous(x)
 		v, _ = change(x.view)
 	}
-	return x.through(v)
+	return x.withView(v)
+}
+
+func (c *compiler) repeat(x operand, outer, times, inner int) operand {
+	return c.changeView(x, func(v strided.View) (strided.View, bool) { return v.Repeat(outer, times, inner) })
 }
 
 func (c *compiler) transpose(x operand, shape []int, order ...int) operand {

@@ -2,12 +2,17 @@ package program
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 
+	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -22,10 +27,26 @@ func (p *Program) watch(at *progress, slots []*slot) error {
 	for _, s := range slots {
 		if s != nil && (s.data.Is(tensor.Float32) && hasNaN[float32](p, s) || s.data.Is(tensor.Float64) && hasNaN[float64](p, s)) {
 			at.node = s.node
-			return ErrNaN
+			return fmt.Errorf("%w%s", ErrNaN, p.context(s.node))
 		}
 	}
 	return nil
+}
+
+// context helps a user to find a computed node, whose name is seldom one that they gave it.
+func (p *Program) context(n *gorgonia.Node) string {
+	var names []string
+	for _, operand := range introspect.Operands(n) {
+		names = append(names, operand.Name())
+	}
+	if names == nil {
+		return ""
+	}
+	text := fmt.Sprintf(": it has shape %v and is computed from %s", []int(n.Shape()), strings.Join(names, " and "))
+	if i := slices.IndexFunc(p.nodes, func(of *gorgonia.Node) bool { return of.Deriv() == n }); i >= 0 {
+		text += ", as the gradient of " + p.nodes[i].Name()
+	}
+	return text
 }
 
 func hasNaN[T elem.Float](p *Program, s *slot) bool {

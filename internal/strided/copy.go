@@ -6,9 +6,9 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// Run reports whether the n elements from element from on are evenly spaced. If so
+// EvenlySpaced reports whether the n elements from element from on are evenly spaced. If so
 // it returns where the first lies in the array, and their stride.
-func (v View) Run(from, n int) (at, stride int, ok bool) {
+func (v View) EvenlySpaced(from, n int) (at, stride int, ok bool) {
 	switch len(v.Dims) {
 	case 0:
 		return v.Offset, 1, true
@@ -24,9 +24,9 @@ func (v View) Run(from, n int) (at, stride int, ok bool) {
 // tileRows is the number of rows from which a transpose uses whole cache lines.
 const tileRows = 16
 
-// Tile returns the number of elements that [Copy] needs at a time to be fast. It is
+// MinCopyLen returns the number of elements that [Copy] needs at a time to be fast. It is
 // more than 1 for a transpose, which reads each cache line for several rows at once.
-func (v View) Tile() int {
+func (v View) MinCopyLen() int {
 	for level, d := range v.Dims {
 		if isTransposed(v.Dims[level:]) {
 			return min(d.Size, tileRows) * count(v.Dims[level+1:])
@@ -35,14 +35,14 @@ func (v View) Tile() int {
 	return 1
 }
 
-// isTransposed reports whether the first dim runs along the array, and the last across it.
+// isTransposed reports whether the first dim has a stride of 1, and the last steps over all of it.
 func isTransposed(dims []Dim) bool {
 	return dims[0].Stride == 1 && dims[len(dims)-1].Stride >= max(2, dims[0].Size)
 }
 
 // Copy fills dst with the elements of the view v of src, from element from on.
 func Copy[T elem.Float](dst, src []T, v View, from int) {
-	if at, stride, ok := v.Run(from, len(dst)); ok {
+	if at, stride, ok := v.EvenlySpaced(from, len(dst)); ok {
 		copyRun(dst, src[at:], stride)
 		return
 	}

@@ -89,3 +89,24 @@ func TestParts(t *testing.T) {
 	heads, _ := Whole(24).Transpose([]int{2, 3, 4}, []int{0, 2, 1})
 	assert.Equal(t, []int{6, 6, 1, 2}, []int{Whole(6).Parts(6), column.Parts(6), row.Parts(6), heads.Parts(24)})
 }
+
+func TestScatterFillsASlicePieceByPiece(t *testing.T) {
+	const n = 720
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 300 {
+		s, step := randomShape(random, n), 1+random.IntN(3)
+		start := random.IntN(s[1])
+		v, _ := Whole(n).Slice(s[0], s[1], s[2], start, (s[1]-start+step-1)/step, step)
+		src, got, want := make([]float32, v.Len()), slices.Repeat([]float32{-1}, n), slices.Repeat([]float32{-1}, n)
+		for i := range src {
+			src[i], want[v.Index(i)] = float32(i), float32(i)
+		}
+		for from := 0; from < n; {
+			to := min(n, from+1+random.IntN(200))
+			first := v.Before(from)
+			Scatter(got[from:to], src[first:v.Before(to)], View{v.Offset - from, v.Dims}, first)
+			from = to
+		}
+		require.True(t, slices.Equal(want, got), v)
+	}
+}
