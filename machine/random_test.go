@@ -152,7 +152,7 @@ func checkRandomGraph(g *paired.Graph) (err error) {
 // the reference when every op there rounds far worse than the dtype does. So the
 // tolerance of an input is 0, and that of a sum that cancels is wide enough.
 func compareWithReference(g *paired.Graph, list []outcome) error {
-	noise := 1e-12 // the reference's own long sums are no better
+	noise := 1e-13
 	if g.Dtype == tensor.Float32 {
 		noise = 1e-5
 	}

@@ -121,8 +121,13 @@ func (x *Tensor) gather(shape []int, move func(at []int) []int) *Tensor {
 func (x *Tensor) scatter(shape []int, move func(at []int) []int) *Tensor {
 	targets := offsets(x.Shape, shape, move)
 	return x.tape.record(shape, func(y *Tensor) {
+		terms := make([][]float64, len(y.Data))
 		for i, target := range targets {
-			y.Data[target] += x.Data[i]
+			terms[target] = append(terms[target], x.Data[i])
+		}
+		ones := slices.Repeat([]float64{1}, len(x.Data))
+		for i := range terms {
+			y.Data[i] = Dot(terms[i], ones) // which stays exact for long sums
 		}
 	}, func(y *Tensor) {
 		for i, target := range targets {
