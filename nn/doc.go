@@ -28,11 +28,11 @@
 // The arithmetic stays in float32, and gradients flow through the op to its other
 // inputs.
 //
-// The matrix itself has no gradient: if you ask for one, gorgonia.Grad fails with
-// "Non Differentiable WRTs". Our other ops refuse the matrix, and machine.New refuses
-// Gorgonia's ops on it. Gorgonia's unary functions, such as Tanh, panic on it, as they
-// do on integers. To train the matrix or to use it elsewhere, convert it to float32
-// with [Weights.Widen] before you make its node.
+// The matrix itself has no gradient, and gorgonia.Grad returns an error if you ask for
+// one. Our other ops refuse the matrix, and machine.New refuses Gorgonia's ops on it.
+// Gorgonia's unary functions, such as Tanh, panic on it, as they do on integers. To
+// train the matrix or to use it elsewhere, convert it to float32 with [Weights.Widen]
+// before you make its node.
 //
 // # Running
 //

@@ -126,10 +126,34 @@ func TestHalfWeightsAreRefusedElsewhere(t *testing.T) {
 			assert.ErrorContains(t, err, "Weights.Widen")
 		}
 		assert.ErrorContains(t, errorOf(nn.Embed(x, w)), fmt.Sprint("ids has dtype ", dtype))
+	}
+}
 
-		_, err := gorgonia.Grad(gorgonia.Must(nn.LinearCrossEntropy(x, w, []int{0, 1})), x, w)
-		assert.ErrorContains(t, err, "Non Differentiable WRTs")
-		assert.ErrorContains(t, err, fmt.Sprint("frozen :: Matrix ", dtype))
+func TestTheGradientOfAHalfWeightIsRefusedByName(t *testing.T) {
+	type node = *gorgonia.Node
+	ids := []int{0, 1}
+	for name, op := range map[string]func(x, w node) (node, error){
+		"Linear":             func(x, w node) (node, error) { return nn.Linear(x, w) },
+		"Embed":              func(x, w node) (node, error) { return gorgonia.Add(x, gorgonia.Must(nn.Embed(w, ids))) },
+		"LinearCrossEntropy": func(x, w node) (node, error) { return nn.LinearCrossEntropy(x, w, ids) },
+		"LinearLogProbs":     func(x, w node) (node, error) { return nn.LinearLogProbs(x, w, ids) },
+		"tied": func(x, w node) (node, error) {
+			return nn.Linear(gorgonia.Must(nn.SwiGLU(gorgonia.Must(nn.Embed(w, ids)), x)), w)
+		},
+	} {
+		for _, dtype := range halfDtypes {
+			for _, alone := range []bool{false, true} {
+				g := gorgonia.NewGraph()
+				x, w := opInput(g, tensor.Float32, opRandom(0, 8), 2, 4), halfNode(g, dtype, 2, 4)
+				wanted := gorgonia.Nodes{w, x}
+				if alone {
+					wanted = wanted[:1]
+				}
+				_, err := gorgonia.Grad(opWeighted(gorgonia.Must(op(x, w))), wanted...)
+				assert.ErrorContains(t, err, fmt.Sprintf(`nn: weight "frozen" is %v, so it is frozen`, dtype), name)
+				assert.ErrorContains(t, err, "Weights.Widen")
+			}
+		}
 	}
 }
 

@@ -123,6 +123,11 @@ func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node,
 		}
 	}
 	s.Shape, inputs = slices.Clone(s.Shape), slices.Clone(inputs)
+	for _, in := range inputs {
+		if in.role == frozen && in.Fixed == nil {
+			inputs = append(inputs, guardOf(s.Package, in))
+		}
+	}
 	if _, ok := k.(Stateful); ok {
 		inputs = append(inputs, runID())
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/introspect"
@@ -97,12 +98,32 @@ func (o *op) errSecondOrder() error {
 	return fmt.Errorf("%s: %s is a gradient, and cannot be differentiated again: write the first derivative as a forward expression", o.pkg, o.name)
 }
 
+// guardOf returns an extra input for an op that reads a 16-bit weight, so that asking
+// for that weight's gradient gives an error that says what to do.
+//
+// The op itself cannot refuse, because SymDiff is not told which gradients are wanted.
+// But Grad calls SymDiff only on nodes that depend on a wanted input. The guard is a
+// constant that depends on the weight alone, and its SymDiff always fails.
+func guardOf(pkg string, weight Input) Input {
+	weight.role = guard
+	o := newOp(pkg, "frozen", tensor.Float32, []int{1}, []Input{weight})
+	o.Literal = make([]byte, o.Results[0])
+	o.derivative = refusal{fmt.Errorf("%s: weight %q is %v, so it is frozen and has no gradient: leave it out of Grad, "+
+		"or convert it to float32 with nn.Weights.Widen, and build the graph again", pkg, weight.node.Name(), weight.Dtype)}
+	return Input{Name: "guard", Dtype: o.dtype, Shape: o.shape, role: guard, node: o.add(gorgonia.Nodes{weight.node})}
+}
+
+// A refusal is a derivative that always fails.
+type refusal struct{ err error }
+
+func (r refusal) steps(*Step) ([]*op, error) { return nil, r.err }
+
 // DiffWRT implements gorgonia.SDOp. It reports true even if the kernel has no
 // gradient. Grad then calls SymDiff and fails, instead of silently leaving the op out.
 func (o *op) DiffWRT(inputs int) []bool {
 	wrt := make([]bool, inputs)
 	for i, in := range o.inputs[:min(inputs, len(o.inputs))] {
-		wrt[i] = in.hasGradient()
+		wrt[i] = in.hasGradient() || in.role == guard
 	}
 	return wrt
 }
@@ -118,6 +139,11 @@ func (o *op) SymDiff(operands gorgonia.Nodes, result, dy *gorgonia.Node) (gorgon
 		return nil, o.errSecondOrder()
 	}
 	grads := make(gorgonia.Nodes, len(operands))
+	for i, in := range o.inputs {
+		if in.role == guard { // Grad needs some node here, but never computes with it
+			grads[i] = introspect.Operands(operands[i])[0]
+		}
+	}
 	for _, s := range steps {
 		s.isGradient = true
 		all, offset := s.addTo(result.Graph(), operandsOf(s, operands, dy)), 0

@@ -33,6 +33,7 @@ const (
 	data               // floats of the op's type
 	frozen             // 16-bit floats, which have no gradient
 	seed               // the seed of a stream of random numbers
+	guard              // the result or the operand of a gradient guard: see guardOf
 )
 
 // Data returns an input of float32 or float64, which has a gradient unless it is
