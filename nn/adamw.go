@@ -154,10 +154,12 @@ func (a *AdamW) Update() error {
 	})
 }
 
+var errEmptySolver = errors.New("nn: the solver is empty, must come from NewAdamW")
+
 // do checks the solver, makes the call, cleans up after it and prefixes its error.
 func (a *AdamW) do(call func() error) error {
 	if a == nil || a.epsilon == 0 {
-		return errors.New("nn: the solver is empty, must come from NewAdamW")
+		return errEmptySolver
 	}
 	defer a.dropGradients()
 	if err := call(); err != nil {

@@ -41,6 +41,9 @@ type restoredState struct {
 // doubt, set c.Weights to the model's weights before Restore. That is required if
 // you have copied the values yourself.
 func (a *AdamW) Restore(c *Checkpoint) error {
+	if a == nil {
+		return errEmptySolver
+	}
 	if c == nil || c.solver == nil {
 		return errors.New("nn: the checkpoint has no solver's state, must be saved with WithSolver")
 	}

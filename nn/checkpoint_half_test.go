@@ -123,6 +123,14 @@ func TestWidenAndNarrowKeepTies(t *testing.T) {
 	assert.Same(t, w["table"], w["head"])
 }
 
+func TestAWeightWidenedAfterItsGraphWasBuiltIsAnError(t *testing.T) {
+	g, w := gorgonia.NewGraph(), nn.Weights{"x": rowOf(1, 2), "head": narrowed(t, rope.BFloat16, 3, 4)}
+	loss := gorgonia.Must(nn.LinearCrossEntropy(gorgonia.Must(w.Node(g, "x")), gorgonia.Must(w.Node(g, "head")), []int{0}))
+	require.NoError(t, w.Widen("head"))
+	_, err := gorgonia.Grad(loss, w.Nodes(g)...)
+	assert.ErrorContains(t, err, "build the graph again")
+}
+
 func TestCopyFromNeverRoundsTo16Bits(t *testing.T) {
 	wide, narrow := nn.Weights{"w": rowOf(0, 0)}, nn.Weights{"w": narrowed(t, rope.BFloat16, 0, 0)}
 	require.NoError(t, wide.CopyFrom(nn.Weights{"w": narrowed(t, rope.Float16, 1.5, 257)}))

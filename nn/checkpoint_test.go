@@ -233,6 +233,7 @@ func TestRestoreRefusesAnotherModel(t *testing.T) {
 	assert.ErrorContains(t, solver.Restore(saveAndLoad(t, nn.Weights{"w": vectorOf(1.0)})), "no solver's state")
 
 	require.NoError(t, stepOne(solver, "w", vectorOf(1.0), vectorOf(1.0)))
+	assert.ErrorContains(t, (*nn.AdamW)(nil).Restore(saveAndLoad(t, nil, nn.WithSolver(solver))), "must come from NewAdamW")
 	require.NoError(t, solver.Restore(saveAndLoad(t, nil, nn.WithSolver(solver))))
 	assert.ErrorContains(t, stepOne(solver, "w", vectorOf(1.0, 2.0), vectorOf(1.0, 2.0)), "the solver's state for it is float64 of shape [1]")
 }

@@ -57,14 +57,19 @@ func (w Weights) Node(g *gorgonia.ExprGraph, name string) (*gorgonia.Node, error
 }
 
 // Nodes returns the weights that g uses, in the order of their names, to pass to
-// [gorgonia.Grad] and a solver. It includes 16-bit weights, which those refuse.
+// [gorgonia.Grad] and a solver. It includes 16-bit weights, which those refuse. It
+// does so even if [Weights.Widen] has since replaced them in w, so that a weight that
+// was widened too late is an error and does not just stay untrained.
 func (w Weights) Nodes(g *gorgonia.ExprGraph) gorgonia.Nodes {
 	if g == nil {
 		return nil
 	}
 	var nodes gorgonia.Nodes
 	for _, n := range g.AllNodes() {
-		if n.IsVar() && w.holds(n) {
+		if !n.IsVar() || w[n.Name()] == nil || n.Value() == nil {
+			continue
+		}
+		if w.holds(n) || dense.IsHalf(n.Value().Dtype()) {
 			nodes = append(nodes, n)
 		}
 	}
