@@ -57,8 +57,9 @@ func newSolverState() solverState {
 	return solverState{byAddress: map[uintptr]*param{}, byName: map[string]*param{}, byNode: map[*gorgonia.Node]*param{}}
 }
 
-// paramOf returns the state of the weight v, with its current elements. The
-// weight's node may be nil. The caller puts the weight's name before an error.
+// paramOf returns the state of the weight v, with its current elements. The weight's
+// node may be nil. name is a function because Node.Name can allocate, and only a new
+// weight needs it. The caller puts the weight's name before an error.
 func (a *AdamW) paramOf(v gorgonia.Value, name func() string, node *gorgonia.Node) (*param, error) {
 	raw, err := bytesOfValue(v)
 	if err != nil {
@@ -78,9 +79,9 @@ func (a *AdamW) paramOf(v gorgonia.Value, name func() string, node *gorgonia.Nod
 	return p, nil
 }
 
-// bind finds the state for a tensor that the solver has not seen: that of its
-// node if gorgonia.Let has replaced the node's tensor, or else the restored state
-// of its name, or else a new one.
+// bind finds the state for a tensor that the solver has not seen. If gorgonia.Let has
+// put the tensor in a known node, it takes over that node's state. Otherwise it gets
+// the restored state of its name, or a new state.
 func (a *AdamW) bind(v gorgonia.Value, name string, node *gorgonia.Node, size int) (*param, error) {
 	st := &a.state
 	p := cmp.Or(st.byNode[node], st.byName[name])

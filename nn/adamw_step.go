@@ -62,13 +62,13 @@ func (a *AdamW) accumulate(model []gorgonia.ValueGrad, weight float64, thenUpdat
 		a.pass.run(addToSum, a.gradients[i:i+1])
 		g.sum = g.sum[:len(g.raw)]
 	}
-	switch {
-	case !thenUpdate:
-	case needsSums:
-		return a.updateFromSums()
-	default:
-		a.update(a.gradients, norm)
+	if !thenUpdate {
+		return nil
 	}
+	if needsSums {
+		return a.updateFromSums()
+	}
+	a.update(a.gradients, norm)
 	return nil
 }
 
@@ -82,9 +82,11 @@ func (a *AdamW) gather(model []gorgonia.ValueGrad) (tied bool, err error) {
 	for i, item := range model {
 		if node, isNode := item.(*gorgonia.Node); item == nil || isNode && node == nil {
 			return false, fmt.Errorf("weight %d is nil, must be a node", i)
-		} else if _, err := bytesOfValue(item.Value()); item.Value() == nil {
+		}
+		if item.Value() == nil {
 			return false, fmt.Errorf("weight %s has no value, must be an input that holds a tensor", describeWeight(nameOfWeight(item), i))
-		} else if err != nil {
+		}
+		if _, err := bytesOfValue(item.Value()); err != nil {
 			return false, fmt.Errorf("weight %s %w", describeWeight(nameOfWeight(item), i), err)
 		}
 		allKnown = allKnown && a.state.byAddress[item.Value().Uintptr()] != nil
@@ -115,8 +117,8 @@ func (a *AdamW) gather(model []gorgonia.ValueGrad) (tied bool, err error) {
 	return tied, a.state.checkNames(a.gradients)
 }
 
-// gradientOf returns the fields of a paramGradient. The caller puts "the gradient"
-// before an error.
+// gradientOf returns the elements of a weight's gradient, and also their value if the
+// machine's next run would add to it. The caller puts "the gradient" before an error.
 func (p *param) gradientOf(item gorgonia.ValueGrad) (raw []byte, dual gorgonia.Value, err error) {
 	v, err := item.Grad()
 	if err != nil || v == nil {

@@ -187,8 +187,8 @@ func (k *headKernel[T]) forwardRows(j *job[T], r parallel.Range) {
 			continue
 		}
 
-		isComplete := j.hasSums || j.firstClass+j.cols == k.w.rows // the token's sum
-		if isComplete {
+		sumIsKnown := j.hasSums || j.firstClass+j.cols == k.w.rows
+		if sumIsKnown {
 			tokenGradient(row, float64(j.sums[token]), label, j.factorOf(token))
 		} else if 0 <= label && label < j.cols {
 			row[label] = 0 // finishInputGradient adds this term
@@ -196,10 +196,10 @@ func (k *headKernel[T]) forwardRows(j *job[T], r parallel.Range) {
 		if k.capped {
 			vecmath.SoftCapGrad(row, capped, T(k.logitCap))
 		}
-		if j.hasSums || j.firstClass == 0 {
+		if j.hasSums || j.firstClass == 0 { // no earlier block's part of dx needs correcting
 			continue
 		}
-		if dx := rowOf(j.dxRows, i, k.x.cols); isComplete {
+		if dx := rowOf(j.dxRows, i, k.x.cols); sumIsKnown {
 			k.finishInputGradient(j, token, dx, rescale)
 		} else if rescale != 1 {
 			vecmath.Scale(dx, dx, T(rescale))
@@ -215,9 +215,11 @@ func (j *job[T]) factorOf(token int) T {
 	return j.factor * j.dy[token]
 }
 
-// addToLoss takes a block of a token's logits, in which the label may or may not lie.
-// It sets exps, which may be logits, to exp(logit - the largest logit so far). It returns
-// the factor that makes the exponentials of earlier blocks relative to that logit too.
+// addToLoss adds a block of a token's logits to its softmax denominator, and completes
+// its loss if the block is the last. label counts from the block's start, and may lie
+// outside it. exps, which may be the same slice as logits, is set to exp(logit - largest),
+// with the largest logit so far. If that has grown, the exponentials of earlier blocks
+// must be multiplied by rescale.
 func (k *headKernel[T]) addToLoss(j *job[T], token, label int, exps, logits []T) (rescale float64) {
 	if 0 <= label && label < len(logits) {
 		j.losses[token] = -float64(logits[label])

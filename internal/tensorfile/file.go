@@ -96,6 +96,7 @@ func (f *file) readHeader(size uint64) error {
 	return f.listEntries(header.Tensors(), 8+length, size-8-length)
 }
 
+// errDtype ends the error for a tensor whose type cannot be read, such as an 8-bit float.
 var errDtype = errors.New("which is not supported: convert the checkpoint to bfloat16, float16 or float32")
 
 // decodeHeader checks each entry before package safetensors decodes the header.
@@ -133,6 +134,7 @@ func checkFields(name json.Token, header *json.Decoder) error {
 	if err := header.Decode(&fields); err != nil {
 		return err
 	}
+	// There are commas between the axes, between the two offsets, and between the three fields.
 	if bytes.Count(fields, []byte(",")) > maxAxes+2 {
 		return fmt.Errorf("tensor %q has more than %d axes, or unknown fields", name, maxAxes)
 	}

@@ -63,11 +63,12 @@ func Read(path string, keepMatrices bool) (*Content, error) {
 
 	for _, e := range entries {
 		c.Stored[e.name] = e.dtype
-		switch _, tied := ties[e.name]; {
-		case tied:
-		case dense.IsHalf(e.dtype) && (!keepMatrices || len(e.shape) < 2):
+		if _, tied := ties[e.name]; tied {
+			continue
+		}
+		if dense.IsHalf(e.dtype) && (!keepMatrices || len(e.shape) < 2) {
 			c.Tensors[e.name], err = e.readWidened()
-		default:
+		} else {
 			c.Tensors[e.name], err = e.read()
 		}
 		if err != nil {

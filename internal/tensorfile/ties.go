@@ -41,9 +41,9 @@ func Ties(tensors map[string]*tensor.Dense) [][]string {
 	return slices.DeleteFunc(groups, func(names []string) bool { return len(names) < 2 })
 }
 
-// takeTies removes the ties from the metadata, and maps each tied name but the
-// first of its group to the first. It checks them against the data, which another
-// program may have changed while it kept the metadata.
+// takeTies removes the ties from the metadata. Its result maps each name of a group,
+// other than the first, to the group's first name. It checks the ties against the
+// data, which another program may have changed while it kept the metadata.
 func takeTies(metadata map[string]string, entries map[string]entry) (map[string]string, error) {
 	var groups [][]string
 	if text, ok := metadata[tiesKey]; ok {
@@ -59,7 +59,8 @@ func takeTies(metadata map[string]string, entries map[string]entry) (map[string]
 			if seen[name] {
 				return nil, fmt.Errorf("the metadata %s is damaged: it has %q twice", tiesKey, name)
 			}
-			if seen[name] = true; i == 0 {
+			seen[name] = true
+			if i == 0 {
 				continue
 			}
 			if same, err := sameContent(entries[names[0]], entries[name]); err != nil {

@@ -137,12 +137,16 @@ func newView(t *tensor.Dense, narrowTo tensor.Dtype, buffer *[]byte) (view, erro
 	for i, n := range t.Shape() {
 		v.shape[i] = uint64(n)
 	}
-	if v.narrow = dtype == tensor.Float32 && dense.IsHalf(narrowTo); v.narrow {
-		dtype, err = narrowTo, CheckRange(dense.Cast[float32](v.raw), narrowTo)
+	if dtype == tensor.Float32 && dense.IsHalf(narrowTo) {
+		if err := CheckRange(dense.Cast[float32](v.raw), narrowTo); err != nil {
+			return view{}, err
+		}
+		v.narrow, dtype = true, narrowTo
 	}
-	for v.stored = range dtypes {
-		if dtypes[v.stored] == dtype {
-			return v, err
+	for stored, inMemory := range dtypes {
+		if inMemory == dtype {
+			v.stored = stored
+			return v, nil
 		}
 	}
 	return view{}, fmt.Errorf("has dtype %v, must have one of a fixed size, such as int64", dtype)
