@@ -27,8 +27,9 @@
 // Each machine holds the values that outlast its run, such as its gradients, unless
 // it has [WithSharedGradients]. All machines share the memory for intermediate
 // values: a process holds one block for each run that is in progress, as large as its
-// largest graph needs. If it saves at least 100 MiB, a machine computes the norms and
-// activations of package nn again in the backward pass, with the same bits.
+// largest graph needs. The backward pass computes large elementwise results again instead of
+// holding them, with the same bits. If it saves at least 100 MiB, it does so for the norms and
+// activations of package nn too.
 //
 // # Goroutines
 //

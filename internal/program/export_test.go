@@ -4,9 +4,9 @@ import "testing"
 
 // RecomputeAlways makes programs recompute their cheap steps, however little that saves.
 func RecomputeAlways(t *testing.T) {
-	usual := worthRecomputing
-	worthRecomputing = 0
-	t.Cleanup(func() { worthRecomputing = usual })
+	saving, size := minKernelSaving, minElementwiseBytes
+	minKernelSaving, minElementwiseBytes = 0, 0
+	t.Cleanup(func() { minKernelSaving, minElementwiseBytes = saving, size })
 }
 
 // Loops returns the number of steps that are not kernels of this module.

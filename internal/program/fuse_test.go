@@ -68,3 +68,16 @@ func TestGradientsOfManySlicesOrGathersAreAddedInPlace(t *testing.T) {
 		assert.Less(t, scratch+kept, 4*int(x.Value().MemSize()), name)
 	}
 }
+
+func TestAnActivationHoldsOnlyItsInputAndItsResult(t *testing.T) {
+	const rows, width, hidden = 256, 8, 1024
+	b := graphtest.New(tensor.Float32, 0)
+	up, down := b.Normal(1, width, hidden), b.Normal(1, hidden, width)
+	x := must(gorgonia.Mul(b.Normal(1, rows, width), up))
+	gate := must(gorgonia.Tanh(must(gorgonia.Add(x, must(gorgonia.Cube(x))))))
+	y := must(gorgonia.HadamardProd(must(gorgonia.Sin(x)), must(gorgonia.Exp(gate))))
+
+	// The third array is the gradient of y.
+	scratch, _ := compile(t, must(gorgonia.Square(must(gorgonia.Mul(y, down)))), up, down).Bytes()
+	assert.Less(t, scratch, 7*rows*hidden*4/2)
+}

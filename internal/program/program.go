@@ -7,8 +7,8 @@
 //     (kernel.go), a call to an op's own Do (delegate.go), or one instruction of
 //     package loop (lower.go). Reshapes, transposes, slices and broadcasts need no
 //     step: they only change the view through which later steps read an array.
-//  2. rewrite.go folds sums into the steps that make their terms, and recomputes
-//     cheap results where holding them would take much memory.
+//  2. sums.go folds sums into the steps that make their terms. recompute.go computes
+//     cheap results again in the backward pass, so that they need not be held.
 //  3. fuse.go merges neighbouring instructions into loops.
 //  4. plan.go places the results that loops and kernels store, and reuses the
 //     memory of those that are no longer needed.
@@ -102,7 +102,7 @@ func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 	// The watch must see the value of every node, in order.
 	if !options.WatchNaN {
 		p.foldSums()
-		p.recomputeCheapSteps()
+		p.recompute()
 	}
 	p.fuse()
 	p.plan()
@@ -128,3 +128,26 @@ func (p *Program) recompile() error {
 
 // blame names the node at fault in an error.
 func blame(n *gorgonia.Node, err error) error { return fmt.Errorf("node %s: %w", n.Name(), err) }
+
+// reads returns the slots that a step reads.
+func (st *step) reads() []*slot {
+	var slots []*slot
+	for _, o := range st.in {
+		slots = append(slots, o.slot)
+	}
+	if st.kernel != nil && st.kernel.forwardResult != nil {
+		slots = append(slots, st.kernel.forwardResult)
+	}
+	return slots
+}
+
+// readers returns for each slot the indices of the steps that read it, in order.
+func (p *Program) readers() map[*slot][]int {
+	readers := map[*slot][]int{}
+	for i, st := range p.steps {
+		for _, s := range st.reads() {
+			readers[s] = append(readers[s], i)
+		}
+	}
+	return readers
+}
