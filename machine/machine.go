@@ -58,6 +58,7 @@ var (
 // A Machine is a gorgonia.VM that works on the goroutine that calls it.
 type Machine struct {
 	program  *program.Program
+	modes    *introspect.Modes
 	bfloat16 bool
 }
 
@@ -99,10 +100,11 @@ func compile(g *gorgonia.ExprGraph, opts []Option) (*Machine, error) {
 	if err := introspect.CheckDefects(nodes); err != nil {
 		return nil, err
 	}
-	if err := introspect.SetTraining(nodes, !s.Evaluating); err != nil {
+	modes, err := introspect.NewModes(nodes, !s.Evaluating)
+	if err != nil {
 		return nil, err
 	}
-	return &Machine{p, s.BFloat16}, nil
+	return &Machine{p, modes, s.BFloat16}, nil
 }
 
 // RunAll computes the graph. An error names the node that failed, and wraps the
@@ -112,7 +114,7 @@ func (m *Machine) RunAll() error {
 	if m == nil || m.program == nil {
 		return errors.New("machine: Machine is nil or zero, must come from New")
 	}
-	if err := m.program.Run(); err != nil {
+	if err := m.modes.During(m.program.Run); err != nil {
 		return fmt.Errorf("machine: %w", err)
 	}
 	return nil

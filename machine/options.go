@@ -25,8 +25,8 @@ func Keep(nodes ...*gorgonia.Node) Option {
 // which it would not be faster; see [Machine.BFloat16].
 func WithBFloat16() Option { return func(s *settings) { s.BFloat16 = true } }
 
-// WithEvalMode turns dropout off, as gorgonia.EvalMode does on the TapeMachine.
-// Gorgonia's BatchNorm holds its mode itself, so it follows the graph's newest machine.
+// WithEvalMode turns dropout off and makes BatchNorm use its running statistics, as
+// gorgonia.EvalMode does on the TapeMachine. The graph's other machines keep their modes.
 func WithEvalMode() Option { return func(s *settings) { s.Evaluating = true } }
 
 // WithNaNWatch makes a run fail at the first node whose value holds a NaN, which may

@@ -9,28 +9,74 @@ import (
 )
 
 // A ModelessOp is told on each run whether it is training, as this module's ops
-// are, so [SetTraining] leaves it alone.
+// are, so [Modes] leaves it alone.
 type ModelessOp interface{ TakesModeFromRun() }
 
-// SetTraining puts the ops that hold a mode into training or evaluation mode.
-// Unlike Gorgonia's machines, it keeps the running statistics of a BatchNorm.
-func SetTraining(nodes gorgonia.Nodes, training bool) error {
+// Modes puts the ops that hold a mode into the mode of one machine, although other
+// machines share them. Unlike Gorgonia's machines, it keeps the running statistics
+// of a BatchNorm.
+//
+// A machine in evaluation mode switches a BatchNorm only while it runs. One in training
+// mode switches it once, so that the user can still call the op's own SetTraining.
+type Modes struct {
+	training   bool
+	usersOps   gorgonia.Nodes
+	batchNorms []*bool // the ops' own flags, if not training
+	saved      []bool  // those flags before the run
+}
+
+// NewModes returns the modes of a new machine for the nodes.
+func NewModes(nodes gorgonia.Nodes, training bool) (*Modes, error) {
+	m := &Modes{training: training}
 	for _, n := range nodes {
-		op, hasMode := n.Op().(gorgonia.TrainModeOp)
-		if _, modeless := op.(ModelessOp); !hasMode || modeless {
-			continue
+		switch op := n.Op().(type) {
+		case ModelessOp:
+		case *gorgonia.BatchNormOp:
+			if err := m.addBatchNorm(op, statistics(n)); err != nil {
+				return nil, fmt.Errorf("node %s: %w", n.Name(), err)
+			}
+		case gorgonia.TrainModeOp:
+			if typeName(n.Op()) == "" { // Gorgonia's others are Dropout, which this module computes, and gradients
+				m.usersOps = append(m.usersOps, n)
+			}
 		}
-		restore := func() {}
-		// A new BatchNorm has variances of 0, which its first SetTraining makes 1.
-		if stats := statistics(n); stats != nil && slices.Max(stats[1].Raw) > 0 {
-			restore = SaveState(gorgonia.Nodes{n})
-		}
-		if err := op.SetTraining(training); err != nil {
+	}
+	m.saved = make([]bool, len(m.batchNorms))
+	return m, nil
+}
+
+func (m *Modes) addBatchNorm(op *gorgonia.BatchNormOp, stats []*tensor.Dense) error {
+	fields := fieldsOf(op)
+	flag := get[bool](fields, "training")
+	if fields.err != nil {
+		return fields.err
+	}
+	if training := (*bool)(flag.Addr().UnsafePointer()); m.training {
+		*training = true
+	} else {
+		m.batchNorms = append(m.batchNorms, training)
+	}
+	if slices.ContainsFunc(stats, func(t *tensor.Dense) bool { return slices.Max(t.Raw) > 0 }) {
+		return nil
+	}
+	return op.Reset() // a new op has variances of 0, and this makes them 1
+}
+
+// During calls run with the ops in the machine's mode. It allocates nothing.
+func (m *Modes) During(run func() error) error {
+	for _, n := range m.usersOps {
+		if err := n.Op().(gorgonia.TrainModeOp).SetTraining(m.training); err != nil {
 			return fmt.Errorf("node %s: %w", n.Name(), err)
 		}
-		restore()
 	}
-	return nil
+	for i, training := range m.batchNorms {
+		m.saved[i], *training = *training, false
+	}
+	err := run()
+	for i, training := range slices.Backward(m.batchNorms) { // nodes may share an op
+		*training = m.saved[i]
+	}
+	return err
 }
 
 // SaveState returns a function that undoes what runs and gorgonia.Grad change in the
