@@ -16,8 +16,8 @@ import (
 
 func size(shape []int) int { return tensor.Shape(shape).TotalSize() }
 
-// fold returns a shape as three axes, with the given one in the middle.
-func fold(shape []int, axis int) (outer, length, inner int) {
+// sizesAround returns the length of an axis, and the total sizes of the axes before and after it.
+func sizesAround(shape []int, axis int) (outer, length, inner int) {
 	return size(shape[:axis]), shape[axis], size(shape[axis+1:])
 }
 
@@ -154,7 +154,7 @@ func (n *node) cut(part []int) (Cut, error) {
 	if err != nil {
 		return Cut{}, err
 	}
-	outer, length, inner := fold(n.shapes[0], axis)
+	outer, length, inner := sizesAround(n.shapes[0], axis)
 	c := Cut{Axis: axis, End: length, Step: 1}
 	op, ok := n.Op().(slicer)
 	if !ok {
@@ -226,7 +226,7 @@ func describeSoftmax(kind Kind) func(*node, *Description) error {
 		case axis < 0:
 			axis += len(x)
 		}
-		d.Outer, d.Count, d.Inner = fold(x, axis)
+		d.Outer, d.Count, d.Inner = sizesAround(x, axis)
 		d.Log = n.fields.bool("isLog")
 		return n.require(n.sameSizes())
 	}
@@ -269,7 +269,7 @@ func describeProduct(n *node, d *Description) error {
 
 // matrices returns a shape as a batch of matrices, each transposed if asked.
 func matrices(shape []int, transposed bool) (batches, rows, cols int) {
-	batches, rows, cols = fold(shape, len(shape)-2)
+	batches, rows, cols = sizesAround(shape, len(shape)-2)
 	if transposed {
 		return batches, cols, rows
 	}
@@ -296,7 +296,7 @@ func (n *node) gather(d *Description, indices int, picked []int) error {
 	if err != nil {
 		return err
 	}
-	d.Outer, d.Count, d.Inner = fold(n.shapes[0], axis)
+	d.Outer, d.Count, d.Inner = sizesAround(n.shapes[0], axis)
 	return n.require(n.dtypes[indices] == tensor.Int && d.Outer*size(n.shapes[indices])*d.Inner == size(picked))
 }
 

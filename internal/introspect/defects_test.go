@@ -27,7 +27,7 @@ func TestDefects(t *testing.T) {
 	times := func(x, y node) node { return must(gorgonia.HadamardProd(x, y)) }
 	columns := func(x node, start, end int) node { return must(gorgonia.Slice(x, nil, gorgonia.S(start, end))) }
 	image := func() node { return b.Normal(1, 1, 21, 4, 4) }
-	const logOfSoftmax, merged = "has turned a SoftMax", "has merged parts"
+	const logOfSoftmax, merged = "has turned a SoftMax", "gorgonia.Slice merges"
 
 	for _, c := range []struct {
 		name, want string
@@ -78,6 +78,10 @@ func TestDefects(t *testing.T) {
 		}},
 		{"two inputs without a name", "no name", func(node) { gorgonia.NewScalar(b.Graph, b.Dtype); gorgonia.NewScalar(b.Graph, b.Dtype) }},
 		{"two Dropouts of one node", "share a mask", func(x node) { must(gorgonia.Dropout(x, 0.1)); must(gorgonia.Dropout(x, 0.5)) }},
+		{"two Dropouts of the data, after Grad", "share a mask", func(x node) {
+			w := b.Normal(1, 3, 512)
+			grad(t, times(times(w, must(gorgonia.Dropout(x, 0.1))), must(gorgonia.Dropout(x, 0.1))), w)
+		}},
 		{"Dropout of everything", "probability 1", func(x node) { must(gorgonia.Dropout(x, 1)) }},
 
 		{"halves, after Grad", merged, func(x node) { grad(t, times(columns(x, 0, 256), columns(x, 256, 512)), x) }},
@@ -99,6 +103,26 @@ func TestDefects(t *testing.T) {
 			grad(t, times(times(columns(x, 0, 128), columns(x, 384, 512)), must(gorgonia.Add(columns(x, 128, 256), columns(x, 256, 384)))), x)
 		}},
 		{"parts that do not merge", "", func(x node) { a := columns(x, 0, 200); grad(t, times(times(a, a), columns(x, 200, 400)), x) }},
+		{"halves of the data, after Grad", "has the slice 0:256 several times, and lacks 256:512", func(x node) {
+			w := b.Normal(1, 3, 256)
+			grad(t, times(w, must(gorgonia.Sub(columns(x, 0, 256), columns(x, 256, 512)))), w)
+		}},
+		{"two thirds, after Grad", merged, func(node) { x := b.Normal(1, 3, 768); grad(t, times(columns(x, 0, 256), columns(x, 256, 512)), x) }},
+		{"two thirds of the data", merged, func(node) { x := b.Normal(1, 3, 768); times(columns(x, 0, 256), columns(x, 256, 512)) }},
+		{"a third, used twice", "", func(node) {
+			x := b.Normal(1, 3, 768)
+			a := columns(x, 0, 256)
+			grad(t, times(a, must(gorgonia.Sin(a))), x)
+		}},
+		{"the start of a frozen table, in each layer", "", func(node) {
+			w, table := b.Normal(1, 3, 256), b.Normal(1, 3, 2048)
+			grad(t, times(times(times(w, columns(table, 0, 256)), columns(table, 0, 256)), columns(table, 0, 256)), w)
+		}},
+		{"two quarters, each used once", "", func(x node) { grad(t, times(columns(x, 0, 128), columns(x, 128, 256)), x) }},
+		{"two quarters and the rest", "", func(x node) {
+			a := times(columns(x, 0, 128), columns(x, 128, 256))
+			grad(t, must(gorgonia.Add(must(gorgonia.Sum(times(a, a))), must(gorgonia.Sum(columns(x, 256, 512))))), x)
+		}},
 		{"a negative step", "must ascend", func(x node) { must(gorgonia.Slice(x, gorgonia.S(0, 2, -1))) }},
 
 		{"AveragePool2D", "gorgonia.AveragePool2D divides", func(node) {
@@ -118,6 +142,41 @@ func TestDefects(t *testing.T) {
 			assert.NoError(t, err, c.name)
 		} else {
 			assert.ErrorContains(t, err, c.want, c.name)
+		}
+	}
+}
+
+func TestMergedStepsOfAnRNN(t *testing.T) {
+	for _, c := range []struct {
+		length, first, steps, direction int
+		want                            string
+	}{
+		{300, 0, 300, 1, "has the slice 0:1 several times, and lacks 256:257"},
+		{300, 0, 299, 1, "lacks 256:257"},
+		{300, 1, 299, 1, "lacks 257:258"},
+		{300, 299, 300, -1, "lacks"},
+		{300, 0, 256, 1, ""},
+		{300, 0, 100, 1, ""},
+		{256, 0, 256, 1, ""},
+	} {
+		for _, learned := range []bool{false, true} {
+			b := graphtest.New(tensor.Float64, 0)
+			x, w, h := b.Normal(1, c.length, 2), b.Normal(1, 2), b.Normal(1, 2)
+			for i := range c.steps {
+				step := must(gorgonia.Slice(x, gorgonia.S(c.first+i*c.direction)))
+				h = must(gorgonia.Sub(must(gorgonia.HadamardProd(w, step)), h))
+			}
+			if learned {
+				grad(t, h, w, x)
+			} else {
+				grad(t, h, w)
+			}
+			if err := checkDefects(b.Graph); c.want == "" {
+				assert.NoError(t, err, "%v, learned: %v", c, learned)
+			} else {
+				assert.ErrorContains(t, err, c.want, "%v, learned: %v", c, learned)
+				assert.ErrorContains(t, err, "axis 0 of "+x.Name())
+			}
 		}
 	}
 }

@@ -18,10 +18,8 @@ import (
 // Operands returns the nodes that n reads, in order. The caller must not change the slice.
 func Operands(n *gorgonia.Node) gorgonia.Nodes { return *nodeOperands.of(n) }
 
-// Readers returns the nodes that read n. The caller must not change the slice.
-//
-// When a node is built twice, Gorgonia returns the first one again, but lists it
-// twice here. gorgonia.Grad and Gorgonia's machines erase such repeats.
+// Readers returns the nodes that read n, some of them more than once. The caller must
+// not change the slice.
 func Readers(n *gorgonia.Node) gorgonia.Nodes {
 	if n.Graph() == nil {
 		return nil
@@ -29,10 +27,22 @@ func Readers(n *gorgonia.Node) gorgonia.Nodes {
 	return (*graphReaders.of(n.Graph()))[n]
 }
 
+// readersAsBuilt returns each reader of n once for each time that it was built, as
+// far as the graph still shows that.
+//
+// When a node is built again, Gorgonia returns the first one, but lists it again among
+// the readers. gorgonia.Grad and Gorgonia's machines move such repeats past the end of
+// the list. They stay in its spare capacity until new readers, such as the nodes of
+// the gradient of n, overwrite them.
+func readersAsBuilt(n *gorgonia.Node) gorgonia.Nodes {
+	readers := Readers(n)
+	return slices.DeleteFunc(slices.Clone(readers[:cap(readers)]), func(reader *gorgonia.Node) bool { return reader == nil })
+}
+
 // builtTwice reports whether the graph still shows that n was built more than once.
 func builtTwice(n *gorgonia.Node) bool {
 	if operands := Operands(n); len(operands) > 0 {
-		return count(Readers(operands[0]), n) > count(operands, operands[0])
+		return count(readersAsBuilt(operands[0]), n) > count(operands, operands[0])
 	}
 	return n.Graph() != nil && count(*graphLeaves.of(n.Graph()), n) > 1
 }
@@ -70,9 +80,11 @@ func Sorted(nodes gorgonia.Nodes) (sorted gorgonia.Nodes) {
 			}
 		}
 	}
-	visit(slices.SortedFunc(slices.Values(nodes), func(a, b *gorgonia.Node) int { return cmp.Compare(a.ID(), b.ID()) }))
+	visit(slices.SortedFunc(slices.Values(nodes), byID))
 	return sorted
 }
+
+func byID(a, b *gorgonia.Node) int { return cmp.Compare(a.ID(), b.ID()) }
 
 // Inspect returns the dtype and shape of a node, or an error where Gorgonia would
 // panic on it. The error reads on from the node's name. A scalar has an empty shape.

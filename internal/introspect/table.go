@@ -107,7 +107,7 @@ func Describe(n *gorgonia.Node) (Description, error) {
 	op, name := n.Op(), typeName(n.Op())
 	d := Description{Kind: Variable}
 	var err error
-	if op == nil || n.Type() != nil { // a statement has no value
+	if op == nil || n.Type() != nil { // a Read has no value
 		if d.Dtype, d.Shape, err = Inspect(n); err != nil {
 			return Description{}, fmt.Errorf("it %w", err)
 		}
@@ -118,7 +118,7 @@ func Describe(n *gorgonia.Node) (Description, error) {
 	this := &node{Node: n, fields: fieldsOf(op)}
 	for _, operand := range Operands(n) {
 		if operand.Type() == nil {
-			return Description{}, errors.New("it reads a statement, which has no value")
+			return Description{}, errors.New("its operand is a gorgonia.Read, which has no value")
 		}
 		dtype, shape, err := Inspect(operand)
 		if err != nil {
