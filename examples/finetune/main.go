@@ -67,7 +67,11 @@ func main() {
 	copyConfigAndTokenizer(*modelDir, *outDir)
 
 	// SIGPIPE comes when Ctrl-C also ends a program that reads the output, such as tee.
-	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE}
+	if !signal.Ignored(syscall.SIGHUP) { // under nohup, training outlives the terminal
+		signals = append(signals, syscall.SIGHUP)
+	}
+	interrupted, stop := signal.NotifyContext(context.Background(), signals...)
 	adapters, err := m.train(interrupted, examples)
 	m.merge(adapters)
 	check(nn.Save(*outDir, m.Weights))

@@ -340,3 +340,18 @@ func TestAnInterruptSavesTheWork(t *testing.T) {
 		assert.Less(t, load(out).evaluate(examples), load(dir).evaluate(examples))
 	}
 }
+
+func TestTrainingGoesOnUnderNohup(t *testing.T) {
+	nohup, err := exec.LookPath("nohup")
+	if err != nil || runtime.GOOS == "windows" {
+		t.Skip("there is no nohup")
+	}
+	cmd := command("-model", tinyModels["qwen2"].write(t.TempDir()), "-data", testData(t), "-out", t.TempDir(), "-steps", "100")
+	cmd.Path, cmd.Args = nohup, append([]string{nohup}, cmd.Args...)
+	bar := bufio.NewReader(must(cmd.StderrPipe()))
+	require.NoError(t, cmd.Start())
+	must(bar.ReadString('|')) // waits for the training to start
+	require.NoError(t, cmd.Process.Signal(syscall.SIGHUP))
+	rest, _ := bar.ReadString(0)
+	assert.NoError(t, cmd.Wait(), rest)
+}
