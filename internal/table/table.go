@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// anglesPerItem is the number of entries that a thread computes at a time.
-	anglesPerItem = 1024
+	// anglesPerRange is the number of entries that a thread computes at a time.
+	anglesPerRange = 1024
 	// padding rounds the entries up to whole cache lines and whole vectors.
 	padding = 16
 )
@@ -80,22 +80,21 @@ func (t *Table) update(c *Cache, s *Spec, positions dense.Numbers) (err error) {
 		t.storage = make([]byte, 2*bytes)
 	}
 	t.Cos, t.Sin = t.storage[:bytes], t.storage[bytes:2*bytes]
-	parallel.Do((*fillTask)(t), (entries+anglesPerItem-1)/anglesPerItem, time.Duration(entries))
+	parallel.DoRanges((*fillTask)(t), entries, anglesPerRange, time.Duration(entries))
 	return nil
 }
 
 // A fillTask computes a table's entries on several threads.
 type fillTask Table
 
-var angleBuffers pool.Of[[anglesPerItem]float64]
+var angleBuffers pool.Of[[anglesPerRange]float64]
 
-func (t *fillTask) Run(item int) {
-	size := t.cache.EntryBytes
-	start := item * anglesPerItem * size
-	end := min(start+anglesPerItem*size, len(t.Cos))
+// RunRange implements parallel.RangeTask.
+func (t *fillTask) RunRange(r parallel.Range) {
+	start, end := r.From*t.cache.EntryBytes, r.To*t.cache.EntryBytes
 	buffer := angleBuffers.Get()
-	angles := buffer[:(end-start)/size]
-	t.spec.angles(angles, t.at, item*anglesPerItem)
+	angles := buffer[:r.To-r.From]
+	t.spec.angles(angles, t.at, r.From)
 	t.sincos(t.Cos[start:end], t.Sin[start:end], angles, t.spec.Factor)
 	angleBuffers.Put(buffer)
 }
