@@ -1,5 +1,7 @@
 package lanes
 
+import "github.com/gorgonia-rope/rope/internal/elem"
+
 // This file serves float32 kernels whose matrices have sizes, strides and formats
 // that are known only at run time. They choose their own number of registers, and
 // every Vec in them is one register.
@@ -74,16 +76,6 @@ func (k *Builder) StoreLane(s Slice, v Vec, lane int) {
 	k.emit(storeOne, nil, []*register{s.address, v[0]}, 0)
 }
 
-// A Format is a way to store floats. Those of 16 bits are widened as they load.
-type Format int
-
-// The formats, numbered as in package elem, which this module cannot import.
-const (
-	Float32 Format = iota
-	Float16
-	BFloat16
-)
-
 // A Step is one iteration of a loop along a row.
 type Step struct {
 	Registers int
@@ -91,7 +83,7 @@ type Step struct {
 	k            *Builder
 	lanes        int // the number of lanes in use in each register
 	store        op
-	loadByFormat [3]op
+	loadByFormat [3]op // indexed by elem.Format
 }
 
 // Across emits loops along a row of the given length, with ever shorter steps. The
@@ -110,15 +102,16 @@ func (k *Builder) Across(elements Word, most int, body func(Step)) {
 }
 
 // Bytes returns the length of the step in a format.
-func (s Step) Bytes(f Format) int {
-	if f == Float32 {
+func (s Step) Bytes(f elem.Format) int {
+	if f == elem.Plain {
 		return s.Registers * s.lanes * s.k.size
 	}
 	return s.Registers * s.lanes * s.k.size / 2
 }
 
-// Load returns register i of the step. Lanes without an element are 0.
-func (s Step) Load(f Format, from Slice, i int) Vec {
+// Load returns register i of the step. It widens 16-bit floats, and lanes without an
+// element are 0.
+func (s Step) Load(f elem.Format, from Slice, i int) Vec {
 	return Vec{s.k.define(s.loadByFormat[f], []*register{from.address}, i*s.Bytes(f)/s.Registers)}
 }
 

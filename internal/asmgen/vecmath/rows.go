@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/lanes"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 const (
@@ -20,11 +21,11 @@ var rowKernels = []lanes.Kernel{
 	kernel("widen", "(dst []float32, src []byte, format, count int)", widen),
 }
 
-func eachVariant(body func(k *lanes.Builder, format lanes.Format, vectors int)) func(*lanes.Builder) {
+func eachVariant(body func(k *lanes.Builder, format elem.Format, vectors int)) func(*lanes.Builder) {
 	return func(k *lanes.Builder) {
 		k.Cases("format", func(format int) {
-			k.Cases("vectors", func(vectors int) { body(k, lanes.Format(format), vectors) }, 1, together)
-		}, int(lanes.Float32), int(lanes.Float16), int(lanes.BFloat16))
+			k.Cases("vectors", func(vectors int) { body(k, elem.Format(format), vectors) }, 1, together)
+		}, int(elem.Plain), int(elem.Float16), int(elem.BFloat16))
 	}
 }
 
@@ -40,7 +41,7 @@ func spaced(k *lanes.Builder, s lanes.Slice, n int, stride string) []lanes.Slice
 }
 
 // dots takes several rows at a time, which hides the latency of a multiply-add.
-func dots(k *lanes.Builder, format lanes.Format, vectors int) {
+func dots(k *lanes.Builder, format elem.Format, vectors int) {
 	height := together
 	if height*vectors >= k.Registers() {
 		height = 2
@@ -58,7 +59,7 @@ func dots(k *lanes.Builder, format lanes.Format, vectors int) {
 				loaded = append(loaded, s.Load(format, row, 0))
 			}
 			for j := range x {
-				factor := s.Load(lanes.Float32, x[j], 0)
+				factor := s.Load(elem.Plain, x[j], 0)
 				for i := range rows {
 					k.AddProduct(sums[i*vectors+j], loaded[i], factor)
 				}
@@ -67,7 +68,7 @@ func dots(k *lanes.Builder, format lanes.Format, vectors int) {
 				k.SkipBytes(row, s.Bytes(format))
 			}
 			for _, vector := range x {
-				k.SkipBytes(vector, s.Bytes(lanes.Float32))
+				k.SkipBytes(vector, s.Bytes(elem.Plain))
 			}
 			k.Prefetch(ahead, height*s.Bytes(format))
 		})
@@ -98,7 +99,7 @@ func storeDots(k *lanes.Builder, scores lanes.Slice, sums []lanes.Vec, vectors i
 }
 
 // addWeighted goes down one strip of columns at a time, with its sums in registers.
-func addWeighted(k *lanes.Builder, format lanes.Format, vectors int) {
+func addWeighted(k *lanes.Builder, format elem.Format, vectors int) {
 	most := 4
 	if (most+1)*vectors >= k.Registers() {
 		most = 2
@@ -108,7 +109,7 @@ func addWeighted(k *lanes.Builder, format lanes.Format, vectors int) {
 		sums := make([][]lanes.Vec, vectors)
 		for j := range sums {
 			for register := range s.Registers {
-				sums[j] = append(sums[j], s.Load(lanes.Float32, results[j], register))
+				sums[j] = append(sums[j], s.Load(elem.Plain, results[j], register))
 			}
 		}
 		row, scores, rowStride, scoreStride := k.Copy(top), k.Slice("scores"), k.Word("rowStride"), k.Word("scoreStride")
@@ -131,7 +132,7 @@ func addWeighted(k *lanes.Builder, format lanes.Format, vectors int) {
 			for register, sum := range sums[j] {
 				s.Store(result, register, sum)
 			}
-			k.SkipBytes(result, s.Bytes(lanes.Float32))
+			k.SkipBytes(result, s.Bytes(elem.Plain))
 		}
 		k.SkipBytes(top, s.Bytes(format))
 	})
@@ -142,12 +143,12 @@ func widen(k *lanes.Builder) {
 		dst, src := k.Slice("dst"), k.Slice("src")
 		k.Across(k.Word("count"), 2, func(s lanes.Step) {
 			for register := range s.Registers {
-				s.Store(dst, register, s.Load(lanes.Format(format), src, register))
+				s.Store(dst, register, s.Load(elem.Format(format), src, register))
 			}
-			k.SkipBytes(dst, s.Bytes(lanes.Float32))
-			k.SkipBytes(src, s.Bytes(lanes.Format(format)))
+			k.SkipBytes(dst, s.Bytes(elem.Plain))
+			k.SkipBytes(src, s.Bytes(elem.Format(format)))
 		})
-	}, int(lanes.Float16), int(lanes.BFloat16))
+	}, int(elem.Float16), int(elem.BFloat16))
 }
 
 func prefetch(k *lanes.Builder) {
