@@ -14,6 +14,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // TestKernelChoice lets CI check that an emulated CPU gets the kernel it should.
@@ -24,14 +25,7 @@ func TestKernelChoice(t *testing.T) {
 	}
 }
 
-// eachKernel runs a test for every instruction set that the CPU has.
-func eachKernel(t *testing.T, single func(*testing.T, *kernels), double func(*testing.T, *kernels)) {
-	for _, set := range isa.Available() {
-		k := kernelsFor(set)
-		t.Run(string(set)+"/float32", func(t *testing.T) { single(t, &k.f32) })
-		t.Run(string(set)+"/float64", func(t *testing.T) { double(t, &k.f64) })
-	}
-}
+func useKernels(set isa.Set) { best = kernelsFor(set) }
 
 func genericOf[T dense.Float]() *kernels {
 	return (&Rotator[T]{kernels: kernelsOf[T]()}).WithGenericKernels().kernels
@@ -92,10 +86,12 @@ func eachShape(t *testing.T, visit func(t *testing.T, h *plan, l layout, what st
 
 func (l layout) size(h *plan) int { return l.allHeads() * h.width }
 
-func TestKernelRotate(t *testing.T) { eachKernel(t, testRotate[float32], testRotate[float64]) }
+func TestKernelRotate(t *testing.T) {
+	isatest.Each(t, useKernels, testRotate[float32], testRotate[float64])
+}
 
-func testRotate[T dense.Float](t *testing.T, k *kernels) {
-	rng, generic := rand.New(rand.NewPCG(1, 0)), genericOf[T]()
+func testRotate[T dense.Float](t *testing.T, rng *rand.Rand) {
+	k, generic := kernelsOf[T](), genericOf[T]()
 	specials := []float64{0, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.NaN()}
 	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
 		n := l.size(h)
@@ -118,10 +114,12 @@ func testRotate[T dense.Float](t *testing.T, k *kernels) {
 	})
 }
 
-func TestKernelTableGrad(t *testing.T) { eachKernel(t, testTableGrad[float32], testTableGrad[float64]) }
+func TestKernelTableGrad(t *testing.T) {
+	isatest.Each(t, useKernels, testTableGrad[float32], testTableGrad[float64])
+}
 
-func testTableGrad[T dense.Float](t *testing.T, k *kernels) {
-	rng, generic := rand.New(rand.NewPCG(2, 0)), genericOf[T]()
+func testTableGrad[T dense.Float](t *testing.T, rng *rand.Rand) {
+	k, generic := kernelsOf[T](), genericOf[T]()
 	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
 		x, dy := uniform[T](rng, l.size(h)), uniform[T](rng, l.size(h))
 		wantCos, wantSin := uniform[T](rng, l.rows()*h.pairs), uniform[T](rng, l.rows()*h.pairs)
@@ -136,13 +134,15 @@ func testTableGrad[T dense.Float](t *testing.T, k *kernels) {
 	})
 }
 
-func TestKernelStream(t *testing.T) { eachKernel(t, testStream[float32], testStream[float64]) }
+func TestKernelStream(t *testing.T) {
+	isatest.Each(t, useKernels, testStream[float32], testStream[float64])
+}
 
-func testStream[T dense.Float](t *testing.T, k *kernels) {
+func testStream[T dense.Float](t *testing.T, rng *rand.Rand) {
+	k := kernelsOf[T]()
 	if !k.streams() {
 		t.Skip("these kernels do not stream")
 	}
-	rng := rand.New(rand.NewPCG(3, 0))
 	for _, pairing := range []Pairing{Adjacent, Halves, Quarters} {
 		for _, width := range []int{24, 128} { // the first is not whole vectors, and must not fault
 			h, err := planForHead(width, []Option{WithPairing(pairing)})
@@ -159,7 +159,7 @@ func testStream[T dense.Float](t *testing.T, k *kernels) {
 	}
 }
 
-// TestKernel16 holds each 16-bit kernel to the bits of its float32 sibling, rounded.
+// Each 16-bit kernel must give the bits of the float32 kernel's result, rounded.
 func TestKernel16(t *testing.T) {
 	for _, set := range isa.Available() {
 		k := kernelsFor(set)

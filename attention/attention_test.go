@@ -16,6 +16,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/gradcheck"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/machine"
@@ -157,8 +158,8 @@ func TestWeights(t *testing.T) {
 		require.NoError(t, graphtest.RunTape(m.g))
 		want, wantWeights := p.reference(t)
 		assert.Equal(t, []int{p.batch, p.tokens, p.keys}, []int(weights.Shape()))
-		requireClose(t, wantWeights[head], floats(weights.Value()), tolerances[dtype], p)
-		requireClose(t, want[0], floats(m.out.Value()), tolerances[dtype], p)
+		approx.Relative(t, wantWeights[head], floats(weights.Value()), tolerances[dtype], p)
+		approx.Relative(t, want[0], floats(m.out.Value()), tolerances[dtype], p)
 	}
 	m := newProblem(1, 2, 2, 1, 2).build(t, tensor.Float32)
 	for want, args := range map[string]struct {
@@ -240,7 +241,7 @@ func TestHugeScoresDoNotOverflowTheSoftmax(t *testing.T) {
 		p.scale = 1e6 // so large that each token attends to a single key
 		want, got := p.want(t), p.got(t, tensor.Float32)
 		for _, i := range []int{0, 3} {
-			requireClose(t, want[i], got[i], tolerances[tensor.Float32], resultNames[i])
+			approx.Relative(t, want[i], got[i], tolerances[tensor.Float32], resultNames[i])
 		}
 		assert.False(t, slices.ContainsFunc(slices.Concat(got...), math.IsNaN))
 	}
@@ -397,6 +398,6 @@ func TestEveryFormOfInput(t *testing.T) {
 		require.NoError(t, err, name)
 		require.NoError(t, graphtest.RunTape(g), name)
 		assert.Equal(t, []int(qkv[0].Shape()), []int(out.Value().Shape()), name)
-		requireClose(t, want, floats(out.Value()), tolerances[tensor.Float64], name)
+		approx.Relative(t, want, floats(out.Value()), tolerances[tensor.Float64], name)
 	}
 }

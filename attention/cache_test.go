@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
@@ -82,7 +83,7 @@ func (g generator) step(n int) {
 	whole := g.p.part(0, from+n).build(g, g.dtype)
 	require.NoError(g, graphtest.RunTape(whole.g))
 	want := sliceTokens(floats(whole.out.Value()), g.p.batch, from+n, from, from+n)
-	requireClose(g, want, got, tolerances[g.dtype], fmt.Sprint(g.p, " from token ", from))
+	approx.Relative(g, want, got, tolerances[g.dtype], fmt.Sprint(g.p, " from token ", from))
 }
 
 func TestCacheMatchesTheOpWithoutOne(t *testing.T) {
@@ -113,7 +114,7 @@ func TestOneBiasServesEveryStep(t *testing.T) {
 	for s := range 4 {
 		got, err := g.run(p.part(s, s+1))
 		require.NoError(t, err)
-		requireClose(t, want[2*s:2*s+2], got, tolerances[tensor.Float64], s)
+		approx.Relative(t, want[2*s:2*s+2], got, tolerances[tensor.Float64], s)
 	}
 	_, err := g.run(p.part(4, 5))
 	assert.ErrorContains(t, err, "must have a column for each of the 5 tokens")
@@ -149,7 +150,7 @@ func TestScalarPositionForDecoding(t *testing.T) {
 		}
 		require.NoError(t, gorgonia.Let(position, cache.Len()))
 		require.NoError(t, gorgonia.NewLispMachine(m.g, gorgonia.ExecuteFwdOnly()).RunAll())
-		requireClose(t, sliceTokens(want, p.batch, p.tokens, s, s+1), floats(out.Value()), tolerances[tensor.Float64], s)
+		approx.Relative(t, sliceTokens(want, p.batch, p.tokens, s, s+1), floats(out.Value()), tolerances[tensor.Float64], s)
 	}
 }
 

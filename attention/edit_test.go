@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
@@ -101,8 +102,8 @@ func (h *history) run(n int) {
 	require.NoError(h, graphtest.RunTape(m.g), h.log)
 	want, wantWeights := p.reference(h)
 	what := fmt.Sprint(&p, h.log)
-	requireClose(h, sliceTokens(want[0], p.batch, p.tokens, from, p.tokens), floats(m.out.Value()), h.tolerance, what)
-	requireClose(h, sliceTokens(wantWeights[head], p.batch, p.tokens, from, p.tokens),
+	approx.Relative(h, sliceTokens(want[0], p.batch, p.tokens, from, p.tokens), floats(m.out.Value()), h.tolerance, what)
+	approx.Relative(h, sliceTokens(wantWeights[head], p.batch, p.tokens, from, p.tokens),
 		sliceTokens(floats(weights.Value()), p.batch*n, historyCapacity, 0, p.tokens), h.tolerance, what)
 }
 

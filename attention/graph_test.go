@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
@@ -63,7 +64,7 @@ func TestGradientsMatchCentralDifferences(t *testing.T) {
 		for i, n := range m.qkv {
 			grad, err := n.Grad()
 			require.NoError(t, err)
-			requireClose(t, want[i], floats(grad), 100*step*step, name+" "+resultNames[i+1])
+			approx.Relative(t, want[i], floats(grad), 100*step*step, name+" "+resultNames[i+1])
 			assert.Equal(t, p.qkv[i], floats(n.Value()), "inputs stay as they were")
 		}
 		require.NoError(t, vm.Close())
@@ -87,7 +88,7 @@ func TestConstantKeysAndValues(t *testing.T) {
 		}
 		grad, err := q.Grad()
 		require.NoError(t, err)
-		requireClose(t, p.want(t)[1], floats(grad), tolerances[tensor.Float64], lisp)
+		approx.Relative(t, p.want(t)[1], floats(grad), tolerances[tensor.Float64], lisp)
 	}
 }
 
@@ -105,7 +106,7 @@ func TestAConstantBiasInTheGraphGetsNoGradient(t *testing.T) {
 	assert.Equal(t, []bool{true, true, true, false, false}, out.Op().(gorgonia.SDOp).DiffWRT(5))
 	p.bias, p.biasShape = []float64{1, 2, 3}, [...]int{1, 1, 1, 3}
 	for i, want := range p.want(t)[1:4] {
-		requireClose(t, want, graphtest.Grad(qkv[i]), tolerances[tensor.Float64], resultNames[i+1])
+		approx.Relative(t, want, graphtest.Grad(qkv[i]), tolerances[tensor.Float64], resultNames[i+1])
 	}
 }
 
@@ -134,7 +135,7 @@ func rerun(t *testing.T, tokens int, opts ...attention.Option) (values []*tensor
 		require.NoError(t, vm.RunAll())
 		vm.Reset()
 		for i, want := range p.want(t) {
-			requireClose(t, want, floats(nodes[i].Value()), tolerances[tensor.Float64], resultNames[i])
+			approx.Relative(t, want, floats(nodes[i].Value()), tolerances[tensor.Float64], resultNames[i])
 			values, wants = append(values, nodes[i].Value().(*tensor.Dense)), append(wants, want)
 		}
 	}
@@ -144,7 +145,7 @@ func rerun(t *testing.T, tokens int, opts ...attention.Option) (values []*tensor
 func TestLaterRunsDoNotOverwriteResults(t *testing.T) {
 	values, wants := rerun(t, 9)
 	for i, v := range values {
-		requireClose(t, wants[i], floats(v), tolerances[tensor.Float64], i)
+		approx.Relative(t, wants[i], floats(v), tolerances[tensor.Float64], i)
 	}
 }
 
@@ -165,7 +166,7 @@ func TestReusedOutputMayBeFedBack(t *testing.T) {
 	require.NoError(t, gorgonia.Let(m.qkv[2], m.out.Value()))
 	require.NoError(t, graphtest.RunTape(m.g))
 	assert.Equal(t, p.qkv[2], floats(m.qkv[2].Value()))
-	requireClose(t, p.want(t)[0], floats(m.out.Value()), tolerances[tensor.Float64], "second result")
+	approx.Relative(t, p.want(t)[0], floats(m.out.Value()), tolerances[tensor.Float64], "second result")
 }
 
 func TestClonesRunConcurrently(t *testing.T) {
@@ -391,7 +392,7 @@ func TestFlatBatchNeedsDistinctSegmentIDs(t *testing.T) {
 		return attention.WithSegments(input(c.g, "ids", tensor.Float64, mask, 2, 3))
 	})
 	require.NoError(t, err)
-	requireClose(t, byID, byShape, tolerances[tensor.Float64], "ids of shape [B, S]")
+	approx.Relative(t, byID, byShape, tolerances[tensor.Float64], "ids of shape [B, S]")
 }
 
 func TestPositionsWithoutTheirAxesAreRefused(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/approx"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
@@ -366,24 +367,6 @@ var tolerances = map[tensor.Dtype]float64{tensor.Float32: 64 * 0x1p-24, tensor.F
 
 var dtypes = []tensor.Dtype{tensor.Float32, tensor.Float64}
 
-// requireClose compares within a tolerance relative to the largest element, or to 1 if that
-// is larger. It skips the elements where want is NaN.
-func requireClose(t testing.TB, want, got []float64, tolerance float64, what any) {
-	t.Helper()
-	require.Len(t, got, len(want), what)
-	largest := 1.0
-	for _, x := range want {
-		if math.Abs(x) > largest {
-			largest = math.Abs(x)
-		}
-	}
-	for i := range want {
-		if !math.IsNaN(want[i]) && !(math.Abs(got[i]-want[i]) <= tolerance*largest) {
-			t.Fatalf("%v: element %d is %v, want %v", what, i, got[i], want[i])
-		}
-	}
-}
-
 // check compares the op with the reference, in both dtypes, on Gorgonia's TapeMachine and on
 // package machine.
 func (p *problem) check(t *testing.T) {
@@ -399,6 +382,13 @@ func (p *problem) compare(t *testing.T, want, got results, tolerance float64, ho
 	t.Helper()
 	require.Len(t, got, len(want))
 	for i := range want {
-		requireClose(t, want[i], got[i], tolerance, fmt.Sprint(p, " ", how, " ", resultNames[i]))
+		// Where the reference is NaN, any result will do.
+		wanted, actual := slices.Clone(want[i]), slices.Clone(got[i])
+		for j, w := range wanted {
+			if math.IsNaN(w) {
+				wanted[j], actual[j] = 0, 0
+			}
+		}
+		approx.Relative(t, wanted, actual, tolerance, fmt.Sprint(p, " ", how, " ", resultNames[i]))
 	}
 }

@@ -139,7 +139,7 @@ func TestNoFalseAlarmOnRandomGraphs(t *testing.T) {
 	}
 	for seed := range uint64(graphs) {
 		b := graphtest.New(dtypes[seed%2], seed)
-		_, loss := sample.Random(b, 1+int(seed)%15, gorgonia.Reshape)
+		_, loss := sample.Random(b, 1+int(seed)%15)
 		assert.NoError(t, gradcheck.Check(loss, b.Inputs, gradcheck.WithSeed(seed)), seed)
 	}
 }
@@ -208,7 +208,7 @@ func TestAwkwardValues(t *testing.T) {
 
 func TestGraphIsLeftAsItWas(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 5)
-	_, loss := sample.Random(b, 10, sample.CopyingReshape)
+	_, loss := sample.Random(b, 10)
 	snapshot := func() (values [][]float64) {
 		for _, n := range b.Graph.AllNodes() {
 			if n.Dtype() == tensor.Float64 {

@@ -79,7 +79,7 @@ func TestValuesOutlastOtherMachines(t *testing.T) {
 	)
 	for seed := range uint64(8) {
 		b := graphtest.New(tensor.Float64, seed)
-		results, loss := sample.Random(b, 12, gorgonia.Reshape)
+		results, loss := sample.Random(b, 12)
 		grad(t, loss, b.Inputs...)
 		run(t, b.Graph, machine.Keep(results[7]))
 		for _, n := range []*gorgonia.Node{loss, results[7], b.Inputs[0].Deriv()} {
@@ -271,7 +271,7 @@ func TestStockSolverOnGradientsThatAreOneNode(t *testing.T) {
 
 func TestSubgraphAndClone(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 3)
-	_, loss := sample.Random(b, 20, gorgonia.Reshape)
+	_, loss := sample.Random(b, 20)
 	grad(t, loss, b.Inputs...)
 	clone := b.Graph.Clone().(*gorgonia.ExprGraph)
 	run(t, b.Graph.SubgraphRoots(loss))

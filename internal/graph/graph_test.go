@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/gradcheck"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
@@ -120,7 +121,7 @@ func TestSecondDerivativeIsAnError(t *testing.T) {
 	for _, operands := range []int{1, 2, 0} { // one gradient, packed ones, and a transposed kernel
 		b := graphtest.New(tensor.Float64, 0)
 		x := b.Normal(1, 2)
-		y := must(sample.CopyingReshape(x, x.Shape()))
+		y := must(rope.Apply(x, []int{1}))
 		switch operands {
 		case 1:
 			y = multiply(t, x, gorgonia.NewConstant(tensor.New(tensor.WithBacking([]float64{1, 2}))), new(int))
@@ -243,7 +244,7 @@ func TestSeeds(t *testing.T) {
 func TestHashesDependOnTheGraphAlone(t *testing.T) {
 	hashes := func() (all []uint32) {
 		b := graphtest.New(tensor.Float64, 1)
-		_, loss := sample.Random(b, 60, sample.CopyingReshape)
+		_, loss := sample.Random(b, 60)
 		_, err := gorgonia.Grad(loss, b.Inputs...)
 		require.NoError(t, err)
 		for _, n := range b.Graph.AllNodes() {

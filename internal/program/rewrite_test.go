@@ -52,7 +52,7 @@ func TestRewritesChangeNoValue(t *testing.T) {
 		if seed%3 == 0 {
 			loss = sample.Transformer(b, 1, 2, 3, 32)
 		} else {
-			_, loss = sample.Random(b, 15, gorgonia.Reshape)
+			_, loss = sample.Random(b, 15)
 		}
 		nodes, values := differentiate(t, b, loss)
 		_, want := run(t, b, nodes, values...)

@@ -14,6 +14,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // specialValues are where functions have special cases or change their method.
@@ -65,7 +66,7 @@ func ulps[T elem.Float](want float64, got T) float64 {
 }
 
 func TestApplyIsAccurate(t *testing.T) {
-	eachKernelAndType(t, applyIsAccurate[float32], applyIsAccurate[float64])
+	isatest.Each(t, useKernels, applyIsAccurate[float32], applyIsAccurate[float64])
 }
 
 func applyIsAccurate[T elem.Float](t *testing.T, rng *rand.Rand) {
@@ -96,7 +97,7 @@ func applyIsAccurate[T elem.Float](t *testing.T, rng *rand.Rand) {
 
 // The formulas that are not simply a function of package math, at known points.
 func TestKnownValues(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		for _, c := range []struct {
 			f       Unary
 			x, want float64
@@ -118,7 +119,7 @@ func TestKnownValues(t *testing.T) {
 }
 
 func TestCombineEqualsTheFormula(t *testing.T) {
-	eachKernelAndType(t, combineEqualsFormula[float32], combineEqualsFormula[float64])
+	isatest.Each(t, useKernels, combineEqualsFormula[float32], combineEqualsFormula[float64])
 }
 
 func combineEqualsFormula[T elem.Float](t *testing.T, rng *rand.Rand) {
@@ -149,7 +150,7 @@ func combineEqualsFormula[T elem.Float](t *testing.T, rng *rand.Rand) {
 
 // An error in the logarithm matters most when the result is huge or tiny.
 func TestPowIsAccurateOverItsWholeRange(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for range 20_000 {
 			a := float32(math.Exp(math.Ldexp(rng.NormFloat64(), rng.IntN(12)-8)))
 			b, y := float32((190*rng.Float64()-102)/math.Log(float64(a))), []float32{a}
@@ -181,7 +182,7 @@ func requireSame[T elem.Float](t *testing.T, want, got []T, what string, f int) 
 }
 
 func TestResultsDoNotDependOnTheCut(t *testing.T) {
-	eachKernelAndType(t, resultsIgnoreTheCut[float32], resultsIgnoreTheCut[float64])
+	isatest.Each(t, useKernels, resultsIgnoreTheCut[float32], resultsIgnoreTheCut[float64])
 }
 
 func resultsIgnoreTheCut[T elem.Float](t *testing.T, rng *rand.Rand) {
@@ -220,7 +221,7 @@ func resultsIgnoreTheCut[T elem.Float](t *testing.T, rng *rand.Rand) {
 
 // A kernel that strays from its operands faults, which ends the test.
 func TestFunctionsAndReductionsStayOffGuardPages(t *testing.T) {
-	eachKernelAndType(t, stayOffGuardPages[float32], stayOffGuardPages[float64])
+	isatest.Each(t, useKernels, stayOffGuardPages[float32], stayOffGuardPages[float64])
 }
 
 func stayOffGuardPages[T elem.Float](t *testing.T, _ *rand.Rand) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // keeps reports whether the element with the given index survives.
@@ -17,7 +19,7 @@ func (m Mask) keeps(index uint64) bool {
 }
 
 func TestDropFollowsTheMask(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, p := range []float64{0, 0.1, 0.75, 1} {
 			for _, first := range []uint64{0, 13, 1<<32 - 101, 1 << 40} {
 				m, x := NewMask(p, rng.Uint64()), slices.Repeat([]float32{inf}, 211)

@@ -12,6 +12,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // A call runs one function on operands of equal length. A number that the
@@ -92,7 +93,7 @@ func lengths() []int {
 }
 
 func TestKernelsAgreeWithTheGoLoopsAtEveryLength(t *testing.T) {
-	eachKernelAndType(t, agreeWithGoLoops[float32], agreeWithGoLoops[float64])
+	isatest.Each(t, useKernels, agreeWithGoLoops[float32], agreeWithGoLoops[float64])
 }
 
 func agreeWithGoLoops[T elem.Float](t *testing.T, rng *rand.Rand) {
@@ -125,7 +126,7 @@ func agreeWithGoLoops[T elem.Float](t *testing.T, rng *rand.Rand) {
 
 func TestKernelsWorkInPlaceAndInPieces(t *testing.T) {
 	const n = 211
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, c := range calls[float32]() {
 			if c.operands < 2 || c.name == "AdamW" {
 				continue
@@ -150,7 +151,7 @@ func TestKernelsWorkInPlaceAndInPieces(t *testing.T) {
 
 // A kernel that strays from its operands faults, which ends the test.
 func TestElementKernelsStayOffGuardPages(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, c := range calls[float32]() {
 			for _, edge := range []guard.Edge{guard.Start, guard.End} {
 				for _, n := range []int{1, 16, 64, 83} {
@@ -181,7 +182,7 @@ func TestUnequalLengthsPanic(t *testing.T) {
 
 func TestActivationsKeepTheirDigitsInTheTails(t *testing.T) {
 	silu := func(dst, x []float32) { SwiGLU(dst, x, slices.Repeat([]float32{1}, len(x))) }
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		for _, c := range []struct {
 			f     func(dst, x []float32)
 			reach float64
@@ -214,7 +215,7 @@ func TestActivationsKeepTheirDigitsInTheTails(t *testing.T) {
 func TestActivationsOfExtremes(t *testing.T) {
 	x := []float32{nan, -math.MaxFloat32, -1e20, -1e4, 1e4, 1e20, math.MaxFloat32}
 	ones := slices.Repeat([]float32{1}, len(x))
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		y, dx := make([]float32, len(x)), make([]float32, len(x))
 		for name, run := range map[string]func(){
 			"SwiGLU":   func() { SwiGLUGrad(dx, y, ones, x, ones); SwiGLU(y, x, ones) },
@@ -230,7 +231,7 @@ func TestActivationsOfExtremes(t *testing.T) {
 }
 
 func TestNormsTakeManyRowsAndAddToAGradient(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, width := range []int{1, 16, 83} {
 			for _, layer := range []bool{false, true} {
 				all, weights := operands(rng, 4, (chunkSize/width+2)*width), operands(rng, 4, width)
@@ -256,7 +257,7 @@ func TestNormsTakeManyRowsAndAddToAGradient(t *testing.T) {
 }
 
 func TestSumSquaresNeitherOverflowsNorUnderflows(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		for _, v := range []float32{math.MaxFloat32, 0.1, math.SmallestNonzeroFloat32} {
 			const n = 3*chunkSize + 21
 			assert.InEpsilon(t, n*float64(v)*float64(v), SumSquares(slices.Repeat([]float32{v}, n)), 1e-12)
@@ -267,7 +268,7 @@ func TestSumSquaresNeitherOverflowsNorUnderflows(t *testing.T) {
 }
 
 func TestAdamWEqualsTheFormula(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		const n = 83
 		w, mean, variance := operands(rng, 1, n)[0], make([]float32, n), make([]float32, n)
 		plain := converted[float64]([][]float32{w, mean, variance})

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // eachShape covers every kind of step along a row, rows of several pieces, and
@@ -26,7 +27,7 @@ func eachShape(visit func(rows, width int)) {
 }
 
 func TestReductionsAndExpand(t *testing.T) {
-	eachKernelAndType(t, reductionsAndExpand[float32], reductionsAndExpand[float64])
+	isatest.Each(t, useKernels, reductionsAndExpand[float32], reductionsAndExpand[float64])
 }
 
 func reductionsAndExpand[T elem.Float](t *testing.T, rng *rand.Rand) {
@@ -72,7 +73,7 @@ func reductionsAndExpand[T elem.Float](t *testing.T, rng *rand.Rand) {
 }
 
 func TestLongSumsStayAccurate(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		const n = 1_000_003
 		for _, e := range []float32{0.1, 1.0 / 3, 0.7} {
 			sum := []float32{0}
@@ -83,7 +84,7 @@ func TestLongSumsStayAccurate(t *testing.T) {
 }
 
 func TestSoftmaxAndItsGradient(t *testing.T) {
-	eachKernelAndType(t, softmaxAndGradient[float32], softmaxAndGradient[float64])
+	isatest.Each(t, useKernels, softmaxAndGradient[float32], softmaxAndGradient[float64])
 }
 
 func softmaxAndGradient[T elem.Float](t *testing.T, rng *rand.Rand) {
@@ -120,7 +121,7 @@ func softmaxAndGradient[T elem.Float](t *testing.T, rng *rand.Rand) {
 }
 
 func TestSoftmaxOfExtremes(t *testing.T) {
-	eachKernelAndType(t, softmaxOfExtremes[float32], softmaxOfExtremes[float64])
+	isatest.Each(t, useKernels, softmaxOfExtremes[float32], softmaxOfExtremes[float64])
 }
 
 func softmaxOfExtremes[T elem.Float](t *testing.T, _ *rand.Rand) {

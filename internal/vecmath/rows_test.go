@@ -12,6 +12,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // smallInts returns values that every format holds, and whose sums are exact.
@@ -24,7 +25,7 @@ func smallInts(t *testing.T, rng *rand.Rand, n int) []float32 {
 }
 
 func TestRows(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for i, width := range []int{1, 2, 7, 8, 9, 16, 24, 31, 32, 48, 64, 65, 96, 127, 128, 300} {
 			for _, format := range []elem.Format{elem.Plain, elem.Float16, elem.BFloat16} {
 				for _, vectors := range []int{1, Together, 3 * Together} {
@@ -69,7 +70,7 @@ func TestRowsThatDoNotFitPanic(t *testing.T) {
 }
 
 func TestFinite(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, n := range []int{1, 7, 64, 100, chunkSize + 3} {
 			x := slices.Repeat([]float32{math.MaxFloat32}, n)
 			require.True(t, Finite(x))
@@ -84,7 +85,7 @@ func TestFinite(t *testing.T) {
 
 func TestSoftCapAndItsGradient(t *testing.T) {
 	const limit = 4
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, spread := range []float64{1e-20, 0.01, 4, 1e30} {
 			x, grad := guarded(t, rng, 1003, spread), guarded(t, rng, 1003, 1)
 			scores, given := slices.Clone(x), slices.Clone(grad)

@@ -11,6 +11,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 const epsilon, maxRows = 0x1p-23, chunkSize / Columns
@@ -24,18 +25,8 @@ func epsilonOf[T elem.Float]() float64 {
 	return 0x1p-52
 }
 
-// eachKernel runs a test with each instruction set that the CPU has.
-func eachKernel(t *testing.T, test func(*testing.T, *rand.Rand)) {
-	defer func(k32 *kernels[float32], k64 *kernels[float64]) { active32, active64 = k32, k64 }(active32, active64)
-	for _, set := range isa.Available() {
-		active32, active64 = kernelsWith(assembly32[set]), kernelsWith(assembly64[set])
-		t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
-	}
-}
-
-func eachKernelAndType(t *testing.T, test32, test64 func(*testing.T, *rand.Rand)) {
-	t.Run("float32", func(t *testing.T) { eachKernel(t, test32) })
-	t.Run("float64", func(t *testing.T) { eachKernel(t, test64) })
+func useKernels(set isa.Set) {
+	active32, active64 = kernelsWith(assembly32[set]), kernelsWith(assembly64[set])
 }
 
 func guarded(t *testing.T, rng *rand.Rand, n int, spread float64) []float32 {
@@ -67,7 +58,7 @@ func near[T elem.Float](t *testing.T, want float64, got T, bound float64) {
 }
 
 func TestExpIsAccurate(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		src := make([]float32, 200_003)
 		for i := range src {
 			src[i] = -86.8 * rng.Float32()
@@ -82,7 +73,7 @@ func TestExpIsAccurate(t *testing.T) {
 }
 
 func TestExpOfExtremes(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		x := []float32{nan, 0, -inf, -1e30, -105}
 		ExpSum(x, x, 0)
 		assert.True(t, math.IsNaN(float64(x[0])))
@@ -104,7 +95,7 @@ func softmax(x []float32) []float64 {
 }
 
 func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, rows := range []int{0, 1, 2, 9, maxRows, 2*maxRows + 3} {
 			for _, spread := range []float64{1, 100} {
 				x, grad := guarded(t, rng, rows*Columns, spread), guarded(t, rng, rows*Columns, 1)
@@ -152,7 +143,7 @@ func TestSoftmaxColumnsAndItsGradient(t *testing.T) {
 
 // A kernel that strays from its operands faults, which ends the test.
 func TestKernelsStayOffGuardPages(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		for _, edge := range []guard.Edge{guard.Start, guard.End} {
 			const n = 2 * Columns
 			x, y := guard.Clone(t, make([]float32, n), edge), guard.Clone(t, make([]float32, n), edge)

@@ -1,4 +1,5 @@
-// Package sample builds whole graphs of stock ops and the module's, for tests.
+// Package sample builds whole graphs for tests that need a varied graph, but not its
+// expected values. Unlike those of package paired, they are not yet differentiated.
 package sample
 
 import (
@@ -9,8 +10,6 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
-	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/nn"
 )
@@ -19,35 +18,10 @@ type node = *gorgonia.Node
 
 var must = gorgonia.Must
 
-// A Reshape is gorgonia.Reshape or CopyingReshape.
-type Reshape func(*gorgonia.Node, tensor.Shape) (*gorgonia.Node, error)
-
-// CopyingReshape is a Reshape that the stock machines get right.
-func CopyingReshape(n *gorgonia.Node, shape tensor.Shape) (*gorgonia.Node, error) {
-	in, err := graph.Data("x", n)
-	if err != nil {
-		return nil, err
-	}
-	spec := graph.Spec{Package: "sample", Name: "Copy", Shape: shape}
-	if in.Dtype == tensor.Float32 {
-		return graph.Apply[float32](spec, copying[float32]{}, in)
-	}
-	return graph.Apply[float64](spec, copying[float64]{}, in)
-}
-
-type copying[T dense.Float] struct{}
-
-func (copying[T]) Forward(out []T, in graph.Args[T]) error {
-	copy(out, in.Floats(0))
-	return nil
-}
-
-func (k copying[T]) Transposed() graph.Transposable[T] { return k }
-
-// Random adds so many steps of stock ops and the module's, each on earlier
-// results. It returns those, which are matrices of one shape, and a scalar that
-// depends on all of them and on every input.
-func Random(b *graphtest.Builder, steps int, reshape Reshape) (results gorgonia.Nodes, loss *gorgonia.Node) {
+// Random adds the given number of steps, each of which applies Gorgonia's own ops or
+// this module's to earlier results. It returns the results, which are matrices of one
+// shape, and a scalar that depends on all of them and on every input.
+func Random(b *graphtest.Builder, steps int) (results gorgonia.Nodes, loss *gorgonia.Node) {
 	rows, width := 2+b.Random.IntN(4), 4*(1+b.Random.IntN(3))
 	positions := b.Random.Perm(20)[:rows]
 	slices.Sort(positions)
@@ -74,12 +48,12 @@ func Random(b *graphtest.Builder, steps int, reshape Reshape) (results gorgonia.
 			return gorgonia.Concat(1, must(gorgonia.Slice(x, nil, right)), must(gorgonia.Slice(pick(), nil, left)))
 		},
 		func(x node) (node, error) {
-			sum := must(gorgonia.Add(must(reshape(x, tensor.Shape{width, rows})), b.Normal(1, width, rows)))
-			return reshape(sum, tensor.Shape{rows, width})
+			sum := must(gorgonia.Add(must(gorgonia.Reshape(x, tensor.Shape{width, rows})), b.Normal(1, width, rows)))
+			return gorgonia.Reshape(sum, tensor.Shape{rows, width})
 		},
 		func(x node) (node, error) {
-			heads := must(reshape(x, tensor.Shape{rows, 2, width / 2}))
-			return reshape(must(rope.Apply(heads, positions, rope.WithSeqAxis(0))), tensor.Shape{rows, width})
+			heads := must(gorgonia.Reshape(x, tensor.Shape{rows, 2, width / 2}))
+			return gorgonia.Reshape(must(rope.Apply(heads, positions, rope.WithSeqAxis(0))), tensor.Shape{rows, width})
 		},
 		func(x node) (node, error) { return rope.Apply(x, positions, rope.WithPairing(rope.Halves)) },
 		func(x node) (node, error) {
