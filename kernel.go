@@ -39,7 +39,8 @@ type kernels struct {
 // streams reports whether the rotation can bypass the cache.
 func (k *kernels) streams() bool { return k.vectorBytes > 0 && k.size >= 4 }
 
-// work returns the size of a tensor after widening to the type that the kernels compute in.
+// work returns the size in bytes of a tensor after widening to the type that the kernels
+// compute in.
 func (k *kernels) work(bytes int) int { return bytes * (k.tables.EntryBytes / k.size) }
 
 // cost estimates one core's time for a tensor, at a nanosecond for each vector.

@@ -32,7 +32,7 @@ func (p *plan) layoutOf(shape []int) (layout, error) {
 	return p.layoutAlong(shape, p.seqAxis.or(last-1)), nil
 }
 
-// layoutAlong is layoutOf for a valid shape and a given sequence axis.
+// layoutAlong is like layoutOf, but takes the sequence axis, and expects a valid shape.
 func (p *plan) layoutAlong(shape []int, seqAxis int) layout {
 	l := layout{1, 1, 1, p.heads}
 	for axis, n := range shape[:len(shape)-1] {
@@ -50,8 +50,8 @@ func (p *plan) layoutAlong(shape []int, seqAxis int) layout {
 	return l
 }
 
-// fit returns the layout for a table with a row for each token of the batch if
-// perBatch is set, and otherwise for one that all sequences share.
+// fit adapts the layout to the table. If perBatch is set, each sequence of the batch has
+// its own table rows. Otherwise all sequences share the same rows.
 func (l layout) fit(perBatch bool) layout {
 	if !perBatch {
 		l.blocks, l.repeats = 1, l.blocks*l.repeats
@@ -99,8 +99,8 @@ func (p *plan) fitShape(x []int, name string, shape []int) (layout, error) {
 	return l, nil
 }
 
-// suggestSeqAxis adds advice to the error about positions of some shape and count,
-// if they would fit another axis of x. A flat list needs no shape.
+// suggestSeqAxis adds advice to the error about positions of some shape and count, if
+// they would fit another axis of x. For a flat list, shape may be nil.
 func (p *plan) suggestSeqAxis(err error, x, shape []int, count int) error {
 	for axis := len(x) - 2; axis >= 0; axis-- {
 		if _, misfit := p.fitPositions(p.layoutAlong(x, axis), len(x), "", shape, count); misfit == nil {
@@ -110,7 +110,7 @@ func (p *plan) suggestSeqAxis(err error, x, shape []int, count int) error {
 	return err
 }
 
-// fitPositions is fitShape for a tensor of the given layout and rank.
+// fitPositions does the work of fitShape, given the layout and the rank of the tensor.
 func (p *plan) fitPositions(l layout, rank int, name string, shape []int, count int) (layout, error) {
 	axes := p.spec.Axes
 	if len(shape) <= 1 {

@@ -90,7 +90,7 @@ func checkShape(shape []int) error {
 }
 
 // withName puts the operand's name before an error from package dense or table, whose
-// errors read on from a name. It returns nil for nil.
+// errors are written to follow one. It returns nil for nil.
 func withName(operand string, err error) error {
 	if err == nil {
 		return nil

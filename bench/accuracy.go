@@ -33,8 +33,8 @@ func accuracy() {
 	}
 }
 
-// largestError compares the 64 positions that end at last with float64, whose
-// own error there is below 1e-8.
+// largestError rotates at the 64 positions that end at last, and returns the largest
+// difference from a float64 result, whose own error there is below 1e-8.
 func largestError(last int) (largest float64) {
 	const seq, heads, pairs = 64, 32, 64
 	s := shape{1, seq, heads, 2 * pairs}

@@ -15,8 +15,8 @@ import (
 	"github.com/gorgonia-rope/rope/machine"
 )
 
-// A decodingCase is one token of attention in each layer. The layers have a
-// cache each, so that as in a model none stays in the CPU's.
+// A decodingCase is one token of attention in each layer. Each layer has its own KV
+// cache, so that, as in a real model, none of them stays in the CPU's cache.
 type decodingCase struct{ heads, keyHeads, headDim, tokens, layers int }
 
 func parseDecodingCase(name string) (c decodingCase) {
@@ -62,7 +62,7 @@ func decoding() {
 	}
 }
 
-// step returns a call that decodes the last token, and takes it back.
+// step returns a call that decodes the last token, and then removes it from the caches.
 func (c decodingCase) step(opts ...attention.CacheOption) func() {
 	caches, earlier := newCaches(c.layers, c.tokens, opts...), c.tokens-1
 	check(c.attend(caches[:1], c.keyHeads, consecutive(0, earlier)).RunAll()) // fewer heads fill it sooner
@@ -107,7 +107,7 @@ func peerSeconds(who string, cases []string, window time.Duration, flags ...stri
 	return peer[map[string]float64]("decode.py", slices.Concat([]string{who, "--seconds", fmt.Sprint(window.Seconds())}, flags, cases)...)[0]
 }
 
-// readingSeconds returns the least time in which all threads read the data.
+// readingSeconds returns the least time that it takes to read the data, on all threads.
 func readingSeconds(data [][]float32) float64 {
 	best := math.Inf(1)
 	for _, size := range []int{1 << 16, 1 << 20} {

@@ -135,8 +135,8 @@ func (m *llama) storage() (data [][]float32) {
 	return data
 }
 
-// generationStep returns a call that reads a prompt, or if length is 1 a token after
-// a prompt. Caches that already hold a prompt keep it.
+// generationStep returns a call that reads a prompt. If length is 1, it instead decodes
+// one token after a prompt. Caches that already hold a prompt keep it.
 func (m *llama) generationStep(batch, length int, caches []*attention.Cache) func() {
 	start := 0
 	if length == 1 {
@@ -153,8 +153,8 @@ func (m *llama) generationStep(batch, length int, caches []*attention.Cache) fun
 	}
 }
 
-// predictor returns a call that reads length more tokens of each sequence, and
-// computes the logits after the last. The embedding is the head too.
+// predictor returns a call that reads length more tokens of each sequence, and computes
+// the logits after the last. The output head is tied to the embedding.
 func (m *llama) predictor(batch, length int, caches []*attention.Cache) func() {
 	g, tokens, positions, last := gorgonia.NewGraph(), make([]int, batch*length), make([]int, length), make([]int, batch)
 	for i := range last {

@@ -53,7 +53,8 @@ func graphs() {
 	}
 }
 
-// compareGraphs takes turns with the peers, and checks that their results are ours.
+// compareGraphs times our graphs and the peers' alternately, and checks that the results
+// agree.
 func compareGraphs(path string, texts []graphText, dtype tensor.Dtype) {
 	peers := chosen(peerList, "torch", "torch-compile", "jax")
 	var names []string
@@ -137,8 +138,8 @@ func (r graphResult) agrees(other graphResult) bool {
 	return near(r.Loss, other.Loss) && slices.EqualFunc(r.Norms, other.Norms, near)
 }
 
-// allocations returns the number that a call makes, on all threads. It is the least
-// of several calls, because the runtime's own goroutines are counted too.
+// allocations returns the number of allocations that a call makes, on all threads. It is
+// the least of several calls, because the runtime's own goroutines are counted too.
 func allocations(call func()) uint64 {
 	least := uint64(math.MaxUint64)
 	for range 4 {

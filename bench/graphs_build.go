@@ -14,7 +14,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 )
 
-// A graphText is one graph of a file whose format peers/graphs.py gives.
+// A graphText is one graph of a file in the format that peers/graphs.py describes.
 type graphText struct {
 	name  string
 	lines []graphLine
@@ -194,8 +194,8 @@ func broadcast(a, b *gorgonia.Node) (*gorgonia.Node, *gorgonia.Node) {
 	return a, b
 }
 
-// withAxis gives y the shape of x but for the size of one axis, which Gorgonia
-// drops if that size is 1.
+// withAxis reshapes y to the shape of x, with the given size on one axis. It is needed
+// because Gorgonia drops that axis if its size is 1.
 func withAxis(y, x *gorgonia.Node, axis, size int) *gorgonia.Node {
 	shape := x.Shape().Clone()
 	shape[axis] = size

@@ -18,7 +18,8 @@ import (
 // A llama is a model with random weights, written on the public API alone.
 type llama struct {
 	layers, heads, keyHeads, headDim, hidden, vocab int
-	// rank is that of low-rank adapters on q and v. If it is not 0, only they are trained.
+	// rank is the rank of the LoRA adapters on q and v. If it is not 0, only they are
+	// trained.
 	rank    int
 	weights nn.Weights
 }
@@ -30,7 +31,8 @@ func (m *llama) trained(g *gorgonia.ExprGraph) gorgonia.Nodes {
 	})
 }
 
-// weight returns a node for a gain or a matrix, which it draws on first use.
+// weight returns a node for a gain or a matrix, whose random values it draws on first
+// use.
 func (m *llama) weight(g *gorgonia.ExprGraph, name string, shape ...int) *gorgonia.Node {
 	if m.weights[name] == nil {
 		w := tensor.Ones(tensor.Float32, shape...)
@@ -49,7 +51,7 @@ func (m *llama) table(g *gorgonia.ExprGraph, name string) *gorgonia.Node {
 	return m.weight(g, name, m.vocab, m.heads*m.headDim)
 }
 
-// features returns what the head reads, [B, S, width]. The caches may be nil.
+// features returns the input of the output head, [B, S, width]. The caches may be nil.
 func (m *llama) features(tokens, positions *gorgonia.Node, caches []*attention.Cache) *gorgonia.Node {
 	g, width, keyWidth := tokens.Graph(), m.heads*m.headDim, m.keyHeads*m.headDim
 	linear := func(x *gorgonia.Node, name string, out int) *gorgonia.Node {

@@ -5,8 +5,9 @@
 //	go run ./bench -python DIR/bin/python [JOB...]
 //
 // The jobs are rotation, accuracy, graphs, models, decoding and generation, and by
-// default all run. The last four can be cut short, run without Python, and
-// profiled, for which the job step stands in for models:
+// default all run. The last four can be limited to some cases, run without Python, and
+// profiled. The job models starts other processes, so to profile it run the job step
+// instead:
 //
 //	go run ./bench -rounds 1 -cases "tiny long" -peers jax models
 //	go run ./bench -rounds 1 -cases decode -formats bfloat16 -peers none -cpuprofile cpu.out generation

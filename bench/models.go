@@ -41,9 +41,10 @@ func chosen(list *string, defaults ...string) []string {
 	return strings.Fields(*list)
 }
 
-// modelSizes are batch, sequence, layers, heads, key heads, head width, hidden
-// width and vocabulary. A ninth number is the rank of adapters on a frozen model,
-// which in bfloat16 is also stored so. A case is one of the names, or such numbers.
+// modelSizes are batch, sequence, layers, heads, key heads, head width, hidden width and
+// vocabulary. A ninth number is the rank of LoRA adapters on a frozen model. When such a
+// case runs in bfloat16, its frozen weights are stored in bfloat16 too. A case is one of
+// these names, or a list of such numbers.
 var modelSizes = map[string]string{
 	"tiny":  "16,128,2,4,4,32,384,96",
 	"small": "8,256,6,6,6,64,1024,96",
@@ -72,7 +73,8 @@ type stepResult struct {
 // peak memory can be measured.
 func models() {
 	precisions := []string{"float32"}
-	// Without the instructions, bfloat16 is float32 here and slow in the peers.
+	// On a CPU without bfloat16 instructions, we would compute in float32 and the peers
+	// would be slow.
 	if must(machine.New(gorgonia.NewGraph(), machine.WithBFloat16())).BFloat16() {
 		precisions = append(precisions, "bfloat16")
 	}
@@ -84,8 +86,8 @@ func models() {
 	}
 }
 
-// compareSteps prints a row of models. Peers are slow to start, so after the
-// first round only those go on that were near the fastest.
+// compareSteps prints a row of models. Peers are slow to start, so after the first round
+// it runs only those that were nearly the fastest.
 func compareSteps(name, precision string) {
 	low := precision == "bfloat16"
 	peers := slices.DeleteFunc(chosen(peerList, "torch", "torch-compile", "jax", "torch-bf16", "torch-bf16-compile", "jax-bf16"),
@@ -111,7 +113,8 @@ func compareSteps(name, precision string) {
 		cell(peaks["rope"]), peaks.credited(leanest), quotient(peaks["rope"], peaks[leanest]))
 }
 
-// step is our side of models, in this process, where it can be profiled.
+// step times our training step of the job models in this process, where it can be
+// profiled.
 func step() {
 	for _, name := range modelCases() {
 		m, batch, seq := parseModel(name)

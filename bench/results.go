@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// results are the samples of one case, by who was timed.
+// results holds the samples of one case, by the name of the implementation that was
+// timed.
 type results map[string][]float64
 
 func (r results) add(who string, sample float64) { r[who] = append(r[who], sample) }
@@ -26,7 +27,7 @@ func (r results) highest(names []string) string {
 	return names[len(names)-1]
 }
 
-// credited is a cell that says whose it is.
+// credited returns a table cell with an implementation's result and its name.
 func (r results) credited(who string) string {
 	if r[who] == nil {
 		return cell(nil)

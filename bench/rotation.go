@@ -24,7 +24,7 @@ type rotationCase struct {
 	Backward       bool
 }
 
-// The shapes of the tables. No kernel is unrolled for the odd one.
+// The shapes of the tables. No kernel is unrolled for the head width of oddShape.
 var (
 	oneToken, oddShape, trainShape = shape{1, 1, 32, 128}, shape{1, 37, 6, 56}, shape{8, 128, 4, 32}
 	inL2, inL3                     = shape{1, 128, 8, 64}, shape{4, 512, 8, 64}
@@ -34,7 +34,7 @@ var pairings = map[string]rope.Pairing{"interleaved": rope.Adjacent, "half": rop
 
 var peerNames = map[string]string{"torch": "PyTorch", "compile": "torch.compile", "ort": "ONNX Runtime", "jax": "JAX", "ggml": "ggml"}
 
-// A contender is one way to do a case: a peer's, or with no Peer one of ours.
+// A contender is one implementation of a case. It is ours if Peer is empty.
 type contender struct {
 	rotationCase
 	Peer, Variant string
@@ -192,8 +192,8 @@ func sampleSlices[T float32 | ~uint16](t rotationTimes, c rotationCase, r *rope.
 	t.add(c, "apart", nanoseconds(rotationWindow, func() { check(r.Forward(dst, src, c.Shape[:], positions)) }))
 	t.add(c, "in place", nanoseconds(rotationWindow, func() { check(r.Forward(dst, dst, c.Shape[:], positions)) }))
 
-	// Go copies large and small slices by different means, so the copy gets the
-	// best of one piece, one for each thread, and many.
+	// Go copies large and small slices by different means, so take the best time of three:
+	// in one piece, in one piece for each thread, and in many pieces.
 	best := math.Inf(1)
 	for _, pieces := range []int{1, parallel.Threads(), max(1, len(src)>>14)} {
 		n := len(src) / pieces

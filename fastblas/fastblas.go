@@ -13,8 +13,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/gemm"
 )
 
-// Implementation is gonum's BLAS with another Sgemm. The zero value is ready to
-// use, from any number of goroutines.
+// Implementation is gonum's BLAS with a faster Sgemm. The zero value is ready to use,
+// from any number of goroutines.
 type Implementation struct {
 	gonum.Implementation
 }
@@ -34,7 +34,8 @@ func (impl Implementation) Sgemm(tA, tB blas.Transpose, m, n, k int, alpha float
 	opA, validA := operand(tA, a, m, k, lda)
 	opB, validB := operand(tB, b, k, n, ldb)
 	if !validA || !validB || !gemm.Fits(len(c), m, n, ldc) || alpha != 0 && !gemm.Vectorized() {
-		// Empty matrices go this way too.
+		// gonum reports the invalid arguments. It also handles empty matrices, and CPUs
+		// without our kernels.
 		impl.Implementation.Sgemm(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
 		return
 	}

@@ -136,7 +136,7 @@ func TestSameBitsOnAnyNumberOfThreads(t *testing.T) {
 }
 
 func TestInvalidArgumentsPanicAsGonumDoes(t *testing.T) {
-	for want, spoil := range map[string]func(*call){
+	for want, invalidate := range map[string]func(*call){
 		"blas: illegal transpose":          func(c *call) { c.tB = 'x' },
 		"blas: m < 0":                      func(c *call) { c.m = -1 },
 		"blas: n < 0":                      func(c *call) { c.n = -1 },
@@ -150,7 +150,7 @@ func TestInvalidArgumentsPanicAsGonumDoes(t *testing.T) {
 	} {
 		for _, tA := range transposes {
 			c := newCall(rand.New(rand.NewPCG(5, 6)), tA, tA, 20, 30, 40, 0)
-			spoil(&c)
+			invalidate(&c)
 			before := slices.Clone(c.c)
 			assert.PanicsWithValue(t, want, func() { c.run(fastblas.Implementation{}) })
 			assert.Equal(t, before, c.c, want)

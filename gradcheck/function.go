@@ -127,7 +127,7 @@ func (f *function) copyNode(g *gorgonia.ExprGraph, n *gorgonia.Node, copies map[
 		gorgonia.WithName(n.Name())(copies[n])
 		return nil
 	}
-	// Inputs of one name would merge.
+	// Gorgonia merges inputs that have the same name, so number them.
 	copies[n] = gorgonia.NewUniqueNode(append(opts, gorgonia.WithName(fmt.Sprintf("%s (%d)", n.Name(), len(copies))))...)
 	*introspect.Binding(copies[n]) = value
 	return nil
@@ -233,7 +233,7 @@ func (f *function) measureRounding() error {
 	return nil
 }
 
-// run computes some nodes, and returns the program that does so again.
+// run computes the nodes once, and returns the program, so that it can be run again.
 func run(nodes gorgonia.Nodes) (*program.Program, error) {
 	p, err := program.New(introspect.Sorted(nodes), program.Options{Keep: nodes, Repeatable: true})
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"math"
 )
 
-// A precision holds what depends on the float type. Steps are relative to the
-// size of an input's elements.
+// A precision holds the constants that depend on the float type. Steps are relative to
+// the size of an input's elements.
 type precision struct {
 	epsilon, tolerance   float64
 	firstStep, leastStep float64

@@ -230,12 +230,12 @@ func TestResultMayBeReshapedOrRecycled(t *testing.T) {
 	y := must(rope.Apply(b.Normal(1, 2, 4), []int{1, 2}))
 	m := run(t, b.Graph)
 	want := floats(y.Value())
-	for _, spoil := range []func(){
+	for _, change := range []func(){
 		func() { require.NoError(t, y.Value().(*tensor.Dense).T()) },
 		func() { require.NoError(t, y.Value().(*tensor.Dense).Reshape(8)) },
 		b.Graph.UnbindAllNonInputs,
 	} {
-		spoil()
+		change()
 		require.NoError(t, m.RunAll())
 		assert.Equal(t, tensor.Shape{2, 4}, y.Value().Shape())
 		assert.Equal(t, want, floats(y.Value()))
@@ -254,7 +254,7 @@ func TestViewsAsInputs(t *testing.T) {
 }
 
 // Solvers clear a gradient as they use it.
-func TestStockSolverOnGradientsThatAreOneNode(t *testing.T) {
+func TestGorgoniasSolverOnGradientsThatAreOneNode(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 0)
 	u, v, s := b.Input([]float64{1, 2}, 2), b.Input([]float64{3, 4}, 2), b.Input([]float64{5})
 	grad(t, must(gorgonia.Add(must(gorgonia.Sum(must(gorgonia.Add(u, v)))), s)), u, v, s)
@@ -296,7 +296,7 @@ func TestNodesWhoseHashesCollide(t *testing.T) {
 	assert.Equal(t, []int{11, 22, 33}, sum.Value().Data())
 }
 
-// Frequent collections also show whether a stock op has lost hold of a scalar.
+// Frequent garbage collections also show whether a scalar is freed while Gorgonia's own op uses it.
 func TestGoroutinesShareAWeight(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1))
 	weight := graphtest.New(tensor.Float64, 0).Normal(1, 8, 8).Value()

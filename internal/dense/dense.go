@@ -69,7 +69,7 @@ func New[T Float](shape []int, data []T) *tensor.Dense {
 	return Over(Dtype[T](), shape, Cast[byte](data))
 }
 
-// Over is New for the bytes of any dtype without pointers.
+// Over is like New, but takes the elements as bytes, of any dtype without pointers.
 func Over(dtype tensor.Dtype, shape []int, raw []byte) *tensor.Dense {
 	// tensor.WithBacking needs a typed slice, and briefly holds it only as a uintptr.
 	t := tensor.New(tensor.Of(dtype))

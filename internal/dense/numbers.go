@@ -90,7 +90,7 @@ func Plain(dtype tensor.Dtype) bool {
 	return dtype.Type != nil && reflect.Bool <= dtype.Kind() && dtype.Kind() <= reflect.Float64
 }
 
-// Elements is NumbersOf for any dtype that is Plain.
+// Elements is like NumbersOf, but accepts every dtype for which Plain is true.
 func Elements(t *tensor.Dense) (Numbers, error) {
 	v, err := newView(t)
 	if err != nil {
@@ -150,7 +150,7 @@ func (l Numbers) Len() int { return len(l.raw) >> l.shift }
 // Equal reports whether two lists have the same type and the same bits.
 func (l Numbers) Equal(m Numbers) bool { return l.kind == m.kind && bytes.Equal(l.raw, m.raw) }
 
-// Set makes l a copy of m, in the storage that l already has if it suffices.
+// Set makes l a copy of m, reusing the storage of l if that is large enough.
 func (l *Numbers) Set(m Numbers) {
 	l.kind, l.shift, l.raw = m.kind, m.shift, append(l.raw[:0], m.raw...)
 }
@@ -158,8 +158,8 @@ func (l *Numbers) Set(m Numbers) {
 // Size returns the bytes of storage that the list holds on to.
 func (l Numbers) Size() int { return cap(l.raw) }
 
-// Positions converts the list to float64, in the storage of buf if it
-// suffices. It is an error for an entry to be NaN or beyond ±MaxPosition.
+// Positions converts the list to float64, reusing the storage of buf if that is large
+// enough. It is an error for an entry to be NaN or beyond ±MaxPosition.
 func (l Numbers) Positions(buf []float64) ([]float64, error) {
 	_, err := l.scan(pool.Resize(&buf, l.Len()))
 	return buf, err
@@ -198,7 +198,8 @@ func (l Numbers) scan(dst []float64) (largest float64, err error) {
 	return 0, fmt.Errorf("has dtype %s, must be an integer type, float32 or float64", l.TypeName())
 }
 
-// scan checks every entry, and stores as many as dst holds.
+// scan checks that every entry is a valid position, and returns the largest. It converts
+// as many of them as fit into dst.
 func scan[E number](dst []float64, raw []byte) (largest float64, err error) {
 	largest = -MaxPosition
 	for i, e := range Cast[E](raw) {

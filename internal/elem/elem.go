@@ -9,7 +9,7 @@ type Float interface{ float32 | float64 }
 // A Format is a way to store floats. Arithmetic is never done in 16 bits.
 type Format int
 
-// The formats. Plain stores a [Float] as it is.
+// The formats. Plain is a float32 or a float64 at full precision.
 const (
 	Plain Format = iota
 	Float16

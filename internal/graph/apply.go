@@ -65,15 +65,15 @@ type Spec struct {
 	GradInPlace, GradOverInput bool
 	// GradAdds says that the kernel honours Args.Add.
 	GradAdds bool
-	// Recompute says that the result is cheap, so that a machine may compute it again
-	// in the backward pass instead of holding it.
+	// Recompute says that the result is quick to compute. A machine may then compute it
+	// again in the backward pass, instead of holding it until then.
 	Recompute bool
 	// GradsEarly says that Forward can start on the gradients, through Args.Grad. It
 	// has no effect unless Saved is positive.
 	GradsEarly bool
-	// Saved is the length of Args.Saved.
+	// Saved is the number of elements that the kernel needs in Args.Saved.
 	Saved int
-	// ReadsResult asks for Args.Result.
+	// ReadsResult says that Backward would use Args.Result.
 	ReadsResult bool
 }
 
@@ -134,8 +134,8 @@ func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node,
 	return (&call[T]{s, k, inputs}).node(nodesIn(g, inputs)), nil
 }
 
-// checkedGraph returns the graph of the inputs, unless Gorgonia is unsupported or
-// has merged slices in it.
+// checkedGraph returns the graph of the inputs. It fails if this version of Gorgonia is
+// not supported, or if Gorgonia has merged two different slices into one node.
 func checkedGraph(inputs []Input) (*gorgonia.ExprGraph, error) {
 	if err := introspect.CheckVersion(); err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ type op struct {
 
 	derivative derivative // nil if the op has none
 	isGradient bool
-	draws      uint64 // if the op makes a draw, how many ops in the graph do so, up to this one
+	draws      uint64 // numbers the graph's ops that make a draw, from 1; 0 for other ops
 	vmState
 }
 
@@ -49,7 +49,7 @@ func bytesIn(dtype tensor.Dtype, shape []int) int {
 	return max(1, tensor.Shape(shape).TotalSize()) * int(dtype.Size())
 }
 
-// add gives o its node, in the graph of its operands.
+// add creates the node of o, in the graph of its operands.
 func (o *op) add(operands gorgonia.Nodes) *gorgonia.Node {
 	return o.addTo(operands[0].Graph(), operands)
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
-// A draw is what a seed input gives its kernel on one run: random bits, and 1 if the
-// machine is training.
+// A draw is the value of a seed input on one run. It holds random bits, and a flag that
+// is 1 if the machine is in training mode.
 type draw struct{ bits, training uint64 }
 
 const drawName = "draw"

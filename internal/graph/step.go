@@ -8,8 +8,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
-// A Step is the view of one of this module's ops that package program needs in order
-// to plan its memory. Sizes count bytes.
+// A Step tells package program how to run one of this module's ops, and how to plan its
+// memory. Sizes are in bytes.
 type Step struct {
 	// Results has the size of each result. A Gorgonia node has only one result, so a
 	// step with several gets an extra node for each of them: see Part.
@@ -26,16 +26,17 @@ type Step struct {
 	// Of is set if the step computes gradients. Result i is then the gradient of
 	// input Of[i] of the forward step.
 	Of []int
-	// GradientOf is that forward step, if this step's operands start with its operands.
-	// It is nil for a transposed kernel.
+	// GradientOf is that forward step. This step then takes the same operands, followed by
+	// dy. It is nil for a transposed kernel, which takes dy in place of the first operand.
 	GradientOf *Step
 	// Undo is set for a Stateful kernel, and reverses its last run.
 	Undo func()
 
-	// A step with a Literal is not run: the literal is its value.
+	// Literal, if it is not nil, is the constant value of the step, which is then not run.
 	Literal []byte
-	// A step whose Part is not -1 is not run either: its value is the result with that
-	// index of its only operand.
+	// Part, unless it is -1, says that the step only selects one result of its operand,
+	// which is a step with several. Part is the index of that result. Such a step is not
+	// run either.
 	Part int
 
 	pkg     string

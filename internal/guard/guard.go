@@ -15,11 +15,11 @@ const (
 	End
 )
 
-// Clone returns a copy of s that lasts until the test ends. On systems without
-// page protection it is ordinary memory.
+// Clone returns a copy of s with an unreadable page at the given edge. The copy is valid
+// until the test ends. On systems without page protection it is ordinary memory.
 func Clone[T float32 | float64 | ~uint16](t testing.TB, s []T, edge Edge) []T {
 	size := len(s) * int(unsafe.Sizeof(T(0)))
-	memory := fenced(t, size)
+	memory := betweenGuardPages(t, size)
 	if edge == End {
 		memory = memory[len(memory)-size:]
 	}

@@ -4,4 +4,4 @@ package guard
 
 import "testing"
 
-func fenced(_ testing.TB, size int) []byte { return make([]byte, size) }
+func betweenGuardPages(_ testing.TB, size int) []byte { return make([]byte, size) }

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fenced returns at least size bytes between two unreadable pages.
-func fenced(t testing.TB, size int) []byte {
+// betweenGuardPages returns at least size bytes between two unreadable pages.
+func betweenGuardPages(t testing.TB, size int) []byte {
 	page := os.Getpagesize()
 	size = (size + page - 1) / page * page
 	all, err := unix.Mmap(-1, 0, size+2*page, unix.PROT_NONE, unix.MAP_ANON|unix.MAP_PRIVATE)

@@ -19,7 +19,7 @@ type Float16 uint16
 // fraction.
 type BFloat16 uint16
 
-// Float is either type.
+// Float is either of the 16-bit types.
 type Float interface {
 	Float16 | BFloat16
 	Float32() float32
@@ -33,7 +33,7 @@ const (
 	rebias16  = (127 - 15) << 23 // difference of the exponent biases, in a float32's bits
 )
 
-// NewFloat16 rounds f.
+// NewFloat16 rounds f to the nearest Float16.
 func NewFloat16(f float32) Float16 {
 	const normal, overflow = rebias16 + 1<<23, rebias16 + infinity16<<dropped16
 	bits := math.Float32bits(f)
@@ -51,7 +51,7 @@ func NewFloat16(f float32) Float16 {
 	return sign | Float16(math.Float32bits(math.Float32frombits(abs)+0.5))
 }
 
-// NewBFloat16 rounds f.
+// NewBFloat16 rounds f to the nearest BFloat16.
 func NewBFloat16(f float32) BFloat16 {
 	bits := math.Float32bits(f)
 	if bits&^sign32 > infinity32 {
@@ -60,7 +60,8 @@ func NewBFloat16(f float32) BFloat16 {
 	return BFloat16(roundOff(bits, 16))
 }
 
-// roundOff rounds the n low bits away. A carry out of the fraction raises the exponent.
+// roundOff shifts right by n bits, and rounds to nearest with ties to even. A carry out
+// of the fraction raises the exponent.
 func roundOff(bits uint32, n uint) uint32 { return (bits + 1<<(n-1) - 1 + bits>>n&1) >> n }
 
 // Float32 returns the value of h.

@@ -11,7 +11,7 @@ import (
 // operandRegisters is the number of registers for copies of operands, and for subtotals.
 const operandRegisters = 2
 
-// A block is the parts of a loop that one thread is working on.
+// A block is the consecutive parts of a loop that one thread is working on.
 type block[T elem.Float] struct {
 	loop        *loop[T]
 	within      parallel.Range
@@ -94,8 +94,9 @@ func (b *block[T]) copyTo(dst []T, o *Operand, from int) {
 	strided.Copy(dst, data, strided.View{Offset: o.View.Offset - origin, Dims: o.View.Dims}, from)
 }
 
-// startSum sets dst to the elements of operand i from element from on, unless it is
-// their memory already. It reports false if the instruction has no such operand.
+// startSum copies operand i, starting at index from, into dst, for the instruction to add
+// to. It skips the copy if the two share their memory. It reports false if the
+// instruction has no such operand.
 func (b *block[T]) startSum(in *instruction, i int, dst []T, from int) bool {
 	if i == len(in.In) {
 		return false
@@ -108,7 +109,7 @@ func (b *block[T]) startSum(in *instruction, i int, dst []T, from int) bool {
 }
 
 // scatter writes or adds to dst those elements of the operands that belong there. dst is
-// the result from element from on.
+// the result starting at index from.
 func (b *block[T]) scatter(in *instruction, dst []T, from int, add bool) {
 	for i, into := range in.Into {
 		first, end := into.Before(from), into.Before(from+len(dst))

@@ -11,11 +11,11 @@
 //	s = √(Σt/128)  1                     a register
 //	y = x/s        128                   memory
 //
-// A block is as many parts as fit in the first-level cache, and a register is a
-// buffer, in that cache, for one block of an array. The loop runs all its instructions on one
-// block, each as a call to a vector kernel, before it goes on to the next. Threads
-// take ranges of blocks. Neither blocks nor ranges depend on the number of threads,
-// so the results do not either.
+// A block is as many parts as fit in the first-level cache, and a register is a temporary
+// buffer for one block of an array, not a CPU register. The loop runs all its
+// instructions on one block, each as a call to a vector kernel, before it goes on to the
+// next. Threads take ranges of blocks. Neither blocks nor ranges depend on the number of
+// threads, so the results do not either.
 package loop
 
 import (
@@ -28,7 +28,7 @@ type Kind uint8
 
 // The kinds of instruction. Each comment names the fields of [Op] that it uses.
 const (
-	// Copy has the elements of x.
+	// Copy copies the elements of x.
 	Copy Kind = iota
 	// Unary applies the function Unary to each element of x.
 	Unary
@@ -94,7 +94,7 @@ const (
 	maxSerialProduct = 1 << 23
 	// minAccumulated is the least number of rows that are worth partial sums.
 	minAccumulated = 32
-	// maxWholeRow is the widest row that a Reduce of columns takes whole.
+	// maxWholeRow is the widest row that a Reduce with Inner > 1 reads in one piece.
 	maxWholeRow = 2048
 )
 
@@ -110,8 +110,8 @@ func (op *Op) cutsColumns() bool {
 	return op.Kind == Reduce && op.Inner > maxWholeRow && !op.Accumulates()
 }
 
-// Parts returns the most parts into which the instruction can be cut, given the
-// length of its result. A loop that holds it has a divisor of that number.
+// Parts returns the most parts into which the instruction can be cut, given the length of
+// its result. The number of parts of its loop must divide that number.
 func (op *Op) Parts(out int) int {
 	switch {
 	case op.Accumulates():
@@ -124,14 +124,14 @@ func (op *Op) Parts(out int) int {
 	return out
 }
 
-// readsByRows reports whether a part of the result needs only the same part of the
-// given operand if the parts are whole rows, but not otherwise.
+// readsByRows reports whether the given operand must be cut between rows. With any finer
+// cut, one part of the result would need other parts of the operand.
 func (op *Op) readsByRows(operand int) bool {
 	return operand < len(op.Into) || op.cutsColumns()
 }
 
-// PartsReading is [Op.Parts] for an instruction that has an operand which the same loop
-// computes. That operand is the view v of an array of n elements.
+// PartsReading returns the most parts that a loop can have if it computes an operand of
+// the instruction as well. That operand is the view v of an array of n elements.
 func (op *Op) PartsReading(operand int, v strided.View, n int) int {
 	if op.readsByRows(operand) {
 		return GCD(op.Outer, v.Parts(n))

@@ -16,10 +16,10 @@ const (
 	// blockBytes is the size of a block of the largest array. The first-level cache
 	// holds several.
 	blockBytes = 8 << 10
-	// maxRanges is the most ranges of blocks that threads share.
+	// maxRanges bounds the number of ranges of blocks that are divided among threads.
 	maxRanges = 128
-	// minRangeRows is the least number of rows that a range adds to its partial sums.
-	// It keeps all the partial sums small beside the operand.
+	// minRangeRows is the least number of rows that a range adds to its partial sums. It
+	// keeps all the partial sums small compared with the operand.
 	minRangeRows = 16
 	cacheLine    = 64
 )
@@ -55,7 +55,7 @@ type array struct {
 type instruction struct {
 	Instruction
 	partLen  int            // of the result, or of the operand if the result accumulates
-	partials int            // where its partial sums start, which are a row for each range
+	partials int            // the start of its partial sums, one row for each range
 	factors  [2]matrixBatch // of a Product
 }
 

@@ -6,7 +6,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/strided"
 )
 
-// A matrixBatch is an operand of a Product: matrices that package gemm can read where they lie.
+// A matrixBatch is an operand of a Product: matrices that package gemm can read without a
+// copy.
 type matrixBatch struct {
 	starts             strided.View // the first element of each matrix
 	rows, cols, stride int          // as stored
@@ -50,7 +51,7 @@ func (b *block[T]) matrix(in *instruction, operand, i int) gemm.Operand[T] {
 	return m.Plain()
 }
 
-// product fills dst with whole matrices of the result, from element from on.
+// product fills dst with whole matrices of the result, starting at index from.
 func (b *block[T]) product(in *instruction, dst []T, from int) {
 	mode, size := gemm.Mode(b.startSum(in, 2, dst, from)), in.M*in.N
 	for i := from / size; len(dst) > 0; i, dst = i+1, dst[size:] {

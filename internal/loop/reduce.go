@@ -7,7 +7,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// reduce fills dst with the result of a Reduce from element from on.
+// reduce fills dst with the result of a Reduce starting at index from.
 func (b *block[T]) reduce(in *instruction, dst []T, from int) {
 	if in.Inner == 1 {
 		reduceRows(in.Binary, dst, b.read(in, 0, from*in.Count, len(dst)*in.Count))

@@ -9,7 +9,8 @@ import (
 const (
 	// pollTime is about how long a helper polls for another job before it exits.
 	pollTime = 100 * time.Microsecond
-	// pollsPerYield spaces the calls to the scheduler some microseconds apart.
+	// pollsPerYield is the number of polls between two calls to yield. They take a few
+	// microseconds.
 	pollsPerYield = 1 << 14
 	// maxPolls is pollTime as a count. A helper cannot use the clock, which does not
 	// advance if the helper was started in a testing/synctest bubble.
@@ -43,7 +44,8 @@ func init() {
 	}
 }
 
-// offer puts j in the mailboxes of free helpers, and returns a bit for each.
+// offer puts j in the mailboxes of idle helpers, and starts more helpers if that is
+// worthwhile. Bit i of the result is set if helper i was offered the job.
 func offer(j *job, cost time.Duration) (offered uint64) {
 	var missing uint64
 	for i := range j.workers - 1 {
@@ -63,7 +65,8 @@ func offer(j *job, cost time.Duration) (offered uint64) {
 		}
 	}
 	// Go's scheduler reserves the newest goroutine for the current thread, and other
-	// threads wait before they steal it. Start an empty one, so that it is not a helper.
+	// threads wait before they steal it. Start an empty goroutine last, so that no helper
+	// is held back in that way.
 	go func() {}()
 	return offered
 }
@@ -78,7 +81,8 @@ func worthStarting(cost time.Duration) bool {
 	return now-time.Duration(lastMissed.Swap(int64(now))) < pollTime
 }
 
-// withdraw takes back the offers that nobody took, and waits for the rest.
+// withdraw removes j from the mailboxes of helpers that have not taken it, and waits for
+// those that have.
 func withdraw(j *job, offered uint64) {
 	var taken int32
 	for ; offered != 0; offered &= offered - 1 {

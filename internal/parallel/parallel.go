@@ -20,7 +20,7 @@ const (
 
 	// minShare is the least work that is worth handing to a helper that is polling.
 	minShare = 2 * time.Microsecond
-	// wakeCost is the least work for which one job is worth starting a helper.
+	// wakeCost is the least work in a single job that justifies starting a helper.
 	wakeCost = 30 * time.Microsecond
 	// cacheLine is the padding between threads' counters. Some CPUs fetch lines of 64
 	// bytes in pairs.
@@ -66,7 +66,7 @@ func Do(task Task, items int, cost time.Duration) {
 	j.work(0)
 }
 
-// finish waits for the helpers, and passes on a panic of theirs.
+// finish waits for the helpers. If one of them panicked, it panics with the same value.
 func (j *job) finish(offered uint64) {
 	withdraw(j, offered)
 	if p := j.panicked.Load(); p != nil {
@@ -89,7 +89,8 @@ type job struct {
 	shares   [maxWorkers]share
 }
 
-// A share is the items from next up to end, which are one worker's until others run out.
+// A share is one worker's items, from next up to end. Other workers take from it once
+// they have finished their own.
 type share struct {
 	next atomic.Int64
 	end  int64

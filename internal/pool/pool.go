@@ -1,4 +1,4 @@
-// Package pool keeps memory from one call for the next.
+// Package pool reuses memory between calls, so that they need not allocate.
 package pool
 
 import (
@@ -20,7 +20,8 @@ func (p *Of[V]) Get() *V {
 // Put offers v for reuse.
 func (p *Of[V]) Put(v *V) { p.items.Put(v) }
 
-// Resize gives a buffer n elements, of any value, and returns it.
+// Resize sets the length of a buffer to n, growing it if needed, and returns it. Its
+// contents are undefined.
 func Resize[E any](buffer *[]E, n int) []E {
 	*buffer = slices.Grow((*buffer)[:0], n)[:n]
 	return *buffer

@@ -14,10 +14,10 @@ import (
 
 // A delegatedCall runs an op by the op's own code, which is Gorgonia's or a user's.
 //
-// A user's op may keep an operand, to use it for the gradient. The TapeMachine lets
-// it, since it never reuses memory. So an op that only has Do gets copies of the
-// operands whose memory we would reuse. An op with UsePreallocDo has asked not to
-// allocate, and the plan holds its operands and its result for it instead.
+// A user's op may keep an operand, to use it for the gradient. That is safe on the
+// TapeMachine, which never reuses memory, but we do reuse it. So an op that only has Do
+// gets copies of such operands. An op with UsePreallocDo is meant to run without
+// allocating, so the plan keeps its operands and its result alive instead.
 type delegatedCall struct {
 	introspect.Call
 	clonesOperands bool
@@ -28,9 +28,9 @@ func (c *compiler) addDelegated(d *introspect.Description, in []operand) operand
 	if !dense.Plain(d.Dtype) || len(d.Shape) == 0 {
 		call.DoInto = nil
 	}
-	isUsers, preallocates := d.Kind == introspect.Custom, call.DoInto != nil
-	call.clonesOperands = isUsers && !preallocates
-	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, isUsers: isUsers, retains: isUsers && preallocates}, elements(d.Shape))
+	isUserOp, preallocates := d.Kind == introspect.Custom, call.DoInto != nil
+	call.clonesOperands = isUserOp && !preallocates
+	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, isUserOp: isUserOp, retains: isUserOp && preallocates}, elements(d.Shape))
 	result.planned, result.declared = preallocates, d.Shape
 	return result
 }
@@ -59,7 +59,8 @@ func (call *delegatedCall) run(p *Program, st *step) error {
 	return takeResult(st, result)
 }
 
-// operands returns the values for the op. Each has a header of its own.
+// operands returns the values for the op. Each is a new tensor header, since the op may
+// change it.
 func (call *delegatedCall) operands(st *step) ([]gorgonia.Value, error) {
 	values := make([]gorgonia.Value, len(st.in))
 	for i, o := range st.in {
@@ -97,7 +98,7 @@ func withEngine(v gorgonia.Value) gorgonia.Value {
 	return v
 }
 
-// takeResult makes what an op has returned the result of its step.
+// takeResult stores the value that an op returned as the result of its step.
 func takeResult(st *step, v gorgonia.Value) error {
 	out := st.out[0]
 	if t, isDense := v.(*tensor.Dense); v == nil || isDense && t == nil {

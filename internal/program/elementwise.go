@@ -21,9 +21,10 @@ func (c *compiler) binary(f vecmath.Binary, a, b operand) operand {
 	return c.elementwise(loop.Op{Kind: loop.Binary, Binary: f}, a, b)
 }
 
-// elementwise returns the result of a Unary or Binary op. An operand may have
-// one element. It saves the work that Gorgonia's gradients are full of: products
-// with 1, arithmetic on constants, and arithmetic on repeated elements.
+// elementwise returns the result of a Unary or Binary op. An operand may have one
+// element. It simplifies three patterns that are common in Gorgonia's gradients: it drops
+// products with 1, folds constants, and computes on broadcast operands before they are
+// repeated.
 func (c *compiler) elementwise(op loop.Op, in ...operand) operand {
 	n := max(in[0].view.Len(), in[len(in)-1].view.Len())
 	for i, o := range in {
@@ -50,9 +51,9 @@ func (c *compiler) elementwise(op loop.Op, in ...operand) operand {
 	return c.emit(op, n, in...)
 }
 
-// unrepeat reports whether the operands all repeat their elements in the same way,
-// apart from any that repeat just one. If so it returns them without repetitions, and
-// the view that repeats a result computed from those.
+// unrepeat reports whether all the operands are broadcast in the same way. An operand
+// that repeats a single element fits any way. If so, it returns the operands as they were
+// before the broadcast, and the view that broadcasts their result.
 func unrepeat(in []operand) (distinct []operand, repeats strided.View, ok bool) {
 	n, most := in[0].view.Len(), 0
 	for _, o := range in {
@@ -73,7 +74,7 @@ func (c *compiler) scalar(x float64) operand {
 	return c.constant(forDtype(c.dtype, dense.Cast[byte]([]float32{float32(x)}), dense.Cast[byte]([]float64{x})))
 }
 
-// isScalarConstant reports whether every element of x is one constant.
+// isScalarConstant reports whether x is a constant of one element, which may be repeated.
 func isScalarConstant(x operand) bool { return x.constant && x.len == 1 }
 
 func isOne(x operand) bool {

@@ -2,7 +2,7 @@ package program
 
 import "testing"
 
-// RecomputeAlways makes programs recompute their cheap steps, however little that saves.
+// RecomputeAlways makes programs recompute every step that allows it, however little that saves.
 func RecomputeAlways(t *testing.T) {
 	saving, size := minKernelSaving, minElementwiseBytes
 	minKernelSaving, minElementwiseBytes = 0, 0

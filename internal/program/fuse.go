@@ -8,28 +8,30 @@ import (
 )
 
 const (
-	// maxInstructions bounds a loop, and so the time to plan it.
+	// maxInstructions bounds the length of a loop, and so the time to plan it.
 	maxInstructions = 64
-	// smallPart is the most elements in a part that still fits the first-level cache.
+	// smallPart is the size, in elements, up to which a part fits the first-level cache.
+	// Package loop explains parts.
 	smallPart = 4096
-	// A loop with larger parts, such as the rows of a wide softmax, takes on more
-	// instructions if it has at least minParts parts of at most largePart elements.
+	// A loop with larger parts, such as the rows of a wide softmax, accepts more
+	// instructions only if it has at least minParts parts of at most largePart elements.
 	largePart, minParts = 1 << 18, 4
-	// lookAhead is how many steps a loop looks ahead for one that reads the same array.
-	lookAhead = 8
+	// searchDistance is how many later groups are searched for one that reads the same
+	// array.
+	searchDistance = 8
 )
 
 // A group is the instructions of one future loop, or a single step that cannot be fused.
 type group struct {
 	steps []*step
-	at    int // its place in the order of the groups
-	parts int // the most into which the loop can be cut; 0 for a step that cannot be fused
+	at    int // its index in fusion.groups
+	parts int // the most parts that the loop can be cut into; 0 if the step cannot be fused
 	span  int // the most elements that an instruction covers
 }
 
 // A fusion is the state of Program.fuse.
 type fusion struct {
-	groups  []*group // nil where a group has moved on
+	groups  []*group // in the order in which they run; nil where a group has moved away
 	groupOf map[*step]*group
 	readers map[*slot][]*step
 }
@@ -70,9 +72,9 @@ func (p *Program) fuse() {
 	}
 }
 
-// moveLater joins g to the first reader of its results, or to a loop before that
-// which reads the same array. It reports whether g has moved. Groups from end on
-// have been moved behind all the others.
+// moveLater joins g to the first group that reads its results, or else to an earlier loop
+// that shares an operand with g. It reports whether g has moved. The groups at index end
+// and beyond are those that were already moved to the end.
 func (f *fusion) moveLater(g *group, end int) bool {
 	firstReader := math.MaxInt
 	for _, st := range g.steps {
@@ -92,7 +94,7 @@ func (f *fusion) moveLater(g *group, end int) bool {
 		f.groups = append(f.groups, g)
 		return true
 	}
-	for at, seen := g.at+1, 0; at < min(firstReader, end) && seen < lookAhead; at++ {
+	for at, seen := g.at+1, 0; at < min(firstReader, end) && seen < searchDistance; at++ {
 		if other := f.groups[at]; other != nil {
 			if seen++; g.sharesOperand(other) && f.join(g, other) {
 				return true
@@ -107,7 +109,8 @@ func (g *group) isScalar() bool {
 	return g.span == 1 && !g.readsAny(func(o operand) bool { return o.len > 1 })
 }
 
-// sharesOperand reports whether both groups read an array that is a good part of their work.
+// sharesOperand reports whether both groups read an array that is at least a quarter as
+// long as g.span.
 func (g *group) sharesOperand(other *group) bool {
 	return other.parts > 0 && g.readsAny(func(mine operand) bool {
 		return 4*mine.len >= g.span && other.readsAny(func(theirs operand) bool { return theirs.slot == mine.slot })

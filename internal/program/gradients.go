@@ -16,13 +16,13 @@ import (
 // copy if that node is an input, a constant, or already another input's gradient.
 type gradient struct {
 	input  *gorgonia.Node
-	output *output // or else
+	output *output // the gradient's own node; nil if copy is set
 	copy   *slot
 	header gorgonia.Value // of the copy, while it is attached
 }
 
-// addGradients makes x the gradient of some inputs. It is the value of out, which is
-// nil if x is not computed.
+// addGradients records that x is the gradient of each of the inputs. out is the output
+// that holds x, or nil if x is itself an input or a constant.
 func (c *compiler) addGradients(inputs gorgonia.Nodes, x operand, out *output) {
 	region := ownRegion
 	if c.options.Gradients != nil {
@@ -72,8 +72,8 @@ type GradientStore struct {
 
 var errStoreInUse = errors.New("another machine with the same GradientStore is running, they must take turns")
 
-// acquire gives the store to p for a run. The nodes of the program that had it lose
-// their gradients, so that they cannot show p's.
+// acquire gives the store to p for a run. It removes the gradients from the nodes of the
+// program that last had the store, which would otherwise show the gradients of p.
 func (s *GradientStore) acquire(p *Program) error {
 	if !s.inUse.CompareAndSwap(false, true) {
 		return errStoreInUse

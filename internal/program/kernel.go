@@ -47,7 +47,7 @@ func (c *compiler) addKernel(k *graph.Step, d *introspect.Description, in []oper
 
 func sameElements(a, b operand) bool { return a.slot == b.slot && a.view.Equal(b.view) }
 
-// pairWithForward gives a backward step what its forward step can leave for it.
+// pairWithForward connects a backward step to its forward step's result and saved state.
 func pairWithForward(backward, forward *step) {
 	f, b := forward.kernel, backward.kernel
 	if f.ReadsResult {

@@ -33,7 +33,8 @@ func newLoopStep(steps []*step, parts int, readOutside func(*slot) bool) *step {
 			instruction.In = append(instruction.In, loop.Operand{Array: index[o.slot], View: o.view})
 		}
 		result := st.out[0]
-		// A lone result is stored even if nothing reads it, so that the NaN watch sees it.
+		// A lone result is stored even if nothing reads it, so that Options.WatchNaN can
+		// check it.
 		stored := result.kept() || readOutside(result) || instruction.Accumulates() || len(steps) == 1
 		if instruction.Out = add(result, stored); stored {
 			fused.out, call.out = append(fused.out, result), append(call.out, instruction.Out)

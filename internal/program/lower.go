@@ -58,12 +58,14 @@ func (c *compiler) emit(op loop.Op, n int, in ...operand) operand {
 	return c.addStep(&step{in: in, instruction: &op, canAdd: op.Kind == loop.Product || op.Kind == loop.Scatter}, n)
 }
 
-// splitShape returns a shape as three axes. The middle one merges those from first up to end.
+// splitShape returns a shape as three axes. The middle one merges the axes from first up
+// to, but not including, end.
 func splitShape(shape []int, first, end int) (outer, length, inner int) {
 	return elements(shape[:first]), elements(shape[first:end]), elements(shape[end:])
 }
 
-// concat takes the operands and the result of n elements as rows, and joins their rows.
+// concat treats each operand as a matrix with the given number of rows, and puts them
+// side by side. The result has n elements.
 func (c *compiler) concat(rows, n int, in []operand) operand {
 	op, col := loop.Op{Kind: loop.Concat, Outer: rows}, 0
 	for _, o := range in {
@@ -74,7 +76,8 @@ func (c *compiler) concat(rows, n int, in []operand) operand {
 	return c.emit(op, n, in...)
 }
 
-// sliceGrad puts dy where a slice of an array of the given shape took it from.
+// sliceGrad returns the gradient of a slice: an array of the given shape that has dy
+// where the slice was taken, and zeros elsewhere.
 func (c *compiler) sliceGrad(shape []int, cut introspect.Cut, dy operand) operand {
 	outer, length, inner := splitShape(shape, cut.Axis, cut.Axis+1)
 	into, _ := strided.Whole(elements(shape)).Slice(outer, length, inner, cut.Start, dy.view.Len()/outer/inner, cut.Step)

@@ -31,8 +31,8 @@ func (c *compiler) addOutput(n *gorgonia.Node) *output {
 	return c.outputs[len(c.outputs)-1]
 }
 
-// bindOutputs gives the results of a run to their nodes, and removes any values that
-// other machines have left in the rest.
+// bindOutputs binds the results of a run to their nodes. It unbinds the other computed
+// nodes, where another machine may have left a value.
 func (p *Program) bindOutputs(at *progress) error {
 	p.unbindIntermediates()
 	for _, out := range p.outputs {
@@ -58,8 +58,9 @@ func (p *Program) unbindIntermediates() {
 	}
 }
 
-// value returns the output's value, given what its node holds now. It reuses the
-// header of the last run, unless the user or another machine has replaced or changed it.
+// value returns the value to bind to the output's node, which now holds bound. It reuses
+// the tensor header of the last run, unless the user or another machine has replaced or
+// changed it.
 func (out *output) value(bound gorgonia.Value) gorgonia.Value {
 	s := out.slot
 	if s.data.Bytes() == nil || s.value != nil && (s.node == out.node || s.check() != nil) {
@@ -71,7 +72,8 @@ func (out *output) value(bound gorgonia.Value) gorgonia.Value {
 	return out.header
 }
 
-// isHeaderOf reports whether v is raw, in row-major order and in the given shape.
+// isHeaderOf reports whether v is a row-major value of the given shape whose storage is
+// raw.
 func isHeaderOf(v gorgonia.Value, shape []int, raw []byte) bool {
 	if t, ok := v.(*tensor.Dense); ok {
 		return dense.Address(t.Raw) == dense.Address(raw) && slices.Equal(t.Shape(), shape) && !t.IsMaterializable()
@@ -85,8 +87,9 @@ type read struct {
 	into *gorgonia.Value
 }
 
-// copyValue copies into the value that the variable holds, as the TapeMachine does.
-// It makes a new one if that does not fit, or has become the value of an input.
+// copyValue copies the node's value into the value that the user's variable holds, as the
+// TapeMachine does. It allocates a new value if the old one does not fit, or has since
+// become the value of an input.
 func (r read) copyValue(inputs []*slot) (err error) {
 	v, old := r.from.Value(), *r.into
 	if isOpaque(v) {

@@ -19,7 +19,7 @@ const (
 type buffer struct {
 	size, offset int
 	region       region
-	holder       *slot // the last one, or nil for the state that a kernel saves
+	holder       *slot // the last slot to hold it, or nil for a kernel's saved state
 	lastUse      int
 }
 
@@ -55,14 +55,14 @@ func (p *Program) plan() {
 
 // findLastUses sets lastUse in each slot, and lastUsed in each step.
 func (p *Program) findLastUses() {
-	lastUsersOp := 0
+	lastUserOp := 0
 	for i, st := range slices.Backward(p.steps) {
 		until := i
-		if st.isUsers {
-			lastUsersOp = max(lastUsersOp, i)
+		if st.isUserOp {
+			lastUserOp = max(lastUserOp, i)
 		}
 		if st.retains {
-			until = lastUsersOp
+			until = lastUserOp
 		}
 		for _, s := range slices.Concat(st.reads(), st.out) {
 			if s != nil {

@@ -29,8 +29,8 @@ import (
 
 // Options are the settings of a program.
 type Options struct {
-	// Keep lists nodes that have values after a run. So do inputs and their
-	// gradients, scalars, and nodes that nothing reads.
+	// Keep lists nodes that have values after a run. Inputs, their gradients, scalars, and
+	// nodes that nothing reads always have them.
 	Keep gorgonia.Nodes
 	// Gradients, if it is not nil, holds the gradients of the inputs.
 	Gradients *GradientStore
@@ -45,7 +45,8 @@ type Options struct {
 type Program struct {
 	nodes   gorgonia.Nodes
 	options Options
-	// slicesMoved reports whether a gorgonia.Slice has other bounds than were compiled.
+	// slicesMoved reports whether a gorgonia.Slice has had its bounds changed since
+	// compilation.
 	slicesMoved func() bool
 
 	slots  []*slot // all but the constants
@@ -58,13 +59,13 @@ type Program struct {
 	gradients []*gradient
 	reads     []read
 
-	// memory has the bytes of each region during a run, and sizes their number.
+	// memory is the storage of each region during a run, and sizes is its size in bytes.
 	memory [regions][]byte
 	sizes  [regions]int
 	arena  *arena // the scratch that this program last allocated
 
 	frame   graph.Frame // the arguments of the kernel that is running
-	largest [1]float64  // room for one float, for the NaN watch
+	largest [1]float64  // room for one float, for WatchNaN
 }
 
 // A step computes one or more slots.
@@ -77,12 +78,12 @@ type step struct {
 	// canOverwrite reports whether a result may take the buffer of an operand. It is
 	// nil if none may.
 	canOverwrite func(result, operand int) bool
-	// canAdd says that the step could add its first result to an extra, last operand,
-	// and adds that it does.
+	// canAdd says that the step is able to add its first result to an extra, last operand.
+	// adds says that it has been given that operand.
 	canAdd, adds bool
-	// isUsers marks a user's op. It retains if it may keep the memory of its operands
-	// and of its result, for a later op of the user's that computes its gradient.
-	isUsers, retains bool
+	// isUserOp marks a user's op. retains says that the op may keep the memory of its
+	// operands and its result, for a later user's op that computes its gradient.
+	isUserOp, retains bool
 	// lastUsed lists the slots that no later step needs.
 	lastUsed []*slot
 
@@ -90,7 +91,7 @@ type step struct {
 	kernel      *kernelCall // if the step is a kernel of this module
 }
 
-// maxBytes is more memory than any host has, and less than make would panic at.
+// maxBytes is more memory than any host has, but less than the size at which make panics.
 const maxBytes = 64 << 40
 
 // New compiles the nodes, each of which must come after its operands.
@@ -99,7 +100,7 @@ func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 	if err := p.compile(nodes); err != nil {
 		return nil, err
 	}
-	// The watch must see the value of every node, in order.
+	// WatchNaN must see the value of every node, in order, so it allows no rewriting.
 	if !options.WatchNaN {
 		p.foldSums()
 		p.recompute()

@@ -8,11 +8,12 @@ import (
 
 // These are variables so that tests can lower them.
 var (
-	// minKernelSaving is the least memory that recomputing kernels must save, since it
-	// costs about 2% of a training step.
+	// minKernelSaving is the least number of bytes that recomputing kernels must save,
+	// since it adds about 2% to the time of a training step.
 	minKernelSaving = 100 << 20
-	// minElementwiseBytes is the size from which a result leaves a core's cache before the
-	// backward pass. Computing it again is then faster than storing and loading it.
+	// minElementwiseBytes is the size from which a result is evicted from a core's cache
+	// before the backward pass reads it. Computing it again is then faster than storing and
+	// loading it.
 	minElementwiseBytes = 256 << 10
 )
 
@@ -28,8 +29,9 @@ type recomputation struct {
 
 // recompute makes the backward pass compute some results of the forward pass again, so
 // that they need not be held until then. It does so only from values that the backward
-// pass holds anyway. For cheap kernels that saves memory. For elementwise steps it also
-// saves time, since both copies fuse with their readers and neither is stored.
+// pass holds anyway. For kernels with the hint Recompute that saves memory. For
+// elementwise steps it also saves time, since both copies fuse with their readers and
+// neither is stored.
 func (p *Program) recompute() {
 	r := recomputation{readers: p.readers(), madeBy: map[*slot]*step{}}
 	for i, st := range p.steps {
@@ -81,8 +83,10 @@ func (r *recomputation) isHeld(o operand, at int) bool {
 	return r.madeBy[o.slot] == nil || o.kept() || slices.Max(r.readers[o.slot]) >= at
 }
 
-// chain appends st to a list, with the steps that lead to it from values which are held
-// until the step with index at. It reports false unless those are few and elementwise.
+// chain appends to list the steps that must run again to recompute st just before the
+// step with index at. They are st itself, and the steps that compute those of its
+// operands that no longer exist then. It reports false if there are too many, or if one
+// is not elementwise.
 func (r *recomputation) chain(list []*step, st *step, at int) (_ []*step, ok bool) {
 	if op := st.instruction; op == nil || op.Kind != loop.Unary && op.Kind != loop.Binary || len(list) == maxRecomputedChain {
 		return nil, false

@@ -46,9 +46,9 @@ func (c *compiler) reduceMiddle(f vecmath.Binary, x operand, outer, length, inne
 	return c.emit(op, op.Outer*op.Inner, x)
 }
 
-// An integerReduction is a Reduce of another type than float. It leaves the work to
-// package tensor, which reduces the middle of three axes correctly, but not every
-// axis of a tensor with more.
+// An integerReduction is a Reduce of integers. It leaves the work to package tensor,
+// which reduces the middle of three axes correctly, but not every axis of a tensor with
+// more.
 type integerReduction loop.Op
 
 func (r integerReduction) run(p *Program, st *step) error {

@@ -15,8 +15,8 @@ import (
 // ErrNoValue is the cause of a failed run when an input has no value.
 var ErrNoValue = errors.New("the input has no value: give it one with gorgonia.Let")
 
-// Run computes every node. If it fails, only the inputs have values, and ops
-// with a state are as they were.
+// Run computes every node. If it fails, only the inputs have values, and the state of
+// ops, such as a KV cache, is as it was before.
 func (p *Program) Run() error {
 	if p.slicesMoved() {
 		if err := p.recompile(); err != nil {
@@ -44,7 +44,8 @@ func (p *Program) Run() error {
 		err = blame(at.node, err)
 		p.rollBack(at.steps)
 	}
-	// Nothing may keep the scratch alive but the program that allocated it.
+	// Drop every pointer into the scratch, so that only the program that allocated it keeps
+	// it alive.
 	f := &p.frame
 	clear(f.In[:cap(f.In)])
 	clear(f.Out[:cap(f.Out)])
@@ -56,7 +57,7 @@ func (p *Program) Run() error {
 // progress is how far a run has come.
 type progress struct {
 	node  *gorgonia.Node
-	steps int // that have finished
+	steps int // how many have finished
 }
 
 func (p *Program) run(at *progress) (err error) {
@@ -88,7 +89,7 @@ func (p *Program) run(at *progress) (err error) {
 	return p.bindOutputs(at)
 }
 
-// rollBack takes back a run that failed after the given number of steps.
+// rollBack undoes a run that failed after the given number of steps.
 func (p *Program) rollBack(finished int) {
 	for _, st := range slices.Backward(p.steps[:finished]) {
 		if st.kernel != nil && st.kernel.Undo != nil {
@@ -105,7 +106,7 @@ func (p *Program) rollBack(finished int) {
 	p.detachGradients()
 }
 
-// Release lets go of the memory that the nodes' values do not need.
+// Release frees the memory that the nodes' values do not need.
 func (p *Program) Release() {
 	p.arena = nil
 	p.detachGradients()
@@ -146,7 +147,8 @@ func (p *Program) bytes(b *buffer) []byte {
 	return p.memory[b.region][b.offset : b.offset+b.size : b.offset+b.size]
 }
 
-// storage makes a planned slot hold its buffer, and returns that for a step to fill.
+// storage points the data of a planned slot at its buffer, and returns the buffer's
+// memory for a step to fill.
 func (p *Program) storage(s *slot) []byte {
 	raw := p.bytes(s.buffer)
 	s.data, s.value, s.mismatch = dense.NumbersOver(s.dtype, raw), nil, nil

@@ -12,15 +12,15 @@ import (
 
 // A slot holds one array during a run: an input, a constant or a result.
 type slot struct {
-	node  *gorgonia.Node // that it was made for
+	node  *gorgonia.Node // the node that it was made for
 	dtype tensor.Dtype
 	len   int // in elements
 	// declared is the shape of the node, if its value comes from the user or from an op's Do.
 	declared []int
 
 	data dense.Numbers // row-major
-	// value is what the user gave or an op's Do returned, where that is more than
-	// data in the node's shape: a masked tensor, say. Otherwise it is nil.
+	// value is the original value from the user or from an op's Do. It is kept only if data
+	// and the node's shape may not describe it fully, as for a masked tensor.
 	value gorgonia.Value
 	// mismatch says how value differs from its node, if data cannot be used.
 	mismatch error
@@ -28,7 +28,7 @@ type slot struct {
 	constant bool // data is set when the program is compiled
 	planned  bool // data lies in a buffer, which plan.go places
 	buffer   *buffer
-	region   region // of the buffer; any but the scratch outlasts the run
+	region   region // of the buffer; only the scratch region ends with the run
 	lastUse  int    // the index of the last step that needs it
 }
 
@@ -38,7 +38,7 @@ func (s *slot) size() int { return s.len * int(s.dtype.Size()) }
 // kept reports whether the array outlasts the run.
 func (s *slot) kept() bool { return s.region != scratchRegion }
 
-// forget lets go of the array.
+// forget drops the slot's references to its array.
 func (s *slot) forget() { s.data, s.value, s.mismatch = dense.Numbers{}, nil, nil }
 
 // check returns an error unless data has the dtype and shape of the slot's node.
@@ -90,7 +90,7 @@ func elements(shape []int) int { return max(1, tensor.Shape(shape).TotalSize()) 
 
 func isFloat(dtype tensor.Dtype) bool { return dtype == tensor.Float32 || dtype == tensor.Float64 }
 
-// forDtype chooses by a dtype, which is float32 or float64.
+// forDtype returns for32 if dtype is float32, and otherwise for64.
 func forDtype[F any](dtype tensor.Dtype, for32, for64 F) F {
 	if dtype == tensor.Float32 {
 		return for32

@@ -2,7 +2,8 @@ package program
 
 import "slices"
 
-// alignment is that of every buffer: a cache line, and the widest vector.
+// alignment is the alignment of every buffer. It is the size of a cache line, and of the
+// widest vector.
 const alignment = 64
 
 // A space hands out ranges of bytes in a region, which grows as needed.
@@ -39,7 +40,7 @@ func (s *space) take(size int) (offset int) {
 	return offset
 }
 
-// release makes bytes that take returned free again.
+// release frees a range that take returned, and merges it with its free neighbours.
 func (s *space) release(offset, size int) {
 	freed := byteRange{offset, offset + aligned(size)}
 	from, _ := slices.BinarySearchFunc(s.free, offset, func(f byteRange, offset int) int { return f.from - offset })

@@ -31,8 +31,8 @@ func (st *step) startSum(result []byte) bool {
 	return st.adds
 }
 
-// foldSums removes a sum if the step that makes its later term can add that to the
-// earlier term in place. Such sums collect the gradient of a value with several readers.
+// foldSums removes a step a + b if the step that computes b, after a, can add b to a in
+// place. Such sums collect the gradient of a value with several readers.
 func (p *Program) foldSums() {
 	readers := p.readers()
 	madeBy := map[*slot]int{} // the index of the step that computes each planned slot

@@ -45,7 +45,8 @@ func (c *compiler) copyOf(x operand) operand {
 	return result
 }
 
-// copyBytes copies an operand of another type than float, which is always a whole slot.
+// copyBytes copies an operand that is not a float. Such an operand is always a whole
+// slot.
 func copyBytes(p *Program, st *step) error {
 	x := st.in[0]
 	copy(p.storage(st.out[0]), x.data.Bytes())

@@ -19,7 +19,7 @@ import (
 // ErrNaN is the cause of a failed run when Options.WatchNaN finds a NaN.
 var ErrNaN = errors.New("its value holds a NaN")
 
-// watch returns ErrNaN for the first of the slots that holds one, if the watch is on.
+// watch returns ErrNaN if Options.WatchNaN is set and one of the slots holds a NaN.
 func (p *Program) watch(at *progress, slots []*slot) error {
 	if !p.options.WatchNaN {
 		return nil
@@ -33,7 +33,8 @@ func (p *Program) watch(at *progress, slots []*slot) error {
 	return nil
 }
 
-// context helps a user to find a computed node, whose name is seldom one that they gave it.
+// context describes a computed node for an error. Users seldom name such nodes, so the
+// name alone would not help them find it.
 func (p *Program) context(n *gorgonia.Node) string {
 	var names []string
 	for _, operand := range introspect.Operands(n) {

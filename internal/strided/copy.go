@@ -6,8 +6,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// EvenlySpaced reports whether the n elements from element from on are evenly spaced. If so
-// it returns where the first lies in the array, and their stride.
+// EvenlySpaced reports whether n elements of v, starting at index from, are evenly spaced
+// in the array. If so it returns the array index of the first, and their stride.
 func (v View) EvenlySpaced(from, n int) (at, stride int, ok bool) {
 	switch len(v.Dims) {
 	case 0:
@@ -21,7 +21,7 @@ func (v View) EvenlySpaced(from, n int) (at, stride int, ok bool) {
 	return 0, 0, false
 }
 
-// tileRows is the number of rows from which a transpose uses whole cache lines.
+// tileRows is the least number of rows with which a transpose uses whole cache lines.
 const tileRows = 16
 
 // MinCopyLen returns the number of elements that [Copy] needs at a time to be fast. It is
@@ -40,7 +40,7 @@ func isTransposed(dims []Dim) bool {
 	return dims[0].Stride == 1 && dims[len(dims)-1].Stride >= max(2, dims[0].Size)
 }
 
-// Copy fills dst with the elements of the view v of src, from element from on.
+// Copy fills dst with the elements of the view v of src, starting at index from.
 func Copy[T elem.Float](dst, src []T, v View, from int) {
 	if at, stride, ok := v.EvenlySpaced(from, len(dst)); ok {
 		copyRun(dst, src[at:], stride)
@@ -76,7 +76,8 @@ func copyRun[T elem.Float](dst, src []T, stride int) {
 	}
 }
 
-// copyRows copies whole rows, which lie first.Stride apart. The view row is the first.
+// copyRows copies whole rows, which lie first.Stride apart. The argument row is the view
+// of the first of them.
 func copyRows[T elem.Float](dst, src []T, row View, first Dim, rows int) {
 	width, last := len(dst)/rows, row.Dims[len(row.Dims)-1]
 	switch isMatrix := len(row.Dims) == 1; {

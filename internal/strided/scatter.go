@@ -20,8 +20,8 @@ func (v View) Before(index int) int {
 	return n + min(1, rest)
 }
 
-// Scatter is the reverse of [Copy]: it writes src to the view v of dst, from element
-// from on. The view must not repeat elements.
+// Scatter is the reverse of [Copy]: it writes src to the view v of dst, starting at index
+// from. The view must not repeat elements.
 func Scatter[T elem.Float](dst, src []T, v View, from int) {
 	// A row is a run of the last dim. Rows are evenly spaced along the dim before it.
 	down, across := Dim{1, 0}, Dim{1, 1}

@@ -130,8 +130,8 @@ func (v View) Repeat(outer, times, inner int) (View, bool) {
 	return newView(v.Offset, axes[0], []Dim{{times, 0}}, axes[1]), true
 }
 
-// Unrepeat returns v without its repetitions, and the view that puts them back
-// into a contiguous copy of that.
+// Unrepeat returns v without its repetitions, and a second view that restores the
+// repetitions when it is applied to a contiguous copy of the first.
 func (v View) Unrepeat() (distinct, repeats View) {
 	kept, dims, stride := []Dim{}, slices.Clone(v.Dims), 1
 	for level, d := range slices.Backward(v.Dims) {

@@ -59,9 +59,9 @@ const (
 	oversize
 )
 
-// Acquire returns the table for positions of shape [axes, tokens], which stays
-// valid until its Release. A small table is not shared, and is built in own. A
-// position out of range gives an error, which reads on from the name of the positions.
+// Acquire returns the table for positions of shape [axes, tokens], which stays valid
+// until its Release. A small table is not shared, and is built in own. A position out of
+// range gives an error, in front of which the caller puts the name of the positions.
 func (c *Cache) Acquire(own *Table, s *Spec, positions dense.Numbers) (*Table, error) {
 	t := own
 	switch entries := positions.Len() / s.Axes * len(s.Freq); {

@@ -57,7 +57,7 @@ func (t *Table) size() int {
 	return cap(t.storage) + t.positions.Size() + 8*(cap(t.at)+cap(t.spec.Freq)+cap(t.spec.AxisOf))
 }
 
-// update makes t the table for the positions, in its old storage if it can.
+// update makes t the table for the positions, and reuses its storage if it can.
 func (t *Table) update(c *Cache, s *Spec, positions dense.Numbers) (err error) {
 	if own := &t.spec; t.cache != c || !own.equal(s) {
 		*own = Spec{append(own.Freq[:0], s.Freq...), s.Factor, s.Axes, append(own.AxisOf[:0], s.AxisOf...)}

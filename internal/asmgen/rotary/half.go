@@ -11,7 +11,7 @@ import (
 
 const nearestEven = operand.U8(0)
 
-// loadFloat16 returns n bytes of float32.
+// loadFloat16 loads float16 values, and widens them into n bytes of float32.
 func loadFloat16(n int, from operand.Op) reg.VecVirtual {
 	if n < 16 { // the conversion would read 8 bytes
 		from = loadBytes(n/2, from.(operand.Mem))
@@ -21,8 +21,8 @@ func loadFloat16(n int, from operand.Op) reg.VecVirtual {
 	return v
 }
 
-// storeFloat16 rounds n bytes of float32. Converting straight into memory is
-// slower on Zen 5.
+// storeFloat16 rounds n bytes of float32 to float16, and stores them. Converting straight
+// into memory is slower on Zen 5.
 func storeFloat16(n int, v reg.VecVirtual, to operand.Mem) {
 	rounded := simd.Register(n / 2)
 	build.VCVTPS2PH(nearestEven, v, rounded)
@@ -137,7 +137,7 @@ func (r *bfloat16Rotation) head(s strip, st state) {
 	s.later(func() { storeBytes(n/2, second, s.at(s.outFar, 1)) })
 }
 
-// load returns n bytes of float32.
+// load loads bfloat16 values, and widens them into n bytes of float32.
 func (r *bfloat16Rotation) load(n int, from operand.Mem) reg.VecVirtual {
 	v := simd.Register(n)
 	switch n {

@@ -41,9 +41,10 @@ func shuffle(bytes int, order, v reg.VecVirtual) reg.VecVirtual {
 	return result
 }
 
-// partners returns a new register with the channels of each pair swapped. In two
-// cases a pair must lie within 16 bytes. On AVX2, some CPUs are slow to shuffle
-// further. For float16, the conversions need the execution units that do so.
+// partners returns a new register with the channels of each pair swapped. A pair must lie
+// within 16 bytes on AVX2, where some CPUs are slow to shuffle over a longer distance. It
+// must also do so for float16, whose conversions need the same execution units as such
+// shuffles.
 func (n *near) partners(bytes int, v reg.VecVirtual) reg.VecVirtual {
 	if n.isa == simd.AVX512 && n.element != f16 {
 		return shuffle(bytes, n.partner, v)

@@ -35,8 +35,8 @@ const prefetchBytes = 8192
 type operation interface {
 	// setup loads what stays the same for the whole call.
 	setup(geometry reg.Register)
-	// pairsPerVector is the size of the widest strip where a head is unrolled, and
-	// pairsPerStep where a loop steps through it.
+	// pairsPerVector is the size of the widest strip in an unrolled head. pairsPerStep is
+	// the same for a head that a loop steps through.
 	pairsPerVector() int
 	pairsPerStep() int
 	// isFar reports whether the operation needs inFar and outFar.

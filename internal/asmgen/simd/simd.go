@@ -80,7 +80,7 @@ func NewLabel(name string) operand.LabelRef {
 	return operand.LabelRef(fmt.Sprintf("%s%d", name, labels[name]))
 }
 
-// Here places a label.
+// Here places a label at the current instruction.
 func Here(label operand.LabelRef) { build.Label(string(label)) }
 
 // Argument returns the place of a parameter, for use as a memory operand.
@@ -92,7 +92,7 @@ func Argument(name string) operand.Mem {
 	return p.Addr
 }
 
-// Return leaves a function that has used vectors.
+// Return emits VZEROUPPER and RET.
 func Return() {
 	build.VZEROUPPER()
 	build.RET()

@@ -14,7 +14,7 @@ import (
 // it does not apply to x.
 type step func(g *Graph, x *Value) *Value
 
-// allSteps has the commoner steps several times.
+// allSteps lists the steps to choose from. Repeating a step makes it likelier.
 var allSteps = []step{
 	smoothStep, smoothStep, smoothStep, smoothStep, roundingStep, kinkStep, dropoutStep,
 	arithmeticStep, arithmeticStep, arithmeticStep, arithmeticStep, arithmeticStep, powerStep, comparisonStep, extremeStep,
@@ -114,7 +114,8 @@ func roundingStep(g *Graph, x *Value) *Value {
 	return g.withGradient(y, x)
 }
 
-// withGradient returns y, which has no gradient, or more often its product with x.
+// withGradient takes a y that has no gradient. It usually returns y times x, which has
+// one, and sometimes y itself.
 func (g *Graph) withGradient(y, x *Value) *Value {
 	if y.exact = true; g.oneIn(4) || !slices.Equal(x.shape(), y.shape()) {
 		return y

@@ -1,5 +1,5 @@
-// Package paired builds seeded random graphs twice over: from Gorgonia's nodes,
-// and from the tensors of package reference, which say what the nodes must hold.
+// Package paired builds each seeded random graph in two forms: from Gorgonia's nodes, and
+// from the tensors of package reference, which give the values that the nodes must have.
 package paired
 
 import (
@@ -58,8 +58,9 @@ type dropout struct {
 	p       float64
 }
 
-// New returns a graph of so many random steps, whose values have up to about so many
-// elements. With fewer steps and the same seed, it has the first of those steps.
+// New returns a graph with the given number of random steps. Its largest values have
+// about the given number of elements. The same seed with fewer steps gives the start of
+// the same graph.
 //
 // Gorgonia cannot build or differentiate all valid graphs, and the error then says why.
 func New(dtype tensor.Dtype, seed uint64, steps, elements int) (g *Graph, err error) {
@@ -269,7 +270,8 @@ func (g *Graph) moderate(x *Value) *Value {
 	return g.binary(product, x, g.constant(3/largest))
 }
 
-// apart reports whether rounding cannot change how the elements of a and b compare.
+// apart reports whether the elements of a and b compare in the same way whatever the
+// rounding errors.
 func (g *Graph) apart(a, b *Value) bool {
 	if a.dropped || b.dropped {
 		return false
@@ -277,7 +279,7 @@ func (g *Graph) apart(a, b *Value) bool {
 	return a.exact && b.exact || slices.Min(reference.Constant(a.Reference, b.Reference, distance).Data) > g.margin()
 }
 
-// margin is a distance that is beyond all rounding errors.
+// margin returns a distance that is larger than any rounding error.
 func (g *Graph) margin() float64 {
 	if g.Dtype == tensor.Float32 {
 		return 1e-3

@@ -75,8 +75,8 @@ func (x *Tensor) Sigmoid() *Tensor {
 	return x.Map(func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, func(_, y float64) float64 { return y * (1 - y) })
 }
 
-// Constant returns an input that holds f of each pair of the elements that a and b
-// have now. It serves for functions with steps, whose results noise must not move.
+// Constant returns an input that holds f of each pair of the elements that a and b have
+// now. It is for step functions, whose results must not jump when Tape.Run adds noise.
 func Constant(a, b *Tensor, f func(a, b float64) float64) *Tensor {
 	a, b = Broadcast(a, b)
 	data := make([]float64, len(a.Data))
@@ -101,7 +101,7 @@ func offsets(to, from []int, move func(at []int) []int) []int {
 	return result
 }
 
-// gather returns a tensor whose element at some coordinates is that of x at move of them.
+// gather returns a tensor y with y[c] = x[move(c)], for all coordinates c.
 func (x *Tensor) gather(shape []int, move func(at []int) []int) *Tensor {
 	sources := offsets(shape, x.Shape, move)
 	y := x.tape.record(shape, func(y *Tensor) {
@@ -117,7 +117,7 @@ func (x *Tensor) gather(shape []int, move func(at []int) []int) *Tensor {
 	return y
 }
 
-// scatter adds each element of x to the element of the result at move of its coordinates.
+// scatter returns a tensor y that sums x[c] into y[move(c)], for all coordinates c.
 func (x *Tensor) scatter(shape []int, move func(at []int) []int) *Tensor {
 	targets := offsets(x.Shape, shape, move)
 	return x.tape.record(shape, func(y *Tensor) {
@@ -172,7 +172,7 @@ func (x *Tensor) Reshape(shape ...int) *Tensor {
 	return y
 }
 
-// Transpose has axis axes[i] of x as its axis i.
+// Transpose permutes the axes: axis i of the result is axis axes[i] of x.
 func (x *Tensor) Transpose(axes ...int) *Tensor {
 	shape, from := make([]int, len(axes)), make([]int, len(axes))
 	for i, axis := range axes {
@@ -227,7 +227,7 @@ func WithLength(shape []int, axis, length int) []int {
 	return shape
 }
 
-// Sum adds along axes, which stay, with length 1. So do those of Mean and Max.
+// Sum adds along axes. Like Mean and Max, it keeps those axes, with length 1.
 func (x *Tensor) Sum(axes ...int) *Tensor {
 	shape := x.Shape
 	for _, axis := range axes {

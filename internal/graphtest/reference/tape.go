@@ -46,8 +46,9 @@ func (t *Tape) record(shape []int, forward, backward func(y *Tensor)) *Tensor {
 
 // Run computes every tensor again, and the gradients of a scalar loss.
 //
-// Each result, and each term of a gradient, is given a random relative error of
-// up to noise. How far that moves a tensor shows how far rounding errors can.
+// Each result, and each term of a gradient, is given a random relative error of up to
+// noise. The change that this causes in a tensor estimates the effect of rounding errors
+// on it.
 func (t *Tape) Run(loss *Tensor, noise float64) {
 	t.noise = noise
 	for _, y := range t.tensors {
