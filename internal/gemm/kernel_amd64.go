@@ -27,7 +27,7 @@ func assembly() map[isa.Set]kernelSet {
 			},
 			kernels[float64]{
 				full: multiplier[float64]{height: 6, width: 8, panelBytes: panelAVX2, product: product64AVX2, dots: dots64AVX2},
-				copy: copy64AVX2, transpose: transposeGeneric[float64], vectorized: true,
+				copy: copy64AVX2, transpose: transpose64AVX2, vectorized: true,
 			},
 		},
 		isa.AVX512: {
@@ -39,7 +39,7 @@ func assembly() map[isa.Set]kernelSet {
 			},
 			kernels[float64]{
 				full: multiplier[float64]{height: 12, width: 16, panelBytes: panelAVX512, product: product64AVX512, dots: dots64AVX512},
-				copy: copy64AVX512, transpose: transposeGeneric[float64], vectorized: true,
+				copy: copy64AVX512, transpose: transpose64AVX512, vectorized: true,
 			},
 		},
 	}

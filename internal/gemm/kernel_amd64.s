@@ -17023,6 +17023,56 @@ rowsDone13:
 	VZEROUPPER
 	RET
 
+// func transpose64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+// Requires: AVX
+TEXT ·transpose64AVX2(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dstRow+8(FP), AX
+	MOVQ srcRow+24(FP), CX
+	CMPQ rows+32(FP), $0x00000004
+	JLT  rowsDone14
+
+rows14:
+	MOVQ dst+0(FP), DX
+	MOVQ src+16(FP), BX
+	LEAQ (CX)(CX*2), SI
+	MOVQ cols+40(FP), DI
+	CMPQ DI, $0x00000002
+	JLT  blockDone4
+
+block4:
+	VMOVUPS     (BX), X0
+	VINSERTF128 $0x01, (BX)(CX*2), Y0, Y0
+	VMOVUPS     (BX)(CX*1), X1
+	VINSERTF128 $0x01, (BX)(SI*1), Y1, Y1
+	VUNPCKLPD   Y1, Y0, Y2
+	VUNPCKHPD   Y1, Y0, Y3
+	VMOVUPS     Y2, (DX)
+	VMOVUPS     Y3, (DX)(AX*1)
+	ADDQ        $0x10, BX
+	LEAQ        (DX)(AX*2), DX
+	SUBQ        $0x00000002, DI
+	CMPQ        DI, $0x00000002
+	JGE         block4
+
+blockDone4:
+	MOVQ   CX, DX
+	IMUL3Q $0x04, DX, DX
+	ADDQ   DX, src+16(FP)
+	ADDQ   $0x20, dst+0(FP)
+	SUBQ   $0x00000004, rows+32(FP)
+	CMPQ   rows+32(FP), $0x00000004
+	JGE    rows14
+
+rowsDone14:
+	VZEROUPPER
+	RET
+
 // func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, prefetch *int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·product64AVX512(SB), NOSPLIT, $8-112
@@ -19855,9 +19905,9 @@ TEXT ·copy64AVX512(SB), NOSPLIT, $0-48
 	CMPQ cols+40(FP), $0x10
 	JNE  otherWidth6
 	CMPQ BX, $0x00000001
-	JLT  rowsDone14
+	JLT  rowsDone15
 
-rows14:
+rows15:
 	VMOVUPS (CX), Z0
 	VMOVUPS Z0, (AX)
 	VMOVUPS 64(CX), Z0
@@ -19866,14 +19916,14 @@ rows14:
 	ADDQ    dstRow+8(FP), AX
 	SUBQ    $0x00000001, BX
 	CMPQ    BX, $0x00000001
-	JGE     rows14
+	JGE     rows15
 
-rowsDone14:
+rowsDone15:
 otherWidth6:
 	CMPQ BX, $0x00000001
-	JLT  rowsDone15
+	JLT  rowsDone16
 
-rows15:
+rows16:
 	MOVQ AX, SI
 	MOVQ CX, DI
 	MOVQ cols+40(FP), R8
@@ -19907,11 +19957,67 @@ noTail35:
 	ADDQ dstRow+8(FP), AX
 	SUBQ $0x00000001, BX
 	CMPQ BX, $0x00000001
-	JGE  rows15
+	JGE  rows16
 
-rowsDone15:
+rowsDone16:
 	MOVQ AX, dst+0(FP)
 	MOVQ CX, src+16(FP)
 	MOVQ BX, rows+32(FP)
+	VZEROUPPER
+	RET
+
+// func transpose64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+// Requires: AVX, AVX512F
+TEXT ·transpose64AVX512(SB), NOSPLIT, $0-48
+	MOVQ dstRow+8(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, dstRow+8(FP)
+	MOVQ srcRow+24(FP), AX
+	SHLQ $0x03, AX
+	MOVQ AX, srcRow+24(FP)
+	MOVQ dstRow+8(FP), AX
+	MOVQ srcRow+24(FP), CX
+	CMPQ rows+32(FP), $0x00000008
+	JLT  rowsDone17
+
+rows17:
+	MOVQ dst+0(FP), DX
+	MOVQ src+16(FP), BX
+	LEAQ (CX)(CX*2), SI
+	LEAQ (BX)(CX*4), DI
+	MOVQ cols+40(FP), R8
+	CMPQ R8, $0x00000002
+	JLT  blockDone5
+
+block5:
+	VMOVUPS      (BX), X0
+	VINSERTF32X4 $0x01, (BX)(CX*2), Z0, Z0
+	VINSERTF32X4 $0x02, (DI), Z0, Z0
+	VINSERTF32X4 $0x03, (DI)(CX*2), Z0, Z0
+	VMOVUPS      (BX)(CX*1), X1
+	VINSERTF32X4 $0x01, (BX)(SI*1), Z1, Z1
+	VINSERTF32X4 $0x02, (DI)(CX*1), Z1, Z1
+	VINSERTF32X4 $0x03, (DI)(SI*1), Z1, Z1
+	VUNPCKLPD    Z1, Z0, Z2
+	VUNPCKHPD    Z1, Z0, Z3
+	VMOVUPS      Z2, (DX)
+	VMOVUPS      Z3, (DX)(AX*1)
+	ADDQ         $0x10, BX
+	ADDQ         $0x10, DI
+	LEAQ         (DX)(AX*2), DX
+	SUBQ         $0x00000002, R8
+	CMPQ         R8, $0x00000002
+	JGE          block5
+
+blockDone5:
+	MOVQ   CX, DX
+	IMUL3Q $0x08, DX, DX
+	ADDQ   DX, src+16(FP)
+	ADDQ   $0x40, dst+0(FP)
+	SUBQ   $0x00000008, rows+32(FP)
+	CMPQ   rows+32(FP), $0x00000008
+	JGE    rows17
+
+rowsDone17:
 	VZEROUPPER
 	RET

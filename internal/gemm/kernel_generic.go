@@ -122,14 +122,36 @@ func copyGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols in
 	}
 }
 
-// transposeGeneric takes any sizes.
+// transposeGeneric takes any sizes. Its inner loop runs along the rows of dst, unless
+// those are short.
 func transposeGeneric[T elem.Float](dst *T, dstRow int, src *T, srcRow, rows, cols int) {
-	for top := 0; top < rows; top += transposeSide {
-		for j := range cols {
-			to, from := unsafe.Slice(advance(dst, j*dstRow+top), min(transposeSide, rows-top)), advance(src, top*srcRow+j)
-			for i := range to {
-				to[i] = *advance(from, i*srcRow)
-			}
+	const piece = 64 // elements of a line, so that their cache lines last for the next
+	lines, length := cols, rows
+	dstLine, dstStep, srcLine, srcStep := dstRow, 1, 1, srcRow
+	if rows < min(cols, transposeSide) {
+		lines, length = rows, cols
+		dstLine, dstStep, srcLine, srcStep = dstStep, dstLine, srcStep, srcLine
+	}
+	for at := 0; at < length; at += piece {
+		for line := range lines {
+			copyStrided(advance(dst, line*dstLine+at*dstStep), dstStep, advance(src, line*srcLine+at*srcStep), srcStep, min(piece, length-at))
 		}
+	}
+}
+
+// copyStrided does dst[i*dstStep] = src[i*srcStep] for i < n, which must be positive.
+func copyStrided[T elem.Float](dst *T, dstStep int, src *T, srcStep, n int) {
+	to, from := unsafe.Pointer(dst), unsafe.Pointer(src)
+	d, s := dstStep*int(unsafe.Sizeof(*dst)), srcStep*int(unsafe.Sizeof(*src))
+	for ; n > 4; n -= 4 {
+		*(*T)(to) = *(*T)(from)
+		*(*T)(unsafe.Add(to, d)) = *(*T)(unsafe.Add(from, s))
+		to, from = unsafe.Add(to, 2*d), unsafe.Add(from, 2*s)
+		*(*T)(to) = *(*T)(from)
+		*(*T)(unsafe.Add(to, d)) = *(*T)(unsafe.Add(from, s))
+		to, from = unsafe.Add(to, 2*d), unsafe.Add(from, 2*s)
+	}
+	for i := range n {
+		*(*T)(unsafe.Add(to, i*d)) = *(*T)(unsafe.Add(from, i*s))
 	}
 }

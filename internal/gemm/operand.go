@@ -40,7 +40,7 @@ func (o Operand[T]) Transposed() Operand[T] {
 // matrix returns the matrix that is stored, which must not be in 16 bits.
 func (o Operand[T]) matrix() Matrix[T] { return Matrix[T]{(*T)(o.first), o.rows, o.cols, o.stride} }
 
-func (o Operand[T]) isHalf() bool { return o.format != elem.Plain }
+func (o *Operand[T]) isHalf() bool { return o.format != elem.Plain }
 
 // elementBytes returns the size of a stored element.
 func (o Operand[T]) elementBytes() int { return elem.Size[T](o.format) }
@@ -51,7 +51,7 @@ func (o Operand[T]) at(i, j int) unsafe.Pointer {
 }
 
 // size returns the size of the operand, after any transposition.
-func (o Operand[T]) size() (rows, cols int) {
+func (o *Operand[T]) size() (rows, cols int) {
 	if o.transposed {
 		return o.cols, o.rows
 	}

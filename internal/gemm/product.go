@@ -23,6 +23,9 @@ const (
 // Product computes alpha·A·B into C. It divides the work among threads, gives the
 // same bits on any number of them, and allocates nothing once warm.
 func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
+	if tinyProduct(c, &a, &b, alpha, mode, precision) {
+		return
+	}
 	p := job[T]{a: a, b: b, c: c.Plain(), alpha: alpha, mode: mode}
 	p.plan(precision)
 	if p.work() <= smallWork {
@@ -41,6 +44,9 @@ func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, pre
 
 // SerialProduct is [Product] on the calling goroutine alone, with the same bits.
 func SerialProduct[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
+	if tinyProduct(c, &a, &b, alpha, mode, precision) {
+		return
+	}
 	p := job[T]{a: a, b: b, c: c.Plain(), alpha: alpha, mode: mode}
 	p.plan(precision)
 	if p.work() <= smallWork {
@@ -111,12 +117,11 @@ func (p *job[T]) cost() time.Duration {
 	return time.Duration(int64(max(p.m, fewRows)) * int64(p.n) * int64(p.k) / PerNanosecond)
 }
 
-// plan checks the sizes, chooses the kernels and the method, and restates the
+// plan chooses the kernels and the method, and restates the
 // product to suit them.
 func (p *job[T]) plan(precision Precision) {
 	m, k := p.a.size()
-	depth, n := p.b.size()
-	require(m == p.c.rows && n == p.c.cols && k == depth && !p.a.isHalf())
+	_, n := p.b.size()
 	p.m, p.n, p.k, p.multiplier = m, n, k, &active[T]().full
 	if rounding := active[T]().bfloat16; precision == BFloat16 && rounding != nil {
 		p.multiplier = rounding

@@ -65,6 +65,9 @@ func dots64AVX2(c *float64, cRow int, a *float64, aRow int, b *float64, bRow int
 func copy64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
 
 //go:noescape
+func transpose64AVX2(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+
+//go:noescape
 func product64AVX512(c *float64, cRow int, a *float64, aRow int, aCol int, b *float64, bRow int, bStrip int, m int, n int, k int, alpha float64, add bool, prefetch *int)
 
 //go:noescape
@@ -72,3 +75,6 @@ func dots64AVX512(c *float64, cRow int, a *float64, aRow int, b *float64, bRow i
 
 //go:noescape
 func copy64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)
+
+//go:noescape
+func transpose64AVX512(dst *float64, dstRow int, src *float64, srcRow int, rows int, cols int)

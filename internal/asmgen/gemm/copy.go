@@ -51,21 +51,21 @@ func (t target) mergeRows(group int, merge func(a access, src []operand.Mem) reg
 	build.MOVQ(left, simd.Argument("rows"))
 }
 
-// transpose moves float32 in groups of as many rows as a vector has lanes, so that
-// it stores whole vectors. AVX-512 handles a last group of 8 rows as AVX2 does.
+// transpose moves groups of as many rows as a vector has lanes, so that it stores
+// whole vectors. AVX-512 handles a last group of 8 rows of float32 as AVX2 does.
 func (t target) transpose() {
 	t.function("transpose", moveParameters)
-	dstRow, srcRow := load("dstRow"), load("srcRow")
-	for bytes := t.Bytes; bytes >= simd.AVX2.Bytes; bytes /= 2 {
+	dstRow, srcRow, side := load("dstRow"), load("srcRow"), segmentBytes/t.size
+	for bytes := t.Bytes; bytes >= min(t.Bytes, 8*t.size); bytes /= 2 {
 		height := bytes / t.size
 		while("rows", simd.Argument("rows"), height, func() {
-			dst, src := newRows(simd.Argument("dst"), quad, dstRow), newRows(simd.Argument("src"), height, srcRow)
-			while("block", load("cols"), quad, func() {
-				for i, column := range transposeQuads(loadQuads(src, bytes), bytes) {
+			dst, src := newRows(simd.Argument("dst"), side, dstRow), newRows(simd.Argument("src"), height, srcRow)
+			while("block", load("cols"), side, func() {
+				for i, column := range transposeSegments(loadSegments(src, side, bytes), bytes) {
 					build.VMOVUPS(column, dst.at(i))
 				}
-				src.advance(operand.U8(quad * t.size))
-				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: quad}, dst.bases[0])
+				src.advance(operand.U8(segmentBytes))
+				build.LEAQ(operand.Mem{Base: dst.bases[0], Index: dstRow, Scale: uint8(side)}, dst.bases[0])
 			})
 			skipRows(simd.Argument("src"), srcRow, height)
 			build.ADDQ(operand.U8(bytes), simd.Argument("dst"))
@@ -74,37 +74,39 @@ func (t target) transpose() {
 	simd.Return()
 }
 
-// quad is the number of float32 in 128 bits. Shuffles within them are cheap.
-const quad = 4
+// segmentBytes is the size of the parts of a vector within which shuffles are cheap.
+const segmentBytes = 16
 
-// loadQuads returns four vectors. Vector i has the first four elements of rows i, i+4
-// and so on.
-func loadQuads(src rows, bytes int) (in [quad]reg.VecVirtual) {
+// loadSegments returns as many vectors as a segment has elements, which is side.
+// Vector i has the first segment of rows i, i+side and so on.
+func loadSegments(src rows, side, bytes int) []reg.VecVirtual {
 	insert := build.VINSERTF128
 	if bytes == simd.AVX512.Bytes {
 		insert = func(place, from, old, to operand.Op) { build.VINSERTF32X4(place, from, old, to) }
 	}
+	in := make([]reg.VecVirtual, side)
 	for i := range in {
 		in[i] = simd.Register(bytes)
 		build.VMOVUPS(src.at(i), in[i].AsX())
-		for place := 1; place < len(src.bases); place++ {
-			insert(operand.U8(place), src.at(place*quad+i), in[i], in[i])
+		for place := 1; place < bytes/segmentBytes; place++ {
+			insert(operand.U8(place), src.at(place*side+i), in[i], in[i])
 		}
 	}
 	return in
 }
 
-// transposeQuads transposes the 4×4 block in each 128 bits of four vectors.
-func transposeQuads(in [quad]reg.VecVirtual, bytes int) (out [quad]reg.VecVirtual) {
-	interleave := func(low, high func(...operand.Op), a, b operand.Op) (l, h reg.VecVirtual) {
-		l, h = simd.Register(bytes), simd.Register(bytes)
+// transposeSegments transposes the square block in each segment of four vectors of
+// float32, or of two of float64.
+func transposeSegments(in []reg.VecVirtual, bytes int) []reg.VecVirtual {
+	interleave := func(low, high func(...operand.Op), a, b operand.Op) []reg.VecVirtual {
+		l, h := simd.Register(bytes), simd.Register(bytes)
 		low(b, a, l)
 		high(b, a, h)
-		return l, h
+		return []reg.VecVirtual{l, h}
 	}
-	low01, high01 := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[0], in[1])
-	low23, high23 := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[2], in[3])
-	out[0], out[1] = interleave(build.VUNPCKLPD, build.VUNPCKHPD, low01, low23)
-	out[2], out[3] = interleave(build.VUNPCKLPD, build.VUNPCKHPD, high01, high23)
-	return out
+	if len(in) == 2 {
+		return interleave(build.VUNPCKLPD, build.VUNPCKHPD, in[0], in[1])
+	}
+	top, bottom := interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[0], in[1]), interleave(build.VUNPCKLPS, build.VUNPCKHPS, in[2], in[3])
+	return append(interleave(build.VUNPCKLPD, build.VUNPCKHPD, top[0], bottom[0]), interleave(build.VUNPCKLPD, build.VUNPCKHPD, top[1], bottom[1])...)
 }

@@ -23,8 +23,8 @@ func writeX86() {
 			t.product("product", t.mulAdd)
 			dotsEmitter{t, t.mulAdd, access.load, ""}.dots(dotsFor(""))
 			t.copyRows()
+			t.transpose()
 			if e == float32s {
-				t.transpose()
 				for _, f := range halfFormats {
 					dotsEmitter{t, t.mulAdd, access.load, f}.dots(dotsFor(f))
 				}
