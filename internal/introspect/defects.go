@@ -28,6 +28,9 @@ func CheckDefects(nodes gorgonia.Nodes) error {
 				return fmt.Errorf("node %s: %w", n.Name(), err)
 			}
 		}
+		if err := g.checkMergedSliceUses(n); err != nil { // it names the node itself
+			return err
+		}
 	}
 	return checkSlices(nodes)
 }
@@ -35,7 +38,6 @@ func CheckDefects(nodes gorgonia.Nodes) error {
 // defects has a check for each way in which Gorgonia builds a wrong graph.
 var defects = []func(describedGraph, *gorgonia.Node) error{
 	describedGraph.checkMergedNodes,
-	describedGraph.checkMergedSliceUses,
 	describedGraph.checkLogOfSoftmax,
 	describedGraph.checkLogSumExp,
 	describedGraph.checkNorm,

@@ -103,7 +103,8 @@ func TestDefects(t *testing.T) {
 			grad(t, times(times(columns(x, 0, 128), columns(x, 384, 512)), must(gorgonia.Add(columns(x, 128, 256), columns(x, 256, 384)))), x)
 		}},
 		{"parts that do not merge", "", func(x node) { a := columns(x, 0, 200); grad(t, times(times(a, a), columns(x, 200, 400)), x) }},
-		{"halves of the data, after Grad", "has the slice 0:256 several times, and lacks 256:512", func(x node) {
+		{"halves of the data, after Grad", "axis 1 of data has the slice 0:256 several times, and lacks 256:512", func(x node) {
+			gorgonia.WithName("data")(x)
 			w := b.Normal(1, 3, 256)
 			grad(t, times(w, must(gorgonia.Sub(columns(x, 0, 256), columns(x, 256, 512)))), w)
 		}},

@@ -167,9 +167,13 @@ func (a slicedAxis) isRead(start, width int) bool {
 }
 
 func (a slicedAxis) errMerged(p *part, lostStart int) error {
+	named := a.whole
+	for isSlice(named) && named.Dims() == operand(named, 0).Dims() { // Slice makes a node for each earlier axis
+		named = operand(named, 0)
+	}
 	return fmt.Errorf("axis %d of %s has the slice %d:%d several times, and lacks %d:%d: gorgonia.Slice merges slices whose bounds are equal modulo %d, "+
 		"so use nn.Split or gorgonia.ByIndices (if the graph is as you meant it, first Slice the axis down to the part that you use, once)",
-		a.axis, a.whole.Name(), p.Start, p.End, lostStart, lostStart+p.End-p.Start, slicePeriod)
+		a.axis, named.Name(), p.Start, p.End, lostStart, lostStart+p.End-p.Start, slicePeriod)
 }
 
 // isCombinedWithItself reports whether n, or a function of n alone, is several operands
