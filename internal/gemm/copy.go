@@ -20,10 +20,13 @@ func Copy[T elem.Float](dst, src Matrix[T]) {
 func Transpose[T elem.Float](dst, src Matrix[T]) {
 	require(dst.rows == src.cols && dst.cols == src.rows)
 	rows, cols := src.rows-src.rows%transposeSide, src.cols-src.cols%transposeSide
-	transpose := active[T]().transpose
+	transpose, width := active[T]().transpose, maxCols
+	if rows > 4*transposeSide && competesForCache[T](dst.stride) {
+		width = 2 * transposeSide // the kernel writes a little to each of that many rows in turn
+	}
 	for i := 0; i < rows; i += maxRows {
-		for j := 0; j < cols; j += maxCols {
-			transpose(dst.at(j, i), dst.stride, src.at(i, j), src.stride, min(maxRows, rows-i), min(maxCols, cols-j))
+		for j := 0; j < cols; j += width {
+			transpose(dst.at(j, i), dst.stride, src.at(i, j), src.stride, min(maxRows, rows-i), min(width, cols-j))
 		}
 	}
 	if cols < src.cols {

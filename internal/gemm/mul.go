@@ -19,6 +19,9 @@ const (
 	maxDepth = 256 // of float32, and half that of float64, whose long sums then round less
 )
 
+// storeBoundDepth is the largest k for which storing C can take longer than the arithmetic.
+const storeBoundDepth = 16
+
 // Mul computes alpha·A·B into C on the calling goroutine, without copying the
 // operands. The bits of an element do not depend on how many rows and columns
 // are computed along with it.
@@ -41,11 +44,15 @@ func (u *multiplier[T]) mul(c, a, b Matrix[T], transposed bool, alpha T, mode Mo
 		aRow, aCol = aCol, aRow
 	}
 	depth := maxDepth * 4 / sizeOf[T]()
+	height := maxRows
+	if k <= storeBoundDepth && n >= maxCols/2 && competesForCache[T](c.stride) {
+		height = u.height // C is then written along its rows, and not down its columns
+	}
 	for l := 0; l < k; l += depth {
-		for i := 0; i < m; i += maxRows {
+		for i := 0; i < m; i += height {
 			for j := 0; j < n; j += maxCols {
 				u.product(c.at(i, j), c.stride, a.at(0, i*aRow+l*aCol), aRow, aCol, b.at(l, j), b.stride, u.width,
-					min(maxRows, m-i), min(maxCols, n-j), min(depth, k-l), alpha, mode == Add || l > 0, nil)
+					min(height, m-i), min(maxCols, n-j), min(depth, k-l), alpha, mode == Add || l > 0, nil)
 			}
 		}
 	}

@@ -13,6 +13,8 @@ const (
 	// cacheWay is the distance in bytes at which addresses compete for one set of
 	// the L1 cache.
 	cacheWay = 4096
+	// cacheWays is how many lines such a set holds on most CPUs.
+	cacheWays = 8
 	// packDepth is how many rows of B are copied into the strips at a time.
 	packDepth = 32
 )
@@ -31,6 +33,10 @@ var (
 )
 
 func perLine[T elem.Float]() int { return cacheLine / sizeOf[T]() }
+
+// competesForCache reports whether rows that are stride apart fall into so few sets of
+// the cache that it cannot hold a long column of them.
+func competesForCache[T elem.Float](stride int) bool { return stride*sizeOf[T]()%(cacheWay/4) == 0 }
 
 // scratch returns a matrix in buffer, with each row at the start of a cache line.
 // The rows are an odd number of lines apart, which spreads them over the cache.
@@ -120,7 +126,7 @@ func (p *packer[T]) packA(a Operand[T], strips int) Operand[T] {
 // strips of B share the cost of copying.
 func isWorthCopying[T elem.Float](a Operand[T], strips int) bool {
 	if a.transposed {
-		return strips > 1
+		return strips > 1 && a.stride*sizeOf[T]() >= cacheWay/2
 	}
 	return strips >= 4 && a.stride*sizeOf[T]()%cacheWay == 0
 }

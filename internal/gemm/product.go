@@ -267,8 +267,12 @@ func (p *job[T]) multiply(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 	case byDots:
 		p.byDots(pack, c, a.matrix(), b)
 	case byRows:
-		for l := 0; l < p.k; l += rowsAtOnce {
-			active[T]().full.mul(c, a.Block(0, l, c.rows, rowsAtOnce).matrix(), b.Block(l, 0, rowsAtOnce, c.cols).matrix(),
+		depth := rowsAtOnce
+		if p.m == 1 && p.n*sizeOf[T]()%cacheWay == 0 {
+			depth = cacheWays // more rows would evict each other
+		}
+		for l := 0; l < p.k; l += depth {
+			active[T]().full.mul(c, a.Block(0, l, c.rows, depth).matrix(), b.Block(l, 0, depth, c.cols).matrix(),
 				a.transposed, p.alpha, p.mode || l > 0)
 		}
 	case unblocked:

@@ -72,6 +72,7 @@ func testProduct[T elem.Float](t *testing.T, rng *rand.Rand) {
 	sizes := someShapes()
 	for range 40 {
 		sizes = append(sizes, [3]int{1 + rng.IntN(60), 1 + rng.IntN(100), 1 + rng.IntN(70)})
+		sizes = append(sizes, [3]int{1 + rng.IntN(5), 1 + rng.IntN(5), 1 + rng.IntN(40)}) // most need no plan
 	}
 	for _, size := range sizes {
 		m, n, k := size[0], size[1], size[2]
@@ -148,14 +149,26 @@ func TestProductHasTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 }
 
 func TestRowsThatCompeteForTheCache(t *testing.T) {
+	spread := func(m Matrix[float32]) Matrix[float32] {
+		apart := Strided(make([]float32, m.rows*cacheWay), m.rows, m.cols, cacheWay)
+		Copy(apart, m)
+		return apart
+	}
 	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
-		const m, n, k = 13, 130, 260
-		a, _ := random[float32](rng, m, k)
-		b, _ := random[float32](rng, k, n)
-		apart, sums := Strided(make([]float32, m*cacheWay), m, k, cacheWay), reference(a, b)
-		Copy(apart, a)
-		expect(t, rng, m, n, func(c Matrix[float32]) { Product(c, apart.Plain(), b.Plain(), 1, Set, Full) },
-			func(i, j int, _ float32) float32 { return sums.Row(i)[j] })
+		for _, size := range [][3]int{{13, 130, 260}, {100, 300, 140}, {29, 300, 3}, {1, 1024, 70}} {
+			m, n, k := size[0], size[1], size[2]
+			a, _ := random[float32](rng, m, k)
+			b, _ := random[float32](rng, k, n)
+			sums := reference(a, b)
+			eachForm(spread(a), spread(transposed(rng, a)), b, transposed(rng, b), func(a, b Operand[float32]) {
+				c := spread(Dense(make([]float32, m*n), m, n))
+				Product(c, a, b, 1, Set, Full)
+				expect(t, rng, m, n, func(dst Matrix[float32]) { Copy(dst, c) }, func(i, j int, _ float32) float32 { return sums.Row(i)[j] })
+			})
+			columns := spread(Dense(make([]float32, n*k), n, k))
+			Transpose(columns, b)
+			expect(t, rng, n, k, func(dst Matrix[float32]) { Copy(dst, columns) }, func(i, j int, _ float32) float32 { return b.Row(j)[i] })
+		}
 	})
 }
 
