@@ -172,7 +172,7 @@ func (a slicedAxis) errMerged(p *part, lostStart int) error {
 		named = operand(named, 0)
 	}
 	return fmt.Errorf("axis %d of %s has the slice %d:%d several times, and lacks %d:%d: gorgonia.Slice merges slices whose bounds are equal modulo %d, "+
-		"so use nn.Split or gorgonia.ByIndices (if the graph is as you meant it, first Slice the axis down to the part that you use, once)",
+		"so use nn.Split or gorgonia.ByIndices, even if only the first range is meant",
 		a.axis, named.Name(), p.Start, p.End, lostStart, lostStart+p.End-p.Start, slicePeriod)
 }
 
