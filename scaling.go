@@ -13,8 +13,9 @@ import (
 //
 // Scale receives the unscaled frequency of each pair, rewrites them, and returns
 // the attention factor, which multiplies the rotated channels. The base is the
-// one that the frequencies came from, or 0 under [WithFrequencies]. The length is
-// one more than the call's largest position, unless [WithLength] fixes it.
+// one that the frequencies came from, or 0 under [WithFrequencies], whose frequencies
+// may also be zero or negative. The length is one more than the call's largest
+// position, unless [WithLength] fixes it.
 //
 // Scale must depend on its arguments alone, must not keep freq, and may be
 // called from several goroutines at once. It is first called when the options
@@ -26,11 +27,9 @@ type Scaling interface {
 // snapshot copies one of this package's scalings, so that the caller cannot change
 // it later. It returns a user's scaling unchanged.
 func snapshot(s Scaling) Scaling {
-	switch s.(type) {
-	case *Linear, *DynamicNTK, *YaRN, *Llama3, *LongRoPE, *Proportional:
-		if v := reflect.ValueOf(s); !v.IsNil() {
-			s = v.Elem().Interface().(Scaling)
-		}
+	v := reflect.Indirect(reflect.ValueOf(s)) // not valid for nil, or for a nil pointer
+	if v.IsValid() && v.Type().PkgPath() == reflect.TypeFor[Linear]().PkgPath() {
+		s = v.Interface().(Scaling)
 	}
 	if l, ok := s.(LongRoPE); ok {
 		l.Short, l.Long = slices.Clone(l.Short), slices.Clone(l.Long)

@@ -32,6 +32,7 @@ func longRoPE(pairs, original int) rope.LongRoPE {
 	return rope.LongRoPE{Short: slices.Repeat([]float64{2}, pairs), Long: slices.Repeat([]float64{8}, pairs), OriginalLength: original, Factor: 32}
 }
 
+// scalings returns one of each scaling, for the tests that cover them all.
 func scalings(pairs int) []rope.Scaling {
 	return []rope.Scaling{
 		rope.Linear{Factor: 4},
@@ -47,6 +48,16 @@ func scalings(pairs int) []rope.Scaling {
 
 func describe(width int, s rope.Scaling, length float64) rope.Description {
 	return must(rope.Describe(width, rope.WithScaling(s), rope.WithLength(length)))
+}
+
+// A scaling that is wrongly taken to depend on the length gives right numbers, but Shift
+// refuses it and a KV cache rotates its keys again.
+func TestEachScalingKnowsWhetherItDependsOnLength(t *testing.T) {
+	for _, s := range scalings(4) {
+		short, long := describe(8, s, 1), describe(8, s, 1<<30)
+		depends := !slices.Equal(short.Frequencies, long.Frequencies) || short.AttentionFactor != long.AttentionFactor
+		require.Equal(t, depends, must(rope.Describe(8, rope.WithScaling(s))).LengthDependent, "%#v: see dependsOnLength", s)
+	}
 }
 
 func TestScaledFrequencies(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 // The two have the same shape.
 func SwiGLU(gate, up *gorgonia.Node) (*gorgonia.Node, error) {
 	b := newBuilder("SwiGLU")
-	shape := b.elements("gate", gate)
+	shape := b.elementwise("gate", gate)
 	other := b.add(graph.Data("up", up))
 	b.require(slices.Equal(shape, other), "up has shape %v, must be %v like gate", other, shape)
 	return b.build(shape, swiGLU[float32]{}, swiGLU[float64]{})
@@ -26,7 +26,7 @@ func SwiGLU(gate, up *gorgonia.Node) (*gorgonia.Node, error) {
 // default, and "gelu" in a config.json. Many models need [GELUTanh] instead.
 func GELU(x *gorgonia.Node) (*gorgonia.Node, error) {
 	b := newBuilder("GELU")
-	return b.build(b.elements("x", x),
+	return b.build(b.elementwise("x", x),
 		&activation[float32]{vecmath.GELU[float32], vecmath.GELUGrad[float32]},
 		&activation[float64]{vecmath.GELU[float64], vecmath.GELUGrad[float64]})
 }
@@ -36,14 +36,14 @@ func GELU(x *gorgonia.Node) (*gorgonia.Node, error) {
 // "gelu_fast" or "gelu_pytorch_tanh" in a config.json.
 func GELUTanh(x *gorgonia.Node) (*gorgonia.Node, error) {
 	b := newBuilder("GELUTanh")
-	return b.build(b.elements("x", x),
+	return b.build(b.elementwise("x", x),
 		&activation[float32]{vecmath.GELUTanh[float32], vecmath.GELUTanhGrad[float32]},
 		&activation[float64]{vecmath.GELUTanh[float64], vecmath.GELUTanhGrad[float64]})
 }
 
-// elements takes the first input of an op that works element by element, and
-// therefore in place. It returns the input's shape.
-func (b *builder) elements(name string, n *gorgonia.Node) []int {
+// elementwise adds the first input of an op that works element by element, and returns
+// its shape. It tells the machine that the op can work in place and is cheap to recompute.
+func (b *builder) elementwise(name string, n *gorgonia.Node) []int {
 	b.spec.InPlace, b.spec.GradInPlace, b.spec.Recompute = true, true, true
 	return b.add(graph.Data(name, n))
 }

@@ -39,8 +39,8 @@ func (b *builder) add(in graph.Input, err error) []int {
 	return in.Shape
 }
 
-// activation adds an input whose last axis has the channels.
-func (b *builder) activation(name string, n *gorgonia.Node) ([]int, dims) {
+// channels adds an input whose last axis has the channels.
+func (b *builder) channels(name string, n *gorgonia.Node) ([]int, dims) {
 	return b.asMatrix(name, b.add(graph.Data(name, n)))
 }
 
@@ -56,7 +56,7 @@ func (b *builder) asMatrix(name string, shape []int) ([]int, dims) {
 
 // vector adds an input with one row, and returns its length.
 func (b *builder) vector(name string, n *gorgonia.Node) int {
-	shape, d := b.activation(name, n)
+	shape, d := b.channels(name, n)
 	b.require(d.rows == 1, "%s has shape %v, must be a vector", name, shape)
 	return d.cols
 }

@@ -22,7 +22,7 @@ import (
 // and its gradient is 0. If all are ignored, the result is 0.
 func CrossEntropy[L *gorgonia.Node | []int](logits *gorgonia.Node, labels L) (*gorgonia.Node, error) {
 	b := newBuilder("CrossEntropy")
-	shape, d := b.activation("logits", logits)
+	shape, d := b.channels("logits", logits)
 	b.spec.GradOverInput = true
 	r := labelsFor(b, shape, d.cols, labels)
 	return b.build(nil, &crossEntropy[float32]{d, r}, &crossEntropy[float64]{d, r})

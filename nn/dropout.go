@@ -25,7 +25,7 @@ import (
 // the mode of the newest. With them, give evaluation a graph of its own.
 func Dropout[S int | int64 | uint64 | *gorgonia.Node](x *gorgonia.Node, p float64, seed S) (*gorgonia.Node, error) {
 	b := newBuilder("Dropout")
-	shape := b.elements("x", x)
+	shape := b.elementwise("x", x)
 	b.require(0 <= p && p < 1, "p is %v, must be at least 0 and below 1", p)
 	b.add(graph.Seed(seed))
 	return b.build(shape, &dropout[float32]{p}, &dropout[float64]{p})

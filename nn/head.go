@@ -33,7 +33,7 @@ type head struct {
 // newHead adds the inputs of a fused loss. It also returns the axes of x that count
 // tokens.
 func newHead[L *gorgonia.Node | []int](b *builder, x, w *gorgonia.Node, labels L, opts []LossOption) (head, []int) {
-	shape, d := b.activation("x", x)
+	shape, d := b.channels("x", x)
 	weight := b.projectionWeight(w, d.cols)
 	h := head{d, weight, labelsFor(b, shape, weight.rows, labels), applyOptions(b, opts)}
 	b.require(!h.capped || 0x1p-126 <= h.logitCap && h.logitCap <= math.MaxFloat32,

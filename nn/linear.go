@@ -28,7 +28,7 @@ func WithBias(b *gorgonia.Node) LinearOption {
 // Under machine.WithBFloat16 the products of both passes may round their operands.
 func Linear(x, w *gorgonia.Node, opts ...LinearOption) (*gorgonia.Node, error) {
 	b := newBuilder("Linear")
-	shape, d := b.activation("x", x)
+	shape, d := b.channels("x", x)
 	weight := b.projectionWeight(w, d.cols)
 	b.spec.GradAdds = true
 	s := applyOptions(b, opts)

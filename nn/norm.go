@@ -42,7 +42,7 @@ func LayerNorm(x, gain, bias *gorgonia.Node, eps float64) (*gorgonia.Node, error
 // and x as a matrix with a row for each group.
 func (b *builder) groups(x, gain *gorgonia.Node, eps float64) ([]int, dims) {
 	b.spec.InPlace, b.spec.GradInPlace, b.spec.GradAdds, b.spec.Recompute = true, true, true, true
-	shape, d := b.activation("x", x)
+	shape, d := b.channels("x", x)
 	n := b.vector("gain", gain)
 	b.require(d.cols%n == 0, "gain has %d entries, must divide the %d channels of x", n, d.cols)
 	b.require(eps >= 0 && !math.IsInf(eps, 1), "eps is %v, must be finite and not negative", eps)

@@ -23,7 +23,7 @@ func LogSoftMax(x *gorgonia.Node) (*gorgonia.Node, error) { return newSoftmax("L
 func newSoftmax(name string, x *gorgonia.Node, log bool) (*gorgonia.Node, error) {
 	b := newBuilder(name)
 	b.spec.InPlace, b.spec.GradInPlace, b.spec.ReadsResult = true, true, true
-	shape, d := b.activation("x", x)
+	shape, d := b.channels("x", x)
 	return b.build(shape, &softmax[float32]{d, log}, &softmax[float64]{d, log})
 }
 

@@ -17,7 +17,7 @@ import (
 // that machine g.SubgraphRoots(cost).
 func Split(x *gorgonia.Node, widths ...int) (gorgonia.Nodes, error) {
 	b := newBuilder("Split")
-	shape, d := b.activation("x", x)
+	shape, d := b.channels("x", x)
 	b.spec.GradAdds = true
 	left := d.cols
 	for _, width := range widths {

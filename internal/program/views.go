@@ -64,14 +64,17 @@ func (c *compiler) changeView(x operand, change func(strided.View) (strided.View
 	return x.withView(v)
 }
 
+// repeat takes x as [outer, inner], and returns it as [outer, times, inner].
 func (c *compiler) repeat(x operand, outer, times, inner int) operand {
 	return c.changeView(x, func(v strided.View) (strided.View, bool) { return v.Repeat(outer, times, inner) })
 }
 
+// transpose takes x as having the given shape, and makes axis order[i] its axis i.
 func (c *compiler) transpose(x operand, shape []int, order ...int) operand {
 	return c.changeView(x, func(v strided.View) (strided.View, bool) { return v.Transpose(shape, order) })
 }
 
+// slice takes x as [outer, length, inner], and keeps n entries of the middle axis.
 func (c *compiler) slice(x operand, outer, length, inner, start, n, step int) operand {
 	return c.changeView(x, func(v strided.View) (strided.View, bool) { return v.Slice(outer, length, inner, start, n, step) })
 }

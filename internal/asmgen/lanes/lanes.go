@@ -16,17 +16,21 @@
 //
 // # Adding a kernel
 //
-// To add a function of one or two numbers to package vecmath:
+// To add a function of one or two numbers that vecmath.Apply or Combine takes:
 //
 //  1. In vecmath/functions.go, add its constant and its formula in Go. It now
 //     works on every CPU, and the tests include it.
 //  2. In asmgen/vecmath/functions.go, add its formula on vectors.
 //  3. Run go generate ./internal/vecmath.
 //
-// For any other kernel, add a field to the struct in vecmath/kernel.go and give it
-// a Go loop there. Then add a [Kernel] with the field's name to a list in
-// asmgen/vecmath, and a call to the table in vecmath/kernel_test.go, which
-// compares the assembly with the Go loop.
+// For any other kernel, such as an activation of package nn or its gradient:
+//
+//  1. Add a field to the struct in vecmath/kernel.go, and give it a Go loop there.
+//     Add an exported function that checks the lengths and calls it.
+//  2. Add a [Kernel] with the field's name to a list in asmgen/vecmath.
+//  3. Run go generate ./internal/vecmath.
+//  4. Add a call to the table in vecmath/kernel_test.go, which compares the
+//     assembly with the Go loop.
 //
 // To add an instruction, add an op to target.go, its text to x86.go and neon.go,
 // and a method that applies it.
