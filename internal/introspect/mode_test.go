@@ -79,8 +79,9 @@ func TestModesAreSetForEachRunWithoutAllocating(t *testing.T) {
 	seen := make([]bool, 0, 4)
 	record := func() error {
 		seen = append(seen, op.training)
-		return nil
+		return assert.AnError
 	}
 	assert.Zero(t, testing.AllocsPerRun(1, func() { _, _ = training.During(record), evaluating.During(record) }))
 	assert.Equal(t, []bool{true, false, true, false}, seen)
+	assert.ErrorIs(t, evaluating.During(record), assert.AnError)
 }
