@@ -95,10 +95,10 @@ func TestDropoutCanBeOff(t *testing.T) {
 		func(in [][]float64) []float64 { return in[0] },
 	}.check(t)
 
-	for _, stock := range []bool{false, true} {
+	for _, onTape := range []bool{false, true} {
 		x := dropoutInput(tensor.Float32)
 		y := gorgonia.Must(nn.Dropout(x, 0.5, 1))
-		if stock {
+		if onTape {
 			require.NoError(t, gorgonia.NewTapeMachine(x.Graph(), gorgonia.EvalMode()).RunAll())
 		} else {
 			vm, err := machine.New(x.Graph(), machine.WithEvalMode())

@@ -11,18 +11,10 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
-// eachKernel runs tests with each instruction set, and a seeded source.
-func eachKernel(t *testing.T, tests ...func(*testing.T, *rand.Rand)) {
-	defer func(set kernelSet) { chosen = set }(chosen)
-	for _, set := range isa.Available() {
-		chosen = kernelsFor(set)
-		for _, test := range tests {
-			t.Run(string(set), func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 2))) })
-		}
-	}
-}
+func useKernels(set isa.Set) { chosen = kernelsFor(set) }
 
 // random returns a matrix of small integers, whose products are exact in any
 // order. It starts unaligned, with NaN before it and after each row.
@@ -75,7 +67,7 @@ func expect[T elem.Float](t *testing.T, rng *rand.Rand, rows, cols int, write fu
 	}
 }
 
-func TestMul(t *testing.T) { eachKernel(t, testMul[float32], testMul[float64]) }
+func TestMul(t *testing.T) { isatest.Each(t, useKernels, testMul[float32], testMul[float64]) }
 
 func testMul[T elem.Float](t *testing.T, rng *rand.Rand) {
 	sizes := [][3]int{{maxRows + 3, maxCols + 5, 3}, {5, 37, 2*maxDepth + 1}, {2, 5, maxDot + 9}}
@@ -107,7 +99,7 @@ func testMul[T elem.Float](t *testing.T, rng *rand.Rand) {
 	}
 }
 
-func TestCopies(t *testing.T) { eachKernel(t, testCopies[float32], testCopies[float64]) }
+func TestCopies(t *testing.T) { isatest.Each(t, useKernels, testCopies[float32], testCopies[float64]) }
 
 func testCopies[T elem.Float](t *testing.T, rng *rand.Rand) {
 	for _, rows := range []int{1, 7, 8, 9, 24, maxRows + 11} {
@@ -149,7 +141,7 @@ func TestMisfitsPanicBeforeAKernelRuns(t *testing.T) {
 // A kernel that strays from its operands faults, which ends the test.
 // Skip it under QEMU, whose VMASKMOVPS, unlike a CPU's, reads masked-out lanes.
 func TestKernelsStayOffGuardPages(t *testing.T) {
-	eachKernel(t, testKernelsStayOffGuardPages[float32], testKernelsStayOffGuardPages[float64])
+	isatest.Each(t, useKernels, testKernelsStayOffGuardPages[float32], testKernelsStayOffGuardPages[float64])
 }
 
 func testKernelsStayOffGuardPages[T elem.Float](t *testing.T, _ *rand.Rand) {

@@ -11,6 +11,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -35,7 +36,7 @@ func halfShapes() [][3]int {
 }
 
 func TestProductWithHalfOperand(t *testing.T) {
-	eachKernel(t, testProductWithHalfOperand[float32], testProductWithHalfOperand[float64])
+	isatest.Each(t, useKernels, testProductWithHalfOperand[float32], testProductWithHalfOperand[float64])
 }
 
 // B ends at an unreadable page, so a kernel that reads past it crashes the test.

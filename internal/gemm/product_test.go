@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
+	"github.com/gorgonia-rope/rope/internal/isa/isatest"
 )
 
 // precisions returns those that differ with the chosen kernels.
@@ -66,7 +67,9 @@ func mapped(m Matrix[float32], f func(float32) float32) Matrix[float32] {
 	return Strided(data, m.rows, m.cols, m.stride)
 }
 
-func TestProduct(t *testing.T) { eachKernel(t, testProduct[float32], testProduct[float64]) }
+func TestProduct(t *testing.T) {
+	isatest.Each(t, useKernels, testProduct[float32], testProduct[float64])
+}
 
 func testProduct[T elem.Float](t *testing.T, rng *rand.Rand) {
 	sizes := someShapes()
@@ -154,7 +157,7 @@ func TestRowsThatCompeteForTheCache(t *testing.T) {
 		Copy(apart, m)
 		return apart
 	}
-	eachKernel(t, func(t *testing.T, rng *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, rng *rand.Rand) {
 		for _, size := range [][3]int{{13, 130, 260}, {100, 300, 140}, {29, 300, 3}, {1, 1024, 70}} {
 			m, n, k := size[0], size[1], size[2]
 			a, _ := random[float32](rng, m, k)
@@ -204,7 +207,7 @@ func TestBlocksAreSharedEvenly(t *testing.T) {
 
 // Skip it under QEMU for amd64, like the guard page test of the other functions.
 func TestProductStaysOffGuardPages(t *testing.T) {
-	eachKernel(t, func(t *testing.T, _ *rand.Rand) {
+	isatest.Each(t, useKernels, func(t *testing.T, _ *rand.Rand) {
 		for _, edge := range []guard.Edge{guard.Start, guard.End} {
 			ones := func(rows, cols int) Matrix[float32] {
 				return Dense(guard.Clone(t, slices.Repeat([]float32{1}, rows*cols), edge), rows, cols)
