@@ -4,7 +4,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/isa"
 	"github.com/gorgonia-rope/rope/internal/table"
 )
@@ -18,7 +18,7 @@ type kernelSet struct{ f32, f64, f16, bf16 kernels }
 
 var best = kernelsFor(isa.Best())
 
-func kernelsOf[T dense.Float]() *kernels {
+func kernelsOf[T elem.Float]() *kernels {
 	if unsafe.Sizeof(T(0)) == 4 {
 		return &best.f32
 	}

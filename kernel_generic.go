@@ -2,6 +2,7 @@ package rope
 
 import (
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/table"
@@ -18,7 +19,7 @@ func genericKernels() kernelSet {
 }
 
 // forAnySpan makes both the near and the far kernel out of a loop on typed slices.
-func forAnySpan[E any, T dense.Float](loop func(out, in []E, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
+func forAnySpan[E any, T elem.Float](loop func(out, in []E, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
 	k := func(out, in, cos, sin []byte, g *geometry, repeats, tokens, heads, pairs int) {
 		loop(dense.Cast[E](out), dense.Cast[E](in), dense.Cast[T](cos), dense.Cast[T](sin), g, repeats, tokens, heads, pairs)
 	}
@@ -46,13 +47,13 @@ func eachHead[E any](out, in []E, g *geometry, repeats, tokens, heads, pairs int
 
 // rotateGeneric writes the rotated pairs of src to dst, and copies the passthrough
 // channels. The span is 1, or equals pairs.
-func rotateGeneric[T dense.Float](dst, src, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int) {
+func rotateGeneric[T elem.Float](dst, src, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int) {
 	eachHead(dst, src, g, repeats, tokens, heads, pairs, func(y, x []T, row int) {
 		rotatePairs(y, x, cos[row:][:pairs], sin[row:][:pairs], g)
 	})
 }
 
-func rotatePairs[T dense.Float](y, x, cos, sin []T, g *geometry) {
+func rotatePairs[T elem.Float](y, x, cos, sin []T, g *geometry) {
 	sign, step, span := T(1), g.step(), g.span
 	if g.dir == backward {
 		sign = -1
@@ -81,7 +82,7 @@ func rotateWidened[H half.Float](dst, src []H, cos, sin []float32, g *geometry, 
 // tableGradGeneric adds to dcos and dsin the gradient of a forward rotation of x
 // with respect to its tables. The span is 1, or equals pairs, and no channel
 // passes through.
-func tableGradGeneric[T dense.Float](dy, x, dcos, dsin []T, g *geometry, repeats, tokens, heads, pairs int) {
+func tableGradGeneric[T elem.Float](dy, x, dcos, dsin []T, g *geometry, repeats, tokens, heads, pairs int) {
 	step := g.step()
 	eachHead(dy, x, g, repeats, tokens, heads, pairs, func(dy, x []T, row int) {
 		dcos, dsin := dcos[row:][:pairs], dsin[row:][:pairs]

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/internal/isa"
@@ -27,7 +27,7 @@ func TestKernelChoice(t *testing.T) {
 
 func useKernels(set isa.Set) { best = kernelsFor(set) }
 
-func genericOf[T dense.Float]() *kernels {
+func genericOf[T elem.Float]() *kernels {
 	return (&Rotator[T]{kernels: kernelsOf[T]()}).WithGenericKernels().kernels
 }
 
@@ -37,7 +37,7 @@ func rotateOn[E, T any](k *kernels, r rotation, dst, src []E, cos, sin []T) *til
 	return s
 }
 
-func epsilon[T dense.Float]() float64 {
+func epsilon[T elem.Float]() float64 {
 	if kernelsOf[T]().size == 4 {
 		return 0x1p-23
 	}
@@ -45,7 +45,7 @@ func epsilon[T dense.Float]() float64 {
 }
 
 // uniform returns values in (−1, 1).
-func uniform[T dense.Float](rng *rand.Rand, n int) []T {
+func uniform[T elem.Float](rng *rand.Rand, n int) []T {
 	s := make([]T, n)
 	for i := range s {
 		s[i] = T(2*rng.Float64() - 1)
@@ -53,7 +53,7 @@ func uniform[T dense.Float](rng *rand.Rand, n int) []T {
 	return s
 }
 
-func requireAlike[T dense.Float](t *testing.T, want, got []T, bound float64, what string) {
+func requireAlike[T elem.Float](t *testing.T, want, got []T, bound float64, what string) {
 	t.Helper()
 	for i, w := range want {
 		w, g := float64(w), float64(got[i])
@@ -90,7 +90,7 @@ func TestKernelRotate(t *testing.T) {
 	isatest.Each(t, useKernels, testRotate[float32], testRotate[float64])
 }
 
-func testRotate[T dense.Float](t *testing.T, rng *rand.Rand) {
+func testRotate[T elem.Float](t *testing.T, rng *rand.Rand) {
 	k, generic := kernelsOf[T](), genericOf[T]()
 	specials := []float64{0, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.NaN()}
 	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
@@ -118,7 +118,7 @@ func TestKernelTableGrad(t *testing.T) {
 	isatest.Each(t, useKernels, testTableGrad[float32], testTableGrad[float64])
 }
 
-func testTableGrad[T dense.Float](t *testing.T, rng *rand.Rand) {
+func testTableGrad[T elem.Float](t *testing.T, rng *rand.Rand) {
 	k, generic := kernelsOf[T](), genericOf[T]()
 	eachShape(t, func(t *testing.T, h *plan, l layout, what string) {
 		x, dy := uniform[T](rng, l.size(h)), uniform[T](rng, l.size(h))
@@ -138,7 +138,7 @@ func TestKernelStream(t *testing.T) {
 	isatest.Each(t, useKernels, testStream[float32], testStream[float64])
 }
 
-func testStream[T dense.Float](t *testing.T, rng *rand.Rand) {
+func testStream[T elem.Float](t *testing.T, rng *rand.Rand) {
 	k := kernelsOf[T]()
 	if !k.streams() {
 		t.Skip("these kernels do not stream")

@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
@@ -63,8 +64,8 @@ func ApplyTables(x, cos, sin *gorgonia.Node, opts ...Option) (*gorgonia.Node, er
 // These are the kernels of Apply and ApplyTables. Their methods are in
 // forward.go and backward.go.
 type (
-	byPositions[T dense.Float] struct{ *rotation }
-	byTables[T dense.Float]    struct{ *rotation }
+	byPositions[T elem.Float] struct{ *rotation }
+	byTables[T elem.Float]    struct{ *rotation }
 )
 
 // apply adds the node with the kernel for the dtype of x, which is the first input.

@@ -6,6 +6,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // Shift moves keys that are already rotated, in place: a key rotated at position
@@ -22,7 +23,7 @@ func Shift(k *tensor.Dense, deltas []int, opts ...Option) error {
 	return shiftTensor[float32](k, deltas, opts)
 }
 
-func shiftTensor[T dense.Float](k *tensor.Dense, deltas []int, opts []Option) error {
+func shiftTensor[T elem.Float](k *tensor.Dense, deltas []int, opts []Option) error {
 	r, data, shared, err := rotatorFor[T](k, opts)
 	if err != nil {
 		return err

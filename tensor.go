@@ -6,11 +6,12 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // rotatorFor returns a Rotator for x, and the elements of x in row-major order. They
 // are the tensor's own storage if shared is true, and otherwise a copy.
-func rotatorFor[T dense.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, shared bool, err error) {
+func rotatorFor[T elem.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, shared bool, err error) {
 	if x != nil && x.Dtype().Type != nil && x.Dtype() != dense.Dtype[T]() {
 		return r, nil, false, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())
 	}
@@ -30,7 +31,7 @@ func rotateTensor(x *tensor.Dense, positions []int, dir direction, opts []Option
 	return rotateTensorOf[float32](x, positions, dir, opts)
 }
 
-func rotateTensorOf[T dense.Float](x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
+func rotateTensorOf[T elem.Float](x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
 	r, src, shared, err := rotatorFor[T](x, opts)
 	if err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
@@ -116,7 +116,7 @@ func apply(q, k, v *gorgonia.Node, s settings, opts []Option) (*gorgonia.Node, e
 }
 
 // build is the part of apply that depends on the dtype.
-func build[T dense.Float](c *call, s *settings) (*gorgonia.Node, error) {
+func build[T elem.Float](c *call, s *settings) (*gorgonia.Node, error) {
 	l, err := newLayer[T](c, s)
 	if err != nil {
 		return nil, prefixed(err)

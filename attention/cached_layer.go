@@ -10,19 +10,19 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
 
 // A cachedLayer is the graph.Kernel of causal attention with a cache.
-type cachedLayer[T dense.Float] struct {
+type cachedLayer[T elem.Float] struct {
 	layer *layer[T]
 	cache *Cache
 }
 
 // applyCached adds the node for a layer with a cache. The first such node sets the cache's spec.
-func applyCached[T dense.Float](spec graph.Spec, l *layer[T], c *Cache) (*gorgonia.Node, error) {
+func applyCached[T elem.Float](spec graph.Spec, l *layer[T], c *Cache) (*gorgonia.Node, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := weak.Make(cmp.Or(l.nodes[inputQ].Graph(), l.nodes[inputK].Graph(), l.nodes[inputV].Graph())) // a constant has no graph

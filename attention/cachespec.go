@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // A cacheSpec holds the settings on which all ops that share a cache must agree. It is immutable.
@@ -17,7 +18,7 @@ type cacheSpec struct {
 	rotation                              *rope.Description // nil without RoPE
 }
 
-func cacheSpecOf[T dense.Float](l *layer[T]) *cacheSpec {
+func cacheSpecOf[T elem.Float](l *layer[T]) *cacheSpec {
 	spec := &cacheSpec{dense.Dtype[T](), l.KeyHeads, l.Dim, l.ValueDim, l.axes, l.problem.Window, l.queryIDs != 0, nil}
 	if l.rotation != nil {
 		spec.rotation = &l.rotation.Description

@@ -49,19 +49,19 @@ func elements[E int | float64](b *kvBuffer, row int, slots span) []E {
 }
 
 // rowsOf returns the key or value vectors of one head, starting at slot.
-func rowsOf[T dense.Float](b *kvBuffer, format elem.Format, head, slot int) vecmath.Rows[T] {
+func rowsOf[T elem.Float](b *kvBuffer, format elem.Format, head, slot int) vecmath.Rows[T] {
 	width := b.slotBytes / elem.Size[T](format)
 	return vecmath.Rows[T]{Data: b.data[(head*b.slots+slot)*b.slotBytes:], Format: format, Width: width, Stride: width}
 }
 
 // headsOf returns the used slots of a sequence's keys or values, as sdpa reads them.
-func headsOf[T dense.Float](s *sequence, buffer *kvBuffer) sdpa.Heads[T] {
+func headsOf[T elem.Float](s *sequence, buffer *kvBuffer) sdpa.Heads[T] {
 	first := rowsOf[T](buffer, s.format, 0, s.used.from)
 	return sdpa.Heads[T]{Rows: first, HeadStride: buffer.slots * first.Width}
 }
 
 // storeToken stores one row of x, which is [tokens, heads*width], in a slot of each head.
-func storeToken[T dense.Float](b *kvBuffer, format elem.Format, slot int, x []T, row int) {
+func storeToken[T elem.Float](b *kvBuffer, format elem.Format, slot int, x []T, row int) {
 	for head := range b.rows {
 		dst := rowsOf[T](b, format, head, slot)
 		dst.Store(x[(row*b.rows+head)*dst.Width:][:dst.Width])

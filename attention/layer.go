@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/sdpa"
@@ -14,7 +15,7 @@ import (
 
 // A layer is one call of Causal, Full or Cross whose arguments have been checked. It is
 // also the graph.Kernel of the op without a cache.
-type layer[T dense.Float] struct {
+type layer[T elem.Float] struct {
 	*call
 	layout
 	problem  sdpa.Problem[T] // the sizes and options; each run copies it and adds its values
@@ -24,7 +25,7 @@ type layer[T dense.Float] struct {
 	queryShape, keyShape []int // [B, S, heads, D], as the rotation takes q and k
 }
 
-func newLayer[T dense.Float](c *call, s *settings) (_ *layer[T], err error) {
+func newLayer[T elem.Float](c *call, s *settings) (_ *layer[T], err error) {
 	l := &layer[T]{call: c, dropout: s.dropout}
 	if err := l.setHeads(c.shape(inputQ), c.shape(inputK), c.shape(inputV), s); err != nil {
 		return nil, err
@@ -99,7 +100,7 @@ func (l *layer[T]) resultShape() []int {
 
 // A run holds the values and scratch memory for one execution of a layer. Runs are
 // pooled, so that a steady state allocates nothing.
-type run[T dense.Float] struct {
+type run[T elem.Float] struct {
 	tokens
 	problem sdpa.Problem[T]
 	k, v    []T // read-only; rotate replaces k and problem.Q with rotated copies
@@ -115,7 +116,7 @@ var (
 	runs64 pool.Of[run[float64]]
 )
 
-func runsOf[T dense.Float]() *pool.Of[run[T]] {
+func runsOf[T elem.Float]() *pool.Of[run[T]] {
 	return dense.ForType[*pool.Of[run[T]]](&runs32, &runs64)
 }
 

@@ -6,18 +6,18 @@ import (
 	"slices"
 
 	"github.com/gorgonia-rope/rope"
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // A rotation applies RoPE to tensors of shape [B, S, H, D]. It is immutable.
-type rotation[T dense.Float] struct {
+type rotation[T elem.Float] struct {
 	rope.Description
 	*rope.Rotator[T]
 	opts []rope.Option
 }
 
-func newRotation[T dense.Float](dim int, opts []rope.Option) (r *rotation[T], err error) {
+func newRotation[T elem.Float](dim int, opts []rope.Option) (r *rotation[T], err error) {
 	r = &rotation[T]{opts: slices.Clip(opts)}
 	if r.Description, err = rope.Describe(dim, opts...); err != nil {
 		return nil, err

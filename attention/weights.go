@@ -7,7 +7,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 )
@@ -34,14 +34,14 @@ func Weights(y *gorgonia.Node, head int) (*gorgonia.Node, error) {
 }
 
 // An attentionKernel is a layer or a cachedLayer, as Weights needs it.
-type attentionKernel[T dense.Float] interface {
+type attentionKernel[T elem.Float] interface {
 	// weightsLayout returns the layer, and the length of the last axis of its weights.
 	weightsLayout() (l *layer[T], keys int)
 	// weights computes one head's weights for the run that Forward has just done.
 	weights(out []T, in graph.Args[T], head int) error
 }
 
-func applyWeights[T dense.Float](k attentionKernel[T], y *gorgonia.Node, head int) (*gorgonia.Node, error) {
+func applyWeights[T elem.Float](k attentionKernel[T], y *gorgonia.Node, head int) (*gorgonia.Node, error) {
 	l, keys := k.weightsLayout()
 	if head < 0 || head >= l.Heads {
 		return nil, prefixed(fmt.Errorf("head is %d, must be from 0 to %d", head, l.Heads-1))
@@ -55,7 +55,7 @@ func applyWeights[T dense.Float](k attentionKernel[T], y *gorgonia.Node, head in
 	return graph.Apply[T](spec, weightsKernel[T]{k, head}, append(slices.Clone(l.withoutDropout().inputs), after)...)
 }
 
-type weightsKernel[T dense.Float] struct {
+type weightsKernel[T elem.Float] struct {
 	of   attentionKernel[T]
 	head int
 }

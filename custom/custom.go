@@ -13,6 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
@@ -65,13 +66,13 @@ func Apply[T float32 | float64](
 }
 
 // A kernel calls the user's forward function.
-type kernel[T float32 | float64] struct {
+type kernel[T elem.Float] struct {
 	inputs  int
 	forward func(y []T, x [][]T) error
 }
 
 // arguments has the lists of slices for one call.
-type arguments[T float32 | float64] struct {
+type arguments[T elem.Float] struct {
 	x, dx  [][]T
 	unused [][]T // storage for the gradients that are not needed
 }
@@ -81,7 +82,7 @@ var (
 	arguments64 pool.Of[arguments[float64]]
 )
 
-func argumentPool[T float32 | float64]() *pool.Of[arguments[T]] {
+func argumentPool[T elem.Float]() *pool.Of[arguments[T]] {
 	return dense.ForType[*pool.Of[arguments[T]]](&arguments32, &arguments64)
 }
 
@@ -107,7 +108,7 @@ func (k *kernel[T]) Forward(y []T, in graph.Args[T]) error {
 }
 
 // A differentiable kernel also calls the user's backward function.
-type differentiable[T float32 | float64] struct {
+type differentiable[T elem.Float] struct {
 	*kernel[T]
 	backward func(dx [][]T, dy []T, x [][]T) error
 }

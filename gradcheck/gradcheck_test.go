@@ -14,7 +14,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/custom"
 	"github.com/gorgonia-rope/rope/gradcheck"
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
@@ -27,7 +27,7 @@ var (
 
 // A faulty kernel is the identity on its first input, with a gradient that is
 // multiplied by a factor for each element.
-type faulty[T dense.Float] func(element int) float64
+type faulty[T elem.Float] func(element int) float64
 
 func (faulty[T]) Forward(out []T, in graph.Args[T]) error {
 	copy(out, in.Floats(0))

@@ -5,7 +5,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -49,7 +49,7 @@ func (b *builder) elementwise(name string, n *gorgonia.Node) []int {
 }
 
 // swiGLU takes gate and up.
-type swiGLU[T dense.Float] struct{}
+type swiGLU[T elem.Float] struct{}
 
 func (k swiGLU[T]) Forward(out []T, in graph.Args[T]) error {
 	forwardJob(k, out, in).runAndRelease(elementsOf(out))
@@ -74,7 +74,7 @@ func (swiGLU[T]) backwardRows(j *job[T], r parallel.Range) {
 }
 
 // An activation applies a function to each element of its one input.
-type activation[T dense.Float] struct {
+type activation[T elem.Float] struct {
 	value    func(dst, x []T)
 	gradient func(dx, dy, x []T)
 }

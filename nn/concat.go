@@ -6,7 +6,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 )
@@ -49,7 +49,7 @@ func Concat(axis int, parts ...*gorgonia.Node) (*gorgonia.Node, error) {
 // concat takes the parts. It sees the result as a matrix with a row for each index of
 // the axes before the joined one, in which part i has the columns from offsets[i] up
 // to offsets[i+1].
-type concat[T dense.Float] struct {
+type concat[T elem.Float] struct {
 	whole   dims
 	offsets []int
 }

@@ -6,7 +6,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -67,7 +67,7 @@ func (j *job[T]) totalLoss() (sum float64) {
 
 // tokenLoss returns the loss of one token. It sets exps, which may be logits, to the
 // numerators of the softmax, and also returns their sum.
-func tokenLoss[T dense.Float](exps, logits []T, label int) (loss, sum float64) {
+func tokenLoss[T elem.Float](exps, logits []T, label int) (loss, sum float64) {
 	top := vecmath.Max(logits)
 	gap := float64(top) - float64(logits[label])
 	sum = vecmath.ExpSum(exps, logits, top)
@@ -76,7 +76,7 @@ func tokenLoss[T dense.Float](exps, logits []T, label int) (loss, sum float64) {
 
 // tokenGradient turns the exps of tokenLoss into the gradient of factor · loss. exps
 // may be a part of the row, in which case label may lie outside it.
-func tokenGradient[T dense.Float](exps []T, sum float64, label int, factor T) {
+func tokenGradient[T elem.Float](exps []T, sum float64, label int, factor T) {
 	if label < 0 || label >= len(exps) {
 		vecmath.Scale(exps, exps, T(float64(factor)/sum))
 		return
@@ -87,7 +87,7 @@ func tokenGradient[T dense.Float](exps []T, sum float64, label int, factor T) {
 }
 
 // crossEntropy takes the logits and the labels.
-type crossEntropy[T dense.Float] struct {
+type crossEntropy[T elem.Float] struct {
 	logits dims
 	labels indexRange
 }

@@ -3,7 +3,7 @@ package nn
 import (
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -32,7 +32,7 @@ func Dropout[S int | int64 | uint64 | *gorgonia.Node](x *gorgonia.Node, p float6
 }
 
 // dropout takes x and the seed. It is its own transpose.
-type dropout[T dense.Float] struct{ p float64 }
+type dropout[T elem.Float] struct{ p float64 }
 
 func (k *dropout[T]) Transposed() graph.Transposable[T] { return k }
 

@@ -5,7 +5,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -33,7 +33,7 @@ func Embed[I *gorgonia.Node | []int](table *gorgonia.Node, ids I) (*gorgonia.Nod
 }
 
 // embed takes the table and the ids.
-type embed[T dense.Float] struct {
+type embed[T elem.Float] struct {
 	table weightMatrix
 	ids   indexRange
 }

@@ -5,7 +5,6 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -73,7 +72,7 @@ func (h head) workspaceSize() int {
 }
 
 // A headPass is the state of a job that goes through the tiles.
-type headPass[T dense.Float] struct {
+type headPass[T elem.Float] struct {
 	// A token's softmax is exp(logit - largest[token]) / sums[token].
 	largest, sums []T
 	// hasSums says that the forward pass has left those two in Args.Saved.
@@ -85,7 +84,7 @@ type headPass[T dense.Float] struct {
 
 // A headKernel takes x, w and the labels. Where the machine provides Args.Saved, that
 // is its workspace.
-type headKernel[T dense.Float] struct{ head }
+type headKernel[T elem.Float] struct{ head }
 
 // compute sets j.losses to each token's cross-entropy, or to 0 if it is ignored. It
 // also sets those of dx and dw that are not nil to the gradients of

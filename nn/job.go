@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -16,9 +17,9 @@ type dims struct{ rows, cols int }
 func (d dims) size() int { return d.rows * d.cols }
 
 // elementsOf returns the dims for work that goes element by element.
-func elementsOf[T dense.Float](data []T) dims { return dims{len(data), 1} }
+func elementsOf[T elem.Float](data []T) dims { return dims{len(data), 1} }
 
-func rowOf[T dense.Float](data []T, i, cols int) []T { return data[i*cols:][:cols] }
+func rowOf[T elem.Float](data []T, i, cols int) []T { return data[i*cols:][:cols] }
 
 const (
 	// rangeElements is about the least work in a range of rows.
@@ -32,10 +33,10 @@ const (
 
 // A forwarder and a backwarder compute one range of rows of their pass.
 type (
-	forwarder[T dense.Float] interface {
+	forwarder[T elem.Float] interface {
 		forwardRows(j *job[T], r parallel.Range)
 	}
-	backwarder[T dense.Float] interface {
+	backwarder[T elem.Float] interface {
 		backwardRows(j *job[T], r parallel.Range)
 	}
 )
@@ -43,7 +44,7 @@ type (
 // A job is the forward or backward pass of an op, divided among threads by rows. It
 // holds what a closure would capture, and comes from a pool, so that a warm run
 // allocates nothing.
-type job[T dense.Float] struct {
+type job[T elem.Float] struct {
 	pass[T]
 
 	indices     []float64 // ids or labels
@@ -53,7 +54,7 @@ type job[T dense.Float] struct {
 }
 
 // A pass is the part of a job that is cleared when the job goes back to the pool.
-type pass[T dense.Float] struct {
+type pass[T elem.Float] struct {
 	forward  forwarder[T] // nil in a backward pass
 	backward backwarder[T]
 
@@ -73,17 +74,17 @@ var (
 	jobs64 pool.Of[job[float64]]
 )
 
-func jobPool[T dense.Float]() *pool.Of[job[T]] {
+func jobPool[T elem.Float]() *pool.Of[job[T]] {
 	return dense.ForType[*pool.Of[job[T]]](&jobs32, &jobs64)
 }
 
-func forwardJob[T dense.Float](k forwarder[T], out []T, in graph.Args[T]) *job[T] {
+func forwardJob[T elem.Float](k forwarder[T], out []T, in graph.Args[T]) *job[T] {
 	j := jobPool[T]().Get()
 	j.forward, j.out, j.in = k, out, in
 	return j
 }
 
-func backwardJob[T dense.Float](k backwarder[T], grads [][]T, dy []T, in graph.Args[T]) *job[T] {
+func backwardJob[T elem.Float](k backwarder[T], grads [][]T, dy []T, in graph.Args[T]) *job[T] {
 	j := jobPool[T]().Get()
 	j.backward, j.grads, j.dy, j.in = k, grads, dy, in
 	return j
@@ -167,13 +168,13 @@ var (
 )
 
 // A scratch is memory that was borrowed from a pool, and may hold anything.
-type scratch[T dense.Float] struct{ buffer *[]T }
+type scratch[T elem.Float] struct{ buffer *[]T }
 
-func scratchPool[T dense.Float]() *pool.Of[[]T] {
+func scratchPool[T elem.Float]() *pool.Of[[]T] {
 	return dense.ForType[*pool.Of[[]T]](&scratch32, &scratch64)
 }
 
-func borrow[T dense.Float](n int) ([]T, scratch[T]) {
+func borrow[T elem.Float](n int) ([]T, scratch[T]) {
 	buffer := scratchPool[T]().Get()
 	return pool.Resize(buffer, n), scratch[T]{buffer}
 }

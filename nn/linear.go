@@ -3,7 +3,7 @@ package nn
 import (
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -40,7 +40,7 @@ func Linear(x, w *gorgonia.Node, opts ...LinearOption) (*gorgonia.Node, error) {
 }
 
 // linear takes x, w and perhaps a bias. Its jobs handle only the bias.
-type linear[T dense.Float] struct {
+type linear[T elem.Float] struct {
 	w      weightMatrix
 	biased bool
 }
@@ -92,7 +92,7 @@ func (k *linear[T]) backwardRows(j *job[T], r parallel.Range) {
 }
 
 // linearInputGradient takes the inputs of a linear, with dy in place of x.
-type linearInputGradient[T dense.Float] struct{ of *linear[T] }
+type linearInputGradient[T elem.Float] struct{ of *linear[T] }
 
 func (k linearInputGradient[T]) Transposed() graph.Transposable[T] { return &linear[T]{w: k.of.w} }
 

@@ -3,7 +3,7 @@ package nn
 import (
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -60,7 +60,7 @@ func LinearLogProbs[L *gorgonia.Node | []int](x, w *gorgonia.Node, labels L, opt
 
 // linearCrossEntropy computes the gradients for a dy of 1 in Forward, if the machine
 // allows that. Backward then only scales them.
-type linearCrossEntropy[T dense.Float] struct{ headKernel[T] }
+type linearCrossEntropy[T elem.Float] struct{ headKernel[T] }
 
 func (k *linearCrossEntropy[T]) Forward(out []T, in graph.Args[T]) (err error) {
 	out[0], err = k.meanLoss(in.Grad(0), in.Grad(1), 1, in)
@@ -98,7 +98,7 @@ func (k *linearCrossEntropy[T]) meanLoss(dx, dw []T, dy T, in graph.Args[T]) (T,
 // linearLogProbs uses the fact that a token's row of dx depends on that token's dy
 // alone. If w is frozen, Forward computes dx for a dy of 1, and Backward scales its
 // rows. dw mixes the tokens, so it has to wait for dy.
-type linearLogProbs[T dense.Float] struct{ headKernel[T] }
+type linearLogProbs[T elem.Float] struct{ headKernel[T] }
 
 func (k *linearLogProbs[T]) Forward(out []T, in graph.Args[T]) error {
 	var dx []T
@@ -149,7 +149,7 @@ func (k *linearLogProbs[T]) logProbs(out, dx, dw, dy []T, in graph.Args[T]) erro
 }
 
 // scale multiplies the job's out by its factor.
-type scale[T dense.Float] struct{}
+type scale[T elem.Float] struct{}
 
 func (scale[T]) forwardRows(j *job[T], r parallel.Range) {
 	vecmath.Scale(j.part(j.out, r), j.part(j.out, r), j.factor)

@@ -5,7 +5,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -50,7 +50,7 @@ func (b *builder) groups(x, gain *gorgonia.Node, eps float64) ([]int, dims) {
 }
 
 // norm takes x and the gain. A layer norm may also take a bias.
-type norm[T dense.Float] struct {
+type norm[T elem.Float] struct {
 	groups dims
 	eps    float64
 	layer  bool

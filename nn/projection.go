@@ -46,18 +46,18 @@ func (w weightMatrix) check(value dense.Numbers) error {
 }
 
 // rowsOf returns the value of w, from which rows can be loaded in any format.
-func rowsOf[T dense.Float](w *weightMatrix, in *graph.Args[T]) vecmath.Rows[T] {
+func rowsOf[T elem.Float](w *weightMatrix, in *graph.Args[T]) vecmath.Rows[T] {
 	return vecmath.Rows[T]{Data: in.Numbers(w.input).Bytes(), Format: w.format, Width: w.cols, Stride: w.cols}
 }
 
 // A projection computes y = x·wᵀ and its gradients, for any number of tokens.
-type projection[T dense.Float] struct {
+type projection[T elem.Float] struct {
 	w         gemm.Operand[T]
 	in, out   int
 	precision gemm.Precision
 }
 
-func newProjection[T dense.Float](w weightMatrix, in graph.Args[T]) (projection[T], error) {
+func newProjection[T elem.Float](w weightMatrix, in graph.Args[T]) (projection[T], error) {
 	value := in.Numbers(w.input)
 	if err := w.check(value); err != nil {
 		return projection[T]{}, err
@@ -71,7 +71,7 @@ func (p projection[T]) outputs(first, n int) projection[T] {
 	return p
 }
 
-func matrixOf[T dense.Float](data []T, cols int) gemm.Matrix[T] {
+func matrixOf[T elem.Float](data []T, cols int) gemm.Matrix[T] {
 	return gemm.Dense(data, len(data)/cols, cols)
 }
 

@@ -3,7 +3,7 @@ package nn
 import (
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -28,7 +28,7 @@ func newSoftmax(name string, x *gorgonia.Node, log bool) (*gorgonia.Node, error)
 }
 
 // softmax takes x.
-type softmax[T dense.Float] struct {
+type softmax[T elem.Float] struct {
 	x   dims
 	log bool
 }

@@ -3,7 +3,7 @@ package nn
 import (
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -47,7 +47,7 @@ type channels struct {
 }
 
 // sliceChannels takes the whole matrix, and gives the channels.
-type sliceChannels[T dense.Float] struct{ channels }
+type sliceChannels[T elem.Float] struct{ channels }
 
 func (k *sliceChannels[T]) Transposed() graph.Transposable[T] { return &padChannels[T]{k.channels} }
 
@@ -63,7 +63,7 @@ func (k *sliceChannels[T]) forwardRows(j *job[T], r parallel.Range) {
 }
 
 // padChannels takes the channels, and gives the whole matrix with zeros in the others.
-type padChannels[T dense.Float] struct{ channels }
+type padChannels[T elem.Float] struct{ channels }
 
 func (k *padChannels[T]) Transposed() graph.Transposable[T] { return &sliceChannels[T]{k.channels} }
 

@@ -4,10 +4,12 @@ import (
 	"unsafe"
 
 	"gonum.org/v1/gonum/blas/gonum"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // add does dst[i] += src[i].
-func add[T Float](dst, src []T) {
+func add[T elem.Float](dst, src []T) {
 	if unsafe.Sizeof(T(0)) == 4 {
 		gonum.Implementation{}.Saxpy(len(src), 1, Cast[float32](src), 1, Cast[float32](dst), 1)
 	} else {

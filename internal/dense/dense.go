@@ -17,11 +17,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// Float is the element type of a tensor that can be rotated.
-type Float = elem.Float
-
 // Dtype returns the dtype of T.
-func Dtype[T Float]() tensor.Dtype {
+func Dtype[T elem.Float]() tensor.Dtype {
 	if unsafe.Sizeof(T(0)) == 4 {
 		return tensor.Float32
 	}
@@ -65,7 +62,7 @@ func Size(shape []int) (int, error) {
 func Format(shape []int) string { return fmt.Sprint(append([]int{}, shape...)) }
 
 // New returns a row-major tensor backed by data, which must fit the shape.
-func New[T Float](shape []int, data []T) *tensor.Dense {
+func New[T elem.Float](shape []int, data []T) *tensor.Dense {
 	return Over(Dtype[T](), shape, Cast[byte](data))
 }
 
@@ -80,7 +77,7 @@ func Over(dtype tensor.Dtype, shape []int, raw []byte) *tensor.Dense {
 
 // Floats returns the elements of t in row-major order. They are t's own
 // storage if shared is true, and a copy that the caller may keep otherwise.
-func Floats[T Float](t *tensor.Dense) (data []T, shared bool, err error) {
+func Floats[T elem.Float](t *tensor.Dense) (data []T, shared bool, err error) {
 	v, err := floatView[T](t)
 	if err != nil {
 		return nil, false, err
@@ -90,16 +87,16 @@ func Floats[T Float](t *tensor.Dense) (data []T, shared bool, err error) {
 }
 
 // Store writes row-major data into t, whatever its layout.
-func Store[T Float](t *tensor.Dense, data []T) error {
+func Store[T elem.Float](t *tensor.Dense, data []T) error {
 	return update(t, data, func(dst, src []T) { copy(dst, src) })
 }
 
 // Add adds row-major data into t, whatever its layout.
-func Add[T Float](t *tensor.Dense, data []T) error {
+func Add[T elem.Float](t *tensor.Dense, data []T) error {
 	return update(t, data, add[T])
 }
 
-func update[T Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error {
+func update[T elem.Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error {
 	v, err := floatView[T](t)
 	if err != nil {
 		return err
@@ -120,7 +117,7 @@ func update[T Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error 
 	return nil
 }
 
-func floatView[T Float](t *tensor.Dense) (view, error) {
+func floatView[T elem.Float](t *tensor.Dense) (view, error) {
 	v, err := newView(t)
 	if err == nil && t.Dtype() != Dtype[T]() {
 		err = fmt.Errorf("has dtype %v, must be %v", t.Dtype(), Dtype[T]())

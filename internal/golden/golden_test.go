@@ -12,7 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/approx"
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -44,7 +44,7 @@ type array struct {
 	Data  []float32
 }
 
-func tensorOf[T dense.Float](a array) *tensor.Dense {
+func tensorOf[T elem.Float](a array) *tensor.Dense {
 	return tensor.New(tensor.WithShape(a.Shape...), tensor.WithBacking(reference.Convert[T](a.Data)))
 }
 
@@ -58,7 +58,7 @@ type graphCase struct {
 	tolerance float64
 }
 
-func checkGraph[T dense.Float](t *testing.T, c graphCase) {
+func checkGraph[T elem.Float](t *testing.T, c graphCase) {
 	for _, machine := range []string{"tape", "lisp"} {
 		t.Run(machine, func(t *testing.T) {
 			g := gorgonia.NewGraph()

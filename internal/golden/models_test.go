@@ -12,7 +12,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/hfconfig"
 	"github.com/gorgonia-rope/rope/internal/approx"
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -49,7 +49,7 @@ func TestRotationsMatchTransformers(t *testing.T) {
 	})
 }
 
-func checkModel[T dense.Float](t *testing.T, c modelCase, r hfconfig.Rotary) {
+func checkModel[T elem.Float](t *testing.T, c modelCase, r hfconfig.Rotary) {
 	x, dy := array{c.Shape, c.X}, array{c.Shape, c.DY}
 
 	t.Run("slice", func(t *testing.T) {

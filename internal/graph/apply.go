@@ -14,19 +14,20 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
 // A Kernel computes an op. It is immutable, and keeps none of its arguments.
 // Unless it is also [Differentiable] or [Transposable], differentiating it is an
 // error.
-type Kernel[T dense.Float] interface {
+type Kernel[T elem.Float] interface {
 	// Forward sets every element of out, whose old contents are undefined.
 	Forward(out []T, in Args[T]) error
 }
 
 // A Differentiable kernel gives the gradients of all its inputs in one pass.
-type Differentiable[T dense.Float] interface {
+type Differentiable[T elem.Float] interface {
 	Kernel[T]
 	// Backward sets every element of each grads[i] that is not nil, given the
 	// gradient dy of the result.
@@ -36,7 +37,7 @@ type Differentiable[T dense.Float] interface {
 // A Transposable kernel is linear in its first input. The gradient of that input is
 // the transposed kernel applied to dy, so the input need not be kept. Backward, if
 // the kernel has it, is asked only for the gradients of the other inputs.
-type Transposable[T dense.Float] interface {
+type Transposable[T elem.Float] interface {
 	Kernel[T]
 	Transposed() Transposable[T]
 }
@@ -79,7 +80,7 @@ type Spec struct {
 
 // Args are the values of a node's inputs on one run. They have been checked, and
 // the kernel must not change them.
-type Args[T dense.Float] struct {
+type Args[T elem.Float] struct {
 	// Saved is state that Forward saves for Backward, and Result is the result of
 	// Forward. Both are nil unless the machine can keep them and a backward pass follows.
 	Saved, Result []T
@@ -109,7 +110,7 @@ func (a Args[T]) Floats(i int) []T { return dense.Cast[T](a.in[i].Bytes()) }
 func (a Args[T]) Numbers(i int) dense.Numbers { return a.in[i] }
 
 // Apply adds a node to the graph of its inputs. After an error the graph is unchanged.
-func Apply[T dense.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node, error) {
+func Apply[T elem.Float](s Spec, k Kernel[T], inputs ...Input) (*gorgonia.Node, error) {
 	g, err := checkedGraph(inputs)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Package, err)
@@ -155,7 +156,7 @@ func checkedGraph(inputs []Input) (*gorgonia.ExprGraph, error) {
 }
 
 // A call is a kernel with the inputs that it was given.
-type call[T dense.Float] struct {
+type call[T elem.Float] struct {
 	Spec
 	kernel Kernel[T]
 	inputs []Input
@@ -179,6 +180,6 @@ func (c *call[T]) op() *op {
 	return o
 }
 
-func argsOf[T dense.Float](f *Frame) Args[T] {
+func argsOf[T elem.Float](f *Frame) Args[T] {
 	return Args[T]{dense.Cast[T](f.Saved), dense.Cast[T](f.Result), f.Add, f.BFloat16, f.In, f.Grads}
 }

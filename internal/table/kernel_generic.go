@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 //go:generate go run -C ../asmgen ./sincos -out ../table/kernel_amd64.s -stubs ../table/stubs_amd64.go -pkg table
@@ -21,7 +22,7 @@ var genericKernels = kernels{sincosGeneric[float32], sincosGeneric[float64]}
 
 // sincosGeneric multiplies the cosine and sine of each angle by the factor in float64,
 // and rounds each product to T.
-func sincosGeneric[T dense.Float](cosBytes, sinBytes []byte, angles []float64, factor float64) {
+func sincosGeneric[T elem.Float](cosBytes, sinBytes []byte, angles []float64, factor float64) {
 	cos, sin := dense.Cast[T](cosBytes), dense.Cast[T](sinBytes)
 	for i, angle := range angles {
 		s, c := math.Sincos(angle)

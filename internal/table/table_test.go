@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
@@ -22,7 +23,7 @@ func TestKernelSincos(t *testing.T) {
 	}
 }
 
-func testSincos[T dense.Float](t *testing.T, sincos sincosKernel, bound float64) {
+func testSincos[T elem.Float](t *testing.T, sincos sincosKernel, bound float64) {
 	rng := rand.New(rand.NewPCG(4, 0))
 	angles := []float64{0, maxAngle, -maxAngle, math.SmallestNonzeroFloat64}
 	for i := -50; i < 50; i++ {
