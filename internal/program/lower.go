@@ -79,6 +79,9 @@ func (c *compiler) concat(rows, n int, in []operand) operand {
 // sliceGrad returns the gradient of a slice: an array of the given shape that has dy
 // where the slice was taken, and zeros elsewhere.
 func (c *compiler) sliceGrad(shape []int, cut introspect.Cut, dy operand) operand {
+	if dy.view.Len() == elements(shape) { // gorgonia.Slice has a node for each axis, also for a whole one
+		return dy
+	}
 	outer, length, inner := splitShape(shape, cut.Axis, cut.Axis+1)
 	into, _ := strided.Whole(elements(shape)).Slice(outer, length, inner, cut.Start, dy.view.Len()/outer/inner, cut.Step)
 	return c.emit(loop.Op{Kind: loop.Scatter, Outer: outer, Into: []strided.View{into}}, elements(shape), dy)
