@@ -12,7 +12,7 @@ type model struct {
 }
 
 // modelDefaults are the values that a model type uses for the keys that a file omits. Zero
-// means that the key has no default of its own.
+// means that the key has no default of its own, except for the base.
 type modelDefaults struct {
 	hidden  float64 // hidden_size
 	heads   float64 // num_attention_heads
@@ -21,9 +21,12 @@ type modelDefaults struct {
 	layers  float64 // num_hidden_layers
 	maxLen  float64 // max_position_embeddings
 	window  float64 // sliding_window
-	base    float64 // rope_theta
+	base    float64 // rope_theta; zero means the usual 10000, unless the class has ropeByType
 	other   string  // any other keys, as the members of a JSON object
 }
+
+// noBase is the base of a model type whose files must state rope_theta.
+const noBase = -1
 
 // jsonMembers returns the defaults, except for the base, as the members of a JSON object.
 func (r modelDefaults) jsonMembers() string {
@@ -197,6 +200,11 @@ var models = func() map[string]model {
 	models := make(map[string]model)
 	for _, f := range modelTable {
 		for name, r := range byType(f.types) {
+			if r.base == noBase {
+				r.base = 0
+			} else if r.base == 0 && f.class.ropeByType == nil {
+				r.base = 1e4
+			}
 			models[name] = model{f.class, r}
 		}
 	}

@@ -26,7 +26,7 @@ var (
 		headDimFromHidden: true, keyHeads: falconKeyHeads, usesRoPE: withoutALiBi,
 		aliases: map[string]string{"hidden_size": "n_embed"},
 	}
-	qwen2     = class{window: slidingLayers, optionalWindow: true, pattern: ifWindow(qwen2Pattern)}
+	qwen2     = class{window: slidingLayers, optionalWindow: true, pattern: ifWindow(qwen2Pattern), defaults: `"max_window_layers": 28`}
 	qwen3Next = class{
 		partial: true, pattern: lastIsFull(4, "full_attention_interval", linearAttention), extraTypes: recurrentTypes,
 	}
