@@ -2,7 +2,6 @@ package rope
 
 import (
 	"time"
-	"unsafe"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/isa"
@@ -19,7 +18,7 @@ type kernelSet struct{ f32, f64, f16, bf16 kernels }
 var best = kernelsFor(isa.Best())
 
 func kernelsOf[T elem.Float]() *kernels {
-	if unsafe.Sizeof(T(0)) == 4 {
+	if elem.IsFloat32[T]() {
 		return &best.f32
 	}
 	return &best.f64

@@ -140,8 +140,8 @@ func (s *tiler) prepare(k *kernels, job rowKernels, r *rotation) {
 // chooseTiles chooses the size of a tile, and counts the tiles.
 func (s *tiler) chooseTiles() {
 	along := func(n, most int) (each, count int) {
-		each = ceilDiv(n, ceilDiv(n, max(1, most)))
-		return each, ceilDiv(n, each)
+		each = parallel.Ranges(n, parallel.Ranges(n, max(1, most)))
+		return each, parallel.Ranges(n, each)
 	}
 	w, headBytes, run := s.layout, s.width*s.kernels.tables.EntryBytes, tileBytes
 	if w.repeats > 1 && w.heads < fewHeads && len(s.in) > cachedBytes {
@@ -194,7 +194,5 @@ func (s *tiler) runTile(firstHead, firstRow, repeats, tokens, heads int) {
 		s.kernel(out[at:], in[at:], cos[pair*entry:], sin[pair*entry:], g, repeats, tokens, heads, s.callPairs)
 	}
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func bytesOf[T any](s []T) []byte { return dense.Cast[byte](s) }

@@ -50,7 +50,7 @@ func elements[E int | float64](b *kvBuffer, row int, slots span) []E {
 
 // rowsOf returns the key or value vectors of one head, starting at slot.
 func rowsOf[T elem.Float](b *kvBuffer, format elem.Format, head, slot int) vecmath.Rows[T] {
-	width := b.slotBytes / elem.Size[T](format)
+	width := b.slotBytes / elem.StoredSize[T](format)
 	return vecmath.Rows[T]{Data: b.data[(head*b.slots+slot)*b.slotBytes:], Format: format, Width: width, Stride: width}
 }
 

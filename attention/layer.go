@@ -111,14 +111,9 @@ type run[T elem.Float] struct {
 	shape              [4]int // scratch for rotation.transformKeys
 }
 
-var (
-	runs32 pool.Of[run[float32]]
-	runs64 pool.Of[run[float64]]
-)
+var runs pool.Pair[run[float32], run[float64]]
 
-func runsOf[T elem.Float]() *pool.Of[run[T]] {
-	return dense.ForType[*pool.Of[run[T]]](&runs32, &runs64)
-}
+func runsOf[T elem.Float]() *pool.Of[run[T]] { return pool.For[T, run[T]](&runs) }
 
 func (r *run[T]) release() {
 	clear(r.sequences)

@@ -51,7 +51,7 @@ func (s *sequence) reset(spec *cacheSpec, format elem.Format) *sequence {
 	const floatSize, intSize = 8, bits.UintSize / 8
 	size := int(spec.dtype.Size())
 	if format != elem.Plain {
-		size = elem.Size[float32](format)
+		size = elem.StoredSize[float32](format)
 	}
 	s.format, s.used, s.upToDate, s.dropped = format, span{}, 0, s.dropped[:0]
 	s.keys.rows, s.keys.slotBytes = spec.keyHeads, spec.dim*size

@@ -77,13 +77,10 @@ type arguments[T elem.Float] struct {
 	unused [][]T // storage for the gradients that are not needed
 }
 
-var (
-	arguments32 pool.Of[arguments[float32]]
-	arguments64 pool.Of[arguments[float64]]
-)
+var argumentPools pool.Pair[arguments[float32], arguments[float64]]
 
 func argumentPool[T elem.Float]() *pool.Of[arguments[T]] {
-	return dense.ForType[*pool.Of[arguments[T]]](&arguments32, &arguments64)
+	return pool.For[T, arguments[T]](&argumentPools)
 }
 
 func (k *kernel[T]) arguments(in graph.Args[T]) *arguments[T] {

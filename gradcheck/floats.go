@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
@@ -30,7 +29,7 @@ type floats dense.Numbers
 func floatsOf(n *gorgonia.Node, size int) (floats, error) {
 	v := n.Value()
 	elements, err := graph.Elements(v, v.Shape())
-	if err == nil && (elements.Len() != size || v.Dtype() != tensor.Float32 && v.Dtype() != tensor.Float64) {
+	if err == nil && (elements.Len() != size || !dense.IsFloat(v.Dtype())) {
 		err = fmt.Errorf("has %d elements of %v, must have %d floats", elements.Len(), v.Dtype(), size)
 	}
 	return floats(elements), err

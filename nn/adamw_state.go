@@ -88,7 +88,7 @@ func (a *AdamW) bind(v gorgonia.Value, name string, node *gorgonia.Node, size in
 	switch {
 	case dense.IsHalf(v.Dtype()):
 		return nil, fmt.Errorf("has dtype %v, which cannot be trained: call Weights.Widen before building the graph", v.Dtype())
-	case v.Dtype() != tensor.Float32 && v.Dtype() != tensor.Float64:
+	case !dense.IsFloat(v.Dtype()):
 		return nil, fmt.Errorf("has dtype %v, must be float32 or float64", v.Dtype())
 	case node != nil && !node.IsVar():
 		return nil, errors.New("is computed or constant, must be an input")

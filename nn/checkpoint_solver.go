@@ -114,7 +114,7 @@ func (c *Checkpoint) decodeParam(w storedWeight) error {
 		return fmt.Errorf("has had %d steps", w.Steps)
 	case mean == nil || c.Weights[variancePrefix+w.Name] == nil:
 		return errors.New("lacks its mean or its variance")
-	case mean.Dtype() != tensor.Float32 && mean.Dtype() != tensor.Float64:
+	case !dense.IsFloat(mean.Dtype()):
 		return fmt.Errorf("has a mean of dtype %v", mean.Dtype())
 	case c.Weights[sumPrefix+w.Name] != nil && c.solver.accumulated == 0:
 		return errors.New("has a sum of no runs")

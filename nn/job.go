@@ -3,7 +3,6 @@ package nn
 import (
 	"time"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -69,14 +68,9 @@ type pass[T elem.Float] struct {
 	ranges int
 }
 
-var (
-	jobs32 pool.Of[job[float32]]
-	jobs64 pool.Of[job[float64]]
-)
+var jobPools pool.Pair[job[float32], job[float64]]
 
-func jobPool[T elem.Float]() *pool.Of[job[T]] {
-	return dense.ForType[*pool.Of[job[T]]](&jobs32, &jobs64)
-}
+func jobPool[T elem.Float]() *pool.Of[job[T]] { return pool.For[T, job[T]](&jobPools) }
 
 func forwardJob[T elem.Float](k forwarder[T], out []T, in graph.Args[T]) *job[T] {
 	j := jobPool[T]().Get()
@@ -162,17 +156,12 @@ func (j *job[T]) gradient(input int, r parallel.Range) ([]T, scratch[T]) {
 	return j.part(j.grads[input], r), scratch[T]{}
 }
 
-var (
-	scratch32 pool.Of[[]float32]
-	scratch64 pool.Of[[]float64]
-)
+var scratchPools pool.Pair[[]float32, []float64]
 
 // A scratch is memory that was borrowed from a pool, and may hold anything.
 type scratch[T elem.Float] struct{ buffer *[]T }
 
-func scratchPool[T elem.Float]() *pool.Of[[]T] {
-	return dense.ForType[*pool.Of[[]T]](&scratch32, &scratch64)
-}
+func scratchPool[T elem.Float]() *pool.Of[[]T] { return pool.For[T, []T](&scratchPools) }
 
 func borrow[T elem.Float](n int) ([]T, scratch[T]) {
 	buffer := scratchPool[T]().Get()

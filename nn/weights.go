@@ -151,7 +151,7 @@ func (w Weights) checkFloats(names []string) error {
 			return fmt.Errorf("nn: there is no weight %q", name)
 		} else if _, err := dense.Elements(t); err != nil {
 			return fmt.Errorf("nn: weight %q %w", name, err)
-		} else if dtype := t.Dtype(); dtype != tensor.Float32 && dtype != tensor.Float64 && !dense.IsHalf(dtype) {
+		} else if dtype := t.Dtype(); !dense.IsFloat(dtype) && !dense.IsHalf(dtype) {
 			return fmt.Errorf("nn: weight %q has dtype %v, must have a float type", name, dtype)
 		}
 	}

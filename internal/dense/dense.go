@@ -19,20 +19,14 @@ import (
 
 // Dtype returns the dtype of T.
 func Dtype[T elem.Float]() tensor.Dtype {
-	if unsafe.Sizeof(T(0)) == 4 {
+	if elem.IsFloat32[T]() {
 		return tensor.Float32
 	}
 	return tensor.Float64
 }
 
-// ForType returns whichever argument has type V. Generic code uses it to choose
-// between the float32 and the float64 instance of a variable.
-func ForType[V, A, B any](a A, b B) V {
-	if v, ok := any(a).(V); ok {
-		return v
-	}
-	return any(b).(V)
-}
+// IsFloat reports whether a dtype is float32 or float64.
+func IsFloat(dtype tensor.Dtype) bool { return dtype == tensor.Float32 || dtype == tensor.Float64 }
 
 // Address returns where s starts in memory.
 func Address[T any](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
@@ -88,15 +82,12 @@ func Floats[T elem.Float](t *tensor.Dense) (data []T, shared bool, err error) {
 
 // Store writes row-major data into t, whatever its layout.
 func Store[T elem.Float](t *tensor.Dense, data []T) error {
-	return update(t, data, func(dst, src []T) { copy(dst, src) })
+	return Update(t, data, func(dst, src []T) { copy(dst, src) })
 }
 
-// Add adds row-major data into t, whatever its layout.
-func Add[T elem.Float](t *tensor.Dense, data []T) error {
-	return update(t, data, add[T])
-}
-
-func update[T elem.Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error {
+// Update calls apply on each run of t's storage, whatever its layout, with the matching
+// part of the row-major data.
+func Update[T elem.Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error {
 	v, err := floatView[T](t)
 	if err != nil {
 		return err

@@ -28,10 +28,25 @@ func (f Format) String() string {
 	return "unknown format"
 }
 
-// Size returns the number of bytes that a T takes when it is stored in a format.
-func Size[T Float](f Format) int {
+// Size returns the number of bytes in a T.
+func Size[T Float]() int { return int(unsafe.Sizeof(T(0))) }
+
+// StoredSize returns the number of bytes that a T takes when it is stored in a format.
+func StoredSize[T Float](f Format) int {
 	if f == Plain {
 		return int(unsafe.Sizeof(T(0)))
 	}
 	return 2
+}
+
+// IsFloat32 reports whether T is float32.
+func IsFloat32[T Float]() bool { return unsafe.Sizeof(T(0)) == 4 }
+
+// Choose returns for32 if T is float32, and otherwise for64. Generic code uses it to
+// reach its own instance of a variable. V must be the type of that instance.
+func Choose[T Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
+	if IsFloat32[T]() {
+		return (*V)(unsafe.Pointer(for32))
+	}
+	return (*V)(unsafe.Pointer(for64))
 }

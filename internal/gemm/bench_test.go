@@ -94,7 +94,7 @@ func BenchmarkGenerating(b *testing.B) {
 			for _, rows := range []int{1, 2, 4, 6, 8, 12, 16, 32, 128} {
 				x, y := filled(rows, hidden).Data(), filled(rows, hidden).Data()
 				b.Run(fmt.Sprintf("%v/bfloat16=%v/%d", format, precision, rows), func(b *testing.B) {
-					b.SetBytes(int64(size * elem.Size[float32](format)))
+					b.SetBytes(int64(size * elem.StoredSize[float32](format)))
 					for b.Loop() {
 						for _, w := range weights {
 							Product(Dense(y, rows, w.rows), Dense(x, rows, w.cols).Plain(), w.Transposed(), 1, Set, precision)

@@ -1,8 +1,6 @@
 package gemm
 
 import (
-	"unsafe"
-
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
@@ -79,14 +77,8 @@ func kernelsFor(set isa.Set) kernelSet {
 // chosen is a variable so that tests can try every kernel.
 var chosen = kernelsFor(isa.Best())
 
-func active[T elem.Float]() *kernels[T] { return byType[T, kernels[T]](&chosen.for32, &chosen.for64) }
-
-// byType returns for32 if T is float32, and otherwise for64. V is the type of that one.
-func byType[T elem.Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
-	if sizeOf[T]() == 4 {
-		return (*V)(unsafe.Pointer(for32))
-	}
-	return (*V)(unsafe.Pointer(for64))
+func active[T elem.Float]() *kernels[T] {
+	return elem.Choose[T, kernels[T]](&chosen.for32, &chosen.for64)
 }
 
 // Vectorized reports whether this CPU has kernels in assembly.

@@ -22,8 +22,6 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-func sizeOf[T elem.Float]() int { return int(unsafe.Sizeof(T(0))) }
-
 // A Matrix is a row-major view of one or more elements. It is checked when it is
 // made, so a kernel may trust it. It holds a pointer and not a slice because the
 // compiler keeps at most four words in registers, and that matters to small products.

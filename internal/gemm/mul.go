@@ -43,7 +43,7 @@ func (u *multiplier[T]) mul(c, a, b Matrix[T], transposed bool, alpha T, mode Mo
 	if transposed {
 		aRow, aCol = aCol, aRow
 	}
-	depth := maxDepth * 4 / sizeOf[T]()
+	depth := maxDepth * 4 / elem.Size[T]()
 	height := maxRows
 	if k <= storeBoundDepth && n >= maxCols/2 && competesForCache[T](c.stride) {
 		height = u.height // C is then written along its rows, and not down its columns

@@ -27,7 +27,7 @@ func (m Matrix[T]) Transposed() Operand[T] { return m.Plain().Transposed() }
 // in 16 bits can only be the right operand, B. The product converts a small part
 // of it at a time.
 func Stored[T elem.Float](data []byte, format elem.Format, rows, cols int) Operand[T] {
-	require(Fits(len(data)/elem.Size[T](format), rows, cols, cols))
+	require(Fits(len(data)/elem.StoredSize[T](format), rows, cols, cols))
 	return Operand[T]{first: unsafe.Pointer(&data[0]), rows: rows, cols: cols, stride: cols, format: format}
 }
 
@@ -43,7 +43,7 @@ func (o Operand[T]) matrix() Matrix[T] { return Matrix[T]{(*T)(o.first), o.rows,
 func (o *Operand[T]) isHalf() bool { return o.format != elem.Plain }
 
 // elementBytes returns the size of a stored element.
-func (o Operand[T]) elementBytes() int { return elem.Size[T](o.format) }
+func (o Operand[T]) elementBytes() int { return elem.StoredSize[T](o.format) }
 
 // at returns the address of element (i, j) of the stored matrix.
 func (o Operand[T]) at(i, j int) unsafe.Pointer {

@@ -27,16 +27,13 @@ type packer[T elem.Float] struct {
 	prefetch      prefetcher
 }
 
-var (
-	packers32 pool.Of[packer[float32]]
-	packers64 pool.Of[packer[float64]]
-)
+var packerPools pool.Pair[packer[float32], packer[float64]]
 
-func perLine[T elem.Float]() int { return cacheLine / sizeOf[T]() }
+func perLine[T elem.Float]() int { return cacheLine / elem.Size[T]() }
 
 // competesForCache reports whether rows that are stride apart fall into so few sets of
 // the cache that it cannot hold a long column of them.
-func competesForCache[T elem.Float](stride int) bool { return stride*sizeOf[T]()%(cacheWay/4) == 0 }
+func competesForCache[T elem.Float](stride int) bool { return stride*elem.Size[T]()%(cacheWay/4) == 0 }
 
 // scratch returns a matrix in buffer, with each row at the start of a cache line.
 // The rows are an odd number of lines apart, which spreads them over the cache.
@@ -44,7 +41,7 @@ func scratch[T elem.Float](buffer *[]T, rows, cols int) Matrix[T] {
 	line := perLine[T]()
 	stride := (ceilDiv(cols, line) | 1) * line
 	data := pool.Resize(buffer, rows*stride+line)
-	skip := -uintptr(unsafe.Pointer(&data[0])) % cacheLine / uintptr(sizeOf[T]())
+	skip := -uintptr(unsafe.Pointer(&data[0])) % cacheLine / uintptr(elem.Size[T]())
 	return Strided(data[skip:], rows, cols, stride)
 }
 
@@ -64,7 +61,7 @@ func (p *packer[T]) widen(o Operand[T]) Matrix[T] {
 	}
 	src := vecmath.Rows[T]{Data: unsafe.Slice((*byte)(o.first), ((o.rows-1)*o.stride+o.cols)*o.elementBytes()), Format: o.format}
 	wide := scratch(&p.wide, o.rows, o.cols)
-	if o.stride == o.cols && o.cols*sizeOf[T]()%cacheWay != 0 { // one call is faster than one for each row
+	if o.stride == o.cols && o.cols*elem.Size[T]()%cacheWay != 0 { // one call is faster than one for each row
 		wide.stride = o.cols
 		src.Load(wide.Data())
 		return wide
@@ -126,9 +123,9 @@ func (p *packer[T]) packA(a Operand[T], strips int) Operand[T] {
 // strips of B share the cost of copying.
 func isWorthCopying[T elem.Float](a Operand[T], strips int) bool {
 	if a.transposed {
-		return strips > 1 && a.stride*sizeOf[T]() >= cacheWay/2
+		return strips > 1 && a.stride*elem.Size[T]() >= cacheWay/2
 	}
-	return strips >= 4 && a.stride*sizeOf[T]()%cacheWay == 0
+	return strips >= 4 && a.stride*elem.Size[T]()%cacheWay == 0
 }
 
 // packB packs a block of B into a panel. Each row of the panel holds one strip:

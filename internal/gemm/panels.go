@@ -1,5 +1,7 @@
 package gemm
 
+import "github.com/gorgonia-rope/rope/internal/elem"
+
 // A large product is computed from panels: packed blocks of B. A panel stays in the
 // L2 cache while blocks of a few rows of A pass through the L1 cache.
 
@@ -17,7 +19,7 @@ const (
 func (p *job[T]) panelDepth() int {
 	most := minPanelDepth // the next block of a transposed A must stay cached too
 	if !p.a.transposed {
-		most = max(minPanelDepth, min(maxPanelDepth, p.panelBytes/sizeOf[T]()/p.n)) * p.termsPerElement()
+		most = max(minPanelDepth, min(maxPanelDepth, p.panelBytes/elem.Size[T]()/p.n)) * p.termsPerElement()
 	}
 	return partSize(p.k, ceilDiv(p.k, most), perLine[T]()*p.termsPerElement())
 }
@@ -25,7 +27,7 @@ func (p *job[T]) panelDepth() int {
 // panelWidth returns how many columns a panel holds, for the block c of C. The first
 // panel is not prefetched, so a block with few rows gets narrow panels.
 func (p *job[T]) panelWidth(c Matrix[T], depth int) int {
-	most := min(p.panelBytes/sizeOf[T]()/ceilDiv(depth, p.termsPerElement()), max(2*c.rows, maxCols))
+	most := min(p.panelBytes/elem.Size[T]()/ceilDiv(depth, p.termsPerElement()), max(2*c.rows, maxCols))
 	return partSize(c.cols, ceilDiv(c.cols, most), p.width)
 }
 

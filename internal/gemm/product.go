@@ -34,7 +34,7 @@ func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, pre
 	}
 	p.divide(parallel.Threads())
 
-	jobs := byType[T, pool.Of[job[T]]](&jobs32, &jobs64)
+	jobs := pool.For[T, job[T]](&jobPools)
 	shared := jobs.Get()
 	*shared = p
 	parallel.Do(shared, p.blocks(), p.cost())
@@ -73,10 +73,7 @@ type job[T elem.Float] struct {
 	rows, cols int  // of a block
 }
 
-var (
-	jobs32 pool.Of[job[float32]]
-	jobs64 pool.Of[job[float64]]
-)
+var jobPools pool.Pair[job[float32], job[float64]]
 
 // A method is a way to compute a block.
 type method int
@@ -237,7 +234,7 @@ func (p *job[T]) computeBlock(c Matrix[T], a, b Operand[T]) {
 		p.multiply(nil, c, a, b)
 		return
 	}
-	packers := byType[T, pool.Of[packer[T]]](&packers32, &packers64)
+	packers := pool.For[T, packer[T]](&packerPools)
 	pack := packers.Get()
 	pack.multiplier = p.multiplier
 	if p.transposeB {
@@ -268,7 +265,7 @@ func (p *job[T]) multiply(pack *packer[T], c Matrix[T], a, b Operand[T]) {
 		p.byDots(pack, c, a.matrix(), b)
 	case byRows:
 		depth := rowsAtOnce
-		if p.m == 1 && p.n*sizeOf[T]()%cacheWay == 0 {
+		if p.m == 1 && p.n*elem.Size[T]()%cacheWay == 0 {
 			depth = cacheWays // more rows would evict each other
 		}
 		for l := 0; l < p.k; l += depth {

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
@@ -76,7 +77,7 @@ func (c *call[T]) backward(k Differentiable[T], forward *Step, dy Input, wanted 
 		o.Overwrites = 0
 	}
 	o.compute = func(f *Frame) error {
-		grads := pool.Resize(dense.ForType[*[][]T](&f.grads32, &f.grads64), len(c.inputs))
+		grads := pool.Resize(elem.Choose[T, [][]T](&f.grads32, &f.grads64), len(c.inputs))
 		defer clear(grads)
 		for result, i := range wanted {
 			grads[i] = dense.Cast[T](f.Out[result])

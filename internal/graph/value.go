@@ -10,6 +10,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // Elements returns the elements of v in row-major order, for reading only. It
@@ -101,9 +103,11 @@ func addGradient(n *gorgonia.Node, dtype tensor.Dtype, raw []byte) error {
 		t = dense.Over(v.Dtype(), nil, scalar.Bytes())
 	}
 	if dtype == tensor.Float32 {
-		return dense.Add(t, dense.Cast[float32](raw))
+		return dense.Update(t, dense.Cast[float32](raw), accumulate)
 	}
-	return dense.Add(t, dense.Cast[float64](raw))
+	return dense.Update(t, dense.Cast[float64](raw), accumulate)
 }
 
 var errNoGradient = errors.New("has no dense gradient, must have run on a LispMachine")
+
+func accumulate[T elem.Float](dst, src []T) { vecmath.Add(dst, dst, src) }

@@ -21,12 +21,10 @@ func sizesAround(shape []int, axis int) (outer, length, inner int) {
 	return size(shape[:axis]), shape[axis], size(shape[axis+1:])
 }
 
-func isFloat(dtype tensor.Dtype) bool { return dtype == tensor.Float32 || dtype == tensor.Float64 }
-
 // claimFloats gives the node a kind if its result and all its operands are floats
 // of one dtype. Otherwise it stays Delegated.
 func (n *node) claimFloats(d *Description, kind Kind) {
-	if isFloat(d.Dtype) && !slices.ContainsFunc(n.dtypes, func(dtype tensor.Dtype) bool { return dtype != d.Dtype }) {
+	if dense.IsFloat(d.Dtype) && !slices.ContainsFunc(n.dtypes, func(dtype tensor.Dtype) bool { return dtype != d.Dtype }) {
 		d.Kind = kind
 	}
 }
@@ -284,7 +282,7 @@ func describeGather(n *node, d *Description) error {
 }
 
 func describeGatherGrad(n *node, d *Description) error {
-	if d.Kind = GatherGrad; !isFloat(d.Dtype) {
+	if d.Kind = GatherGrad; !dense.IsFloat(d.Dtype) {
 		return fmt.Errorf("has a gradient of dtype %v, must have float32 or float64", d.Dtype)
 	}
 	return n.gather(d, 2, n.shapes[1])
@@ -303,7 +301,7 @@ func (n *node) gather(d *Description, indices int, picked []int) error {
 func describeDropout(kind Kind) func(*node, *Description) error {
 	return func(n *node, d *Description) error {
 		d.Kind, d.P = kind, n.fields.float("probability")
-		if !isFloat(d.Dtype) {
+		if !dense.IsFloat(d.Dtype) {
 			return fmt.Errorf("has dtype %v, must have float32 or float64", d.Dtype)
 		}
 		if !(0 <= d.P && d.P < 1) {

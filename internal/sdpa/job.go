@@ -3,7 +3,6 @@ package sdpa
 import (
 	"time"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -35,23 +34,16 @@ type job[T elem.Float] struct {
 	splitResults splitResults[T]
 }
 
-// pools hold the jobs and workers of one element type, so that calls do not allocate.
-type pools[T elem.Float] struct {
-	jobs    pool.Of[job[T]]
-	workers pool.Of[worker[T]]
-}
-
+// Jobs and workers are reused, so that calls do not allocate.
 var (
-	pools32 pools[float32]
-	pools64 pools[float64]
+	jobPools    pool.Pair[job[float32], job[float64]]
+	workerPools pool.Pair[worker[float32], worker[float64]]
 )
 
-func poolsOf[T elem.Float]() *pools[T] { return dense.ForType[*pools[T]](&pools32, &pools64) }
-
 func newJob[T elem.Float](p *Problem[T]) *job[T] {
-	j := poolsOf[T]().jobs.Get()
+	j := pool.For[T, job[T]](&jobPools).Get()
 	j.Problem, j.packing = *p, p.queryPacking()
-	j.BFloat16 = p.BFloat16 && gemm.HasBFloat16() && dense.Dtype[T]().Size() == 4
+	j.BFloat16 = p.BFloat16 && gemm.HasBFloat16() && elem.IsFloat32[T]()
 	pool.Resize(&j.masks, len(p.Sequences))
 	for b := range p.Sequences {
 		s := &p.Sequences[b]
@@ -62,7 +54,7 @@ func newJob[T elem.Float](p *Problem[T]) *job[T] {
 
 func (j *job[T]) release() {
 	j.Problem, j.out, j.dy, j.grads = Problem[T]{}, nil, nil, Gradients[T]{}
-	poolsOf[T]().jobs.Put(j)
+	pool.For[T, job[T]](&jobPools).Put(j)
 }
 
 // groups returns the number of groups. Group g is key/value head g%KeyHeads of

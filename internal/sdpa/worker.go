@@ -39,7 +39,7 @@ type accumulator[T elem.Float] struct {
 }
 
 func newWorker[T elem.Float](j *job[T], group, split int) *worker[T] {
-	w := poolsOf[T]().workers.Get()
+	w := pool.For[T, worker[T]](&workerPools).Get()
 	w.job, w.sequence, w.keyHead, w.split = j, group/j.KeyHeads, group%j.KeyHeads, split
 	w.mask, w.queryBlocksTaken, w.accumulators = &j.masks[w.sequence], 0, w.accumulators[:0]
 	w.tile.problem, w.tile.sequence, w.tile.mask = &j.Problem, w.sequence, w.mask
@@ -53,7 +53,7 @@ func (w *worker[T]) release() {
 	for i := range w.accumulators {
 		w.accumulators[i].q.Matrix = gemm.Matrix[T]{}
 	}
-	poolsOf[T]().workers.Put(w)
+	pool.For[T, worker[T]](&workerPools).Put(w)
 }
 
 // loadKeyBlock sets o to the current key block's rows of h, as a contiguous matrix of T. It

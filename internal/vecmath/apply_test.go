@@ -36,7 +36,7 @@ func arguments[T elem.Float](rng *rand.Rand, n int) []T {
 	list := specialValues[T]()
 	for range n {
 		anyBits, reach := math.Float64frombits(rng.Uint64()), 750.0
-		if isFloat32[T]() {
+		if elem.IsFloat32[T]() {
 			anyBits, reach = float64(math.Float32frombits(rng.Uint32())), 105
 		}
 		list = append(list, T(anyBits), T(reach*(2*rng.Float64()-1)), T(math.Ldexp(rng.NormFloat64(), rng.IntN(12)-8)))
@@ -58,7 +58,7 @@ func ulps[T elem.Float](want float64, got T) float64 {
 		return 0
 	}
 	smallest := math.SmallestNonzeroFloat64
-	if isFloat32[T]() {
+	if elem.IsFloat32[T]() {
 		smallest = math.SmallestNonzeroFloat32
 	}
 	_, exponent := math.Frexp(want)
@@ -71,7 +71,7 @@ func TestApplyIsAccurate(t *testing.T) {
 
 func applyIsAccurate[T elem.Float](t *testing.T, rng *rand.Rand) {
 	x, bound := arguments[T](rng, 10_000), 3.0
-	if !isFloat32[T]() {
+	if !elem.IsFloat32[T]() {
 		bound += 2 // the formula's own error
 	} else {
 		for bits := uint64(0); bits < 1<<32; bits += 65521 {
@@ -132,7 +132,7 @@ func combineEqualsFormula[T elem.Float](t *testing.T, rng *rand.Rand) {
 				want, bound := formula(float64(a), float64(b)), 0.0
 				if Binary(f) == OpPow {
 					bound = 3
-					if !isFloat32[T]() {
+					if !elem.IsFloat32[T]() {
 						// math.Pow multiplies repeatedly, and exponentiates a rounded logarithm.
 						bound += 2 + math.Abs(float64(b)) + min(math.Abs(math.Log(math.Abs(float64(a)))), 750)
 					}

@@ -23,7 +23,7 @@ type Norms[T elem.Float] struct{ Top, Sum Row[T] }
 func (n *Norms[T]) Reset() {
 	// The least finite number, unlike -Inf, keeps -Inf - Top from being NaN.
 	least := -math.MaxFloat64
-	if isFloat32[T]() {
+	if elem.IsFloat32[T]() {
 		least = -math.MaxFloat32
 	}
 	for j := range n.Top {

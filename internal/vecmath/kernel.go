@@ -1,8 +1,6 @@
 package vecmath
 
 import (
-	"unsafe"
-
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/isa"
 )
@@ -123,9 +121,4 @@ func kernelsWith[T elem.Float](useAssembly func(*kernels[T])) *kernels[T] {
 var active32, active64 = kernelsWith(assembly32[isa.Best()]), kernelsWith(assembly64[isa.Best()])
 
 // active returns the kernels to use for T.
-func active[T elem.Float]() *kernels[T] {
-	if isFloat32[T]() {
-		return (*kernels[T])(unsafe.Pointer(active32))
-	}
-	return (*kernels[T])(unsafe.Pointer(active64))
-}
+func active[T elem.Float]() *kernels[T] { return elem.Choose[T, kernels[T]](active32, active64) }

@@ -111,7 +111,7 @@ func agreeWithGoLoops[T elem.Float](t *testing.T, rng *rand.Rand) {
 				active64 = underTest
 				c.run(got)
 				bound := 8 * epsilonOf[T]()
-				if !c.local && !isFloat32[T]() {
+				if !c.local && !elem.IsFloat32[T]() {
 					bound += float64(n) * epsilonOf[T]() // the Go loop's own sums are no more exact
 				}
 				for j := range want {

@@ -118,7 +118,7 @@ func foldColumns[T elem.Float](kernel func(acc, x []T, rows, stride int), acc, x
 	}
 	for i := 0; i < rows; i += height {
 		for j := 0; j < width; j += chunkSize {
-			kernel(chunk(acc, j), x[i*width+j:], min(height, rows-i), width*elem.Size[T](elem.Plain))
+			kernel(chunk(acc, j), x[i*width+j:], min(height, rows-i), width*elem.Size[T]())
 		}
 	}
 }
@@ -127,7 +127,7 @@ func foldColumnsGeneric[T elem.Float](f Binary) func(acc, x []T, rows, stride in
 	combine := binaryGeneric[T](f)
 	return func(acc, x []T, rows, stride int) {
 		for i := range rows {
-			combine(acc, acc, x[i*stride/elem.Size[T](elem.Plain):][:len(acc)])
+			combine(acc, acc, x[i*stride/elem.Size[T]():][:len(acc)])
 		}
 	}
 }

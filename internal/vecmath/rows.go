@@ -16,14 +16,14 @@ type Rows[T elem.Float] struct {
 
 // Skip returns the rows that start n elements later.
 func (r Rows[T]) Skip(n int) Rows[T] {
-	r.Data = r.Data[n*elem.Size[T](r.Format):]
+	r.Data = r.Data[n*elem.StoredSize[T](r.Format):]
 	return r
 }
 
 // Load sets dst to the first len(dst) elements. Those may span several rows only if
 // Stride equals Width.
 func (r Rows[T]) Load(dst []T) {
-	size := elem.Size[T](r.Format)
+	size := elem.StoredSize[T](r.Format)
 	src := r.Data[: len(dst)*size : len(r.Data)]
 	if r.Format == elem.Plain {
 		copy(dst, dense.Cast[T](src))
@@ -61,14 +61,14 @@ const (
 func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 	vectors := len(x) / r.Width
 	r.mustHold(count, vectors, lanes, len(scores))
-	k, size, stride, block := active[T](), elem.Size[T](elem.Plain), r.Stride*elem.Size[T](r.Format), r.block()
+	k, size, stride, block := active[T](), elem.Size[T](), r.Stride*elem.StoredSize[T](r.Format), r.block()
 	for first := 0; first < count; {
 		n := min(count-first, block) / Together * Together
 		rows, rowStride, scoreStride := n, stride, lanes*size
 		if n == 0 { // fewer than Together are left: repeat one row, with strides of 0
 			n, rows, rowStride, scoreStride = 1, Together, 0, 0
 		}
-		ahead, gap := r.Data[min(first+n, count-1)*stride:], rowStride-r.Width*elem.Size[T](r.Format)
+		ahead, gap := r.Data[min(first+n, count-1)*stride:], rowStride-r.Width*elem.StoredSize[T](r.Format)
 		for j := 0; j < vectors; j += Together {
 			k.dots(scores[first*lanes+j:], x[j*r.Width:], r.Data[first*stride:], ahead,
 				int(r.Format), min(Together, vectors), rows, r.Width, r.Width*size, rowStride, scoreStride, gap, scale)
@@ -82,7 +82,7 @@ func (r Rows[T]) Dots(scores, x []T, lanes, count int, scale T) {
 func (r Rows[T]) AddWeighted(sums, scores []T, lanes, count int) {
 	vectors := len(sums) / r.Width
 	r.mustHold(count, vectors, lanes, len(scores))
-	k, size, stride, block := active[T](), elem.Size[T](elem.Plain), r.Stride*elem.Size[T](r.Format), r.block()
+	k, size, stride, block := active[T](), elem.Size[T](), r.Stride*elem.StoredSize[T](r.Format), r.block()
 	for first := 0; first < count; first += block {
 		ahead := r.Data[min(first+block, count-1)*stride:]
 		for j := 0; j < vectors; j += Together {
@@ -95,21 +95,21 @@ func (r Rows[T]) AddWeighted(sums, scores []T, lanes, count int) {
 // mustHold panics unless count rows exist, and there is room for their scores.
 func (r Rows[T]) mustHold(count, vectors, lanes, scores int) {
 	if count < 1 || vectors > lanes || vectors > 1 && vectors%Together != 0 || (count-1)*lanes+vectors > scores ||
-		((count-1)*r.Stride+r.Width)*elem.Size[T](r.Format) > len(r.Data) {
+		((count-1)*r.Stride+r.Width)*elem.StoredSize[T](r.Format) > len(r.Data) {
 		panic("vecmath: rows do not fit")
 	}
 }
 
 // block returns how many rows a kernel call takes.
 func (r Rows[T]) block() int {
-	return max(blockBytes/(r.Width*elem.Size[T](r.Format)*Together), 4) * Together
+	return max(blockBytes/(r.Width*elem.StoredSize[T](r.Format)*Together), 4) * Together
 }
 
 // Prefetch asks the CPU to load into its cache the given number of rows, starting at
 // x. They need not exist.
 func Prefetch[T elem.Float](x []T, rows, width, stride int) {
 	const line = 64
-	size := elem.Size[T](elem.Plain)
+	size := elem.Size[T]()
 	active[T]().prefetch(x, rows, (width*size+line-1)/line, stride*size)
 }
 
@@ -151,7 +151,7 @@ func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, vi
 		}
 		for column := 0; column < width; column += Columns {
 			part := noEscape(buffer[:])[:min(Columns, width-column)]
-			widenGeneric(part, data[column*elem.Size[T](elem.Format(format)):], format, len(part))
+			widenGeneric(part, data[column*elem.StoredSize[T](elem.Format(format)):], format, len(part))
 			visit(i, column, part)
 		}
 	}
@@ -160,7 +160,7 @@ func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, vi
 // dotsGeneric takes strides in bytes, and a count that is a multiple of Together.
 // The last int is the distance from the end of a row to the start of the next.
 func dotsGeneric[T elem.Float](scores, x []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride, _ int, scale T) {
-	size := elem.Size[T](elem.Plain)
+	size := elem.Size[T]()
 	var sums [Together]T
 	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
 		for j := range vectors {
@@ -176,7 +176,7 @@ func dotsGeneric[T elem.Float](scores, x []T, rows, _ []byte, format, vectors, c
 }
 
 func addWeightedGeneric[T elem.Float](sums, scores []T, rows, _ []byte, format, vectors, count, width, vectorStride, rowStride, scoreStride int) {
-	size := elem.Size[T](elem.Plain)
+	size := elem.Size[T]()
 	eachPart(rows, format, count, width, rowStride, func(i, column int, part []T) {
 		for j := range vectors {
 			weight, sum := scores[i*scoreStride/size+j], sums[j*vectorStride/size+column:][:len(part)]

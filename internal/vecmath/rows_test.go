@@ -31,7 +31,7 @@ func TestRows(t *testing.T) {
 				for _, vectors := range []int{1, Together, 3 * Together} {
 					count, stride, lanes := 1+rng.IntN(70), width+rng.IntN(3), vectors+rng.IntN(2)
 					values := smallInts(t, rng, (count-1)*stride+width)
-					data := guard.Clone(t, make([]uint16, len(values)*elem.Size[float32](format)/2), []guard.Edge{guard.Start, guard.End}[i%2])
+					data := guard.Clone(t, make([]uint16, len(values)*elem.StoredSize[float32](format)/2), []guard.Edge{guard.Start, guard.End}[i%2])
 					rows := Rows[float32]{dense.Cast[byte](data), format, width, stride}
 					rows.Store(values)
 					loaded := guarded(t, rng, len(values), 1)

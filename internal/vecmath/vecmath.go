@@ -75,5 +75,3 @@ func noEscape[T elem.Float](s []T) []T {
 	address := uintptr(unsafe.Pointer(unsafe.SliceData(s)))
 	return unsafe.Slice(*(**T)(unsafe.Pointer(&address)), len(s))
 }
-
-func isFloat32[T elem.Float]() bool { return unsafe.Sizeof(T(0)) == 4 }

@@ -19,7 +19,7 @@ const epsilon, maxRows = 0x1p-23, chunkSize / Columns
 var inf, nan = float32(math.Inf(1)), float32(math.NaN())
 
 func epsilonOf[T elem.Float]() float64 {
-	if isFloat32[T]() {
+	if elem.IsFloat32[T]() {
 		return epsilon
 	}
 	return 0x1p-52
