@@ -11,12 +11,6 @@ func product32NEON(c *float32, cRow int, a *float32, aRow, aCol int, b *float32,
 func dots32NEON(c *float32, cRow int, a *float32, aRow int, b *float32, bRow, m, n, k int, alpha float32, add bool)
 
 //go:noescape
-func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool, prefetch *int)
-
-//go:noescape
-func dots64NEON(c *float64, cRow int, a *float64, aRow int, b *float64, bRow, m, n, k int, alpha float64, add bool)
-
-//go:noescape
 func transpose32NEON(dst *float32, dstRow int, src *float32, srcRow, rows, cols int)
 
 //go:noescape
@@ -24,3 +18,9 @@ func dotsFloat16To32NEON(c *float32, cRow int, a *float32, aRow int, b *uint16, 
 
 //go:noescape
 func dotsBFloat16To32NEON(c *float32, cRow int, a *float32, aRow int, b *uint16, bRow, m, n, k int, alpha float32, add bool)
+
+//go:noescape
+func product64NEON(c *float64, cRow int, a *float64, aRow, aCol int, b *float64, bRow, bStrip, m, n, k int, alpha float64, add bool, prefetch *int)
+
+//go:noescape
+func dots64NEON(c *float64, cRow int, a *float64, aRow int, b *float64, bRow, m, n, k int, alpha float64, add bool)

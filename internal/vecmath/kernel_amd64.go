@@ -509,6 +509,198 @@ func softmaxGradRowsloop32AVX2(results, dst, a, b, values []float32, rows, width
 func logSoftmaxGradRowsloop32AVX2(results, dst, a, b, values []float32, rows, width int)
 
 //go:noescape
+func swiGLU64AVX2(dst, gate, up []float64)
+
+//go:noescape
+func swiGLUGrad64AVX2(dgate, dup, dy, gate, up []float64)
+
+//go:noescape
+func geluTanh64AVX2(dst, src []float64)
+
+//go:noescape
+func geluTanhGrad64AVX2(dx, dy, x []float64)
+
+//go:noescape
+func adamW64AVX2(w, mean, variance, grad []float64, gradScale, rate1, rate2, keep, size, epsilon float64)
+
+//go:noescape
+func expSumColumns64AVX2(sum, x, top []float64)
+
+//go:noescape
+func scaleColumns64AVX2(x, factor []float64)
+
+//go:noescape
+func mulSum64AVX2(sum, x, y []float64)
+
+//go:noescape
+func subMul64AVX2(x, mean, y []float64)
+
+//go:noescape
+func drop64AVX2(dst, src []float64, factor float64, counter, key, threshold uint32)
+
+//go:noescape
+func binaryOpPow64AVX2(dst, a, b []float64)
+
+//go:noescape
+func unaryOpAbs64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpCeil64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpCos64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpCube64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpExp64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpExpm164AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpFloor64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverse64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpInverseSqrt64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog1p64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpLog264AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpNeg64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSigmoid64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSign64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSin64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSoftplus64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSqrt64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpSquare64AVX2(dst, src []float64) int
+
+//go:noescape
+func unaryOpTanh64AVX2(dst, src []float64) int
+
+//go:noescape
+func binaryOpAdd64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpDiv64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreater64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpGreaterEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLess64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpLessEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMax64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMin64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpMul64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpNotEqual64AVX2(dst, a, b []float64)
+
+//go:noescape
+func binaryOpSub64AVX2(dst, a, b []float64)
+
+//go:noescape
+func sumSquares64AVX2(x []float64) float64
+
+//go:noescape
+func rmsNorm64AVX2(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func layerNorm64AVX2(dst, x, gain, bias []float64, rows int, width, eps float64)
+
+//go:noescape
+func rmsNormGrad64AVX2(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func layerNormGrad64AVX2(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
+
+//go:noescape
+func sumRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func maxRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func quickMaxRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func fillRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func sumColumns64AVX2(acc, x []float64, rows, stride int)
+
+//go:noescape
+func maxColumns64AVX2(acc, x []float64, rows, stride int)
+
+//go:noescape
+func nonFinite64AVX2(x []float64) float64
+
+//go:noescape
+func softCap64AVX2(x []float64, limit, inverse float64)
+
+//go:noescape
+func softCapGrad64AVX2(grad, capped []float64, inverse float64)
+
+//go:noescape
+func expRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func scaleRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftExpRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func shiftRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func dotRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func softmaxGradRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
+func logSoftmaxGradRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
+
+//go:noescape
 func swiGLU32AVX512(dst, gate, up []float32)
 
 //go:noescape
@@ -723,198 +915,6 @@ func softmaxGradRowsloop32AVX512(results, dst, a, b, values []float32, rows, wid
 
 //go:noescape
 func logSoftmaxGradRowsloop32AVX512(results, dst, a, b, values []float32, rows, width int)
-
-//go:noescape
-func swiGLU64AVX2(dst, gate, up []float64)
-
-//go:noescape
-func swiGLUGrad64AVX2(dgate, dup, dy, gate, up []float64)
-
-//go:noescape
-func geluTanh64AVX2(dst, src []float64)
-
-//go:noescape
-func geluTanhGrad64AVX2(dx, dy, x []float64)
-
-//go:noescape
-func adamW64AVX2(w, mean, variance, grad []float64, gradScale, rate1, rate2, keep, size, epsilon float64)
-
-//go:noescape
-func expSumColumns64AVX2(sum, x, top []float64)
-
-//go:noescape
-func scaleColumns64AVX2(x, factor []float64)
-
-//go:noescape
-func mulSum64AVX2(sum, x, y []float64)
-
-//go:noescape
-func subMul64AVX2(x, mean, y []float64)
-
-//go:noescape
-func drop64AVX2(dst, src []float64, factor float64, counter, key, threshold uint32)
-
-//go:noescape
-func binaryOpPow64AVX2(dst, a, b []float64)
-
-//go:noescape
-func unaryOpAbs64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpCeil64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpCos64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpCube64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpExp64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpExpm164AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpFloor64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpInverse64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpInverseSqrt64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpLog64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpLog1p64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpLog264AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpNeg64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpSigmoid64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpSign64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpSin64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpSoftplus64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpSqrt64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpSquare64AVX2(dst, src []float64) int
-
-//go:noescape
-func unaryOpTanh64AVX2(dst, src []float64) int
-
-//go:noescape
-func binaryOpAdd64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpDiv64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpEqual64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpGreater64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpGreaterEqual64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpLess64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpLessEqual64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpMax64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpMin64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpMul64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpNotEqual64AVX2(dst, a, b []float64)
-
-//go:noescape
-func binaryOpSub64AVX2(dst, a, b []float64)
-
-//go:noescape
-func sumSquares64AVX2(x []float64) float64
-
-//go:noescape
-func rmsNorm64AVX2(dst, x, gain, bias []float64, rows int, width, eps float64)
-
-//go:noescape
-func layerNorm64AVX2(dst, x, gain, bias []float64, rows int, width, eps float64)
-
-//go:noescape
-func rmsNormGrad64AVX2(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
-
-//go:noescape
-func layerNormGrad64AVX2(dx, dgain, dbias, dy, x, gain []float64, rows, add int, width, eps float64)
-
-//go:noescape
-func sumRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func maxRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func quickMaxRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func fillRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func sumColumns64AVX2(acc, x []float64, rows, stride int)
-
-//go:noescape
-func maxColumns64AVX2(acc, x []float64, rows, stride int)
-
-//go:noescape
-func nonFinite64AVX2(x []float64) float64
-
-//go:noescape
-func softCap64AVX2(x []float64, limit, inverse float64)
-
-//go:noescape
-func softCapGrad64AVX2(grad, capped []float64, inverse float64)
-
-//go:noescape
-func expRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func scaleRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func shiftExpRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func shiftRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func dotRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func softmaxGradRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
-
-//go:noescape
-func logSoftmaxGradRowsloop64AVX2(results, dst, a, b, values []float64, rows, width int)
 
 //go:noescape
 func swiGLU64AVX512(dst, gate, up []float64)

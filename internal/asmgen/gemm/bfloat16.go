@@ -9,6 +9,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // bfloat16 emits the kernels of that precision. They are the float32 kernels with
@@ -21,8 +22,8 @@ func (t target) bfloat16() {
 		v := a.load(from)
 		emitMissing("VCVTNEPS2BF16", []operand.Op{v}, v, v) // sets the low half, and clears the rest
 		return v
-	}, ""}.dots("dotsRounded", dotsParameters)
-	dotsEmitter{t, accumulate, access.load, ""}.dots("dotsPairs", dotsParameters)
+	}, elem.Plain}.dots("dotsRounded", dotsParameters)
+	dotsEmitter{t, accumulate, access.load, elem.Plain}.dots("dotsPairs", dotsParameters)
 	t.pairAlong()
 	t.pairDown()
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // A dotsEmitter emits dot products at one precision.
@@ -13,16 +14,16 @@ type dotsEmitter struct {
 	target
 	accumulate accumulator
 	read       func(access, operand.Mem) reg.VecVirtual
-	formatOfB  halfFormat
+	formatOfB  elem.Format
 }
 
 // readB loads a vector of B, and widens it if it is in 16 bits.
 func (t dotsEmitter) readB(a access, from operand.Mem) reg.VecVirtual {
-	if t.formatOfB == "" {
+	if t.formatOfB == elem.Plain {
 		return t.read(a, from)
 	}
 	v := t.Vector()
-	if t.formatOfB == "Float16" {
+	if t.formatOfB == elem.Float16 {
 		build.VCVTPH2PS(from, v)
 	} else {
 		build.VPMOVZXWD(from, v)
@@ -33,7 +34,7 @@ func (t dotsEmitter) readB(a access, from operand.Mem) reg.VecVirtual {
 
 // bytesOfB returns how far readB moves along a row.
 func (t dotsEmitter) bytesOfB() operand.Op {
-	if t.formatOfB == "" {
+	if t.formatOfB == elem.Plain {
 		return operand.U8(t.Bytes)
 	}
 	return operand.U8(t.Bytes / 2)
@@ -41,7 +42,7 @@ func (t dotsEmitter) bytesOfB() operand.Op {
 
 // along is target.along, but the rows of a 16-bit B have no partial vector.
 func (t dotsEmitter) along(n reg.Register, body func(access)) {
-	if t.formatOfB == "" {
+	if t.formatOfB == elem.Plain {
 		t.target.along(n, body)
 		return
 	}
@@ -53,7 +54,7 @@ func (t dotsEmitter) along(n reg.Register, body func(access)) {
 // Memory serves four long streams faster than four neighbouring rows.
 func (t dotsEmitter) dots(name string, p parameters) {
 	t.function(name, p)
-	if t.formatOfB != "" {
+	if t.formatOfB != elem.Plain {
 		build.SHLQ(operand.U8(1), simd.Argument("bRow"))
 	}
 	heights := []int{3, 2, 1} // of the tiles, as far as the registers allow
@@ -143,7 +144,7 @@ func (t dotsEmitter) multiplyStreams(aTop reg.Register, height int, bApart opera
 	ahead := rows{[]reg.GPVirtual{clone(prefetch.address)}, bRows.stride, bRows.stride3}
 	t.along(load("k"), func(a access) {
 		// One row times a full-width B is limited by its loads, so prefetches only slow it.
-		if height > 1 || t.formatOfB != "" {
+		if height > 1 || t.formatOfB != elem.Plain {
 			for j := range streams {
 				build.PREFETCHT0(ahead.at(j))
 			}

@@ -7,6 +7,8 @@ import (
 	"log"
 	"math/bits"
 	"strings"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 func main() {
@@ -43,19 +45,16 @@ type parameters struct {
 	strides []string
 }
 
-// A halfFormat is a 16-bit format of B, named as in package elem, or "" if B has
-// the type of the other matrices.
-type halfFormat string
+var halfFormats = []elem.Format{elem.Float16, elem.BFloat16}
 
-var halfFormats = []halfFormat{"Float16", "BFloat16"}
-
-// dotsFor returns the name and the parameters of the dots kernel for a format.
-func dotsFor(f halfFormat) (string, parameters) {
-	if f == "" {
+// dotsFor returns the name and the parameters of the dots kernel for a format of B.
+func dotsFor(f elem.Format) (string, parameters) {
+	if f == elem.Plain {
 		return "dots", dotsParameters
 	}
+	name := map[elem.Format]string{elem.Float16: "dotsFloat16To", elem.BFloat16: "dotsBFloat16To"}[f]
 	// The kernel scales bRow itself.
-	return "dots" + string(f) + "To", parameters{strings.Replace(dotsParameters.list, "b *T", "b *uint16", 1), []string{"cRow", "aRow"}}
+	return name, parameters{strings.Replace(dotsParameters.list, "b *T", "b *uint16", 1), []string{"cRow", "aRow"}}
 }
 
 func (p parameters) of(e element) string {

@@ -7,6 +7,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/gorgonia-rope/rope/internal/asmgen/simd"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // writeX86 writes the files that avo's flags name.
@@ -21,7 +22,7 @@ func writeX86() {
 			{simd.AVX512, e, pick(e, []int{12, 8, 4, 2, 1}, []int{12, 4, 1}), masks},
 		} {
 			t.product("product", t.mulAdd)
-			dotsEmitter{t, t.mulAdd, access.load, ""}.dots(dotsFor(""))
+			dotsEmitter{t, t.mulAdd, access.load, elem.Plain}.dots(dotsFor(elem.Plain))
 			t.copyRows()
 			t.transpose()
 			if e == float32s {

@@ -7,11 +7,12 @@ import (
 
 // A register is virtual until allocate gives it the name of a real one.
 type register struct {
-	general bool      // holds an address or a count
-	defined int       // the instruction that makes a vector
-	alias   *register // the variable that it is computed into
-	live    *span
-	name    string
+	general  bool      // holds an address or a count
+	defined  int       // the instruction that makes a vector
+	alias    *register // the variable that it is computed into
+	required string    // the only real register that will do, if any
+	live     *span
+	name     string
 }
 
 // A span is a range of instructions, including both ends.
@@ -59,6 +60,8 @@ func (k *Builder) candidates(in instruction, f form, free func(name string) bool
 	names := k.vectors
 	if in.dst.general {
 		names = k.generals
+	} else if in.dst.required != "" {
+		names = []string{in.dst.required}
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		// The tied operand is copied first, which must not overwrite another.

@@ -36,21 +36,34 @@ const (
 //
 // whose functions store each kernel in its field of the package's struct.
 func Generate(dir string, kernels []Kernel) error {
-	for _, a := range []architecture{amd64, arm64} {
-		text, err := a.assembly(kernels)
-		if err != nil {
-			return err
-		}
-		stubs, err := format.Source(a.stubs(filepath.Base(dir), kernels))
-		if err != nil {
-			return err
-		}
-		stem := filepath.Join(dir, "kernel_"+a.name)
-		if err := errors.Join(os.WriteFile(stem+".s", text, 0o666), os.WriteFile(stem+".go", stubs, 0o666)); err != nil {
-			return err
+	return errors.Join(
+		amd64.write(dir, "kernel_amd64.go", amd64.tables(kernels), kernels),
+		arm64.write(dir, "kernel_arm64.go", arm64.tables(kernels), kernels))
+}
+
+// GenerateNEON writes only kernel_arm64.s, and declares its functions in stubs_arm64.go.
+func GenerateNEON(dir string, kernels []Kernel) error {
+	return arm64.write(dir, "stubs_arm64.go", "", kernels)
+}
+
+// write writes the assembly, and a Go file that has the tables and declares the functions.
+func (a architecture) write(dir, goFile, tables string, kernels []Kernel) error {
+	text, err := a.assembly(kernels)
+	if err != nil {
+		return err
+	}
+	source := fmt.Appendf(nil, "%spackage %s\n%s", header, filepath.Base(dir), tables)
+	for _, t := range a.targets {
+		for _, kernel := range t.instances(kernels) {
+			source = fmt.Appendf(source, "\n//go:noescape\nfunc %s%s\n", t.symbol(kernel), kernel.Signature)
 		}
 	}
-	return nil
+	if source, err = format.Source(source); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, "kernel_"+a.name+".s"), text, 0o666),
+		os.WriteFile(filepath.Join(dir, goFile), source, 0o666))
 }
 
 func (a architecture) assembly(kernels []Kernel) ([]byte, error) {
@@ -123,25 +136,21 @@ func (t *target) write(w *bytes.Buffer, kernel Kernel, constants *pool) error {
 	return errors.New("out of registers")
 }
 
-func (a architecture) stubs(pkg string, kernels []Kernel) []byte {
-	var tables, declarations bytes.Buffer
+func (a architecture) tables(kernels []Kernel) string {
+	tables := bytes.NewBufferString("\nimport \"github.com/gorgonia-rope/rope/internal/isa\"\n")
 	for _, size := range []int{4, 8} {
-		fmt.Fprintf(&tables, "\nvar assembly%d = map[isa.Set]func(*kernels[float%[1]d]){\n", 8*size)
+		fmt.Fprintf(tables, "\nvar assembly%d = map[isa.Set]func(*kernels[float%[1]d]){\n", 8*size)
 		for _, t := range a.targets {
 			if t.size != size {
 				continue
 			}
-			fmt.Fprintf(&tables, "isa.%s: func(k *kernels[float%d]) {\n", t.name, 8*size)
+			fmt.Fprintf(tables, "isa.%s: func(k *kernels[float%d]) {\n", t.name, 8*size)
 			for _, kernel := range t.instances(kernels) {
-				fmt.Fprintf(&tables, "k.%s = %s\n", kernel.Name, t.symbol(kernel))
-				fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s%s\n", t.symbol(kernel), kernel.Signature)
+				fmt.Fprintf(tables, "k.%s = %s\n", kernel.Name, t.symbol(kernel))
 			}
 			tables.WriteString("},\n")
 		}
 		tables.WriteString("}\n")
 	}
-	return fmt.Appendf(nil, `%spackage %s
-
-import "github.com/gorgonia-rope/rope/internal/isa"
-%s%s`, header, pkg, &tables, &declarations)
+	return tables.String()
 }

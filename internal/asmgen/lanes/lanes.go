@@ -33,7 +33,7 @@
 //     assembly with the Go loop.
 //
 // To add an instruction, add an op to target.go, its text to x86.go and neon.go,
-// and a method that applies it.
+// and a method that applies it. Those of tiles.go are for NEON alone.
 package lanes
 
 import (
@@ -82,7 +82,8 @@ const (
 	maskedLanes      // at the end of a slice, in one step, on a target with masks
 )
 
-func (k *Builder) lanes() int { return k.bytes / k.size }
+// Lanes returns how many elements a register holds.
+func (k *Builder) Lanes() int { return k.bytes / k.size }
 
 // emit adds an instruction. The arguments fill the verbs of its text.
 func (k *Builder) emit(o op, dst *register, src []*register, args ...any) {
@@ -101,6 +102,13 @@ func (k *Builder) define(o op, src []*register, args ...any) *register {
 	dst := &register{defined: len(k.code)}
 	k.emit(o, dst, src, args...)
 	return dst
+}
+
+// defineWord adds an instruction whose result is a new general register.
+func (k *Builder) defineWord(o op, src []*register, args ...any) Word {
+	dst := &register{general: true}
+	k.emit(o, dst, src, args...)
+	return Word{dst}
 }
 
 // apply emits an operation for each register of its operands.

@@ -46,14 +46,14 @@ func (k *Builder) Step() int {
 	if k.fill == firstLane {
 		return 1
 	}
-	return k.width * k.lanes()
+	return k.width * k.Lanes()
 }
 
 // Strips covers the columns of row-major matrices with strips as wide as a Vec,
 // and calls body for each. There, Load and Store address the strip's part of a
 // row. A Slice that body moves must also be created in body.
 func (k *Builder) Strips(columns int, body func()) {
-	k.width = min(k.group, columns/k.lanes())
+	k.width = min(k.group, columns/k.Lanes())
 	for k.column = 0; k.column < columns; k.column += k.Step() {
 		body()
 	}

@@ -28,9 +28,7 @@ func (k *Builder) Repeat(left Word, step int, body func()) { k.loop(left.value, 
 
 // Copy returns another Slice at the place where s is.
 func (k *Builder) Copy(s Slice) Slice {
-	r := &register{general: true}
-	k.emit(moveWord, r, []*register{s.address})
-	return Slice{s.name, r}
+	return Slice{s.name, k.defineWord(moveWord, []*register{s.address}).value}
 }
 
 // Skip moves s by as many bytes as w holds.
@@ -59,7 +57,7 @@ func (k *Builder) SplatAt(s Slice, i int) Vec {
 
 // SumEach returns a Vec that starts with the sums of the lanes of four others.
 func (k *Builder) SumEach(v [4]Vec) Vec {
-	pairs := func(a, b Vec) Vec { return k.Add(k.apply(evens, []Vec{a, b}), k.apply(odds, []Vec{a, b})) }
+	pairs := func(a, b Vec) Vec { return k.Add(k.Deinterleave(a, b)) }
 	return k.reduce(pairs(pairs(v[0], v[1]), pairs(v[2], v[3])), k.Add, len(v)*k.size)
 }
 
@@ -91,9 +89,9 @@ type Step struct {
 func (k *Builder) Across(elements Word, most int, body func(Step)) {
 	var steps []Step
 	for n := most; n > 0; n /= 2 {
-		steps = append(steps, Step{n, k, k.lanes(), store, [...]op{load, loadFloat16, loadBFloat16}})
+		steps = append(steps, Step{n, k, k.Lanes(), store, [...]op{load, loadFloat16, loadBFloat16}})
 	}
-	if k.lanes() > 8 {
+	if k.Lanes() > 8 {
 		steps = append(steps, Step{1, k, 8, storeEight, [...]op{loadEight, loadEightFloat16, loadEightBFloat16}})
 	}
 	for _, s := range append(steps, Step{1, k, 1, storeOne, [...]op{loadOne, loadOneFloat16, loadOneBFloat16}}) {

@@ -20,9 +20,7 @@ func (k *Builder) Slice(name string) Slice {
 
 // word loads part of an argument into a new general register.
 func (k *Builder) word(c gotypes.Component) *register {
-	r := &register{general: true}
-	k.emit(loadWord, r, nil, frameAddress(c))
-	return r
+	return k.defineWord(loadWord, nil, frameAddress(c)).value
 }
 
 func frameAddress(c gotypes.Component) string {
@@ -86,7 +84,7 @@ func (k *Builder) Table(bits func(lane int) uint64) Vec {
 	v := make(Vec, k.width)
 	for i := range v {
 		var words []uint32
-		for j := range k.lanes() {
+		for j := range k.Lanes() {
 			words = append(words, k.words(bits(k.offset(i)/k.size+j))...)
 		}
 		v[i] = k.define(loadConstant, nil, k.pool.offset(words))

@@ -33,6 +33,8 @@ func neonMacros() string {
 		{"FCMEQ", 2, 0x4e20e400},
 		{"FCMGE", 2, 0x6e20e400},
 		{"FCMGT", 2, 0x6ea0e400},
+		{"FADDP", 2, 0x6e20d400},
+		{"FMLA_BY", 2, 0x4f801000},
 		{"FNEG", 1, 0x6ea0f800},
 		{"FSQRT", 1, 0x6ea1f800},
 		{"FRINTM", 1, 0x4e219800},
@@ -53,10 +55,11 @@ func neonMacros() string {
 // and R14 are scratch, and R15 points to the constants.
 func neon(size int) *target {
 	forms := withUntied(map[op][]form{
-		mulAdd:    {{"VFMLA V{b}.{L}, V{a}.{L}, V{d}.{L}", 2}},
-		negMulAdd: {{"VFMLS V{b}.{L}, V{a}.{L}, V{d}.{L}", 2}},
-		mulSub:    {{"VFMLS V{b}.{L}, V{a}.{L}, V{d}.{L}; FNEG_{A}({d}, {d})", 2}},
-		mulAdd64:  {{"VFMLA V{b}.D2, V{a}.D2, V{d}.D2", 2}},
+		mulAdd:       {{"VFMLA V{b}.{L}, V{a}.{L}, V{d}.{L}", 2}},
+		negMulAdd:    {{"VFMLS V{b}.{L}, V{a}.{L}, V{d}.{L}", 2}},
+		mulSub:       {{"VFMLS V{b}.{L}, V{a}.{L}, V{d}.{L}; FNEG_{A}({d}, {d})", 2}},
+		mulAdd64:     {{"VFMLA V{b}.D2, V{a}.D2, V{d}.D2", 2}},
+		mulAddByLane: {{"FMLA_BY_{A}({b}, {a}, {d})", 2}},
 		blend: {
 			{"VBSL V{c}.B16, V{b}.B16, V{d}.B16", 0},
 			{"VBIT V{a}.B16, V{b}.B16, V{d}.B16", 2},
@@ -135,11 +138,27 @@ func neon(size int) *target {
 		jumpIfNone:      "VUADDLV V{a}.B16, V31; VMOV V31.H[0], R14; CBZ R14, %s",
 		enter:           "MOVD $constants<>(SB), R15",
 		leave:           "RET",
+
+		addPairs:         "FADDP_{A}({a}, {a}, {d})",
+		reserve:          "",
+		loadSeveral:      "VLD1 ({a}), [%s]",
+		loadOneIndexed:   "FMOV{S} ({a})({b}), F{d}",
+		loadNext:         "FMOVQ.P 16({a}), F{d}",
+		loadOneNext:      "FMOV{S}.P %d({a}), F{d}",
+		loadNextFloat16:  "FMOVD.P 8({a}), F{d}; FCVTL_4S({d}, {d})",
+		loadNextBFloat16: "FMOVD.P 8({a}), F{d}; SHLL_4S({d}, {d})",
+		loadByte:         "MOVBU %s, {d}",
+		sumWords:         "ADD {b}, {a}, {d}",
+		mulWords:         "MUL {b}, {a}, {d}",
+		shiftWordLeft:    "LSL $%d, {a}, {d}",
+		shiftWordRight:   "LSR $%d, {a}, {d}",
+		subtractAndJump:  "SUBS $%d, {a}; %s %s",
 	})
 	sizes := strings.NewReplacer("{S}", "S", "{L}", "S4", "{A}", "4S")
 	if size == 8 {
 		sizes = strings.NewReplacer("{S}", "D", "{L}", "D2", "{A}", "2D")
 		withUntied(forms, map[op]string{widenLow: forms[move][0].text, narrow: "VDUP V{a}.D[0], V{d}.D2"})
 	}
-	return &target{"NEON", 16, size, 16 / size, numbered("", 31), numbered("R", 14), replaced(forms, sizes)}
+	generals := append(numbered("R", 14), strings.Fields("R16 R17 R19 R20 R21 R22 R23 R24 R25 R26")...)
+	return &target{"NEON", 16, size, 16 / size, numbered("", 31), generals, replaced(forms, sizes)}
 }

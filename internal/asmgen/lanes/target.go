@@ -148,6 +148,23 @@ const (
 	blendMasked
 	addElements // moves an address by as many elements as a word says
 	clearWord
+
+	// Only NEON has the rest. See tiles.go.
+	mulAddByLane // multiplies by the first lane of the second operand
+	addPairs
+	reserve // claims a register for loadSeveral
+	loadSeveral
+	loadOneIndexed
+	loadNext
+	loadOneNext
+	loadNextFloat16
+	loadNextBFloat16
+	loadByte
+	sumWords
+	mulWords
+	shiftWordLeft
+	shiftWordRight
+	subtractAndJump
 )
 
 var bringDown = map[int]op{32: down32, 16: down16, 8: down8, 4: down4}
