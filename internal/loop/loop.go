@@ -3,7 +3,6 @@ package loop
 import (
 	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
@@ -88,14 +87,12 @@ func cost[T elem.Float](op *Op, out int) time.Duration {
 	bytesPerNanosecond := 64
 	switch op.Kind {
 	case Product:
-		return time.Duration(int64(out) * int64(op.K) * int64(sizeOf[T]()) / (4 * gemm.PerNanosecond))
+		return time.Duration(int64(out) * int64(op.K) * int64(elem.Size[T]()) / (4 * gemm.PerNanosecond))
 	case Unary, Dropout, Softmax:
 		bytesPerNanosecond = 16
 	}
-	return time.Duration(op.Span(out) * sizeOf[T]() / bytesPerNanosecond)
+	return time.Duration(op.Span(out) * elem.Size[T]() / bytesPerNanosecond)
 }
-
-func sizeOf[T elem.Float]() int { return int(unsafe.Sizeof(T(0))) }
 
 // chooseBlocks sets the number of parts in a block and in a range.
 func (l *loop[T]) chooseBlocks() {
@@ -111,8 +108,8 @@ func (l *loop[T]) chooseBlocks() {
 			}
 		}
 	}
-	l.blockParts = max(1, blockBytes/sizeOf[T]()/partLen)
-	if line := cacheLine / sizeOf[T](); l.blockParts > line {
+	l.blockParts = max(1, blockBytes/elem.Size[T]()/partLen)
+	if line := cacheLine / elem.Size[T](); l.blockParts > line {
 		l.blockParts -= l.blockParts % line
 	}
 	l.blockParts = min(l.parts, roundUp(l.blockParts, tileParts))
@@ -148,7 +145,7 @@ func (l *loop[T]) assignRegisters(code []Instruction, arrays []Array) {
 		out.register = operandRegisters + free
 		holders[out.register], blockLen = in.Out, max(blockLen, out.partLen*l.blockParts)
 	}
-	l.registers, l.registerLen = len(holders), roundUp(blockLen, cacheLine/sizeOf[T]())
+	l.registers, l.registerLen = len(holders), roundUp(blockLen, cacheLine/elem.Size[T]())
 }
 
 // scratchLen returns how many elements an instruction needs in the first registers.
@@ -198,7 +195,7 @@ var buffers pool.Of[[]byte]
 // to put back.
 func borrow[T elem.Float](n int) ([]T, *[]byte) {
 	buffer := buffers.Get()
-	raw := pool.Resize(buffer, n*sizeOf[T]()+cacheLine)
+	raw := pool.Resize(buffer, n*elem.Size[T]()+cacheLine)
 	return dense.Cast[T](raw[-dense.Address(raw)%cacheLine:])[:n], buffer
 }
 

@@ -128,7 +128,7 @@ func (c *compiler) add(n *gorgonia.Node, d *introspect.Description) error {
 // addInput adds a slot that each run loads from its node. A constant scalar is
 // read now instead, so that arithmetic on it can be done now too.
 func (c *compiler) addInput(d *introspect.Description) (operand, error) {
-	if d.Kind == introspect.Constant && !c.options.WatchNaN && len(d.Shape) == 0 && isFloat(d.Dtype) && c.node.Value().Dtype() == d.Dtype {
+	if d.Kind == introspect.Constant && !c.options.WatchNaN && len(d.Shape) == 0 && dense.IsFloat(d.Dtype) && c.node.Value().Dtype() == d.Dtype {
 		data, err := graph.Elements(c.node.Value(), nil)
 		return c.constant(append([]byte{}, data.Bytes()...)), err
 	}

@@ -33,7 +33,7 @@ func (c *compiler) gather(d *introspect.Description, source, indices operand) op
 	switch {
 	case g.isGradient:
 		g.move = forDtype(c.dtype, addEntries[float32], addEntries[float64])
-	case isFloat(c.dtype):
+	case dense.IsFloat(c.dtype):
 		g.move = forDtype(c.dtype, copyEntries[float32], copyEntries[float64])
 	default:
 		g.move, g.inner = copyEntries[byte], g.inner*int(c.dtype.Size())

@@ -37,7 +37,7 @@ func (c *compiler) reduceMiddle(f vecmath.Binary, x operand, outer, length, inne
 		return x
 	}
 	op := loop.Op{Kind: loop.Reduce, Binary: f, Outer: outer, Count: length, Inner: inner}
-	if !isFloat(c.dtype) {
+	if !dense.IsFloat(c.dtype) {
 		return c.addStep(&step{in: []operand{x}, run: integerReduction(op).run}, op.Outer*op.Inner)
 	}
 	if op.Inner > 1 && !op.Accumulates() {

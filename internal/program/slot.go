@@ -88,8 +88,6 @@ func (o *operand) checkedNumbers() (dense.Numbers, error) {
 // elements returns the number of elements of a shape, which is 1 for a scalar.
 func elements(shape []int) int { return max(1, tensor.Shape(shape).TotalSize()) }
 
-func isFloat(dtype tensor.Dtype) bool { return dtype == tensor.Float32 || dtype == tensor.Float64 }
-
 // forDtype returns for32 if dtype is float32, and otherwise for64.
 func forDtype[F any](dtype tensor.Dtype, for32, for64 F) F {
 	if dtype == tensor.Float32 {

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/loop"
 	"github.com/gorgonia-rope/rope/internal/strided"
 )
@@ -37,7 +38,7 @@ func (c *compiler) allContiguous(operands ...operand) []operand {
 // copyOf adds a step that copies x into a new slot.
 func (c *compiler) copyOf(x operand) operand {
 	st := &step{in: []operand{x}, run: copyBytes}
-	if isFloat(x.dtype) {
+	if dense.IsFloat(x.dtype) {
 		st.instruction = &loop.Op{Kind: loop.Copy}
 	}
 	result := c.addStep(st, x.view.Len())
