@@ -87,7 +87,11 @@ func NumbersOf(t *tensor.Dense) (Numbers, error) {
 // Plain reports whether dtype is an integer, float or bool type. The 16-bit
 // floats count.
 func Plain(dtype tensor.Dtype) bool {
-	return dtype.Type != nil && reflect.Bool <= dtype.Kind() && dtype.Kind() <= reflect.Float64
+	if dtype.Type == nil {
+		return false
+	}
+	kind := dtype.Kind()
+	return reflect.Bool <= kind && kind <= reflect.Float64
 }
 
 // Elements is like NumbersOf, but accepts every dtype for which Plain is true.
@@ -100,7 +104,7 @@ func Elements(t *tensor.Dense) (Numbers, error) {
 		return Numbers{}, CheckNumeric(t.Dtype())
 	}
 	list := NumbersOver(t.Dtype(), nil)
-	switch t.Dtype().Size() {
+	switch 1 << list.shift {
 	case 1:
 		list.raw = rowMajorBytes[uint8](v)
 	case 2:
@@ -117,6 +121,9 @@ func rowMajorBytes[E number](v view) []byte {
 	data, _ := rowMajor[E](v)
 	return Cast[byte](data)
 }
+
+// Over returns the list of l's type that raw holds.
+func (l Numbers) Over(raw []byte) Numbers { return Numbers{raw, l.kind, l.shift} }
 
 // Bytes returns the storage of the list.
 func (l Numbers) Bytes() []byte { return l.raw }

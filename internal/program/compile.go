@@ -139,7 +139,7 @@ func (c *compiler) addInput(d *introspect.Description) (operand, error) {
 
 // newSlot adds a slot of n elements for the current node.
 func (c *compiler) newSlot(n int) *slot {
-	s := &slot{node: c.node, dtype: c.dtype, len: n}
+	s := &slot{node: c.node, dtype: c.dtype, len: n, empty: dense.NumbersOver(c.dtype, nil)}
 	c.slots = append(c.slots, s)
 	return s
 }

@@ -100,7 +100,7 @@ func (r read) copyValue(inputs []*slot) (err error) {
 	if err != nil {
 		return err
 	}
-	if raw := storageLike(old, v); raw != nil && !slices.ContainsFunc(inputs, func(s *slot) bool { return s.isStoredIn(raw) }) {
+	if raw := storageLike(old, v); raw != nil && !slices.ContainsFunc(inputs, func(s *slot) bool { return isStoredIn(s.node.Value(), raw) }) {
 		copy(raw, data.Bytes())
 	} else {
 		*r.into = valueLike(v, slices.Clone(data.Bytes()))
@@ -121,9 +121,9 @@ func storageLike(v, model gorgonia.Value) []byte {
 	return data.Bytes()
 }
 
-// isStoredIn reports whether the value of an input shares memory with raw.
-func (s *slot) isStoredIn(raw []byte) bool {
-	switch v := s.node.Value().(type) {
+// isStoredIn reports whether v shares memory with raw.
+func isStoredIn(v gorgonia.Value, raw []byte) bool {
+	switch v := v.(type) {
 	case *tensor.Dense:
 		return dense.Overlap(v.Raw, raw)
 	case gorgonia.Scalar:

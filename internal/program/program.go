@@ -97,6 +97,7 @@ const maxBytes = 64 << 40
 // New compiles the nodes, each of which must come after its operands.
 func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 	p := &Program{nodes: nodes, options: options, slicesMoved: introspect.WatchSlices(nodes)}
+	p.frame.BFloat16, p.frame.Evaluating, p.frame.Repeatable = options.BFloat16, options.Evaluating, options.Repeatable
 	if err := p.compile(nodes); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
@@ -62,7 +61,6 @@ type progress struct {
 
 func (p *Program) run(at *progress) (err error) {
 	defer graph.Recover(&err)
-	p.frame.BFloat16, p.frame.Evaluating, p.frame.Repeatable = p.options.BFloat16, p.options.Evaluating, p.options.Repeatable
 	p.drawMasks()
 	for _, s := range p.inputs {
 		at.node = s.node
@@ -126,7 +124,7 @@ func (p *Program) load(s *slot) (err error) {
 	if s.data, err = graph.Elements(v, shape); err != nil {
 		return err
 	}
-	if s.isStoredIn(p.memory[ownRegion]) || s.isStoredIn(p.memory[gradientRegion]) {
+	if isStoredIn(v, p.memory[ownRegion]) || isStoredIn(v, p.memory[gradientRegion]) {
 		// A result has been fed back, and this run is about to overwrite it.
 		if err := gorgonia.UnsafeLet(s.node, valueLike(v, slices.Clone(s.data.Bytes()))); err != nil {
 			return err
@@ -151,6 +149,6 @@ func (p *Program) bytes(b *buffer) []byte {
 // memory for a step to fill.
 func (p *Program) storage(s *slot) []byte {
 	raw := p.bytes(s.buffer)
-	s.data, s.value, s.mismatch = dense.NumbersOver(s.dtype, raw), nil, nil
+	s.data, s.value, s.mismatch = s.empty.Over(raw), nil, nil
 	return raw
 }

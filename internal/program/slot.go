@@ -14,7 +14,8 @@ import (
 type slot struct {
 	node  *gorgonia.Node // the node that it was made for
 	dtype tensor.Dtype
-	len   int // in elements
+	len   int           // in elements
+	empty dense.Numbers // of the dtype, which is slow to inspect on each run
 	// declared is the shape of the node, if its value comes from the user or from an op's Do.
 	declared []int
 
@@ -62,7 +63,7 @@ type operand struct {
 // whole returns all of s as an operand without a shape.
 func whole(s *slot) operand { return operand{slot: s, view: strided.Whole(s.len)} }
 
-func (o operand) isWhole() bool { return o.view.IsWhole(o.len) }
+func (o *operand) isWhole() bool { return o.view.IsWhole(o.len) }
 
 // withView returns another view of the same slot.
 func (o operand) withView(v strided.View) operand { return operand{slot: o.slot, view: v} }

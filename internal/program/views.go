@@ -42,7 +42,7 @@ func (c *compiler) copyOf(x operand) operand {
 		st.instruction = &loop.Op{Kind: loop.Copy}
 	}
 	result := c.addStep(st, x.view.Len())
-	result.dtype, result.shape = x.dtype, x.shape
+	result.dtype, result.empty, result.shape = x.dtype, dense.NumbersOver(x.dtype, nil), x.shape
 	return result
 }
 

@@ -24,6 +24,10 @@ func (p *Program) watch(at *progress, slots []*slot) error {
 	if !p.options.WatchNaN {
 		return nil
 	}
+	return p.findNaN(at, slots) // apart, so that this function is inlined
+}
+
+func (p *Program) findNaN(at *progress, slots []*slot) error {
 	for _, s := range slots {
 		if s != nil && (s.data.Is(tensor.Float32) && hasNaN[float32](p, s) || s.data.Is(tensor.Float64) && hasNaN[float64](p, s)) {
 			at.node = s.node

@@ -54,7 +54,9 @@ func (v View) IsContiguous() bool {
 }
 
 // IsWhole reports whether v is all of an array of n elements, in order.
-func (v View) IsWhole(n int) bool { return v.IsContiguous() && v.Len() == n }
+func (v View) IsWhole(n int) bool {
+	return len(v.Dims) == 1 && v.Dims[0] == Dim{n, 1} || len(v.Dims) == 0 && n == 1
+}
 
 // Index returns where element i of the view lies in the array.
 func (v View) Index(i int) int {
