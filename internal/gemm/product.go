@@ -23,39 +23,36 @@ const (
 // Product computes alpha·A·B into C. It divides the work among threads, gives the
 // same bits on any number of them, and allocates nothing once warm.
 func Product[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
-	if tinyProduct(c, &a, &b, alpha, mode, precision) {
-		return
-	}
-	p := job[T]{a: a, b: b, c: c.Plain(), alpha: alpha, mode: mode}
-	p.plan(precision)
-	if p.work() <= smallWork {
-		p.computeBlock(p.c.matrix(), p.a, p.b)
-		return
-	}
-	p.divide(parallel.Threads())
-
-	jobs := pool.For[T, job[T]](&jobPools)
-	shared := jobs.Get()
-	*shared = p
-	parallel.Do(shared, p.blocks(), p.cost())
-	*shared = job[T]{}
-	jobs.Put(shared)
+	runProduct(c, &a, &b, alpha, mode, precision, false)
 }
 
 // SerialProduct is [Product] on the calling goroutine alone, with the same bits.
 func SerialProduct[T elem.Float](c Matrix[T], a, b Operand[T], alpha T, mode Mode, precision Precision) {
-	if tinyProduct(c, &a, &b, alpha, mode, precision) {
+	runProduct(c, &a, &b, alpha, mode, precision, true)
+}
+
+func runProduct[T elem.Float](c Matrix[T], a, b *Operand[T], alpha T, mode Mode, precision Precision, serial bool) {
+	if tinyProduct(c, a, b, alpha, mode, precision) {
 		return
 	}
-	p := job[T]{a: a, b: b, c: c.Plain(), alpha: alpha, mode: mode}
+	p := job[T]{a: *a, b: *b, c: c.Plain(), alpha: alpha, mode: mode}
 	p.plan(precision)
-	if p.work() <= smallWork {
+	switch {
+	case p.work() <= smallWork:
 		p.computeBlock(p.c.matrix(), p.a, p.b)
-		return
-	}
-	p.divide(1)
-	for item := range p.blocks() {
-		p.Run(item)
+	case serial:
+		p.divide(1)
+		for item := range p.blocks() {
+			p.Run(item)
+		}
+	default:
+		p.divide(parallel.Threads())
+		jobs := pool.For[T, job[T]](&jobPools)
+		shared := jobs.Get()
+		*shared = p
+		parallel.Do(shared, p.blocks(), p.cost())
+		*shared = job[T]{}
+		jobs.Put(shared)
 	}
 }
 
