@@ -52,6 +52,12 @@ func Size(shape []int) (int, error) {
 	return int(size), nil
 }
 
+// SplitShape returns a shape as three axes. The middle one merges the axes from first up
+// to, but not including, end.
+func SplitShape(shape tensor.Shape, first, end int) (outer, length, inner int) {
+	return shape[:first].TotalSize(), shape[first:end].TotalSize(), shape[end:].TotalSize()
+}
+
 // Format prints a shape. It copies the shape, so that the caller's stays on the stack.
 func Format(shape []int) string { return fmt.Sprint(append([]int{}, shape...)) }
 

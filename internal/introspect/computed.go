@@ -16,11 +16,6 @@ import (
 
 func size(shape []int) int { return tensor.Shape(shape).TotalSize() }
 
-// sizesAround returns the length of an axis, and the total sizes of the axes before and after it.
-func sizesAround(shape []int, axis int) (outer, length, inner int) {
-	return size(shape[:axis]), shape[axis], size(shape[axis+1:])
-}
-
 // claimFloats gives the node a kind if its result and all its operands are floats
 // of one dtype. Otherwise it stays Delegated.
 func (n *node) claimFloats(d *Description, kind Kind) {
@@ -152,7 +147,7 @@ func (n *node) cut(part []int) (Cut, error) {
 	if err != nil {
 		return Cut{}, err
 	}
-	outer, length, inner := sizesAround(n.shapes[0], axis)
+	outer, length, inner := dense.SplitShape(n.shapes[0], axis, axis+1)
 	c := Cut{Axis: axis, End: length, Step: 1}
 	op, ok := n.Op().(slicer)
 	if !ok {
@@ -224,7 +219,7 @@ func describeSoftmax(kind Kind) func(*node, *Description) error {
 		case axis < 0:
 			axis += len(x)
 		}
-		d.Outer, d.Count, d.Inner = sizesAround(x, axis)
+		d.Outer, d.Count, d.Inner = dense.SplitShape(x, axis, axis+1)
 		d.Log = n.fields.bool("isLog")
 		return n.require(n.sameSizes())
 	}
@@ -267,7 +262,7 @@ func describeProduct(n *node, d *Description) error {
 
 // matrices returns a shape as a batch of matrices, each transposed if asked.
 func matrices(shape []int, transposed bool) (batches, rows, cols int) {
-	batches, rows, cols = sizesAround(shape, len(shape)-2)
+	batches, rows, cols = dense.SplitShape(shape, len(shape)-2, len(shape)-1)
 	if transposed {
 		return batches, cols, rows
 	}
@@ -294,7 +289,7 @@ func (n *node) gather(d *Description, indices int, picked []int) error {
 	if err != nil {
 		return err
 	}
-	d.Outer, d.Count, d.Inner = sizesAround(n.shapes[0], axis)
+	d.Outer, d.Count, d.Inner = dense.SplitShape(n.shapes[0], axis, axis+1)
 	return n.require(n.dtypes[indices] == tensor.Int && d.Outer*size(n.shapes[indices])*d.Inner == size(picked))
 }
 

@@ -99,7 +99,7 @@ func describeCTCLoss(n *node, d *Description) error {
 	if len(n.shapes[0]) != 3 {
 		return n.require(false)
 	}
-	frames, batch, classes := sizesAround(n.shapes[0], 1)
+	frames, batch, classes := dense.SplitShape(n.shapes[0], 1, 2)
 	do := d.Do
 	d.Do = func(operands ...gorgonia.Value) (gorgonia.Value, error) {
 		labels, frameCounts, labelCounts := intsOf(operands[1]), intsOf(operands[2]), intsOf(operands[3])
@@ -162,7 +162,7 @@ func describeCTCLossGrad(n *node, d *Description) error {
 // takes the variance of the batch for that of an image. The mode can change at any time.
 func describeBatchNormGrad(n *node, d *Description) error {
 	training, epsilon, stats := get[bool](n.fields, "training"), n.fields.float("epsilon"), statistics(n.Node)
-	_, channels, inner := sizesAround(n.shapes[0], 1)
+	_, channels, inner := dense.SplitShape(n.shapes[0], 1, 2)
 	inTraining, inEvaluation := d.Do, formula(d, func(dx []float64, operands [][]float64) {
 		dy, variance := operands[1], operands[2]
 		for i := range dx {

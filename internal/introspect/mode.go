@@ -20,7 +20,7 @@ type ModelessOp interface{ TakesModeFromRun() }
 // mode switches it once, so that the user can still call the op's own SetTraining.
 type Modes struct {
 	training   bool
-	usersOps   gorgonia.Nodes
+	userOps    gorgonia.Nodes
 	batchNorms []*bool // the ops' own flags, if not training
 	saved      []bool  // those flags before the run
 }
@@ -37,7 +37,7 @@ func NewModes(nodes gorgonia.Nodes, training bool) (*Modes, error) {
 			}
 		case gorgonia.TrainModeOp:
 			if typeName(n.Op()) == "" { // Gorgonia's others are Dropout, which this module computes, and gradients
-				m.usersOps = append(m.usersOps, n)
+				m.userOps = append(m.userOps, n)
 			}
 		}
 	}
@@ -64,7 +64,7 @@ func (m *Modes) addBatchNorm(op *gorgonia.BatchNormOp, stats []*tensor.Dense) er
 
 // During calls run with the ops in the machine's mode. It allocates nothing.
 func (m *Modes) During(run func() error) error {
-	for _, n := range m.usersOps {
+	for _, n := range m.userOps {
 		if err := n.Op().(gorgonia.TrainModeOp).SetTraining(m.training); err != nil {
 			return fmt.Errorf("node %s: %w", n.Name(), err)
 		}

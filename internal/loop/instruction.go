@@ -47,7 +47,8 @@ const (
 	// rows. The result starts as the second operand, or as zeros if there is none.
 	Scatter
 	// Reduce takes x as [Outer, Count, Inner], and combines the middle axis with
-	// Binary, which is OpAdd or OpMax. Unless Inner is 1, x must be contiguous.
+	// Binary, which is OpAdd or OpMax. x must be contiguous, unless Inner is 1 or
+	// the instruction [Op.Accumulates].
 	Reduce
 	// Product multiplies Outer pairs of matrices, a of [M, K] and b of [K, N], for
 	// which [IsMatrices] must hold. It adds a third operand, if there is one. With

@@ -1,8 +1,8 @@
 package program
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -95,11 +95,7 @@ func (c *compiler) add(n *gorgonia.Node, d *introspect.Description) error {
 	c.node, c.dtype = n, d.Dtype
 	var in []operand
 	for _, source := range introspect.Operands(n) {
-		o, ok := c.valueOf[source]
-		if !ok {
-			return errors.New("its operand is a gorgonia.Read, which has no value")
-		}
-		in = append(in, o)
+		in = append(in, c.valueOf[source])
 	}
 	kernel, err := graph.StepOf(n)
 	if err != nil {
@@ -130,7 +126,7 @@ func (c *compiler) add(n *gorgonia.Node, d *introspect.Description) error {
 func (c *compiler) addInput(d *introspect.Description) (operand, error) {
 	if d.Kind == introspect.Constant && !c.options.WatchNaN && len(d.Shape) == 0 && dense.IsFloat(d.Dtype) && c.node.Value().Dtype() == d.Dtype {
 		data, err := graph.Elements(c.node.Value(), nil)
-		return c.constant(append([]byte{}, data.Bytes()...)), err
+		return c.constant(slices.Clone(data.Bytes())), err
 	}
 	s := c.newSlot(elements(d.Shape))
 	s.declared, c.inputs = d.Shape, append(c.inputs, s)

@@ -18,18 +18,11 @@ import (
 // TapeMachine, which never reuses memory, but we do reuse it. So an op that only has Do
 // gets copies of such operands. An op with UsePreallocDo is meant to run without
 // allocating, so the plan keeps its operands and its result alive instead.
-type delegatedCall struct {
-	introspect.Call
-	clonesOperands bool
-}
+type delegatedCall struct{ introspect.Call }
 
 func (c *compiler) addDelegated(d *introspect.Description, in []operand) operand {
-	call := &delegatedCall{Call: d.Call}
-	if !dense.Plain(d.Dtype) || len(d.Shape) == 0 {
-		call.DoInto = nil
-	}
+	call := &delegatedCall{d.Call}
 	isUserOp, preallocates := d.Kind == introspect.Custom, call.DoInto != nil
-	call.clonesOperands = isUserOp && !preallocates
 	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, isUserOp: isUserOp, retains: isUserOp && preallocates}, elements(d.Shape))
 	result.planned, result.declared = preallocates, d.Shape
 	return result
@@ -78,7 +71,7 @@ func (call *delegatedCall) operands(st *step) ([]gorgonia.Value, error) {
 			}
 		}
 		raw := data.Bytes()
-		if i == call.Overwrites || data.Len() == 1 || o.constant || o.planned && call.clonesOperands {
+		if i == call.Overwrites || data.Len() == 1 || o.constant || o.planned && st.isUserOp && !st.retains {
 			raw = slices.Clone(raw)
 		}
 		if asGiven {

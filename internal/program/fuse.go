@@ -37,8 +37,8 @@ type fusion struct {
 }
 
 // fuse replaces the instructions with loops. Each starts as a loop of its own, and a
-// loop then joins a later one whenever that saves a pass over memory. Work only ever
-// moves later, so no result is held longer than before.
+// loop then joins a later one whenever that saves a pass over memory. Instructions only
+// move later, so that no result is computed before it is needed.
 func (p *Program) fuse() {
 	f := fusion{groupOf: map[*step]*group{}, readers: map[*slot][]*step{}}
 	for i, st := range p.steps {
@@ -72,9 +72,9 @@ func (p *Program) fuse() {
 	}
 }
 
-// moveLater joins g to the first group that reads its results, or else to an earlier loop
-// that shares an operand with g. It reports whether g has moved. The groups at index end
-// and beyond are those that were already moved to the end.
+// moveLater joins g to the first group that reads its results, or else to a loop between
+// the two that shares an operand with g. It reports whether g has moved. The groups at
+// index end and beyond are those that were already moved to the end.
 func (f *fusion) moveLater(g *group, end int) bool {
 	firstReader := math.MaxInt
 	for _, st := range g.steps {

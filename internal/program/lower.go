@@ -3,6 +3,7 @@ package program
 import (
 	"fmt"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/loop"
 	"github.com/gorgonia-rope/rope/internal/strided"
@@ -24,7 +25,7 @@ func (c *compiler) lower(d *introspect.Description, in []operand) (operand, erro
 	case introspect.Transpose:
 		return c.transpose(in[0], in[0].shape, d.Axes...), nil
 	case introspect.Slice:
-		outer, length, inner := splitShape(in[0].shape, d.Cut.Axis, d.Cut.Axis+1)
+		outer, length, inner := dense.SplitShape(in[0].shape, d.Cut.Axis, d.Cut.Axis+1)
 		return c.slice(in[0], outer, length, inner, d.Cut.Start, n/outer/inner, d.Cut.Step), nil
 	case introspect.SliceGrad:
 		return c.sliceGrad(in[0].shape, d.Cut, in[1]), nil
@@ -58,12 +59,6 @@ func (c *compiler) emit(op loop.Op, n int, in ...operand) operand {
 	return c.addStep(&step{in: in, instruction: &op, canAdd: op.Kind == loop.Product || op.Kind == loop.Scatter}, n)
 }
 
-// splitShape returns a shape as three axes. The middle one merges the axes from first up
-// to, but not including, end.
-func splitShape(shape []int, first, end int) (outer, length, inner int) {
-	return elements(shape[:first]), elements(shape[first:end]), elements(shape[end:])
-}
-
 // concat treats each operand as a matrix with the given number of rows, and puts them
 // side by side. The result has n elements.
 func (c *compiler) concat(rows, n int, in []operand) operand {
@@ -82,7 +77,7 @@ func (c *compiler) sliceGrad(shape []int, cut introspect.Cut, dy operand) operan
 	if dy.view.Len() == elements(shape) { // gorgonia.Slice has a node for each axis, also for a whole one
 		return dy
 	}
-	outer, length, inner := splitShape(shape, cut.Axis, cut.Axis+1)
+	outer, length, inner := dense.SplitShape(shape, cut.Axis, cut.Axis+1)
 	into, _ := strided.Whole(elements(shape)).Slice(outer, length, inner, cut.Start, dy.view.Len()/outer/inner, cut.Step)
 	return c.emit(loop.Op{Kind: loop.Scatter, Outer: outer, Into: []strided.View{into}}, elements(shape), dy)
 }

@@ -24,7 +24,7 @@ func (c *compiler) reduce(d *introspect.Description, x operand) operand {
 		for first > 0 && (shape[first-1] == 1 || slices.Contains(d.Axes, first-1)) {
 			first--
 		}
-		outer, length, inner := splitShape(shape, first, end)
+		outer, length, inner := dense.SplitShape(shape, first, end)
 		x = c.reduceMiddle(f, x, outer, length, inner)
 		shape, end = slices.Delete(shape, first, end), first-1
 	}

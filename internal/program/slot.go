@@ -15,7 +15,7 @@ type slot struct {
 	node  *gorgonia.Node // the node that it was made for
 	dtype tensor.Dtype
 	len   int           // in elements
-	empty dense.Numbers // of the dtype, which is slow to inspect on each run
+	empty dense.Numbers // an empty list of the dtype, so that a run need not reflect on it
 	// declared is the shape of the node, if its value comes from the user or from an op's Do.
 	declared []int
 
@@ -87,7 +87,7 @@ func (o *operand) checkedNumbers() (dense.Numbers, error) {
 }
 
 // elements returns the number of elements of a shape, which is 1 for a scalar.
-func elements(shape []int) int { return max(1, tensor.Shape(shape).TotalSize()) }
+func elements(shape []int) int { return tensor.Shape(shape).TotalSize() }
 
 // forDtype returns for32 if dtype is float32, and otherwise for64.
 func forDtype[F any](dtype tensor.Dtype, for32, for64 F) F {
