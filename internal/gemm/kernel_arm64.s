@@ -10,6 +10,7 @@
 #define FCVTL_2D(n, d) ENCODE(0x0e617800, 0, n, d)
 #define FCVTL_4S(n, d) ENCODE(0x0e217800, 0, n, d)
 #define SHLL_4S(n, d) ENCODE(0x2e613800, 0, n, d)
+#define FCVTN_2S(n, d) ENCODE(0x0e616800, 0, n, d)
 #define FCVTL2_2D(n, d) ENCODE(0x4e617800, 0, n, d)
 #define FADD_4S(m, n, d) ENCODE(0x4e20d400, m, n, d)
 #define FADD_2D(m, n, d) ENCODE(0x4e60d400, m, n, d)

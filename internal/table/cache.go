@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/isa"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -30,16 +29,13 @@ const (
 
 // The caches, by the type of their entries.
 var (
-	Float32 = &Cache{EntryBytes: 4, sincos: best.f32, sincosOfAnyAngle: genericKernels.f32}
-	Float64 = &Cache{EntryBytes: 8, sincos: best.f64, sincosOfAnyAngle: genericKernels.f64}
-
-	best = kernelsFor(isa.Best())
+	Float32 = &Cache{EntryBytes: 4}
+	Float64 = &Cache{EntryBytes: 8}
 )
 
 // A Cache lets queries, keys, layers and gradients use one table.
 type Cache struct {
-	EntryBytes               int
-	sincos, sincosOfAnyAngle sincosKernel
+	EntryBytes int
 
 	mu     sync.RWMutex
 	shared []*Table

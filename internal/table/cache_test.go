@@ -15,7 +15,7 @@ type source struct {
 	t *testing.T
 }
 
-func newSource(t *testing.T) source { return source{&Cache{EntryBytes: 4, sincos: best.f32}, t} }
+func newSource(t *testing.T) source { return source{&Cache{EntryBytes: 4}, t} }
 
 func (s source) hold(first, rows int) *Table {
 	positions := make([]int, rows)

@@ -3,13 +3,14 @@ package table
 
 import (
 	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 const (
@@ -42,7 +43,7 @@ type Table struct {
 
 	cache     *Cache
 	spec      Spec          // a copy, with its own slices
-	sincos    sincosKernel  // a kernel that can handle the spec's largest angle
+	maxAngle  float64       // the most that the spec can give, in magnitude
 	positions dense.Numbers // empty while the table is invalid
 	at        []float64     // the positions as floats, in the shape [axes, tokens]
 
@@ -61,9 +62,9 @@ func (t *Table) size() int {
 func (t *Table) update(c *Cache, s *Spec, positions dense.Numbers) (err error) {
 	if own := &t.spec; t.cache != c || !own.equal(s) {
 		*own = Spec{append(own.Freq[:0], s.Freq...), s.Factor, s.Axes, append(own.AxisOf[:0], s.AxisOf...)}
-		t.cache, t.sincos = c, c.sincos
-		if slices.ContainsFunc(s.Freq, func(f float64) bool { return math.Abs(f) > maxAngle/dense.MaxPosition }) {
-			t.sincos = c.sincosOfAnyAngle
+		t.cache, t.maxAngle = c, 0
+		for _, f := range s.Freq {
+			t.maxAngle = max(t.maxAngle, math.Abs(f)*dense.MaxPosition)
 		}
 	} else if t.positions.Equal(positions) {
 		return nil
@@ -91,12 +92,19 @@ var angleBuffers pool.Of[[anglesPerRange]float64]
 
 // RunRange implements parallel.RangeTask.
 func (t *fillTask) RunRange(r parallel.Range) {
-	start, end := r.From*t.cache.EntryBytes, r.To*t.cache.EntryBytes
 	buffer := angleBuffers.Get()
 	angles := buffer[:r.To-r.From]
 	t.spec.angles(angles, t.at, r.From)
-	t.sincos(t.Cos[start:end], t.Sin[start:end], angles, t.spec.Factor)
+	if t.cache.EntryBytes == 4 {
+		fill[float32](t, r, angles)
+	} else {
+		fill[float64](t, r, angles)
+	}
 	angleBuffers.Put(buffer)
+}
+
+func fill[T elem.Float](t *fillTask, r parallel.Range, angles []float64) {
+	vecmath.SinCos(dense.Cast[T](t.Cos)[r.From:r.To], dense.Cast[T](t.Sin)[r.From:r.To], angles, t.spec.Factor, t.maxAngle)
 }
 
 // angles fills dst with the angles of a table from entry start on, and with

@@ -40,6 +40,9 @@ type kernels[T elem.Float] struct {
 	mulSum        func(sum, x, y []T)
 	subMul        func(x, mean, y []T)
 
+	// These compute in float64, so only kernels[float64] has them in assembly.
+	sinCosTo32, sinCosTo64 func(cos, sin []byte, angles []float64, factor float64)
+
 	softCap     func(x []T, limit, inverse T)
 	softCapGrad func(grad, capped []T, inverse T)
 
@@ -90,6 +93,9 @@ func generic[T elem.Float]() *kernels[T] {
 		scaleColumns:  scaleColumnsGeneric[T],
 		mulSum:        mulSumGeneric[T],
 		subMul:        subMulGeneric[T],
+
+		sinCosTo32: sinCosGeneric[float32],
+		sinCosTo64: sinCosGeneric[float64],
 
 		softCap:     softCapGeneric[T],
 		softCapGrad: softCapGradGeneric[T],

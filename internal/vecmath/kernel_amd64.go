@@ -214,6 +214,8 @@ var assembly64 = map[isa.Set]func(*kernels[float64]){
 		k.sumColumns = sumColumns64AVX2
 		k.maxColumns = maxColumns64AVX2
 		k.nonFinite = nonFinite64AVX2
+		k.sinCosTo32 = sinCosTo3264AVX2
+		k.sinCosTo64 = sinCosTo6464AVX2
 		k.softCap = softCap64AVX2
 		k.softCapGrad = softCapGrad64AVX2
 		k.expRows.loop = expRowsloop64AVX2
@@ -280,6 +282,8 @@ var assembly64 = map[isa.Set]func(*kernels[float64]){
 		k.sumColumns = sumColumns64AVX512
 		k.maxColumns = maxColumns64AVX512
 		k.nonFinite = nonFinite64AVX512
+		k.sinCosTo32 = sinCosTo3264AVX512
+		k.sinCosTo64 = sinCosTo6464AVX512
 		k.softCap = softCap64AVX512
 		k.softCapGrad = softCapGrad64AVX512
 		k.expRows.loop = expRowsloop64AVX512
@@ -672,6 +676,12 @@ func maxColumns64AVX2(acc, x []float64, rows, stride int)
 
 //go:noescape
 func nonFinite64AVX2(x []float64) float64
+
+//go:noescape
+func sinCosTo3264AVX2(cos, sin []byte, angles []float64, factor float64)
+
+//go:noescape
+func sinCosTo6464AVX2(cos, sin []byte, angles []float64, factor float64)
 
 //go:noescape
 func softCap64AVX2(x []float64, limit, inverse float64)
@@ -1080,6 +1090,12 @@ func maxColumns64AVX512(acc, x []float64, rows, stride int)
 
 //go:noescape
 func nonFinite64AVX512(x []float64) float64
+
+//go:noescape
+func sinCosTo3264AVX512(cos, sin []byte, angles []float64, factor float64)
+
+//go:noescape
+func sinCosTo6464AVX512(cos, sin []byte, angles []float64, factor float64)
 
 //go:noescape
 func softCap64AVX512(x []float64, limit, inverse float64)

@@ -140,6 +140,8 @@ var assembly64 = map[isa.Set]func(*kernels[float64]){
 		k.sumColumns = sumColumns64NEON
 		k.maxColumns = maxColumns64NEON
 		k.nonFinite = nonFinite64NEON
+		k.sinCosTo32 = sinCosTo3264NEON
+		k.sinCosTo64 = sinCosTo6464NEON
 		k.softCap = softCap64NEON
 		k.softCapGrad = softCapGrad64NEON
 		k.expRows.loop = expRowsloop64NEON
@@ -532,6 +534,12 @@ func maxColumns64NEON(acc, x []float64, rows, stride int)
 
 //go:noescape
 func nonFinite64NEON(x []float64) float64
+
+//go:noescape
+func sinCosTo3264NEON(cos, sin []byte, angles []float64, factor float64)
+
+//go:noescape
+func sinCosTo6464NEON(cos, sin []byte, angles []float64, factor float64)
 
 //go:noescape
 func softCap64NEON(x []float64, limit, inverse float64)

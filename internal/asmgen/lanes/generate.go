@@ -92,7 +92,7 @@ var typeParameter, punctuation = regexp.MustCompile(`\bT\b`), regexp.MustCompile
 // type in their signatures.
 func (t *target) instances(kernels []Kernel) (list []Kernel) {
 	for _, kernel := range kernels {
-		if t.size == 4 || typeParameter.MatchString(kernel.Signature) {
+		if kernel.Float64 == (t.size == 8) || typeParameter.MatchString(kernel.Signature) {
 			kernel.Signature = typeParameter.ReplaceAllString(kernel.Signature, fmt.Sprint("float", 8*t.size))
 			list = append(list, kernel)
 		}

@@ -43,11 +43,12 @@ import (
 	"github.com/mmcloughlin/avo/gotypes"
 )
 
-// A Kernel describes one function. It is generated for float64 as well as float32
-// if its signature mentions T.
+// A Kernel describes one function. If its signature mentions T, it is generated for
+// both float types. Otherwise it computes in float32, or in float64 if Float64 is set.
 type Kernel struct {
 	Name      string // the field that holds the function, as in "sum" or "unary[OpAbs]"
 	Signature string // with T for the float type, as in "(dst, src []T, factor T) T"
+	Float64   bool
 	Body      func(*Builder)
 }
 

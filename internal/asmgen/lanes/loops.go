@@ -49,6 +49,14 @@ func (k *Builder) Step() int {
 	return k.width * k.Lanes()
 }
 
+// SetStep makes each Vec from here on hold n elements: one, or whole registers.
+func (k *Builder) SetStep(n int) {
+	k.width, k.fill = n/k.Lanes(), allLanes
+	if n == 1 {
+		k.width, k.fill = 1, firstLane
+	}
+}
+
 // Strips covers the columns of row-major matrices with strips as wide as a Vec,
 // and calls body for each. There, Load and Store address the strip's part of a
 // row. A Slice that body moves must also be created in body.

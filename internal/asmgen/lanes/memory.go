@@ -65,6 +65,14 @@ func (k *Builder) Store(s Slice, v Vec) {
 	}
 }
 
+// StoreFloat32 is Store for a float64 kernel whose s holds float32. The step must be
+// whole registers.
+func (k *Builder) StoreFloat32(s Slice, v Vec) {
+	for i, r := range v {
+		k.define(storeFloat32, []*register{r, s.address}, k.offset(i)/2)
+	}
+}
+
 func (k *Builder) offset(register int) int { return k.column*k.size + register*k.bytes }
 
 // Splat returns the element that s is at, in every lane. It ignores strips.

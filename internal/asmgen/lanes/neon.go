@@ -15,6 +15,7 @@ func neonMacros() string {
 #define FCVTL_2D(n, d) ENCODE(0x0e617800, 0, n, d)
 #define FCVTL_4S(n, d) ENCODE(0x0e217800, 0, n, d)
 #define SHLL_4S(n, d) ENCODE(0x2e613800, 0, n, d)
+#define FCVTN_2S(n, d) ENCODE(0x0e616800, 0, n, d)
 #define FCVTL2_2D(n, d) ENCODE(0x4e617800, 0, n, d)
 `
 	// One bit turns each of these from four float32 lanes to two float64 lanes.
@@ -109,6 +110,7 @@ func neon(size int) *target {
 		loadOneFloat16:  "MOVHU %d({a}), R14; FMOVD R14, F{d}; FCVTL_4S({d}, {d})",
 		loadOneBFloat16: "MOVHU %d({a}), R14; FMOVD R14, F{d}; SHLL_4S({d}, {d})",
 		storeFour:       "FMOVQ F{b}, %d({a})",
+		storeFloat32:    "FCVTN_2S({a}, {d}); FMOVD F{d}, %d({b})",
 		splatAt:         "ADD $%d, {a}, R14; VLD1R (R14), [V{d}.{L}]",
 		prefetch:        "PRFM %d({a}), PLDL1KEEP",
 

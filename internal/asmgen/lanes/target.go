@@ -106,6 +106,7 @@ const (
 	loadEight // only for targets with more than eight lanes
 	storeEight
 	storeFour
+	storeFloat32 // rounds float64 lanes
 	loadFloat16
 	loadEightFloat16
 	loadOneFloat16

@@ -58,14 +58,6 @@ func (k *Builder) Countdown(left Word, step int, body func()) {
 	k.increase(left.value, step)
 }
 
-// SetStep makes each Vec from here on hold n elements: one, or whole registers.
-func (k *Builder) SetStep(n int) {
-	k.width, k.fill = n/k.Lanes(), allLanes
-	if n == 1 {
-		k.width, k.fill = 1, firstLane
-	}
-}
-
 // LoadTogether is Load in one instruction. That needs successive registers, so it
 // takes the last ones, which the allocator hands out last.
 func (k *Builder) LoadTogether(s Slice) Vec {

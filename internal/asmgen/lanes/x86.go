@@ -20,6 +20,8 @@ func avx2(size int) *target {
 		ifNegative: "VBLENDVP{S} V{a}, V{b}, V{c}, V{d}",
 		widenHigh:  "VEXTRACTF128 $1, V{a}, H{d}; VCVTPS2PD H{d}, V{d}",
 		down16:     "VPERM2F128 $1, V{a}, V{a}, V{d}",
+
+		storeFloat32: "VCVTPD2PSY V{a}, H{d}; VMOVUPS H{d}, %d({b})",
 	})
 }
 
@@ -49,6 +51,7 @@ func avx512(size int) *target {
 		addElements: fmt.Sprintf("LEAQ ({a})({b}*%d), {a}", size),
 		clearWord:   "XORL {a}, {a}",
 
+		storeFloat32:      "VCVTPD2PS V{a}, H{d}; VMOVUPS H{d}, %d({b})",
 		loadEight:         "VMOVUPS %d({a}), H{d}",
 		storeEight:        "VMOVUPS H{b}, %d({a})",
 		loadEightFloat16:  "VCVTPH2PS %d({a}), H{d}",

@@ -19,6 +19,7 @@ func main() {
 		normKernels,
 		reduceKernels,
 		rowKernels,
+		sinCosKernels,
 		softCapKernels,
 		softmaxKernels,
 	)

@@ -1,0 +1,37 @@
+package vecmath
+
+import (
+	"math"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
+)
+
+// maxKernelAngle is the largest magnitude of an angle that the assembly of SinCos reduces
+// accurately.
+const maxKernelAngle = 1 << 42
+
+// SinCos sets cos and sin to factor times the cosines and sines of the angles. It
+// computes in float64, and rounds each product once. The number of angles must be a
+// multiple of 8, and small enough for one kernel call. None may exceed largest in magnitude.
+func SinCos[T elem.Float](cos, sin []T, angles []float64, factor, largest float64) {
+	if mustMatch(cos, sin); len(cos) != len(angles) || len(angles)%8 != 0 {
+		panic(lengthsDiffer)
+	}
+	switch cos, sin := dense.Cast[byte](cos), dense.Cast[byte](sin); {
+	case largest > maxKernelAngle:
+		sinCosGeneric[T](cos, sin, angles, factor)
+	case elem.IsFloat32[T]():
+		active64.sinCosTo32(cos, sin, angles, factor)
+	default:
+		active64.sinCosTo64(cos, sin, angles, factor)
+	}
+}
+
+func sinCosGeneric[T elem.Float](cosBytes, sinBytes []byte, angles []float64, factor float64) {
+	cos, sin := dense.Cast[T](cosBytes), dense.Cast[T](sinBytes)
+	for i, angle := range angles {
+		s, c := math.Sincos(angle)
+		cos[i], sin[i] = T(factor*c), T(factor*s)
+	}
+}
