@@ -1,7 +1,6 @@
 package rope
 
 import (
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -21,7 +20,7 @@ func genericKernels() kernelSet {
 // forAnySpan makes both the near and the far kernel out of a loop on typed slices.
 func forAnySpan[E any, T elem.Float](loop func(out, in []E, cos, sin []T, g *geometry, repeats, tokens, heads, pairs int)) rowKernels {
 	k := func(out, in, cos, sin []byte, g *geometry, repeats, tokens, heads, pairs int) {
-		loop(dense.Cast[E](out), dense.Cast[E](in), dense.Cast[T](cos), dense.Cast[T](sin), g, repeats, tokens, heads, pairs)
+		loop(elem.Cast[E](out), elem.Cast[E](in), elem.Cast[T](cos), elem.Cast[T](sin), g, repeats, tokens, heads, pairs)
 	}
 	return rowKernels{k, k}
 }

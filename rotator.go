@@ -76,7 +76,7 @@ func (r *Rotator[T]) layoutOf(dst, src []T, shape []int) (layout, error) {
 		err = fmt.Errorf("src has %d elements, must have %d for shape %s", len(src), size, dense.Format(shape))
 	case len(dst) != size:
 		err = fmt.Errorf("dst has %d elements, must have %d for shape %s", len(dst), size, dense.Format(shape))
-	case &dst[0] != &src[0] && dense.Overlap(dst, src):
+	case &dst[0] != &src[0] && elem.Overlap(dst, src):
 		err = errors.New("dst and src partly overlap, must be the same slice or not overlap")
 	}
 	return l, err

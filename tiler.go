@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/table"
@@ -90,7 +91,7 @@ func (s *tiler) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
 
 	first, last := &s.geometry[0], &s.geometry[s.calls-1]
 	switch {
-	case dense.Address(dst) == dense.Address(src): // in place, with nothing to copy
+	case elem.Address(dst) == elem.Address(src): // in place, with nothing to copy
 	case r.width != 2*r.pairs:
 		first.before, last.after = r.rotaryOffset, r.width-r.rotaryOffset-2*r.pairs
 	case len(dst) >= streamBytes && k.streams():
@@ -98,7 +99,7 @@ func (s *tiler) rotate(k *kernels, r *rotation, dst, src, cos, sin []byte) {
 		if first.lanes == nil {
 			run = r.span
 		}
-		first.stream = (dense.Address(dst)|uintptr(run*k.size))%uintptr(k.vectorBytes) == 0
+		first.stream = (elem.Address(dst)|uintptr(run*k.size))%uintptr(k.vectorBytes) == 0
 		last.stream = first.stream
 	}
 
@@ -195,4 +196,4 @@ func (s *tiler) runTile(firstHead, firstRow, repeats, tokens, heads int) {
 	}
 }
 
-func bytesOf[T any](s []T) []byte { return dense.Cast[byte](s) }
+func bytesOf[T any](s []T) []byte { return elem.Cast[byte](s) }

@@ -1,7 +1,6 @@
 package attention
 
 import (
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/sdpa"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -45,7 +44,7 @@ func (b *kvBuffer) copyFrom(slot int, src *kvBuffer, slots span) {
 
 // elements returns some slots of a row as numbers, without copying.
 func elements[E int | float64](b *kvBuffer, row int, slots span) []E {
-	return dense.Cast[E](b.at(row, slots))
+	return elem.Cast[E](b.at(row, slots))
 }
 
 // rowsOf returns the key or value vectors of one head, starting at slot.

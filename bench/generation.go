@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
 )
@@ -130,7 +130,7 @@ func smolLM(formats []string) map[string]*llama {
 // storage returns the memory of the weights, whatever their format.
 func (m *llama) storage() (data [][]float32) {
 	for _, w := range m.weights {
-		data = append(data, dense.Cast[float32](w.Raw))
+		data = append(data, elem.Cast[float32](w.Raw))
 	}
 	return data
 }

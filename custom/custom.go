@@ -124,7 +124,7 @@ func (k differentiable[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error
 		return err
 	}
 	for i, g := range grads[:k.inputs] {
-		if len(g) > 0 && dense.Address(g) != dense.Address(a.dx[i]) {
+		if len(g) > 0 && elem.Address(g) != elem.Address(a.dx[i]) {
 			return fmt.Errorf("backward has replaced the slice dx[%d], must write to its elements", i)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
@@ -38,9 +39,9 @@ func floatsOf(n *gorgonia.Node, size int) (floats, error) {
 func (s floats) at(i int) float64 {
 	list := dense.Numbers(s)
 	if list.Kind() == reflect.Float32 {
-		return float64(dense.Cast[float32](list.Bytes())[i])
+		return float64(elem.Cast[float32](list.Bytes())[i])
 	}
-	return dense.Cast[float64](list.Bytes())[i]
+	return elem.Cast[float64](list.Bytes())[i]
 }
 
 func (s floats) all() []float64 {
@@ -54,10 +55,10 @@ func (s floats) all() []float64 {
 func (s floats) set(from int, values []float64) {
 	list := dense.Numbers(s)
 	if list.Kind() == reflect.Float64 {
-		copy(dense.Cast[float64](list.Bytes())[from:], values)
+		copy(elem.Cast[float64](list.Bytes())[from:], values)
 		return
 	}
 	for i, v := range values {
-		dense.Cast[float32](list.Bytes())[from+i] = float32(v)
+		elem.Cast[float32](list.Bytes())[from+i] = float32(v)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -87,7 +86,7 @@ func (s *solverPass) RunRange(r parallel.Range) {
 var scaledBlocks pool.Of[[solverBlockBytes / 8]float64]
 
 func runSolverBlock[T elem.Float](s *solverPass, b *solverBlock) {
-	part := func(raw []byte) []T { return dense.Cast[T](raw[b.from:b.to]) }
+	part := func(raw []byte) []T { return elem.Cast[T](raw[b.from:b.to]) }
 	switch grad := part(b.raw); {
 	case s.op == sumSquares:
 		b.squares = vecmath.SumSquares(grad)
@@ -95,7 +94,7 @@ func runSolverBlock[T elem.Float](s *solverPass, b *solverBlock) {
 		vecmath.Scale(part(b.sum), grad, T(s.factor))
 	case s.op == addToSum:
 		buffer := scaledBlocks.Get()
-		scaled := dense.Cast[T](buffer[:])[:len(grad)]
+		scaled := elem.Cast[T](buffer[:])[:len(grad)]
 		vecmath.Scale(scaled, grad, T(s.factor))
 		vecmath.Add(part(b.sum), part(b.sum), scaled)
 		scaledBlocks.Put(buffer)

@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // A solverState is what AdamW remembers between calls.
@@ -152,10 +153,10 @@ func (st *solverState) checkOverlaps(model []gorgonia.ValueGrad) error {
 		}
 	}
 	slices.SortFunc(spans, func(a, b span) int {
-		return cmp.Or(cmp.Compare(dense.Address(a.raw), dense.Address(b.raw)), cmp.Compare(len(a.raw), len(b.raw)))
+		return cmp.Or(cmp.Compare(elem.Address(a.raw), elem.Address(b.raw)), cmp.Compare(len(a.raw), len(b.raw)))
 	})
 	for i := 1; i < len(spans); i++ {
-		if a, b := spans[i-1], spans[i]; dense.Address(a.raw) != dense.Address(b.raw) && dense.Overlap(a.raw, b.raw) {
+		if a, b := spans[i-1], spans[i]; elem.Address(a.raw) != elem.Address(b.raw) && elem.Overlap(a.raw, b.raw) {
 			return fmt.Errorf("weight %s overlaps weight %s, must be the same tensor or share no memory with it", b.name, a.name)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/nn"
 )
 
@@ -69,8 +70,8 @@ func TestACheckpointOfMixedFormatsKeepsItsBits(t *testing.T) {
 		everyValue[i] = uint16(i)
 	}
 	w := nn.Weights{
-		"table": dense.Over(dense.BFloat16, []int{256, 256}, dense.Cast[byte](everyValue)),
-		"other": dense.Over(dense.Float16, []int{256, 256}, dense.Cast[byte](everyValue)),
+		"table": dense.Over(dense.BFloat16, []int{256, 256}, elem.Cast[byte](everyValue)),
+		"other": dense.Over(dense.Float16, []int{256, 256}, elem.Cast[byte](everyValue)),
 		"gain":  vectorOf[float32](1, 2),
 	}
 	w["head"] = w["table"]

@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // The stored form of a solver. These names, and what they mean in version 1,
@@ -41,7 +42,7 @@ type storedWeight struct {
 func (st *solverState) checkTrained(w Weights) error {
 	// A trained tensor may be a view of part of a saved one.
 	holds := func(t *tensor.Dense, p *param) bool {
-		return t != nil && p.value.Uintptr()-dense.Address(t.Raw) < uintptr(len(t.Raw))
+		return t != nil && p.value.Uintptr()-elem.Address(t.Raw) < uintptr(len(t.Raw))
 	}
 	for _, p := range st.params {
 		if len(w) == 0 || p.value == nil || holds(w[p.name], p) {

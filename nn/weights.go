@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/tensorfile"
 )
@@ -107,7 +108,7 @@ func (w Weights) Narrow(format rope.Format, names ...string) error {
 	}
 	for _, name := range names {
 		if t := w[name]; t.Dtype() == tensor.Float32 {
-			err = tensorfile.CheckRange(dense.Cast[float32](elementsAs(tensor.Float32, t)), dtype)
+			err = tensorfile.CheckRange(elem.Cast[float32](elementsAs(tensor.Float32, t)), dtype)
 		} else if t.Dtype() != dtype {
 			err = fmt.Errorf("has dtype %v, must be float32 or %v", t.Dtype(), dtype)
 		}

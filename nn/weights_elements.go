@@ -26,11 +26,11 @@ func bytesOfValue(v gorgonia.Value) ([]byte, error) {
 func writeBack(v gorgonia.Value, raw []byte) {
 	t, ok := v.(*tensor.Dense)
 	switch {
-	case !ok || dense.Address(raw) == dense.Address(t.Raw):
+	case !ok || elem.Address(raw) == elem.Address(t.Raw):
 	case t.Dtype() == tensor.Float32:
-		_ = dense.Store(t, dense.Cast[float32](raw))
+		_ = dense.Store(t, elem.Cast[float32](raw))
 	case t.Dtype() == tensor.Float64:
-		_ = dense.Store(t, dense.Cast[float64](raw))
+		_ = dense.Store(t, elem.Cast[float64](raw))
 	default:
 		copy(t.Raw, raw)
 	}
@@ -39,7 +39,7 @@ func writeBack(v gorgonia.Value, raw []byte) {
 // stridesOf returns the strides of v, or nil if its elements lie in row-major order.
 func stridesOf(v gorgonia.Value) []int {
 	if t, ok := v.(*tensor.Dense); ok {
-		if raw, _ := bytesOfValue(t); dense.Address(raw) != dense.Address(t.Raw) {
+		if raw, _ := bytesOfValue(t); elem.Address(raw) != elem.Address(t.Raw) {
 			return t.Strides()
 		}
 	}
@@ -60,20 +60,20 @@ func convertElements(to, from tensor.Dtype, raw []byte) []byte {
 	case to:
 		return raw
 	case tensor.Float32:
-		floats = dense.Cast[float32](raw)
+		floats = elem.Cast[float32](raw)
 	case tensor.Float64:
-		floats = convertFloats[float32](dense.Cast[float64](raw))
+		floats = convertFloats[float32](elem.Cast[float64](raw))
 	default:
 		floats = make([]float32, len(raw)/2)
 		tensorfile.Widen(floats, raw, from)
 	}
 	switch to {
 	case tensor.Float32:
-		return dense.Cast[byte](floats)
+		return elem.Cast[byte](floats)
 	case tensor.Float64:
-		return dense.Cast[byte](convertFloats[float64](floats))
+		return elem.Cast[byte](convertFloats[float64](floats))
 	}
-	narrow := dense.Cast[byte](make([]uint16, len(floats)))
+	narrow := elem.Cast[byte](make([]uint16, len(floats)))
 	tensorfile.Narrow(narrow, floats, to)
 	return narrow
 }

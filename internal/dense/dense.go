@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"unsafe"
 
 	"gorgonia.org/tensor"
 
@@ -27,15 +26,6 @@ func Dtype[T elem.Float]() tensor.Dtype {
 
 // IsFloat reports whether a dtype is float32 or float64.
 func IsFloat(dtype tensor.Dtype) bool { return dtype == tensor.Float32 || dtype == tensor.Float64 }
-
-// Address returns where s starts in memory.
-func Address[T any](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
-
-// Overlap reports whether two slices that are not empty share any memory.
-func Overlap[T any](a, b []T) bool {
-	size := unsafe.Sizeof(a[0])
-	return Address(a) < Address(b)+uintptr(len(b))*size && Address(b) < Address(a)+uintptr(len(a))*size
-}
 
 // Size returns the number of elements of a shape. It is an error for an axis
 // to be empty or for the number to overflow.
@@ -63,7 +53,7 @@ func Format(shape []int) string { return fmt.Sprint(append([]int{}, shape...)) }
 
 // New returns a row-major tensor backed by data, which must fit the shape.
 func New[T elem.Float](shape []int, data []T) *tensor.Dense {
-	return Over(Dtype[T](), shape, Cast[byte](data))
+	return Over(Dtype[T](), shape, elem.Cast[byte](data))
 }
 
 // Over is like New, but takes the elements as bytes, of any dtype without pointers.
@@ -101,7 +91,7 @@ func Update[T elem.Float](t *tensor.Dense, data []T, apply func(dst, src []T)) e
 	if v.size != len(data) {
 		return fmt.Errorf("has shape %v, must hold %d elements", v.shape, len(data))
 	}
-	storage := Cast[T](v.raw)
+	storage := elem.Cast[T](v.raw)
 	v.eachRun(func(index, offset, n, stride int) {
 		if stride == 1 {
 			apply(storage[offset:offset+n], data[index:index+n])
@@ -123,13 +113,3 @@ func floatView[T elem.Float](t *tensor.Dense) (view, error) {
 }
 
 var errNil = errors.New("is nil, must be a tensor")
-
-// Cast reinterprets a slice as one of another pointer-free element type.
-func Cast[To, From any](s []From) []To {
-	var (
-		to   To
-		from From
-	)
-	n := uintptr(len(s)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), n)
-}

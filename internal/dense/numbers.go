@@ -8,6 +8,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -46,10 +47,12 @@ func kindOf(dtype tensor.Dtype) uint8 {
 }
 
 // Ints returns s as Numbers.
-func Ints(s []int) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Int), 1 + bits.UintSize/32} }
+func Ints(s []int) Numbers {
+	return Numbers{elem.Cast[byte](s), uint8(reflect.Int), 1 + bits.UintSize/32}
+}
 
 // Float64s returns s as Numbers.
-func Float64s(s []float64) Numbers { return Numbers{Cast[byte](s), uint8(reflect.Float64), 3} }
+func Float64s(s []float64) Numbers { return Numbers{elem.Cast[byte](s), uint8(reflect.Float64), 3} }
 
 // CheckIndex returns an error unless dtype can hold positions, ids or labels. It
 // refuses the 16-bit floats, which hold few whole numbers exactly.
@@ -119,7 +122,7 @@ func Elements(t *tensor.Dense) (Numbers, error) {
 
 func rowMajorBytes[E number](v view) []byte {
 	data, _ := rowMajor[E](v)
-	return Cast[byte](data)
+	return elem.Cast[byte](data)
 }
 
 // Over returns the list of l's type that raw holds.
@@ -209,7 +212,7 @@ func (l Numbers) scan(dst []float64) (largest float64, err error) {
 // as many of them as fit into dst.
 func scan[E number](dst []float64, raw []byte) (largest float64, err error) {
 	largest = -MaxPosition
-	for i, e := range Cast[E](raw) {
+	for i, e := range elem.Cast[E](raw) {
 		p := float64(e)
 		if !(-MaxPosition <= p && p <= MaxPosition) {
 			return 0, fmt.Errorf("has %v at index %d, must be finite and within ±2^32", e, i)

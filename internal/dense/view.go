@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // A view is a tensor whose every element is known to lie inside raw.
@@ -94,7 +96,7 @@ func (v view) eachRun(visit func(index, offset, n, stride int)) {
 
 // rowMajor returns the elements of v, which must have the size of an E.
 func rowMajor[E number](v view) (data []E, shared bool) {
-	storage := Cast[E](v.raw)
+	storage := elem.Cast[E](v.raw)
 	if v.strides == nil {
 		return storage[:v.size:v.size], true
 	}

@@ -1,4 +1,5 @@
-// Package elem names the types and the storage formats of a tensor's elements.
+// Package elem names the types and the storage formats of a tensor's elements, and
+// sees their memory as any type.
 package elem
 
 import "unsafe"
@@ -49,4 +50,23 @@ func Choose[T Float, V, V32, V64 any](for32 *V32, for64 *V64) *V {
 		return (*V)(unsafe.Pointer(for32))
 	}
 	return (*V)(unsafe.Pointer(for64))
+}
+
+// Cast reinterprets a slice as one of another pointer-free element type.
+func Cast[To, From any](s []From) []To {
+	var (
+		to   To
+		from From
+	)
+	n := uintptr(len(s)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), n)
+}
+
+// Address returns where s starts in memory.
+func Address[T any](s []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(s))) }
+
+// Overlap reports whether two slices that are not empty share any memory.
+func Overlap[T any](a, b []T) bool {
+	size := unsafe.Sizeof(a[0])
+	return Address(a) < Address(b)+uintptr(len(b))*size && Address(b) < Address(a)+uintptr(len(a))*size
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 )
@@ -82,9 +81,9 @@ func BenchmarkGenerating(b *testing.B) {
 		size := 0
 		for _, s := range [][2]int{{width, width}, {keys, width}, {keys, width}, {width, width}, {hidden, width}, {hidden, width}, {width, hidden}} {
 			w := filled(s[0], s[1])
-			data := dense.Cast[byte](w.Data())
+			data := elem.Cast[byte](w.Data())
 			if format != elem.Plain {
-				data = dense.Cast[byte](narrowed(w, format))
+				data = elem.Cast[byte](narrowed(w, format))
 			}
 			for range layers {
 				weights, size = append(weights, Stored[float32](slices.Clone(data), format, s[0], s[1])), size+s[0]*s[1]

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa/isatest"
@@ -21,7 +20,7 @@ var halfFormats = []elem.Format{elem.Float16, elem.BFloat16}
 func narrowed[T elem.Float](m Matrix[T], format elem.Format) []uint16 {
 	bits := make([]uint16, m.rows*m.cols)
 	for i := range m.rows {
-		vecmath.Rows[T]{Data: dense.Cast[byte](bits[i*m.cols:]), Format: format}.Store(m.Row(i))
+		vecmath.Rows[T]{Data: elem.Cast[byte](bits[i*m.cols:]), Format: format}.Store(m.Row(i))
 	}
 	return bits
 }
@@ -48,7 +47,7 @@ func testProductWithHalfOperand[T elem.Float](t *testing.T, rng *rand.Rand) {
 		sums := reference(a, b)
 		for _, format := range halfFormats {
 			stored := func(m Matrix[T]) Operand[T] {
-				return Stored[T](dense.Cast[byte](guard.Clone(t, narrowed(m, format), guard.End)), format, m.rows, m.cols)
+				return Stored[T](elem.Cast[byte](guard.Clone(t, narrowed(m, format), guard.End)), format, m.rows, m.cols)
 			}
 			for _, left := range []Operand[T]{a.Plain(), transposed(rng, a).Transposed()} {
 				for _, right := range []Operand[T]{stored(b), stored(transposed(rng, b)).Transposed()} {
@@ -72,7 +71,7 @@ func TestHalfOperandGivesTheSameBitsOnAnyNumberOfThreads(t *testing.T) {
 	for _, size := range [][3]int{{1, 1030, 304}, {3, 1030, 301}, {20, 301, 160}, {140, 101, 64}} {
 		m, n, k := size[0], size[1], size[2]
 		for _, format := range halfFormats {
-			a, b := filled(m, k), Stored[float32](dense.Cast[byte](narrowed(filled(n, k), format)), format, n, k)
+			a, b := filled(m, k), Stored[float32](elem.Cast[byte](narrowed(filled(n, k), format)), format, n, k)
 			for _, precision := range precisions() {
 				on := func(threads int) []float32 {
 					runtime.GOMAXPROCS(threads)

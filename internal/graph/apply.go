@@ -100,11 +100,11 @@ func (a Args[T]) Grad(i int) []T {
 	if i >= len(a.grads) {
 		return nil
 	}
-	return dense.Cast[T](a.grads[i])
+	return elem.Cast[T](a.grads[i])
 }
 
 // Floats returns input i, which came from [Data], in row-major order.
-func (a Args[T]) Floats(i int) []T { return dense.Cast[T](a.in[i].Bytes()) }
+func (a Args[T]) Floats(i int) []T { return elem.Cast[T](a.in[i].Bytes()) }
 
 // Numbers returns input i in row-major order.
 func (a Args[T]) Numbers(i int) dense.Numbers { return a.in[i] }
@@ -170,7 +170,7 @@ func (c *call[T]) op() *op {
 	o.reuse, o.derivative = c.Reuse, c
 	o.Saved, o.ReadsResult = c.Saved*int(o.dtype.Size()), c.ReadsResult
 	o.Recompute, o.GradsEarly = c.Recompute, c.GradsEarly
-	o.compute = func(f *Frame) error { return c.kernel.Forward(dense.Cast[T](f.Out[0]), argsOf[T](f)) }
+	o.compute = func(f *Frame) error { return c.kernel.Forward(elem.Cast[T](f.Out[0]), argsOf[T](f)) }
 	if c.InPlace {
 		o.Overwrites = 0
 	}
@@ -181,5 +181,5 @@ func (c *call[T]) op() *op {
 }
 
 func argsOf[T elem.Float](f *Frame) Args[T] {
-	return Args[T]{dense.Cast[T](f.Saved), dense.Cast[T](f.Result), f.Add, f.BFloat16, f.In, f.Grads}
+	return Args[T]{elem.Cast[T](f.Saved), elem.Cast[T](f.Result), f.Add, f.BFloat16, f.In, f.Grads}
 }

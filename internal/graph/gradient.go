@@ -80,7 +80,7 @@ func (c *call[T]) backward(k Differentiable[T], forward *Step, dy Input, wanted 
 		grads := pool.Resize(elem.Choose[T, [][]T](&f.grads32, &f.grads64), len(c.inputs))
 		defer clear(grads)
 		for result, i := range wanted {
-			grads[i] = dense.Cast[T](f.Out[result])
+			grads[i] = elem.Cast[T](f.Out[result])
 		}
 		in := argsOf[T](f)
 		return k.Backward(grads, in.Floats(len(c.inputs)), in)

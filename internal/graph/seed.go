@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
@@ -29,7 +30,7 @@ func Seed[S int | int64 | uint64 | *gorgonia.Node](from S) (Input, error) {
 	n, isNode := any(from).(*gorgonia.Node)
 	if !isNode {
 		bits := reflect.ValueOf(from).Convert(reflect.TypeFor[uint64]()).Uint()
-		return Input{Name: "seed", Dtype: tensor.Uint64, Fixed: dense.Over(tensor.Uint64, nil, dense.Cast[byte]([]uint64{bits})), role: seed}, nil
+		return Input{Name: "seed", Dtype: tensor.Uint64, Fixed: dense.Over(tensor.Uint64, nil, elem.Cast[byte]([]uint64{bits})), role: seed}, nil
 	}
 	in, err := Index("seed", n)
 	if err == nil && n.DataSize() > 1 {
@@ -41,11 +42,11 @@ func Seed[S int | int64 | uint64 | *gorgonia.Node](from S) (Input, error) {
 
 // Seed returns the random bits of input i, which came from [Seed]. They are the
 // same in Forward and Backward.
-func (a Args[T]) Seed(i int) uint64 { return dense.Cast[draw](a.in[i].Bytes())[0].bits }
+func (a Args[T]) Seed(i int) uint64 { return elem.Cast[draw](a.in[i].Bytes())[0].bits }
 
 // Training reports whether the machine is in training mode, and not in evaluation mode.
 // Input i must have come from [Seed].
-func (a Args[T]) Training(i int) bool { return dense.Cast[draw](a.in[i].Bytes())[0].training != 0 }
+func (a Args[T]) Training(i int) bool { return elem.Cast[draw](a.in[i].Bytes())[0].training != 0 }
 
 // draws adds the node that turns the value of source into a draw for each run.
 func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
@@ -74,7 +75,7 @@ func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
 		if !f.Evaluating {
 			d.training = 1
 		}
-		dense.Cast[draw](f.Out[0])[0] = d
+		elem.Cast[draw](f.Out[0])[0] = d
 		return nil
 	}
 	return o.add(gorgonia.Nodes{source})

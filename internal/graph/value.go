@@ -103,9 +103,9 @@ func addGradient(n *gorgonia.Node, dtype tensor.Dtype, raw []byte) error {
 		t = dense.Over(v.Dtype(), nil, scalar.Bytes())
 	}
 	if dtype == tensor.Float32 {
-		return dense.Update(t, dense.Cast[float32](raw), accumulate)
+		return dense.Update(t, elem.Cast[float32](raw), accumulate)
 	}
-	return dense.Update(t, dense.Cast[float64](raw), accumulate)
+	return dense.Update(t, elem.Cast[float64](raw), accumulate)
 }
 
 var errNoGradient = errors.New("has no dense gradient, must have run on a LispMachine")

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -101,7 +102,7 @@ func (f *Frame) release() {
 // contents are undefined.
 func (o *op) storage(inputs []dense.Numbers) []byte {
 	// The last result may have been fed back as an input.
-	if o.kept != nil && !slices.ContainsFunc(inputs, func(in dense.Numbers) bool { return dense.Overlap(in.Bytes(), o.kept) }) {
+	if o.kept != nil && !slices.ContainsFunc(inputs, func(in dense.Numbers) bool { return elem.Overlap(in.Bytes(), o.kept) }) {
 		return o.kept
 	}
 	result := make([]byte, bytesIn(o.dtype, o.shape))

@@ -8,7 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
@@ -39,9 +39,9 @@ func (b *Builder) Input(values []float64, shape ...int) *gorgonia.Node {
 	raw := make([]byte, len(values)*int(b.Dtype.Size()))
 	for i, v := range values {
 		if b.Dtype == tensor.Float32 {
-			dense.Cast[float32](raw)[i] = float32(v)
+			elem.Cast[float32](raw)[i] = float32(v)
 		} else {
-			dense.Cast[float64](raw)[i] = v
+			elem.Cast[float64](raw)[i] = v
 		}
 	}
 	n := gorgonia.NodeFromAny(b.Graph, graph.Over(b.Dtype, shape, raw), gorgonia.WithName(fmt.Sprint("x", len(b.Inputs))))
@@ -62,9 +62,9 @@ func Floats(v gorgonia.Value) []float64 {
 	values := make([]float64, elements.Len())
 	for i := range values {
 		if v.Dtype() == tensor.Float32 {
-			values[i] = float64(dense.Cast[float32](elements.Bytes())[i])
+			values[i] = float64(elem.Cast[float32](elements.Bytes())[i])
 		} else {
-			values[i] = dense.Cast[float64](elements.Bytes())[i]
+			values[i] = elem.Cast[float64](elements.Bytes())[i]
 		}
 	}
 	return values

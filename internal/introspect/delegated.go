@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // This file has the rows of the ops that Gorgonia computes, where they need more
@@ -130,7 +131,7 @@ func describeCTCLoss(n *node, d *Description) error {
 // intsOf returns nil unless v is a dense tensor of Int.
 func intsOf(v gorgonia.Value) []int {
 	if t, ok := v.(*tensor.Dense); ok && t.Dtype() == tensor.Int {
-		return dense.Cast[int](t.Raw)
+		return elem.Cast[int](t.Raw)
 	}
 	return nil
 }

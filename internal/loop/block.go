@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/strided"
@@ -62,7 +61,7 @@ func (b *block[T]) run(in *instruction) {
 func (b *block[T]) array(index int) (data []T, origin int) {
 	a := &b.loop.arrays[index]
 	if a.Stored {
-		return dense.Cast[T](b.loop.memory[index]), 0
+		return elem.Cast[T](b.loop.memory[index]), 0
 	}
 	return b.register(a.register), b.from * a.partLen
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -196,7 +195,7 @@ var buffers pool.Of[[]byte]
 func borrow[T elem.Float](n int) ([]T, *[]byte) {
 	buffer := buffers.Get()
 	raw := pool.Resize(buffer, n*elem.Size[T]()+cacheLine)
-	return dense.Cast[T](raw[-dense.Address(raw)%cacheLine:])[:n], buffer
+	return elem.Cast[T](raw[-elem.Address(raw)%cacheLine:])[:n], buffer
 }
 
 func (l *loop[T]) Run(memory [][]byte) {
@@ -210,7 +209,7 @@ func (l *loop[T]) Run(memory [][]byte) {
 	parallel.DoRanges(l, l.parts, l.rangeParts, l.cost)
 	for i := range l.code {
 		if in := &l.code[i]; in.Accumulates() {
-			reduceColumns(in.Binary, dense.Cast[T](memory[in.Out]), l.partials[in.partials:][:l.ranges()*in.Inner])
+			reduceColumns(in.Binary, elem.Cast[T](memory[in.Out]), l.partials[in.partials:][:l.ranges()*in.Inner])
 		}
 	}
 	l.partials = nil

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
@@ -107,7 +108,7 @@ func takeResult(st *step, v gorgonia.Value) error {
 	}
 	// The op may return a view of an operand, whose memory the plan will reuse.
 	raw := data.Bytes()
-	if slices.ContainsFunc(st.in, func(o operand) bool { return dense.Overlap(raw, o.data.Bytes()) }) {
+	if slices.ContainsFunc(st.in, func(o operand) bool { return elem.Overlap(raw, o.data.Bytes()) }) {
 		raw = slices.Clone(raw)
 	}
 	out.adopt(valueLike(v, raw), raw)

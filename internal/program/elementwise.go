@@ -6,7 +6,6 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/loop"
 	"github.com/gorgonia-rope/rope/internal/strided"
@@ -71,7 +70,7 @@ func unrepeat(in []operand) (distinct []operand, repeats strided.View, ok bool) 
 
 // scalar returns a constant of the current dtype.
 func (c *compiler) scalar(x float64) operand {
-	return c.constant(forDtype(c.dtype, dense.Cast[byte]([]float32{float32(x)}), dense.Cast[byte]([]float64{x})))
+	return c.constant(forDtype(c.dtype, elem.Cast[byte]([]float32{float32(x)}), elem.Cast[byte]([]float64{x})))
 }
 
 // isScalarConstant reports whether x is a constant of one element, which may be repeated.
@@ -81,17 +80,17 @@ func isOne(x operand) bool {
 	return isScalarConstant(x) && forDtype(x.dtype, firstElement[float32], firstElement[float64])(x) == 1
 }
 
-func firstElement[T elem.Float](x operand) float64 { return float64(dense.Cast[T](x.data.Bytes())[0]) }
+func firstElement[T elem.Float](x operand) float64 { return float64(elem.Cast[T](x.data.Bytes())[0]) }
 
 // evaluate returns the bytes of a Unary or Binary op on constant numbers.
 func evaluate[T elem.Float](op loop.Op, in []operand) []byte {
-	result, x := make([]T, 1), dense.Cast[T](in[0].data.Bytes())
+	result, x := make([]T, 1), elem.Cast[T](in[0].data.Bytes())
 	if op.Kind == loop.Unary {
 		vecmath.Apply(op.Unary, result, x)
 	} else {
-		vecmath.Combine(op.Binary, result, x, dense.Cast[T](in[1].data.Bytes()))
+		vecmath.Combine(op.Binary, result, x, elem.Cast[T](in[1].data.Bytes()))
 	}
-	return dense.Cast[byte](result)
+	return elem.Cast[byte](result)
 }
 
 // A dropoutMask is the mask of one gorgonia.Dropout, which its gradient shares.

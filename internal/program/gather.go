@@ -73,7 +73,7 @@ func (g *gather) checkIndices(o *operand) ([]int, error) {
 	if !list.Is(tensor.Int) {
 		return nil, fmt.Errorf("its indices have dtype %s, must be int", list.TypeName())
 	}
-	indices := dense.Cast[int](list.Bytes())
+	indices := elem.Cast[int](list.Bytes())
 	for _, index := range indices {
 		if index < 0 || index >= g.length {
 			return nil, fmt.Errorf("index %d is out of range, must be from 0 to %d", index, g.length-1)
@@ -94,7 +94,7 @@ func (g *gather) RunRange(r parallel.Range) {
 }
 
 func copyEntries[E byte | float32 | float64](xBytes, yBytes []byte, indices []int, inner int) {
-	x, y := dense.Cast[E](xBytes), dense.Cast[E](yBytes)
+	x, y := elem.Cast[E](xBytes), elem.Cast[E](yBytes)
 	for i, index := range indices {
 		if inner == 1 {
 			y[i] = x[index]
@@ -105,7 +105,7 @@ func copyEntries[E byte | float32 | float64](xBytes, yBytes []byte, indices []in
 }
 
 func addEntries[T elem.Float](dxBytes, dyBytes []byte, indices []int, inner int) {
-	dx, dy := dense.Cast[T](dxBytes), dense.Cast[T](dyBytes)
+	dx, dy := elem.Cast[T](dxBytes), elem.Cast[T](dyBytes)
 	for i, index := range indices {
 		if entry := dx[index*inner:][:inner]; inner == 1 {
 			entry[0] += dy[i]

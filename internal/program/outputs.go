@@ -6,7 +6,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
@@ -76,9 +76,9 @@ func (out *output) value(bound gorgonia.Value) gorgonia.Value {
 // raw.
 func isHeaderOf(v gorgonia.Value, shape []int, raw []byte) bool {
 	if t, ok := v.(*tensor.Dense); ok {
-		return dense.Address(t.Raw) == dense.Address(raw) && slices.Equal(t.Shape(), shape) && !t.IsMaterializable()
+		return elem.Address(t.Raw) == elem.Address(raw) && slices.Equal(t.Shape(), shape) && !t.IsMaterializable()
 	}
-	return v != nil && v.Uintptr() == dense.Address(raw)
+	return v != nil && v.Uintptr() == elem.Address(raw)
 }
 
 // A read is a gorgonia.Read.
@@ -115,7 +115,7 @@ func storageLike(v, model gorgonia.Value) []byte {
 		return nil
 	}
 	data, err := graph.Elements(v, v.Shape())
-	if t, isDense := v.(*tensor.Dense); err != nil || isDense && !dense.Overlap(data.Bytes(), t.Raw) {
+	if t, isDense := v.(*tensor.Dense); err != nil || isDense && !elem.Overlap(data.Bytes(), t.Raw) {
 		return nil
 	}
 	return data.Bytes()
@@ -125,9 +125,9 @@ func storageLike(v, model gorgonia.Value) []byte {
 func isStoredIn(v gorgonia.Value, raw []byte) bool {
 	switch v := v.(type) {
 	case *tensor.Dense:
-		return dense.Overlap(v.Raw, raw)
+		return elem.Overlap(v.Raw, raw)
 	case gorgonia.Scalar:
-		return v.Uintptr()-dense.Address(raw) < uintptr(len(raw))
+		return v.Uintptr()-elem.Address(raw) < uintptr(len(raw))
 	}
 	return false
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // preferHugePages asks the kernel for huge pages for a large block. Reading a column
@@ -13,7 +13,7 @@ import (
 func preferHugePages(block []byte) {
 	const large = 4 << 20
 	if len(block) >= large && !disablesHugePages(os.Getenv("GODEBUG")) {
-		_ = syscall.Madvise(block[-dense.Address(block)%uintptr(os.Getpagesize()):], syscall.MADV_HUGEPAGE) // only advice
+		_ = syscall.Madvise(block[-elem.Address(block)%uintptr(os.Getpagesize()):], syscall.MADV_HUGEPAGE) // only advice
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // asksForHugePages reports whether preferHugePages marks a new block for them.
@@ -24,7 +24,7 @@ func asksForHugePages(t *testing.T, godebug string) bool {
 	mappings, err := os.ReadFile("/proc/self/smaps")
 	require.NoError(t, err)
 	// A block that has been marked is a mapping of its own, with the flag hg.
-	_, mapping, _ := strings.Cut(string(mappings), fmt.Sprintf("\n%x-", dense.Address(block)))
+	_, mapping, _ := strings.Cut(string(mappings), fmt.Sprintf("\n%x-", elem.Address(block)))
 	_, flags, _ := strings.Cut(mapping, "VmFlags:")
 	flags, _, _ = strings.Cut(flags, "\n")
 	return strings.Contains(flags, " hg")

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"weak"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // An arena is the memory of the scratch region, which serves one run at a time. Only
@@ -62,5 +62,5 @@ func (a *arena) giveBack() {
 func alignedBytes(size int) []byte {
 	bytes := make([]byte, size+alignment)
 	preferHugePages(bytes)
-	return bytes[-dense.Address(bytes)%alignment:][:size]
+	return bytes[-elem.Address(bytes)%alignment:][:size]
 }

@@ -10,7 +10,6 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -58,7 +57,7 @@ func hasNaN[T elem.Float](p *Program, s *slot) bool {
 	if s.data.Len() == 0 {
 		return false
 	}
-	largest := dense.Cast[T](p.largest[:])[:1] // which is NaN if any element is
-	vecmath.MaxRows(largest, dense.Cast[T](s.data.Bytes()))
+	largest := elem.Cast[T](p.largest[:])[:1] // which is NaN if any element is
+	vecmath.MaxRows(largest, elem.Cast[T](s.data.Bytes()))
 	return math.IsNaN(float64(largest[0]))
 }

@@ -55,7 +55,6 @@
 package sdpa
 
 import (
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
@@ -121,7 +120,7 @@ type Heads[T elem.Float] struct {
 
 // Interleaved returns the heads of data, which is [tokens, heads, width].
 func Interleaved[T elem.Float](data []T, heads, width int) Heads[T] {
-	return Heads[T]{vecmath.Rows[T]{Data: dense.Cast[byte](data), Width: width, Stride: heads * width}, width}
+	return Heads[T]{vecmath.Rows[T]{Data: elem.Cast[byte](data), Width: width, Stride: heads * width}, width}
 }
 
 // From returns the vectors of one head, starting at the given token.

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gorgonia-rope/rope/internal/approx"
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -109,7 +108,7 @@ func TestKeysAsACacheStoresThem(t *testing.T) {
 		want, _ := c.reference(in)
 		for _, format := range []elem.Format{elem.Plain, elem.Float16, elem.BFloat16} {
 			byHead := func(x []float64) Heads[float32] {
-				rows := vecmath.Rows[float32]{Data: dense.Cast[byte](make([]float32, len(x))), Format: format, Width: c.Dim, Stride: c.Dim}
+				rows := vecmath.Rows[float32]{Data: elem.Cast[byte](make([]float32, len(x))), Format: format, Width: c.Dim, Stride: c.Dim}
 				heads := Heads[float32]{rows, c.keys * c.Dim}
 				for i := range c.keys * c.KeyHeads {
 					heads.From(i%c.KeyHeads, i/c.KeyHeads).Store(reference.Convert[float32](row(x, i, c.Dim)))

@@ -1,7 +1,6 @@
 package sdpa
 
 import (
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -62,13 +61,13 @@ func (w *worker[T]) release() {
 func (w *worker[T]) loadKeyBlock(o *operand[T], h *Heads[T]) {
 	n := w.keyBlock.len()
 	if first := w.mask.firstRun(w.keyBlock); first.len() == n && h.Format == elem.Plain && h.Stride == h.Width {
-		o.set(gemm.Dense(dense.Cast[T](h.From(w.keyHead, first.from).Data), n, h.Width), w.job.BFloat16)
+		o.set(gemm.Dense(elem.Cast[T](h.From(w.keyHead, first.from).Data), n, h.Width), w.job.BFloat16)
 		return
 	}
 	o.set(resizeMatrix(&o.storage, n, h.Width), w.job.BFloat16)
 	for at, keys := range w.mask.runs(w.keyBlock) {
 		if rows, dst := h.From(w.keyHead, keys.from), o.RowRange(at, keys.len()); h.Format == elem.Plain {
-			gemm.Copy(dst, gemm.Strided(dense.Cast[T](rows.Data), keys.len(), h.Width, h.Stride))
+			gemm.Copy(dst, gemm.Strided(elem.Cast[T](rows.Data), keys.len(), h.Width, h.Stride))
 		} else {
 			rows.Load(dst.Data())
 		}

@@ -104,7 +104,7 @@ func (t *fillTask) RunRange(r parallel.Range) {
 }
 
 func fill[T elem.Float](t *fillTask, r parallel.Range, angles []float64) {
-	vecmath.SinCos(dense.Cast[T](t.Cos)[r.From:r.To], dense.Cast[T](t.Sin)[r.From:r.To], angles, t.spec.Factor, t.maxAngle)
+	vecmath.SinCos(elem.Cast[T](t.Cos)[r.From:r.To], elem.Cast[T](t.Sin)[r.From:r.To], angles, t.spec.Factor, t.maxAngle)
 }
 
 // angles fills dst with the angles of a table from entry start on, and with

@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // firstSine returns the first entry of a table of one pair.
@@ -16,7 +17,7 @@ func firstSine(t *testing.T, own *Table, freq float64, positions dense.Numbers) 
 	got, err := Float64.Acquire(own, &Spec{Freq: []float64{freq}, Factor: 1, Axes: 1}, positions)
 	require.NoError(t, err)
 	defer got.Release()
-	return dense.Cast[float64](got.Sin)[0]
+	return elem.Cast[float64](got.Sin)[0]
 }
 
 func TestAnglesBeyondTheKernels(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -185,7 +186,7 @@ func (f *file) listEntries(infos map[string]*safetensors.TensorInfo, start, avai
 // read returns the tensor with the dtype that it has in the file.
 func (e entry) read() (*tensor.Dense, error) {
 	size := e.data.Size()
-	raw := dense.Cast[byte](make([]uint64, (size+7)/8))[:size:size] // aligned for any dtype
+	raw := elem.Cast[byte](make([]uint64, (size+7)/8))[:size:size] // aligned for any dtype
 	return dense.Over(e.dtype, e.shape, raw), e.readAt(raw, 0)
 }
 
@@ -202,7 +203,7 @@ var chunks pool.Of[[8192]uint64]
 func (e entry) eachChunk(visit func(offset int, raw []byte)) error {
 	chunk := chunks.Get()
 	defer chunks.Put(chunk)
-	buffer, size := dense.Cast[byte](chunk[:]), int(e.data.Size())
+	buffer, size := elem.Cast[byte](chunk[:]), int(e.data.Size())
 	for offset := 0; offset < size; offset += len(buffer) {
 		raw := buffer[:min(len(buffer), size-offset)]
 		if err := e.readAt(raw, offset); err != nil {

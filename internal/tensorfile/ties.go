@@ -9,7 +9,7 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
 // tiesKey is the metadata entry that holds the result of Ties as JSON. A file
@@ -18,7 +18,7 @@ const tiesKey = "__tied_weights__"
 
 // Tied reports whether a and b are the same view of the same storage.
 func Tied(a, b *tensor.Dense) bool {
-	return a != nil && b != nil && dense.Address(a.Raw) == dense.Address(b.Raw) && a.Dtype() == b.Dtype() &&
+	return a != nil && b != nil && elem.Address(a.Raw) == elem.Address(b.Raw) && a.Dtype() == b.Dtype() &&
 		slices.Equal(a.Shape(), b.Shape()) && slices.Equal(a.Strides(), b.Strides())
 }
 
@@ -31,7 +31,7 @@ func Ties(tensors map[string]*tensor.Dense) [][]string {
 		if t == nil {
 			continue
 		}
-		at := dense.Address(t.Raw)
+		at := elem.Address(t.Raw)
 		if i := slices.IndexFunc(groupsAt[at], func(g int) bool { return Tied(t, tensors[groups[g][0]]) }); i >= 0 {
 			groups[groupsAt[at][i]] = append(groups[groupsAt[at][i]], name)
 		} else {

@@ -17,6 +17,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
@@ -138,7 +139,7 @@ func newView(t *tensor.Dense, narrowTo tensor.Dtype, buffer *[]byte) (view, erro
 		v.shape[i] = uint64(n)
 	}
 	if dtype == tensor.Float32 && dense.IsHalf(narrowTo) {
-		if err := CheckRange(dense.Cast[float32](v.raw), narrowTo); err != nil {
+		if err := CheckRange(elem.Cast[float32](v.raw), narrowTo); err != nil {
 			return view{}, err
 		}
 		v.narrow, dtype = true, narrowTo
@@ -168,7 +169,7 @@ func (v view) Data() []byte {
 	}
 	raw := pool.Resize(v.buffer, int(v.DataLen()))
 	if v.narrow {
-		Narrow(raw, dense.Cast[float32](v.raw), dtypes[v.stored])
+		Narrow(raw, elem.Cast[float32](v.raw), dtypes[v.stored])
 	} else {
 		copy(raw, v.raw)
 	}

@@ -1,7 +1,6 @@
 package vecmath
 
 import (
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/half"
 )
@@ -26,7 +25,7 @@ func (r Rows[T]) Load(dst []T) {
 	size := elem.StoredSize[T](r.Format)
 	src := r.Data[: len(dst)*size : len(r.Data)]
 	if r.Format == elem.Plain {
-		copy(dst, dense.Cast[T](src))
+		copy(dst, elem.Cast[T](src))
 		return
 	}
 	for at := 0; at < len(dst); at += chunkSize {
@@ -38,11 +37,11 @@ func (r Rows[T]) Load(dst []T) {
 func (r Rows[T]) Store(src []T) {
 	switch r.Format {
 	case elem.Plain:
-		copy(dense.Cast[T](r.Data)[:len(src)], src)
+		copy(elem.Cast[T](r.Data)[:len(src)], src)
 	case elem.Float16:
-		half.Narrow(dense.Cast[half.Float16](r.Data)[:len(src)], src)
+		half.Narrow(elem.Cast[half.Float16](r.Data)[:len(src)], src)
 	case elem.BFloat16:
-		half.Narrow(dense.Cast[half.BFloat16](r.Data)[:len(src)], src)
+		half.Narrow(elem.Cast[half.BFloat16](r.Data)[:len(src)], src)
 	}
 }
 
@@ -133,9 +132,9 @@ func nonFiniteGeneric[T elem.Float](x []T) (sum T) {
 
 func widenGeneric[T elem.Float](dst []T, src []byte, format, count int) {
 	if elem.Format(format) == elem.Float16 {
-		half.Widen(dst, dense.Cast[half.Float16](src)[:count])
+		half.Widen(dst, elem.Cast[half.Float16](src)[:count])
 	} else {
-		half.Widen(dst, dense.Cast[half.BFloat16](src)[:count])
+		half.Widen(dst, elem.Cast[half.BFloat16](src)[:count])
 	}
 }
 
@@ -146,7 +145,7 @@ func eachPart[T elem.Float](rows []byte, format, count, width, rowStride int, vi
 	for i := range count {
 		data := rows[i*rowStride:]
 		if elem.Format(format) == elem.Plain {
-			visit(i, 0, dense.Cast[T](data)[:width])
+			visit(i, 0, elem.Cast[T](data)[:width])
 			continue
 		}
 		for column := 0; column < width; column += Columns {

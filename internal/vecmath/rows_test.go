@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/internal/isa/isatest"
@@ -32,7 +31,7 @@ func TestRows(t *testing.T) {
 					count, stride, lanes := 1+rng.IntN(70), width+rng.IntN(3), vectors+rng.IntN(2)
 					values := smallInts(t, rng, (count-1)*stride+width)
 					data := guard.Clone(t, make([]uint16, len(values)*elem.StoredSize[float32](format)/2), []guard.Edge{guard.Start, guard.End}[i%2])
-					rows := Rows[float32]{dense.Cast[byte](data), format, width, stride}
+					rows := Rows[float32]{elem.Cast[byte](data), format, width, stride}
 					rows.Store(values)
 					loaded := guarded(t, rng, len(values), 1)
 					rows.Load(loaded)

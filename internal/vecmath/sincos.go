@@ -3,7 +3,6 @@ package vecmath
 import (
 	"math"
 
-	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
@@ -18,7 +17,7 @@ func SinCos[T elem.Float](cos, sin []T, angles []float64, factor, largest float6
 	if mustMatch(cos, sin); len(cos) != len(angles) || len(angles)%8 != 0 {
 		panic(lengthsDiffer)
 	}
-	switch cos, sin := dense.Cast[byte](cos), dense.Cast[byte](sin); {
+	switch cos, sin := elem.Cast[byte](cos), elem.Cast[byte](sin); {
 	case largest > maxKernelAngle:
 		sinCosGeneric[T](cos, sin, angles, factor)
 	case elem.IsFloat32[T]():
@@ -29,7 +28,7 @@ func SinCos[T elem.Float](cos, sin []T, angles []float64, factor, largest float6
 }
 
 func sinCosGeneric[T elem.Float](cosBytes, sinBytes []byte, angles []float64, factor float64) {
-	cos, sin := dense.Cast[T](cosBytes), dense.Cast[T](sinBytes)
+	cos, sin := elem.Cast[T](cosBytes), elem.Cast[T](sinBytes)
 	for i, angle := range angles {
 		s, c := math.Sincos(angle)
 		cos[i], sin[i] = T(factor*c), T(factor*s)
