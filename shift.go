@@ -24,14 +24,15 @@ func Shift(k *tensor.Dense, deltas []int, opts ...Option) error {
 }
 
 func shiftTensor[T elem.Float](k *tensor.Dense, deltas []int, opts []Option) error {
-	r, data, shared, err := rotatorFor[T](k, opts)
+	r, data, err := rotatorFor[T](k, opts)
 	if err != nil {
 		return err
 	}
-	if err := r.Shift(data, k.Shape(), deltas); err != nil || shared {
+	if err := r.Shift(data, k.Shape(), deltas); err != nil {
 		return err
 	}
-	return prefixed(withName("k", dense.Store(k, data)))
+	dense.Store(k, bytesOf(data))
+	return nil
 }
 
 // Shift is the function [Shift] for a row-major slice of the given shape.

@@ -10,16 +10,17 @@ import (
 )
 
 // rotatorFor returns a Rotator for x, and the elements of x in row-major order. They
-// are the tensor's own storage if shared is true, and otherwise a copy.
-func rotatorFor[T elem.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, shared bool, err error) {
+// are the tensor's own storage if that is in this order, and otherwise a copy.
+func rotatorFor[T elem.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, err error) {
 	if x != nil && x.Dtype().Type != nil && x.Dtype() != dense.Dtype[T]() {
-		return r, nil, false, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())
+		return r, nil, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())
 	}
-	if data, shared, err = dense.Floats[T](x); err != nil {
-		return r, nil, false, prefixed(withName("x", err))
+	elements, err := dense.Elements(x)
+	if err != nil {
+		return r, nil, prefixed(withName("x", err))
 	}
 	p, err := planForShape(x.Shape(), opts)
-	return Rotator[T]{p, kernelsOf[T]()}, data, shared, prefixed(err)
+	return Rotator[T]{p, kernelsOf[T]()}, elem.Cast[T](elements.Bytes()), prefixed(err)
 }
 
 func isFloat64(x *tensor.Dense) bool { return x != nil && x.Dtype() == tensor.Float64 }
@@ -32,12 +33,12 @@ func rotateTensor(x *tensor.Dense, positions []int, dir direction, opts []Option
 }
 
 func rotateTensorOf[T elem.Float](x *tensor.Dense, positions []int, dir direction, opts []Option) (*tensor.Dense, error) {
-	r, src, shared, err := rotatorFor[T](x, opts)
+	r, src, err := rotatorFor[T](x, opts)
 	if err != nil {
 		return nil, err
 	}
 	dst := src
-	if shared {
+	if elem.Address(src) == elem.Address(x.Raw) {
 		dst = make([]T, len(src))
 	}
 	if err := r.rotate(dst, src, x.Shape(), dense.Ints(positions), dir); err != nil {

@@ -66,7 +66,7 @@ func newLayer[T elem.Float](c *call, s *settings) (_ *layer[T], err error) {
 
 // checkConstants checks the positions and segment ids that are constants, so that their
 // errors show when the node is made.
-func (l *layer[T]) checkConstants() error {
+func (l *layer[T]) checkConstants() (err error) {
 	t := tokens{layout: &l.layout}
 	allConstant := true
 	for _, input := range t.indexInputs(l.call) {
@@ -78,11 +78,7 @@ func (l *layer[T]) checkConstants() error {
 			allConstant = false
 			continue
 		}
-		numbers, err := dense.NumbersOf(in.Fixed)
-		if err == nil {
-			*input.values, err = numbers.Positions(nil)
-		}
-		if err != nil {
+		if *input.values, err = dense.NumbersOver(in.Dtype, in.Fixed.Raw).Positions(nil); err != nil {
 			return fmt.Errorf("%s %w", in.Name, err)
 		}
 	}

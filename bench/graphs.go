@@ -9,9 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"gorgonia.org/gorgonia"
+	"gonum.org/v1/gonum/floats"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -105,23 +106,15 @@ func compareGraphs(path string, texts []graphText, dtype tensor.Dtype) {
 
 func timeGraph(t graphText, dtype tensor.Dtype) graphResult {
 	loss, weights := t.build(dtype)
-	var opts []machine.Option
-	if *bfloat16 {
-		opts = append(opts, machine.WithBFloat16())
-	}
-	m := must(machine.New(loss.Graph(), opts...))
+	m := must(machine.New(loss.Graph(), machineOptions()...))
 	defer m.Close()
 	run := func() { check(m.RunAll()) }
 
 	runtime.GC() // so that the garbage of earlier graphs is not collected during this one
 	r := graphResult{Graph: t.name, Seconds: seconds(graphWindow, run), allocations: allocations(run)}
-	r.Loss = elements(loss.Value())[0]
+	r.Loss = graphtest.Floats(loss.Value())[0]
 	for _, w := range weights {
-		var squares float64
-		for _, v := range elements(must(w.Grad())) {
-			squares += v * v
-		}
-		r.Norms = append(r.Norms, math.Sqrt(squares))
+		r.Norms = append(r.Norms, floats.Norm(graphtest.Grad(w), 2))
 	}
 	return r
 }
@@ -150,22 +143,6 @@ func allocations(call func()) uint64 {
 		least = min(least, after.Mallocs-before.Mallocs)
 	}
 	return least
-}
-
-// elements returns the numbers of a float32 or float64 value.
-func elements(v gorgonia.Value) (numbers []float64) {
-	switch data := v.Data().(type) {
-	case float32:
-		return []float64{float64(data)}
-	case float64:
-		return []float64{data}
-	case []float32:
-		for _, x := range data {
-			numbers = append(numbers, float64(x))
-		}
-		return numbers
-	}
-	return v.Data().([]float64)
 }
 
 func geometricMean(ratios []float64) string {

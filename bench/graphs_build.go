@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
 // A graphText is one graph of a file in the format that peers/graphs.py describes.
@@ -165,14 +166,11 @@ func (b *graphBuilder) operand(word string) *gorgonia.Node {
 }
 
 func (b *graphBuilder) input(seed int, shape []int, element func(i int) float32) *gorgonia.Node {
-	value := tensor.New(tensor.Of(b.dtype), tensor.WithShape(shape...))
-	for i := range value.Size() {
-		if b.dtype == tensor.Float32 {
-			value.SetF32(i, element(i))
-		} else {
-			value.SetF64(i, float64(element(i)))
-		}
+	values := make([]float64, tensor.Shape(shape).TotalSize())
+	for i := range values {
+		values[i] = float64(element(i))
 	}
+	value := dense.Over(b.dtype, shape, dense.Float64s(values).As(b.dtype).Bytes())
 	return gorgonia.NodeFromAny(b.graph, value, gorgonia.WithName(fmt.Sprint("line", seed)))
 }
 

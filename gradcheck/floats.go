@@ -3,12 +3,10 @@ package gradcheck
 import (
 	"fmt"
 	"math"
-	"reflect"
 
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
@@ -24,41 +22,11 @@ func rootMeanSquare(values []float64) (norm float64) {
 	return norm / math.Sqrt(float64(len(values)))
 }
 
-// floats is the storage of a float32 or float64 value.
-type floats dense.Numbers
-
-func floatsOf(n *gorgonia.Node, size int) (floats, error) {
-	v := n.Value()
-	elements, err := graph.Elements(v, v.Shape())
-	if err == nil && (elements.Len() != size || !dense.IsFloat(v.Dtype())) {
-		err = fmt.Errorf("has %d elements of %v, must have %d floats", elements.Len(), v.Dtype(), size)
+// floatsOf returns the value of n, which must be size floats.
+func floatsOf(n *gorgonia.Node, size int) (dense.Numbers, error) {
+	elements, err := graph.AllElements(n.Value())
+	if err == nil && (elements.Len() != size || !dense.IsFloat(n.Value().Dtype())) {
+		err = fmt.Errorf("has %d elements of %s, must have %d floats", elements.Len(), elements.TypeName(), size)
 	}
-	return floats(elements), err
-}
-
-func (s floats) at(i int) float64 {
-	list := dense.Numbers(s)
-	if list.Kind() == reflect.Float32 {
-		return float64(elem.Cast[float32](list.Bytes())[i])
-	}
-	return elem.Cast[float64](list.Bytes())[i]
-}
-
-func (s floats) all() []float64 {
-	values := make([]float64, dense.Numbers(s).Len())
-	for i := range values {
-		values[i] = s.at(i)
-	}
-	return values
-}
-
-func (s floats) set(from int, values []float64) {
-	list := dense.Numbers(s)
-	if list.Kind() == reflect.Float64 {
-		copy(elem.Cast[float64](list.Bytes())[from:], values)
-		return
-	}
-	for i, v := range values {
-		elem.Cast[float32](list.Bytes())[from+i] = float32(v)
-	}
+	return elements, err
 }

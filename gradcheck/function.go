@@ -38,7 +38,7 @@ type input struct {
 	name               string
 	shape              []int
 	node, gradientNode *gorgonia.Node
-	values             floats
+	values             dense.Numbers
 
 	at, gradient []float64 // the unperturbed values, and the gradient there
 	magnitude    float64   // the root mean square of at, or 1 if that is 0
@@ -85,8 +85,7 @@ func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*func
 			f.weights[i] = float64(float32(signedUnit(random)))
 		}
 	}
-	dy := dense.NumbersOver(y.Dtype(), make([]byte, len(f.weights)*int(y.Dtype().Size())))
-	floats(dy).set(0, f.weights)
+	dy := dense.Float64s(slices.Clone(f.weights)).As(y.Dtype())
 	f.dy = gorgonia.NewUniqueNode(gorgonia.In(g), gorgonia.WithType(y.Type()), gorgonia.WithShape(y.Shape()...), gorgonia.WithName("dy"))
 	*introspect.Binding(f.dy) = graph.Over(y.Dtype(), y.Shape(), dy.Bytes())
 	return f, nil
@@ -144,8 +143,7 @@ func newInput(name string, n *gorgonia.Node) (*input, error) {
 	}
 	raw := slices.Clone(elements.Bytes())
 	*introspect.Binding(n) = graph.Over(n.Dtype(), n.Shape(), raw)
-	x := &input{name: name, shape: n.Shape(), node: n, values: floats(dense.NumbersOver(n.Dtype(), raw))}
-	x.at = x.values.all()
+	x := &input{name: name, shape: n.Shape(), node: n, values: elements.Over(raw), at: slices.Clone(elements.Float64s())}
 	x.magnitude = cmp.Or(rootMeanSquare(x.at), 1)
 	return x, nil
 }
@@ -173,7 +171,7 @@ func (f *function) differentiate() error {
 		if err != nil {
 			return fmt.Errorf("the gradient of input %s %w", x.name, err)
 		}
-		x.gradientNode, x.gradient = grads[i], gradient.all()
+		x.gradientNode, x.gradient = grads[i], slices.Clone(gradient.Float64s())
 		x.typical = rootMeanSquare(x.gradient)
 		for _, g := range x.gradient {
 			if finite(g) {
@@ -189,7 +187,7 @@ func (f *function) differentiate() error {
 	if err != nil {
 		return fmt.Errorf("y %w", err)
 	}
-	f.base = y.all()
+	f.base = slices.Clone(y.Float64s())
 	var norm float64
 	for i, v := range f.base {
 		if !finite(v) {
@@ -224,9 +222,9 @@ func (f *function) measureRounding() error {
 		if err != nil || gradientErr != nil { // Gorgonia's ops may give another shape or dtype
 			continue
 		}
-		terms := values.all()
+		terms := slices.Clone(values.Float64s())
 		for i := range terms {
-			terms[i] *= gradient.at(i)
+			terms[i] *= gradient.Float(i)
 		}
 		f.norm = max(f.norm, rootMeanSquare(terms)*math.Sqrt(float64(size)))
 	}
@@ -252,7 +250,7 @@ func (f *function) change() (sum float64, err error) {
 		return 0, fmt.Errorf("y %w", err)
 	}
 	for i, w := range f.weights {
-		sum += w * (y.at(i) - f.base[i])
+		sum += w * (y.Float(i) - f.base[i])
 	}
 	return sum, nil
 }

@@ -3,6 +3,8 @@ package gradcheck
 import (
 	"fmt"
 	"math"
+
+	"github.com/gorgonia-rope/rope/internal/dense"
 )
 
 // A precision holds the constants that depend on the float type. Steps are relative to
@@ -95,7 +97,7 @@ func (c checker) measure(b block) (measurement, error) {
 // at the two ends of a step. That detects points without a derivative on both sides,
 // whose effects on the one-sided differences can cancel.
 func (c checker) kink(b block, direction []float64, step float64) (float64, error) {
-	defer b.values.set(b.from, b.at[b.from:b.to])
+	defer b.set(b.at[b.from:b.to])
 	var sum float64
 	for _, by := range [2]float64{step, -step} {
 		b.move(direction, by)
@@ -107,7 +109,7 @@ func (c checker) kink(b block, direction []float64, step float64) (float64, erro
 			return 0, err
 		}
 		for i, d := range direction {
-			sum += d * (gradient.at(b.from+i) - b.gradient[b.from+i]) / 2
+			sum += d * (gradient.Float(b.from+i) - b.gradient[b.from+i]) / 2
 		}
 	}
 	if !finite(sum) {
@@ -121,8 +123,10 @@ func (b block) move(direction []float64, by float64) {
 	for i, d := range direction {
 		moved[i] = b.at[b.from+i] + by*d
 	}
-	b.values.set(b.from, moved)
+	b.set(moved)
 }
+
+func (b block) set(values []float64) { b.values.Slice(b.from, b.to).CopyFrom(dense.Float64s(values)) }
 
 // mostCertain returns the sample that agrees best with its neighbours, and a bound on
 // its error. Steps that are much wider than a feature of the function also agree with
@@ -146,7 +150,7 @@ func mostCertain(samples []sample) (best sample, least float64) {
 
 // sample takes the central difference along a direction at one step size.
 func (c checker) sample(b block, direction []float64, step float64) (sample, error) {
-	defer b.values.set(b.from, b.at[b.from:b.to])
+	defer b.set(b.at[b.from:b.to])
 	var (
 		change          [2]float64
 		expected        float64
@@ -155,7 +159,7 @@ func (c checker) sample(b block, direction []float64, step float64) (sample, err
 	for side, sign := range [2]float64{1, -1} {
 		b.move(direction, sign*step)
 		for i, d := range direction {
-			if by := sign * (b.values.at(b.from+i) - b.at[b.from+i]); finite(by) {
+			if by := sign * (b.values.Float(b.from+i) - b.at[b.from+i]); finite(by) {
 				expected, asked, achieved = expected+by*b.gradient[b.from+i], asked+d*d, achieved+by*d
 			}
 		}

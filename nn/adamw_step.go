@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -145,7 +146,7 @@ func (a *AdamW) zeroGradients() {
 	for _, g := range a.gradients {
 		if g.dual != nil {
 			clear(g.raw)
-			writeBack(g.dual, g.raw)
+			graph.Store(g.dual, g.raw)
 		}
 	}
 }
@@ -193,7 +194,7 @@ func (a *AdamW) update(sums []paramGradient, norm float64) {
 	}
 	a.pass.run(updateWeight, sums)
 	for _, g := range sums {
-		writeBack(g.value, g.weight)
+		graph.Store(g.value, g.weight)
 	}
 	a.state.accumulated, a.state.checkpoint = 0, nil
 }

@@ -193,7 +193,7 @@ func (w Weights) CopyFrom(src Weights) error {
 		}
 	}
 	for name, to := range w {
-		writeBack(to, elementsAs(to.Dtype(), src[name]))
+		graph.Store(to, elementsAs(to.Dtype(), src[name]))
 		recordCopy(src[name], w)
 	}
 	return nil
@@ -221,7 +221,7 @@ func (w Weights) checkSource(src Weights) error {
 		case !dense.IsHalf(to.Dtype()):
 		case stridesOf(to) != nil:
 			return fmt.Errorf("nn: weight %q is a strided view in %v, must be row-major", name, to.Dtype())
-		case !bytes.Equal(convertElements(dtype, to.Dtype(), elementsAs(to.Dtype(), from)), elementsAs(dtype, from)):
+		case !bytes.Equal(dense.NumbersOver(to.Dtype(), elementsAs(to.Dtype(), from)).As(dtype).Bytes(), elementsAs(dtype, from)):
 			return fmt.Errorf("nn: weight %q is %v in the model, which would round the source's values: widen it, or narrow the source", name, to.Dtype())
 		}
 	}

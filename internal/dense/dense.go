@@ -6,7 +6,6 @@
 package dense
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -14,6 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/strided"
 )
 
 // Dtype returns the dtype of T.
@@ -65,51 +65,35 @@ func Over(dtype tensor.Dtype, shape []int, raw []byte) *tensor.Dense {
 	return t
 }
 
-// Floats returns the elements of t in row-major order. They are t's own
-// storage if shared is true, and a copy that the caller may keep otherwise.
-func Floats[T elem.Float](t *tensor.Dense) (data []T, shared bool, err error) {
-	v, err := floatView[T](t)
+// Elements returns the elements of t in row-major order. They are t's own storage if
+// that is in this order, and otherwise a copy. The dtype must be one for which Plain is true.
+func Elements(t *tensor.Dense) (Numbers, error) {
+	size, view, err := viewOf(t)
 	if err != nil {
-		return nil, false, err
+		return Numbers{}, err
 	}
-	data, shared = rowMajor[T](v)
-	return data, shared, nil
+	if !Plain(t.Dtype()) {
+		return Numbers{}, CheckNumeric(t.Dtype())
+	}
+	list := NumbersOver(t.Dtype(), nil)
+	if size <<= list.shift; view == nil {
+		return list.Over(t.Raw[:size:size]), nil
+	}
+	list.raw = make([]byte, size)
+	strided.CopyBits(list.raw, t.Raw, *view)
+	return list, nil
 }
 
-// Store writes row-major data into t, whatever its layout.
-func Store[T elem.Float](t *tensor.Dense, data []T) error {
-	return Update(t, data, func(dst, src []T) { copy(dst, src) })
-}
-
-// Update calls apply on each run of t's storage, whatever its layout, with the matching
-// part of the row-major data.
-func Update[T elem.Float](t *tensor.Dense, data []T, apply func(dst, src []T)) error {
-	v, err := floatView[T](t)
-	if err != nil {
-		return err
+// Store writes row-major elements to t, unless they are its own storage. t must have
+// passed Elements, and must be float32 or float64 unless it is row-major.
+func Store(t *tensor.Dense, raw []byte) {
+	switch _, view, _ := viewOf(t); {
+	case elem.Address(raw) == elem.Address(t.Raw):
+	case view == nil:
+		copy(t.Raw, raw)
+	case t.Dtype() == tensor.Float32:
+		strided.Scatter(elem.Cast[float32](t.Raw), elem.Cast[float32](raw), *view, 0)
+	default:
+		strided.Scatter(elem.Cast[float64](t.Raw), elem.Cast[float64](raw), *view, 0)
 	}
-	if v.size != len(data) {
-		return fmt.Errorf("has shape %v, must hold %d elements", v.shape, len(data))
-	}
-	storage := elem.Cast[T](v.raw)
-	v.eachRun(func(index, offset, n, stride int) {
-		if stride == 1 {
-			apply(storage[offset:offset+n], data[index:index+n])
-			return
-		}
-		for i := range n {
-			apply(storage[offset+i*stride:][:1], data[index+i:][:1])
-		}
-	})
-	return nil
 }
-
-func floatView[T elem.Float](t *tensor.Dense) (view, error) {
-	v, err := newView(t)
-	if err == nil && t.Dtype() != Dtype[T]() {
-		err = fmt.Errorf("has dtype %v, must be %v", t.Dtype(), Dtype[T]())
-	}
-	return v, err
-}
-
-var errNil = errors.New("is nil, must be a tensor")

@@ -13,8 +13,7 @@ func TestHalfDtypesAreNotIntegers(t *testing.T) {
 		require.Equal(t, name, fmt.Sprint(dtype))
 		matrix := Over(dtype, []int{1, 2}, []byte{1, 0, 2, 0})
 
-		_, err := NumbersOf(matrix)
-		require.ErrorContains(t, err, "has dtype "+name)
+		require.ErrorContains(t, CheckIndex(dtype), "has dtype "+name)
 
 		list, err := Elements(matrix.Clone().(*tensor.Dense))
 		require.NoError(t, err)

@@ -78,15 +78,6 @@ func NumbersOver(dtype tensor.Dtype, raw []byte) Numbers {
 	return Numbers{raw, kindOf(dtype), uint8(bits.TrailingZeros(uint(dtype.Size())))}
 }
 
-// NumbersOf returns the elements of t in row-major order.
-func NumbersOf(t *tensor.Dense) (Numbers, error) {
-	list, err := Elements(t)
-	if err == nil {
-		err = CheckIndex(t.Dtype())
-	}
-	return list, err
-}
-
 // Plain reports whether dtype is an integer, float or bool type. The 16-bit
 // floats count.
 func Plain(dtype tensor.Dtype) bool {
@@ -97,36 +88,11 @@ func Plain(dtype tensor.Dtype) bool {
 	return reflect.Bool <= kind && kind <= reflect.Float64
 }
 
-// Elements is like NumbersOf, but accepts every dtype for which Plain is true.
-func Elements(t *tensor.Dense) (Numbers, error) {
-	v, err := newView(t)
-	if err != nil {
-		return Numbers{}, err
-	}
-	if !Plain(t.Dtype()) {
-		return Numbers{}, CheckNumeric(t.Dtype())
-	}
-	list := NumbersOver(t.Dtype(), nil)
-	switch 1 << list.shift {
-	case 1:
-		list.raw = rowMajorBytes[uint8](v)
-	case 2:
-		list.raw = rowMajorBytes[uint16](v)
-	case 4:
-		list.raw = rowMajorBytes[uint32](v)
-	default:
-		list.raw = rowMajorBytes[uint64](v)
-	}
-	return list, nil
-}
-
-func rowMajorBytes[E number](v view) []byte {
-	data, _ := rowMajor[E](v)
-	return elem.Cast[byte](data)
-}
-
 // Over returns the list of l's type that raw holds.
 func (l Numbers) Over(raw []byte) Numbers { return Numbers{raw, l.kind, l.shift} }
+
+// Slice returns the entries from index from up to, but not including, index to.
+func (l Numbers) Slice(from, to int) Numbers { return l.Over(l.raw[from<<l.shift : to<<l.shift]) }
 
 // Bytes returns the storage of the list.
 func (l Numbers) Bytes() []byte { return l.raw }

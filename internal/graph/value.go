@@ -34,6 +34,22 @@ func Elements(v gorgonia.Value, shape []int) (elements dense.Numbers, err error)
 	return elements, err
 }
 
+// AllElements is [Elements] for a value of any shape.
+func AllElements(v gorgonia.Value) (dense.Numbers, error) {
+	if t, ok := v.(*tensor.Dense); ok && t != nil {
+		return dense.Elements(t)
+	}
+	return Elements(v, nil)
+}
+
+// Store writes to v the elements that [Elements] returned for it, or others like them.
+// If they are its own storage, as a scalar's always are, there is nothing to do.
+func Store(v gorgonia.Value, raw []byte) {
+	if t, ok := v.(*tensor.Dense); ok {
+		dense.Store(t, raw)
+	}
+}
+
 // sameAxes reports whether two shapes are equal apart from axes of length 1.
 func sameAxes(a, b []int) bool {
 	for {
@@ -74,40 +90,35 @@ func Over(dtype tensor.Dtype, shape []int, raw []byte) gorgonia.Value {
 	return dense.Over(dtype, shape, raw)
 }
 
-// gradientValue returns the gradient of n on a LispMachine, in n's shape. Only
-// its size is checked, because Reshape leaves gradients in the wrong shape.
-func gradientValue(n *gorgonia.Node) (gorgonia.Value, error) {
+// gradientOf returns the gradient of n on a LispMachine, and its elements. Only their
+// dtype and number are checked, because Reshape leaves gradients in the wrong shape.
+func gradientOf(n *gorgonia.Node) (gorgonia.Value, dense.Numbers, error) {
 	v, _ := n.Grad() // nil on error
 	if v == nil {
-		return nil, errNoGradient
+		return nil, dense.Numbers{}, errors.New("has no dense gradient, must have run on a LispMachine")
 	}
-	elements, err := Elements(v, v.Shape())
-	if err != nil {
-		return nil, err
+	elements, err := AllElements(v)
+	if size := max(1, n.DataSize()); err == nil && (elements.Len() != size || !elements.Is(n.Dtype())) {
+		err = fmt.Errorf("has a gradient of %d elements of %s, must have %d of %v", elements.Len(), elements.TypeName(), size, n.Dtype())
 	}
-	if size := max(1, n.DataSize()); elements.Len() != size {
-		return nil, fmt.Errorf("has a gradient of %d elements, must have %d", elements.Len(), size)
-	}
-	return Over(v.Dtype(), n.Shape(), elements.Bytes()), nil
+	return v, elements, err
 }
 
 // addGradient adds row-major floats to the gradient of n on a LispMachine.
-func addGradient(n *gorgonia.Node, dtype tensor.Dtype, raw []byte) error {
-	v, _ := n.Grad() // nil on error
-	t, ok := v.(*tensor.Dense)
-	if !ok {
-		scalar, err := Elements(v, nil)
-		if err != nil {
-			return errNoGradient
-		}
-		t = dense.Over(v.Dtype(), nil, scalar.Bytes())
+func addGradient(n *gorgonia.Node, raw []byte) error {
+	v, sum, err := gradientOf(n)
+	if err != nil {
+		return err
 	}
-	if dtype == tensor.Float32 {
-		return dense.Update(t, elem.Cast[float32](raw), accumulate)
+	if sum.Is(tensor.Float32) {
+		accumulate[float32](sum.Bytes(), raw)
+	} else {
+		accumulate[float64](sum.Bytes(), raw)
 	}
-	return dense.Update(t, elem.Cast[float64](raw), accumulate)
+	Store(v, sum.Bytes())
+	return nil
 }
 
-var errNoGradient = errors.New("has no dense gradient, must have run on a LispMachine")
-
-func accumulate[T elem.Float](dst, src []T) { vecmath.Add(dst, dst, src) }
+func accumulate[T elem.Float](sum, term []byte) {
+	vecmath.Add(elem.Cast[T](sum), elem.Cast[T](sum), elem.Cast[T](term))
+}

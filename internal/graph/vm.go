@@ -137,7 +137,7 @@ func (o *op) DoDiff(_ gorgonia.ExecutionContext, operands gorgonia.Nodes, result
 		}
 		return err
 	}
-	dy, err := gradientValue(result)
+	_, dy, err := gradientOf(result)
 	if err != nil {
 		return fmt.Errorf("%s: the result of %s %w", o.pkg, o.name, err)
 	}
@@ -146,7 +146,7 @@ func (o *op) DoDiff(_ gorgonia.ExecutionContext, operands gorgonia.Nodes, result
 		values[i] = n.Value()
 	}
 	for _, s := range steps {
-		if err := s.addGradients(operands, operandsOf(s, values, dy)); err != nil {
+		if err := s.addGradients(operands, operandsOf(s, values, Over(o.dtype, o.shape, dy.Bytes()))); err != nil {
 			return err
 		}
 	}
@@ -165,7 +165,7 @@ func (o *op) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
 		return err
 	}
 	for result, i := range o.Of {
-		if err := addGradient(to[i], o.dtype, f.Out[result]); err != nil {
+		if err := addGradient(to[i], f.Out[result]); err != nil {
 			return fmt.Errorf("%s: %s %w", o.pkg, o.inputs[i].Name, err)
 		}
 	}

@@ -4,11 +4,12 @@ package graphtest
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
@@ -36,14 +37,7 @@ func (b *Builder) Normal(deviation float64, shape ...int) *gorgonia.Node {
 
 // Input adds an input with a copy of the values. Inputs are named x0, x1 and so on.
 func (b *Builder) Input(values []float64, shape ...int) *gorgonia.Node {
-	raw := make([]byte, len(values)*int(b.Dtype.Size()))
-	for i, v := range values {
-		if b.Dtype == tensor.Float32 {
-			elem.Cast[float32](raw)[i] = float32(v)
-		} else {
-			elem.Cast[float64](raw)[i] = v
-		}
-	}
+	raw := dense.Float64s(slices.Clone(values)).As(b.Dtype).Bytes()
 	n := gorgonia.NodeFromAny(b.Graph, graph.Over(b.Dtype, shape, raw), gorgonia.WithName(fmt.Sprint("x", len(b.Inputs))))
 	b.Inputs = append(b.Inputs, n)
 	return n
@@ -55,19 +49,11 @@ func Floats(v gorgonia.Value) []float64 {
 	if v == nil {
 		return nil
 	}
-	elements, err := graph.Elements(v, v.Shape())
+	elements, err := graph.AllElements(v)
 	if err != nil {
 		panic(err)
 	}
-	values := make([]float64, elements.Len())
-	for i := range values {
-		if v.Dtype() == tensor.Float32 {
-			values[i] = float64(elem.Cast[float32](elements.Bytes())[i])
-		} else {
-			values[i] = elem.Cast[float64](elements.Bytes())[i]
-		}
-	}
-	return values
+	return slices.Clone(elements.Float64s())
 }
 
 // Grad returns the elements of the gradient of n.

@@ -220,33 +220,17 @@ func formula(d *Description, compute func(result []float64, operands [][]float64
 		operands := make([][]float64, len(values))
 		for i, v := range values {
 			t, _ := v.(*tensor.Dense)
-			var err error
-			if operands[i], err = widened(t, dtype); err != nil {
+			elements, err := dense.Elements(t)
+			if err == nil && !(dense.IsFloat(dtype) && elements.Is(dtype)) {
+				err = fmt.Errorf("has dtype %s, must be float32 or float64, like the result", elements.TypeName())
+			}
+			if err != nil {
 				return nil, fmt.Errorf("operand %d %w", i, err)
 			}
+			operands[i] = elements.Float64s()
 		}
 		result := make([]float64, size(shape))
 		compute(result, operands)
-		if dtype == tensor.Float32 {
-			return dense.New(shape, convert[float32](result)), nil
-		}
-		return dense.New(shape, result), nil
+		return dense.Over(dtype, shape, dense.Float64s(result).As(dtype).Bytes()), nil
 	}
-}
-
-func widened(t *tensor.Dense, dtype tensor.Dtype) ([]float64, error) {
-	if dtype == tensor.Float32 {
-		elements, _, err := dense.Floats[float32](t)
-		return convert[float64](elements), err
-	}
-	elements, _, err := dense.Floats[float64](t)
-	return elements, err
-}
-
-func convert[To, From float32 | float64](from []From) []To {
-	to := make([]To, len(from))
-	for i, v := range from {
-		to[i] = To(v)
-	}
-	return to
 }

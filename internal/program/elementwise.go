@@ -6,6 +6,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/loop"
 	"github.com/gorgonia-rope/rope/internal/strided"
@@ -70,17 +71,13 @@ func unrepeat(in []operand) (distinct []operand, repeats strided.View, ok bool) 
 
 // scalar returns a constant of the current dtype.
 func (c *compiler) scalar(x float64) operand {
-	return c.constant(forDtype(c.dtype, elem.Cast[byte]([]float32{float32(x)}), elem.Cast[byte]([]float64{x})))
+	return c.constant(dense.Float64s([]float64{x}).As(c.dtype).Bytes())
 }
 
 // isScalarConstant reports whether x is a constant of one element, which may be repeated.
 func isScalarConstant(x operand) bool { return x.constant && x.len == 1 }
 
-func isOne(x operand) bool {
-	return isScalarConstant(x) && forDtype(x.dtype, firstElement[float32], firstElement[float64])(x) == 1
-}
-
-func firstElement[T elem.Float](x operand) float64 { return float64(elem.Cast[T](x.data.Bytes())[0]) }
+func isOne(x operand) bool { return isScalarConstant(x) && x.data.Float(0) == 1 }
 
 // evaluate returns the bytes of a Unary or Binary op on constant numbers.
 func evaluate[T elem.Float](op loop.Op, in []operand) []byte {

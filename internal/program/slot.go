@@ -82,8 +82,7 @@ func (o *operand) checkedNumbers() (dense.Numbers, error) {
 	if err := o.check(); err != nil {
 		return dense.Numbers{}, err
 	}
-	size := int(o.dtype.Size())
-	return dense.NumbersOver(o.dtype, o.data.Bytes()[o.view.Offset*size:][:o.view.Len()*size]), nil
+	return o.data.Slice(o.view.Offset, o.view.Offset+o.view.Len()), nil
 }
 
 // elements returns the number of elements of a shape, which is 1 for a scalar.

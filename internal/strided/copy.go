@@ -63,16 +63,44 @@ func Copy[T elem.Float](dst, src []T, v View, from int) {
 	}
 }
 
-func copyRun[T elem.Float](dst, src []T, stride int) {
-	switch stride {
-	case 0:
-		vecmath.Expand(dst, src[:1])
+// CopyBits is [Copy] for a whole view of several elements, which may have any type of 1,
+// 2, 4 or 8 bytes.
+func CopyBits(dst, src []byte, v View) {
+	switch len(dst) / v.Len() {
 	case 1:
-		copy(dst, src[:len(dst)])
+		copySmall(dst, src, v)
+	case 2:
+		copySmall(elem.Cast[uint16](dst), elem.Cast[uint16](src), v)
+	case 4:
+		Copy(elem.Cast[float32](dst), elem.Cast[float32](src), v, 0)
 	default:
-		for i := range dst {
-			dst[i] = src[i*stride]
-		}
+		Copy(elem.Cast[float64](dst), elem.Cast[float64](src), v, 0)
+	}
+}
+
+// copySmall serves the sizes that have no kernels.
+func copySmall[E uint8 | uint16](dst, src []E, v View) {
+	last := v.Dims[len(v.Dims)-1]
+	for at := 0; at < len(dst); at += last.Size {
+		copyStrided(dst[at:][:last.Size], src[v.Index(at):], last.Stride)
+	}
+}
+
+func copyRun[T elem.Float](dst, src []T, stride int) {
+	if stride == 0 {
+		vecmath.Expand(dst, src[:1])
+	} else {
+		copyStrided(dst, src, stride)
+	}
+}
+
+func copyStrided[E any](dst, src []E, stride int) {
+	if stride == 1 {
+		copy(dst, src[:len(dst)])
+		return
+	}
+	for i := range dst {
+		dst[i] = src[i*stride]
 	}
 }
 

@@ -21,7 +21,7 @@ func (v View) Before(index int) int {
 }
 
 // Scatter is the reverse of [Copy]: it writes src to the view v of dst, starting at index
-// from. The view must not repeat elements.
+// from. Where the view repeats an element, the last value stays.
 func Scatter[T elem.Float](dst, src []T, v View, from int) {
 	// A row is a run of the last dim. Rows are evenly spaced along the dim before it.
 	down, across := Dim{1, 0}, Dim{1, 1}
@@ -34,7 +34,7 @@ func Scatter[T elem.Float](dst, src []T, v View, from int) {
 		if cols == across.Size {
 			rows = min(len(src)/cols, down.Size-from/cols%down.Size)
 		}
-		if to := dst[v.Index(from):]; across.Stride == 1 {
+		if to := dst[v.Index(from):]; across.Stride == 1 && (rows == 1 || down.Stride >= cols) {
 			gemm.Copy(gemm.Strided(to, rows, cols, max(cols, down.Stride)), gemm.Dense(src, rows, cols))
 		} else {
 			for i := range rows {

@@ -19,6 +19,16 @@ type View struct {
 // Whole returns the view of all n elements of an array, in order.
 func Whole(n int) View { return newView(0, []Dim{{n, 1}}) }
 
+// Of returns the view of a tensor that has the given stride along each axis.
+func Of(shape, strides []int) *View {
+	dims := make([]Dim, len(shape))
+	for axis, size := range shape {
+		dims[axis] = Dim{size, strides[axis]}
+	}
+	v := newView(0, dims)
+	return &v
+}
+
 // newView joins lists of dims into a view.
 func newView(offset int, lists ...[]Dim) View {
 	v := View{Offset: offset}

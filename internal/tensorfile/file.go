@@ -192,9 +192,11 @@ func (e entry) read() (*tensor.Dense, error) {
 
 // readWidened returns a tensor of 16-bit floats as float32.
 func (e entry) readWidened() (*tensor.Dense, error) {
-	floats := make([]float32, e.data.Size()/2)
-	err := e.eachChunk(func(offset int, raw []byte) { Widen(floats[offset/2:][:len(raw)/2], raw, e.dtype) })
-	return dense.New(e.shape, floats), err
+	wide := dense.NumbersOver(tensor.Float32, make([]byte, 2*e.data.Size()))
+	err := e.eachChunk(func(offset int, raw []byte) {
+		wide.Slice(offset/2, (offset+len(raw))/2).CopyFrom(dense.NumbersOver(e.dtype, raw))
+	})
+	return dense.Over(tensor.Float32, e.shape, wide.Bytes()), err
 }
 
 var chunks pool.Of[[8192]uint64]

@@ -120,10 +120,9 @@ func syncFolder(dir string) error {
 
 // A view is a safetensors.View. That package's own type refuses scalars.
 type view struct {
-	stored safetensors.DType
-	shape  []uint64
-	raw    []byte // row-major
-	narrow bool   // raw is float32, and stored has 16 bits
+	stored   safetensors.DType
+	shape    []uint64
+	elements dense.Numbers // in the tensor's own dtype, which may be wider than the stored one
 
 	// All views convert into one buffer, since each is written before the next is read.
 	buffer *[]byte
@@ -134,15 +133,15 @@ func newView(t *tensor.Dense, narrowTo tensor.Dtype, buffer *[]byte) (view, erro
 	if err != nil {
 		return view{}, err
 	}
-	v, dtype := view{shape: make([]uint64, len(t.Shape())), raw: elements.Bytes(), buffer: buffer}, t.Dtype()
+	v, dtype := view{shape: make([]uint64, len(t.Shape())), elements: elements, buffer: buffer}, t.Dtype()
 	for i, n := range t.Shape() {
 		v.shape[i] = uint64(n)
 	}
 	if dtype == tensor.Float32 && dense.IsHalf(narrowTo) {
-		if err := CheckRange(elem.Cast[float32](v.raw), narrowTo); err != nil {
+		if err := CheckRange(elem.Cast[float32](elements.Bytes()), narrowTo); err != nil {
 			return view{}, err
 		}
-		v.narrow, dtype = true, narrowTo
+		dtype = narrowTo
 	}
 	for stored, inMemory := range dtypes {
 		if inMemory == dtype {
@@ -155,26 +154,17 @@ func newView(t *tensor.Dense, narrowTo tensor.Dtype, buffer *[]byte) (view, erro
 
 func (v view) DType() safetensors.DType { return v.stored }
 func (v view) Shape() []uint64          { return v.shape }
-
-func (v view) DataLen() uint64 {
-	if v.narrow {
-		return uint64(len(v.raw) / 2)
-	}
-	return uint64(len(v.raw))
-}
+func (v view) DataLen() uint64          { return uint64(v.elements.Len()) * v.stored.Size() }
 
 func (v view) Data() []byte {
-	if !v.narrow && !bigEndian {
-		return v.raw
+	dtype := dtypes[v.stored]
+	if v.elements.Is(dtype) && !bigEndian {
+		return v.elements.Bytes()
 	}
 	raw := pool.Resize(v.buffer, int(v.DataLen()))
-	if v.narrow {
-		Narrow(raw, elem.Cast[float32](v.raw), dtypes[v.stored])
-	} else {
-		copy(raw, v.raw)
-	}
+	dense.NumbersOver(dtype, raw).CopyFrom(v.elements)
 	if bigEndian {
-		swapBytes(raw, dtypes[v.stored])
+		swapBytes(raw, dtype)
 	}
 	return raw
 }

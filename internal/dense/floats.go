@@ -1,0 +1,64 @@
+package dense
+
+import (
+	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
+)
+
+// This file converts lists of floats: float32, float64 and the 16-bit ones.
+
+// As returns the list in the given dtype. That is l itself if it has that dtype.
+func (l Numbers) As(dtype tensor.Dtype) Numbers {
+	if l.Is(dtype) {
+		return l
+	}
+	converted := NumbersOver(dtype, make([]byte, l.Len()*int(dtype.Size())))
+	converted.CopyFrom(l)
+	return converted
+}
+
+// Float64s returns the entries as float64. They may be the list's own storage.
+func (l Numbers) Float64s() []float64 { return elem.Cast[float64](l.As(tensor.Float64).raw) }
+
+// Float returns entry i of a list of float32 or float64.
+func (l Numbers) Float(i int) float64 {
+	if l.shift == 2 {
+		return float64(elem.Cast[float32](l.raw)[i])
+	}
+	return elem.Cast[float64](l.raw)[i]
+}
+
+// CopyFrom sets the entries of l to those of src, which must be as long. Between two
+// float dtypes it converts by way of float32, and rounds to nearest with ties to even.
+func (l Numbers) CopyFrom(src Numbers) {
+	switch to32, from32 := l.Is(tensor.Float32), src.Is(tensor.Float32); {
+	case l.kind == src.kind:
+		copy(l.raw, src.raw)
+	case to32 && src.Is(tensor.Float64):
+		convert(elem.Cast[float32](l.raw), elem.Cast[float64](src.raw))
+	case to32:
+		src.halves().Load(elem.Cast[float32](l.raw))
+	case from32 && l.Is(tensor.Float64):
+		convert(elem.Cast[float64](l.raw), elem.Cast[float32](src.raw))
+	case from32:
+		l.halves().Store(elem.Cast[float32](src.raw))
+	default:
+		l.CopyFrom(src.As(tensor.Float32))
+	}
+}
+
+func convert[To, From elem.Float](dst []To, src []From) {
+	for i, x := range src {
+		dst[i] = To(x)
+	}
+}
+
+// halves returns a list of 16-bit floats in the form that converts them.
+func (l Numbers) halves() vecmath.Rows[float32] {
+	if l.kind == kindFloat16 {
+		return vecmath.Rows[float32]{Data: l.raw, Format: elem.Float16}
+	}
+	return vecmath.Rows[float32]{Data: l.raw, Format: elem.BFloat16}
+}
