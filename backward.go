@@ -32,27 +32,21 @@ func (r *rotation) transposed() *rotation { return &rotation{r.plan, r.layout, r
 func (k byPositions[T]) Transposed() graph.Transposable[T] { return byPositions[T]{k.transposed()} }
 func (k byTables[T]) Transposed() graph.Transposable[T]    { return byTables[T]{k.transposed()} }
 
-// unwanted has storage for the gradient of one table when only the other's is
-// needed, since the kernel always computes both.
-var unwanted pool.Of[[]byte]
-
 // Backward gives the gradients of both tables in one pass over x and dy.
 func (k byTables[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 	x := in.Floats(0)
 	if k.dir == backward {
 		x, dy = dy, x // ⟨Rᵀx, dy⟩ = ⟨R·dy, x⟩
 	}
-	s, spare := tilers.Get(), unwanted.Get()
-	zeroedGrad := func(table int) []byte {
-		g := bytesOf(grads[table])
-		if len(g) == 0 {
-			g = pool.Resize(spare, len(in.Numbers(table).Bytes()))
-		}
-		clear(g)
-		return g
-	}
-	s.tableGrad(kernelsOf[T](), k.rotation, bytesOf(dy), bytesOf(x), zeroedGrad(1), zeroedGrad(2))
+	// The kernel computes both gradients, even if only one is wanted.
+	dcos, first := pool.OrBorrow(grads[1], in.Numbers(1).Len())
+	defer first.Release()
+	dsin, second := pool.OrBorrow(grads[2], in.Numbers(2).Len())
+	defer second.Release()
+	clear(dcos)
+	clear(dsin)
+	s := tilers.Get()
+	s.tableGrad(kernelsOf[T](), k.rotation, bytesOf(dy), bytesOf(x), bytesOf(dcos), bytesOf(dsin))
 	tilers.Put(s)
-	unwanted.Put(spare)
 	return nil
 }

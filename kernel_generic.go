@@ -64,18 +64,15 @@ func rotatePairs[T elem.Float](y, x, cos, sin []T, g *geometry) {
 	}
 }
 
-var widened pool.Of[[]float32]
-
 // rotateWidened is rotateGeneric in float32, with each result rounded once.
 func rotateWidened[H half.Float](dst, src []H, cos, sin []float32, g *geometry, repeats, tokens, heads, pairs int) {
-	buffer := widened.Get()
-	wide := pool.Resize(buffer, 2*pairs)
+	wide, loan := pool.Borrow[float32](2 * pairs)
 	eachHead(dst, src, g, repeats, tokens, heads, pairs, func(y, x []H, row int) {
 		half.Widen(wide, x)
 		rotatePairs(wide, wide, cos[row:][:pairs], sin[row:][:pairs], g)
 		half.Narrow(y, wide)
 	})
-	widened.Put(buffer)
+	loan.Release()
 }
 
 // tableGradGeneric adds to dcos and dsin the gradient of a forward rotation of x

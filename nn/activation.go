@@ -67,9 +67,9 @@ func (k swiGLU[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 
 func (swiGLU[T]) backwardRows(j *job[T], r parallel.Range) {
 	dgate, first := j.gradient(0, r)
-	defer first.release()
+	defer first.Release()
 	dup, second := j.gradient(1, r)
-	defer second.release()
+	defer second.Release()
 	vecmath.SwiGLUGrad(dgate, dup, j.part(j.dy, r), j.input(0, r), j.input(1, r))
 }
 

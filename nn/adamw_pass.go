@@ -83,8 +83,6 @@ func (s *solverPass) RunRange(r parallel.Range) {
 	}
 }
 
-var scaledBlocks pool.Of[[solverBlockBytes / 8]float64]
-
 func runSolverBlock[T elem.Float](s *solverPass, b *solverBlock) {
 	part := func(raw []byte) []T { return elem.Cast[T](raw[b.from:b.to]) }
 	switch grad := part(b.raw); {
@@ -93,11 +91,10 @@ func runSolverBlock[T elem.Float](s *solverPass, b *solverBlock) {
 	case s.op == addToSum && len(b.sum) == 0: // the first gradient; sum has the capacity
 		vecmath.Scale(part(b.sum), grad, T(s.factor))
 	case s.op == addToSum:
-		buffer := scaledBlocks.Get()
-		scaled := elem.Cast[T](buffer[:])[:len(grad)]
+		scaled, loan := pool.Borrow[T](len(grad))
 		vecmath.Scale(scaled, grad, T(s.factor))
 		vecmath.Add(part(b.sum), part(b.sum), scaled)
-		scaledBlocks.Put(buffer)
+		loan.Release()
 	default:
 		step := s.step
 		step.Step, step.Rate = b.steps, step.Rate*b.rateFactor

@@ -106,8 +106,8 @@ func (k *crossEntropy[T]) Forward(out []T, in graph.Args[T]) error {
 }
 
 func (k *crossEntropy[T]) forwardRows(j *job[T], r parallel.Range) {
-	exps, s := borrow[T](j.cols)
-	defer s.release()
+	exps, loan := pool.Borrow[T](j.cols)
+	defer loan.Release()
 	for i := r.From; i < r.To; i++ {
 		if label := j.indices[i]; label >= 0 {
 			j.losses[i], _ = tokenLoss(exps, j.row(j.in.Floats(0), i), int(label))

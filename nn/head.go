@@ -97,12 +97,8 @@ func (k *headKernel[T]) compute(j *job[T], dx, dw []T) error {
 	if err != nil {
 		return err
 	}
-	workspace := j.in.Saved
-	if workspace == nil {
-		var s scratch[T]
-		workspace, s = borrow[T](k.workspaceSize())
-		defer s.release()
-	}
+	workspace, loan := pool.OrBorrow(j.in.Saved, k.workspaceSize())
+	defer loan.Release()
 	take := func(n int) (part []T) {
 		part, workspace = workspace[:n], workspace[n:]
 		return part
@@ -164,9 +160,9 @@ func (j *job[T]) nextChunk(token, n int, dx []T, width int) int {
 func (k *headKernel[T]) forwardRows(j *job[T], r parallel.Range) {
 	var capped []T
 	if k.capped {
-		var s scratch[T]
-		capped, s = borrow[T](j.cols)
-		defer s.release()
+		var loan pool.Loan
+		capped, loan = pool.Borrow[T](j.cols)
+		defer loan.Release()
 	}
 	for i := r.From; i < r.To; i++ {
 		token, row := j.chunk[i], j.row(j.out, i)
@@ -252,8 +248,8 @@ func (k *headKernel[T]) finishInputGradient(j *job[T], token int, dx []T, rescal
 		tanh := (float64(j.largest[token]) + math.Log(sum) - loss) / k.logitCap
 		factor *= 1 - tanh*tanh
 	}
-	term, s := borrow[T](len(dx))
-	defer s.release()
+	term, loan := pool.Borrow[T](len(dx))
+	defer loan.Release()
 	rowsOf(&k.w, &j.in).Skip(label * len(dx)).Load(term)
 	vecmath.Scale(term, term, T(factor))
 	vecmath.Add(dx, dx, term)

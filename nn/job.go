@@ -148,28 +148,10 @@ func (j *job[T]) part(data []T, r parallel.Range) []T { return data[r.From*j.col
 func (j *job[T]) input(input int, r parallel.Range) []T { return j.part(j.in.Floats(input), r) }
 
 // gradient returns a range of rows of an input's gradient. If that gradient is not
-// wanted, it returns scratch memory instead, which the caller must release.
-func (j *job[T]) gradient(input int, r parallel.Range) ([]T, scratch[T]) {
+// wanted, it returns borrowed memory instead, which the caller must release.
+func (j *job[T]) gradient(input int, r parallel.Range) ([]T, pool.Loan) {
 	if j.grads[input] == nil {
-		return borrow[T]((r.To - r.From) * j.cols)
+		return pool.Borrow[T]((r.To - r.From) * j.cols)
 	}
-	return j.part(j.grads[input], r), scratch[T]{}
-}
-
-var scratchPools pool.Pair[[]float32, []float64]
-
-// A scratch is memory that was borrowed from a pool, and may hold anything.
-type scratch[T elem.Float] struct{ buffer *[]T }
-
-func scratchPool[T elem.Float]() *pool.Of[[]T] { return pool.For[T, []T](&scratchPools) }
-
-func borrow[T elem.Float](n int) ([]T, scratch[T]) {
-	buffer := scratchPool[T]().Get()
-	return pool.Resize(buffer, n), scratch[T]{buffer}
-}
-
-func (s scratch[T]) release() {
-	if s.buffer != nil {
-		scratchPool[T]().Put(s.buffer)
-	}
+	return j.part(j.grads[input], r), pool.Loan{}
 }

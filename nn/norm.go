@@ -88,7 +88,7 @@ func (k *norm[T]) backwardRows(j *job[T], r parallel.Range) {
 	if k.layer {
 		dbias = j.partialSum(1, r)
 	}
-	dx, s := j.gradient(0, r)
-	defer s.release()
+	dx, loan := j.gradient(0, r)
+	defer loan.Release()
 	vecmath.NormGrad(dx, j.partialSum(0, r), dbias, j.part(j.dy, r), j.input(0, r), j.in.Floats(1), k.eps, j.in.Add)
 }

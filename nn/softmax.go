@@ -6,6 +6,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
+	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
@@ -52,9 +53,9 @@ func (k *softmax[T]) backwardRows(j *job[T], r parallel.Range) {
 	if j.in.Result != nil {
 		y = j.part(j.in.Result, r)
 	} else { // the machine has not kept the result
-		var s scratch[T]
-		y, s = borrow[T]((r.To - r.From) * j.cols)
-		defer s.release()
+		var loan pool.Loan
+		y, loan = pool.Borrow[T]((r.To - r.From) * j.cols)
+		defer loan.Release()
 		vecmath.Softmax(y, j.input(0, r), j.cols, k.log)
 	}
 	vecmath.SoftmaxGrad(j.part(j.grads[0], r), y, j.part(j.dy, r), j.cols, k.log)

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	cacheLine = 64
+	cacheLine = pool.CacheLine
 	// cacheWay is the distance in bytes at which addresses compete for one set of
 	// the L1 cache.
 	cacheWay = 4096
@@ -40,9 +40,7 @@ func competesForCache[T elem.Float](stride int) bool { return stride*elem.Size[T
 func scratch[T elem.Float](buffer *[]T, rows, cols int) Matrix[T] {
 	line := perLine[T]()
 	stride := (ceilDiv(cols, line) | 1) * line
-	data := pool.Resize(buffer, rows*stride+line)
-	skip := -uintptr(unsafe.Pointer(&data[0])) % cacheLine / uintptr(elem.Size[T]())
-	return Strided(data[skip:], rows, cols, stride)
+	return Strided(pool.Aligned(pool.Resize(buffer, rows*stride+line)), rows, cols, stride)
 }
 
 // termsPerElement returns how many elements of an operand one packed element holds.

@@ -22,10 +22,7 @@ type vmState struct {
 	evaluating atomic.Bool
 }
 
-var (
-	frames  pool.Of[Frame]
-	scratch pool.Of[[]byte]
-)
+var frames pool.Of[Frame]
 
 // SetTraining implements gorgonia.TrainModeOp.
 func (o *op) SetTraining(training bool) error {
@@ -159,9 +156,9 @@ func (o *op) addGradients(to gorgonia.Nodes, values []gorgonia.Value) error {
 		return err
 	}
 	defer f.release()
-	packed := scratch.Get()
-	defer scratch.Put(packed)
-	if err := o.runInto(pool.Resize(packed, bytesIn(o.dtype, o.shape)), f); err != nil {
+	packed, loan := pool.Borrow[byte](bytesIn(o.dtype, o.shape))
+	defer loan.Release()
+	if err := o.runInto(packed, f); err != nil {
 		return err
 	}
 	for result, i := range o.Of {

@@ -19,7 +19,6 @@ const (
 	// minRangeRows is the least number of rows that a range adds to its partial sums. It
 	// keeps all the partial sums small compared with the operand.
 	minRangeRows = 16
-	cacheLine    = 64
 )
 
 // A Loop runs on one goroutine at a time, and allocates nothing once warm.
@@ -108,7 +107,7 @@ func (l *loop[T]) chooseBlocks() {
 		}
 	}
 	l.blockParts = max(1, blockBytes/elem.Size[T]()/partLen)
-	if line := cacheLine / elem.Size[T](); l.blockParts > line {
+	if line := pool.CacheLine / elem.Size[T](); l.blockParts > line {
 		l.blockParts -= l.blockParts % line
 	}
 	l.blockParts = min(l.parts, roundUp(l.blockParts, tileParts))
@@ -144,7 +143,7 @@ func (l *loop[T]) assignRegisters(code []Instruction, arrays []Array) {
 		out.register = operandRegisters + free
 		holders[out.register], blockLen = in.Out, max(blockLen, out.partLen*l.blockParts)
 	}
-	l.registers, l.registerLen = len(holders), roundUp(blockLen, cacheLine/elem.Size[T]())
+	l.registers, l.registerLen = len(holders), roundUp(blockLen, pool.CacheLine/elem.Size[T]())
 }
 
 // scratchLen returns how many elements an instruction needs in the first registers.
@@ -187,25 +186,14 @@ func CanOverwrite(code []Instruction, arrays []Array, out, in int) bool {
 	return arrays[out].Len == arrays[in].Len
 }
 
-// buffers holds the memory of registers and of partial sums between uses.
-var buffers pool.Of[[]byte]
-
-// borrow returns n uninitialized elements that start on a cache line, and the buffer
-// to put back.
-func borrow[T elem.Float](n int) ([]T, *[]byte) {
-	buffer := buffers.Get()
-	raw := pool.Resize(buffer, n*elem.Size[T]()+cacheLine)
-	return elem.Cast[T](raw[-elem.Address(raw)%cacheLine:])[:n], buffer
-}
-
 func (l *loop[T]) Run(memory [][]byte) {
 	l.memory = memory
 	if l.partialsLen == 0 {
 		parallel.DoRanges(l, l.parts, l.rangeParts, l.cost)
 		return
 	}
-	var buffer *[]byte
-	l.partials, buffer = borrow[T](l.partialsLen)
+	var loan pool.Loan
+	l.partials, loan = pool.Borrow[T](l.partialsLen)
 	parallel.DoRanges(l, l.parts, l.rangeParts, l.cost)
 	for i := range l.code {
 		if in := &l.code[i]; in.Accumulates() {
@@ -213,16 +201,16 @@ func (l *loop[T]) Run(memory [][]byte) {
 		}
 	}
 	l.partials = nil
-	buffers.Put(buffer)
+	loan.Release()
 }
 
 // RunRange implements parallel.RangeTask.
 func (l *loop[T]) RunRange(r parallel.Range) {
 	b := block[T]{loop: l, within: r}
 	if l.registerLen > 0 {
-		var buffer *[]byte
-		b.registers, buffer = borrow[T](l.registers * l.registerLen)
-		defer buffers.Put(buffer)
+		var loan pool.Loan
+		b.registers, loan = pool.Borrow[T](l.registers * l.registerLen)
+		defer loan.Release()
 	}
 	for b.from = r.From; b.from < r.To; b.from += l.blockParts {
 		b.parts = min(l.blockParts, r.To-b.from)

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"weak"
 
-	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // An arena is the memory of the scratch region, which serves one run at a time. Only
@@ -60,7 +60,7 @@ func (a *arena) giveBack() {
 
 // alignedBytes allocates the memory of a region.
 func alignedBytes(size int) []byte {
-	bytes := make([]byte, size+alignment)
+	bytes := make([]byte, size+pool.CacheLine)
 	preferHugePages(bytes)
-	return bytes[-elem.Address(bytes)%alignment:][:size]
+	return pool.Aligned(bytes)[:size]
 }

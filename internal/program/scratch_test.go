@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 func TestProgramsShareTheLargestArena(t *testing.T) {
@@ -56,7 +58,7 @@ func TestSpaceNeverHandsOutAByteTwice(t *testing.T) {
 		}
 		size := 1 + random.IntN(1000)
 		from := s.take(size)
-		require.Zero(t, from%alignment)
+		require.Zero(t, from%pool.CacheLine)
 		require.LessOrEqual(t, from+size, s.size)
 		require.False(t, slices.ContainsFunc(live, func(l byteRange) bool { return l.from < from+size && from < l.to }))
 		live = append(live, byteRange{from, from + size})

@@ -1,10 +1,10 @@
 package program
 
-import "slices"
+import (
+	"slices"
 
-// alignment is the alignment of every buffer. It is the size of a cache line, and of the
-// widest vector.
-const alignment = 64
+	"github.com/gorgonia-rope/rope/internal/pool"
+)
 
 // A space hands out ranges of bytes in a region, which grows as needed.
 type space struct {
@@ -14,7 +14,8 @@ type space struct {
 
 type byteRange struct{ from, to int }
 
-func aligned(size int) int { return (size + alignment - 1) &^ (alignment - 1) }
+// aligned rounds a size up, so that every buffer starts on a cache line.
+func aligned(size int) int { return (size + pool.CacheLine - 1) &^ (pool.CacheLine - 1) }
 
 // take returns the offset of size bytes, in the smallest free range that has room.
 func (s *space) take(size int) (offset int) {

@@ -88,19 +88,16 @@ func (t *Table) update(c *Cache, s *Spec, positions dense.Numbers) (err error) {
 // A fillTask computes a table's entries on several threads.
 type fillTask Table
 
-var angleBuffers pool.Of[[anglesPerRange]float64]
-
 // RunRange implements parallel.RangeTask.
 func (t *fillTask) RunRange(r parallel.Range) {
-	buffer := angleBuffers.Get()
-	angles := buffer[:r.To-r.From]
+	angles, loan := pool.Borrow[float64](r.To - r.From)
 	t.spec.angles(angles, t.at, r.From)
 	if t.cache.EntryBytes == 4 {
 		fill[float32](t, r, angles)
 	} else {
 		fill[float64](t, r, angles)
 	}
-	angleBuffers.Put(buffer)
+	loan.Release()
 }
 
 func fill[T elem.Float](t *fillTask, r parallel.Range, angles []float64) {

@@ -199,13 +199,11 @@ func (e entry) readWidened() (*tensor.Dense, error) {
 	return dense.Over(tensor.Float32, e.shape, wide.Bytes()), err
 }
 
-var chunks pool.Of[[8192]uint64]
-
 // eachChunk reads the tensor through a small buffer. Offsets are in bytes.
 func (e entry) eachChunk(visit func(offset int, raw []byte)) error {
-	chunk := chunks.Get()
-	defer chunks.Put(chunk)
-	buffer, size := elem.Cast[byte](chunk[:]), int(e.data.Size())
+	buffer, loan := pool.Borrow[byte](64 << 10)
+	defer loan.Release()
+	size := int(e.data.Size())
 	for offset := 0; offset < size; offset += len(buffer) {
 		raw := buffer[:min(len(buffer), size-offset)]
 		if err := e.readAt(raw, offset); err != nil {
