@@ -166,7 +166,7 @@ func (b *graphBuilder) operand(word string) *gorgonia.Node {
 }
 
 func (b *graphBuilder) input(seed int, shape []int, element func(i int) float32) *gorgonia.Node {
-	values := make([]float64, tensor.Shape(shape).TotalSize())
+	values := make([]float64, dense.Len(shape))
 	for i := range values {
 		values[i] = float64(element(i))
 	}

@@ -57,7 +57,7 @@ func newFunction(y *gorgonia.Node, wrt gorgonia.Nodes, random *rand.Rand) (*func
 	g, copies := gorgonia.NewGraph(), map[*gorgonia.Node]*gorgonia.Node{}
 	for _, n := range nodes {
 		if err := f.copyNode(g, n, copies); err != nil {
-			return nil, fmt.Errorf("node %s: %w", n.Name(), err)
+			return nil, introspect.Blame(n, err)
 		}
 	}
 	for i, n := range wrt {

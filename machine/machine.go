@@ -83,7 +83,7 @@ func compile(g *gorgonia.ExprGraph, opts []Option) (*Machine, error) {
 	if err := introspect.CheckVersion(); err != nil {
 		return nil, err
 	}
-	var s settings
+	s := settings{CheckDefects: true}
 	for i, opt := range opts {
 		if opt == nil {
 			return nil, fmt.Errorf("option %d is nil, must come from this package", i)
@@ -95,9 +95,6 @@ func compile(g *gorgonia.ExprGraph, opts []Option) (*Machine, error) {
 	nodes := introspect.Needed(g.AllNodes(), s.Keep)
 	p, err := program.New(nodes, program.Options(s))
 	if err != nil {
-		return nil, err
-	}
-	if err := introspect.CheckDefects(nodes); err != nil {
 		return nil, err
 	}
 	modes, err := introspect.NewModes(nodes, !s.Evaluating)

@@ -5,6 +5,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -18,15 +19,14 @@ func SwiGLU(gate, up *gorgonia.Node) (*gorgonia.Node, error) {
 	shape := b.elementwise("gate", gate)
 	other := b.add(graph.Data("up", up))
 	b.require(slices.Equal(shape, other), "up has shape %v, must be %v like gate", other, shape)
-	return b.build(shape, swiGLU[float32]{}, swiGLU[float64]{})
+	return b.buildByRows(shape, dims{dense.Len(shape), 1}, swiGLU[float32]{}, swiGLU[float64]{})
 }
 
 // GELU returns x·Φ(x) for each element, where Φ is the standard normal
 // distribution (Hendrycks and Gimpel, 2016). This is the exact form: PyTorch's
 // default, and "gelu" in a config.json. Many models need [GELUTanh] instead.
 func GELU(x *gorgonia.Node) (*gorgonia.Node, error) {
-	b := newBuilder("GELU")
-	return b.build(b.elementwise("x", x),
+	return newActivation("GELU", x,
 		&activation[float32]{vecmath.GELU[float32], vecmath.GELUGrad[float32]},
 		&activation[float64]{vecmath.GELU[float64], vecmath.GELUGrad[float64]})
 }
@@ -35,10 +35,15 @@ func GELU(x *gorgonia.Node) (*gorgonia.Node, error) {
 // which differs from [GELU] by up to 5e-4. It is JAX's default, and "gelu_new",
 // "gelu_fast" or "gelu_pytorch_tanh" in a config.json.
 func GELUTanh(x *gorgonia.Node) (*gorgonia.Node, error) {
-	b := newBuilder("GELUTanh")
-	return b.build(b.elementwise("x", x),
+	return newActivation("GELUTanh", x,
 		&activation[float32]{vecmath.GELUTanh[float32], vecmath.GELUTanhGrad[float32]},
 		&activation[float64]{vecmath.GELUTanh[float64], vecmath.GELUTanhGrad[float64]})
+}
+
+func newActivation(name string, x *gorgonia.Node, f32 *activation[float32], f64 *activation[float64]) (*gorgonia.Node, error) {
+	b := newBuilder(name)
+	shape := b.elementwise("x", x)
+	return b.buildByRows(shape, dims{dense.Len(shape), 1}, f32, f64)
 }
 
 // elementwise adds the first input of an op that works element by element, and returns
@@ -51,18 +56,8 @@ func (b *builder) elementwise(name string, n *gorgonia.Node) []int {
 // swiGLU takes gate and up.
 type swiGLU[T elem.Float] struct{}
 
-func (k swiGLU[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runAndRelease(elementsOf(out))
-	return nil
-}
-
 func (swiGLU[T]) forwardRows(j *job[T], r parallel.Range) {
 	vecmath.SwiGLU(j.part(j.out, r), j.input(0, r), j.input(1, r))
-}
-
-func (k swiGLU[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
-	backwardJob(k, grads, dy, in).runAndRelease(elementsOf(dy))
-	return nil
 }
 
 func (swiGLU[T]) backwardRows(j *job[T], r parallel.Range) {
@@ -79,18 +74,8 @@ type activation[T elem.Float] struct {
 	gradient func(dx, dy, x []T)
 }
 
-func (k *activation[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runAndRelease(elementsOf(out))
-	return nil
-}
-
 func (k *activation[T]) forwardRows(j *job[T], r parallel.Range) {
 	k.value(j.part(j.out, r), j.input(0, r))
-}
-
-func (k *activation[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
-	backwardJob(k, grads, dy, in).runAndRelease(elementsOf(dy))
-	return nil
 }
 
 func (k *activation[T]) backwardRows(j *job[T], r parallel.Range) {

@@ -51,7 +51,7 @@ func (b *builder) asMatrix(name string, shape []int) ([]int, dims) {
 		return []int{1}, dims{1, 1}
 	}
 	last := len(shape) - 1
-	return shape, dims{sizeOf(shape[:last]), shape[last]}
+	return shape, dims{dense.Len(shape[:last]), shape[last]}
 }
 
 // vector adds an input with one row, and returns its length.
@@ -102,6 +102,11 @@ func (b *builder) build(shape []int, k32 graph.Kernel[float32], k64 graph.Kernel
 	return graph.Apply(b.spec, k64, b.inputs...)
 }
 
+// buildByRows is build for a formula that runs on the rows of a matrix of size d.
+func (b *builder) buildByRows(shape []int, d dims, f32 rowFormula[float32], f64 rowFormula[float64]) (*gorgonia.Node, error) {
+	return b.build(shape, &byRows[float32]{f32, f32, d}, &byRows[float64]{f64, f64, d})
+}
+
 // An indexRange is the rule for a list of ids or labels.
 type indexRange struct {
 	name          string
@@ -125,15 +130,6 @@ func (r indexRange) read(buf []float64, list dense.Numbers) ([]float64, error) {
 		}
 	}
 	return values, nil
-}
-
-// sizeOf returns the number of elements of a shape that has been checked.
-func sizeOf(shape []int) int {
-	size := 1
-	for _, n := range shape {
-		size *= n
-	}
-	return size
 }
 
 // withWidth returns a shape with another last axis.

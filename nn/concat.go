@@ -6,6 +6,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -35,29 +36,21 @@ func Concat(axis int, parts ...*gorgonia.Node) (*gorgonia.Node, error) {
 		fits := len(own) == len(shape) && slices.Equal(own[:axis], shape[:axis]) && slices.Equal(own[axis+1:], shape[axis+1:])
 		b.require(fits, "%s has shape %v, must match the %v of part 0 on every axis but %d", name, own, shape, axis)
 		if fits {
-			offsets = append(offsets, offsets[i]+sizeOf(own[axis:]))
+			offsets = append(offsets, offsets[i]+dense.Len(own[axis:]))
 		}
 	}
 	if err := b.failure(); err != nil {
 		return nil, err
 	}
-	whole := dims{sizeOf(shape[:axis]), offsets[len(parts)]}
-	shape[axis] = whole.cols / sizeOf(shape[axis+1:])
-	return b.build(shape, &concat[float32]{whole, offsets}, &concat[float64]{whole, offsets})
+	whole := dims{dense.Len(shape[:axis]), offsets[len(parts)]}
+	shape[axis] = whole.cols / dense.Len(shape[axis+1:])
+	return b.buildByRows(shape, whole, &concat[float32]{offsets}, &concat[float64]{offsets})
 }
 
 // concat takes the parts. It sees the result as a matrix with a row for each index of
 // the axes before the joined one, in which part i has the columns from offsets[i] up
 // to offsets[i+1].
-type concat[T elem.Float] struct {
-	whole   dims
-	offsets []int
-}
-
-func (k *concat[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runAndRelease(k.whole)
-	return nil
-}
+type concat[T elem.Float] struct{ offsets []int }
 
 func (k *concat[T]) forwardRows(j *job[T], r parallel.Range) {
 	for part, end := range k.offsets[1:] {
@@ -66,11 +59,6 @@ func (k *concat[T]) forwardRows(j *job[T], r parallel.Range) {
 			copy(j.row(j.out, i)[start:], rowOf(x, i, end-start))
 		}
 	}
-}
-
-func (k *concat[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
-	backwardJob(k, grads, dy, in).runAndRelease(k.whole)
-	return nil
 }
 
 func (k *concat[T]) backwardRows(j *job[T], r parallel.Range) {

@@ -6,6 +6,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
@@ -34,7 +35,7 @@ func labelsFor[L *gorgonia.Node | []int](b *builder, activation []int, classes i
 	shape, tokens := indices(b, r, labels), activation[:len(activation)-1]
 	// If either side is flat, only the count must match. [S, B] for [B, S] is a mistake.
 	have, want := longAxes(shape), longAxes(tokens)
-	fits := sizeOf(have) == sizeOf(want) && (len(have) < 2 || len(want) < 2 || slices.Equal(have, want))
+	fits := dense.Len(have) == dense.Len(want) && (len(have) < 2 || len(want) < 2 || slices.Equal(have, want))
 	b.require(fits, "labels has shape %v, must be %v, with a class for each token", shape, tokens)
 	return r
 }

@@ -40,6 +40,30 @@ type (
 	}
 )
 
+// A rowFormula is an op whose passes do nothing but compute each range of rows.
+type rowFormula[T elem.Float] interface {
+	forwarder[T]
+	backwarder[T]
+}
+
+// byRows is the kernel that runs such a formula on a matrix of the given size. It holds
+// the formula as both interfaces, because converting between interfaces can allocate.
+type byRows[T elem.Float] struct {
+	forward  forwarder[T]
+	backward backwarder[T]
+	dims
+}
+
+func (k *byRows[T]) Forward(out []T, in graph.Args[T]) error {
+	forwardJob(k.forward, out, in).runAndRelease(k.dims)
+	return nil
+}
+
+func (k *byRows[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
+	backwardJob(k.backward, grads, dy, in).runAndRelease(k.dims)
+	return nil
+}
+
 // A job is the forward or backward pass of an op, divided among threads by rows. It
 // holds what a closure would capture, and comes from a pool, so that a warm run
 // allocates nothing.

@@ -4,7 +4,6 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
-	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/parallel"
 	"github.com/gorgonia-rope/rope/internal/pool"
 	"github.com/gorgonia-rope/rope/internal/vecmath"
@@ -25,30 +24,17 @@ func newSoftmax(name string, x *gorgonia.Node, log bool) (*gorgonia.Node, error)
 	b := newBuilder(name)
 	b.spec.InPlace, b.spec.GradInPlace, b.spec.ReadsResult = true, true, true
 	shape, d := b.channels("x", x)
-	return b.build(shape, &softmax[float32]{d, log}, &softmax[float64]{d, log})
+	return b.buildByRows(shape, d, softmax[float32]{log}, softmax[float64]{log})
 }
 
 // softmax takes x.
-type softmax[T elem.Float] struct {
-	x   dims
-	log bool
-}
+type softmax[T elem.Float] struct{ log bool }
 
-func (k *softmax[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runAndRelease(k.x)
-	return nil
-}
-
-func (k *softmax[T]) forwardRows(j *job[T], r parallel.Range) {
+func (k softmax[T]) forwardRows(j *job[T], r parallel.Range) {
 	vecmath.Softmax(j.part(j.out, r), j.input(0, r), j.cols, k.log)
 }
 
-func (k *softmax[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
-	backwardJob(k, grads, dy, in).runAndRelease(k.x)
-	return nil
-}
-
-func (k *softmax[T]) backwardRows(j *job[T], r parallel.Range) {
+func (k softmax[T]) backwardRows(j *job[T], r parallel.Range) {
 	var y []T
 	if j.in.Result != nil {
 		y = j.part(j.in.Result, r)

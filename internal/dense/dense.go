@@ -42,6 +42,9 @@ func Size(shape []int) (int, error) {
 	return int(size), nil
 }
 
+// Len is [Size] for a shape that has been checked. A scalar has one element.
+func Len(shape []int) int { return tensor.Shape(shape).TotalSize() }
+
 // SplitShape returns a shape as three axes. The middle one merges the axes from first up
 // to, but not including, end.
 func SplitShape(shape tensor.Shape, first, end int) (outer, length, inner int) {

@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 )
 
@@ -45,9 +46,7 @@ func newOp(pkg, name string, dtype tensor.Dtype, shape []int, inputs []Input) *o
 	return &op{Step: step, name: name, dtype: dtype, shape: shape}
 }
 
-func bytesIn(dtype tensor.Dtype, shape []int) int {
-	return max(1, tensor.Shape(shape).TotalSize()) * int(dtype.Size())
-}
+func bytesIn(dtype tensor.Dtype, shape []int) int { return dense.Len(shape) * int(dtype.Size()) }
 
 // add creates the node of o, in the graph of its operands.
 func (o *op) add(operands gorgonia.Nodes) *gorgonia.Node {

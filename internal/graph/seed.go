@@ -13,6 +13,7 @@ import (
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/introspect"
+	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
 // A draw is the value of a seed input on one run. It holds random bits, and a flag that
@@ -71,7 +72,7 @@ func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
 		for i, b := range f.In[0].Bytes() {
 			value |= uint64(b) << (8 * i)
 		}
-		d := draw{bits: mix(mix(mix(value)+ordinal) + run)}
+		d := draw{bits: vecmath.Mix(vecmath.Mix(vecmath.Mix(value)+ordinal) + run)}
 		if !f.Evaluating {
 			d.training = 1
 		}
@@ -79,14 +80,6 @@ func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
 		return nil
 	}
 	return o.add(gorgonia.Nodes{source})
-}
-
-// mix is a step of SplitMix64 (Steele, Lea and Flood, OOPSLA 2014).
-func mix(x uint64) uint64 {
-	x += 0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
 }
 
 const runIDName = "run ID"

@@ -28,7 +28,7 @@ func New(dtype tensor.Dtype, seed uint64) *Builder {
 
 // Normal adds an input of normal values with the given deviation.
 func (b *Builder) Normal(deviation float64, shape ...int) *gorgonia.Node {
-	values := make([]float64, max(1, tensor.Shape(shape).TotalSize()))
+	values := make([]float64, dense.Len(shape))
 	for i := range values {
 		values[i] = deviation * b.Random.NormFloat64()
 	}

@@ -14,8 +14,6 @@ import (
 
 // This file has the rows of the ops that this module computes.
 
-func size(shape []int) int { return tensor.Shape(shape).TotalSize() }
-
 // claimFloats gives the node a kind if its result and all its operands are floats
 // of one dtype. Otherwise it stays Delegated.
 func (n *node) claimFloats(d *Description, kind Kind) {
@@ -44,7 +42,7 @@ func (n *node) axis(name string) (int, error) {
 
 // sameSizes reports whether every operand has as many elements as the result.
 func (n *node) sameSizes() bool {
-	return !slices.ContainsFunc(n.shapes, func(shape []int) bool { return size(shape) != n.DataSize() })
+	return !slices.ContainsFunc(n.shapes, func(shape []int) bool { return dense.Len(shape) != n.DataSize() })
 }
 
 // The functions, by the way Gorgonia prints them.
@@ -92,8 +90,8 @@ func (n *node) binary(d *Description, f vecmath.Binary) error {
 	if d.Kind == Delegated && (len(d.Shape) > 0 || f == vecmath.OpMin || f == vecmath.OpMax) {
 		d.Do = withTensors(d)
 	}
-	a, b := size(n.shapes[0]), size(n.shapes[1])
-	return n.require(max(a, b) == size(d.Shape) && (a == b || min(a, b) == 1))
+	a, b := dense.Len(n.shapes[0]), dense.Len(n.shapes[1])
+	return n.require(max(a, b) == dense.Len(d.Shape) && (a == b || min(a, b) == 1))
 }
 
 func describeSize(n *node, d *Description) error {
@@ -137,7 +135,7 @@ func describeSliceGrad(n *node, d *Description) (err error) {
 	if d.Cut, err = n.cut(n.shapes[1]); err != nil {
 		return err
 	}
-	return n.require(size(d.Shape) == size(n.shapes[0]))
+	return n.require(dense.Len(d.Shape) == dense.Len(n.shapes[0]))
 }
 
 // cut returns the entries that a slice takes from the first operand, which must
@@ -159,7 +157,7 @@ func (n *node) cut(part []int) (Cut, error) {
 			return Cut{}, fmt.Errorf("has the range %d:%d:%d, which must ascend and not be empty", s.Start(), s.End(), s.Step())
 		}
 	}
-	if entries := (c.End - c.Start + c.Step - 1) / c.Step; outer*entries*inner != size(part) {
+	if entries := (c.End - c.Start + c.Step - 1) / c.Step; outer*entries*inner != dense.Len(part) {
 		return Cut{}, errors.New("miscounts its entries: make the range a multiple of the step, or use ByIndices")
 	}
 	return c, nil
@@ -169,8 +167,8 @@ func describeRepeat(n *node, d *Description) error {
 	n.claimFloats(d, Repeat)
 	x := n.shapes[0]
 	split := min(max(n.fields.int("along")+1, 0), len(x))
-	d.Outer, d.Count, d.Inner = size(x[:split]), size(d.Shape)/size(x), size(x[split:])
-	return n.require(d.Outer*d.Count*d.Inner == size(d.Shape))
+	d.Outer, d.Count, d.Inner = dense.Len(x[:split]), dense.Len(d.Shape)/dense.Len(x), dense.Len(x[split:])
+	return n.require(d.Outer*d.Count*d.Inner == dense.Len(d.Shape))
 }
 
 func describeConcat(n *node, d *Description) error {
@@ -179,12 +177,12 @@ func describeConcat(n *node, d *Description) error {
 	if err != nil {
 		return err
 	}
-	d.Outer = size(n.shapes[0][:axis])
+	d.Outer = dense.Len(n.shapes[0][:axis])
 	total := 0
 	for _, shape := range n.shapes {
-		total += size(shape)
+		total += dense.Len(shape)
 	}
-	return n.require(total == size(d.Shape))
+	return n.require(total == dense.Len(d.Shape))
 }
 
 func describeReduction(kind Kind) func(*node, *Description) error {
@@ -201,7 +199,7 @@ func describeReduction(kind Kind) func(*node, *Description) error {
 			}
 			reduced *= x[axis]
 		}
-		return n.require(size(d.Shape)*reduced == size(x))
+		return n.require(dense.Len(d.Shape)*reduced == dense.Len(x))
 	}
 }
 
@@ -242,11 +240,11 @@ func describeProduct(n *node, d *Description) error {
 	d.TransA, d.TransB = n.fields.bool("transA"), n.fields.bool("transB")
 	switch productForm(n.fields) {
 	case matrixTimesVector:
-		b = []int{size(b), 1}
+		b = []int{dense.Len(b), 1}
 	case dotProduct:
-		a, b = []int{1, size(a)}, []int{size(b), 1}
+		a, b = []int{1, dense.Len(a)}, []int{dense.Len(b), 1}
 	case outerProduct:
-		a, b = []int{size(a), 1}, []int{1, size(b)}
+		a, b = []int{dense.Len(a), 1}, []int{1, dense.Len(b)}
 	case matrixTimesMatrix, batchedProduct:
 	default:
 		n.fields.err = errVersion("it has an unknown product, " + n.Op().String())
@@ -257,7 +255,7 @@ func describeProduct(n *node, d *Description) error {
 	var batchesOfB, rowsOfB int
 	d.Outer, d.M, d.K = matrices(a, d.TransA)
 	batchesOfB, rowsOfB, d.N = matrices(b, d.TransB)
-	return n.require(d.Outer == batchesOfB && d.K == rowsOfB && d.Outer*d.M*d.N == size(d.Shape))
+	return n.require(d.Outer == batchesOfB && d.K == rowsOfB && d.Outer*d.M*d.N == dense.Len(d.Shape))
 }
 
 // matrices returns a shape as a batch of matrices, each transposed if asked.
@@ -290,7 +288,7 @@ func (n *node) gather(d *Description, indices int, picked []int) error {
 		return err
 	}
 	d.Outer, d.Count, d.Inner = dense.SplitShape(n.shapes[0], axis, axis+1)
-	return n.require(n.dtypes[indices] == tensor.Int && d.Outer*size(n.shapes[indices])*d.Inner == size(picked))
+	return n.require(n.dtypes[indices] == tensor.Int && d.Outer*dense.Len(n.shapes[indices])*d.Inner == dense.Len(picked))
 }
 
 func describeDropout(kind Kind) func(*node, *Description) error {

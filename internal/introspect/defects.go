@@ -12,60 +12,48 @@ import (
 )
 
 // CheckDefects returns an error, which names a node, if Gorgonia has built a wrong
-// graph out of ops that are right by themselves. The nodes come from [Needed].
-func CheckDefects(nodes gorgonia.Nodes) error {
-	g := describedGraph{}
-	for _, n := range nodes {
-		d, err := Describe(n)
-		if err != nil {
-			return fmt.Errorf("node %s: %w", n.Name(), err)
-		}
-		g[n] = &d
-	}
-	for _, n := range nodes {
+// graph out of ops that are right by themselves. The nodes must come from [Needed].
+func (g Graph) CheckDefects() error {
+	for _, n := range g.Nodes {
 		for _, check := range defects {
 			if err := check(g, n); err != nil {
-				return fmt.Errorf("node %s: %w", n.Name(), err)
+				return Blame(n, err)
 			}
 		}
 		if err := g.checkMergedSliceUses(n); err != nil { // it names the node itself
 			return err
 		}
 	}
-	return checkSlices(nodes)
+	return checkSlices(g.Nodes)
 }
 
 // defects has a check for each way in which Gorgonia builds a wrong graph.
-var defects = []func(describedGraph, *gorgonia.Node) error{
-	describedGraph.checkMergedNodes,
-	describedGraph.checkLogOfSoftmax,
-	describedGraph.checkLogSumExp,
-	describedGraph.checkNorm,
-	describedGraph.checkGradientFormula,
-	describedGraph.checkAt,
-	describedGraph.checkConcatGradient,
-	describedGraph.checkSecondGrad,
+var defects = []func(Graph, *gorgonia.Node) error{
+	Graph.checkMergedNodes,
+	Graph.checkLogOfSoftmax,
+	Graph.checkLogSumExp,
+	Graph.checkNorm,
+	Graph.checkGradientFormula,
+	Graph.checkAt,
+	Graph.checkConcatGradient,
+	Graph.checkSecondGrad,
 }
 
-// A describedGraph has the nodes that will run. It may be a subgraph that leaves
-// out the gradients.
-type describedGraph map[*gorgonia.Node]*Description
+func (g Graph) is(n *gorgonia.Node, kind Kind) bool { return g.Of[n] != nil && g.Of[n].Kind == kind }
 
-func (g describedGraph) is(n *gorgonia.Node, kind Kind) bool { return g[n] != nil && g[n].Kind == kind }
-
-func (g describedGraph) isUnary(n *gorgonia.Node, f vecmath.Unary) bool {
-	return g.is(n, Unary) && g[n].Unary == f
+func (g Graph) isUnary(n *gorgonia.Node, f vecmath.Unary) bool {
+	return g.is(n, Unary) && g.Of[n].Unary == f
 }
 
-func (g describedGraph) isBinary(n *gorgonia.Node, f vecmath.Binary) bool {
-	return g.is(n, Binary) && g[n].Binary == f
+func (g Graph) isBinary(n *gorgonia.Node, f vecmath.Binary) bool {
+	return g.is(n, Binary) && g.Of[n].Binary == f
 }
 
 // hasGradient reports whether the graph computes the gradient of n.
-func (g describedGraph) hasGradient(n *gorgonia.Node) bool { return g[n.Deriv()] != nil }
+func (g Graph) hasGradient(n *gorgonia.Node) bool { return g.Of[n.Deriv()] != nil }
 
 // passesGradient reports whether the graph computes a gradient through n.
-func (g describedGraph) passesGradient(n *gorgonia.Node) bool {
+func (g Graph) passesGradient(n *gorgonia.Node) bool {
 	return g.hasGradient(n) && slices.ContainsFunc(Operands(n), g.hasGradient)
 }
 
@@ -80,12 +68,12 @@ func operand(n *gorgonia.Node, i int) *gorgonia.Node {
 // checkMergedNodes looks for nodes that were built twice and cannot be meant as one.
 // Gorgonia tells inputs apart by type, shape and name alone, and counts random nodes
 // as inputs.
-func (g describedGraph) checkMergedNodes(n *gorgonia.Node) error {
+func (g Graph) checkMergedNodes(n *gorgonia.Node) error {
 	switch {
-	case g[n].Random && (builtTwice(n) || sharesHash(n)): // renaming them keeps them apart, but not their readers
+	case g.Of[n].Random && (builtTwice(n) || sharesHash(n)): // renaming them keeps them apart, but not their readers
 		return errors.New("random nodes of one dtype and shape merge: give each its own shape and Reshape it, or Slice one larger node")
 	case g.is(n, Variable) && *nodeName.of(n) == "" && builtTwice(n):
-		return fmt.Errorf("inputs of shape %v that have no name have merged: give each its own gorgonia.WithName", g[n].Shape)
+		return fmt.Errorf("inputs of shape %v that have no name have merged: give each its own gorgonia.WithName", g.Of[n].Shape)
 	case g.is(n, Dropout) && builtTwice(n):
 		return errors.New("two calls of gorgonia.Dropout on one node have merged, and share a mask: use nn.Dropout")
 	}
@@ -93,7 +81,7 @@ func (g describedGraph) checkMergedNodes(n *gorgonia.Node) error {
 }
 
 // checkNorm looks for Pow(Sum(Pow(x, p)), 1/p) with an odd p, where x may be negative.
-func (g describedGraph) checkNorm(n *gorgonia.Node) error {
+func (g Graph) checkNorm(n *gorgonia.Node) error {
 	sum := operand(n, 0)
 	powers := operand(sum, 0)
 	if !g.isBinary(n, vecmath.OpPow) || !g.is(sum, Sum) || !g.isBinary(powers, vecmath.OpPow) {
@@ -101,14 +89,14 @@ func (g describedGraph) checkNorm(n *gorgonia.Node) error {
 	}
 	x, p, inverse := operand(powers, 0), g.constant(operand(powers, 1)), g.constant(operand(n, 1))
 	neverNegative := []vecmath.Unary{vecmath.OpAbs, vecmath.OpSquare, vecmath.OpSqrt, vecmath.OpExp, vecmath.OpSigmoid, vecmath.OpSoftplus}
-	if math.Abs(math.Mod(p, 2)) == 1 && math.Abs(p*inverse-1) < 1e-6 && (!g.is(x, Unary) || !slices.Contains(neverNegative, g[x].Unary)) {
+	if math.Abs(math.Mod(p, 2)) == 1 && math.Abs(p*inverse-1) < 1e-6 && (!g.is(x, Unary) || !slices.Contains(neverNegative, g.Of[x].Unary)) {
 		return fmt.Errorf("gorgonia.Norm takes no absolute value when p is %v: use Norm(Abs(x), axis, p)", p)
 	}
 	return nil
 }
 
 // constant returns the value of a scalar float constant, and otherwise NaN.
-func (g describedGraph) constant(n *gorgonia.Node) float64 {
+func (g Graph) constant(n *gorgonia.Node) float64 {
 	if g.is(n, Constant) {
 		switch v := n.Value().(type) {
 		case *gorgonia.F32:
@@ -121,7 +109,7 @@ func (g describedGraph) constant(n *gorgonia.Node) float64 {
 }
 
 // checkLogSumExp looks for Log(Sum(Exp(x - m)) + m) with m = Max(x).
-func (g describedGraph) checkLogSumExp(n *gorgonia.Node) error {
+func (g Graph) checkLogSumExp(n *gorgonia.Node) error {
 	add := operand(n, 0)
 	sum, m := operand(add, 0), operand(add, 1)
 	exp := operand(sum, 0)
@@ -134,7 +122,7 @@ func (g describedGraph) checkLogSumExp(n *gorgonia.Node) error {
 }
 
 // checkGradientFormula looks for the ops that Gorgonia differentiates by a wrong formula.
-func (g describedGraph) checkGradientFormula(n *gorgonia.Node) error {
+func (g Graph) checkGradientFormula(n *gorgonia.Node) error {
 	var name, instead string
 	switch {
 	case !g.passesGradient(n):
@@ -153,7 +141,7 @@ func (g describedGraph) checkGradientFormula(n *gorgonia.Node) error {
 
 // checkAt looks for an At on a path from a differentiated input to the cost. Grad
 // takes its result for a constant.
-func (g describedGraph) checkAt(n *gorgonia.Node) error {
+func (g Graph) checkAt(n *gorgonia.Node) error {
 	if typeName(n.Op()) == "atOp" && g.leadsToCost(n, map[*gorgonia.Node]bool{}) && slices.ContainsFunc(Sorted(Operands(n)), g.hasGradient) {
 		return errors.New("gorgonia.At has no gradient, and Grad has left out its share: use Slice")
 	}
@@ -161,16 +149,16 @@ func (g describedGraph) checkAt(n *gorgonia.Node) error {
 }
 
 // leadsToCost reports whether a node that has a gradient depends on n.
-func (g describedGraph) leadsToCost(n *gorgonia.Node, seen map[*gorgonia.Node]bool) bool {
+func (g Graph) leadsToCost(n *gorgonia.Node, seen map[*gorgonia.Node]bool) bool {
 	seen[n] = true
 	return slices.ContainsFunc(Readers(n), func(reader *gorgonia.Node) bool {
-		return g[reader] != nil && !seen[reader] && (g.hasGradient(reader) || g.leadsToCost(reader, seen))
+		return g.Of[reader] != nil && !seen[reader] && (g.hasGradient(reader) || g.leadsToCost(reader, seen))
 	})
 }
 
 // checkSecondGrad looks for a node that got its gradient after all its operands
 // had theirs. Grad skips a node that has a gradient, so the new one was dropped.
-func (g describedGraph) checkSecondGrad(n *gorgonia.Node) error {
+func (g Graph) checkSecondGrad(n *gorgonia.Node) error {
 	op, ok := n.Op().(gorgonia.SDOp)
 	if !ok || !g.hasGradient(n) {
 		return nil

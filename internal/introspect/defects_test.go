@@ -15,7 +15,11 @@ import (
 )
 
 func checkDefects(g *gorgonia.ExprGraph) error {
-	return introspect.CheckDefects(introspect.Needed(g.AllNodes(), nil))
+	described, err := introspect.DescribeAll(introspect.Needed(g.AllNodes(), nil))
+	if err != nil {
+		return err
+	}
+	return described.CheckDefects()
 }
 
 // Each case builds on x, of shape [3,512]. An empty want means that the graph is right.

@@ -186,7 +186,7 @@ func describeGroupNorm(n *node, d *Description) error {
 	if len(x) < 2 || groups < 1 || x[1]%groups != 0 {
 		return fmt.Errorf("has %d groups, which must divide axis 1 of shape %v", groups, x)
 	}
-	length := size(x[1:]) / groups
+	length := dense.Len(x[1:]) / groups
 	d.Do = formula(d, func(result []float64, operands [][]float64) {
 		for at := 0; at < len(result); at += length {
 			y := result[at:][:length]
@@ -229,7 +229,7 @@ func formula(d *Description, compute func(result []float64, operands [][]float64
 			}
 			operands[i] = elements.Float64s()
 		}
-		result := make([]float64, size(shape))
+		result := make([]float64, dense.Len(shape))
 		compute(result, operands)
 		return dense.Over(dtype, shape, dense.Float64s(result).As(dtype).Bytes()), nil
 	}

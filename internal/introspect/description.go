@@ -5,7 +5,7 @@
 // has a row for every op type. The rows of the ops that this module computes are in
 // computed.go, and those of the ops that Gorgonia computes in delegated.go. To compute
 // one more op here, give its row a function that sets a [Kind], and handle that kind
-// in package program. [CheckDefects] looks for wrong graphs of ops that are right.
+// in package program. [Graph.CheckDefects] looks for wrong graphs of ops that are right.
 package introspect
 
 import (

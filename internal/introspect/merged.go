@@ -63,12 +63,12 @@ func checkRepeatedSlices(whole *gorgonia.Node, axis int) error {
 
 // checkMergedSliceUses looks for a merge among the slices of a node that has a gradient.
 // That gradient has overwritten the record of repeats, so it counts uses instead.
-func (g describedGraph) checkMergedSliceUses(n *gorgonia.Node) error {
+func (g Graph) checkMergedSliceUses(n *gorgonia.Node) error {
 	readers := g.differentiatedReaders(n)
 	if len(readers) == 0 || !g.hasGradient(n) || !g.is(readers[0], Slice) {
 		return nil
 	}
-	a := slicedAxisOf(n, g[readers[0]].Cut.Axis, readers)
+	a := slicedAxisOf(n, g.Of[readers[0]].Cut.Axis, readers)
 	for i := range a.parts {
 		a.parts[i].times = g.uses(a.parts[i].node)
 	}
@@ -190,20 +190,20 @@ func distinct(nodes gorgonia.Nodes) gorgonia.Nodes {
 }
 
 // differentiatedReaders returns the readers of n that the cost depends on.
-func (g describedGraph) differentiatedReaders(n *gorgonia.Node) gorgonia.Nodes {
-	return slices.DeleteFunc(distinct(Readers(n)), func(reader *gorgonia.Node) bool { return g[reader] == nil || !g.hasGradient(reader) })
+func (g Graph) differentiatedReaders(n *gorgonia.Node) gorgonia.Nodes {
+	return slices.DeleteFunc(distinct(Readers(n)), func(reader *gorgonia.Node) bool { return g.Of[reader] == nil || !g.hasGradient(reader) })
 }
 
 // hasSeveralPathsToCost reports whether the cost depends on n in more than one way,
 // as it must if n stands for several nodes.
-func (g describedGraph) hasSeveralPathsToCost(n *gorgonia.Node) bool {
+func (g Graph) hasSeveralPathsToCost(n *gorgonia.Node) bool {
 	readers := g.differentiatedReaders(n)
 	return len(readers) > 1 || len(readers) == 1 && (count(Operands(readers[0]), n) > 1 || g.hasSeveralPathsToCost(readers[0]))
 }
 
 // uses counts the uses of n that the cost depends on. It looks past ops of one
 // operand, because those merge along with n.
-func (g describedGraph) uses(n *gorgonia.Node) (total int) {
+func (g Graph) uses(n *gorgonia.Node) (total int) {
 	for _, reader := range g.differentiatedReaders(n) {
 		switch operands := Operands(reader); {
 		case g.is(reader, Custom): // this module's ops looked before Grad

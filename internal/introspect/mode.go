@@ -1,7 +1,6 @@
 package introspect
 
 import (
-	"fmt"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -33,7 +32,7 @@ func NewModes(nodes gorgonia.Nodes, training bool) (*Modes, error) {
 		case ModelessOp:
 		case *gorgonia.BatchNormOp:
 			if err := m.addBatchNorm(op, statistics(n)); err != nil {
-				return nil, fmt.Errorf("node %s: %w", n.Name(), err)
+				return nil, Blame(n, err)
 			}
 		case gorgonia.TrainModeOp:
 			if typeName(n.Op()) == "" { // Gorgonia's others are Dropout, which this module computes, and gradients
@@ -66,7 +65,7 @@ func (m *Modes) addBatchNorm(op *gorgonia.BatchNormOp, stats []*tensor.Dense) er
 func (m *Modes) During(run func() error) error {
 	for _, n := range m.userOps {
 		if err := n.Op().(gorgonia.TrainModeOp).SetTraining(m.training); err != nil {
-			return fmt.Errorf("node %s: %w", n.Name(), err)
+			return Blame(n, err)
 		}
 	}
 	for i, training := range m.batchNorms {

@@ -101,7 +101,7 @@ func checkSlices(nodes gorgonia.Nodes) error {
 
 // checkConcatGradient looks for an operand of a Concat that lacks its own slice of
 // the result's gradient.
-func (g describedGraph) checkConcatGradient(n *gorgonia.Node) error {
+func (g Graph) checkConcatGradient(n *gorgonia.Node) error {
 	if !g.is(n, Concat) || !g.hasGradient(n) {
 		return nil
 	}

@@ -14,10 +14,10 @@ import (
 // LogSoftMax and returns that, so every other reader gets logarithms too. The node
 // is then the same as one from LogSoftMax, and only its readers can give it away.
 
-func (g describedGraph) isLogSoftmax(n *gorgonia.Node) bool { return g.is(n, Softmax) && g[n].Log }
+func (g Graph) isLogSoftmax(n *gorgonia.Node) bool { return g.is(n, Softmax) && g.Of[n].Log }
 
 // checkLogOfSoftmax looks for a reader of a LogSoftMax that was meant to get probabilities.
-func (g describedGraph) checkLogOfSoftmax(n *gorgonia.Node) error {
+func (g Graph) checkLogOfSoftmax(n *gorgonia.Node) error {
 	a, b := operand(n, 0), operand(n, 1)
 	switch {
 	case g.isBinary(n, vecmath.OpPow) && g.isLogSoftmax(a) && g.passesGradient(n):
@@ -41,7 +41,7 @@ func wasReadAsSoftmax(read *gorgonia.Node) bool {
 
 // hasLogOfProduct reports whether the graph has the sum that gorgonia.Log makes of
 // the product of a and b, if either is a SoftMax.
-func (g describedGraph) hasLogOfProduct(a, b *gorgonia.Node) bool {
+func (g Graph) hasLogOfProduct(a, b *gorgonia.Node) bool {
 	isLogOf := func(term, factor *gorgonia.Node) bool {
 		return g.isLogSoftmax(factor) && term == factor || g.isUnary(term, vecmath.OpLog) && operand(term, 0) == factor
 	}

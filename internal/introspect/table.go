@@ -94,6 +94,29 @@ type node struct {
 	shapes [][]int
 }
 
+// A Graph has the nodes that will run, each after its operands, and their descriptions.
+// It may be a subgraph that leaves out the gradients.
+type Graph struct {
+	Nodes gorgonia.Nodes
+	Of    map[*gorgonia.Node]*Description
+}
+
+// DescribeAll calls [Describe] on each of the nodes. An error names its node.
+func DescribeAll(nodes gorgonia.Nodes) (Graph, error) {
+	g := Graph{nodes, make(map[*gorgonia.Node]*Description, len(nodes))}
+	for _, n := range nodes {
+		d, err := Describe(n)
+		if err != nil {
+			return Graph{}, Blame(n, err)
+		}
+		g.Of[n] = &d
+	}
+	return g, nil
+}
+
+// Blame names the node at fault in an error.
+func Blame(n *gorgonia.Node, err error) error { return fmt.Errorf("node %s: %w", n.Name(), err) }
+
 // Describe returns what a node computes. It returns an error for an op that
 // Gorgonia gets wrong or that does not fit the shapes of its operands, and for an
 // unsupported version of Gorgonia. The caller adds the node's name.

@@ -25,7 +25,7 @@ type compiler struct {
 	dtype tensor.Dtype
 }
 
-func (p *Program) compile(nodes gorgonia.Nodes) error {
+func (p *Program) compile(g introspect.Graph) error {
 	c := compiler{
 		Program: p,
 		valueOf: map[*gorgonia.Node]operand{},
@@ -33,18 +33,11 @@ func (p *Program) compile(nodes gorgonia.Nodes) error {
 		maskOf:  map[*gorgonia.Node]*dropoutMask{},
 		copies:  map[*slot][]contiguousCopy{},
 	}
-	descriptions := make([]introspect.Description, len(nodes))
-	for i, n := range nodes {
-		var err error
-		if descriptions[i], err = introspect.Describe(n); err != nil {
-			return blame(n, err)
-		}
-	}
-	kept, gradientOf := keptNodes(nodes, descriptions, p.options.Keep)
-	for i, n := range nodes {
-		d := &descriptions[i]
+	kept, gradientOf := keptNodes(g, p.options.Keep)
+	for _, n := range g.Nodes {
+		d := g.Of[n]
 		if err := c.add(n, d); err != nil {
-			return blame(n, err)
+			return introspect.Blame(n, err)
 		}
 		var out *output
 		if computed := d.Kind != introspect.Variable && d.Kind != introspect.Constant && d.Kind != introspect.Read; computed && kept[n] {
@@ -64,18 +57,16 @@ func (p *Program) compile(nodes gorgonia.Nodes) error {
 
 // keptNodes returns the nodes that have values after a run, and for the node of
 // each gradient the inputs that it is the gradient of.
-func keptNodes(nodes gorgonia.Nodes, descriptions []introspect.Description, keep gorgonia.Nodes) (
-	kept map[*gorgonia.Node]bool, gradientOf map[*gorgonia.Node]gorgonia.Nodes,
-) {
+func keptNodes(g introspect.Graph, keep gorgonia.Nodes) (kept map[*gorgonia.Node]bool, gradientOf map[*gorgonia.Node]gorgonia.Nodes) {
 	kept, gradientOf = map[*gorgonia.Node]bool{}, map[*gorgonia.Node]gorgonia.Nodes{}
-	for _, n := range nodes {
+	for _, n := range g.Nodes {
 		kept[n] = true // unless a later node reads it
 		for _, operand := range introspect.Operands(n) {
 			kept[operand] = false
 		}
 	}
-	for i, n := range nodes {
-		d := &descriptions[i]
+	for _, n := range g.Nodes {
+		d := g.Of[n]
 		if d.Kind == introspect.Read {
 			kept[introspect.Operands(n)[0]] = true
 		}
@@ -128,7 +119,7 @@ func (c *compiler) addInput(d *introspect.Description) (operand, error) {
 		data, err := graph.Elements(c.node.Value(), nil)
 		return c.constant(slices.Clone(data.Bytes())), err
 	}
-	s := c.newSlot(elements(d.Shape))
+	s := c.newSlot(dense.Len(d.Shape))
 	s.declared, c.inputs = d.Shape, append(c.inputs, s)
 	return whole(s), nil
 }

@@ -24,7 +24,7 @@ type delegatedCall struct{ introspect.Call }
 func (c *compiler) addDelegated(d *introspect.Description, in []operand) operand {
 	call := &delegatedCall{d.Call}
 	isUserOp, preallocates := d.Kind == introspect.Custom, call.DoInto != nil
-	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, isUserOp: isUserOp, retains: isUserOp && preallocates}, elements(d.Shape))
+	result := c.addStep(&step{in: c.allContiguous(in...), run: call.run, isUserOp: isUserOp, retains: isUserOp && preallocates}, dense.Len(d.Shape))
 	result.planned, result.declared = preallocates, d.Shape
 	return result
 }

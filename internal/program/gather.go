@@ -38,7 +38,7 @@ func (c *compiler) gather(d *introspect.Description, source, indices operand) op
 	default:
 		g.move, g.inner = copyEntries[byte], g.inner*int(c.dtype.Size())
 	}
-	return c.addStep(&step{in: c.allContiguous(source, indices), run: g.run, canAdd: g.isGradient}, elements(d.Shape))
+	return c.addStep(&step{in: c.allContiguous(source, indices), run: g.run, canAdd: g.isGradient}, dense.Len(d.Shape))
 }
 
 func (g *gather) run(p *Program, st *step) error {

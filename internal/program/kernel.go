@@ -3,6 +3,7 @@ package program
 import (
 	"slices"
 
+	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
 	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/pool"
@@ -21,7 +22,7 @@ type kernelCall struct {
 
 // addKernel compiles a node that package graph made.
 func (c *compiler) addKernel(k *graph.Step, d *introspect.Description, in []operand) operand {
-	n := elements(d.Shape)
+	n := dense.Len(d.Shape)
 	switch {
 	case k.Literal != nil:
 		return c.constant(k.Literal)

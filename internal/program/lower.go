@@ -12,7 +12,7 @@ import (
 // lower expresses one of Gorgonia's ops as views and as instructions of package
 // loop, and returns its result. The comments on introspect.Kind define each op.
 func (c *compiler) lower(d *introspect.Description, in []operand) (operand, error) {
-	n := elements(d.Shape)
+	n := dense.Len(d.Shape)
 	switch d.Kind {
 	case introspect.Unary:
 		return c.unary(d.Unary, in[0]), nil
@@ -74,12 +74,12 @@ func (c *compiler) concat(rows, n int, in []operand) operand {
 // sliceGrad returns the gradient of a slice: an array of the given shape that has dy
 // where the slice was taken, and zeros elsewhere.
 func (c *compiler) sliceGrad(shape []int, cut introspect.Cut, dy operand) operand {
-	if dy.view.Len() == elements(shape) { // gorgonia.Slice has a node for each axis, also for a whole one
+	if dy.view.Len() == dense.Len(shape) { // gorgonia.Slice has a node for each axis, also for a whole one
 		return dy
 	}
 	outer, length, inner := dense.SplitShape(shape, cut.Axis, cut.Axis+1)
-	into, _ := strided.Whole(elements(shape)).Slice(outer, length, inner, cut.Start, dy.view.Len()/outer/inner, cut.Step)
-	return c.emit(loop.Op{Kind: loop.Scatter, Outer: outer, Into: []strided.View{into}}, elements(shape), dy)
+	into, _ := strided.Whole(dense.Len(shape)).Slice(outer, length, inner, cut.Start, dy.view.Len()/outer/inner, cut.Step)
+	return c.emit(loop.Op{Kind: loop.Scatter, Outer: outer, Into: []strided.View{into}}, dense.Len(shape), dy)
 }
 
 // matrices returns x as n matrices of [rows, cols] that a product can read. If

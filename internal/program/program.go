@@ -35,10 +35,11 @@ type Options struct {
 	// Gradients, if it is not nil, holds the gradients of the inputs.
 	Gradients *GradientStore
 
-	BFloat16   bool // matrix products round their operands to bfloat16
-	Evaluating bool // dropout is off
-	Repeatable bool // every run, of every program, draws the same random numbers for a node
-	WatchNaN   bool // a run fails at the first node whose value holds a NaN
+	BFloat16     bool // matrix products round their operands to bfloat16
+	Evaluating   bool // dropout is off
+	Repeatable   bool // every run, of every program, draws the same random numbers for a node
+	CheckDefects bool // New refuses a graph that Gorgonia has built wrongly
+	WatchNaN     bool // a run fails at the first node whose value holds a NaN
 }
 
 // A Program runs on one goroutine at a time.
@@ -98,7 +99,14 @@ const maxBytes = 64 << 40
 func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 	p := &Program{nodes: nodes, options: options, slicesMoved: introspect.WatchSlices(nodes)}
 	p.frame.BFloat16, p.frame.Evaluating, p.frame.Repeatable = options.BFloat16, options.Evaluating, options.Repeatable
-	if err := p.compile(nodes); err != nil {
+	g, err := introspect.DescribeAll(nodes)
+	if err == nil {
+		err = p.compile(g)
+	}
+	if err == nil && options.CheckDefects {
+		err = g.CheckDefects()
+	}
+	if err != nil {
 		return nil, err
 	}
 	// WatchNaN must see the value of every node, in order, so it allows no rewriting.
@@ -116,6 +124,7 @@ func New(nodes gorgonia.Nodes, options Options) (*Program, error) {
 
 // recompile compiles the nodes again, and keeps the memory that still fits.
 func (p *Program) recompile() error {
+	p.options.CheckDefects = false // slices have moved, but the nodes are those that were checked
 	next, err := New(p.nodes, p.options)
 	if err != nil {
 		return err
@@ -127,9 +136,6 @@ func (p *Program) recompile() error {
 	*p = *next
 	return nil
 }
-
-// blame names the node at fault in an error.
-func blame(n *gorgonia.Node, err error) error { return fmt.Errorf("node %s: %w", n.Name(), err) }
 
 // reads returns the slots that a step reads.
 func (st *step) reads() []*slot {

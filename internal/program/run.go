@@ -40,7 +40,7 @@ func (p *Program) Run() error {
 	var at progress
 	err := p.run(&at)
 	if err != nil {
-		err = blame(at.node, err)
+		err = introspect.Blame(at.node, err)
 		p.rollBack(at.steps)
 	}
 	// Drop every pointer into the scratch, so that only the program that allocated it keeps

@@ -7,6 +7,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/introspect"
 	"github.com/gorgonia-rope/rope/internal/strided"
 )
 
@@ -46,9 +47,9 @@ func (s *slot) forget() { s.data, s.value, s.mismatch = dense.Numbers{}, nil, ni
 func (s *slot) check() error {
 	switch {
 	case s.mismatch != nil:
-		return blame(s.node, s.mismatch)
+		return introspect.Blame(s.node, s.mismatch)
 	case !s.data.Is(s.dtype):
-		return blame(s.node, fmt.Errorf("holds a value of dtype %s, must match its node's dtype %v", s.data.TypeName(), s.dtype))
+		return introspect.Blame(s.node, fmt.Errorf("holds a value of dtype %s, must match its node's dtype %v", s.data.TypeName(), s.dtype))
 	}
 	return nil
 }
@@ -84,9 +85,6 @@ func (o *operand) checkedNumbers() (dense.Numbers, error) {
 	}
 	return o.data.Slice(o.view.Offset, o.view.Offset+o.view.Len()), nil
 }
-
-// elements returns the number of elements of a shape, which is 1 for a scalar.
-func elements(shape []int) int { return tensor.Shape(shape).TotalSize() }
 
 // forDtype returns for32 if dtype is float32, and otherwise for64.
 func forDtype[F any](dtype tensor.Dtype, for32, for64 F) F {
