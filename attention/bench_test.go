@@ -2,7 +2,6 @@ package attention_test
 
 import (
 	"fmt"
-	"runtime"
 	"runtime/debug"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/machine"
 )
 
@@ -103,15 +103,11 @@ func BenchmarkMemory(b *testing.B) {
 		b.Run(fmt.Sprintf("1,%d,%d,64", tokens, heads), func(b *testing.B) {
 			defer debug.SetGCPercent(debug.SetGCPercent(-1))
 			step := llama(1, tokens, heads, heads, 64).trainingStep(b)
-			var before, after runtime.MemStats
+			var bytes float64
 			for b.Loop() {
-				runtime.GC() // twice, to empty every sync.Pool
-				runtime.GC()
-				runtime.ReadMemStats(&before)
-				step()
-				runtime.ReadMemStats(&after)
+				guard.Live() // empties the pools
+				bytes = guard.Allocated(step)
 			}
-			bytes := float64(after.TotalAlloc - before.TotalAlloc)
 			b.ReportMetric(bytes/(1<<20), "MiB")
 			b.ReportMetric(bytes/float64(tokens), "B/token")
 		})

@@ -16,6 +16,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/attention"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/guard"
 )
 
 // meanOfVisible runs one head with q = k = 0, which gives each token the mean of the values
@@ -278,25 +279,18 @@ func TestSixteenBitCachesRoundToNearestEven(t *testing.T) {
 }
 
 func TestCacheMemoryOverheadIsSmall(t *testing.T) {
-	live := func() float64 {
-		runtime.GC() // twice, to empty every sync.Pool
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
 	for size, format := range map[int][]attention.CacheOption{4: nil, 2: {attention.WithFloat16()}} {
 		p, cache := newProblem(1, 9, 8, 8, 256), newCache(t, 1<<20, format...)
 		p.noRoPE = true
 		m := p.build(t, tensor.Float32, attention.WithCache(cache))
 		require.NoError(t, graphtest.RunTape(m.g))
 		cache.Reset()
-		before := live()
+		before := guard.Live()
 		for cache.Len() < 288 {
 			require.NoError(t, graphtest.RunTape(m.g))
 		}
 		content := float64(cache.Len() * 2 * p.keyHeads * p.dim * size)
-		assert.Less(t, live()-before, 1.25*content, fmt.Sprint(size, " bytes an element"))
+		assert.Less(t, guard.Live()-before, 1.25*content, fmt.Sprint(size, " bytes an element"))
 		runtime.KeepAlive(m)
 	}
 }

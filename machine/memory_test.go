@@ -14,16 +14,9 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/sample"
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/machine"
 )
-
-func liveBytes() int {
-	runtime.GC()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
 
 func TestADroppedMachineIsCollected(t *testing.T) {
 	type model struct {
@@ -69,12 +62,12 @@ func BenchmarkMemoryOfFourLengths(b *testing.B) {
 			grad(b, sample.Transformer(g, 4, 1, tokens, 512), g.Inputs...)
 			graphs = append(graphs, g)
 		}
-		before := liveBytes()
+		before := guard.Live()
 		for _, g := range graphs {
 			machines = append(machines, run(b, g.Graph, machine.WithSharedGradients(store)))
 		}
 		defer runtime.KeepAlive(machines)
-		return float64(liveBytes() - before)
+		return guard.Live() - before
 	}
 	for b.Loop() {
 		one := held(nil, 256)

@@ -15,6 +15,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
 )
@@ -282,15 +283,7 @@ func TestStepCopiesOnlyTheGradientsOfTiedWeights(t *testing.T) {
 		&givenGradient{"large", large, tensor.Ones(tensor.Float32, size)},
 		&givenGradient{"table", tied, vectorOf(1.0)}, &givenGradient{"head", tied, vectorOf(1.0)},
 	}
-	assert.Less(t, allocatedBy(func() { require.NoError(t, solver.Step(model)) }), 2.5*4*size, "more than the two averages")
-}
-
-func allocatedBy(f func()) float64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	f()
-	runtime.ReadMemStats(&after)
-	return float64(after.TotalAlloc - before.TotalAlloc)
+	assert.Less(t, guard.Allocated(func() { require.NoError(t, solver.Step(model)) }), 2.5*4*size, "more than the two averages")
 }
 
 func TestAdamWFollowsANodeThatIsGivenAnotherTensor(t *testing.T) {

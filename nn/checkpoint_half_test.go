@@ -15,6 +15,7 @@ import (
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/nn"
 )
 
@@ -98,7 +99,7 @@ func TestLoadAllocatesTheModelOnce(t *testing.T) {
 	w["head"] = w["table"]
 	require.NoError(t, nn.Save(dir, w, nn.WithFormat(rope.BFloat16)))
 	for bytesEach, opts := range map[float64][]nn.LoadOption{4: nil, 2: {nn.WithoutWidening()}} {
-		assert.Less(t, allocatedBy(func() {
+		assert.Less(t, guard.Allocated(func() {
 			_, err := nn.Load(dir, opts...)
 			require.NoError(t, err)
 		}), 1.2*bytesEach*size)

@@ -81,6 +81,11 @@ func TestLinearCrossEntropyEqualsItsTwoOps(t *testing.T) {
 	apart.build = func(in gorgonia.Nodes) (*gorgonia.Node, error) {
 		return nn.CrossEntropy(gorgonia.Must(nn.Linear(in[0], in[1])), labels)
 	}
+	checkFused(t, fused, apart)
+}
+
+// checkFused holds a fused loss to its ops apart, and returns the gradients of x and w.
+func checkFused(t *testing.T, fused, apart opCase) []float64 {
 	y, _ := apart.graph(t, tensor.Float64)
 	value, grads := opValue(t, "machine", y), apart.gradients(t, "machine", tensor.Float64, 0, 1)
 	for on := range opMachines {
@@ -89,6 +94,7 @@ func TestLinearCrossEntropyEqualsItsTwoOps(t *testing.T) {
 		checkClose(t, tensor.Float64, grads, fused.gradients(t, on, tensor.Float64, 0, 1))
 	}
 	assert.True(t, slices.Equal(fused.onThreads(t, 1), fused.onThreads(t, 4)), "the bits depend on the threads")
+	return grads
 }
 
 // The logits are a result here, so their gradient takes their place, unless they are kept.

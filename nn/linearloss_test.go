@@ -2,7 +2,6 @@ package nn_test
 
 import (
 	"math"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/graphtest"
+	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/nn"
 )
 
@@ -88,15 +88,8 @@ func TestLinearLogProbsInChunks(t *testing.T) {
 		all := gorgonia.Must(nn.LogSoftMax(gorgonia.Must(nn.Linear(in[0], in[1]))))
 		return gorgonia.Sum(gorgonia.Must(gorgonia.HadamardProd(all, opInput(all.Graph(), all.Dtype(), oneHot, tokens, classes))), 1)
 	}
-	y, _ := apart.graph(t, tensor.Float64)
-	value, grads := opValue(t, "machine", y), apart.gradients(t, "machine", tensor.Float64, 0, 1)
-	for on := range opMachines {
-		y, _ := fused.graph(t, tensor.Float64)
-		checkClose(t, tensor.Float64, value, opValue(t, on, y))
-		checkClose(t, tensor.Float64, grads, fused.gradients(t, on, tensor.Float64, 0, 1))
-	}
+	grads := checkFused(t, fused, apart)
 	checkClose(t, tensor.Float64, grads[:tokens*width], fused.gradients(t, "machine", tensor.Float64, 0, 0))
-	assert.True(t, slices.Equal(fused.onThreads(t, 1), fused.onThreads(t, 4)), "the bits depend on the threads")
 }
 
 // There are more tokens than a chunk has, and more classes than a block, of which the
@@ -150,12 +143,9 @@ func TestFusedLossesHoldFewLogits(t *testing.T) {
 			x := opInput(g, tensor.Float32, opRandom(0, tokens, width), tokens, width)
 			w := opInput(g, tensor.Float32, opRandom(1, classes, width), classes, width)
 			vm := opMachines[on](t, opWeighted(gorgonia.Must(loss(x, w, make([]int, tokens)))), gorgonia.Nodes{x, w})
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			require.NoError(t, vm.RunAll())
-			runtime.ReadMemStats(&after)
+			allocated := guard.Allocated(func() { require.NoError(t, vm.RunAll()) })
 			const allLogits = tokens * classes * 4
-			assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(allLogits/3), "%s on %s", name, on)
+			assert.Less(t, allocated, float64(allLogits/3), "%s on %s", name, on)
 		}
 	}
 }

@@ -50,17 +50,8 @@ func testProductWithHalfOperand[T elem.Float](t *testing.T, rng *rand.Rand) {
 				return Stored[T](elem.Cast[byte](guard.Clone(t, narrowed(m, format), guard.End)), format, m.rows, m.cols)
 			}
 			for _, left := range []Operand[T]{a.Plain(), transposed(rng, a).Transposed()} {
-				for _, right := range []Operand[T]{stored(b), stored(transposed(rng, b)).Transposed()} {
-					for _, precision := range precisions() {
-						mode := Mode(rng.IntN(2) == 0)
-						expect(t, rng, m, n, func(c Matrix[T]) { Product(c, left, right, -0.5, mode, precision) }, func(i, j int, old T) T {
-							if mode == Set {
-								old = 0
-							}
-							return old - 0.5*sums.Row(i)[j]
-						})
-					}
-				}
+				checkProduct(t, rng, left, stored(b), sums)
+				checkProduct(t, rng, left, stored(transposed(rng, b)).Transposed(), sums)
 			}
 		}
 	}

@@ -82,16 +82,19 @@ func testProduct[T elem.Float](t *testing.T, rng *rand.Rand) {
 		a, _ := random[T](rng, m, k)
 		b, _ := random[T](rng, k, n)
 		sums := reference(a, b)
-		eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[T]) {
-			for _, precision := range precisions() {
-				mode := Mode(rng.IntN(2) == 0)
-				expect(t, rng, m, n, func(c Matrix[T]) { Product(c, a, b, -0.5, mode, precision) }, func(i, j int, old T) T {
-					if mode == Set {
-						old = 0
-					}
-					return old - 0.5*sums.Row(i)[j]
-				})
+		eachForm(a, transposed(rng, a), b, transposed(rng, b), func(a, b Operand[T]) { checkProduct(t, rng, a, b, sums) })
+	}
+}
+
+// checkProduct requires A·B to be sums, at each precision and in a random mode.
+func checkProduct[T elem.Float](t *testing.T, rng *rand.Rand, a, b Operand[T], sums Matrix[T]) {
+	for _, precision := range precisions() {
+		mode := Mode(rng.IntN(2) == 0)
+		expect(t, rng, sums.rows, sums.cols, func(c Matrix[T]) { Product(c, a, b, -0.5, mode, precision) }, func(i, j int, old T) T {
+			if mode == Set {
+				old = 0
 			}
+			return old - 0.5*sums.Row(i)[j]
 		})
 	}
 }

@@ -1,4 +1,5 @@
-// Package guard gives tests memory that faults when a kernel strays outside it.
+// Package guard gives tests memory that faults when a kernel strays outside it, and
+// measures their use of the heap.
 package guard
 
 import (

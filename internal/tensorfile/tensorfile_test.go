@@ -9,7 +9,6 @@ import (
 	"math/bits"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +18,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/guard"
 )
 
 type tensors = map[string]*tensor.Dense
@@ -131,12 +131,11 @@ func TestLyingFilesAllocateLittle(t *testing.T) {
 		{"Git LFS pointer", "version 1\noid sha256:0\nsize 5\n"},
 	} {
 		dir := folderOf(t, map[string]string{singleName: c.content})
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, _, err := read(dir)
-		runtime.ReadMemStats(&after)
-		assert.ErrorContains(t, err, c.want)
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20), c.want)
+		allocated := guard.Allocated(func() {
+			_, _, err := read(dir)
+			assert.ErrorContains(t, err, c.want)
+		})
+		assert.Less(t, allocated, float64(1<<20), c.want)
 	}
 }
 
