@@ -3,6 +3,8 @@ package rope
 import (
 	"fmt"
 	"slices"
+
+	"github.com/gorgonia-rope/rope/internal/option"
 )
 
 // An Option changes a setting from its default. A later option replaces an
@@ -53,11 +55,8 @@ func (o optional[T]) or(fallback T) T {
 // set applies the options, and checks those that do not depend on the head width.
 func (s *settings) set(opts []Option) error {
 	s.heads = 1
-	for i, opt := range opts {
-		if opt == nil {
-			return fmt.Errorf("option %d is nil, must come from a With function", i)
-		}
-		opt(s)
+	if err := option.Apply(s, opts); err != nil {
+		return err
 	}
 	if s.heads < 1 {
 		return fmt.Errorf("heads is %d, must be positive", s.heads)

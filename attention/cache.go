@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/option"
 )
 
 // A Cache is the KV cache of one layer. It keeps the keys and values of earlier tokens
@@ -78,11 +79,8 @@ func NewCache(capacity int, opts ...CacheOption) (*Cache, error) {
 		return nil, prefixed(fmt.Errorf("capacity is %d, must be positive", capacity))
 	}
 	c := &Cache{capacity: capacity}
-	for i, opt := range opts {
-		if opt == nil {
-			return nil, prefixed(fmt.Errorf("option %d is nil, must come from a With function", i))
-		}
-		opt(c)
+	if err := option.Apply(c, opts); err != nil {
+		return nil, prefixed(err)
 	}
 	return c, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/option"
 )
 
 // An Option configures [Causal], [Full] or [Cross]. Options can be combined freely. One
@@ -40,13 +41,8 @@ type optionalInput struct {
 func newOptionalInput(in graph.Input, err error) *optionalInput { return &optionalInput{in, err} }
 
 func (s *settings) applyOptions(opts []Option) error {
-	for i, opt := range opts {
-		if opt == nil {
-			return fmt.Errorf("option %d is nil, must come from a With function", i)
-		}
-		if err := opt(s); err != nil {
-			return err
-		}
+	if err := option.ApplyChecked(s, opts); err != nil {
+		return err
 	}
 	switch {
 	case len(s.rope) > 0 && s.kind == cross:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/graphtest"
@@ -149,9 +150,5 @@ func geometricMean(ratios []float64) string {
 	if len(ratios) == 0 {
 		return "-"
 	}
-	var logs float64
-	for _, r := range ratios {
-		logs += math.Log(r)
-	}
-	return ratio(math.Exp(logs / float64(len(ratios))))
+	return ratio(stat.GeometricMean(ratios, nil))
 }

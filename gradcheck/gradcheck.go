@@ -23,6 +23,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/option"
 )
 
 // An Option changes a setting from its default.
@@ -58,11 +59,8 @@ func Check(y *gorgonia.Node, wrt gorgonia.Nodes, opts ...Option) error {
 func check(y *gorgonia.Node, wrt gorgonia.Nodes, opts []Option) (err error) {
 	defer graph.Recover(&err) // Gorgonia panics on an op that has no gradient
 	var s settings
-	for i, opt := range opts {
-		if opt == nil {
-			return fmt.Errorf("option %d is nil, must come from a With function", i)
-		}
-		opt(&s)
+	if err := option.Apply(&s, opts); err != nil {
+		return err
 	}
 	if t := s.tolerance; t != nil && !(0 < *t && *t < 1) {
 		return fmt.Errorf("tolerance is %v, must be between 0 and 1", *t)

@@ -45,6 +45,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/gemm"
 	"github.com/gorgonia-rope/rope/internal/introspect"
+	"github.com/gorgonia-rope/rope/internal/option"
 	"github.com/gorgonia-rope/rope/internal/program"
 )
 
@@ -84,11 +85,8 @@ func compile(g *gorgonia.ExprGraph, opts []Option) (*Machine, error) {
 		return nil, err
 	}
 	s := settings{CheckDefects: true}
-	for i, opt := range opts {
-		if opt == nil {
-			return nil, fmt.Errorf("option %d is nil, must come from this package", i)
-		}
-		opt(&s)
+	if err := option.Apply(&s, opts); err != nil {
+		return nil, err
 	}
 	s.BFloat16 = s.BFloat16 && gemm.HasBFloat16()
 

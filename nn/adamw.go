@@ -7,6 +7,8 @@ import (
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gorgonia-rope/rope/internal/option"
 )
 
 // AdamW is the solver of Loshchilov and Hutter, "Decoupled Weight Decay
@@ -77,11 +79,8 @@ func WithEpsilon(epsilon float64) AdamWOption { return func(a *AdamW) { a.epsilo
 // NewAdamW returns a solver with the given learning rate.
 func NewAdamW(rate float64, opts ...AdamWOption) (*AdamW, error) {
 	a := &AdamW{beta1: 0.9, beta2: 0.999, epsilon: 1e-8, decay: 0.01, clipNorm: math.Inf(1), state: newSolverState()}
-	for i, opt := range opts {
-		if opt == nil {
-			return nil, fmt.Errorf("nn: option %d of AdamW is nil", i)
-		}
-		opt(a)
+	if err := option.Apply(a, opts); err != nil {
+		return nil, fmt.Errorf("nn: AdamW: %w", err)
 	}
 	// A smaller epsilon can underflow in float32 after the first step's bias correction.
 	const minEpsilon = 1e-30

@@ -378,12 +378,12 @@ func TestAdamWAllocatesNothingWhenWarm(t *testing.T) {
 
 func TestAdamWRefusesBadSettings(t *testing.T) {
 	for want, opt := range map[string]nn.AdamWOption{
-		"weight decay is -1":       nn.WithWeightDecay(-1),
-		"weight decay is NaN":      nn.WithWeightDecay(math.NaN()),
-		"clip norm is 0":           nn.WithClipNorm(0),
-		"betas are 0.9 and 1":      nn.WithBetas(0.9, 1),
-		"epsilon is 0":             nn.WithEpsilon(0),
-		"option 0 of AdamW is nil": nil,
+		"weight decay is -1":     nn.WithWeightDecay(-1),
+		"weight decay is NaN":    nn.WithWeightDecay(math.NaN()),
+		"clip norm is 0":         nn.WithClipNorm(0),
+		"betas are 0.9 and 1":    nn.WithBetas(0.9, 1),
+		"epsilon is 0":           nn.WithEpsilon(0),
+		"AdamW: option 0 is nil": nil,
 	} {
 		_, err := nn.NewAdamW(0.1, opt)
 		assert.ErrorContains(t, err, "nn: "+want)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgonia-rope/rope/internal/dense"
 	"github.com/gorgonia-rope/rope/internal/graph"
+	"github.com/gorgonia-rope/rope/internal/option"
 )
 
 const packageName = "nn"
@@ -63,12 +64,8 @@ func (b *builder) vector(name string, n *gorgonia.Node) int {
 
 // applyOptions returns the settings that the options give.
 func applyOptions[S any, Option ~func(*S)](b *builder, opts []Option) (settings S) {
-	for i, opt := range opts {
-		b.require(opt != nil, "option %d is nil, must come from a With function", i)
-		if opt != nil {
-			opt(&settings)
-		}
-	}
+	err := option.Apply(&settings, opts)
+	b.require(err == nil, "%w", err)
 	return settings
 }
 

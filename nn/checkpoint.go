@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/option"
 	"github.com/gorgonia-rope/rope/internal/tensorfile"
 )
 
@@ -89,12 +90,8 @@ func Save(path string, w Weights, opts ...SaveOption) error {
 func saveCheckpoint(path string, w Weights, opts []SaveOption) error {
 	// Some releases of transformers refuse a file without this entry.
 	s := saveSettings{metadata: map[string]string{"format": "pt"}}
-	for i, opt := range opts {
-		if opt == nil {
-			return fmt.Errorf("option %d is nil", i)
-		} else if err := opt(&s); err != nil {
-			return err
-		}
+	if err := option.ApplyChecked(&s, opts); err != nil {
+		return err
 	}
 	if len(w) == 0 && s.solver == nil {
 		return errors.New("there are no weights")
@@ -142,11 +139,8 @@ func WithoutWidening() LoadOption { return func(s *loadSettings) { s.keepMatrice
 // allocated, and each tensor is read straight into its own storage.
 func Load(path string, opts ...LoadOption) (*Checkpoint, error) {
 	var s loadSettings
-	for i, opt := range opts {
-		if opt == nil {
-			return nil, fmt.Errorf("nn: option %d of Load is nil", i)
-		}
-		opt(&s)
+	if err := option.Apply(&s, opts); err != nil {
+		return nil, fmt.Errorf("nn: Load: %w", err)
 	}
 	content, err := tensorfile.Read(path, s.keepMatrices)
 	if err != nil {

@@ -105,7 +105,7 @@ func TestLoadAllocatesTheModelOnce(t *testing.T) {
 		}), 1.2*bytesEach*size)
 	}
 	_, err := nn.Load(dir, nil)
-	assert.ErrorContains(t, err, "option 0 of Load is nil")
+	assert.ErrorContains(t, err, "Load: option 0 is nil")
 }
 
 func TestWidenAndNarrowKeepTies(t *testing.T) {

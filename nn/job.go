@@ -150,9 +150,8 @@ func (j *job[T]) runSumming(d dims, sums ...[]T) {
 	clear(pool.Resize(&j.partialSums, len(sums)*j.ranges*d.cols))
 	j.runRanges(d, rows)
 	for i, sum := range sums {
-		clear(sum)
-		for r := 0; r < j.ranges && sum != nil; r++ {
-			vecmath.Add(sum, sum, j.partialSum(i, parallel.Range{Index: r}))
+		if clear(sum); sum != nil {
+			vecmath.SumColumns(sum, rowOf(j.partialSums, i, j.ranges*d.cols))
 		}
 	}
 }

@@ -85,10 +85,7 @@ func (k *linear[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) error {
 }
 
 func (k *linear[T]) backwardRows(j *job[T], r parallel.Range) {
-	dbias := j.partialSum(0, r)
-	for i := r.From; i < r.To; i++ {
-		vecmath.Add(dbias, dbias, j.row(j.dy, i))
-	}
+	vecmath.SumColumns(j.partialSum(0, r), j.part(j.dy, r))
 }
 
 // linearInputGradient takes the inputs of a linear, with dy in place of x.

@@ -97,15 +97,6 @@ func (l Numbers) Slice(from, to int) Numbers { return l.Over(l.raw[from<<l.shift
 // Bytes returns the storage of the list.
 func (l Numbers) Bytes() []byte { return l.raw }
 
-// Kind returns the kind of the entries' dtype. That is reflect.Uint16 for both
-// 16-bit floats, so compare types with Is.
-func (l Numbers) Kind() reflect.Kind {
-	if l.kind >= kindFloat16 {
-		return reflect.Uint16
-	}
-	return reflect.Kind(l.kind)
-}
-
 // Is reports whether the entries have the given dtype.
 func (l Numbers) Is(dtype tensor.Dtype) bool { return l.kind == kindOf(dtype) }
 
@@ -117,7 +108,7 @@ func (l Numbers) TypeName() string {
 	case kindBFloat16:
 		return BFloat16.Name()
 	}
-	return l.Kind().String()
+	return reflect.Kind(l.kind).String()
 }
 
 // Len returns the length of the list.

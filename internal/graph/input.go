@@ -94,7 +94,7 @@ func newInput[P *gorgonia.Node | []int](operand P) (Input, error) {
 		return Input{}, err
 	}
 	in := Input{Dtype: dtype, Shape: shape, node: n}
-	if _, constant := n.Op().(gorgonia.Valuer); constant {
+	if isConstant(n) {
 		elements, err := Elements(n.Value(), shape)
 		if err != nil {
 			return Input{}, err

@@ -83,8 +83,8 @@ func (s *Step) Run(f *Frame) error {
 func (s *Step) run(f *Frame) (err error) {
 	defer Recover(&err)
 	for i := range s.inputs {
-		if in := &s.inputs[i]; in.role == data && f.In[i].Kind() != in.Dtype.Kind() {
-			return fmt.Errorf("%s has dtype %v, must be %v", in.Name, f.In[i].Kind(), in.Dtype)
+		if in := &s.inputs[i]; in.role == data && !f.In[i].Is(in.Dtype) {
+			return fmt.Errorf("%s has dtype %s, must be %v", in.Name, f.In[i].TypeName(), in.Dtype)
 		}
 	}
 	return s.compute(f)
