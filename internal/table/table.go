@@ -3,6 +3,7 @@ package table
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -41,11 +42,11 @@ type Table struct {
 	Cos, Sin []byte // [tokens, pairs] in the cache's type, and then padding
 	storage  []byte
 
-	cache     *Cache
-	spec      Spec          // a copy, with its own slices
-	maxAngle  float64       // the most that the spec can give, in magnitude
-	positions dense.Numbers // empty while the table is invalid
-	at        []float64     // the positions as floats, in the shape [axes, tokens]
+	cache      *Cache
+	spec       Spec          // a copy, with its own slices
+	hugeAngles bool          // the spec can give an angle beyond vecmath.MaxAngle
+	positions  dense.Numbers // empty while the table is invalid
+	at         []float64     // the positions as floats, in the shape [axes, tokens]
 
 	lease    lease
 	users    atomic.Int32
@@ -62,10 +63,8 @@ func (t *Table) size() int {
 func (t *Table) update(c *Cache, s *Spec, positions dense.Numbers) (err error) {
 	if own := &t.spec; t.cache != c || !own.equal(s) {
 		*own = Spec{append(own.Freq[:0], s.Freq...), s.Factor, s.Axes, append(own.AxisOf[:0], s.AxisOf...)}
-		t.cache, t.maxAngle = c, 0
-		for _, f := range s.Freq {
-			t.maxAngle = max(t.maxAngle, math.Abs(f)*dense.MaxPosition)
-		}
+		t.cache = c
+		t.hugeAngles = slices.ContainsFunc(s.Freq, func(f float64) bool { return math.Abs(f) > vecmath.MaxAngle/dense.MaxPosition })
 	} else if t.positions.Equal(positions) {
 		return nil
 	}
@@ -101,7 +100,7 @@ func (t *fillTask) RunRange(r parallel.Range) {
 }
 
 func fill[T elem.Float](t *fillTask, r parallel.Range, angles []float64) {
-	vecmath.SinCos(elem.Cast[T](t.Cos)[r.From:r.To], elem.Cast[T](t.Sin)[r.From:r.To], angles, t.spec.Factor, t.maxAngle)
+	vecmath.SinCos(elem.Cast[T](t.Cos)[r.From:r.To], elem.Cast[T](t.Sin)[r.From:r.To], angles, t.spec.Factor, t.hugeAngles)
 }
 
 // angles fills dst with the angles of a table from entry start on, and with

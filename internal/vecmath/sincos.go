@@ -6,19 +6,19 @@ import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 )
 
-// maxKernelAngle is the largest magnitude of an angle that the assembly of SinCos reduces
-// accurately.
-const maxKernelAngle = 1 << 42
+// MaxAngle is the largest magnitude of an angle that the assembly of SinCos reduces accurately.
+const MaxAngle = 1 << 42
 
 // SinCos sets cos and sin to factor times the cosines and sines of the angles. It
 // computes in float64, and rounds each product once. The number of angles must be a
-// multiple of 8, and small enough for one kernel call. None may exceed largest in magnitude.
-func SinCos[T elem.Float](cos, sin []T, angles []float64, factor, largest float64) {
+// multiple of 8, and small enough for one kernel call. If any may exceed MaxAngle, huge must be
+// set, which leaves the work to package math.
+func SinCos[T elem.Float](cos, sin []T, angles []float64, factor float64, huge bool) {
 	if mustMatch(cos, sin); len(cos) != len(angles) || len(angles)%8 != 0 {
 		panic(lengthsDiffer)
 	}
 	switch cos, sin := elem.Cast[byte](cos), elem.Cast[byte](sin); {
-	case largest > maxKernelAngle:
+	case huge:
 		sinCosGeneric[T](cos, sin, angles, factor)
 	case elem.IsFloat32[T]():
 		active64.sinCosTo32(cos, sin, angles, factor)

@@ -22,7 +22,7 @@ func TestSinCos(t *testing.T) {
 
 func testSinCos[T elem.Float](t *testing.T, bound float64) {
 	rng := rand.New(rand.NewPCG(4, 0))
-	angles := []float64{0, maxKernelAngle, -maxKernelAngle, math.SmallestNonzeroFloat64}
+	angles := []float64{0, MaxAngle, -MaxAngle, math.SmallestNonzeroFloat64}
 	for i := -50; i < 50; i++ {
 		angles = append(angles, float64(i)*math.Pi/4)
 	}
@@ -31,7 +31,7 @@ func testSinCos[T elem.Float](t *testing.T, bound float64) {
 	}
 	for edge, factor := range map[guard.Edge]float64{guard.Start: 1, guard.End: 1.25} {
 		cos, sin := guard.Clone(t, make([]T, len(angles)), edge), guard.Clone(t, make([]T, len(angles)), edge)
-		SinCos(cos, sin, guard.Clone(t, angles, edge), factor, maxKernelAngle)
+		SinCos(cos, sin, guard.Clone(t, angles, edge), factor, false)
 		for i, angle := range angles {
 			if s, c := math.Sincos(angle); !(max(math.Abs(float64(cos[i]-T(factor*c))), math.Abs(float64(sin[i]-T(factor*s)))) <= factor*bound) {
 				t.Fatalf("angle %v gives %v and %v, want %v times %v and %v", angle, cos[i], sin[i], factor, c, s)
