@@ -221,7 +221,7 @@ func formula(d *Description, compute func(result []float64, operands [][]float64
 		for i, v := range values {
 			t, _ := v.(*tensor.Dense)
 			elements, err := dense.Elements(t)
-			if err == nil && !(dense.IsFloat(dtype) && elements.Is(dtype)) {
+			if err == nil && (!dense.IsFloat(dtype) || !elements.Is(dtype)) {
 				err = fmt.Errorf("has dtype %s, must be float32 or float64, like the result", elements.TypeName())
 			}
 			if err != nil {
