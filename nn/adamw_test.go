@@ -362,6 +362,9 @@ func TestAdamWGivesTheSameBitsOnAnyThreads(t *testing.T) {
 }
 
 func TestAdamWAllocatesNothingWhenWarm(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector drops pooled memory")
+	}
 	for _, runs := range []int{1, 2} {
 		g, w := gorgonia.NewGraph(), nn.Weights{"w": vectorOf[float32](1, 2, 3)}
 		require.NoError(t, solverMachines["machine"](t, gorgonia.Must(gorgonia.Sum(gorgonia.Must(w.Node(g, "w")))), w.Nodes(g))())
