@@ -24,7 +24,7 @@ func rootMeanSquare(values []float64) (norm float64) {
 
 // floatsOf returns the value of n, which must be size floats.
 func floatsOf(n *gorgonia.Node, size int) (dense.Numbers, error) {
-	elements, err := graph.AllElements(n.Value())
+	elements, err := graph.ElementsOfAnyShape(n.Value())
 	if err == nil && (elements.Len() != size || !dense.IsFloat(n.Value().Dtype())) {
 		err = fmt.Errorf("has %d elements of %s, must have %d floats", elements.Len(), elements.TypeName(), size)
 	}

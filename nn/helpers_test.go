@@ -147,7 +147,7 @@ func checkClose(t *testing.T, dtype tensor.Dtype, want, got []float64) {
 
 // check compares the values with the formula, and runs gradcheck. It then checks that
 // the gradients are the same on every machine, in both dtypes, whether they are asked
-// for together or alone, and on any number of threads.
+// for together or alone, in place, and on any number of threads.
 func (c opCase) check(t *testing.T) {
 	t.Run(fmt.Sprint(c.inputs), func(t *testing.T) {
 		require.NoError(t, c.gradcheck(t))
@@ -162,6 +162,9 @@ func (c opCase) check(t *testing.T) {
 				})
 			}
 		}
+		y, _ := c.inPlace().graph(t, tensor.Float64)
+		checkClose(t, tensor.Float64, values, opValue(t, "machine", y))
+		checkClose(t, tensor.Float64, grads, c.inPlace().gradients(t, "machine", tensor.Float64, 0, last))
 		for _, on := range []string{"machine", "tape"} {
 			var alone []float64
 			for i := range c.inputs {
@@ -171,6 +174,23 @@ func (c opCase) check(t *testing.T) {
 		}
 		assert.True(t, slices.Equal(c.onThreads(t, 1), c.onThreads(t, 4)), "the bits depend on the threads")
 	})
+}
+
+// inPlace returns the case with operands and a gradient that are intermediate results. The
+// machine lets the op overwrite those, but never an input.
+func (c opCase) inPlace() opCase {
+	same := func(x *gorgonia.Node) *gorgonia.Node {
+		return gorgonia.Must(gorgonia.Sub(gorgonia.Must(gorgonia.Add(x, x)), x))
+	}
+	build := c.build
+	c.build = func(in gorgonia.Nodes) (*gorgonia.Node, error) {
+		var operands gorgonia.Nodes
+		for _, x := range in {
+			operands = append(operands, same(x))
+		}
+		return same(gorgonia.Must(build(operands))), nil
+	}
+	return c
 }
 
 // gradcheck skips large cases under -short. They are there to span several ranges of rows.

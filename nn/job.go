@@ -40,7 +40,7 @@ type (
 	}
 )
 
-// A rowFormula is an op whose passes do nothing but compute each range of rows.
+// A rowFormula is an op that computes each row independently, forward and backward.
 type rowFormula[T elem.Float] interface {
 	forwarder[T]
 	backwarder[T]
@@ -150,7 +150,8 @@ func (j *job[T]) runSumming(d dims, sums ...[]T) {
 	clear(pool.Resize(&j.partialSums, len(sums)*j.ranges*d.cols))
 	j.runRanges(d, rows)
 	for i, sum := range sums {
-		if clear(sum); sum != nil {
+		clear(sum)
+		if sum != nil {
 			vecmath.SumColumns(sum, rowOf(j.partialSums, i, j.ranges*d.cols))
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // bytesOfValue returns the elements of v in row-major order. They are its own
 // storage, or a copy if it has another layout.
 func bytesOfValue(v gorgonia.Value) ([]byte, error) {
-	elements, err := graph.AllElements(v)
+	elements, err := graph.ElementsOfAnyShape(v)
 	return elements.Bytes(), err
 }
 

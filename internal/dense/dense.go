@@ -79,10 +79,11 @@ func Elements(t *tensor.Dense) (Numbers, error) {
 		return Numbers{}, CheckNumeric(t.Dtype())
 	}
 	list := NumbersOver(t.Dtype(), nil)
-	if size <<= list.shift; view == nil {
-		return list.Over(t.Raw[:size:size]), nil
+	bytes := size << list.shift
+	if view == nil {
+		return list.Over(t.Raw[:bytes:bytes]), nil
 	}
-	list.raw = make([]byte, size)
+	list.raw = make([]byte, bytes)
 	strided.CopyBits(list.raw, t.Raw, *view)
 	return list, nil
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/gorgonia-rope/rope/internal/vecmath"
 )
 
-// This file converts lists of floats: float32, float64 and the 16-bit ones.
+// This file converts lists of floats: float32, float64 and the 16-bit ones. Converting a
+// list of another type is a bug in the caller, and panics.
 
 // As returns the list in the given dtype. That is l itself if it has that dtype.
 func (l Numbers) As(dtype tensor.Dtype) Numbers {
@@ -19,8 +20,8 @@ func (l Numbers) As(dtype tensor.Dtype) Numbers {
 	return converted
 }
 
-// Float64s returns the entries as float64. They may be the list's own storage.
-func (l Numbers) Float64s() []float64 { return elem.Cast[float64](l.As(tensor.Float64).raw) }
+// AsFloat64s returns the entries as float64. They may be the list's own storage.
+func (l Numbers) AsFloat64s() []float64 { return elem.Cast[float64](l.As(tensor.Float64).raw) }
 
 // Float returns entry i of a list of float32 or float64.
 func (l Numbers) Float(i int) float64 {
@@ -57,8 +58,11 @@ func convert[To, From elem.Float](dst []To, src []From) {
 
 // halves returns a list of 16-bit floats in the form that converts them.
 func (l Numbers) halves() vecmath.Rows[float32] {
-	if l.kind == kindFloat16 {
+	switch l.kind {
+	case kindFloat16:
 		return vecmath.Rows[float32]{Data: l.raw, Format: elem.Float16}
+	case kindBFloat16:
+		return vecmath.Rows[float32]{Data: l.raw, Format: elem.BFloat16}
 	}
-	return vecmath.Rows[float32]{Data: l.raw, Format: elem.BFloat16}
+	panic("dense: cannot convert a list of " + l.TypeName())
 }

@@ -1,5 +1,5 @@
 // Package elem names the types and the storage formats of a tensor's elements, and
-// sees their memory as any type.
+// reinterprets slices as another element type.
 package elem
 
 import "unsafe"

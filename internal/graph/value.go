@@ -34,16 +34,16 @@ func Elements(v gorgonia.Value, shape []int) (elements dense.Numbers, err error)
 	return elements, err
 }
 
-// AllElements is [Elements] for a value of any shape.
-func AllElements(v gorgonia.Value) (dense.Numbers, error) {
+// ElementsOfAnyShape is [Elements] without the check of the shape.
+func ElementsOfAnyShape(v gorgonia.Value) (dense.Numbers, error) {
 	if t, ok := v.(*tensor.Dense); ok && t != nil {
 		return dense.Elements(t)
 	}
 	return Elements(v, nil)
 }
 
-// Store writes to v the elements that [Elements] returned for it, or others like them.
-// If they are its own storage, as a scalar's always are, there is nothing to do.
+// Store writes row-major elements back to v, if [Elements] had to copy them. It never
+// copies those of a scalar, so for a scalar raw must be that same storage.
 func Store(v gorgonia.Value, raw []byte) {
 	if t, ok := v.(*tensor.Dense); ok {
 		dense.Store(t, raw)
@@ -97,7 +97,7 @@ func gradientOf(n *gorgonia.Node) (gorgonia.Value, dense.Numbers, error) {
 	if v == nil {
 		return nil, dense.Numbers{}, errors.New("has no dense gradient, must have run on a LispMachine")
 	}
-	elements, err := AllElements(v)
+	elements, err := ElementsOfAnyShape(v)
 	if size := max(1, n.DataSize()); err == nil && (elements.Len() != size || !elements.Is(n.Dtype())) {
 		err = fmt.Errorf("has a gradient of %d elements of %s, must have %d of %v", elements.Len(), elements.TypeName(), size, n.Dtype())
 	}

@@ -49,11 +49,11 @@ func Floats(v gorgonia.Value) []float64 {
 	if v == nil {
 		return nil
 	}
-	elements, err := graph.AllElements(v)
+	elements, err := graph.ElementsOfAnyShape(v)
 	if err != nil {
 		panic(err)
 	}
-	return slices.Clone(elements.Float64s())
+	return slices.Clone(elements.AsFloat64s())
 }
 
 // Grad returns the elements of the gradient of n.

@@ -3,7 +3,7 @@ package option
 
 import "fmt"
 
-const isNil = "option %d is nil, must come from a With function"
+const isNil = "option %d is nil, must come from a function of this package"
 
 // Apply calls each option on the settings, in order.
 func Apply[S any, Option ~func(*S)](settings *S, opts []Option) error {

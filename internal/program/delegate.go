@@ -102,7 +102,7 @@ func takeResult(st *step, v gorgonia.Value) error {
 		out.adopt(v, nil)
 		return nil
 	}
-	data, err := graph.AllElements(v)
+	data, err := graph.ElementsOfAnyShape(v)
 	if err != nil {
 		return fmt.Errorf("its result %w", err)
 	}

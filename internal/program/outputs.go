@@ -96,7 +96,7 @@ func (r read) copyValue(inputs []*slot) (err error) {
 		*r.into, err = gorgonia.CloneValue(v)
 		return err
 	}
-	data, err := graph.AllElements(v)
+	data, err := graph.ElementsOfAnyShape(v)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func storageLike(v, model gorgonia.Value) []byte {
 	if v == nil || v.Dtype() != model.Dtype() || !slices.Equal(v.Shape(), model.Shape()) {
 		return nil
 	}
-	data, err := graph.AllElements(v)
+	data, err := graph.ElementsOfAnyShape(v)
 	if t, isDense := v.(*tensor.Dense); err != nil || isDense && !elem.Overlap(data.Bytes(), t.Raw) {
 		return nil
 	}

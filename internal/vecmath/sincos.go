@@ -11,11 +11,11 @@ const MaxAngle = 1 << 42
 
 // SinCos sets cos and sin to factor times the cosines and sines of the angles. It
 // computes in float64, and rounds each product once. The number of angles must be a
-// multiple of 8, and small enough for one kernel call. If any may exceed MaxAngle, huge must be
+// multiple of 8, and at most 8192. If any may exceed MaxAngle, huge must be
 // set, which leaves the work to package math.
 func SinCos[T elem.Float](cos, sin []T, angles []float64, factor float64, huge bool) {
-	if mustMatch(cos, sin); len(cos) != len(angles) || len(angles)%8 != 0 {
-		panic(lengthsDiffer)
+	if n := len(angles); len(cos) != n || len(sin) != n || n%8 != 0 || n > chunkSize {
+		panic("vecmath: angles do not fit")
 	}
 	switch cos, sin := elem.Cast[byte](cos), elem.Cast[byte](sin); {
 	case huge:

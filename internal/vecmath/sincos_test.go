@@ -31,7 +31,9 @@ func testSinCos[T elem.Float](t *testing.T, bound float64) {
 	}
 	for edge, factor := range map[guard.Edge]float64{guard.Start: 1, guard.End: 1.25} {
 		cos, sin := guard.Clone(t, make([]T, len(angles)), edge), guard.Clone(t, make([]T, len(angles)), edge)
-		SinCos(cos, sin, guard.Clone(t, angles, edge), factor, false)
+		for at, all := 0, guard.Clone(t, angles, edge); at < len(all); at += chunkSize {
+			SinCos(chunk(cos, at), chunk(sin, at), chunk(all, at), factor, false)
+		}
 		for i, angle := range angles {
 			if s, c := math.Sincos(angle); !(max(math.Abs(float64(cos[i]-T(factor*c))), math.Abs(float64(sin[i]-T(factor*s)))) <= factor*bound) {
 				t.Fatalf("angle %v gives %v and %v, want %v times %v and %v", angle, cos[i], sin[i], factor, c, s)
