@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/gorgonia"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -50,7 +51,7 @@ func TestEqualAxesArePlainRoPE(t *testing.T) {
 func TestOneAxisMayBeSpelledOut(t *testing.T) {
 	g, shape := gorgonia.NewGraph(), []int{2, 3, 4}
 	x := reference.Normal[float32](seeded(1), size(shape))
-	y := must(rope.Apply(input(g, "x", dense(x, shape...)), input(g, "p", dense(count(0, 6), 1, 2, 3)), rope.WithAxisMap(1, []int{0, 0})))
+	y := must(rope.Apply(input(g, "x", graphtest.Tensor(x, shape...)), input(g, "p", graphtest.Tensor(count(0, 6), 1, 2, 3)), rope.WithAxisMap(1, []int{0, 0})))
 	require.Equal(t, rotated(x, shape, count(0, 6)), evaluate[float32](t, y))
 }
 
@@ -59,7 +60,7 @@ func TestPositionNodesWithAxes(t *testing.T) {
 	x := reference.Normal[float32](seeded(1), size(shape))
 	for _, layout := range [][]int{{3, 5}, {3, 1, 5}, {3, 2, 5}} {
 		g, positions := gorgonia.NewGraph(), scattered(seeded(2), size(layout), 50)
-		y := must(rope.Apply(input(g, "x", dense(x, shape...)), input(g, "p", dense(positions, layout...)), opts...))
+		y := must(rope.Apply(input(g, "x", graphtest.Tensor(x, shape...)), input(g, "p", graphtest.Tensor(positions, layout...)), opts...))
 		require.Equal(t, rotated(x, shape, positions, opts...), evaluate[float32](t, y))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/internal/half"
 	"github.com/gorgonia-rope/rope/machine"
@@ -219,7 +220,7 @@ func BenchmarkConcurrent(b *testing.B) {
 var graphShapes = [][]int{{1, 32, 1, 128}, {8, 4, 128, 32}, {4, 8, 512, 64}}
 
 func randomTensor(shape ...int) *tensor.Dense {
-	return dense(reference.Normal[float32](seeded(1), size(shape)), shape...)
+	return graphtest.Tensor(reference.Normal[float32](seeded(1), size(shape)), shape...)
 }
 
 var sink []float32
@@ -281,7 +282,7 @@ func composed(x *gorgonia.Node) (*gorgonia.Node, gorgonia.Nodes) {
 	for i := range shape[1] {
 		swap[i*shape[1]+(i^1)] = float32(1 - i%2*2)
 	}
-	turned := must(gorgonia.Mul(x, input(g, "P", dense(swap, shape[1], shape[1]))))
+	turned := must(gorgonia.Mul(x, input(g, "P", graphtest.Tensor(swap, shape[1], shape[1]))))
 	return must(gorgonia.Add(
 		must(gorgonia.HadamardProd(x, input(g, "cos", randomTensor(shape...)))),
 		must(gorgonia.HadamardProd(turned, input(g, "sin", randomTensor(shape...)))))), gorgonia.Nodes{x}

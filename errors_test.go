@@ -76,7 +76,7 @@ func TestBadOptions(t *testing.T) {
 		"attention factor is 1e+39":                 scaled(rope.YaRN{Factor: 2, OriginalLength: 8, AttentionFactor: 1e39}),
 		"attention factor is 0, must be finite":     scaled(scaleFunc(func([]float64, float64, float64) (float64, error) { return 0, nil })),
 	} {
-		x := dense(make([]float32, 8), 1, 8)
+		x := graphtest.Tensor(make([]float32, 8), 1, 8)
 		assertRefused(t, errorOf(rope.NewRotator[float32](8, opts...)), message)
 		assertRefused(t, errorOf(rope.NewRotator16[uint16](rope.Float16, 8, opts...)), message)
 		assertRefused(t, errorOf(rope.Forward(x, []int{0}, opts...)), message)
@@ -120,14 +120,14 @@ func TestBadSlices(t *testing.T) {
 }
 
 func TestBadTensors(t *testing.T) {
-	truncated := dense(make([]float32, 8), 2, 4)
+	truncated := graphtest.Tensor(make([]float32, 8), 2, 4)
 	truncated.Raw = truncated.Raw[:28]
 	for message, x := range map[string]*tensor.Dense{
 		"x is nil":                  nil,
 		"x has no dtype":            new(tensor.Dense),
-		"x has dtype int, must be":  dense(count(0, 8), 2, 4),
+		"x has dtype int, must be":  graphtest.Tensor(count(0, 8), 2, 4),
 		"at least one axis":         tensor.New(tensor.FromScalar(1.0)),
-		"head width is 3":           dense(make([]float64, 6), 2, 3),
+		"head width is 3":           graphtest.Tensor(make([]float64, 6), 2, 3),
 		"over 7 stored elements":    truncated,
 		"every axis must be positi": tensor.New(tensor.Of(tensor.Float32), tensor.WithShape(0, 4)),
 	} {
@@ -146,21 +146,21 @@ func TestBadNodes(t *testing.T) {
 	ints, flipped, bools, narrow := node(tensor.Int, 3, 8), node(tensor.Int, 3, 2), node(tensor.Bool, 3), node(tensor.Float32, 3, 2)
 	doubles, batched, long := node(tensor.Float64, 3, 4), node(tensor.Float32, 2, 3, 4), node(tensor.Float32, 5, 4)
 	shapeless := gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithName("shapeless"))
-	foreign := input(gorgonia.NewGraph(), "foreign", dense(positions, 3))
+	foreign := input(gorgonia.NewGraph(), "foreign", graphtest.Tensor(positions, 3))
 	nodes := len(g.AllNodes())
 	for message, err := range map[string]error{
 		"x is nil":                            errorOf(rope.Apply(nil, positions)),
 		"x has no shape":                      errorOf(rope.Apply(shapeless, positions)),
 		"x has dtype int":                     errorOf(rope.Apply(ints, positions)),
 		"must be a multiple of 3 heads":       errorOf(rope.Apply(x, positions, rope.WithHeads(3))),
-		"no input is in a graph":              errorOf(rope.Apply(gorgonia.NewConstant(dense([]float32{1, 2}, 2)), []int{0})),
+		"no input is in a graph":              errorOf(rope.Apply(gorgonia.NewConstant(graphtest.Tensor([]float32{1, 2}, 2)), []int{0})),
 		"positions is nil":                    errorOf(rope.Apply(x, (*gorgonia.Node)(nil))),
 		"positions has type <nil>":            errorOf(rope.Apply(x, new(gorgonia.Node))),
 		"positions is empty":                  errorOf(rope.Apply(x, []int{})),
 		"positions has 2 entries":             errorOf(rope.Apply(x, []int{1, 2})),
 		"shape [3 2], must have [3] or [2 3]": errorOf(rope.Apply(x, flipped)),
 		"positions has dtype bool":            errorOf(rope.Apply(x, bools)),
-		"positions has +Inf":                  errorOf(rope.Apply(x, gorgonia.NewConstant(dense([]float64{0, 1, math.Inf(1)}, 3)))),
+		"positions has +Inf":                  errorOf(rope.Apply(x, gorgonia.NewConstant(graphtest.Tensor([]float64{0, 1, math.Inf(1)}, 3)))),
 		"foreign is outside the graph":        errorOf(rope.Apply(x, foreign)),
 		"sin is nil":                          errorOf(rope.ApplyTables(x, table, nil)),
 		"cos has dtype float64":               errorOf(rope.ApplyTables(x, doubles, table)),
@@ -182,7 +182,7 @@ func TestScalingPanicsAtSomeLength(t *testing.T) {
 		}
 		return 1, nil
 	}))
-	x, r := dense([]float32{1, 2}, 1, 2), must(rope.NewRotator[float32](2, opt))
+	x, r := graphtest.Tensor([]float32{1, 2}, 1, 2), must(rope.NewRotator[float32](2, opt))
 	assertRefused(t, errorOf(rope.Forward(x, []int{9}, opt)), message)
 	assertRefused(t, errorOf(rope.Describe(2, opt, rope.WithLength(9))), message)
 	assertRefused(t, rope.Shift(x, []int{1}, opt, rope.WithLength(9)), message)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 	"github.com/gorgonia-rope/rope/internal/half"
 )
@@ -67,12 +68,12 @@ func requireModel[T float](t *testing.T, m model, shape, positions []int, opts .
 	approx.Absolute(t, m.apply(reference.Convert[float64](x), shape, at, -1), dx, bound)
 
 	require.Equal(t, y, rotated(x, shape, positions, opts...))
-	require.Equal(t, dx, must(rope.Backward(dense(x, shape...), positions, opts...)).Data())
+	require.Equal(t, dx, must(rope.Backward(graphtest.Tensor(x, shape...), positions, opts...)).Data())
 	for name, run := range machines {
-		node := input(gorgonia.NewGraph(), "x", dense(x, shape...))
+		node := input(gorgonia.NewGraph(), "x", graphtest.Tensor(x, shape...))
 		out := must(rope.Apply(node, positions, opts...))
 		value := watch(name, out)
-		require.Equal(t, dx, run(t, project(out, dense(x, shape...)), node)[0].Data(), name)
+		require.Equal(t, dx, run(t, project(out, graphtest.Tensor(x, shape...)), node)[0].Data(), name)
 		require.Equal(t, y, value().Data(), name)
 	}
 }

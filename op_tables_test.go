@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -30,11 +31,11 @@ func TestTablesOnTheCircleAreApply(t *testing.T) {
 	opts := []rope.Option{rope.WithPairing(rope.Halves), rope.WithRotaryDim(8), rope.WithRotaryOffset(2)}
 	for _, layout := range [][]int{{20, 4}, {1, 20, 4}, {2, 20, 4}} {
 		g := gorgonia.NewGraph()
-		node, positions := input(g, "x", dense(x, shape...)), count(0, size(layout)/4)
+		node, positions := input(g, "x", graphtest.Tensor(x, shape...)), count(0, size(layout)/4)
 		want := map[*gorgonia.Node][]float64{}
 		for range 2 { // constants that differ only in the middle
 			cos, sin := tablesFor(positions, frequencies(10000, 8))
-			y := must(rope.ApplyTables(node, gorgonia.NewConstant(dense(cos, layout...)), gorgonia.NewConstant(dense(sin, layout...)), opts...))
+			y := must(rope.ApplyTables(node, gorgonia.NewConstant(graphtest.Tensor(cos, layout...)), gorgonia.NewConstant(graphtest.Tensor(sin, layout...)), opts...))
 			want[y] = rotated(x, shape, positions, opts...)
 			positions[10] = 99
 		}
@@ -62,7 +63,7 @@ func TestTableGradients(t *testing.T) {
 	})
 	t.Run("one table constant", func(t *testing.T) {
 		checkGradients(t, [][]int{{3, 4}, {3, 2}}, func(in gorgonia.Nodes) *gorgonia.Node {
-			return must(rope.ApplyTables(in[0], gorgonia.NewConstant(dense(reference.Normal[float64](seeded(7), 6), 3, 2)), in[1]))
+			return must(rope.ApplyTables(in[0], gorgonia.NewConstant(graphtest.Tensor(reference.Normal[float64](seeded(7), 6), 3, 2)), in[1]))
 		})
 	})
 }
@@ -76,8 +77,8 @@ func TestLargeTableGradients(t *testing.T) {
 	for _, threads := range []int{1, 4} {
 		runtime.GOMAXPROCS(threads)
 		g := gorgonia.NewGraph()
-		cos, sin := input(g, "cos", dense(random(1, table), table...)), input(g, "sin", dense(random(2, table), table...))
-		cost := project(must(rope.ApplyTables(input(g, "x", dense(random(3, shape), shape...)), cos, sin)), dense(random(4, shape), shape...))
+		cos, sin := input(g, "cos", graphtest.Tensor(random(1, table), table...)), input(g, "sin", graphtest.Tensor(random(2, table), table...))
+		cost := project(must(rope.ApplyTables(input(g, "x", graphtest.Tensor(random(3, shape), shape...)), cos, sin)), graphtest.Tensor(random(4, shape), shape...))
 		grads := machines["tape"](t, cost, cos, sin)
 		got := slices.Concat(grads[0].Data().([]float64), grads[1].Data().([]float64))
 		require.InDelta(t, cost.Value().Data(), reference.Dot(got, slices.Concat(random(1, table), random(2, table))), 1e-9)
@@ -92,12 +93,12 @@ func TestLargeTableGradients(t *testing.T) {
 // allows as long as nothing that it reads has a gradient yet.
 func TestTableGradientsOfAGradient(t *testing.T) {
 	g := gorgonia.NewGraph()
-	x := input(g, "x", dense([]float64{1, 2}, 1, 2))
-	dy := input(g, "dy", dense([]float64{3, 5}, 1, 2))
-	cos, sin := input(g, "cos", dense([]float64{0.6}, 1, 1)), input(g, "sin", dense([]float64{0.8}, 1, 1))
+	x := input(g, "x", graphtest.Tensor([]float64{1, 2}, 1, 2))
+	dy := input(g, "dy", graphtest.Tensor([]float64{3, 5}, 1, 2))
+	cos, sin := input(g, "cos", graphtest.Tensor([]float64{0.6}, 1, 1)), input(g, "sin", graphtest.Tensor([]float64{0.8}, 1, 1))
 	dx := must(gorgonia.Backpropagate(gorgonia.Nodes{must(rope.ApplyTables(x, cos, sin))}, gorgonia.Nodes{dy}, gorgonia.Nodes{x}))[0]
 	// dx is (3·cos + 5·sin, 5·cos − 3·sin), and the cost weighs it by (7, 11).
-	weights := input(g, "weights", dense([]float64{7, 11}, 1, 2))
+	weights := input(g, "weights", graphtest.Tensor([]float64{7, 11}, 1, 2))
 	grads := must(gorgonia.Backpropagate(gorgonia.Nodes{dx}, gorgonia.Nodes{weights}, gorgonia.Nodes{cos, sin}))
 	require.Equal(t, []float64{7*3 + 11*5}, evaluate[float64](t, grads[0]))
 	require.Equal(t, []float64{7*5 - 11*3}, evaluate[float64](t, grads[1]))

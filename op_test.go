@@ -29,7 +29,7 @@ func checkGradients(t *testing.T, shapes [][]int, build func(in gorgonia.Nodes) 
 	gradients := func(run runner) (all []float64) {
 		in, untouched := newInputs(), newInputs()
 		y := build(in)
-		for i, grad := range run(t, project(y, dense(reference.Normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in...) {
+		for i, grad := range run(t, project(y, graphtest.Tensor(reference.Normal[float64](seeded(99), y.DataSize()), y.Shape()...)), in...) {
 			all = append(all, elements[float64](grad)...)
 			require.Equal(t, untouched[i].Value().Data(), in[i].Value().Data(), "an input changed")
 		}
@@ -81,13 +81,13 @@ func TestPositionNodeTypes(t *testing.T) {
 	x, shape := reference.Normal[float32](seeded(1), 24), []int{3, 8}
 	want := rotated(rotated(x, shape, []int{7, 0, 100}), shape, []int{7, 0, 100})
 	for _, positions := range []*tensor.Dense{
-		dense([]int{7, 0, 100}, 3), dense([]int8{7, 0, 100}, 3), dense([]int16{7, 0, 100}, 3), dense([]int32{7, 0, 100}, 3),
-		dense([]int64{7, 0, 100}, 1, 3), dense([]uint{7, 0, 100}, 3), dense([]uint8{7, 0, 100}, 3), dense([]uint16{7, 0, 100}, 3),
-		dense([]uint32{7, 0, 100}, 3), dense([]uint64{7, 0, 100}, 3), dense([]float32{7, 0, 100}, 3, 1), dense([]float64{7, 0, 100}, 3),
+		graphtest.Tensor([]int{7, 0, 100}, 3), graphtest.Tensor([]int8{7, 0, 100}, 3), graphtest.Tensor([]int16{7, 0, 100}, 3), graphtest.Tensor([]int32{7, 0, 100}, 3),
+		graphtest.Tensor([]int64{7, 0, 100}, 1, 3), graphtest.Tensor([]uint{7, 0, 100}, 3), graphtest.Tensor([]uint8{7, 0, 100}, 3), graphtest.Tensor([]uint16{7, 0, 100}, 3),
+		graphtest.Tensor([]uint32{7, 0, 100}, 3), graphtest.Tensor([]uint64{7, 0, 100}, 3), graphtest.Tensor([]float32{7, 0, 100}, 3, 1), graphtest.Tensor([]float64{7, 0, 100}, 3),
 	} {
 		for name, run := range machines {
 			g := gorgonia.NewGraph()
-			node := input(g, "x", dense(x, shape...))
+			node := input(g, "x", graphtest.Tensor(x, shape...))
 			y := must(rope.Apply(must(rope.Apply(node, input(g, "p", positions))), gorgonia.NewConstant(positions)))
 			value := watch(name, y)
 			run(t, must(gorgonia.Sum(y)), node)
@@ -109,8 +109,8 @@ func TestScalarPositions(t *testing.T) {
 	} {
 		for _, run := range machines {
 			g := gorgonia.NewGraph()
-			node := input(g, "x", dense(x, shape...))
-			dx := run(t, project(must(rope.Apply(node, newNode(g))), dense(x, shape...)), node)[0]
+			node := input(g, "x", graphtest.Tensor(x, shape...))
+			dx := run(t, project(must(rope.Apply(node, newNode(g))), graphtest.Tensor(x, shape...)), node)[0]
 			approx.Absolute(t, plain(8, 1, rope.Adjacent).apply(x, shape, []float64{position}, -1), elements[float64](dx), 1e-14)
 		}
 	}
@@ -119,17 +119,17 @@ func TestScalarPositions(t *testing.T) {
 func TestConstantsOfTheGraph(t *testing.T) {
 	checkGradients(t, [][]int{{2, 4}}, func(in gorgonia.Nodes) *gorgonia.Node {
 		g := in[0].Graph()
-		y := must(rope.Apply(in[0], g.Constant(dense([]int{1, 2}, 2))))
-		return must(rope.ApplyTables(y, g.Constant(dense([]float64{1, 2, 3, 4}, 2, 2)), g.Constant(dense([]float64{5, 6, 7, 8}, 2, 2))))
+		y := must(rope.Apply(in[0], g.Constant(graphtest.Tensor([]int{1, 2}, 2))))
+		return must(rope.ApplyTables(y, g.Constant(graphtest.Tensor([]float64{1, 2, 3, 4}, 2, 2)), g.Constant(graphtest.Tensor([]float64{5, 6, 7, 8}, 2, 2))))
 	})
 }
 
 func TestPositionsChangeBetweenRuns(t *testing.T) {
 	for _, seq := range []int{2, 300} { // the tables of the two sizes are kept differently
 		g, shape := gorgonia.NewGraph(), []int{2, seq, 8}
-		x, positions := reference.Normal[float32](seeded(1), size(shape)), dense(count(0, 2*seq), 2, seq)
+		x, positions := reference.Normal[float32](seeded(1), size(shape)), graphtest.Tensor(count(0, 2*seq), 2, seq)
 		node := input(g, "p", positions)
-		y := must(rope.Apply(input(g, "x", dense(x, shape...)), node))
+		y := must(rope.Apply(input(g, "x", graphtest.Tensor(x, shape...)), node))
 		vm := gorgonia.NewTapeMachine(g)
 		var got, want [][]float32
 		run := func(positions []int) {
@@ -140,7 +140,7 @@ func TestPositionsChangeBetweenRuns(t *testing.T) {
 		run(positions.Ints())
 		positions.Ints()[seq] = -5
 		run(positions.Ints())
-		require.NoError(t, gorgonia.Let(node, dense(count(77, 2*seq), 2, seq)))
+		require.NoError(t, gorgonia.Let(node, graphtest.Tensor(count(77, 2*seq), 2, seq)))
 		run(count(77, 2*seq))
 		require.Equal(t, want, got, "earlier results must stay as they were")
 		require.NoError(t, vm.Close())
@@ -150,7 +150,7 @@ func TestPositionsChangeBetweenRuns(t *testing.T) {
 func TestOpsNeverMerge(t *testing.T) {
 	g, shape := gorgonia.NewGraph(), []int{20, 20, 8}
 	x := reference.Normal[float32](seeded(1), size(shape))
-	node, first, second := input(g, "x", dense(x, shape...)), count(0, 20), count(0, 20)
+	node, first, second := input(g, "x", graphtest.Tensor(x, shape...)), count(0, 20), count(0, 20)
 	second[10] = 500
 	want := map[*gorgonia.Node][]float32{}
 	for _, positions := range [][]int{first, second} {
@@ -159,7 +159,7 @@ func TestOpsNeverMerge(t *testing.T) {
 			rope.WithSeqAxis(0), rope.WithHeads(2), rope.WithClockwise(), rope.WithScaling(byLength), rope.WithScaling(rope.Linear{Factor: 2}),
 		} {
 			y, list := rotated(x, shape, positions, opt), slices.Clone(positions)
-			constant := dense(positions, 20)
+			constant := graphtest.Tensor(positions, 20)
 			want[must(rope.Apply(node, list, opt))] = y
 			want[must(rope.Apply(node, gorgonia.NewConstant(constant), opt))] = y
 			clear(list)
@@ -177,7 +177,7 @@ func TestOpsNeverMerge(t *testing.T) {
 func TestOutputReuse(t *testing.T) {
 	g, shape, positions := gorgonia.NewGraph(), []int{3, 8}, count(1, 3)
 	x := reference.Normal[float32](seeded(1), 24)
-	node := input(g, "x", dense(x, shape...))
+	node := input(g, "x", graphtest.Tensor(x, shape...))
 	y := must(rope.Apply(node, positions, rope.WithOutputReuse()))
 	first := evaluate[float32](t, y)
 	g.UnbindAllNonInputs() // recycles the result's header
@@ -195,21 +195,21 @@ func TestOutputReuse(t *testing.T) {
 
 func TestClonedGraph(t *testing.T) {
 	g, x := gorgonia.NewGraph(), reference.Normal[float32](seeded(1), 24)
-	gorgonia.WithName("y")(must(rope.Apply(input(g, "x", dense(x, 3, 8)), count(1, 3))))
+	gorgonia.WithName("y")(must(rope.Apply(input(g, "x", graphtest.Tensor(x, 3, 8)), count(1, 3))))
 	clone := g.Clone().(*gorgonia.ExprGraph)
 	require.Equal(t, rotated(x, []int{3, 8}, count(1, 3)), evaluate[float32](t, clone.ByName("y")[0]))
 	require.Contains(t, g.ToDot(), "RoPE")
 }
 
 func TestRunRejectsBadValues(t *testing.T) {
-	good := func() *tensor.Dense { return dense(make([]float32, 24), 3, 8) }
+	good := func() *tensor.Dense { return graphtest.Tensor(make([]float32, 24), 3, 8) }
 	for message, c := range map[string]struct{ x, positions *tensor.Dense }{
-		"x holds a value of shape [2 4], must match":       {dense(make([]float32, 8), 2, 4), dense([]float64{0, 1, 2}, 3)},
-		"x holds a value of shape [8 3], must match":       {dense(make([]float32, 24), 8, 3), dense([]float64{0, 1, 2}, 3)},
-		"positions holds a value of shape [2], must match": {good(), dense([]float64{0, 1}, 2)},
-		"positions has NaN at index 1":                     {good(), dense([]float64{0, math.NaN(), 2}, 3)},
-		"positions has -Inf at index 2":                    {good(), dense([]float64{0, 1, math.Inf(-1)}, 3)},
-		"positions has 4.294967297e+09 at index 0":         {good(), dense([]float64{1<<32 + 1, 1, 2}, 3)},
+		"x holds a value of shape [2 4], must match":       {graphtest.Tensor(make([]float32, 8), 2, 4), graphtest.Tensor([]float64{0, 1, 2}, 3)},
+		"x holds a value of shape [8 3], must match":       {graphtest.Tensor(make([]float32, 24), 8, 3), graphtest.Tensor([]float64{0, 1, 2}, 3)},
+		"positions holds a value of shape [2], must match": {good(), graphtest.Tensor([]float64{0, 1}, 2)},
+		"positions has NaN at index 1":                     {good(), graphtest.Tensor([]float64{0, math.NaN(), 2}, 3)},
+		"positions has -Inf at index 2":                    {good(), graphtest.Tensor([]float64{0, 1, math.Inf(-1)}, 3)},
+		"positions has 4.294967297e+09 at index 0":         {good(), graphtest.Tensor([]float64{1<<32 + 1, 1, 2}, 3)},
 	} {
 		g := gorgonia.NewGraph()
 		x := gorgonia.NewMatrix(g, tensor.Float32, gorgonia.WithName("x"), gorgonia.WithShape(3, 8), gorgonia.WithValue(c.x))
@@ -217,7 +217,7 @@ func TestRunRejectsBadValues(t *testing.T) {
 		op := must(rope.Apply(x, p)).Op()
 		require.ErrorContains(t, graphtest.RunTape(g), message)
 
-		_, err := op.Do(dense(make([]float64, 24), 3, 8), dense([]float64{0, 1, 2}, 3))
+		_, err := op.Do(graphtest.Tensor(make([]float64, 24), 3, 8), graphtest.Tensor([]float64{0, 1, 2}, 3))
 		require.ErrorContains(t, err, "x has dtype float64, must be float32")
 		_, err = op.Do(nil, nil)
 		require.ErrorContains(t, err, "must hold a dense tensor")

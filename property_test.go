@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -26,7 +27,7 @@ func forAll(t *testing.T, property func(t *testing.T, rng *rand.Rand, shape []in
 }
 
 func unrotated(dy []float64, shape, positions []int, opts ...rope.Option) []float64 {
-	return must(rope.Backward(dense(dy, shape...), positions, opts...)).Float64s()
+	return must(rope.Backward(graphtest.Tensor(dy, shape...), positions, opts...)).Float64s()
 }
 
 func TestNormIsKept(t *testing.T) {

@@ -117,10 +117,6 @@ func must[V any](v V, err error) V {
 }
 
 // dense returns a tensor with a copy of data.
-func dense[E any](data []E, shape ...int) *tensor.Dense {
-	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(append([]E(nil), data...)))
-}
-
 func input(g *gorgonia.ExprGraph, name string, t *tensor.Dense) *gorgonia.Node {
 	return gorgonia.NewTensor(g, t.Dtype(), t.Dims(),
 		gorgonia.WithName(name), gorgonia.WithShape(t.Shape()...), gorgonia.WithValue(t))
@@ -196,5 +192,5 @@ func project(y *gorgonia.Node, dy *tensor.Dense) *gorgonia.Node {
 
 // rotated is rope.Forward on a slice.
 func rotated[T float](x []T, shape, positions []int, opts ...rope.Option) []T {
-	return must(rope.Forward(dense(x, shape...), positions, opts...)).Data().([]T)
+	return must(rope.Forward(graphtest.Tensor(x, shape...), positions, opts...)).Data().([]T)
 }

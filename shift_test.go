@@ -8,6 +8,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/approx"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -23,7 +24,7 @@ func TestShiftEqualsRotatingLater(t *testing.T) {
 				for i := range later {
 					later[i] += deltas[i%len(deltas)]
 				}
-				k := dense(rotated(x, shape, positions, opts...), shape...)
+				k := graphtest.Tensor(rotated(x, shape, positions, opts...), shape...)
 				require.NoError(t, rope.Shift(k, deltas, opts...))
 				approx.Absolute(t, rotated(x, shape, later, opts...), k.Float64s(), 1e-12)
 			}
@@ -32,7 +33,7 @@ func TestShiftEqualsRotatingLater(t *testing.T) {
 }
 
 func TestShiftRefusesAnUnknownLength(t *testing.T) {
-	k := dense([]float32{1, 2}, 2)
+	k := graphtest.Tensor([]float32{1, 2}, 2)
 	require.ErrorContains(t, rope.Shift(k, []int{1}, rope.WithScaling(rope.DynamicNTK{Factor: 2, MaxLength: 8})), "WithLength")
 	require.ErrorContains(t, rope.Shift(k, []int{1, 2}), "deltas has 2 entries")
 	require.Equal(t, []float32{1, 2}, k.Data())

@@ -8,13 +8,14 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
 // views returns a [4,8] tensor in each memory layout.
 func views() map[string]*tensor.Dense {
 	random := func(shape ...int) *tensor.Dense {
-		return dense(reference.Normal[float64](seeded(1), size(shape)), shape...)
+		return graphtest.Tensor(reference.Normal[float64](seeded(1), size(shape)), shape...)
 	}
 	slice := func(t *tensor.Dense, s ...tensor.Slice) *tensor.Dense { return must(t.Slice(s...)).(*tensor.Dense) }
 	transposed := func(t *tensor.Dense) *tensor.Dense {
@@ -45,7 +46,7 @@ func TestViewsEqualTheirCopies(t *testing.T) {
 
 				for machine, run := range machines {
 					node := input(gorgonia.NewGraph(), "x", view)
-					cost := project(must(rope.Apply(node, positions, opt)), dense(x, shape...))
+					cost := project(must(rope.Apply(node, positions, opt)), graphtest.Tensor(x, shape...))
 					require.Equal(t, dx, elements[float64](run(t, cost, node)[0]), machine)
 				}
 				require.Equal(t, x, elements[float64](view))
@@ -58,7 +59,7 @@ func TestViewsEqualTheirCopies(t *testing.T) {
 }
 
 func TestTransposedHeadsAndPositions(t *testing.T) {
-	x, positions := dense(reference.Normal[float32](seeded(1), 240), 2, 5, 3, 8), dense(count(0, 10), 5, 2)
+	x, positions := graphtest.Tensor(reference.Normal[float32](seeded(1), 240), 2, 5, 3, 8), graphtest.Tensor(count(0, 10), 5, 2)
 	check(x.T(0, 2, 1, 3))
 	check(positions.T())
 	g := gorgonia.NewGraph()

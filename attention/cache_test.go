@@ -66,7 +66,7 @@ func (g generator) run(p *problem) ([]float64, error) {
 		require.NoError(g, gorgonia.Let(n, newTensor(n.Dtype(), append(p.qkv[:], p.positions)[i], n.Shape()...)))
 	}
 	if m.ids != nil {
-		require.NoError(g, gorgonia.Let(m.ids, ints(p.ids, p.batch, p.tokens)))
+		require.NoError(g, gorgonia.Let(m.ids, graphtest.Tensor(p.ids, p.batch, p.tokens)))
 	}
 	if err := graphtest.RunTape(m.g); err != nil {
 		return nil, err

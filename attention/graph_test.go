@@ -131,7 +131,7 @@ func rerun(t *testing.T, tokens int, opts ...attention.Option) (values []*tensor
 		p.setPositions(1, func(_, b, s int) float64 { return float64(b + s*(run+1)) })
 		p.setIDs(func(b, s int) int { return min(0, s-b*run*tokens/2) })
 		require.NoError(t, gorgonia.Let(m.positions, newTensor(tensor.Float64, p.positions, p.batch, tokens)))
-		require.NoError(t, gorgonia.Let(m.ids, ints(p.ids, p.batch, tokens)))
+		require.NoError(t, gorgonia.Let(m.ids, graphtest.Tensor(p.ids, p.batch, tokens)))
 		require.NoError(t, vm.RunAll())
 		vm.Reset()
 		for i, want := range p.want(t) {
@@ -193,8 +193,8 @@ func TestGorgoniaDoesNotMergeDifferentOps(t *testing.T) {
 	x := input(g, "x", tensor.Float64, newProblem(1, 10, 1, 1, 4).grad, 10, 4)
 	straight, bent := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, []int{0, 1, 2, 3, 4, 4, 6, 7, 8, 9}
 	nodes := gorgonia.Nodes{
-		must(attention.Causal(x, x, x, gorgonia.NewConstant(ints(straight, 10)), 1)),
-		must(attention.Causal(x, x, x, gorgonia.NewConstant(ints(bent, 10)), 1)),
+		must(attention.Causal(x, x, x, gorgonia.NewConstant(graphtest.Tensor(straight, 10)), 1)),
+		must(attention.Causal(x, x, x, gorgonia.NewConstant(graphtest.Tensor(bent, 10)), 1)),
 		must(attention.Causal(x, x, x, straight, 2)),
 		must(attention.Full(x, x, x, straight, 1)),
 	}
@@ -254,7 +254,7 @@ func (c *call) apply() (*gorgonia.Node, error) {
 func with(opts ...attention.Option) func(*call) { return func(c *call) { c.opts = opts } }
 
 func TestBadCallsAreErrors(t *testing.T) {
-	constant := func(data ...int) *gorgonia.Node { return gorgonia.NewConstant(ints(data, len(data))) }
+	constant := func(data ...int) *gorgonia.Node { return gorgonia.NewConstant(graphtest.Tensor(data, len(data))) }
 	for want, change := range map[string]func(*call){
 		"q is nil":                      func(c *call) { c.q = nil },
 		"v is nil":                      func(c *call) { c.v = nil },

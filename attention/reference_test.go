@@ -283,7 +283,7 @@ func (p *problem) build(t testing.TB, dtype tensor.Dtype, opts ...attention.Opti
 		opts = append(opts, attention.WithBias(m.learned[len(m.learned)-1]))
 	}
 	if p.ids != nil {
-		m.ids = gorgonia.NodeFromAny(m.g, ints(p.ids, p.batch, p.tokens), gorgonia.WithName("ids"))
+		m.ids = gorgonia.NodeFromAny(m.g, graphtest.Tensor(p.ids, p.batch, p.tokens), gorgonia.WithName("ids"))
 		add(!p.cross, attention.WithSegments(m.ids))
 		add(p.cross, attention.WithCrossSegments(m.ids, p.keyIDs))
 	}
@@ -348,16 +348,7 @@ func input(g *gorgonia.ExprGraph, name string, dtype tensor.Dtype, data []float6
 }
 
 func newTensor(dtype tensor.Dtype, data []float64, shape ...int) *tensor.Dense {
-	if dtype == tensor.Float32 {
-		return dense.New(shape, reference.Convert[float32](data))
-	}
-	return dense.New(shape, slices.Clone(data))
-}
-
-func ints(data []int, shape ...int) *tensor.Dense {
-	t := tensor.New(tensor.Of(tensor.Int), tensor.WithShape(shape...))
-	copy(t.Ints(), data)
-	return t
+	return dense.Over(dtype, shape, dense.Float64s(slices.Clone(data)).As(dtype).Bytes())
 }
 
 var floats = graphtest.Floats

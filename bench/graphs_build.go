@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/gorgonia-rope/rope"
 	"github.com/gorgonia-rope/rope/internal/dense"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 )
 
 // A graphText is one graph of a file in the format that peers/graphs.py describes.
@@ -61,15 +61,14 @@ var reductions = map[string]func(x *gorgonia.Node, axes ...int) (*gorgonia.Node,
 
 // A graphBuilder turns lines into nodes, with Gorgonia's own ops and rope.Apply.
 type graphBuilder struct {
-	graph   *gorgonia.ExprGraph
-	dtype   tensor.Dtype
+	*graphtest.Builder
 	nodes   map[string]*gorgonia.Node
 	weights gorgonia.Nodes
 }
 
 // build returns the loss of a new graph, and the weights whose gradients it computes.
 func (t graphText) build(dtype tensor.Dtype) (loss *gorgonia.Node, weights gorgonia.Nodes) {
-	b := graphBuilder{graph: gorgonia.NewGraph(), dtype: dtype, nodes: map[string]*gorgonia.Node{}}
+	b := graphBuilder{Builder: graphtest.New(dtype, 0), nodes: map[string]*gorgonia.Node{}}
 	for i, line := range t.lines {
 		loss = b.node(i, line.op, line.args)
 		b.nodes[line.name] = loss
@@ -83,7 +82,7 @@ func (b *graphBuilder) node(seed int, op string, args []string) *gorgonia.Node {
 	switch op {
 	case "input", "weight", "positive":
 		scale := float32(must(strconv.ParseFloat(args[0], 64)))
-		n := b.input(seed, integers(args[1:]), func(i int) float32 {
+		n := b.input(integers(args[1:]), func(i int) float32 {
 			if op == "positive" {
 				return scale*uniform(seed, i)/2 + 1
 			}
@@ -95,7 +94,7 @@ func (b *graphBuilder) node(seed int, op string, args []string) *gorgonia.Node {
 		return n
 	case "causal":
 		length := integers(args)[0]
-		return b.input(seed, []int{1, length, length}, func(i int) float32 {
+		return b.input([]int{1, length, length}, func(i int) float32 {
 			if i%length > i/length {
 				return -1e9
 			}
@@ -146,7 +145,7 @@ func (b *graphBuilder) apply(seed int, op string, x *gorgonia.Node, args []strin
 	case "rope":
 		return must(rope.Apply(x, consecutive(0, x.Shape()[x.Dims()-2])))
 	case "dot":
-		factors := b.input(seed, x.Shape().Clone(), func(i int) float32 { return uniform(seed, i) })
+		factors := b.input(x.Shape().Clone(), func(i int) float32 { return uniform(seed, i) })
 		return must(gorgonia.Sum(must(gorgonia.HadamardProd(x, factors))))
 	}
 	log.Fatalf("op is %q, must be one that peers/graphs.py has", op)
@@ -158,36 +157,20 @@ func (b *graphBuilder) operand(word string) *gorgonia.Node {
 	if n := b.nodes[word]; n != nil {
 		return n
 	}
-	number := must(strconv.ParseFloat(word, 64))
-	if b.dtype == tensor.Float32 {
-		return gorgonia.NewConstant(float32(number))
-	}
-	return gorgonia.NewConstant(number)
+	return b.Constant(must(strconv.ParseFloat(word, 64)))
 }
 
-func (b *graphBuilder) input(seed int, shape []int, element func(i int) float32) *gorgonia.Node {
+func (b *graphBuilder) input(shape []int, element func(i int) float32) *gorgonia.Node {
 	values := make([]float64, dense.Len(shape))
 	for i := range values {
 		values[i] = float64(element(i))
 	}
-	value := dense.Over(b.dtype, shape, dense.Float64s(values).As(b.dtype).Bytes())
-	return gorgonia.NodeFromAny(b.graph, value, gorgonia.WithName(fmt.Sprint("line", seed)))
+	return b.Input(values, shape...)
 }
 
 // broadcast repeats each operand along its axes of size 1, to the other's size.
 func broadcast(a, b *gorgonia.Node) (*gorgonia.Node, *gorgonia.Node) {
-	if a.IsScalar() || b.IsScalar() {
-		return a, b
-	}
-	var left, right []byte
-	for axis, size := range a.Shape() {
-		if other := b.Shape()[axis]; size < other {
-			left = append(left, byte(axis))
-		} else if size > other {
-			right = append(right, byte(axis))
-		}
-	}
-	a, b, err := gorgonia.Broadcast(a, b, gorgonia.NewBroadcastPattern(left, right))
+	a, b, err := gorgonia.Broadcast(a, b, gorgonia.NewBroadcastPattern(graphtest.BroadcastAxes(a.Shape(), b.Shape())))
 	check(err)
 	return a, b
 }

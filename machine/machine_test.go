@@ -45,9 +45,7 @@ func grad(t testing.TB, loss *gorgonia.Node, wrt ...*gorgonia.Node) {
 	require.NoError(t, err)
 }
 
-func vector(values ...float64) *tensor.Dense {
-	return tensor.New(tensor.WithShape(len(values)), tensor.WithBacking(values))
-}
+func vector(values ...float64) *tensor.Dense { return graphtest.Tensor(values, len(values)) }
 
 func TestWhichNodesHaveValues(t *testing.T) {
 	b := graphtest.New(tensor.Float64, 0)

@@ -15,6 +15,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope"
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/guard"
 	"github.com/gorgonia-rope/rope/machine"
 	"github.com/gorgonia-rope/rope/nn"
@@ -30,9 +31,7 @@ func (w *givenGradient) Name() string                  { return w.name }
 func (w *givenGradient) Value() gorgonia.Value         { return w.value }
 func (w *givenGradient) Grad() (gorgonia.Value, error) { return w.grad, nil }
 
-func vectorOf[T any](data ...T) *tensor.Dense {
-	return tensor.New(tensor.WithShape(len(data)), tensor.WithBacking(slices.Clone(data)))
-}
+func vectorOf[T any](data ...T) *tensor.Dense { return graphtest.Tensor(data, len(data)) }
 
 func drawVector[T float32 | float64](random *rand.Rand, n int) *tensor.Dense {
 	data := make([]T, n)

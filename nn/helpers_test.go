@@ -72,8 +72,7 @@ func opInput(g *gorgonia.ExprGraph, dtype tensor.Dtype, data []float64, shape ..
 
 // opIndices adds an input of ids or labels.
 func opIndices[E int | int32 | uint8 | float32](g *gorgonia.ExprGraph, data []E, shape ...int) *gorgonia.Node {
-	value := tensor.New(tensor.WithShape(shape...), tensor.WithBacking(slices.Clone(data)))
-	return gorgonia.NodeFromAny(g, value, gorgonia.WithName("indices"))
+	return gorgonia.NodeFromAny(g, graphtest.Tensor(data, shape...), gorgonia.WithName("indices"))
 }
 
 // opValue runs the graph of y, which nothing reads, and returns its value.

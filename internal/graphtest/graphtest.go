@@ -43,6 +43,31 @@ func (b *Builder) Input(values []float64, shape ...int) *gorgonia.Node {
 	return n
 }
 
+// Constant returns a scalar constant of the builder's dtype.
+func (b *Builder) Constant(c float64) *gorgonia.Node {
+	if b.Dtype == tensor.Float32 {
+		return gorgonia.NewConstant(float32(c))
+	}
+	return gorgonia.NewConstant(c)
+}
+
+// Tensor returns a tensor of the given shape with a copy of the data.
+func Tensor[E any](data []E, shape ...int) *tensor.Dense {
+	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(slices.Clone(data)))
+}
+
+// BroadcastAxes returns the axes along which each of two shapes must be repeated to match the other.
+func BroadcastAxes(a, b []int) (left, right []byte) {
+	for axis := range min(len(a), len(b)) {
+		if a[axis] < b[axis] {
+			left = append(left, byte(axis))
+		} else if a[axis] > b[axis] {
+			right = append(right, byte(axis))
+		}
+	}
+	return left, right
+}
+
 // Floats returns a copy of the elements of a float32 or float64 value, and nil
 // for nil.
 func Floats(v gorgonia.Value) []float64 {

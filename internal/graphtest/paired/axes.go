@@ -7,6 +7,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -146,8 +147,7 @@ func byIndicesStep(g *Graph, x *Value) *Value {
 	}
 	axis := g.Random.IntN(x.rank())
 	indices := g.indices(1+g.Random.IntN(x.shape()[axis]+1), x.shape()[axis])
-	value := tensor.New(tensor.WithShape(len(indices)), tensor.WithBacking(slices.Clone(indices)))
-	n := gorgonia.NodeFromAny(g.Graph, value, gorgonia.WithName(fmt.Sprint("indices", len(g.Values))))
+	n := gorgonia.NodeFromAny(g.Graph, graphtest.Tensor(indices, len(indices)), gorgonia.WithName(fmt.Sprint("indices", len(g.Values))))
 	return g.apply(op{
 		name: "ByIndices", settings: fmt.Sprint("axis ", axis), exact: true,
 		node:      func() (*gorgonia.Node, error) { return gorgonia.ByIndices(x.Node, n, axis) },

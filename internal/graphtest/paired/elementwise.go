@@ -7,6 +7,7 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gorgonia-rope/rope/internal/graphtest"
 	"github.com/gorgonia-rope/rope/internal/graphtest/reference"
 )
 
@@ -177,14 +178,7 @@ func (g *Graph) binary(f binary, a, b *Value) *Value {
 	if a.Node == b.Node && (a.Op == "LogSoftMax" || b.Op == "LogSoftMax") {
 		b = g.smooth(square, b)
 	}
-	var left, right []byte
-	for axis := range min(a.rank(), b.rank()) {
-		if a.shape()[axis] < b.shape()[axis] {
-			left = append(left, byte(axis))
-		} else if a.shape()[axis] > b.shape()[axis] {
-			right = append(right, byte(axis))
-		}
-	}
+	left, right := graphtest.BroadcastAxes(a.shape(), b.shape())
 	o := op{name: f.name, reference: f.reference(a.Reference, b.Reference), node: func() (*gorgonia.Node, error) {
 		a, b, err := gorgonia.Broadcast(a.Node, b.Node, gorgonia.NewBroadcastPattern(left, right))
 		if err != nil {

@@ -219,11 +219,7 @@ func (g *Graph) input(shape ...int) *Value {
 // constant returns a scalar constant, rounded to float32.
 func (g *Graph) constant(c float64) *Value {
 	c = float64(float32(c))
-	n := gorgonia.NewConstant(c)
-	if g.Dtype == tensor.Float32 {
-		n = gorgonia.NewConstant(float32(c))
-	}
-	return &Value{Node: n, Reference: g.tape.Scalar(c), Name: fmt.Sprint(float32(c)), exact: true}
+	return &Value{Node: g.Constant(c), Reference: g.tape.Scalar(c), Name: fmt.Sprint(float32(c)), exact: true}
 }
 
 // like returns an earlier result that has the shape, or else a new input.
