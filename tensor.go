@@ -10,7 +10,7 @@ import (
 )
 
 // rotatorFor returns a Rotator for x, and the elements of x in row-major order. They
-// are the tensor's own storage if that is in this order, and otherwise a copy.
+// are the tensor's own storage, or a copy if it has another layout.
 func rotatorFor[T elem.Float](x *tensor.Dense, opts []Option) (r Rotator[T], data []T, err error) {
 	if x != nil && x.Dtype().Type != nil && x.Dtype() != dense.Dtype[T]() {
 		return r, nil, fmt.Errorf("rope: x has dtype %v, must be float32 or float64", x.Dtype())

@@ -143,7 +143,7 @@ func newInput(name string, n *gorgonia.Node) (*input, error) {
 	}
 	raw := slices.Clone(elements.Bytes())
 	*introspect.Binding(n) = graph.Over(n.Dtype(), n.Shape(), raw)
-	x := &input{name: name, shape: n.Shape(), node: n, values: elements.Over(raw), at: slices.Clone(elements.AsFloat64s())}
+	x := &input{name: name, shape: n.Shape(), node: n, values: elements.Over(raw), at: elements.ToFloat64s()}
 	x.magnitude = cmp.Or(rootMeanSquare(x.at), 1)
 	return x, nil
 }
@@ -171,7 +171,7 @@ func (f *function) differentiate() error {
 		if err != nil {
 			return fmt.Errorf("the gradient of input %s %w", x.name, err)
 		}
-		x.gradientNode, x.gradient = grads[i], slices.Clone(gradient.AsFloat64s())
+		x.gradientNode, x.gradient = grads[i], gradient.ToFloat64s()
 		x.typical = rootMeanSquare(x.gradient)
 		for _, g := range x.gradient {
 			if finite(g) {
@@ -187,7 +187,7 @@ func (f *function) differentiate() error {
 	if err != nil {
 		return fmt.Errorf("y %w", err)
 	}
-	f.base = slices.Clone(y.AsFloat64s())
+	f.base = y.ToFloat64s()
 	var norm float64
 	for i, v := range f.base {
 		if !finite(v) {
@@ -222,7 +222,7 @@ func (f *function) measureRounding() error {
 		if err != nil || gradientErr != nil { // Gorgonia's ops may give another shape or dtype
 			continue
 		}
-		terms := slices.Clone(values.AsFloat64s())
+		terms := values.ToFloat64s()
 		for i := range terms {
 			terms[i] *= gradient.Float(i)
 		}

@@ -172,7 +172,7 @@ func (p parameters) get(key string) value {
 
 // duplicateBase is the key in layer.overrides for a base that the file gives to that layer, but that
 // transformers ignores. It must agree with the base that is used.
-const duplicateBase = "echoed base"
+const duplicateBase = "duplicate base"
 
 // base returns the layer's rope_theta.
 func (p parameters) base() value {

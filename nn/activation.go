@@ -19,7 +19,7 @@ func SwiGLU(gate, up *gorgonia.Node) (*gorgonia.Node, error) {
 	shape := b.elementwise("gate", gate)
 	other := b.add(graph.Data("up", up))
 	b.require(slices.Equal(shape, other), "up has shape %v, must be %v like gate", other, shape)
-	return b.buildByRows(shape, dims{dense.Len(shape), 1}, swiGLU[float32]{}, swiGLU[float64]{})
+	return b.buildByRows(shape, elementDims(dense.Len(shape)), swiGLU[float32]{}, swiGLU[float64]{})
 }
 
 // GELU returns x·Φ(x) for each element, where Φ is the standard normal
@@ -43,7 +43,7 @@ func GELUTanh(x *gorgonia.Node) (*gorgonia.Node, error) {
 func newActivation(name string, x *gorgonia.Node, f32 *activation[float32], f64 *activation[float64]) (*gorgonia.Node, error) {
 	b := newBuilder(name)
 	shape := b.elementwise("x", x)
-	return b.buildByRows(shape, dims{dense.Len(shape), 1}, f32, f64)
+	return b.buildByRows(shape, elementDims(dense.Len(shape)), f32, f64)
 }
 
 // elementwise adds the first input of an op that works element by element, and returns

@@ -37,7 +37,7 @@ type dropout[T elem.Float] struct{ p float64 }
 func (k *dropout[T]) Transposed() graph.Transposable[T] { return k }
 
 func (k *dropout[T]) Forward(out []T, in graph.Args[T]) error {
-	forwardJob(k, out, in).runAndRelease(elementsOf(out))
+	forwardJob(k, out, in).runAndRelease(elementDims(len(out)))
 	return nil
 }
 

@@ -15,8 +15,8 @@ type dims struct{ rows, cols int }
 
 func (d dims) size() int { return d.rows * d.cols }
 
-// elementsOf returns the dims for work that goes element by element.
-func elementsOf[T elem.Float](data []T) dims { return dims{len(data), 1} }
+// elementDims returns the dims for work on n elements that are independent of each other.
+func elementDims(n int) dims { return dims{n, 1} }
 
 func rowOf[T elem.Float](data []T, i, cols int) []T { return data[i*cols:][:cols] }
 

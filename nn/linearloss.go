@@ -76,7 +76,7 @@ func (k *linearCrossEntropy[T]) Backward(grads [][]T, dy []T, in graph.Args[T]) 
 		if dy[0] != 1 {
 			j := forwardJob(scale[T]{}, grad, in)
 			j.factor = dy[0]
-			j.runAndRelease(elementsOf(grad))
+			j.runAndRelease(elementDims(len(grad)))
 		}
 	}
 	return nil

@@ -193,7 +193,7 @@ func (w Weights) CopyFrom(src Weights) error {
 		}
 	}
 	for name, to := range w {
-		graph.Store(to, elementsAs(to.Dtype(), src[name]))
+		dense.Store(to, elementsAs(to.Dtype(), src[name]))
 		recordCopy(src[name], w)
 	}
 	return nil
@@ -219,7 +219,7 @@ func (w Weights) checkSource(src Weights) error {
 			return fmt.Errorf("nn: weight %q has shape %s in the source, must have the model's %s",
 				name, dense.Format(from.Shape()), dense.Format(to.Shape()))
 		case !dense.IsHalf(to.Dtype()):
-		case stridesOf(to) != nil:
+		case dense.IsStrided(to):
 			return fmt.Errorf("nn: weight %q is a strided view in %v, must be row-major", name, to.Dtype())
 		case !bytes.Equal(dense.NumbersOver(to.Dtype(), elementsAs(to.Dtype(), from)).As(dtype).Bytes(), elementsAs(dtype, from)):
 			return fmt.Errorf("nn: weight %q is %v in the model, which would round the source's values: widen it, or narrow the source", name, to.Dtype())

@@ -5,7 +5,6 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/dense"
-	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/graph"
 )
 
@@ -18,10 +17,8 @@ func bytesOfValue(v gorgonia.Value) ([]byte, error) {
 
 // stridesOf returns the strides of v, or nil if its elements lie in row-major order.
 func stridesOf(v gorgonia.Value) []int {
-	if t, ok := v.(*tensor.Dense); ok {
-		if raw, _ := bytesOfValue(t); elem.Address(raw) != elem.Address(t.Raw) {
-			return t.Strides()
-		}
+	if t, ok := v.(*tensor.Dense); ok && dense.IsStrided(t) {
+		return t.Strides()
 	}
 	return nil
 }

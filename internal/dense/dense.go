@@ -68,8 +68,8 @@ func Over(dtype tensor.Dtype, shape []int, raw []byte) *tensor.Dense {
 	return t
 }
 
-// Elements returns the elements of t in row-major order. They are t's own storage if
-// that is in this order, and otherwise a copy. The dtype must be one for which Plain is true.
+// Elements returns the elements of t in row-major order. They are t's own storage, or a
+// copy if t has another layout. The dtype must be one for which Plain is true.
 func Elements(t *tensor.Dense) (Numbers, error) {
 	size, view, err := viewOf(t)
 	if err != nil {
@@ -91,8 +91,10 @@ func Elements(t *tensor.Dense) (Numbers, error) {
 // Store writes row-major elements to t, unless they are its own storage. t must have
 // passed Elements, and must be float32 or float64 unless it is row-major.
 func Store(t *tensor.Dense, raw []byte) {
+	if elem.Address(raw) == elem.Address(t.Raw) {
+		return
+	}
 	switch _, view, _ := viewOf(t); {
-	case elem.Address(raw) == elem.Address(t.Raw):
 	case view == nil:
 		copy(t.Raw, raw)
 	case t.Dtype() == tensor.Float32:

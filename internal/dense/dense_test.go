@@ -85,7 +85,7 @@ func TestConversionBetweenAllFloats(t *testing.T) {
 		for j, to := range dtypes {
 			list := Float64s([]float64{1, -2.5, third}).As(from).As(to)
 			require.True(t, list.Is(to))
-			require.Equal(t, []float64{1, -2.5, rounded[min(i, j)]}, list.AsFloat64s(), "from %v to %v", from, to)
+			require.Equal(t, []float64{1, -2.5, rounded[min(i, j)]}, list.ToFloat64s(), "from %v to %v", from, to)
 		}
 		require.Panics(t, func() { Ints([]int{1}).As(from) })
 	}

@@ -1,6 +1,8 @@
 package dense
 
 import (
+	"reflect"
+
 	"gorgonia.org/tensor"
 
 	"github.com/gorgonia-rope/rope/internal/elem"
@@ -20,12 +22,16 @@ func (l Numbers) As(dtype tensor.Dtype) Numbers {
 	return converted
 }
 
-// AsFloat64s returns the entries as float64. They may be the list's own storage.
-func (l Numbers) AsFloat64s() []float64 { return elem.Cast[float64](l.As(tensor.Float64).raw) }
+// ToFloat64s returns a copy of the entries, as float64.
+func (l Numbers) ToFloat64s() []float64 {
+	copied := make([]float64, l.Len())
+	Float64s(copied).CopyFrom(l)
+	return copied
+}
 
 // Float returns entry i of a list of float32 or float64.
 func (l Numbers) Float(i int) float64 {
-	if l.shift == 2 {
+	if reflect.Kind(l.kind) == reflect.Float32 {
 		return float64(elem.Cast[float32](l.raw)[i])
 	}
 	return elem.Cast[float64](l.raw)[i]
@@ -40,11 +46,11 @@ func (l Numbers) CopyFrom(src Numbers) {
 	case to32 && src.Is(tensor.Float64):
 		convert(elem.Cast[float32](l.raw), elem.Cast[float64](src.raw))
 	case to32:
-		src.halves().Load(elem.Cast[float32](l.raw))
+		src.asRows().Load(elem.Cast[float32](l.raw))
 	case from32 && l.Is(tensor.Float64):
 		convert(elem.Cast[float64](l.raw), elem.Cast[float32](src.raw))
 	case from32:
-		l.halves().Store(elem.Cast[float32](src.raw))
+		l.asRows().Store(elem.Cast[float32](src.raw))
 	default:
 		l.CopyFrom(src.As(tensor.Float32))
 	}
@@ -56,8 +62,8 @@ func convert[To, From elem.Float](dst []To, src []From) {
 	}
 }
 
-// halves returns a list of 16-bit floats in the form that converts them.
-func (l Numbers) halves() vecmath.Rows[float32] {
+// asRows returns a list of 16-bit floats as vecmath.Rows, which converts to and from float32.
+func (l Numbers) asRows() vecmath.Rows[float32] {
 	switch l.kind {
 	case kindFloat16:
 		return vecmath.Rows[float32]{Data: l.raw, Format: elem.Float16}

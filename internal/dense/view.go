@@ -47,6 +47,12 @@ func viewOf(t *tensor.Dense) (size int, view *strided.View, err error) {
 	return size, view, nil
 }
 
+// IsStrided reports whether t has a layout other than row-major. t must have passed Elements.
+func IsStrided(t *tensor.Dense) bool {
+	_, view, _ := viewOf(t)
+	return view != nil
+}
+
 func isRowMajor(shape, strides []int) bool {
 	want := 1
 	for axis := len(shape) - 1; axis >= 0; axis-- {

@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	cacheLine = pool.CacheLine
 	// cacheWay is the distance in bytes at which addresses compete for one set of
 	// the L1 cache.
 	cacheWay = 4096
@@ -29,7 +28,7 @@ type packer[T elem.Float] struct {
 
 var packerPools pool.Pair[packer[float32], packer[float64]]
 
-func perLine[T elem.Float]() int { return cacheLine / elem.Size[T]() }
+func perLine[T elem.Float]() int { return pool.CacheLine / elem.Size[T]() }
 
 // competesForCache reports whether rows that are stride apart fall into so few sets of
 // the cache that it cannot hold a long column of them.

@@ -1,6 +1,9 @@
 package gemm
 
-import "github.com/gorgonia-rope/rope/internal/elem"
+import (
+	"github.com/gorgonia-rope/rope/internal/elem"
+	"github.com/gorgonia-rope/rope/internal/pool"
+)
 
 // Below minInterval, a kernel would ask for memory faster than that can deliver.
 // Above maxInterval, the CPU would mispredict the end of the kernel's inner loop.
@@ -25,13 +28,13 @@ type cursor struct {
 func cursorOver[T elem.Float](o Operand[T]) cursor {
 	size := o.elementBytes()
 	c := cursor{row: uintptr(o.first), offset: 0, width: o.cols * size, stride: o.stride * size, rows: o.rows}
-	if (c.row|uintptr(c.stride))%cacheLine != 0 {
-		c.width += cacheLine - 1 // a row may reach into one more line
+	if (c.row|uintptr(c.stride))%pool.CacheLine != 0 {
+		c.width += pool.CacheLine - 1 // a row may reach into one more line
 	}
 	return c
 }
 
-func (c *cursor) prefetches() int { return c.rows * ceilDiv(c.width, 2*cacheLine) }
+func (c *cursor) prefetches() int { return c.rows * ceilDiv(c.width, 2*pool.CacheLine) }
 
 // setInterval chooses the interval for the next block of A, which takes the given
 // number of steps. During that block, the kernel prefetches all of a, and an equal

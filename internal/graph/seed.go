@@ -72,7 +72,7 @@ func (in Input) draws(source *gorgonia.Node) *gorgonia.Node {
 		for i, b := range f.In[0].Bytes() {
 			value |= uint64(b) << (8 * i)
 		}
-		d := draw{bits: vecmath.Mix(vecmath.Mix(vecmath.Mix(value)+ordinal) + run)}
+		d := draw{bits: vecmath.SplitMix64(vecmath.SplitMix64(vecmath.SplitMix64(value)+ordinal) + run)}
 		if !f.Evaluating {
 			d.training = 1
 		}

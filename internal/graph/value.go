@@ -42,8 +42,8 @@ func ElementsOfAnyShape(v gorgonia.Value) (dense.Numbers, error) {
 	return Elements(v, nil)
 }
 
-// Store writes row-major elements back to v, if [Elements] had to copy them. It never
-// copies those of a scalar, so for a scalar raw must be that same storage.
+// Store writes back the elements that [Elements] returned for v, after they have changed.
+// It does nothing if they are v's own storage, as a scalar's always are.
 func Store(v gorgonia.Value, raw []byte) {
 	if t, ok := v.(*tensor.Dense); ok {
 		dense.Store(t, raw)

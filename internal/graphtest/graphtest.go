@@ -78,7 +78,7 @@ func Floats(v gorgonia.Value) []float64 {
 	if err != nil {
 		panic(err)
 	}
-	return slices.Clone(elements.AsFloat64s())
+	return elements.ToFloat64s()
 }
 
 // Grad returns the elements of the gradient of n.

@@ -40,19 +40,19 @@ var defects = []func(Graph, *gorgonia.Node) error{
 }
 
 func (g Graph) is(n *gorgonia.Node, kind Kind) bool {
-	return g.Described[n] != nil && g.Described[n].Kind == kind
+	return g.Descriptions[n] != nil && g.Descriptions[n].Kind == kind
 }
 
 func (g Graph) isUnary(n *gorgonia.Node, f vecmath.Unary) bool {
-	return g.is(n, Unary) && g.Described[n].Unary == f
+	return g.is(n, Unary) && g.Descriptions[n].Unary == f
 }
 
 func (g Graph) isBinary(n *gorgonia.Node, f vecmath.Binary) bool {
-	return g.is(n, Binary) && g.Described[n].Binary == f
+	return g.is(n, Binary) && g.Descriptions[n].Binary == f
 }
 
 // hasGradient reports whether the graph computes the gradient of n.
-func (g Graph) hasGradient(n *gorgonia.Node) bool { return g.Described[n.Deriv()] != nil }
+func (g Graph) hasGradient(n *gorgonia.Node) bool { return g.Descriptions[n.Deriv()] != nil }
 
 // passesGradient reports whether the graph computes a gradient through n.
 func (g Graph) passesGradient(n *gorgonia.Node) bool {
@@ -72,10 +72,10 @@ func operand(n *gorgonia.Node, i int) *gorgonia.Node {
 // as inputs.
 func (g Graph) checkMergedNodes(n *gorgonia.Node) error {
 	switch {
-	case g.Described[n].Random && (builtTwice(n) || sharesHash(n)): // renaming them keeps them apart, but not their readers
+	case g.Descriptions[n].Random && (builtTwice(n) || sharesHash(n)): // renaming them keeps them apart, but not their readers
 		return errors.New("random nodes of one dtype and shape merge: give each its own shape and Reshape it, or Slice one larger node")
 	case g.is(n, Variable) && *nodeName.of(n) == "" && builtTwice(n):
-		return fmt.Errorf("inputs of shape %v that have no name have merged: give each its own gorgonia.WithName", g.Described[n].Shape)
+		return fmt.Errorf("inputs of shape %v that have no name have merged: give each its own gorgonia.WithName", g.Descriptions[n].Shape)
 	case g.is(n, Dropout) && builtTwice(n):
 		return errors.New("two calls of gorgonia.Dropout on one node have merged, and share a mask: use nn.Dropout")
 	}
@@ -91,7 +91,7 @@ func (g Graph) checkNorm(n *gorgonia.Node) error {
 	}
 	x, p, inverse := operand(powers, 0), g.constant(operand(powers, 1)), g.constant(operand(n, 1))
 	neverNegative := []vecmath.Unary{vecmath.OpAbs, vecmath.OpSquare, vecmath.OpSqrt, vecmath.OpExp, vecmath.OpSigmoid, vecmath.OpSoftplus}
-	if math.Abs(math.Mod(p, 2)) == 1 && math.Abs(p*inverse-1) < 1e-6 && (!g.is(x, Unary) || !slices.Contains(neverNegative, g.Described[x].Unary)) {
+	if math.Abs(math.Mod(p, 2)) == 1 && math.Abs(p*inverse-1) < 1e-6 && (!g.is(x, Unary) || !slices.Contains(neverNegative, g.Descriptions[x].Unary)) {
 		return fmt.Errorf("gorgonia.Norm takes no absolute value when p is %v: use Norm(Abs(x), axis, p)", p)
 	}
 	return nil
@@ -154,7 +154,7 @@ func (g Graph) checkAt(n *gorgonia.Node) error {
 func (g Graph) leadsToCost(n *gorgonia.Node, seen map[*gorgonia.Node]bool) bool {
 	seen[n] = true
 	return slices.ContainsFunc(Readers(n), func(reader *gorgonia.Node) bool {
-		return g.Described[reader] != nil && !seen[reader] && (g.hasGradient(reader) || g.leadsToCost(reader, seen))
+		return g.Descriptions[reader] != nil && !seen[reader] && (g.hasGradient(reader) || g.leadsToCost(reader, seen))
 	})
 }
 

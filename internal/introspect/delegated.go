@@ -227,7 +227,7 @@ func formula(d *Description, compute func(result []float64, operands [][]float64
 			if err != nil {
 				return nil, fmt.Errorf("operand %d %w", i, err)
 			}
-			operands[i] = elements.AsFloat64s()
+			operands[i] = elem.Cast[float64](elements.As(tensor.Float64).Bytes())
 		}
 		result := make([]float64, dense.Len(shape))
 		compute(result, operands)

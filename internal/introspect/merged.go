@@ -68,7 +68,7 @@ func (g Graph) checkMergedSliceUses(n *gorgonia.Node) error {
 	if len(readers) == 0 || !g.hasGradient(n) || !g.is(readers[0], Slice) {
 		return nil
 	}
-	a := slicedAxisOf(n, g.Described[readers[0]].Cut.Axis, readers)
+	a := slicedAxisOf(n, g.Descriptions[readers[0]].Cut.Axis, readers)
 	for i := range a.parts {
 		a.parts[i].times = g.uses(a.parts[i].node)
 	}
@@ -191,7 +191,7 @@ func distinct(nodes gorgonia.Nodes) gorgonia.Nodes {
 
 // differentiatedReaders returns the readers of n that the cost depends on.
 func (g Graph) differentiatedReaders(n *gorgonia.Node) gorgonia.Nodes {
-	return slices.DeleteFunc(distinct(Readers(n)), func(reader *gorgonia.Node) bool { return g.Described[reader] == nil || !g.hasGradient(reader) })
+	return slices.DeleteFunc(distinct(Readers(n)), func(reader *gorgonia.Node) bool { return g.Descriptions[reader] == nil || !g.hasGradient(reader) })
 }
 
 // hasSeveralPathsToCost reports whether the cost depends on n in more than one way,

@@ -14,7 +14,7 @@ import (
 // LogSoftMax and returns that, so every other reader gets logarithms too. The node
 // is then the same as one from LogSoftMax, and only its readers can give it away.
 
-func (g Graph) isLogSoftmax(n *gorgonia.Node) bool { return g.is(n, Softmax) && g.Described[n].Log }
+func (g Graph) isLogSoftmax(n *gorgonia.Node) bool { return g.is(n, Softmax) && g.Descriptions[n].Log }
 
 // checkLogOfSoftmax looks for a reader of a LogSoftMax that was meant to get probabilities.
 func (g Graph) checkLogOfSoftmax(n *gorgonia.Node) error {

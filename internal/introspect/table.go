@@ -97,8 +97,8 @@ type node struct {
 // A Graph has the nodes that will run, each after its operands, and their descriptions.
 // It may be a subgraph that leaves out the gradients.
 type Graph struct {
-	Nodes     gorgonia.Nodes
-	Described map[*gorgonia.Node]*Description
+	Nodes        gorgonia.Nodes
+	Descriptions map[*gorgonia.Node]*Description
 }
 
 // DescribeAll calls [Describe] on each of the nodes. An error names its node.
@@ -109,7 +109,7 @@ func DescribeAll(nodes gorgonia.Nodes) (Graph, error) {
 		if err != nil {
 			return Graph{}, Blame(n, err)
 		}
-		g.Described[n] = &d
+		g.Descriptions[n] = &d
 	}
 	return g, nil
 }

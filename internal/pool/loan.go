@@ -23,8 +23,8 @@ type Loan struct {
 // shared one class, every buffer would grow to the size of the largest loan.
 var buffers [bits.UintSize]Of[[]byte]
 
-// Borrow returns n elements without pointers, which start on a cache line and may hold
-// anything. They are valid until the loan is released.
+// Borrow returns n uninitialised elements that start on a cache line. They are valid until
+// the loan is released. E must not contain pointers.
 func Borrow[E any](n int) ([]E, Loan) {
 	size := n*int(unsafe.Sizeof(*new(E))) + CacheLine
 	class := bits.Len(uint(size) >> 20)

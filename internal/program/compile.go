@@ -35,7 +35,7 @@ func (p *Program) compile(g introspect.Graph) error {
 	}
 	kept, gradientOf := keptNodes(g, p.options.Keep)
 	for _, n := range g.Nodes {
-		d := g.Described[n]
+		d := g.Descriptions[n]
 		if err := c.add(n, d); err != nil {
 			return introspect.Blame(n, err)
 		}
@@ -66,7 +66,7 @@ func keptNodes(g introspect.Graph, keep gorgonia.Nodes) (kept map[*gorgonia.Node
 		}
 	}
 	for _, n := range g.Nodes {
-		d := g.Described[n]
+		d := g.Descriptions[n]
 		if d.Kind == introspect.Read {
 			kept[introspect.Operands(n)[0]] = true
 		}

@@ -63,8 +63,8 @@ func Copy[T elem.Float](dst, src []T, v View, from int) {
 	}
 }
 
-// CopyBits is [Copy] for a whole view of several elements, which may have any type of 1,
-// 2, 4 or 8 bytes.
+// CopyBits is like [Copy], but copies the whole view, and its elements may be of any type
+// of 1, 2, 4 or 8 bytes. The view must have more than one element.
 func CopyBits(dst, src []byte, v View) {
 	switch len(dst) / v.Len() {
 	case 1:

@@ -39,14 +39,14 @@ func Drop[T elem.Float](dst, src []T, m Mask, first uint64) {
 // stream returns the arguments of draw for an index. Each run of 2³² indices
 // has its own key, and a counter that rises from its own start.
 func (m Mask) stream(index uint64) (counter, key uint32) {
-	z := Mix(m.seed + (index>>32)*mixStep)
+	z := SplitMix64(m.seed + (index>>32)*mixStep)
 	return uint32(z) + uint32(index), uint32(z >> 32)
 }
 
 const mixStep = 0x9e3779b97f4a7c15
 
-// Mix returns the number that SplitMix64 draws from a state (Steele, Lea and Flood, 2014).
-func Mix(state uint64) uint64 {
+// SplitMix64 returns the random number that follows a state (Steele, Lea and Flood, 2014).
+func SplitMix64(state uint64) uint64 {
 	z := state + mixStep
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
 	z = (z ^ z>>27) * 0x94d049bb133111eb

@@ -3,6 +3,7 @@ package vecmath
 import (
 	"github.com/gorgonia-rope/rope/internal/elem"
 	"github.com/gorgonia-rope/rope/internal/half"
+	"github.com/gorgonia-rope/rope/internal/pool"
 )
 
 // Rows is a matrix of many rows, such as cached keys or values. Its methods read it
@@ -107,9 +108,8 @@ func (r Rows[T]) block() int {
 // Prefetch asks the CPU to load into its cache the given number of rows, starting at
 // x. They need not exist.
 func Prefetch[T elem.Float](x []T, rows, width, stride int) {
-	const line = 64
 	size := elem.Size[T]()
-	active[T]().prefetch(x, rows, (width*size+line-1)/line, stride*size)
+	active[T]().prefetch(x, rows, (width*size+pool.CacheLine-1)/pool.CacheLine, stride*size)
 }
 
 // Finite reports whether x is free of NaN and infinities.

@@ -11,8 +11,8 @@ const MaxAngle = 1 << 42
 
 // SinCos sets cos and sin to factor times the cosines and sines of the angles. It
 // computes in float64, and rounds each product once. The number of angles must be a
-// multiple of 8, and at most 8192. If any may exceed MaxAngle, huge must be
-// set, which leaves the work to package math.
+// multiple of 8, and at most 8192. Set huge if any angle may exceed MaxAngle: SinCos
+// then calls math.Sincos, which is slower.
 func SinCos[T elem.Float](cos, sin []T, angles []float64, factor float64, huge bool) {
 	if n := len(angles); len(cos) != n || len(sin) != n || n%8 != 0 || n > chunkSize {
 		panic("vecmath: angles do not fit")
